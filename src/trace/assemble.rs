@@ -1,0 +1,302 @@
+//! Joins what the readers found into one trace, in which each dispatch appears once.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::discover::Place;
+use super::model::{Dispatch, Process, Range, Trace};
+
+/// Numbers processes by a key, from any thread.
+#[derive(Default)]
+pub struct Owners(Mutex<FxHashMap<String, u32>>);
+
+impl Owners {
+    pub fn index(&self, key: &str) -> u32 {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = known.len() as u32;
+        *known.entry(key.to_owned()).or_insert(next)
+    }
+}
+
+/// A HIP call that may have launched a dispatch.
+pub struct Launch {
+    pub correlation: u64,
+    pub start: u64,
+    pub process: u32,
+    pub thread: u32,
+    pub pid: u32,
+}
+
+/// The correlation ids of dispatches, so that other HIP calls need not be kept. It may say yes
+/// wrongly, never no.
+pub struct Wanted(Vec<u64>);
+
+impl Wanted {
+    pub fn new(count: usize, ids: impl Iterator<Item = (u32, u64)>) -> Self {
+        let mut wanted = Self(vec![0; count.next_power_of_two()]);
+        for (process, correlation) in ids {
+            let (word, bit) = wanted.slot(process, correlation);
+            wanted.0[word] |= bit;
+        }
+        wanted
+    }
+
+    pub fn of(reading: &Reading) -> Self {
+        let (traced, counted) = (&reading.trace.dispatches, &reading.counted);
+        let ids = traced.iter().chain(counted).map(|d| (d.process, d.correlation));
+        Self::new(traced.len() + counted.len(), ids)
+    }
+
+    fn slot(&self, process: u32, correlation: u64) -> (usize, u64) {
+        let at = correlation.wrapping_add(u64::from(process) * 0x9e37_79b9);
+        ((at / 64) as usize & (self.0.len() - 1), 1 << (at % 64))
+    }
+
+    #[inline]
+    pub fn has(&self, process: u32, correlation: u64) -> bool {
+        let (word, bit) = self.slot(process, correlation);
+        self.0[word] & bit != 0
+    }
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub trace: Trace,
+    pub owners: Owners,
+    /// Dispatches known from counter rows; they count only where there is no kernel trace.
+    counted: Vec<Dispatch>,
+    launches: Vec<Launch>,
+    /// The first process id in each process's rows. A forked child's is its parent's on ROCm 7.
+    row_pids: FxHashMap<u32, u32>,
+    passes: BTreeMap<u32, (PathBuf, u32)>,
+}
+
+fn extend<T>(all: &mut Vec<T>, mut more: Vec<T>) {
+    if all.is_empty() { *all = more } else { all.append(&mut more) }
+}
+
+impl Reading {
+    pub fn process(&mut self, index: u32) -> &mut Process {
+        let processes = &mut self.trace.processes;
+        if processes.len() <= index as usize {
+            processes.resize_with(index as usize + 1, Process::default);
+        }
+        &mut processes[index as usize]
+    }
+
+    fn place(&mut self, index: u32, place: &Place) {
+        let process = self.process(index);
+        if process.file.is_empty() {
+            process.file = place.shown.clone();
+            process.pid = process.pid.or(place.prefix.parse().ok());
+            self.passes.extend(place.pass().map(|pass| (index, pass)));
+        }
+    }
+
+    /// The process that a row belongs to: another than its file's, if the ids differ.
+    pub fn saw_pid(&mut self, index: u32, pid: u32) -> u32 {
+        if pid == 0 {
+            return index;
+        }
+        let own = match *self.row_pids.entry(index).or_insert(pid) == pid {
+            true => index,
+            false => self.owners.index(&format!("{index} {pid}")),
+        };
+        self.process(own).pid.get_or_insert(pid);
+        own
+    }
+
+    pub fn add_kernel_trace(&mut self, place: &Place, dispatches: Vec<Dispatch>) {
+        for run in dispatches.chunk_by(|a, b| a.process == b.process) {
+            self.place(run[0].process, place);
+            self.process(run[0].process).has_kernel_trace = true;
+        }
+        extend(&mut self.trace.dispatches, dispatches);
+    }
+
+    pub fn add_counted(&mut self, place: &Place, dispatch: Dispatch) {
+        self.place(dispatch.process, place);
+        self.counted.push(dispatch);
+    }
+
+    pub fn add_launches(&mut self, launches: Vec<Launch>) {
+        for run in launches.chunk_by(|a, b| a.process == b.process) {
+            self.saw_pid(run[0].process, run[0].pid);
+            self.process(run[0].process).has_hip_trace = true;
+        }
+        extend(&mut self.launches, launches);
+    }
+
+    /// Adds a row of the marker trace, which also lists roctx calls that are not ranges.
+    pub fn add_marker(&mut self, mut range: Range, domain: &str, pid: u32) {
+        range.process = self.saw_pid(range.process, pid);
+        let process = self.process(range.process);
+        process.ranges_correlate |= domain.eq_ignore_ascii_case("MARKER_CORE_RANGE_API");
+        match &*range.message {
+            "roctxProfilerPause" => process.paused = true,
+            "roctxProfilerResume" | "roctxGetThreadId" => {}
+            _ if domain.eq_ignore_ascii_case("MARKER_NAME_API") => {}
+            _ => self.trace.ranges.push(range),
+        }
+    }
+
+    pub fn warn_if_rounded(&mut self, place: &Place, rounded: bool) {
+        if rounded {
+            self.trace.warnings.push(format!(
+                "timestamps in {} have lost their precision (as in 8.1097E+14), so they give no \
+                 durations and cannot scope",
+                place.shown
+            ));
+        }
+    }
+
+    pub fn finish(mut self) -> Trace {
+        let mut counted = std::mem::take(&mut self.counted);
+        counted.retain(|dispatch| !self.trace.process(dispatch.process).has_kernel_trace);
+        counted.sort_by_key(|dispatch| (dispatch.process, dispatch.id));
+        counted.dedup_by_key(|dispatch| (dispatch.process, dispatch.id));
+        extend(&mut self.trace.dispatches, counted);
+        self.join_launches();
+        self.order();
+        self.drop_copies();
+        self.fold_passes();
+        let reversed = self.trace.dispatches.iter().filter(|d| d.end < d.start).count();
+        if reversed > 0 {
+            self.trace.warnings.push(format!(
+                "{reversed} dispatch(es) end before they start: their timestamps needed repair \
+                 (clock skew), and give no durations"
+            ));
+        }
+        self.trace
+    }
+
+    fn join_launches(&mut self) {
+        let mut launches = std::mem::take(&mut self.launches);
+        let key = |launch: &Launch| (launch.process, launch.correlation);
+        launches.sort_unstable_by_key(key);
+        let mut dispatches = std::mem::take(&mut self.trace.dispatches);
+        let (mut at, mut last) = (0, None);
+        for dispatch in &mut dispatches {
+            let wanted = (dispatch.process, dispatch.correlation);
+            // Both lists are nearly in order, so the next call is usually the one.
+            let follows = launches.get(at).is_some_and(|launch| key(launch) < wanted)
+                && launches.get(at + 1).is_some_and(|launch| key(launch) == wanted);
+            at = if follows { at + 1 } else { launches.partition_point(|l| key(l) < wanted) };
+            let mut calls = launches[at..].iter().take_while(|launch| key(launch) == wanted);
+            // A call from another thread is another process's, which wrote over this one's file.
+            let Some(call) = calls.find(|call| [0, call.thread].contains(&dispatch.thread)) else {
+                continue;
+            };
+            (dispatch.launch, dispatch.thread) = (call.start, call.thread);
+            dispatch.process = match last {
+                Some((same, process)) if same == (call.process, call.pid) => process,
+                _ => {
+                    last.insert(((call.process, call.pid), self.saw_pid(call.process, call.pid))).1
+                }
+            };
+        }
+        self.trace.dispatches = dispatches;
+    }
+
+    /// Sorts dispatches, drops rows that are there twice, and notes the ids that are missing.
+    fn order(&mut self) {
+        let Trace { dispatches, processes, .. } = &mut self.trace;
+        dispatches.sort_unstable_by_key(|d| (d.process, d.id, d.start));
+        dispatches.dedup_by(|a, b| {
+            a.process == b.process && identity(a) == identity(b) && (a.id, a.start) != (0, 0)
+        });
+        for own in dispatches.chunk_by(|a, b| a.process == b.process) {
+            let mut next = 1;
+            for dispatch in own {
+                if dispatch.id > next {
+                    processes[dispatch.process as usize].gaps.push((next, dispatch.id - 1));
+                }
+                next = dispatch.id.saturating_add(1);
+            }
+        }
+    }
+
+    /// A forked child's files repeat its parent's records, and so does a second export of a run.
+    fn drop_copies(&mut self) {
+        let mut seen = FxHashSet::default();
+        for range in &mut self.trace.ranges {
+            let key = (range.start, range.end, range.correlation, range.message.clone());
+            range.repeat = range.start != 0 && !seen.insert(key);
+        }
+        if self.trace.dispatching().len() < 2 {
+            return;
+        }
+        let with_ranges: FxHashSet<_> = self.trace.ranges.iter().map(|r| r.process).collect();
+        let all = &self.trace.dispatches;
+        // The original is the parent's, or else the one with the most evidence beside it.
+        let rank = |dispatch: &Dispatch| {
+            let pid = self.trace.process(dispatch.process).pid.unwrap_or(u32::MAX);
+            let bare = !with_ranges.contains(&dispatch.process);
+            (pid != dispatch.thread, pid, bare, dispatch.launch == 0, dispatch.process)
+        };
+        let mut timed: Vec<_> = (0..all.len()).filter(|&at| all[at].start != 0).collect();
+        timed.sort_by_key(|&at| identity(&all[at]));
+        let mut keep = vec![true; all.len()];
+        let mut moved = FxHashMap::default();
+        for copies in timed.chunk_by(|&a, &b| identity(&all[a]) == identity(&all[b])) {
+            let Some(&original) = copies.iter().min_by_key(|&&at| rank(&all[at])) else { continue };
+            for &copy in copies.iter().filter(|&&at| all[at].process != all[original].process) {
+                keep[copy] = false;
+                moved.insert((all[copy].process, all[copy].id), all[original].process);
+            }
+        }
+        let mut keep = keep.into_iter();
+        self.trace.dispatches.retain(|_| keep.next().unwrap_or(true));
+        for counter in &mut self.trace.counters {
+            counter.process =
+                *moved.get(&(counter.process, counter.dispatch)).unwrap_or(&counter.process);
+        }
+    }
+
+    /// Each pass runs the program again. Its processes pair up with the first pass's by their
+    /// order of starting, and only its counters are new.
+    fn fold_passes(&mut self) {
+        let mut runs: BTreeMap<&PathBuf, BTreeMap<u32, Vec<u32>>> = BTreeMap::new();
+        for (&process, (run, pass)) in &self.passes {
+            runs.entry(run).or_default().entry(*pass).or_default().push(process);
+        }
+        let mut first_of = FxHashMap::default();
+        for passes in runs.into_values() {
+            let mut firsts = Vec::new();
+            for mut processes in passes.into_values() {
+                processes.sort_by_key(|&process| self.trace.process(process).pid);
+                first_of.extend(processes.iter().copied().zip(firsts.iter().copied()));
+                firsts.extend(processes.into_iter().skip(firsts.len()));
+            }
+        }
+        if first_of.is_empty() {
+            return;
+        }
+        let Trace { dispatches, ranges, counters, processes, warnings, .. } = &mut self.trace;
+        let original = |process: u32| *first_of.get(&process).unwrap_or(&process);
+        let mut names: FxHashMap<_, _> = (dispatches.iter())
+            .filter(|dispatch| original(dispatch.process) == dispatch.process)
+            .map(|dispatch| ((dispatch.process, dispatch.id), dispatch.kernel.name.clone()))
+            .collect();
+        let mut differ = false;
+        dispatches.retain(|dispatch| {
+            let Some(&first) = first_of.get(&dispatch.process) else { return true };
+            let earlier = names.insert((first, dispatch.id), dispatch.kernel.name.clone());
+            differ |= earlier.as_ref() != Some(&dispatch.kernel.name);
+            earlier.is_none()
+        });
+        if differ {
+            warnings.push("the passes did not all dispatch the same kernels in one order".into());
+        }
+        counters.iter_mut().for_each(|counter| counter.process = original(counter.process));
+        ranges.iter_mut().for_each(|range| range.repeat |= first_of.contains_key(&range.process));
+        first_of.keys().for_each(|&later| processes[later as usize].repeat = true);
+    }
+}
+
+fn identity(dispatch: &Dispatch) -> (u64, u64, u64, u32) {
+    (dispatch.start, dispatch.end, dispatch.id, dispatch.thread)
+}

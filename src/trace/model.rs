@@ -1,0 +1,177 @@
+//! What every format is read into. Traces hold millions of dispatches, so a timestamp, thread
+//! or id that the file does not give is 0 rather than an `Option`.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub processes: Vec<Process>,
+    /// Ordered by process, then by dispatch id.
+    pub dispatches: Vec<Dispatch>,
+    pub ranges: Vec<Range>,
+    pub counters: Vec<Counter>,
+    /// Files whose last row has no line end, which rocprofv3 always writes.
+    pub unterminated: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub pid: Option<u32>,
+    /// Where its dispatches were read, from the folder that was asked for.
+    pub file: String,
+    pub has_kernel_trace: bool,
+    pub has_hip_trace: bool,
+    /// Its kernels inherit the correlation id of the open range, as from ROCm 7.0.
+    pub ranges_correlate: bool,
+    pub paused: bool,
+    /// Dispatch ids, from 1, that its kernel trace lacks: first and last of each gap.
+    pub gaps: Vec<(u64, u64)>,
+    /// A later pass of a process that is already counted.
+    pub repeat: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dispatch {
+    pub kernel: Arc<Kernel>,
+    pub id: u64,
+    pub correlation: u64,
+    pub start: u64,
+    pub end: u64,
+    /// When the HIP call that launched it began.
+    pub launch: u64,
+    pub process: u32,
+    pub thread: u32,
+}
+
+impl Dispatch {
+    pub fn duration(&self) -> Option<u64> {
+        self.end.checked_sub(self.start).filter(|_| self.start != 0)
+    }
+}
+
+/// What many dispatches share.
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    pub name: Arc<str>,
+    pub id: u64,
+    pub arch: Option<Arc<str>>,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Shape {
+    pub items: Option<[u64; 3]>,
+    pub workgroup: Option<[u64; 3]>,
+    pub vgpr: Option<u32>,
+    pub accum_vgpr: Option<u32>,
+    pub sgpr: Option<u32>,
+    pub lds: Option<u32>,
+    pub scratch: Option<u32>,
+}
+
+/// A roctx range, or a mark if it has no width.
+#[derive(Clone, Debug, Default)]
+pub struct Range {
+    pub message: Arc<str>,
+    /// The other of `Function` and `Name`, where a file fills both.
+    pub alias: Option<Arc<str>>,
+    pub correlation: u64,
+    pub start: u64,
+    pub end: u64,
+    pub process: u32,
+    pub thread: u32,
+    /// A copy in a forked child, a later pass or another format: it scopes, but is not counted.
+    pub repeat: bool,
+}
+
+impl Range {
+    pub fn is_mark(&self) -> bool {
+        self.start != 0 && self.start == self.end
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&*self.message).chain(self.alias.as_deref())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Counter {
+    pub name: Arc<str>,
+    pub value: f64,
+    pub dispatch: u64,
+    pub process: u32,
+}
+
+impl Trace {
+    pub fn process(&self, index: u32) -> &Process {
+        &self.processes[index as usize]
+    }
+
+    /// For each dispatch, whether its name passes `test`, which runs once for each kernel.
+    pub fn named(&self, test: impl Fn(&str) -> bool) -> Vec<bool> {
+        let mut known = FxHashMap::default();
+        let mut passes =
+            |name: &Arc<str>| *known.entry(name.as_ptr()).or_insert_with(|| test(name));
+        self.dispatches.iter().map(|dispatch| passes(&dispatch.kernel.name)).collect()
+    }
+
+    /// The processes that dispatched a kernel, in order.
+    pub fn dispatching(&self) -> Vec<u32> {
+        let mut found: Vec<u32> =
+            self.dispatches.chunk_by(|a, b| a.process == b.process).map(|d| d[0].process).collect();
+        found.sort_unstable();
+        found.dedup();
+        found.retain(|&index| !self.process(index).repeat);
+        found
+    }
+}
+
+/// Shares equal strings and kernels between rows.
+#[derive(Default)]
+pub(super) struct Interner {
+    strings: FxHashMap<Box<[u8]>, Arc<str>>,
+    kernels: FxHashMap<(usize, u64, usize, Shape), Arc<Kernel>>,
+}
+
+impl Interner {
+    pub fn string(&mut self, bytes: &[u8]) -> Arc<str> {
+        if let Some(known) = self.strings.get(bytes) {
+            return known.clone();
+        }
+        let text: Arc<str> = match std::str::from_utf8(bytes) {
+            Ok(text) => text.into(),
+            Err(_) => encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into(),
+        };
+        self.strings.insert(bytes.into(), text.clone());
+        text
+    }
+
+    /// Names are compared by address, so they must come from [`Self::string`].
+    pub fn kernel(&mut self, kernel: Kernel) -> Arc<Kernel> {
+        let arch = kernel.arch.as_ref().map_or(0, |arch| arch.as_ptr() as usize);
+        let key = (kernel.name.as_ptr() as usize, kernel.id, arch, kernel.shape);
+        self.kernels.entry(key).or_insert_with(|| Arc::new(kernel)).clone()
+    }
+}
+
+/// ROCm 6.4's JSON holds wrapped-around register counts for some kernels.
+pub(super) fn registers(count: Option<u64>) -> Option<u32> {
+    count.filter(|&count| count <= 4096).map(|count| count as u32)
+}
+
+/// Each kernel's name and its number of dispatches, the commonest first.
+pub fn tally<'a>(dispatches: impl Iterator<Item = &'a Dispatch>) -> Vec<(&'a str, usize)> {
+    // By address first, as names run to thousands of bytes.
+    let mut by_address: FxHashMap<_, (&str, usize)> = FxHashMap::default();
+    for name in dispatches.map(|dispatch| &dispatch.kernel.name) {
+        by_address.entry(name.as_ptr()).or_insert((name, 0)).1 += 1;
+    }
+    let mut by_name: FxHashMap<&str, usize> = FxHashMap::default();
+    by_address.into_values().for_each(|(name, count)| *by_name.entry(name).or_default() += count);
+    let mut tally: Vec<_> = by_name.into_iter().collect();
+    tally.sort_unstable_by_key(|&(name, count)| (std::cmp::Reverse(count), name));
+    tally
+}

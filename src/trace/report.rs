@@ -1,0 +1,209 @@
+//! The kernel report, and its header as other tools print it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::model::Dispatch;
+use super::scope::{Attribution, Scoped, State};
+use crate::text;
+
+/// The slowest dispatches of a region. It displays as text and serialises as `trace`'s JSON.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelReport {
+    /// The version of the JSON form.
+    pub schema: u32,
+    /// The first line of the text form.
+    pub header: String,
+    /// Whether the region was found and holds a dispatch.
+    pub scoped: bool,
+    /// The weakest method that the result depends on; `None` if no range was found.
+    pub attribution: Option<Attribution>,
+    /// Dispatches in the whole trace.
+    pub total: usize,
+    /// Dispatches in the region; 0 unless it is scoped.
+    pub inside: usize,
+    /// What weakens the result.
+    pub warnings: Vec<String>,
+    /// The region's dispatches, or all if it is not scoped, slowest first.
+    pub dispatches: Vec<KernelRow>,
+}
+
+/// One dispatch. A value that the trace does not give is `None`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelRow {
+    /// The kernel's whole name.
+    pub name: Arc<str>,
+    /// The process that dispatched it.
+    pub pid: Option<u32>,
+    /// Its number within that process.
+    pub dispatch_id: Option<u64>,
+    /// Its time on the GPU.
+    pub duration_ns: Option<u64>,
+    /// Work-items along x, y and z.
+    pub items: Option<[u64; 3]>,
+    /// Work-items in a workgroup along x, y and z.
+    pub workgroup: Option<[u64; 3]>,
+    /// Vector registers.
+    pub vgpr: Option<u32>,
+    /// Accumulation registers.
+    pub accum_vgpr: Option<u32>,
+    /// Scalar registers.
+    pub sgpr: Option<u32>,
+    /// Bytes of local data share.
+    pub lds: Option<u32>,
+    /// Bytes of scratch memory for each work-item.
+    pub scratch: Option<u32>,
+    /// The architecture that it ran on.
+    pub arch: Option<Arc<str>>,
+    /// Its counters, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<Arc<str>, f64>,
+}
+
+pub fn header(scoped: &Scoped) -> String {
+    let region = text::line(scoped.region.as_ref().map_or("", |region| region.name()));
+    let (inside, total) = (scoped.count_inside(), scoped.total());
+    let scope = match scoped.state {
+        State::Scoped => format!("region '{region}' ({inside} of {total}), {inside}"),
+        State::NotFound => {
+            format!("ALL kernels — region '{region}' not found in the marker trace, {total}")
+        }
+        State::NoDispatch => {
+            format!("ALL kernels — region '{region}' matched no dispatch, {total}")
+        }
+        State::Whole => format!("ALL kernels, {total}"),
+    };
+    format!("rocprofv3 kernel profile ({scope} kernel dispatch(es), sorted by duration):")
+}
+
+/// What a scoped header says.
+#[derive(Debug, PartialEq)]
+pub struct Claim {
+    pub region: String,
+    pub inside: usize,
+    pub total: usize,
+}
+
+impl Claim {
+    /// `None` unless the line is a scoped header that agrees with itself.
+    pub fn parse(line: &str) -> Option<Self> {
+        static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+            let scope = r"region '(.*)' \(([0-9]+) of ([0-9]+)\), ([0-9]+)";
+            let tail = r"kernel dispatch\(es\), sorted by duration\):";
+            Regex::new(&format!(r"^rocprofv3 kernel profile \({scope} {tail}$")).unwrap()
+        });
+        let (_, [region, inside, total, listed]) = HEADER.captures(line.trim())?.extract();
+        let (region, total) = (region.to_owned(), total.parse().ok()?);
+        (inside == listed).then_some(Self { region, inside: inside.parse().ok()?, total })
+    }
+}
+
+impl KernelReport {
+    pub(crate) fn new(scoped: &Scoped, top: usize) -> Self {
+        let is_scoped = scoped.state == State::Scoped;
+        let listed = scoped.placed().enumerate().filter(|(_, (_, inside))| *inside || !is_scoped);
+        let mut order: Vec<_> = listed
+            .map(|(at, (d, _))| (Reverse(d.duration().map_or(0, |ns| ns.saturating_add(1))), at))
+            .collect();
+        if (1..order.len()).contains(&top) {
+            order.select_nth_unstable(top);
+            order.truncate(top);
+        }
+        order.sort_unstable();
+        let listed = || order.iter().map(|&(_, at)| &scoped.trace.dispatches[at]);
+
+        let mut counters: FxHashMap<_, BTreeMap<_, _>> = FxHashMap::default();
+        if !scoped.trace.counters.is_empty() {
+            counters.extend(listed().map(|d| ((d.process, d.id), BTreeMap::new())));
+        }
+        for counter in &scoped.trace.counters {
+            if let Some(own) = counters.get_mut(&(counter.process, counter.dispatch)) {
+                own.insert(counter.name.clone(), counter.value);
+            }
+        }
+        let row = |dispatch: &Dispatch| {
+            let (process, shape) = (scoped.trace.process(dispatch.process), dispatch.kernel.shape);
+            KernelRow {
+                name: dispatch.kernel.name.clone(),
+                pid: process.pid,
+                dispatch_id: (dispatch.id != 0 || !process.has_kernel_trace).then_some(dispatch.id),
+                duration_ns: dispatch.duration(),
+                items: shape.items,
+                workgroup: shape.workgroup,
+                vgpr: shape.vgpr,
+                accum_vgpr: shape.accum_vgpr,
+                sgpr: shape.sgpr,
+                lds: shape.lds,
+                scratch: shape.scratch,
+                arch: dispatch.kernel.arch.clone(),
+                counters: counters.remove(&(dispatch.process, dispatch.id)).unwrap_or_default(),
+            }
+        };
+        Self {
+            schema: 1,
+            header: header(scoped),
+            scoped: is_scoped,
+            attribution: scoped.attribution,
+            total: scoped.total(),
+            inside: if is_scoped { scoped.count_inside() } else { 0 },
+            warnings: scoped.warnings.clone(),
+            dispatches: listed().map(row).collect(),
+        }
+    }
+}
+
+impl KernelRow {
+    pub(crate) fn micros(&self) -> String {
+        known(self.duration_ns.map(|ns| format!("{}.{:03}", ns / 1000, ns % 1000)))
+    }
+}
+
+pub(crate) fn known(value: Option<impl ToString>) -> String {
+    value.map_or("?".into(), |value| value.to_string())
+}
+
+pub(crate) fn axes(value: Option<[u64; 3]>) -> String {
+    known(value.map(|[x, y, z]| format!("{x}x{y}x{z}")))
+}
+
+impl fmt::Display for KernelReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.header)?;
+        for row in &self.dispatches {
+            let [vgpr, sgpr, lds, scratch] = [row.vgpr, row.sgpr, row.lds, row.scratch].map(known);
+            writeln!(
+                f,
+                "  {:>9} us | VGPR {vgpr:>4} SGPR {sgpr:>4} LDS {lds:>6} scratch {scratch:>6} | \
+                 items {} wg {}\n    {}",
+                row.micros(),
+                axes(row.items),
+                axes(row.workgroup),
+                text::line(&text::clip(&row.name, 80)),
+            )?;
+            if !row.counters.is_empty() {
+                let values = row.counters.iter().map(|(name, value)| format!("{name} = {value}"));
+                writeln!(f, "    {}", text::line(&text::list(values)))?;
+            }
+        }
+        let more = if self.scoped { self.inside } else { self.total } - self.dispatches.len();
+        if more > 0 {
+            writeln!(f, "  ... and {more} more; --top 0 lists them all")?;
+        }
+        if !self.dispatches.is_empty() && self.dispatches.iter().all(|row| row.vgpr.is_none()) {
+            writeln!(
+                f,
+                "note: VGPR and SGPR read ? because this trace has no register counts, \
+                which rocprofv3 adds to its kernel trace from ROCm 7"
+            )?;
+        }
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {}", text::line(warning)))
+    }
+}
