@@ -1,2 +1,3 @@
+mod suite;
 mod text;
 pub mod trace;

@@ -1,0 +1,254 @@
+//! The rules that span several keys.
+
+use super::model::{Container, Exception, GateExpect, Gpu, Map, Probe, ProbeExpect, Target};
+use super::{EnvValue, SETUP, SuiteError, SuiteFile};
+use crate::text;
+
+/// Names that a run folder or a check id already uses.
+const RESERVED_TARGETS: [&str; 6] =
+    ["probegate", "junit.xml", "run.json", "summary.md", "report.html", "suite.yaml"];
+
+type Checked = Result<(), SuiteError>;
+
+fn is_word(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// A place in the suite.
+#[derive(Clone)]
+struct At<'a>(&'a SuiteFile, Vec<&'a str>);
+
+impl<'a> At<'a> {
+    fn key(&self, key: &'a str) -> Self {
+        Self(self.0, [&self.1[..], &[key]].concat())
+    }
+
+    fn require(&self, holds: bool, problem: impl AsRef<str>) -> Checked {
+        if holds { Ok(()) } else { Err(self.0.error(&self.1, problem)) }
+    }
+
+    /// Enters a key that the user named. Such names become folders and parts of ids.
+    fn named(&self, name: &'a str) -> Result<Self, SuiteError> {
+        let allowed = |c: char| c.is_alphanumeric() || "._+-".contains(c);
+        let fine = name.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+            && name.chars().all(allowed)
+            && name.len() <= 100;
+        let at = self.key(name);
+        at.require(
+            fine,
+            "a name has up to 100 letters, digits and . _ + -, and starts with a letter or digit",
+        )?;
+        Ok(at)
+    }
+
+    fn reason(&self, reason: Option<&String>) -> Checked {
+        let blank = |reason: &String| ["", "true", "false", "yes", "no"].contains(&reason.trim());
+        self.require(!reason.is_some_and(blank), "a reason is required; say why, in words")
+    }
+
+    fn command(&self, run: &[String]) -> Checked {
+        let named =
+            run.first().is_some_and(|program| !program.is_empty() && !program.starts_with('-'));
+        self.key("run").require(named, "`run` must start with a program, as in [python3, x.py]")
+    }
+
+    fn gpu(&self, gpu: Option<&Gpu>) -> Checked {
+        let is_arch = |arch: &str| {
+            arch.strip_prefix("gfx")
+                .is_some_and(|n| n.len() > 2 && n.chars().all(|c| c.is_ascii_alphanumeric()))
+        };
+        let arch = gpu.and_then(|gpu| gpu.arch.as_deref());
+        self.key("gpu")
+            .key("arch")
+            .require(arch.is_none_or(is_arch), "write an architecture such as gfx942")
+    }
+
+    fn env(&self, env: &'a Map<EnvValue>) -> Checked {
+        for (name, value) in env {
+            let at = self.key("env").key(name);
+            let source = if let EnvValue::Secret(secret) = value { &secret.from_env } else { name };
+            at.require(
+                is_word(name) && is_word(source),
+                "a variable's name has only letters, digits and _",
+            )?;
+            let problem = "this would undo the job's GPU assignment; use `gpu` or --gpus";
+            at.require(name != "ROCR_VISIBLE_DEVICES", problem)?;
+        }
+        Ok(())
+    }
+
+    fn excuses(&self, skip: Option<&String>, xfail: &'a Map<String>) -> Checked {
+        self.key("skip").reason(skip)?;
+        xfail.iter().try_for_each(|(check, why)| self.key("xfail").key(check).reason(Some(why)))
+    }
+
+    fn exceptions<E>(
+        &self,
+        all: &'a Map<Exception<E>>,
+        expect: impl Fn(Self, &'a E) -> Checked,
+    ) -> Checked {
+        let targets = &self.0.suite.targets;
+        for (name, exception) in all {
+            let at = self.key("per_target").key(name);
+            if !targets.contains_key(name) {
+                let hint = text::suggest(name, targets.keys().map(String::as_str));
+                at.require(false, format!("there is no target `{name}`; {hint}"))?;
+            }
+            at.excuses(exception.skip.as_ref(), &exception.xfail)?;
+            expect(at.key("expect"), &exception.expect)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn suite(file: &SuiteFile) -> Checked {
+    let (root, suite) = (At(file, Vec::new()), &file.suite);
+    let problem = "this release reads version 1; write `version: 1`, or upgrade probegate";
+    root.key("version").require(suite.version == 1, problem)?;
+    root.gpu(Some(&suite.gpu))?;
+    root.key("targets")
+        .require(!suite.targets.is_empty(), "add a target with build, image or host")?;
+    for (name, own) in &suite.targets {
+        let at = root.key("targets").named(name)?;
+        at.require(
+            !RESERVED_TARGETS.contains(&name.as_str()),
+            "this name is reserved; choose another",
+        )?;
+        target(&at, own)?;
+    }
+    let job = |section, name| -> Result<At, SuiteError> {
+        let at = root.key(section).named(name)?;
+        at.require(name != SETUP, "`setup` is reserved; choose another name")?;
+        Ok(at)
+    };
+    let no_arch = "say which GPU it needs, here or at the top: gpu: { arch: gfx942 }";
+    for (name, own) in &suite.probes {
+        let at = job("probes", name)?;
+        at.command(&own.run).and(at.gpu(own.gpu.as_ref())).and(at.env(&own.env))?;
+        at.excuses(own.skip.as_ref(), &own.xfail)?;
+        at.require(suite.need(own.gpu.as_ref()).is_some(), no_arch)?;
+        probe(&at, own)?;
+        probe_expect(&at.key("expect"), own, &own.expect)?;
+        at.exceptions(&own.per_target, |at, expect| probe_expect(&at, own, expect))?;
+    }
+    for (name, own) in &suite.gates {
+        let at = job("gates", name)?;
+        at.require(!suite.probes.contains_key(name), "a probe has this name too; rename one")?;
+        at.command(&own.run).and(at.gpu(own.gpu.as_ref())).and(at.env(&own.env))?;
+        at.excuses(own.skip.as_ref(), &own.xfail)?;
+        let wanted = own.gpu.as_ref().filter(|gpu| gpu.count != Some(0));
+        at.key("gpu").require(wanted.is_none() || suite.need(wanted).is_some(), no_arch)?;
+        at.key("unproven").reason(own.unproven.as_ref())?;
+        gate_expect(&at.key("expect"), &own.expect)?;
+        at.exceptions(&own.per_target, |at, expect| gate_expect(&at, expect))?;
+        let proved_on = |target: &String| {
+            own.per_target.get(target).is_some_and(|e| e.skip.is_some() || reads_output(&e.expect))
+        };
+        let proved = !own.canaries.is_empty()
+            || own.unproven.is_some()
+            || reads_output(&own.expect)
+            || suite.targets.keys().all(proved_on);
+        let problem = "nothing shows that this gate can fail; give it `canaries`, a check on its \
+            output under `expect`, or `unproven: REASON`";
+        at.require(proved, problem)?;
+    }
+    Ok(())
+}
+
+fn target<'a>(at: &At<'a>, target: &'a Target) -> Checked {
+    let origins = [target.build.is_some(), target.image.is_some(), target.host];
+    let one = origins.iter().filter(|&&given| given).count() == 1;
+    at.require(one, "a target has exactly one of `build`, `image` and `host: true`")?;
+    let is_image = |image: &String| !image.is_empty() && !image.starts_with('-');
+    at.key("image").require(target.image.as_ref().is_none_or(is_image), "name an image")?;
+    let is_version = |v: &String| v.split('.').all(|part| part.parse::<u32>().is_ok());
+    at.key("rocm")
+        .require(target.rocm.as_ref().is_none_or(is_version), "write a version such as 7.2")?;
+    at.env(&target.env)?;
+
+    let (at, container) = (at.key("container"), &target.container);
+    at.require(
+        !target.host || *container == Container::default(),
+        "a host target has no container; remove this",
+    )?;
+    let is_mount = |mount: &String| match mount.split(':').collect::<Vec<_>>()[..] {
+        [source, target] | [source, target, _] => !source.is_empty() && target.starts_with('/'),
+        _ => false,
+    };
+    at.key("mounts").require(
+        container.mounts.iter().all(is_mount),
+        "write SOURCE:/TARGET or SOURCE:/TARGET:ro",
+    )?;
+    let is_gpu = |device: &String| device.starts_with("/dev/dri") || device.starts_with("/dev/kfd");
+    let problem = "GPUs are passed for you, and only the job's own; ask for them with `gpu`";
+    at.key("devices").require(!container.devices.iter().any(is_gpu), problem)
+}
+
+fn probe(at: &At, probe: &Probe) -> Checked {
+    let both = probe.region.is_some() && probe.region_regex.is_some();
+    at.key("region_regex").require(!both, "give `region` or `region_regex`, not both")?;
+    at.key("region")
+        .require(probe.region.as_deref() != Some(""), "name a range, or remove `region`")?;
+    at.key("all_inside").require(probe.has_region() || !probe.all_inside, NO_REGION)?;
+    if let Some(report) = &probe.report {
+        at.key("report").command(&report.run)?;
+        at.key("report").require(probe.has_region(), NO_REGION)?;
+    }
+    let passes = probe.counters.as_ref().map(|counters| counters.pmc.each());
+    if let Some(passes) = passes {
+        let fine = !passes.is_empty()
+            && passes.iter().all(|p| !p.is_empty() && p.iter().all(|name| is_word(name)));
+        at.key("counters").key("pmc").require(fine, "list counter names, such as [SQ_WAVES]")?;
+        let problem =
+            "rocprofv3 has one kernel filter for both; give `counters` a probe of its own";
+        at.key("thread_trace").require(probe.thread_trace.is_none(), problem)?;
+    }
+    let several = passes.is_some_and(|passes| passes.len() > 1);
+    at.key("attach")
+        .require(probe.attach.is_none() || !several, "attach allows one pass of counters")
+}
+
+const NO_REGION: &str = "this needs a region; add `region`, or remove it";
+
+fn probe_expect<'a>(at: &At<'a>, probe: &Probe, expect: &'a ProbeExpect) -> Checked {
+    at.key("ranges").require(probe.has_region() || expect.ranges.is_none(), NO_REGION)?;
+    for (name, kernel) in &expect.kernels {
+        let at = at.key("kernels").named(name)?;
+        let counted = kernel.inside.is_some() || kernel.outside.is_some();
+        at.require(
+            counted != kernel.absent.is_some(),
+            "give `inside` or `outside` counts, or else `absent`",
+        )?;
+        let example =
+            kernel.absent.as_deref() != Some("true") && kernel.absent.as_deref() != Some("false");
+        at.key("absent")
+            .require(example, "`absent` takes an example of the name that must never run")?;
+        at.key("outside").require(probe.has_region() || kernel.outside.is_none(), NO_REGION)?;
+    }
+    let collected: Vec<_> = probe.counters.iter().flat_map(|c| c.pmc.each().concat()).collect();
+    expect.counters.keys().try_for_each(|name| {
+        let problem = format!("`{name}` is not collected; add it to `counters: {{ pmc: [...] }}`");
+        at.key("counters").key(name).require(collected.contains(name), problem)
+    })
+}
+
+fn reads_output(expect: &GateExpect) -> bool {
+    let GateExpect { junit, header, output, flags, files } = expect;
+    junit.is_some() || header.is_some() || output.is_some() || flags.is_some() || files.is_some()
+}
+
+fn gate_expect(at: &At, expect: &GateExpect) -> Checked {
+    if let Some(output) = &expect.output {
+        let all = [&output.matches[..], &output.lacks].concat();
+        let fine = !all.is_empty() && all.iter().all(|text| !text.is_empty());
+        at.key("output").require(fine, "list some text under `matches` or `lacks`")?;
+    }
+    if let Some(flags) = &expect.flags {
+        let all = [&flags.has[..], &flags.lacks].concat();
+        let fine = !all.is_empty() && all.iter().all(|flag| flag.starts_with('-'));
+        at.key("flags").require(fine, "list flags under `has` or `lacks`, each with its dashes")?;
+    }
+    at.key("files")
+        .require(expect.files.as_ref().is_none_or(|files| !files.is_empty()), "list a file")
+}

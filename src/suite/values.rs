@@ -1,0 +1,429 @@
+//! The small types of a suite. Each refuses a bad value while it is parsed, so that the error
+//! points at its line.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::str::FromStr;
+use std::time::Duration;
+
+use regex::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+
+/// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
+struct Scalar<T>(&'static str, PhantomData<T>);
+
+impl<'de, T: FromStr<Err = String>> Visitor<'de> for Scalar<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<T, A::Error> {
+        let items = Vec::<String>::deserialize(SeqAccessDeserializer::new(items))?;
+        self.visit_str(&format!("[{}]", items.join(",")))
+    }
+}
+
+macro_rules! scalar {
+    ($type:ident, $method:ident, $expecting:literal, $json:tt) => {
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.$method(Scalar($expecting, PhantomData))
+            }
+        }
+
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": $json, "description": $expecting })
+            }
+        }
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Time(pub Duration);
+scalar!(Time, deserialize_any, "a time such as 90s or 5m", ["string", "number"]);
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const YEAR: Duration = Duration::from_secs(365 * 86_400);
+        let seconds = text.parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
+        match seconds.or_else(|| humantime::parse_duration(text).ok()) {
+            Some(time) if !time.is_zero() && time <= YEAR => Ok(Self(time)),
+            _ => Err(format!("`{text}` is not a time above 0 and within a year; write 90s or 5m")),
+        }
+    }
+}
+
+impl Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+/// Bytes, with Docker's binary units.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size(pub u64);
+scalar!(Size, deserialize_any, "a size such as 512m or 16g", ["string", "integer"]);
+
+const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.to_lowercase();
+        let bare = lower.strip_suffix("ib").or(lower.strip_suffix('b')).unwrap_or(&lower);
+        let sizes = UNITS.iter().zip(0..).filter_map(|(unit, power)| {
+            Some(bare.strip_suffix(unit)?.trim().parse::<f64>().ok()? * 1024_f64.powi(power))
+        });
+        let size = sizes.into_iter().find(|bytes| (1.0..1e18).contains(bytes));
+        size.map(|bytes| Self(bytes as u64))
+            .ok_or(format!("`{text}` is not a size; write 512m or 16g"))
+    }
+}
+
+impl Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let power = (self.0.trailing_zeros() / 10).min(4);
+        write!(f, "{}{}", self.0 >> (10 * power), UNITS[power as usize])
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern(pub Regex);
+scalar!(Pattern, deserialize_str, "a regular expression", "string");
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Regex::new(text).map(Self).map_err(|error| {
+            let error = error.to_string();
+            let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("`{text}` is not a regular expression ({why}); put \\ before a literal ( or [")
+        })
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Launches of a kernel, counted from 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Iterations(Vec<(u32, u32)>);
+scalar!(Iterations, deserialize_any, "launches such as 3, 2-4 or 1,3,5-7", ["string", "integer"]);
+
+impl Iterations {
+    pub fn only(launch: u32) -> Self {
+        Self(vec![(launch, launch)])
+    }
+
+    pub fn contains(&self, launch: u32) -> bool {
+        self.0.iter().any(|&(first, last)| (first..=last).contains(&launch))
+    }
+
+    pub fn last(&self) -> u32 {
+        self.0.iter().map(|span| span.1).max().unwrap_or(0)
+    }
+}
+
+impl FromStr for Iterations {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains(['[', ']']) {
+            let inner = text.replace(['[', ']', ' '], "");
+            return Err(match inner.split(',').collect::<Vec<_>>()[..] {
+                [a, b] => format!(
+                    "`{text}` is ambiguous: rocprofv3 reads it as two launches, and other tools as \
+                     a span; write `{a}-{b}` for launches {a} to {b}, or `{a},{b}` for those two"
+                ),
+                _ => format!("write launches without brackets: `{inner}`"),
+            });
+        }
+        let span = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            match (first.trim().parse(), last.trim().parse()) {
+                (Ok(0), _) | (_, Ok(0)) => {
+                    Err("launches count from 1, so there is no launch 0".into())
+                }
+                (Ok(first), Ok(last)) if first <= last => Ok((first, last)),
+                (Ok(first), Ok(last)) => Err(format!(
+                    "`{part}` runs backwards, which rocprofv3 takes as every launch; write `{last}-{first}`"
+                )),
+                _ => Err(format!("`{text}` is not a list of launches; write 3, 2-4 or 1,3,5-7")),
+            }
+        };
+        text.split(',').map(span).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Display for Iterations {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let span = |&(a, b): &(u32, u32)| if a == b { format!("{a}") } else { format!("{a}-{b}") };
+        f.write_str(&self.0.iter().map(span).collect::<Vec<_>>().join(","))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ulimit {
+    pub soft: i64,
+    pub hard: i64,
+}
+scalar!(Ulimit, deserialize_any, "a limit such as 65536, 1024:4096 or -1", ["string", "integer"]);
+
+impl FromStr for Ulimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (soft, hard) = text.split_once(':').unwrap_or((text, text));
+        let parse = |part: &str| if part == "unlimited" { Ok(-1) } else { part.parse() };
+        match (parse(soft), parse(hard)) {
+            (Ok(soft), Ok(hard)) => Ok(Self { soft, hard }),
+            _ => Err(format!("`{text}` is not a limit; write 65536, 1024:4096 or -1")),
+        }
+    }
+}
+
+impl Display for Ulimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.soft, self.hard)
+    }
+}
+
+/// A path within the job's working folder.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WorkPath(pub String);
+scalar!(WorkPath, deserialize_str, "a path within the source", "string");
+
+impl FromStr for WorkPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if text.starts_with('/') || parts.is_empty() || parts.contains(&"..") || text.contains('\0')
+        {
+            return Err(format!(
+                "`{text}` must be a file within the source: no leading / and no .."
+            ));
+        }
+        Ok(Self(parts.join("/")))
+    }
+}
+
+impl Display for WorkPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A number, or a minimum and a maximum.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bounds<T> {
+    pub min: Option<T>,
+    pub max: Option<T>,
+}
+
+pub type Count = Bounds<u64>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct MinMax<T> {
+    min: Option<T>,
+    max: Option<T>,
+}
+
+impl<T: Copy + PartialOrd> Bounds<T> {
+    pub fn allow(&self, value: T) -> bool {
+        self.min.is_none_or(|min| min <= value) && self.max.is_none_or(|max| value <= max)
+    }
+
+    fn exactly(value: T) -> Self {
+        Self { min: Some(value), max: Some(value) }
+    }
+}
+
+impl<T: Display + PartialEq> Display for Bounds<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.min, &self.max) {
+            (Some(min), Some(max)) if min == max => write!(f, "{min}"),
+            (Some(min), Some(max)) => write!(f, "{min} to {max}"),
+            (Some(min), None) => write!(f, "at least {min}"),
+            (None, Some(max)) => write!(f, "at most {max}"),
+            (None, None) => f.write_str("any number"),
+        }
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Copy + PartialOrd + Default> Deserialize<'de> for Bounds<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Copy + PartialOrd> Visitor<'de> for Bounds<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number, or { min: A, max: B }")
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self, E> {
+        T::deserialize(number.into_deserializer()).map(Self::exactly)
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self, E> {
+        T::deserialize(number.into_deserializer()).map(Self::exactly)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        match MinMax::deserialize(MapAccessDeserializer::new(map))? {
+            MinMax { min: None, max: None } => Err(de::Error::custom("give min, max or both")),
+            MinMax { min: Some(min), max: Some(max) } if min > max => {
+                Err(de::Error::custom("min is above max; swap them"))
+            }
+            MinMax { min, max } => Ok(Self { min, max }),
+        }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Bounds<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Bounds_{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [T::json_schema(generator), MinMax::<T>::json_schema(generator)] })
+    }
+}
+
+/// A variable's value: written in the suite, or a secret that only the runner has.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum EnvValue {
+    Text(String),
+    Secret(FromEnv),
+    /// YAML read it as a number or a boolean. Loading puts back the text as it was written.
+    Unquoted(#[schemars(schema_with = "number_or_boolean")] ()),
+}
+
+fn number_or_boolean(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": ["number", "boolean"] })
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FromEnv {
+    pub from_env: String,
+}
+
+impl<'de> Deserialize<'de> for EnvValue {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::Unquoted(()))
+    }
+}
+
+impl<'de> Visitor<'de> for EnvValue {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a text, or { from_env: NAME }")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        Ok(Self::Text(text.into()))
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        FromEnv::deserialize(MapAccessDeserializer::new(map)).map(Self::Secret)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn iterations_are_spans_and_lists() {
+        let launches: Iterations = "1, 3,5-7".parse().unwrap();
+        assert_eq!((1..9).filter(|&n| launches.contains(n)).collect::<Vec<_>>(), [1, 3, 5, 6, 7]);
+        assert_eq!((launches.to_string().as_str(), launches.last()), ("1,3,5-7", 7));
+    }
+
+    #[test]
+    fn iterations_that_rocprofv3_would_misread_are_refused() {
+        let error = |text: &str| text.parse::<Iterations>().unwrap_err();
+        assert!(error("[2,4]").contains("`2-4`") && error("[2, 4]").contains("`2,4`"));
+        assert!(error("0").contains("from 1") && error("0-3").contains("from 1"));
+        assert!(error("4-2").contains("`2-4`"));
+        assert!(error("").contains("not a list") && error("1,,2").contains("not a list"));
+    }
+
+    #[test]
+    fn sizes_use_binary_units_and_round_trip() {
+        for (text, bytes) in [("16g", 16 << 30), ("16GB", 16 << 30), ("1.5k", 1536), ("7", 7)] {
+            assert_eq!(text.parse(), Ok(Size(bytes)));
+            assert_eq!(Size(bytes).to_string().parse(), Ok(Size(bytes)));
+        }
+        assert!("lots".parse::<Size>().is_err());
+    }
+}
