@@ -1,5 +1,8 @@
+mod check;
+mod evidence;
 mod host;
 mod outcome;
+mod plan;
 mod profiler;
 mod suite;
 mod text;

@@ -1,0 +1,184 @@
+//! `dispatches`, `ranges` and `processes`, and the controls that any bound on a count has.
+
+use super::Check;
+use super::control::{Control, Finding, prove};
+use crate::suite::{Count, Job};
+use crate::text;
+use crate::trace::{Dispatch, Range, Scoped, Trace};
+
+/// A maximum that takes more copies than this to pass is no real bound.
+const MAX_COPIES: u64 = 2_000_000;
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let Some(expect) = job.probe().map(|probe| &probe.expect) else { return Vec::new() };
+    let all = [
+        expect.dispatches.map(|bounds| {
+            check("dispatches", bounds, Dispatches { inside: true, named: |_: &str| true })
+        }),
+        expect.ranges.map(|bounds| check("ranges", bounds, Ranges)),
+        expect.processes.map(|bounds| check("processes", bounds, Processes)),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn check<'a>(name: &str, bounds: Count, what: impl Counted + 'a) -> Check<'a> {
+    Check::on_trace(name, move |evidence| {
+        let scoped = evidence.trace()?;
+        let test = |scoped: &Scoped| {
+            test(scoped, bounds, &what).map_err(|seen| seen + &both_sides(scoped))
+        };
+        Ok(prove(scoped, test, controls(scoped, bounds, &what)))
+    })
+}
+
+/// Something that a trace has a number of.
+pub trait Counted {
+    fn noun(&self, scoped: &Scoped) -> &'static str;
+    fn count(&self, scoped: &Scoped) -> usize;
+    fn drop_all(&self, scoped: &Scoped, trace: &mut Trace);
+    /// Adds copies of one that the trace has; `None` if it has none to copy.
+    fn copy_in(&self, scoped: &Scoped, trace: &mut Trace, copies: usize) -> Option<()>;
+}
+
+pub fn test(scoped: &Scoped, bounds: Count, what: &impl Counted) -> Finding {
+    let (seen, noun) = (what.count(scoped), what.noun(scoped));
+    match bounds.allow(seen as u64) {
+        true => Ok(format!("{seen} {noun}")),
+        false => Err(format!("expected {bounds} {noun}, saw {seen}")),
+    }
+}
+
+pub fn controls<'a>(
+    scoped: &'a Scoped,
+    bounds: Count,
+    what: &'a impl Counted,
+) -> Vec<Control<'a, Scoped>> {
+    let noun = what.noun(scoped);
+    let fewer = bounds.min.filter(|&min| min > 0).map(|_| {
+        Control::new(format!("the {noun} dropped"), || {
+            scoped.spoiled(|trace| what.drop_all(scoped, trace))
+        })
+    });
+    let more = bounds.max.map(|max| {
+        let copies = max.saturating_add(1).saturating_sub(what.count(scoped) as u64);
+        Control::new(format!("{copies} more {noun}"), move || {
+            if copies > MAX_COPIES {
+                return Err(format!("a maximum of {max} is too far off to be tried; lower it"));
+            }
+            let mut copied = None;
+            let spoiled =
+                scoped.spoiled(|trace| copied = what.copy_in(scoped, trace, copies as usize))?;
+            copied.map(|()| spoiled).ok_or(format!("the trace gives no way to add {noun}"))
+        })
+    });
+    fewer.into_iter().chain(more).collect()
+}
+
+/// Dispatches on one side of the region, whose kernel's name passes a test.
+pub struct Dispatches<F> {
+    pub inside: bool,
+    pub named: F,
+}
+
+impl<F: Fn(&str) -> bool> Dispatches<F> {
+    fn marks(&self, scoped: &Scoped) -> impl Iterator<Item = bool> {
+        let named = scoped.trace.named(&self.named).into_iter();
+        named.zip(&scoped.inside).map(|(named, &inside)| named && inside == self.inside)
+    }
+}
+
+impl<F: Fn(&str) -> bool> Counted for Dispatches<F> {
+    fn noun(&self, scoped: &Scoped) -> &'static str {
+        match (&scoped.region, self.inside) {
+            (None, _) => "dispatch(es)",
+            (_, true) => "dispatch(es) inside",
+            (_, false) => "dispatch(es) outside",
+        }
+    }
+
+    fn count(&self, scoped: &Scoped) -> usize {
+        self.marks(scoped).filter(|&counted| counted).count()
+    }
+
+    fn drop_all(&self, scoped: &Scoped, trace: &mut Trace) {
+        let mut marks = self.marks(scoped);
+        trace.dispatches.retain(|_| marks.next() == Some(false));
+    }
+
+    fn copy_in(&self, scoped: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
+        let original = scoped.trace.named(&self.named).iter().position(|&named| named)?;
+        // Launched before any range, unless it belongs in one.
+        let mut copy = Dispatch { launch: 1, ..trace.dispatches[original].clone() };
+        if self.inside && scoped.region.is_some() {
+            let range = scoped.region_ranges().next()?;
+            (copy.process, copy.thread, copy.launch) = (range.process, range.thread, range.start);
+        }
+        trace.dispatches.extend(std::iter::repeat_n(copy, copies));
+        Some(())
+    }
+}
+
+struct Ranges;
+
+impl Counted for Ranges {
+    fn noun(&self, _: &Scoped) -> &'static str {
+        "range(s)"
+    }
+
+    fn count(&self, scoped: &Scoped) -> usize {
+        scoped.ranges
+    }
+
+    fn drop_all(&self, _: &Scoped, trace: &mut Trace) {
+        trace.ranges.clear();
+    }
+
+    fn copy_in(&self, scoped: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
+        let copy = Range { repeat: false, ..scoped.region_ranges().next()?.clone() };
+        trace.ranges.extend(std::iter::repeat_n(copy, copies));
+        Some(())
+    }
+}
+
+struct Processes;
+
+impl Counted for Processes {
+    fn noun(&self, _: &Scoped) -> &'static str {
+        "dispatching process(es)"
+    }
+
+    fn count(&self, scoped: &Scoped) -> usize {
+        scoped.trace.dispatching().len()
+    }
+
+    fn drop_all(&self, _: &Scoped, trace: &mut Trace) {
+        trace.dispatches.clear();
+    }
+
+    fn copy_in(&self, _: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
+        let original = trace.dispatches.first()?.clone();
+        for _ in 0..copies {
+            trace
+                .dispatches
+                .push(Dispatch { process: trace.processes.len() as u32, ..original.clone() });
+            trace.processes.push(Default::default());
+        }
+        Some(())
+    }
+}
+
+/// A line of a failure's message that names these dispatches' kernels, the commonest first.
+pub fn listing<'a>(label: &str, dispatches: impl Iterator<Item = &'a Dispatch>) -> String {
+    let kernels = crate::trace::tally(dispatches);
+    let shown = kernels
+        .iter()
+        .map(|(name, count)| format!("{count} × {}", text::line(&text::clip(name, 100))));
+    if kernels.is_empty() { String::new() } else { format!("\n{label}: {}", text::list(shown)) }
+}
+
+pub fn both_sides(scoped: &Scoped) -> String {
+    let side =
+        |wanted| scoped.placed().filter(move |placed| placed.1 == wanted).map(|placed| placed.0);
+    let label = if scoped.region.is_some() { "inside" } else { "kernels" };
+    listing(label, side(true)) + &listing("outside", side(false))
+}

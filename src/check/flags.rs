@@ -1,0 +1,51 @@
+//! `flags`: the whole flags that a help text has, and lacks.
+
+use std::collections::BTreeSet;
+
+use super::control::{Control, Finding, prove};
+use super::{Check, Evidence, Judged};
+use crate::outcome::Fault;
+use crate::profiler::flags_in;
+use crate::suite::Job;
+use crate::text;
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let Some(expect) = job.gate().and_then(|gate| gate.expect.flags.as_ref()) else {
+        return Vec::new();
+    };
+    vec![Check::live("flags", |evidence| judge(evidence, &expect.has, &expect.lacks))]
+}
+
+fn judge(evidence: &Evidence, has: &[String], lacks: &[String]) -> Judged {
+    evidence.require_whole_output()?;
+    let help = &evidence.output()?;
+    if flags_in(help).is_empty() {
+        return Err(Fault::workload("expected a help text, but the output lists no flag at all"));
+    }
+    let test = |help: &String| -> Finding {
+        let listed: BTreeSet<_> = flags_in(help);
+        let missing = text::list(has.iter().filter(|flag| !listed.contains(flag.as_str())));
+        let forbidden = text::list(lacks.iter().filter(|flag| listed.contains(flag.as_str())));
+        match (missing.is_empty(), forbidden.is_empty()) {
+            (false, _) => {
+                Err(format!("expected the help to have {missing}; it has {}", text::list(listed)))
+            }
+            (_, false) => Err(format!("expected the help to lack {forbidden}, but it is there")),
+            _ => Ok(format!(
+                "of {} flags, {} are there and {} absent, as expected",
+                listed.len(),
+                has.len(),
+                lacks.len()
+            )),
+        }
+    };
+    let without = |flag: &str| {
+        flags_in(help).into_iter().filter(|own| *own != flag).collect::<Vec<_>>().join(" ")
+    };
+    let removed =
+        has.iter().map(|flag| Control::new(format!("{flag} removed"), move || Ok(without(flag))));
+    let added = lacks
+        .iter()
+        .map(|flag| Control::new(format!("{flag} added"), move || Ok(format!("{help}\n{flag}"))));
+    Ok(prove(help, test, removed.chain(added)))
+}

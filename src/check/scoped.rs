@@ -1,0 +1,45 @@
+//! `scoped`: the region holds some of the dispatches, and not all.
+
+use super::control::{Control, Finding, prove};
+use super::{Check, counts};
+use crate::suite::Job;
+use crate::trace::{Scoped, State, header};
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let Some(probe) = job.probe().filter(|probe| probe.has_region()) else { return Vec::new() };
+    vec![Check::on_trace("scoped", |evidence| {
+        let scoped = evidence.trace()?;
+        let unmarked =
+            Control::new("the markers removed", || scoped.spoiled(|trace| trace.ranges.clear()));
+        Ok(prove(scoped, |scoped| test(scoped, probe.all_inside), [unmarked]))
+    })]
+}
+
+/// Whether `inside` of `total` shows that scoping works. If not, what was expected.
+pub fn share(inside: usize, total: usize, all_inside: bool) -> Result<(), &'static str> {
+    match all_inside {
+        true if inside == 0 || inside != total => {
+            Err("every dispatch inside, as `all_inside` says")
+        }
+        false if inside == 0 || inside >= total => {
+            Err("some dispatches inside and some outside (or say `all_inside: true`)")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn test(scoped: &Scoped, all_inside: bool) -> Finding {
+    let (inside, total) = (scoped.count_inside(), scoped.total());
+    let by = scoped.attribution.map_or("nothing", |method| method.word());
+    let advice = match scoped.state {
+        State::NotFound => format!(
+            "\n{}\nA range counts once it is closed, and torch's record_function opens none",
+            scoped.warnings.last().map_or("", String::as_str)
+        ),
+        _ => counts::both_sides(scoped),
+    };
+    match share(inside, total, all_inside) {
+        Ok(()) => Ok(format!("{inside} of {total} dispatch(es) inside, by {by}")),
+        Err(expected) => Err(format!("expected {expected}, saw: {}{advice}", header(scoped))),
+    }
+}

@@ -1,0 +1,137 @@
+//! `setup/*`: the GPUs, the image, its ROCm and its profiler are as declared.
+
+use super::{Check, Evidence, Judged, exit};
+use crate::evidence::Record;
+use crate::outcome::{CheckResult, Fault, Status, Verdict};
+use crate::suite::{Job, Need, Origin};
+use crate::text;
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let Some(setup) = job.setup() else { return Vec::new() };
+    let all = [
+        (!setup.gpus.is_empty())
+            .then(|| Check::live("gpu", |evidence| gpu(evidence.record, &setup.gpus))),
+        (job.work.origin != Origin::Host).then(|| Check::live("image", image)),
+        setup
+            .rocm
+            .as_ref()
+            .map(|declared| Check::live("rocm", |evidence| rocm(evidence, declared))),
+        setup.profiler.then(|| Check::live("profiler", profiler)),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// Why the GPUs in a `setup` record do not meet `need`.
+pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
+    let found = record.gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
+    (found < need.count).then(|| {
+        let assigned =
+            text::list(record.gpus.iter().map(|gpu| format!("{} ({})", gpu.render, gpu.arch)));
+        let why = record
+            .no_gpus
+            .clone()
+            .unwrap_or(format!("ours are {assigned}; use a runner that has them"));
+        Fault::runner(format!("expected {} {} GPU(s), found {found}: {why}", need.count, need.arch))
+    })
+}
+
+/// What keeps `job` from running, given its target's `setup` record and results.
+pub fn blocker(record: &Record, results: &[CheckResult], job: &Job) -> Option<Fault> {
+    if let Some(fault) = job.work.gpu.as_ref().and_then(|need| unmet(record, need)) {
+        return Some(fault.blocking("setup/gpu"));
+    }
+    let needed = |check: &&CheckResult| match check.name() {
+        "gpu" => false,
+        "profiler" => job.probe().is_some(),
+        _ => true,
+    };
+    let blocking = |check: &CheckResult| {
+        Some(check.verdict.fault()?.blocking(&format!("setup/{}", check.name())))
+    };
+    results.iter().filter(needed).find_map(blocking)
+}
+
+fn gpu(record: &Record, needs: &[Need]) -> Judged {
+    if let Some(fault) = needs.iter().find_map(|need| unmet(record, need)) {
+        return Err(fault);
+    }
+    Ok(Verdict::pass(format!(
+        "assigned: {}",
+        text::list(record.gpus.iter().map(|gpu| &gpu.render))
+    )))
+}
+
+fn image(evidence: &Evidence) -> Judged {
+    match (&evidence.record.image, &evidence.record.fault) {
+        (Some(image), _) => Ok(Verdict::pass(format!("{} is {}", image.name, image.id))),
+        (None, fault) => {
+            Err(fault.clone().unwrap_or(Fault::unproved("not run: no image is on record")))
+        }
+    }
+}
+
+/// Fails if nothing was run in the target.
+fn inspected(evidence: &Evidence) -> Result<(), Fault> {
+    match &evidence.record.fault {
+        Some(fault)
+            if evidence.record.image.is_none() && evidence.job.work.origin != Origin::Host =>
+        {
+            Err(fault.blocking("setup/image"))
+        }
+        Some(fault) => Err(fault.clone()),
+        None => evidence.ending().map(drop),
+    }
+}
+
+fn rocm(evidence: &Evidence, declared: &str) -> Judged {
+    inspected(evidence)?;
+    Ok(match &evidence.record.rocm {
+        Some(found) if is_version(found, declared) => Verdict::pass(format!("ROCm {found}")),
+        Some(found) => Verdict::fail(format!("expected ROCm {declared}, found {found}")),
+        None => Verdict::fail(format!(
+            "expected ROCm {declared}, found no /opt/rocm/.info/version, nor one under $ROCM_PATH"
+        )),
+    })
+}
+
+/// 6.4 is the version of 6.4.1-83, and not of 6.40.
+fn is_version(found: &str, declared: &str) -> bool {
+    found.strip_prefix(declared).is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+fn profiler(evidence: &Evidence) -> Judged {
+    if let Some(fault) =
+        evidence.job.work.gpu.as_ref().and_then(|need| unmet(evidence.record, need))
+    {
+        return Err(fault.blocking("setup/gpu"));
+    }
+    inspected(evidence)?;
+    if evidence.record.work.gpu.is_none() {
+        return Err(Fault::unproved("not run: that run did not try rocprofv3"));
+    }
+    let verdict = exit::judge(evidence)?;
+    Ok(match (verdict.status, &evidence.record.profiler) {
+        (Status::Pass, Some(version)) => Verdict::pass(format!("rocprofv3 {version} starts")),
+        (Status::Pass, None) => Verdict::pass("rocprofv3 starts"),
+        _ => Verdict::fail(format!("rocprofv3 could not profile `true`: {}", verdict.message)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_version;
+
+    #[test]
+    fn a_version_matches_by_whole_parts() {
+        assert!(
+            is_version("6.4.1-83", "6.4")
+                && is_version("6.4", "6.4")
+                && is_version("7.10.0", "7.10")
+        );
+        assert!(
+            !is_version("6.40.0", "6.4")
+                && !is_version("7.10.0", "7.1")
+                && !is_version("16.4", "6.4")
+        );
+    }
+}

@@ -1,0 +1,114 @@
+//! Splits jobs between machines, the same way on each.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+const MAX_SHARDS: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Shard {
+    /// From 1.
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Shard {
+    /// This shard's jobs, by position, given each target's number of jobs. An image is tens of
+    /// gigabytes, so a target is split only when there are more shards than targets.
+    pub fn share(self, targets: &[usize]) -> Range<usize> {
+        let targets: Vec<_> = targets.iter().copied().filter(|&jobs| jobs > 0).collect();
+        let start_of = |target: usize| targets[..target].iter().sum::<usize>();
+        let part = |whole: usize, index: usize, count: usize| (whole * index).div_ceil(count);
+        if self.count <= targets.len() {
+            let edge = |index| start_of(part(targets.len(), index, self.count));
+            return edge(self.index - 1)..edge(self.index);
+        }
+        // Each spare shard goes to the target whose shards have the most jobs each.
+        let mut shards = vec![1; targets.len()];
+        for _ in targets.len()..self.count.min(start_of(targets.len())) {
+            let busier =
+                |&a: &usize, &b: &usize| (targets[a] * shards[b]).cmp(&(targets[b] * shards[a]));
+            if let Some(busiest) = (0..targets.len()).rev().max_by(busier) {
+                shards[busiest] += 1;
+            }
+        }
+        let mut index = self.index - 1;
+        for (target, count) in shards.into_iter().enumerate() {
+            if index < count {
+                let edge = |index| start_of(target) + part(targets[target], index, count);
+                return edge(index)..edge(index + 1);
+            }
+            index -= count;
+        }
+        0..0
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('/').map(|(index, count)| (index.parse(), count.parse())) {
+            Some((Ok(index @ 1..), Ok(count @ ..=MAX_SHARDS))) if index <= count => {
+                Ok(Self { index, count })
+            }
+            _ => Err(format!(
+                "a shard is I/N, with I from 1 to N and N up to {MAX_SHARDS}, such as 1/4"
+            )),
+        }
+    }
+}
+
+impl TryFrom<String> for Shard {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Shard> for String {
+    fn from(shard: Shard) -> Self {
+        shard.to_string()
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(targets: &[usize], count: usize) -> Vec<Range<usize>> {
+        (1..=count).map(|index| Shard { index, count }.share(targets)).collect()
+    }
+
+    #[test]
+    fn every_job_is_in_exactly_one_shard() {
+        for targets in [&[7, 7][..], &[1, 0, 12, 3], &[5], &[]] {
+            for count in 1..20 {
+                let jobs: Vec<_> = shares(targets, count).into_iter().flatten().collect();
+                assert_eq!(
+                    jobs,
+                    (0..targets.iter().sum()).collect::<Vec<usize>>(),
+                    "{targets:?} {count}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn no_shard_mixes_targets_that_it_need_not() {
+        assert_eq!(shares(&[2, 9], 2), [0..2, 2..11]);
+        assert_eq!(shares(&[2, 9], 4), [0..2, 2..5, 5..8, 8..11]);
+        assert_eq!(shares(&[3, 3, 3, 3], 2), [0..6, 6..12]);
+    }
+}
