@@ -4,6 +4,7 @@ mod host;
 mod outcome;
 mod plan;
 mod profiler;
+mod runtime;
 mod suite;
 mod text;
 pub mod trace;
