@@ -4,6 +4,8 @@ mod host;
 mod outcome;
 mod plan;
 mod profiler;
+mod report;
+mod run;
 mod runtime;
 mod suite;
 mod text;

@@ -1,0 +1,65 @@
+//! What reports show of one job's evidence. It is taken while the trace is in memory, and is
+//! small whatever the trace's size.
+
+use serde::Serialize;
+
+use super::html::Timeline;
+use crate::check::Evidence;
+use crate::evidence::{BUILD_LOG, STDERR, STDOUT};
+use crate::text;
+use crate::trace::{KernelReport, axes, known};
+
+const KERNEL_ROWS: usize = 20;
+const LOG_LINES: usize = 30;
+
+#[derive(Default, Serialize)]
+pub struct Detail {
+    /// The kernel report's first line.
+    pub header: Option<String>,
+    /// Its rows, as the columns of a table.
+    pub kernels: Vec<[String; 9]>,
+    /// How many dispatches the table leaves out.
+    pub unlisted: usize,
+    pub timelines: Vec<Timeline>,
+    /// How many processes have no timeline.
+    pub undrawn: usize,
+    /// Each log that is not empty: its name and its last lines.
+    pub logs: Vec<(&'static str, String)>,
+}
+
+impl Detail {
+    pub fn of(evidence: &Evidence) -> Self {
+        let logs =
+            [BUILD_LOG, STDOUT, STDERR].map(|name| (name, evidence.folder.tail(name, LOG_LINES)));
+        let logs = logs.into_iter().filter(|log| !log.1.is_empty()).collect();
+        let Some(scoped) = evidence.job.probe().and_then(|_| evidence.any_trace().ok()) else {
+            return Self { logs, ..Self::default() };
+        };
+        let report = KernelReport::new(scoped, KERNEL_ROWS);
+        let kernels = report.dispatches.iter().map(|row| {
+            let counters =
+                text::list(row.counters.iter().map(|(name, value)| format!("{name} = {value}")));
+            [
+                text::line(&text::clip(&row.name, 160)),
+                row.micros(),
+                axes(row.items),
+                axes(row.workgroup),
+                known(row.vgpr),
+                known(row.sgpr),
+                known(row.lds),
+                known(row.scratch),
+                text::line(&text::clip(&counters, 300)),
+            ]
+        });
+        let timelines = Timeline::all(scoped);
+        Self {
+            kernels: kernels.collect(),
+            unlisted: if report.scoped { report.inside } else { report.total }
+                - report.dispatches.len(),
+            header: Some(report.header),
+            undrawn: scoped.trace.dispatching().len() - timelines.len(),
+            timelines,
+            logs,
+        }
+    }
+}

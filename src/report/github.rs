@@ -1,0 +1,24 @@
+//! GitHub Actions annotations.
+
+use super::Report;
+use crate::text;
+
+/// GitHub shows no more than this for a job.
+const MAX_ANNOTATIONS: usize = 50;
+
+/// One line, from which no second command can be read.
+fn data(text: &str) -> String {
+    text::terminal(text).replace('%', "%25").replace('\n', "%0A")
+}
+
+pub fn annotations(report: &Report) -> String {
+    let jobs = report.jobs();
+    let failures =
+        jobs.iter().flat_map(|job| job.failures().into_iter().map(move |failure| (job, failure)));
+    let lines = failures.take(MAX_ANNOTATIONS).map(|(job, (names, check))| {
+        let title = data(&format!("{}/{names}", job.id)).replace(':', "%3A").replace(',', "%2C");
+        let message = format!("{}\n{}", text::clip(&check.verdict.message, 2000), job.footer());
+        format!("::error title={title}::{}\n", data(message.trim_end()))
+    });
+    lines.collect()
+}

@@ -1,0 +1,101 @@
+//! `report.html`: one file, with no script, that loads nothing.
+
+mod timeline;
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde_json::{Value, json};
+pub use timeline::Timeline;
+
+use super::Report;
+use super::model::{JobView, label};
+use crate::text;
+
+/// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
+const SECTION_BYTES: usize = 3_500_000;
+const MAX_CHECKS: usize = 300;
+const MAX_CELLS: usize = 4000;
+const MAX_LISTED: usize = 500;
+
+pub fn render(report: &Report) -> Result<String, minijinja::Error> {
+    // Names that end in .html are escaped.
+    let mut templates = Environment::new();
+    templates.add_template("page.html", include_str!("page.html"))?;
+    templates.add_template("job.html", include_str!("job.html"))?;
+
+    let mut jobs = report.jobs();
+    let mut targets: IndexMap<&str, ()> = jobs.iter().map(|job| (halves(job).0, ())).collect();
+    targets.truncate(MAX_LISTED);
+    jobs.sort_by_key(|job| Reverse(job.status().is_red()));
+    let (mut sections, mut bytes) = (Vec::new(), 0);
+    for (index, job) in jobs.iter().enumerate() {
+        let section = templates.get_template("job.html")?.render(Serde(section(index, job)))?;
+        bytes += section.len();
+        if bytes > SECTION_BYTES {
+            break;
+        }
+        sections.push(section);
+    }
+
+    let mut rows: IndexMap<&str, Vec<Value>> = IndexMap::new();
+    for (index, job) in jobs.iter().enumerate() {
+        let (target, name) = halves(job);
+        let fits = rows.contains_key(name) || rows.len() * targets.len() < MAX_CELLS;
+        if let Some(column) = targets.get_index_of(target).filter(|_| fits) {
+            rows.entry(name).or_insert_with(|| vec![Value::Null; targets.len()])[column] = json!({ "anchor": (index < sections.len()).then_some(index), "status": job.status(), "tally": job.tally() });
+        }
+    }
+    let run = &report.run;
+    let page = json!({
+        "name": text::line(&run.name),
+        "headline": run.headline(),
+        "status": if run.exit_code == 0 { "pass" } else { "fail" },
+        "started": run.started,
+        "seconds": format!("{:.1}", run.seconds),
+        "release": run.probegate,
+        "notes": run.notes.iter().take(MAX_LISTED).map(|note| text::line(note)).collect::<Vec<_>>(),
+        "targets": targets.keys().collect::<Vec<_>>(),
+        "rows": rows.into_iter().collect::<Vec<_>>(),
+        "omitted": jobs.len() - sections.len(),
+        "sections": sections,
+        "left_out": run.left_out.iter().take(MAX_LISTED).collect::<Vec<_>>(),
+        "left_out_count": run.left_out.len(),
+    });
+    templates.get_template("page.html")?.render(Serde(page))
+}
+
+fn halves<'a>(job: &JobView<'a>) -> (&'a str, &'a str) {
+    job.id.split_once('/').unwrap_or_default()
+}
+
+fn section(index: usize, job: &JobView) -> Value {
+    let mut checks = job.checks.clone();
+    checks.sort_by_key(|check| Reverse(check.is_red()));
+    let shown = |text: &str| text::block(&text::clip(text, 2000));
+    let rows = checks.iter().take(MAX_CHECKS).map(|check| {
+        json!({
+            "name": text::line(check.name()),
+            "status": check.verdict.status,
+            "label": label(check),
+            "message": shown(&check.verdict.message),
+            "control": check.verdict.control.as_deref().map(shown),
+            "attempts": check.attempts.iter().map(|attempt| shown(attempt)).collect::<Vec<_>>(),
+        })
+    });
+    json!({
+        "anchor": index,
+        "id": job.id,
+        "status": job.status(),
+        "red": job.status().is_red(),
+        "tally": job.tally(),
+        "checks": rows.collect::<Vec<_>>(),
+        "more": checks.len().saturating_sub(MAX_CHECKS),
+        "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),
+        "detail": job.detail,
+        "folder": job.entry.map(|entry| &entry.folder),
+        "repro": job.repro().map(str::to_owned).or(job.entry.map(|_| format!("probegate repro . {}", job.id))),
+    })
+}

@@ -1,0 +1,107 @@
+//! `summary.md`, sized for a GitHub step summary.
+
+use std::fmt::Write;
+
+use super::Report;
+use super::model::{JobView, label};
+use crate::text;
+
+/// GitHub drops a summary of over 1 MiB. Each of four sections gets this much.
+const SECTION_BYTES: usize = 220_000;
+
+/// Text that stays text, even in a table's cell.
+pub fn plain(text: &str) -> String {
+    let mut out = String::new();
+    let text = text::line(text);
+    for (at, c) in text.char_indices() {
+        let link = (c == ':' && text[at..].starts_with("://"))
+            || (c == '.' && text[..at].ends_with("www"));
+        match c {
+            '<' => out += "&lt;",
+            '>' => out += "&gt;",
+            '&' => out += "&amp;",
+            _ if link || "\\`*_[]|~#@$!".contains(c) => out.extend(['\\', c]),
+            _ => out.push(c),
+        }
+    }
+    out
+}
+
+/// A code block, whose fence is longer than any run of backticks in it.
+fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{}\n{fence}\n", text::block(text).trim_end())
+}
+
+fn section(out: &mut String, title: &str, parts: impl Iterator<Item = String>) {
+    let mut body = String::new();
+    for part in parts {
+        if body.len() + part.len() > SECTION_BYTES {
+            body += "\nThe rest is in run.json.\n";
+            break;
+        }
+        body += &part;
+    }
+    if !body.is_empty() {
+        let _ = write!(out, "\n{title}{body}");
+    }
+}
+
+fn failure(job: &JobView) -> String {
+    let mut body = String::new();
+    for (names, check) in job.failures().into_iter().take(50) {
+        let _ = writeln!(
+            body,
+            "{names} ({}): {}",
+            label(check),
+            text::clip(&check.verdict.message, 2000)
+        );
+    }
+    format!("\n### {}\n\n{}", plain(job.id), fenced(&(body + &job.tails(15) + &job.footer())))
+}
+
+fn remarks(job: &JobView) -> String {
+    let warnings =
+        job.warnings().iter().map(|warning| format!("- {}: {}\n", plain(job.id), plain(warning)));
+    let attempts = job.checks.iter().flat_map(|check| {
+        let line = |(why, number): (&String, u32)| {
+            format!("- {}, attempt {number}: {}\n", plain(&check.id), plain(why))
+        };
+        check.attempts.iter().zip(1..).map(line)
+    });
+    warnings.chain(attempts).collect()
+}
+
+pub fn render(report: &Report) -> String {
+    let (run, jobs) = (&report.run, report.jobs());
+    let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(&run.headline()));
+    section(&mut out, "", run.notes.iter().map(|note| format!("- {}\n", plain(note))));
+    section(
+        &mut out,
+        "## Failures\n",
+        jobs.iter().filter(|job| job.status().is_red()).map(failure),
+    );
+    section(&mut out, "## Warnings and retries\n\n", jobs.iter().map(remarks));
+    let rows = run.checks.iter().map(|check| {
+        let message = text::clip(check.verdict.message.lines().next().unwrap_or_default(), 200);
+        let control = text::clip(check.verdict.control.as_deref().unwrap_or_default(), 200);
+        format!(
+            "| {} | {} | {} | {} |\n",
+            plain(&check.id),
+            label(check),
+            plain(&message),
+            plain(&control)
+        )
+    });
+    let left_out = run
+        .left_out
+        .iter()
+        .map(|check| format!("| {} | left out | {} | |\n", plain(&check.id), plain(&check.reason)));
+    section(
+        &mut out,
+        "## Checks\n\n| Check | Result | Seen | Control |\n|---|---|---|---|\n",
+        rows.chain(left_out),
+    );
+    out
+}

@@ -1,0 +1,103 @@
+//! The run folder: claimed by one run, and never left holding a stale or half-written report.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+
+use crate::evidence::is_run_folder;
+use crate::outcome::Fault;
+use crate::report::{Report, html, json, junit, markdown};
+
+pub const RUN: &str = "run.json";
+pub const SUITE: &str = "suite.yaml";
+const JUNIT: &str = "junit.xml";
+const TEMPORARY: &str = ".probegate-writing";
+
+pub struct RunFolder {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+fn unwritable(path: &Path, error: impl std::fmt::Display) -> Fault {
+    Fault::runner(format!(
+        "cannot write {}: {error}; free some space, or choose another --out",
+        path.display()
+    ))
+}
+
+impl RunFolder {
+    /// Takes `path` for a new run. An earlier run's files are moved to a numbered folder beside it.
+    pub fn claim(path: &Path) -> anyhow::Result<Self> {
+        if path.exists() && !path.is_dir() {
+            bail!("{} is not a folder; choose another --out", path.display());
+        }
+        let lock = fs::create_dir_all(path)
+            .and_then(|()| File::open(path))
+            .map_err(|error| unwritable(path, error))?;
+        // Some network file systems lock no folders, which must not stop a run.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another run is writing to {}; choose another --out", path.display());
+        }
+        let listing =
+            fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> = listing.map_err(|error: io::Error| unwritable(path, error))?;
+        names.retain(|name| name != "lost+found" && name != TEMPORARY);
+        if !names.is_empty() {
+            if !is_run_folder(path) {
+                bail!(
+                    "{} is not empty, and holds no earlier run; choose another --out",
+                    path.display()
+                );
+            }
+            // The old verdict goes first, and the mark of a run folder last.
+            names.sort_by_key(|name| (name != JUNIT, name == RUN));
+            move_aside(path, &names).map_err(|error| {
+                Fault::runner(format!(
+                    "cannot move the earlier run out of {}: {error}; choose another --out",
+                    path.display()
+                ))
+            })?;
+        }
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Replaces a file in one step.
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<(), Fault> {
+        let (temporary, path) = (self.path.join(TEMPORARY), self.path.join(name));
+        fs::write(&temporary, bytes).and_then(|()| fs::rename(&temporary, &path)).map_err(|error| {
+            let _ = fs::remove_file(temporary);
+            unwritable(&path, error)
+        })
+    }
+
+    /// Writes the reports that machines read.
+    pub fn save(&self, report: &Report) -> Result<(), Fault> {
+        self.write(RUN, json::render(&report.run).map_err(Fault::runner)?)?;
+        self.write(JUNIT, junit::render(report).map_err(Fault::runner)?)
+    }
+
+    /// Writes the reports that people read.
+    pub fn save_pages(&self, report: &Report) -> Result<(), Fault> {
+        self.write("summary.md", markdown::render(report))?;
+        self.write("report.html", html::render(report).map_err(Fault::runner)?)
+    }
+}
+
+fn move_aside(path: &Path, names: &[std::ffi::OsString]) -> io::Result<()> {
+    let path = path.canonicalize()?;
+    for number in 1.. {
+        let mut aside = path.clone().into_os_string();
+        aside.push(format!(".{number}"));
+        match fs::create_dir(&aside) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+            made => made?,
+        }
+        let moved = names
+            .iter()
+            .try_for_each(|name| fs::rename(path.join(name), Path::new(&aside).join(name)));
+        return moved.inspect_err(|_| drop(fs::remove_dir(&aside)));
+    }
+    Ok(())
+}
