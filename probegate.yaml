@@ -1,0 +1,108 @@
+# A healthy ROCm 6.4 or 7.2 image passes all of this on a gfx942 runner.
+# One matmul is not always one dispatch, so bounds are loose and the named kernels carry the proof.
+version: 1
+name: rocm-release-gate
+gpu: { arch: gfx942, count: 1 }
+
+targets:
+  rocm-6.4:
+    rocm: "6.4"
+    build:
+      context: containers
+      args: { BASE: "rocm/pytorch:rocm6.4.4_ubuntu24.04_py3.12_pytorch_release_2.7.1" }
+    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined] }
+    recorded: probes/recorded/rocm-6.4
+  rocm-7.2:
+    rocm: "7.2"
+    build:
+      context: containers
+      args: { BASE: "rocm/pytorch:rocm7.2_ubuntu24.04_py3.12_pytorch_release_2.9.1" }
+    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined] }
+    recorded: probes/recorded/rocm-7.2
+
+probes:
+  matmul:
+    run: [python3, probes/matmul.py]
+    region: probe_region
+    expect:
+      dispatches: { min: 1, max: 4 }
+      ranges: 1
+      processes: 1
+      kernels:
+        gemm: { match: Cijk_, inside: { min: 1 } }
+        randn: { match: distribution_elementwise, inside: 0, outside: { min: 1 } }
+
+  queued:
+    run: [python3, probes/queued.py]
+    region: probe_region
+    expect:
+      dispatches: { min: 1, max: 4 }
+      ranges: 1
+      kernels:
+        gemm: { match: Cijk_, inside: { min: 1 }, outside: { min: 3 } }
+        randn: { match: distribution_elementwise, inside: 0, outside: { min: 1 } }
+
+  disjoint:
+    run: [python3, probes/disjoint.py]
+    region: probe_region
+    expect:
+      dispatches: { min: 3, max: 12 }
+      ranges: 2
+      kernels:
+        gemm: { match: Cijk_, inside: { min: 1 }, outside: { min: 1 } }
+        add: { match: CUDAFunctor_add, inside: 1 }
+        abs: { match: AbsFunctor, inside: 0, outside: { min: 1 } }
+        randn: { match: distribution_elementwise, inside: 0, outside: { min: 1 } }
+
+  two-processes:
+    run: [python3, probes/two_processes.py]
+    region: probe_region
+    expect:
+      dispatches: { min: 2, max: 8 }
+      ranges: 2
+      processes: 2
+      kernels:
+        gemm: { match: Cijk_, inside: { min: 2 } }
+        randn: { match: distribution_elementwise, inside: 0, outside: { min: 2 } }
+
+  graph:
+    run: [python3, probes/graph.py]
+    region: probe_region
+    expect:
+      dispatches: { min: 3, max: 10 }
+      ranges: 1
+      kernels:
+        abs: { match: AbsFunctor, inside: 1 }
+        gemm: { match: Cijk_, inside: { min: 1 } }
+        add: { match: CUDAFunctor_add, inside: 1 }
+        randn: { match: distribution_elementwise, inside: 0, outside: { min: 1 } }
+
+  counters:
+    run: [python3, probes/launches.py]
+    recorded: false
+    counters: { pmc: [SQ_WAVES], kernels: elementwise }
+    expect:
+      counters: { SQ_WAVES: { min: 1 } }
+
+  launch-selection:
+    run: [python3, probes/launches.py]
+    recorded: false
+    counters: { pmc: [SQ_WAVES], kernels: AbsFunctor, iterations: "2-4" }
+    expect:
+      counters: { SQ_WAVES: { min: 1 } }
+      kernels:
+        abs: { match: AbsFunctor, inside: 6 }
+
+gates:
+  smoke:
+    run: [python3, probes/smoke.py, gfx942]
+    gpu: { count: 1 }
+    expect:
+      output: { matches: ["4/4 checks passed"], lacks: [Traceback] }
+
+  ruff:
+    run: [ruff, check, ., --no-fix, --no-cache]
+    canaries: # one for each folder that holds Python
+      probes/canary.py: "import os\n"
+      benches/canary.py: "import os\n"
+      tests/python/canary.py: "import os\n"
