@@ -1,4 +1,23 @@
+//! GPU CI for ROCm: runs probes under `rocprofv3` in containers, judges the traces, writes JUnit.
+//!
+//! The library offers the trace reader, and the command line as a function.
+//!
+//! ```
+//! use probegate::trace::{Region, kernel_report};
+//!
+//! let folder = "probes/recorded/rocm-7.2/matmul".as_ref();
+//! let report = kernel_report(folder, Some(&Region::named("probe_region")), 20)?;
+//! assert_eq!((report.inside, report.total), (2, 3));
+//! # Ok::<(), probegate::trace::TraceError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
 mod check;
+mod cli;
+mod compare;
+mod doctor;
 mod evidence;
 mod host;
 mod outcome;
@@ -10,3 +29,5 @@ mod runtime;
 mod suite;
 mod text;
 pub mod trace;
+
+pub use cli::main;

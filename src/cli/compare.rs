@@ -1,0 +1,38 @@
+use super::{Exit, print};
+use crate::compare::{Side, compare};
+use crate::outcome::exit;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+/// Show what changed between two runs, or two targets; exit 1 if a check got worse or vanished
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  probegate compare probegate-out:rocm-6.4 probegate-out:rocm-7.2"
+)]
+pub struct Args {
+    /// Before: RUN or RUN:TARGET
+    a: String,
+    /// After: RUN or RUN:TARGET
+    b: String,
+    /// How to print the changes
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self) -> Exit {
+        let comparison = compare(&Side::open(&self.a)?, &Side::open(&self.b)?)?;
+        match self.format {
+            Format::Text => print::text(&comparison.text())?,
+            Format::Markdown => print::text(&comparison.markdown())?,
+            Format::Json => print::json(&comparison)?,
+        }
+        Ok(if comparison.regressed { exit::WORKLOAD } else { exit::OK })
+    }
+}

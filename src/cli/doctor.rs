@@ -1,0 +1,71 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::flags::{Format, Gpus};
+use super::{Exit, print};
+use crate::doctor::{Finding, Health, examine};
+use crate::outcome::exit;
+use crate::suite::SuiteFile;
+
+/// Say whether this runner can do the job, and how to mend it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  probegate doctor --format json")]
+pub struct Args {
+    /// The suite file [default: probegate.yaml, if it is here]
+    suite: Option<PathBuf>,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit 4 if anything is unknown
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    gpus: Gpus,
+}
+
+fn line(finding: &Finding) -> String {
+    let status = match finding.status {
+        Health::Ok => "ok",
+        Health::Warn => "warn",
+        Health::Fail => "FAIL",
+        Health::Unknown => "unknown",
+    };
+    let remedy = finding.remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
+    format!("{status:8}{:17} {}{remedy}\n", finding.id, finding.message)
+}
+
+impl Args {
+    pub async fn run(self) -> Exit {
+        let path = self
+            .suite
+            .as_deref()
+            .or(Some(Path::new("probegate.yaml")).filter(|path| path.exists()));
+        let file = path.map(SuiteFile::load).transpose()?;
+        let findings =
+            examine(file.as_ref(), &self.gpus.machine(), self.gpus.gpus.as_deref()).await;
+        let [failed, unknown] = [Health::Fail, Health::Unknown]
+            .map(|status| findings.iter().filter(|f| f.status == status).count());
+        let code = match (failed, unknown) {
+            (1.., _) => exit::RUNNER,
+            (_, 1..) if self.strict => exit::UNPROVED,
+            _ => exit::OK,
+        };
+        let sysroot = self.gpus.machine().sysroot;
+        match self.format {
+            Format::Json => print::json(
+                &json!({ "schema": 1, "exit_code": code, "sysroot": sysroot, "checks": findings }),
+            )?,
+            Format::Text => {
+                let under = sysroot
+                    .map(|root| format!(", under the sysroot {}", root.display()))
+                    .unwrap_or_default();
+                print::text(&format!(
+                    "{}{failed} failed, {unknown} unknown{under}",
+                    findings.iter().map(line).collect::<String>()
+                ))?;
+            }
+        }
+        Ok(code)
+    }
+}

@@ -1,0 +1,107 @@
+//! Arguments, with a file for each command.
+
+mod clean;
+mod compare;
+mod doctor;
+mod flags;
+mod init;
+mod merge;
+mod pack;
+mod plan;
+mod print;
+mod profile;
+mod replay;
+mod repro;
+mod run;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::outcome::{Fault, exit};
+
+const AFTER_HELP: &str = "\
+Example:
+  probegate init demo && cd demo && probegate run --recorded
+
+Exit codes:
+  0  every planned check held            3  the runner is at fault
+  1  a check does not hold               4  a check proved nothing
+  2  bad command line, suite or file     130, 143  interrupted";
+
+/// GPU CI for ROCm: green means every planned check ran, saw evidence, and was shown able to fail.
+#[derive(Parser)]
+#[command(name = "probegate", version, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Run(run::Args),
+    Plan(plan::Args),
+    Trace(trace::Args),
+    Profile(profile::Args),
+    Doctor(doctor::Args),
+    Replay(replay::Args),
+    Repro(repro::Args),
+    Compare(compare::Args),
+    Merge(merge::Args),
+    Clean(clean::Args),
+    Pack(pack::Args),
+    /// Print the suite file's JSON Schema
+    #[command(after_help = "Example:\n  probegate schema > probegate.schema.json")]
+    Schema,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  probegate completions bash > probegate.bash")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// A command's exit code. An error is bad input, unless it is a [`Fault`].
+type Exit = anyhow::Result<u8>;
+
+async fn dispatch(command: Command) -> Exit {
+    match command {
+        Command::Init(args) => args.run(),
+        Command::Run(args) => args.run().await,
+        Command::Plan(args) => args.run(),
+        Command::Trace(args) => args.run(),
+        Command::Profile(args) => args.run().await,
+        Command::Doctor(args) => args.run().await,
+        Command::Replay(args) => args.run(),
+        Command::Repro(args) => args.run().await,
+        Command::Compare(args) => args.run(),
+        Command::Merge(args) => args.run(),
+        Command::Clean(args) => args.run().await,
+        Command::Pack(args) => args.run(),
+        Command::Schema => print::json(&crate::suite::schema()).map(|()| exit::OK),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "probegate", &mut script);
+            print::with(|out| out.write_all(&script)).map(|()| exit::OK)
+        }
+    }
+}
+
+/// Runs the command line that this process was given.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let result = runtime.map_err(|error| Fault::runner(error).into()).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(command));
+        // Work that was abandoned after a signal must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    ExitCode::from(result.unwrap_or_else(|error| {
+        print::aside(&format!("error: {error:#}"));
+        error.downcast_ref::<Fault>().map_or(exit::INPUT, |fault| fault.cause.exit_code())
+    }))
+}

@@ -1,0 +1,119 @@
+use std::num::NonZeroUsize;
+
+use serde_json::json;
+
+use super::flags::{Choose, Gpus};
+use super::{Exit, print};
+use crate::evidence::Source;
+use crate::host::{self, Gpu};
+use crate::outcome::exit;
+use crate::plan::{Plan, Planned, Shard};
+use crate::run::Request;
+use crate::runtime::commands;
+use crate::suite::Job;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// A GitHub Actions matrix of shards, on one line
+    Github,
+}
+
+/// List the jobs, their checks and the equivalent docker lines, without running anything
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  probegate plan\n  probegate plan --format github --shards 4")]
+pub struct Args {
+    #[command(flatten)]
+    choose: Choose,
+    /// How to print the plan
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// How many shards the matrix has [default: one for each target]
+    #[arg(long, value_name = "N", conflicts_with = "shard")]
+    shards: Option<NonZeroUsize>,
+    #[command(flatten)]
+    gpus: Gpus,
+}
+
+/// GitHub's limit on a matrix.
+const MAX_MATRIX: usize = 256;
+
+impl Args {
+    pub fn run(self) -> Exit {
+        let (file, selection) = self.choose.load()?;
+        let plan = Plan::new(&file, &selection, self.choose.evidence())?;
+        let site = Request::new(file, selection).site(&self.gpus.machine());
+        let ours = host::assign(&site.machine, self.gpus.gpus.as_deref())
+            .map(|ours| ours.gpus)
+            .unwrap_or_default();
+        let line = |job: &Job| match job.setup() {
+            _ if job.skip.is_some() || self.choose.evidence() == Source::Recorded => None,
+            Some(_) => commands::build_line(&site, job),
+            None => Some(commands::run_line(&site, job, &gpus_for(job, &ours))),
+        };
+        match self.format {
+            Format::Text => print::text(&text(&plan, line))?,
+            Format::Json => {
+                let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
+                    let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id())).collect();
+                    json!({ "id": job.id(), "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "command": line(job) })
+                });
+                print::json(
+                    &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
+                )?;
+            }
+            Format::Github => print::text(&self.matrix(&plan)?.to_string())?,
+        }
+        plan.empty.inspect(|why| print::aside(&format!("error: {why}")));
+        Ok(plan.empty.map_or(exit::OK, |_| exit::UNPROVED))
+    }
+
+    fn matrix(&self, plan: &Plan) -> anyhow::Result<serde_json::Value> {
+        let targets = plan.jobs.chunk_by(|a, b| a.job.target == b.job.target).count();
+        let count = self.shards.map_or(targets.clamp(1, MAX_MATRIX), usize::from);
+        anyhow::ensure!(
+            count <= MAX_MATRIX,
+            "a GitHub matrix holds at most {MAX_MATRIX} jobs; lower --shards"
+        );
+        let entries =
+            (1..=count).map(|index| json!({ "shard": Shard { index, count }, "index": index }));
+        Ok(json!({ "include": entries.collect::<Vec<_>>() }))
+    }
+}
+
+/// Our first GPUs that fit. Off a GPU runner, the nodes that one would most likely have.
+fn gpus_for(job: &Job, ours: &[Gpu]) -> Vec<Gpu> {
+    let Some(need) = &job.work.gpu else { return Vec::new() };
+    let fitting: Vec<_> =
+        ours.iter().filter(|gpu| gpu.arch == need.arch).take(need.count).cloned().collect();
+    let likely = |index| Gpu {
+        index,
+        arch: need.arch.clone(),
+        render: format!("renderD{}", 128 + index),
+        uuid: None,
+        vram_used_percent: None,
+    };
+    if fitting.is_empty() { (0..need.count.min(64)).map(likely).collect() } else { fitting }
+}
+
+fn text(plan: &Plan, line: impl Fn(&Job) -> Option<String>) -> String {
+    let mut lines = Vec::new();
+    for Planned { job, checks } in &plan.jobs {
+        lines.extend([job.id(), format!("  checks: {}", checks.join(", "))]);
+        lines.extend(job.skip.as_ref().map(|reason| format!("  skipped: {reason}")));
+        lines.extend(job.xfail.iter().map(|(check, reason)| format!("  xfail {check}: {reason}")));
+        lines.extend(
+            job.gate()
+                .and_then(|gate| gate.unproven.as_ref())
+                .map(|reason| format!("  unproven: {reason}")),
+        );
+        lines.extend(line(job).map(|line| format!("  {line}")));
+    }
+    lines.extend(
+        plan.left_out.iter().map(|check| format!("left out: {} ({})", check.id, check.reason)),
+    );
+    let checks: usize = plan.jobs.iter().map(|planned| planned.checks.len()).sum();
+    lines.push(format!("{} job(s), {checks} check(s)", plan.jobs.len()));
+    lines.join("\n")
+}

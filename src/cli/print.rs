@@ -1,0 +1,55 @@
+//! Output that survives a closed pipe and carries no escape codes.
+
+use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
+
+use crate::outcome::Fault;
+use crate::text;
+
+pub fn with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Fault::runner(format!("cannot write the output: {error}")).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn text(text: &str) -> anyhow::Result<()> {
+    with(|out| writeln!(out, "{}", text::terminal(text.trim_end())))
+}
+
+/// A line on stderr.
+pub fn aside(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", text::terminal(text));
+}
+
+/// serde_json leaves the C1 control characters as they are, and terminals act on them.
+struct NoControls<'a>(&'a mut dyn Write);
+
+impl Write for NoControls<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match std::str::from_utf8(bytes).ok().filter(|text| !text.is_ascii()) {
+            None => self.0.write_all(bytes)?,
+            Some(text) => text.chars().try_for_each(|c| match c {
+                '\u{7f}'..='\u{9f}' => write!(self.0, "\\u{:04x}", c as u32),
+                _ => write!(self.0, "{c}"),
+            })?,
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
+    with(|out| {
+        serde_json::to_writer_pretty(NoControls(out), value)
+            .map_err(io::Error::from)
+            .and_then(|()| writeln!(out))
+    })
+}

@@ -1,0 +1,113 @@
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+
+use super::flags::Runner;
+use super::{Exit, print};
+use crate::evidence::Source;
+use crate::outcome::{Fault, exit};
+use crate::run::repro::Repro;
+use crate::run::{self, Stored};
+use crate::runtime::commands;
+use crate::text;
+
+/// Run one job of a stored run again, as it ran, on this machine's GPUs
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  probegate repro probegate-out rocm-7.2/matmul\n  probegate repro probegate-out rocm-7.2/matmul --shell"
+)]
+pub struct Args {
+    /// The run folder, which is never changed
+    run: PathBuf,
+    /// The job
+    #[arg(value_name = "TARGET/JOB")]
+    job: String,
+    /// Open an interactive shell where the job would run
+    #[arg(long)]
+    shell: bool,
+    /// Print shell commands that run the job, and run nothing
+    #[arg(long, conflicts_with = "shell")]
+    print: bool,
+    /// The checkout to copy in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    source: PathBuf,
+    /// Grant what the run asks for beyond its GPUs, without asking
+    #[arg(long)]
+    yes: bool,
+    /// The new run folder
+    #[arg(long, value_name = "DIR", default_value = "probegate-out-repro")]
+    out: PathBuf,
+    #[command(flatten)]
+    runner: Runner,
+}
+
+impl Args {
+    pub async fn run(self) -> Exit {
+        ensure!(!self.shell || io::stdin().is_terminal(), "--shell needs a terminal; try --print");
+        let stored = Stored::open(&self.run)?;
+        let evidence = if self.shell || self.print { Source::Live } else { stored.run.evidence };
+        let options = self.runner.options(self.out.clone(), evidence, None);
+        // A check's id will do for its job's.
+        let id = self.job.splitn(3, '/').take(2).collect::<Vec<_>>().join("/");
+        let repro = Repro::new(&stored, &id, &self.source, &options).await?;
+        repro
+            .differences
+            .iter()
+            .for_each(|difference| print::aside(&format!("differs: {}", text::line(difference))));
+        if repro.differences.is_empty() && evidence == Source::Live {
+            print::aside("nothing that is on record differs from that run");
+        }
+        if !repro.grants.is_empty() {
+            let grants: String =
+                repro.grants.iter().map(|grant| format!("\n  - {}", text::line(grant))).collect();
+            print::aside(&format!("Beyond its GPUs, this run folder asks for:{grants}"));
+            self.ask()?;
+        }
+        if self.print {
+            return transcript(&repro, &options);
+        } else if self.shell {
+            return repro.shell(&options, |news| print::aside(&text::line(&news))).await;
+        }
+        stored.keep_apart_from(&self.out)?;
+        Ok(run::run(Ok(repro.request), options).await?.run.exit_code)
+    }
+
+    fn ask(&self) -> anyhow::Result<()> {
+        if self.yes || self.print {
+            return Ok(());
+        }
+        ensure!(
+            io::stdin().is_terminal(),
+            "there is no terminal to ask at; if you trust this run folder, add --yes"
+        );
+        print::aside("Grant all of that? [y/N]");
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        ensure!(
+            matches!(&*answer.trim().to_lowercase(), "y" | "yes"),
+            "not granted, so nothing ran"
+        );
+        Ok(())
+    }
+}
+
+fn transcript(repro: &Repro, options: &run::Options) -> Exit {
+    if repro.job.work.gpu.as_ref().is_some_and(|need| need.count > repro.gpus.len()) {
+        bail!(Fault::runner(
+            "the commands name this machine's GPUs, and it has too few; run `probegate doctor`"
+        ));
+    }
+    let commands = commands::transcript(
+        &repro.request.site(&options.machine),
+        &repro.job,
+        &repro.gpus,
+        &std::env::current_exe()?,
+    );
+    // Spelling such characters out would change the command, and printing them could hide some of it.
+    ensure!(
+        text::block(&commands) == commands,
+        "the job's command holds control characters, so it cannot be shown; read its job.json"
+    );
+    print::with(|out| writeln!(out, "{commands}")).map(|()| exit::OK)
+}

@@ -1,0 +1,129 @@
+//! How one probe's kernels differ between two traces.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::text;
+use crate::trace::{Scoped, Shape, axes};
+
+/// Durations that differ by less than this share are noise.
+const DURATION_NOISE: f64 = 0.1;
+
+#[derive(Default)]
+struct Seen {
+    inside: usize,
+    outside: usize,
+    shapes: BTreeSet<Shape>,
+    durations: Vec<u64>,
+    counters: BTreeMap<Arc<str>, f64>,
+}
+
+pub struct Summary(BTreeMap<Arc<str>, Seen>);
+
+#[derive(Serialize)]
+pub struct KernelChange {
+    pub job: String,
+    pub kernel: Arc<str>,
+    /// `entered`, `left`, `count`, `geometry`, `registers`, `memory`, `counter` or `duration`.
+    pub change: &'static str,
+    pub before: String,
+    pub after: String,
+}
+
+impl Summary {
+    pub fn of(scoped: &Scoped) -> Self {
+        let mut kernels: FxHashMap<Arc<str>, Seen> = FxHashMap::default();
+        let mut counters: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        scoped
+            .trace
+            .counters
+            .iter()
+            .for_each(|row| counters.entry((row.process, row.dispatch)).or_default().push(row));
+        for (dispatch, inside) in scoped.placed() {
+            let seen = kernels.entry(dispatch.kernel.name.clone()).or_default();
+            *(if inside { &mut seen.inside } else { &mut seen.outside }) += 1;
+            seen.shapes.insert(dispatch.kernel.shape);
+            seen.durations.extend(dispatch.duration());
+            for row in counters.get(&(dispatch.process, dispatch.id)).into_iter().flatten() {
+                *seen.counters.entry(row.name.clone()).or_default() += row.value;
+            }
+        }
+        kernels.values_mut().for_each(|seen| seen.durations.sort_unstable());
+        Self(kernels.into_iter().collect())
+    }
+}
+
+type Describe = fn(&Shape) -> Option<String>;
+
+/// A value that one side's trace does not give is no change.
+const TRAITS: [(&str, Describe); 3] = [
+    ("geometry", |shape| {
+        Some(format!("items {} wg {}", axes(Some(shape.items?)), axes(shape.workgroup)))
+    }),
+    ("registers", |shape| {
+        Some(format!(
+            "VGPR {} accum {} SGPR {}",
+            shape.vgpr?,
+            shape.accum_vgpr.unwrap_or(0),
+            shape.sgpr?
+        ))
+    }),
+    ("memory", |shape| Some(format!("LDS {} scratch {}", shape.lds?, shape.scratch?))),
+];
+
+pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange> {
+    let (mut changes, none) = (Vec::new(), Seen::default());
+    for name in before.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
+        let sides = [before, after].map(|summary| summary.0.get(name).unwrap_or(&none));
+        let mut note = |change, [before, after]: [String; 2]| {
+            if before != after {
+                changes.push(KernelChange {
+                    job: job.into(),
+                    kernel: name.clone(),
+                    change,
+                    before,
+                    after,
+                });
+            }
+        };
+        let change = match sides.map(|seen| seen.inside > 0) {
+            [false, true] => "entered",
+            [true, false] => "left",
+            _ => "count",
+        };
+        note(change, sides.map(|seen| format!("{} inside, {} outside", seen.inside, seen.outside)));
+        for (change, describe) in TRAITS {
+            let values =
+                sides.map(|seen| seen.shapes.iter().filter_map(describe).collect::<BTreeSet<_>>());
+            if values.iter().all(|own| !own.is_empty()) {
+                note(
+                    change,
+                    [
+                        text::list(values[0].difference(&values[1])),
+                        text::list(values[1].difference(&values[0])),
+                    ],
+                );
+            }
+        }
+        for counter in sides.iter().flat_map(|seen| seen.counters.keys()).collect::<BTreeSet<_>>() {
+            note(
+                "counter",
+                sides.map(|seen| {
+                    seen.counters
+                        .get(counter)
+                        .map_or(format!("no {counter}"), |sum| format!("{counter} sums to {sum}"))
+                }),
+            );
+        }
+        if let [Some(then), Some(now)] = sides
+            .map(|seen| seen.durations.get(seen.durations.len() / 2).map(|&ns| ns as f64 / 1000.0))
+            && (now - then).abs() > DURATION_NOISE * then
+        {
+            note("duration", [then, now].map(|micros| format!("median {micros:.3} us")));
+        }
+    }
+    changes
+}

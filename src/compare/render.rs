@@ -1,0 +1,84 @@
+//! A comparison as text and as Markdown.
+
+use super::{Change, Comparison};
+use crate::outcome::Status;
+use crate::report::markdown::plain;
+use crate::text;
+
+const DURATIONS: &str = "Kernels (information, not a verdict)";
+
+impl Comparison {
+    fn verdict(&self) -> String {
+        let worse = self.checks.iter().filter(|check| check.change <= Change::Vanished).count();
+        let others = self.checks.len() - worse;
+        format!(
+            "{worse} check(s) got worse, became skipped or vanished; {others} got better or appeared; {} are unchanged",
+            self.unchanged
+        )
+    }
+
+    /// Each table's title and rows: the change, its subject, before, after and a remark.
+    fn tables(&self) -> [(&str, Vec<[String; 5]>); 2] {
+        let word = |status: Option<Status>| status.map_or("absent", Status::word).to_owned();
+        let checks = self.checks.iter().map(|check| {
+            let change = match check.change {
+                Change::Worse => "worse",
+                Change::Skipped => "skipped",
+                Change::Vanished => "vanished",
+                Change::Better => "better",
+                Change::Appeared => "appeared",
+            };
+            [
+                change.into(),
+                check.id.clone(),
+                word(check.before),
+                word(check.after),
+                text::clip(&check.message, 200),
+            ]
+        });
+        let side = |value: &String| {
+            if value.is_empty() { "(the same, or none)".into() } else { value.clone() }
+        };
+        let kernels = self.kernels.iter().map(|k| {
+            [
+                k.change.into(),
+                k.job.clone(),
+                side(&k.before),
+                side(&k.after),
+                text::clip(&k.kernel, 100),
+            ]
+        });
+        [("Checks", checks.collect()), (DURATIONS, kernels.collect())]
+    }
+
+    pub fn text(&self) -> String {
+        let mut lines = vec![format!("{} -> {}", self.a, self.b)];
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
+            lines.extend([String::new(), title.into()]);
+            for [change, subject, before, after, remark] in rows {
+                lines.extend([
+                    format!("  {change:9} {subject}: {before} -> {after}"),
+                    format!("            {remark}"),
+                ]);
+            }
+        }
+        lines.extend([String::new(), self.verdict()]);
+        lines.iter().map(|line| text::line(line) + "\n").collect()
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut out =
+            format!("# {} to {}\n\n**{}**\n\n", plain(&self.a), plain(&self.b), self.verdict());
+        out.extend(self.notes.iter().map(|note| format!("- {}\n", plain(note))));
+        for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
+            out += &format!(
+                "\n## {title}\n\n| Change | Where | Before | After | What |\n|---|---|---|---|---|\n"
+            );
+            out.extend(rows.iter().map(|row| {
+                format!("| {} |\n", row.each_ref().map(|cell| plain(cell)).join(" | "))
+            }));
+        }
+        out
+    }
+}
