@@ -84,7 +84,9 @@ pub fn nearest<'a>(
     let word = fold(word);
     let score = |name| {
         let name = fold(name);
-        strsim::jaro_winkler(&word, &name) + f64::from(name.contains(&word))
+        strsim::jaro(&word, &name)
+            + strsim::normalized_levenshtein(&word, &name)
+            + f64::from(name.contains(&word))
     };
     let mut scored: Vec<_> = candidates.into_iter().map(|name| (score(name), name)).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));

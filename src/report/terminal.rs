@@ -66,7 +66,9 @@ impl Terminal {
             let bars = MultiProgress::with_draw_target(ProgressDrawTarget::stderr());
             let all = ProgressBar::new(jobs.len() as u64)
                 .with_style(bar_style("{bar:30} {pos}/{len} jobs  {elapsed}"));
-            self.bars = Some((bars.clone(), bars.add(all)));
+            let all = bars.add(all);
+            all.enable_steady_tick(Duration::from_millis(500));
+            self.bars = Some((bars, all));
         }
     }
 

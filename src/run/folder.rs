@@ -14,6 +14,7 @@ pub const RUN: &str = "run.json";
 pub const SUITE: &str = "suite.yaml";
 const JUNIT: &str = "junit.xml";
 const TEMPORARY: &str = ".probegate-writing";
+const RESERVE: &str = ".probegate-reserve";
 
 pub struct RunFolder {
     pub path: PathBuf,
@@ -74,14 +75,30 @@ impl RunFolder {
 
     /// Writes the reports that machines read.
     pub fn save(&self, report: &Report) -> Result<(), Fault> {
-        self.write(RUN, json::render(&report.run).map_err(Fault::runner)?)?;
-        self.write(JUNIT, junit::render(report).map_err(Fault::runner)?)
+        let json = json::render(&report.run).map_err(Fault::runner)?;
+        let junit = junit::render(report).map_err(Fault::runner)?;
+        let write = || self.write(RUN, &json).and_then(|()| self.write(JUNIT, &junit));
+        write().or_else(|_| {
+            let _ = fs::remove_file(self.path.join(RESERVE));
+            write()
+        })
+    }
+
+    /// Holds room for the reports of this many checks, so that a full disk can still be reported.
+    pub fn reserve(&self, checks: usize) {
+        let _ = self.write(RESERVE, vec![0; ((64 + 2 * checks) << 10).min(16 << 20)]);
     }
 
     /// Writes the reports that people read.
     pub fn save_pages(&self, report: &Report) -> Result<(), Fault> {
         self.write("summary.md", markdown::render(report))?;
         self.write("report.html", html::render(report).map_err(Fault::runner)?)
+    }
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.path.join(RESERVE));
     }
 }
 

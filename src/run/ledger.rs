@@ -131,10 +131,9 @@ impl Ledger {
     pub fn open(&self, file: &SuiteFile) -> Result<(), Fault> {
         let Some(folder) = &self.folder else { return Ok(()) };
         let report = self.report();
-        folder
-            .save(&report)
-            .and_then(|()| folder.write(SUITE, &file.text))
-            .and_then(|()| folder.save_pages(&report))
+        folder.save(&report)?;
+        folder.write(SUITE, &file.text)?;
+        folder.save_pages(&report).map(|()| folder.reserve(report.run.checks.len()))
     }
 
     fn add_repro(&self, checks: &mut [CheckResult]) {

@@ -219,21 +219,7 @@ impl Container {
             .map_err(failed("find the container, so it was removed from outside"))?
             .state
             .unwrap_or_default();
-        // Only the engine's events tell `docker kill` from a job that was killed from within.
-        let filters = [("container", &*self.id), ("event", "kill"), ("event", "oom")];
-        let mut by_key: HashMap<String, Vec<String>> = HashMap::new();
-        filters
-            .into_iter()
-            .for_each(|(key, value)| by_key.entry(key.into()).or_default().push(value.into()));
-        let options = EventsOptions {
-            since: state.started_at,
-            until: state.finished_at,
-            filters: Some(by_key),
-        };
-        let events =
-            self.engine.0.events(Some(options)).filter_map(async |event| event.ok()?.action);
-        let events: Vec<_> =
-            events.take_until(tokio::time::sleep(Duration::from_secs(1))).collect().await;
+        let events = self.events().await;
         if events.iter().any(|action| action == "kill") {
             return Err(Fault::runner(format!(
                 "the container was killed from outside (exit {code}); look for a cleanup job on this runner"
@@ -241,6 +227,23 @@ impl Container {
         }
         let starved = state.oom_killed == Some(true) || events.iter().any(|action| action == "oom");
         Ok(if starved { Ending::OutOfMemory } else { Ending::Code(code) })
+    }
+
+    /// What befell a container that has ended. Only this tells `docker kill` from a job that was
+    /// killed from within.
+    async fn events(&self) -> Vec<String> {
+        let filters = Some(HashMap::from([("container".to_owned(), vec![self.id.clone()])]));
+        // With no end time, since the engine's clock need not be ours.
+        let options = EventsOptions { since: Some("1".into()), until: None, filters };
+        let mut events = std::pin::pin!(self.engine.0.events(Some(options)));
+        let (mut actions, mut patience) = (Vec::new(), Duration::from_secs(2));
+        while let Ok(Some(Ok(event))) = tokio::time::timeout(patience, events.next()).await {
+            if event.action.as_deref() == Some("die") {
+                patience = Duration::from_millis(50);
+            }
+            actions.extend(event.action);
+        }
+        actions
     }
 
     /// A folder as a tar, to be read on a blocking thread.

@@ -134,7 +134,7 @@ impl Engine {
                 step = text.trim().to_owned();
                 say(Progress::Notice(step.clone()));
             } else if let Some(line) = event.status.as_deref().or(text.trim().lines().last()) {
-                say(Progress::Status(line.to_owned()));
+                say(Progress::Status(format!("{} | {line}", crate::text::clip(&step, 60))));
             }
         }
         // By id, since another run may move the tag.

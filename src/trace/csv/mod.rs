@@ -6,8 +6,9 @@ mod row;
 mod table;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::assemble::{Owners, Reading, Wanted};
@@ -139,9 +140,12 @@ fn times(table: &Table) -> [Option<usize>; 2] {
     [table.column(&["start_timestamp"]), table.column(&["end_timestamp"])]
 }
 
-/// Rejects a text that holds the start of another row: two writers, or a cut and a paste.
+/// Rejects a text that holds the end of one row or the start of another: two writers, or a cut and a paste.
 fn unspliced(text: &str) -> Result<(), String> {
-    match text.contains("\"KERNEL_DISPATCH\",") || text.contains("_API\",\"") {
+    static SEAM: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""KERNEL_DISPATCH",|_API","|"([,;\t][0-9]+){4}|([0-9]+[,;\t]){4}""#).unwrap()
+    });
+    match text.contains('"') && SEAM.is_match(text) {
         true => Err("the row breaks off, and another begins inside it".into()),
         false => Ok(()),
     }
