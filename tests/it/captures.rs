@@ -1,0 +1,228 @@
+//! Real profiler output gives the answers that are known for it.
+
+use std::path::Path;
+
+use probegate::trace::{KernelReport, Region, Threads, kernel_report};
+use serde_json::Value;
+
+use crate::support::generate::find;
+use crate::support::{Project, has, lacks, repo, shared, utf8};
+
+fn cases() -> Vec<Value> {
+    serde_json::from_slice(&std::fs::read(shared("captures/expected.json")).unwrap()).unwrap()
+}
+
+fn holds(case: &Value, path: &Path) -> KernelReport {
+    let region = case["region"].as_str().map(Region::named);
+    let region =
+        region.or(case["region_regex"].as_str().map(|pattern| Region::matching(pattern).unwrap()));
+    let region = region.map(|region| {
+        region.threads(if case["threads"] == "own" { Threads::Own } else { Threads::All })
+    });
+    let report =
+        kernel_report(path, region.as_ref(), 0).unwrap_or_else(|error| panic!("{case}: {error}"));
+    let seen = serde_json::to_value(&report).unwrap();
+    for key in
+        ["total", "inside", "scoped", "attribution"].into_iter().filter(|key| !case[key].is_null())
+    {
+        assert_eq!(seen[key], case[key], "{key} of {case} in {}", path.display());
+    }
+    assert!(case["warns"].is_null() || !report.warnings.is_empty(), "{case}");
+    report
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn every_expected_case_holds() {
+    assert!(cases().len() > 100);
+    for case in cases() {
+        holds(&case, &shared("captures").join(case["path"].as_str().unwrap()));
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn each_format_alone_gives_the_same_rows_gzipped_or_not() {
+    let mut compared = 0;
+    for case in cases().iter().filter(|case| case["path"].as_str().unwrap().starts_with("profiler"))
+    {
+        let folder = shared("captures").join(case["path"].as_str().unwrap());
+        let rows = |report: KernelReport| -> Vec<_> {
+            report
+                .dispatches
+                .into_iter()
+                .map(|row| {
+                    (row.name, row.pid, row.dispatch_id, row.duration_ns, row.items, row.arch)
+                })
+                .collect()
+        };
+        let whole = rows(holds(case, &folder));
+        for format in ["csv", "json", "db"] {
+            let project = Project::new();
+            project.sh(&format!(
+                "find '{}' -name '*[et]*.{format}*' ! -name truth.json -exec cp {{}} . \\;",
+                folder.display()
+            ));
+            if project.sh("ls").is_empty() {
+                continue;
+            }
+            assert_eq!(rows(holds(case, &project.dir)), whole, "{format} of {case}");
+            project.sh(
+                "for file in *; do case $file in *.gz) gzip -d $file;; *) gzip $file;; esac; done",
+            );
+            assert_eq!(rows(holds(case, &project.dir)), whole, "gzipped {format} of {case}");
+            compared += usize::from(format != "csv");
+        }
+    }
+    assert!(compared > 30, "{compared}");
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_kernels_inside_are_those_that_the_program_logged() {
+    for case in cases()
+        .iter()
+        .filter(|case| case["attribution"] == "launch" && case["region"] == "probe_region")
+    {
+        let folder = shared("captures").join(case["path"].as_str().unwrap());
+        let truth: Value =
+            serde_json::from_slice(&std::fs::read(folder.join("truth.json")).unwrap()).unwrap();
+        let inside = truth["dispatches"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|dispatch| dispatch["inside"] == true);
+        let mut wanted: Vec<_> =
+            inside.map(|d| (d["pid"].as_u64(), d["dispatch_id"].as_u64())).collect();
+        let mut seen: Vec<_> = holds(case, &folder)
+            .dispatches
+            .iter()
+            .map(|d| (d.pid.map(u64::from), d.dispatch_id))
+            .collect();
+        wanted.sort();
+        seen.sort();
+        assert_eq!(seen, wanted, "{case}");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn every_csv_file_of_the_manuals_is_read() {
+    let files = walkdir::WalkDir::new(shared("captures/manuals"))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
+    for file in files.filter(|path| path.is_file()) {
+        let report = kernel_report(&file, None, 0).unwrap();
+        let name = file.file_name().unwrap().to_string_lossy();
+        assert!(
+            report.total > 0 || !(name.contains("kernel") || name.contains("counter")),
+            "{}",
+            file.display()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_database_is_opened_read_only_and_an_export_of_it_counts_once() {
+    let (project, real) = (Project::new(), shared("captures/profiler/7.x/matmul-hip/nullgpu"));
+    project.sh(&format!("mkdir 'a?b#c' export && cp '{0}'/*.db 'a?b#c' && cp '{0}'/*kernel_trace.csv export/out_kernel_trace.csv", real.display()));
+    let before = project.sh("find . -type f -exec cksum {} +");
+    project.probegate("trace . --region probe_region").exits(0).says("(2 of 3)");
+    assert_eq!(project.sh("find . -type f -exec cksum {} +"), before);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn formats_that_we_do_not_read_are_refused_by_name() {
+    let project = Project::new();
+    project.write("p/1_results.pftrace", [10, 0]);
+    project.write("o/1_results.otf2", "OTF2");
+    let old = shared("captures/hardware/not-v3-rocprof1-db");
+    for (path, name) in
+        [(utf8(&old), "older profiler"), ("p", "Perfetto"), ("o/1_results.otf2", "OTF2")]
+    {
+        project.probegate(&format!("trace {path}")).exits(2).says(name).says("--output-format csv");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_rounded_timestamp_gives_no_duration_and_says_so() {
+    let report = kernel_report(&shared("captures/hardware/compute-mi300x-wide"), None, 0).unwrap();
+    assert!(
+        report
+            .dispatches
+            .iter()
+            .all(|row| row.duration_ns.is_none() && row.counters["SQ_WAVES"] > 0.0)
+    );
+    has(&report.warnings[0], "lost their precision");
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_forked_childs_own_range_holds_none_of_its_parents_kernels() {
+    for capture in ["6.4/fork-hip", "7.x/fork-hip", "7.x/fork-nohip"] {
+        let inside = |region| {
+            kernel_report(
+                &shared("captures/profiler").join(capture),
+                Some(&Region::named(region)),
+                0,
+            )
+            .unwrap()
+            .inside
+        };
+        assert_eq!((inside("in_child"), inside("before")), (0, 1), "{capture}");
+    }
+}
+
+#[test]
+fn the_text_report_has_geometry_registers_and_one_note_on_missing_values() {
+    let report = |line: &str, flags: &str| {
+        Project::new().probegate(&format!(
+            "trace {} {flags}",
+            repo(&format!("probes/recorded/{line}/matmul")).display()
+        ))
+    };
+    let new = report("rocm-7.2", "--region probe_region").exits(0).stdout;
+    assert!(new.starts_with("rocprofv3 kernel profile (region 'probe_region' (2 of 3), 2 kernel dispatch(es), sorted by duration):\n"));
+    has(
+        &new,
+        " us | VGPR  128 SGPR   96 LDS  64000 scratch      0 | items 303104x1x1 wg 256x1x1\n    Cijk_",
+    );
+    lacks(&new, "note:");
+    let old = report("rocm-6.4", "--top 2").exits(0).stdout;
+    assert!(old.starts_with(
+        "rocprofv3 kernel profile (ALL kernels, 3 kernel dispatch(es), sorted by duration):\n"
+    ));
+    assert_eq!((old.matches("VGPR    ?").count(), old.matches("note:").count()), (2, 1));
+    report("rocm-7.2", "--region probe_regoin")
+        .exits(1)
+        .says("(ALL kernels — region 'probe_regoin' not found in the marker trace, 3 kernel")
+        .says("the nearest are 'probe_region'");
+    report("rocm-7.2", "--region-regex probe").exits(1);
+    report("rocm-7.2", "--region-regex 'pro.*n'").exits(0).says("(2 of 3)");
+}
+
+#[test]
+fn a_file_brings_in_the_others_of_its_own_process() {
+    let file = find(&repo("probes/recorded/rocm-7.2/two-processes"), "kernel_trace");
+    let report = kernel_report(&file, Some(&Region::named("probe_region")), 0).unwrap();
+    assert_eq!(
+        (report.inside, report.total, report.dispatches[0].arch.as_deref()),
+        (1, 2, Some("gfx942"))
+    );
+}
+
+#[test]
+fn the_passes_of_one_run_count_each_dispatch_once() {
+    let project = Project::new();
+    // Two real runs of one program stand for two passes.
+    project.sh(&format!(
+        "cp -R '{0}/rocm-6.4/matmul' pass_1 && cp -R '{0}/rocm-7.2/matmul' pass_2",
+        repo("probes/recorded").display()
+    ));
+    project.probegate("trace . --region probe_region").exits(0).says("(2 of 3)");
+    project.sh("mv pass_2 another-run");
+    project.probegate("trace . --region probe_region").exits(0).says("(4 of 6)");
+}

@@ -1,0 +1,95 @@
+//! What changed between two runs, or two targets.
+
+use serde_json::Value;
+
+use crate::support::{Project, has};
+
+/// Compares the built-in suite's recordings with themselves after `change`.
+fn compared(change: &str, code: i32) -> (Project, Value) {
+    let project = Project::built_in();
+    project.run_to("a", "run --recorded --only '*7.2/matmul'").exits(0);
+    project.sh(&format!("K=$(ls probes/recorded/rocm-7.2/matmul/*kernel*); M=$(ls probes/recorded/rocm-7.2/matmul/*marker*); {change}"));
+    project.run_to("b", "run --recorded --only '*7.2/matmul'");
+    let json = project.probegate("compare a b --format json").exits(code).json();
+    (project, json)
+}
+
+fn changes(json: &Value, list: &str) -> Vec<String> {
+    let name =
+        |entry: &Value| entry["id"].as_str().map(|id| id.rsplit('/').next().unwrap().to_owned());
+    let line = |entry: &Value| {
+        format!(
+            "{} {}",
+            entry["change"].as_str().unwrap(),
+            name(entry).unwrap_or_else(|| entry["after"].as_str().unwrap().into())
+        )
+    };
+    json[list].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn a_check_that_got_worse_became_skipped_or_vanished_is_exit_1() {
+    let (project, json) = compared("sed -i s/,2862728883729,/,1,/ $M", 1);
+    assert_eq!(changes(&json, "checks"), ["worse scoped", "worse kernel.randn"]);
+    assert_eq!(changes(&json, "kernels"), ["entered 1 inside, 0 outside"]);
+    let back = project.probegate("compare b a --format json").exits(0).json();
+    assert_eq!(
+        (changes(&back, "checks")[0].as_str(), changes(&back, "kernels")[0].as_str()),
+        ("better scoped", "left 0 inside, 1 outside")
+    );
+    project
+        .probegate("compare a b")
+        .exits(1)
+        .says("worse     rocm-7.2/matmul/scoped: pass -> fail");
+    project
+        .probegate("compare a b --format markdown")
+        .exits(1)
+        .says("| worse | rocm-7.2/matmul/scoped | pass | fail |")
+        .says("kernel&lt;float");
+
+    assert_eq!(
+        changes(&compared("sed -i 's/ gemm:/ mm:/' probegate.yaml", 1).1, "checks"),
+        ["vanished kernel.gemm", "appeared kernel.mm"]
+    );
+    assert_eq!(
+        changes(
+            &compared("sed -i 's/^  matmul:/&\\n    skip: why/' probegate.yaml", 1).1,
+            "checks"
+        )[..2],
+        ["worse selection", "skipped trace"]
+    );
+    assert_eq!(changes(&compared("sed -i 's/^  matmul:/&\\n    xfail: { ranges: why }/; s/ranges: 1/ranges: 2/' probegate.yaml", 1).1, "checks"), ["worse ranges"]);
+}
+
+#[test]
+fn geometry_registers_counters_and_duration_are_information() {
+    let counters = "printf 'Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value\\n3,k,SQ_WAVES,7\\n' >${K%kernel*}counter_collection.csv";
+    let (_, json) = compared(
+        &format!(
+            "sed -i '4s/,303104,/,512,/; 4s/,128,384,/,64,384,/; 4s/,2862731/,2862739/' $K; {counters}"
+        ),
+        0,
+    );
+    let seen = changes(&json, "kernels").join("\n");
+    for wanted in [
+        "geometry items 512x1x1",
+        "registers VGPR 64",
+        "counter SQ_WAVES sums to 7",
+        "duration median",
+    ] {
+        has(&seen, wanted);
+    }
+    assert_eq!(json["checks"], serde_json::json!([]));
+}
+
+#[test]
+fn two_targets_of_one_run_are_compared_job_by_job() {
+    let project = Project::built_in();
+    project.run("--recorded").exits(0);
+    let json = project.probegate("compare out:rocm-6.4 out:rocm-7.2 --format json").exits(0).json();
+    assert_eq!(json["unchanged"], 41);
+    // ROCm 6.4 gives no register counts, which is not a change in them.
+    assert!(changes(&json, "kernels").iter().all(|change| !change.starts_with("registers")));
+    project.probegate("compare out:rocm-6.4 out:rocm-7").exits(2).says("did you mean `rocm-7.2`?");
+    project.probegate("compare out out:rocm-7.2").exits(2).says("two runs, or two targets");
+}

@@ -1,0 +1,104 @@
+//! Each known failure gets its cause and a remedy.
+
+use crate::support::{Outcome, Place, Project, has};
+
+fn probe(script: &str, prepare: impl Fn(&Project)) -> Outcome {
+    let project =
+        Project::on(Place::Host, "probes: { p: { run: [sh, job], env: { CAPTURE: matmul } } }");
+    project.write("job", script);
+    prepare(&project);
+    project.run("")
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn every_signature_has_its_cause_and_remedy() {
+    let cases = [
+        (
+            "Unable to open /dev/kfd read-write: No such file or directory",
+            3,
+            "did not reach the job",
+        ),
+        ("Unable to open /dev/kfd read-write: Permission denied", 3, "give the node's group"),
+        ("Unable to open /dev/kfd read-write: Invalid argument", 3, "reload amdgpu"),
+        ("Unable to find group render: no matching entries in group file", 3, "use its number"),
+        ("RuntimeError: No HIP GPUs are available", 3, "masks stack"),
+        ("No space left on device", 3, "free some space"),
+        ("Error while creating shared memory segment", 1, "shm: 16g"),
+        ("Unable to clean or reset the repository", 3, "root-owned"),
+        ("HIP error: invalid device function", 1, "build for it"),
+        ("hipErrorNoBinaryForGpu", 1, "build for it"),
+        ("Memory access fault by GPU node-2", 1, "HSA_OVERRIDE_GFX_VERSION"),
+        ("HW Exception by GPU node-4", 3, "reset it"),
+        ("reason :GPU Hang", 3, "reset it"),
+        ("The memory capacity is unbalanced", 3, "probegate clean"),
+        ("HIP out of memory", 1, "make it smaller"),
+        ("libdw.so.1: cannot open shared object file", 1, "install libdw"),
+        ("Fatal error: rocprof-trace-decoder library path not found", 1, "decoder is missing"),
+        ("Option registered more than once", 1, "two copies"),
+        ("CONFIGURATION_LOCKED", 1, "bundles its own"),
+        ("Signal 11 (SIGSEGV)", 1, "torch.profiler"),
+        ("Found 1 error (1 fixed, 0 remaining).", 1, "--no-fix"),
+    ];
+    for (signature, code, remedy) in cases {
+        let result = if code == 3 { "error runner" } else { "fail workload" };
+        let run = probe(&format!("echo '{signature}' >&2; exit 1"), |_| {})
+            .exits(code)
+            .has("t/p/exit", result, remedy);
+        // A broken runner blocks the other checks; a broken workload's trace is still judged.
+        run.has("t/p/arch", if code == 3 { "error runner" } else { "pass" }, "");
+    }
+    probe("echo reason :GPU Hang", |_| {}).exits(0);
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn a_failed_probe_is_run_once_without_the_profiler() {
+    probe("exit 1", |_| {}).exits(1).has(
+        "t/p/exit",
+        "fail workload",
+        "the profiler is not to blame",
+    );
+    probe("[ -z \"$PROFILED\" ] || { echo No HIP GPUs are available; exit 1; }", |_| {})
+        .exits(1)
+        .has("t/p/exit", "fail workload", "the profiler is to blame")
+        .says("bundle a second ROCm");
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn vram_that_was_in_use_at_the_start_shifts_the_blame() {
+    for (used, code, result) in [("94", 3, "error runner"), ("5", 1, "fail workload")] {
+        let fill = |project: &Project| {
+            project
+                .write("../aside/sysroot/sys/class/drm/renderD128/device/mem_info_vram_used", used);
+            project.write(
+                "../aside/sysroot/sys/class/drm/renderD128/device/mem_info_vram_total",
+                "100",
+            );
+        };
+        probe("echo HIP out of memory; exit 1", fill).exits(code).has(
+            "t/p/exit",
+            result,
+            "HIP out of memory",
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn what_the_profiler_only_logs_becomes_a_warning() {
+    let run = probe("echo 'start time is after end time; could not be locked for profiling due to lack of permissions' >&2", |_| {}).exits(0);
+    has(&run.junit, "had to repair timestamps");
+    has(&run.junit, "counters may be wrong");
+}
+
+#[test]
+fn a_gate_that_was_given_no_gpu_is_told_to_ask_for_one() {
+    for signature in ["No HIP GPUs are available", "Unable to open /dev/kfd read-write"] {
+        let project = Project::plain(&format!(
+            "gates: {{ g: {{ run: [sh, -c, 'echo {signature}; false'], unproven: why }} }}"
+        ));
+        project.run("").exits(1).has("t/g/exit", "fail workload", "given no GPU");
+    }
+}

@@ -1,0 +1,53 @@
+//! `doctor` calls nothing fine that it did not check.
+
+use crate::support::{Place, Project};
+
+#[track_caller]
+fn finds(project: &Project, code: i32, wanted: &[(&str, &str)]) {
+    let report = project.probegate("doctor --gpus 0 --format json").exits(code).json();
+    for (id, status) in wanted {
+        let finding =
+            report["checks"].as_array().unwrap().iter().find(|finding| finding["id"] == *id);
+        assert_eq!(
+            finding.map(|finding| &finding["status"]),
+            Some(&(*status).into()),
+            "{id} in {report:#}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Docker, root and ../shared"]
+fn each_finding_is_ok_failed_or_unknown_as_the_runner_is() {
+    let fresh = || Project::on(Place::Docker, "probes: { p: { run: [x] } }");
+    let (project, sys) = (fresh(), "../aside/sysroot/sys");
+    let fine =
+        ["engine", "devices", "assignment", "arch", "disk.work", "override"].map(|id| (id, "ok"));
+    finds(&project, 0, &[&fine[..], &[("vram", "unknown"), ("driver.t", "unknown")]].concat());
+    project.probegate("doctor --strict").exits(4).says("unknown vram");
+
+    project.write(format!("{sys}/class/drm/renderD128/device/mem_info_vram_total"), "1000\n");
+    for (used, module, code, status) in [("3", "6.16.6", 0, "ok"), ("940", "6.10.5", 3, "fail")] {
+        project.write(format!("{sys}/class/drm/renderD128/device/mem_info_vram_used"), used);
+        project.write(format!("{sys}/module/amdgpu/version"), module);
+        finds(&project, code, &[("vram", status), ("driver.t", status)]);
+    }
+    project.edit("probegate.yaml", "'7.2'", "'6.4'");
+    finds(&project, 3, &[("driver.t", "ok")]);
+
+    for (name, value, id) in [
+        ("HSA_OVERRIDE_GFX_VERSION", "9.4.2", "override"),
+        ("DOCKER_HOST", "unix:///nowhere", "engine"),
+        ("HIP_VISIBLE_DEVICES", "", "assignment"),
+    ] {
+        let mut project = fresh();
+        project.set(name, value);
+        finds(&project, 3, &[(id, "fail")]);
+    }
+    let project = fresh();
+    project.machine("kfd-mi210");
+    project.sh("chmod 600 ../aside/sysroot/dev/kfd");
+    finds(&project, 3, &[("arch", "fail"), ("devices", "fail")]);
+    project.sh("rm ../aside/sysroot/dev/kfd");
+    finds(&project, 3, &[("devices", "fail"), ("arch", "unknown")]);
+}

@@ -1,0 +1,175 @@
+//! Stored evidence is judged again, and a damaged run folder is never green.
+
+use crate::support::{Project, has, repo};
+
+const SUMS: &str = "find moved -type f -exec cksum {} + | sort";
+
+#[test]
+fn a_moved_run_gives_the_same_verdicts_and_is_not_changed() {
+    let mut project = Project::built_in();
+    project.edit("probegate.yaml", "ranges: 2", "ranges: 3");
+    project.sh("truncate -s -9 probes/recorded/rocm-7.2/graph/*kernel*");
+    let run = project.run("--recorded").exits(1);
+    let sums = project.sh(&format!("mv out moved; rm -r probes probegate.yaml; {SUMS}"));
+    project.set("DOCKER_HOST", "unix:///nowhere");
+    project
+        .probegate("replay moved")
+        .exits(1)
+        .says("[replay]")
+        .says("probegate repro moved rocm-7.2/disjoint");
+    let again = project.run_to("again", "replay moved");
+    assert_eq!((again.verdicts(), &again.run["replay"]), (run.verdicts(), &true.into()));
+    for report in ["junit.xml", "summary.md", "report.html"] {
+        has(&project.read(&format!("again/{report}")), "replay: an earlier run");
+    }
+    assert_eq!(project.run_to("third", "replay again").verdicts(), run.verdicts());
+    for out in ["moved", "moved/within", "."] {
+        project
+            .probegate(&format!("replay moved --out {out}"))
+            .exits(2)
+            .says("would change the run");
+    }
+    assert_eq!(project.sh(SUMS), sums);
+}
+
+#[test]
+fn another_suite_tries_other_expectations_but_not_another_job() {
+    let project = Project::built_in();
+    project.run("--recorded").exits(0);
+    let suite = project.read("probegate.yaml");
+    let replay = |from: &str, to: &str| {
+        project.write("other.yaml", suite.replacen(from, to, 1));
+        project.run_to("again", "replay out --suite other.yaml")
+    };
+    replay("max: 4", "max: 1").exits(1).has(
+        "rocm-6.4/matmul/dispatches",
+        "fail workload",
+        "expected 1 dispatch(es) inside, saw 2",
+    );
+    replay("gemm: { match: Cijk_", "fill: { match: fillBuffer").exits(0).has(
+        "rocm-6.4/matmul/kernel.fill",
+        "pass",
+        "",
+    );
+    replay("probes/matmul.py", "probes/other.py").exits(4).has(
+        "rocm-6.4/matmul/scoped",
+        "error unproved",
+        "command differed",
+    );
+    replay("  queued:", "  new: { run: [x] }\n  queued:").exits(4).has(
+        "rocm-6.4/new/trace",
+        "error unproved",
+        "no evidence",
+    );
+}
+
+#[test]
+fn what_a_gate_did_not_leave_cannot_be_decided() {
+    let project = Project::plain(
+        "gates: { g: { run: [sh, -c, 'sleep 0.3; echo x >b; ! ls a*'], timeout: 9m, canaries: { a1: x } }, slow: { run: [sleep, '9'], timeout: 50ms, unproven: why } }",
+    );
+    project.run("").exits(1);
+    let suite = project.read("probegate.yaml");
+    let replay = |from: &str, to: &str| {
+        project.write("other.yaml", suite.replacen(from, to, 1));
+        project.run_to("again", "replay out --suite other.yaml")
+    };
+    replay("a1: x", "a1: y").has("t/g/canary.a1", "error unproved", "did not plant it");
+    replay("a1: x", "a2: x").has("t/g/canary.a2", "error unproved", "did not plant it");
+    replay("timeout: 9m", "timeout: 9m, expect: { files: [b] }").has(
+        "t/g/files",
+        "error unproved",
+        "did not keep b",
+    );
+    replay("9m", "100ms").has("t/g/exit", "fail workload", "but it took");
+    replay("9m", "8m").has("t/g/exit", "pass", "").has("t/slow/exit", "fail workload", "timeout");
+    replay("50ms", "1h").has("t/slow/exit", "error unproved", "cannot decide 1h");
+}
+
+#[test]
+fn a_missing_cut_or_edited_file_is_named() {
+    let project = Project::built_in();
+    project.run("--recorded --only '*7.2/matmul'").exits(0);
+    let cases = [
+        ("rm run.json", "run.json is missing"),
+        ("truncate -s -99 run.json", "run.json: it was cut or edited"),
+        ("sed -i 0,/pass/s//skip/ run.json", "run.json: it was cut or edited"),
+        ("sed -i 's/\"schema\": 1/\"schema\": 2/' run.json", "schema 2, which is newer"),
+        ("sed -i s/max:.4/max:\\ 5/ suite.yaml", "suite.yaml was cut or edited"),
+        ("rm suite.yaml", "suite.yaml is missing"),
+        ("rm -r $J", "matmul/job.json is missing"),
+        ("sed -i s/recorded/live/ $J/job.json", "job.json was cut or edited"),
+        ("sed -i '$d' $J/trace/*kernel*", "kernel_trace.csv was cut or edited"),
+        ("rm $J/trace/*hip*", "hip_api_trace.csv is missing"),
+        ("touch $J/trace/more.csv", "more.csv was added"),
+        ("rm -r $J/trace; ln -s $PWD/../out/$J/trace $J", "trace is not a plain file"),
+        ("rm -r rocm-7.2; ln -s ../out/rocm-7.2 .", "leads out of the run folder"),
+        ("ln -sf ../out/suite.yaml .", "suite.yaml is not a plain file"),
+    ];
+    for (damage, said) in cases {
+        project.sh(&format!("rm -rf bad; cp -R out bad; cd bad; J=rocm-7.2/matmul; {damage}"));
+        for command in
+            ["replay bad", "compare out bad", "merge bad --out merged", "repro bad rocm-7.2/matmul"]
+        {
+            project.probegate(command).exits(2).says(said);
+        }
+    }
+}
+
+#[test]
+fn a_path_in_run_json_cannot_reach_outside_even_with_a_right_digest() {
+    use sha2::Digest;
+    let project = Project::built_in();
+    project.run("--recorded --only '*7.2/matmul'").exits(0);
+    project.sh("cp -R out/rocm-7.2/matmul elsewhere");
+    let mut run = project.json("out/run.json");
+    run["jobs"][0]["folder"] = "../elsewhere".into();
+    run.as_object_mut().unwrap().remove("digest");
+    run.sort_all_objects();
+    run["digest"] = sha2::Sha256::digest(run.to_string())
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect::<String>()
+        .into();
+    project.write("out/run.json", run.to_string());
+    project.probegate("replay out").exits(2).says("../elsewhere, which leads out");
+}
+
+/// Never rewrite this folder: it stands for every run that users have stored.
+#[test]
+fn a_schema_1_run_folder_still_replays_and_compares() {
+    let (project, stored) = (Project::new(), repo("tests/stored/schema-1").display().to_string());
+    let again = project.run_to("again", &format!("replay {stored}")).exits(1);
+    let then = project.json(&format!("{stored}/run.json"));
+    let results = |run: &serde_json::Value| -> Vec<_> {
+        run["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|check| ["id", "status", "cause"].map(|key| check[key].clone()))
+            .collect()
+    };
+    assert_eq!(results(&again.run), results(&then));
+    project.probegate(&format!("compare {stored} again")).exits(0);
+    project
+        .probegate(&format!("compare {stored}:new {stored}:old"))
+        .exits(1)
+        .says("queued/kernel.gemm: pass -> fail");
+}
+
+#[test]
+fn rerun_failed_runs_only_the_red_jobs_and_says_that_it_is_partial() {
+    let project = Project::plain(
+        "gates: { a: { run: ['true'], unproven: why }, b: { run: [cat, mended], unproven: why } }",
+    );
+    project.run("").exits(1);
+    project.write("mended", "");
+    let rerun = project.run("--rerun-failed out").exits(0).says("[partial]");
+    assert!(rerun.checks().iter().all(|check| check["id"].as_str().unwrap().starts_with("t/b/")));
+    for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
+        has(&project.read(&format!("out/{report}")), "partial: only 1 job(s)");
+    }
+    project.run("--rerun-failed out").exits(4).says("nothing selected");
+    project.edit("probegate.yaml", " b:", " c:");
+    project.run("--rerun-failed out.1").exits(2).says("t/b was red");
+}

@@ -1,0 +1,184 @@
+//! For every check, ways to break the workload, the trace or the suite, with the exit code and
+//! the check that must name each.
+
+use crate::support::{Place, Project, has};
+
+const JOBS: &str = r#"
+probes:
+  p:
+    run: ["true"]
+    region: probe_region
+    env: { CAPTURE: matmul, SPOIL: "" }
+    report: { run: [sh, tool.sh, "{trace}"] }
+    expect:
+      dispatches: { min: 1, max: 4 }
+      ranges: 1
+      processes: 1
+      kernels:
+        gemm: { match: Cijk_, inside: { min: 1 } }
+        randn: { match: distribution_elementwise, inside: 0, outside: { min: 1 } }
+        slow: { match: naive_conv, absent: naive_conv_fwd }
+gates:
+  g:
+    run: [sh, lint.sh]
+    canaries: { new/folder/bad.py: "BAD" }
+"#;
+
+const TOOL: &str = r#"echo
+if grep -qr probe_region "$1"; then scope="region 'probe_region' (2 of 3), 2"; else scope="ALL kernels, 3"; fi
+echo "rocprofv3 kernel profile ($scope kernel dispatch(es), sorted by duration):"
+"#;
+
+fn healthy(place: Place) -> Project {
+    let project = Project::with_target(place, "env: {}", JOBS);
+    project.write("tool.sh", TOOL);
+    project.write("lint.sh", "! grep -r BAD --include=*.py . 2>/dev/null && ! find . -name '*.py' | xargs grep -H BAD /dev/null\n");
+    project.write("good.py", "fine\n");
+    project
+}
+
+enum Break {
+    /// A script that runs in the trace, where `$K`, `$M` and `$H` name its files.
+    Trace(&'static str),
+    Suite(&'static str, &'static str),
+    Edit(&'static str, &'static str, &'static str),
+    Flags(&'static str),
+}
+use Break::{Edit, Flags, Suite, Trace};
+
+#[rustfmt::skip]
+const TABLE: &[(Break, i32, &str, &str, &str)] = &[
+    (Suite("gfx942", "gfx90a"), 3, "t/setup/gpu", "error runner", "expected 1 gfx90a GPU(s), found 0"),
+    (Suite("gfx942", "gfx942, count: 64"), 3, "t/p/exit", "error runner", "blocked by setup/gpu"),
+    (Suite("rocm: '7.2'", "rocm: '6.4'"), 1, "t/setup/rocm", "fail workload", "expected ROCm 6.4, found 7.2.0"),
+    (Suite("env: {}", "env: { BROKEN_PROFILER: 'libdw.so.1: cannot open shared object file' }"), 1, "t/setup/profiler", "fail workload", "install libdw"),
+    (Suite("env: {}", "env: { BROKEN_PROFILER: no }"), 1, "t/p/trace", "error workload", "blocked by setup/profiler"),
+    (Suite("[\"true\"]", "[sh, -c, exit 7]"), 1, "t/p/exit", "fail workload", "saw exit 7"),
+    (Suite("[\"true\"]", "[no-such-program]"), 1, "t/p/exit", "fail workload", "on the job's PATH"),
+    (Suite("[\"true\"]", "[sleep, '600']\n    timeout: 1s"), 1, "t/p/exit", "fail workload", "saw a timeout"),
+    (Trace("rm -r host"), 1, "t/p/trace", "error workload", "left no trace"),
+    (Trace("rm -r host"), 1, "t/p/kernel.slow", "error workload", "blocked by trace"),
+    (Trace("rm $K"), 1, "t/p/trace", "fail workload", "expected a dispatch at least"),
+    (Trace("sed -i 3d $K"), 1, "t/p/trace", "fail workload", "it lacks 2"),
+    (Trace("sed -i 3d $K"), 1, "t/p/dispatches", "error workload", "blocked by trace"),
+    (Trace("sed -i 2d $K"), 1, "t/p/trace", "fail workload", "it lacks 1"),
+    (Trace("head -c -30 $K >cut; mv cut $K"), 1, "t/p/trace", "error workload", "trace/host/10231_kernel_trace.csv, line 4"),
+    (Trace("head -c -1 $K >cut; mv cut $K"), 1, "t/p/trace", "fail workload", "cut short"),
+    (Trace("sed -i s/,10231,3,/,10231,2,/ $K"), 1, "t/p/trace", "fail workload", "two dispatches with the id 2"),
+    (Trace("rm $H"), 1, "t/p/trace", "fail workload", "no HIP trace"),
+    (Trace("ln -s /etc/passwd link.csv"), 1, "t/p/trace", "error workload", "link.csv as a link"),
+    (Trace("sed -i s/gfx942/gfx90a/ host/*agent*"), 1, "t/p/arch", "fail workload", "saw 3 on gfx90a"),
+    (Trace("rm host/*agent*"), 1, "t/p/arch", "error workload", "no agent_info"),
+    (Trace("rm $M"), 1, "t/p/scoped", "fail workload", "not found in the marker trace"),
+    (Trace("sed -i s/,2862728883729,/,1,/ $M"), 1, "t/p/scoped", "fail workload", "(3 of 3)"),
+    (Trace("sed -i s/,2862728883729,/,1,/ $M"), 1, "t/p/kernel.randn", "fail workload", "inside: 1 × Cijk_"),
+    (Trace("sed -i s/,2862728883729,/,2862732067000,/ $M"), 1, "t/p/scoped", "fail workload", "matched no dispatch"),
+    (Suite("region: probe_region", "region: probe_regoin"), 1, "t/p/scoped", "fail workload", "the nearest are 'probe_region'"),
+    (Suite("region: probe_region", "region: probe_region\n    all_inside: true"), 1, "t/p/scoped", "fail workload", "every dispatch inside"),
+    (Suite("min: 1, max: 4", "min: 3"), 1, "t/p/dispatches", "fail workload", "expected at least 3 dispatch(es) inside, saw 2"),
+    (Suite("min: 1, max: 4", "max: 1"), 1, "t/p/dispatches", "fail workload", "expected at most 1"),
+    (Suite("min: 1, max: 4", "min: 0"), 4, "t/p/dispatches", "error unproved", "cannot fail"),
+    (Suite("max: 4", "max: 99999999999"), 4, "t/p/dispatches", "error unproved", "too far off"),
+    (Suite("CAPTURE: matmul", "CAPTURE: disjoint"), 1, "t/p/ranges", "fail workload", "expected 1 range(s), saw 2"),
+    (Suite("CAPTURE: matmul", "CAPTURE: two-processes"), 1, "t/p/processes", "fail workload", "saw 2"),
+    (Trace("sed -i s/Cijk_/naive_conv_/ $K"), 1, "t/p/kernel.gemm", "fail workload", "saw 0"),
+    (Trace("sed -i s/Cijk_/naive_conv_/ $K"), 1, "t/p/kernel.slow", "fail workload", "found: 1 × naive_conv_"),
+    (Suite("outside: { min: 1 }", "outside: 2"), 1, "t/p/kernel.randn", "fail workload", "2 dispatch(es) outside, saw 1"),
+    (Suite("elementwise, inside: 0, outside: { min: 1 }", "elementwize, inside: 0"), 4, "t/p/kernel.randn", "error unproved", "matches no dispatch"),
+    (Suite("match: naive_conv", "match: niave_conv"), 4, "t/p/kernel.slow", "error unproved", "still holds"),
+    (Edit("tool.sh", "grep -qr probe_region \"$1\"", "true"), 4, "t/p/report", "error unproved", "even for a trace with no markers"),
+    (Edit("tool.sh", "(2 of 3), 2", "(3 of 3), 3"), 1, "t/p/report", "fail workload", "expected a scoped header for region 'probe_region' (2 of 3)"),
+    (Edit("tool.sh", "(2 of 3), 2", "(2 of 3), 3"), 1, "t/p/report", "fail workload", "expected a scoped header"),
+    (Edit("tool.sh", "echo\n", "echo Loading\n"), 1, "t/p/report", "fail workload", "saw: Loading"),
+    (Edit("tool.sh", "duration):\"", "duration):\"; exit 3"), 1, "t/p/report", "fail workload", "saw exit 3"),
+    (Edit("good.py", "fine", "BAD"), 1, "t/g/exit", "fail workload", "saw exit 1"),
+    (Edit("lint.sh", "!", "echo more >>good.py; !"), 1, "t/g/unchanged", "fail workload", "good.py"),
+    (Edit("lint.sh", "!", "rm good.py; !"), 1, "t/g/unchanged", "fail workload", "good.py"),
+    (Edit("lint.sh", "!", "exit 0; !"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "accepted it"),
+    (Edit("lint.sh", "!", "exec >/dev/null; !"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "does not name the file"),
+    (Suite("[sh, lint.sh]", "[sh, -c, '! ls new/*/* || sleep 600']\n    timeout: 2s"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "did not finish"),
+    (Suite("[sh, lint.sh]", "[sleep, '600']\n    timeout: 1s"), 1, "t/g/canary.new/folder/bad.py", "error workload", "blocked by exit"),
+    (Suite("    report:", "    per_target: { t: { xfail: { ranges: why } } }\n    report:"), 1, "t/p/ranges", "fail workload", "but it held"),
+    (Suite("SPOIL: \"\" }", "SPOIL: rm -r host }\n    xfail: { trace: why }"), 1, "t/p/trace", "error workload", "left no trace"),
+    (Suite("gates:\n  g:", "    skip: why\ngates:\n  g:\n    skip: why"), 4, "probegate/run/selection", "error unproved", "all skipped"),
+    (Flags("--only nothing"), 4, "probegate/run/selection", "error unproved", "nothing selected"),
+];
+
+fn every_sabotage_is_named(place: Place) {
+    healthy(place).run("").exits(0).has("t/p/report", "pass", "(2 of 3)").has(
+        "t/g/canary.new/folder/bad.py",
+        "pass",
+        "by name",
+    );
+    for (how, code, id, result, message) in TABLE {
+        let project = healthy(place);
+        let mut flags = if id.starts_with("t/g/") { "--only t/g" } else { "--only t/p" };
+        match how {
+            Trace(spoil) => {
+                let spoil = format!(
+                    "K=$(ls host/*kernel*) M=$(ls host/*marker*) H=$(ls host/*hip*); {spoil}"
+                );
+                project.edit("probegate.yaml", "SPOIL: \"\"", &format!("SPOIL: '{spoil}'"));
+            }
+            Suite(from, to) => project.edit("probegate.yaml", from, to),
+            Edit(name, from, to) => project.edit(name, from, to),
+            Flags(own) => flags = own,
+        }
+        let run = project.run(flags).exits(*code).has(id, result, message);
+        assert_eq!(project.run_to("again", "replay out").verdicts(), run.verdicts());
+    }
+}
+
+#[test]
+#[ignore = "needs Docker, root and ../shared"]
+fn in_containers() {
+    every_sabotage_is_named(Place::Docker);
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn on_the_host() {
+    every_sabotage_is_named(Place::Host);
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn skip_and_xfail_are_green_and_show_their_reasons() {
+    let project = healthy(Place::Host);
+    project.edit("probegate.yaml", "ranges: 1", "ranges: 2");
+    project.edit("probegate.yaml", "gates:\n  g:", "    per_target: { t: { xfail: { ranges: a known bug } } }\ngates:\n  g:\n    per_target: { t: { skip: no linter } }");
+    let run = project.run("").exits(0).has("t/p/ranges", "xfail", "a known bug").has(
+        "t/g/exit",
+        "skip",
+        "no linter",
+    );
+    has(&run.junit, r#"<skipped type="skip" message="no linter">"#);
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
+fn the_scoping_keys_reach_the_checks() {
+    let green = |capture: &str, keys: &str| {
+        Project::on(
+            Place::Host,
+            &format!("probes: {{ p: {{ run: ['true'], env: {{ CAPTURE: {capture} }}, {keys} }} }}"),
+        )
+        .run("")
+        .exits(0)
+    };
+    green("two-threads", "region: probe_region, expect: { dispatches: 3 }")
+        .says("warning: 2 dispatch(es) inside were launched from other threads");
+    green("two-threads", "region: probe_region, threads: own, expect: { dispatches: 1 }");
+    green("disjoint", "region_regex: 'probe_region.*', expect: { dispatches: 5, ranges: 3 }");
+    green("fork", "region_regex: '.*', all_inside: true, expect: { ranges: 3, processes: 1 }");
+    green("matmul", "region: probe_region, hip_trace: false").has(
+        "t/p/scoped",
+        "pass",
+        "by marker",
+    );
+    green("matmul, LINE: '6.4'", "region: probe_region, hip_trace: false")
+        .says("warning: attribution by time");
+    let whole =
+        green("disjoint", "expect: { dispatches: 7, kernels: { k: { match: Cijk_, inside: 2 } } }");
+    assert!(whole.checks().iter().all(|check| check["id"] != "t/p/scoped"));
+}

@@ -1,0 +1,99 @@
+//! Shards merge into the whole run, or into a red one.
+
+use crate::support::{Outcome, Place, Project, has};
+
+fn run_shards(project: &Project, flags: &str, count: usize) -> String {
+    let run = |index| {
+        project.run_to(&format!("s{index}"), &format!("run {flags} --shard {index}/{count}"));
+        format!("s{index} ")
+    };
+    (1..=count).rev().map(run).collect()
+}
+
+fn merge(project: &Project, shards: &str) -> Outcome {
+    project.run_to("merged", &format!("merge {shards}"))
+}
+
+#[test]
+fn any_number_of_shards_merge_into_the_whole_run() {
+    let project = Project::built_in();
+    project.edit("probegate.yaml", "ranges: 2", "ranges: 3");
+    project.edit("probegate.yaml", "  graph:", "  graph:\n    skip: why");
+    let whole = project.run("--recorded").exits(1);
+    for count in [1, 2, 3, 13] {
+        let shards = run_shards(&project, "--recorded", count);
+        let sums = || project.sh(&format!("find {shards} -type f -exec cksum {{}} +"));
+        let before = sums();
+        let merged = merge(&project, &shards).exits(1);
+        assert_eq!(
+            (merged.verdicts(), &merged.run["partial"], sums()),
+            (whole.verdicts(), &false.into(), before)
+        );
+        assert_eq!(project.run_to("again", "replay merged").verdicts(), whole.verdicts());
+    }
+    project.run("--recorded --shard 13/13").exits(0).says("this shard has no jobs");
+    project.run("--recorded --shard 13/13 --only nothing").exits(4);
+    project.run("--recorded --shard 2/2");
+    assert_eq!(project.sh("ls -d out/*/"), "out/rocm-7.2/");
+}
+
+#[test]
+fn a_missing_repeated_or_foreign_shard_is_red() {
+    let project = Project::built_in();
+    run_shards(&project, "--recorded", 2);
+    merge(&project, "s1 s2").exits(0);
+    let red = |shards, said| {
+        merge(&project, shards).exits(4).has("probegate/run/shards", "error unproved", said)
+    };
+    red("s1", "missing shard(s): 2/2").has("rocm-7.2/graph/scoped", "error unproved", "not run");
+    project.probegate("replay merged").exits(4);
+    red("s1 s2 s2", "shard 2/2 is repeated");
+    project.run("--recorded --shard 2/3");
+    red("s1 out", "another number of shards");
+    project.run("--recorded --shard 2/2 --only '*/graph'");
+    red("s1 out", "another selection");
+    project.write("new.py", "");
+    project.run("--recorded --shard 2/2");
+    red("s1 out", "another source");
+    project.edit("probegate.yaml", "max: 4", "max: 5");
+    project.run("--recorded --shard 2/2");
+    red("s1 out", "another suite");
+}
+
+#[test]
+fn bad_input_is_refused_and_changes_nothing() {
+    let project = Project::built_in();
+    for shard in ["0/2", "3/2", "1/0", "1", "a/b"] {
+        project
+            .probegate(&format!("run --recorded --shard {shard}"))
+            .exits(2)
+            .says("I from 1 to N");
+    }
+    run_shards(&project, "--recorded", 2);
+    project.probegate("merge s1 probes --out merged").exits(2).says("probes/run.json is missing");
+    project.probegate("merge s1 s2 --out s2").exits(2).says("would change the run in s2");
+    assert!(!project.dir.join("merged").exists() && !project.dir.join("probegate-out").exists());
+}
+
+#[test]
+#[ignore = "needs Docker, root and ../shared"]
+fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
+    let project = Project::on(
+        Place::Docker,
+        "gates: { a: { run: ['true'], unproven: why }, b: { run: ['true'], unproven: why } }",
+    );
+    let (base, tag) =
+        (&*crate::support::images::ROCM, format!("probegate-test-moving:{}", fastrand::u64(..)));
+    project.edit("probegate.yaml", base, &tag);
+    project.sh(&format!("docker tag {base} {tag}"));
+    project.run_to("s1", "run --shard 1/2").exits(0);
+    project.sh(&format!("id=$(docker create -e ROCM_PATH=/opt/rocm-6.4 {base} true); docker commit $id {tag}; docker rm $id"));
+    project.run_to("s2", "run --shard 2/2").exits(1);
+    project.sh(&format!("docker rmi {tag}"));
+    let merged = merge(&project, "s1 s2")
+        .exits(1)
+        .has("t/setup/rocm", "fail workload", "found 6.4.1")
+        .has("t/a/exit", "pass", "");
+    has(&merged.junit, "differing image ids");
+    assert_eq!(project.run_to("again", "replay merged").verdicts(), merged.verdicts());
+}

@@ -1,0 +1,123 @@
+//! Signals, `clean` and retries.
+
+use std::process::Child;
+
+use crate::support::images::ROCM;
+use crate::support::{Place, Project, has, lacks, wait_for};
+
+pub const SLEEPER: &str =
+    "probes:\n  p: { run: [sh, -c, 'echo began; exec sleep 600'], env: { CAPTURE: matmul } }\n";
+
+/// Starts a run into `out`, and waits until each of `jobs` has printed `began`.
+pub fn started(project: &Project, out: &str, flags: &str, jobs: &[&str]) -> Child {
+    let child = project.spawn(&format!("run --out {out} {flags}"));
+    let began = |job: &&str| {
+        std::fs::read_to_string(project.dir.join(format!("{out}/t/{job}/stdout.log")))
+            .is_ok_and(|log| log.contains("began"))
+    };
+    wait_for("the jobs to begin", || jobs.iter().all(began));
+    child
+}
+
+#[test]
+#[ignore = "needs Docker, root and ../shared"]
+fn a_signal_stops_jobs_keeps_their_evidence_and_leaves_red_reports() {
+    let more = "gates:\n  deaf: { run: [sh, -c, 'trap \"\" TERM; echo began; sleep 600'], unproven: why }\n  waiting: { run: ['true'], unproven: why }";
+    for (place, signal, code) in
+        [(Place::Docker, "INT", 130), (Place::Docker, "TERM", 143), (Place::Host, "TERM", 143)]
+    {
+        let project = Project::on(place, &format!("{SLEEPER}{more}"));
+        let child = started(&project, "out", "--parallel 2", &["p", "deaf"]);
+        let pid = child.id();
+        project.sh(&format!("kill -{signal} {pid}"));
+        let run = project.finish(child, "out").exits(code).has(
+            "probegate/run/interrupted",
+            "error unproved",
+            signal,
+        );
+        run.has("t/setup/rocm", "pass", "").has("t/p/exit", "error unproved", "interrupted").has(
+            "t/waiting/exit",
+            "error unproved",
+            "not run",
+        );
+        // The stand-in writes its trace only if it gets TERM first.
+        project.probegate("trace out/t/p/trace").exits(0);
+        assert_eq!(project.containers(pid), [""; 0]);
+        project.probegate("replay out").exits(4);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker, root and ../shared"]
+fn after_sigkill_the_report_is_red_and_clean_removes_only_that_runs_leftovers() {
+    let project = Project::on(Place::Docker, SLEEPER);
+    let (live, mut dead) =
+        (started(&project, "live", "", &["p"]), started(&project, "out", "", &["p"]));
+    let (live_pid, dead_pid) = (live.id(), dead.id());
+    // Someone else's; another user's dead run; and ours in another container, before and after it expires.
+    let labels = [
+        "other=1",
+        "probegate.owner=999-1-1-1-1 -l probegate.expires=1",
+        "probegate.owner=0-1-1-1-1",
+        "probegate.owner=0-1-1-2-1 -l probegate.expires=1",
+    ];
+    let others =
+        labels.map(|label| project.sh(&format!("docker create -l {label} {} true", *ROCM)));
+    dead.kill().unwrap();
+    project.finish(dead, "out").has("t/p/exit", "error unproved", "not run");
+
+    project.probegate("clean").exits(0).says("its run is alive");
+    wait_for("the removal", || project.containers(dead_pid).is_empty());
+    assert_eq!(
+        (project.containers(live_pid).len(), project.sh("ls -A ../aside/tmp | wc -l")),
+        (1, "1".into())
+    );
+    let left = project.sh("docker ps -aq --no-trunc");
+    assert_eq!(others.each_ref().map(|id| left.contains(id)), [true, true, true, false]);
+    project.sh(&format!("docker rm {}; kill {live_pid}", others[..3].join(" ")));
+    project.finish(live, "live").exits(143);
+}
+
+#[test]
+fn a_timeout_stops_a_host_jobs_whole_process_group() {
+    let project = Project::plain(
+        "gates: { g: { run: [sh, -c, '(trap \"\" TERM; exec sleep 600) & echo $!; touch litter; wait'], timeout: 1s, unproven: why } }",
+    );
+    project.run("").exits(1).has("t/g/exit", "fail workload", "within 1s, saw a timeout");
+    let stat = format!("/proc/{}/stat", project.read("out/t/g/stdout.log").trim());
+    wait_for("the child to die", || {
+        std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z"))
+    });
+    assert_eq!(project.sh("ls . ../aside/tmp -A | xargs"), ".: out probegate.yaml ../aside/tmp:");
+}
+
+#[test]
+fn only_the_runners_faults_are_retried_and_reports_show_each_attempt() {
+    let gate = |name: &str, script: &str| {
+        format!("  {name}: {{ run: [sh, -c, 'echo >>$D/{name}; {script}'], unproven: why }}\n")
+    };
+    let hang = "echo reason :GPU Hang; exit 1";
+    let gates = [
+        gate("flaky", &format!("[ $(wc -l <$D/flaky) = 2 ] || {{ {hang}; }}")),
+        gate("stuck", hang),
+        gate("wrong", "false"),
+    ];
+    let mut project = Project::plain(&format!("gates:\n{}", gates.concat()));
+    project.set("D", &project.aside.display().to_string());
+    let run = project.run("--retries 2").exits(1).has("t/flaky/exit", "pass", "").has(
+        "t/stuck/exit",
+        "error runner",
+        "GPU Hang",
+    );
+    assert_eq!(
+        project.sh("cd ../aside; for f in flaky stuck wrong; do wc -l <$f; done | xargs"),
+        "2 3 1"
+    );
+    assert_eq!(run.check("t/stuck/exit")["attempts"].as_array().unwrap().len(), 2);
+    has(&run.junit, "<flakyError type=\"runner\"");
+    has(&run.junit, "<rerunError type=\"runner\"");
+    has(&project.read("out/summary.md"), "t/flaky/exit, attempt 1: ");
+    has(&project.read("out/report.html"), "Attempt 2: ");
+    has(&project.read("out/t/flaky/attempt-1/stdout.log"), "GPU Hang");
+    lacks(&project.read("out/t/flaky/stdout.log"), "GPU Hang");
+}

@@ -1,0 +1,58 @@
+//! What the tests and the benchmarks share.
+
+pub mod generate;
+pub mod images;
+mod outcome;
+mod project;
+pub mod screen;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use outcome::Outcome;
+pub use project::{Place, Project};
+
+pub const BIN: &str = env!("CARGO_BIN_EXE_probegate");
+
+pub fn repo(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Real profiler output and host dumps, which lie beside the checkout.
+pub fn shared(path: &str) -> PathBuf {
+    let root = std::env::var_os("PROBEGATE_SHARED").map_or(repo("../shared"), PathBuf::from);
+    assert!(root.is_dir(), "{} is missing", root.display());
+    root.join(path)
+}
+
+pub fn utf8(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+/// Runs a script that must succeed, and returns its stdout.
+pub fn sh(folder: &Path, script: &str) -> String {
+    let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+/// The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn wait_for(what: &str, mut done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !done() {
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "no `{wanted}` in:\n{text}");
+}
+
+#[track_caller]
+pub fn lacks(text: &str, unwanted: &str) {
+    assert!(!text.contains(unwanted), "`{unwanted}` is in:\n{text}");
+}

@@ -1,0 +1,186 @@
+//! A folder with a suite in it, in which the binary is run as a user would run it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{BIN, Outcome, images, sh, shared, utf8};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Docker,
+    Host,
+}
+
+pub struct Project {
+    _root: TempDir,
+    pub dir: PathBuf,
+    /// Outside the source, for the sysroot and whatever else jobs must not copy.
+    pub aside: PathBuf,
+    pub env: Vec<(String, String)>,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let (dir, aside) = (root.path().join("source"), root.path().join("aside"));
+        [&dir, &aside.join("tmp")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        Self { _root: root, dir, aside, env: Vec::new() }
+    }
+
+    /// What `init` writes.
+    pub fn built_in() -> Self {
+        let project = Self::new();
+        project.probegate("init").exits(0);
+        project
+    }
+
+    /// A suite of these jobs on the host, with no GPU and no profiler.
+    pub fn plain(jobs: &str) -> Self {
+        let project = Self::new();
+        project.write(
+            "probegate.yaml",
+            format!("version: 1\ntargets: {{ t: {{ host: true }} }}\n{jobs}"),
+        );
+        project
+    }
+
+    /// A suite of these jobs on a target `t`, which has the stand-in profiler and MI300X GPUs.
+    pub fn on(place: Place, jobs: &str) -> Self {
+        Self::with_target(place, "", jobs)
+    }
+
+    /// As [`Self::on`], with more keys for the target.
+    pub fn with_target(place: Place, keys: &str, jobs: &str) -> Self {
+        let mut project = Self::new();
+        project.machine("kfd-mi300x-cpx");
+        let origin = match place {
+            Place::Docker => format!("image: '{}'", *images::ROCM),
+            Place::Host => {
+                let root = utf8(&images::STAND_IN);
+                project.set("PATH", &format!("{root}/bin:{}", std::env::var("PATH").unwrap()));
+                project.set("ROCM_PATH", &format!("{root}/opt/rocm"));
+                "host: true".into()
+            }
+        };
+        let target = format!("{{ rocm: '7.2', {origin}, {keys} }}");
+        project.write(
+            "probegate.yaml",
+            format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {target} }}\n{jobs}"),
+        );
+        project
+    }
+
+    /// Makes the sysroot from a real host's dump. Its device nodes are twins of /dev/null.
+    pub fn machine(&self, dump: &str) {
+        let minors = sh(&self.aside, &format!(
+            "rm -rf sysroot && mkdir -p sysroot/sys/class/kfd/kfd sysroot/dev/dri sysroot/etc/podinfo
+            cp -R '{}' sysroot/sys/class/kfd/kfd/topology && chmod -R u+w sysroot
+            cat sysroot/sys/class/kfd/kfd/topology/nodes/*/properties | sed -n 's/^drm_render_minor \\([1-9]\\)/\\1/p'",
+            shared(&format!("hosts/{dump}")).display()
+        ));
+        let renders = minors.lines().map(|minor| (format!("dri/renderD{minor}"), 993));
+        for (name, group) in renders.chain([("kfd".into(), 992)]) {
+            let path = self.sysroot().join("dev").join(name);
+            mknodat(CWD, &path, FileType::CharacterDevice, Mode::empty(), makedev(1, 3))
+                .expect("mknod needs root");
+            std::os::unix::fs::chown(&path, None, Some(group)).unwrap();
+            rustix::fs::chmod(&path, Mode::from_raw_mode(0o660)).unwrap();
+        }
+    }
+
+    pub fn sysroot(&self) -> PathBuf {
+        self.aside.join("sysroot")
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.push((name.into(), value.into()));
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir.join(path)).expect(path)).into_owned()
+    }
+
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.read(path)).unwrap()
+    }
+
+    /// Replaces the first `from` in a file, which must hold one.
+    #[track_caller]
+    pub fn edit(&self, path: &str, from: &str, to: &str) {
+        let text = self.read(path);
+        super::has(&text, from);
+        self.write(path, text.replacen(from, to, 1));
+    }
+
+    pub fn sh(&self, script: &str) -> String {
+        sh(&self.dir, script)
+    }
+
+    /// A program in the project's folder and environment, free of this machine's GPU masks.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        for mask in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
+            command.env_remove(mask);
+        }
+        command
+            .env("TMPDIR", self.aside.join("tmp"))
+            .env("PROBEGATE_LOCK_DIR", self.aside.join("locks"));
+        command.envs(self.env.iter().cloned()).current_dir(&self.dir).stdin(Stdio::null());
+        command
+    }
+
+    /// `arguments` are split as a shell would; `--sysroot` is added where there is one to use.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut words = shlex::split(arguments).unwrap();
+        if ["run", "plan", "doctor", "repro", "profile"].contains(&&*words[0])
+            && self.sysroot().exists()
+        {
+            words.splice(1..1, ["--sysroot".into(), utf8(&self.sysroot()).into()]);
+        }
+        let mut command = self.program(BIN);
+        command.args(words).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        self.command(arguments).spawn().unwrap()
+    }
+
+    pub fn probegate(&self, arguments: &str) -> Outcome {
+        Outcome::new(self.command(arguments).output().unwrap(), None)
+    }
+
+    /// Waits for a command that writes the run folder `out`, and holds its reports to their promises.
+    pub fn finish(&self, child: Child, out: &str) -> Outcome {
+        Outcome::new(child.wait_with_output().unwrap(), Some(&self.dir.join(out)))
+    }
+
+    /// Runs a command with `--out OUT`.
+    pub fn run_to(&self, out: &str, arguments: &str) -> Outcome {
+        self.finish(self.spawn(&format!("{arguments} --out {out}")), out)
+    }
+
+    /// `probegate run` into `out`.
+    pub fn run(&self, flags: &str) -> Outcome {
+        self.run_to("out", &format!("run {flags}"))
+    }
+
+    /// The containers that a run's process made and that are still there.
+    pub fn containers(&self, pid: u32) -> Vec<String> {
+        let all = self.sh("docker ps -a --filter label=probegate.owner --format '{{.ID}} {{.Label \"probegate.owner\"}}'");
+        let is_its = |line: &&str| line.split('-').nth(3) == Some(&pid.to_string());
+        all.lines().filter(is_its).map(|line| line[..12].to_owned()).collect()
+    }
+}

@@ -1,0 +1,70 @@
+//! The GitHub action's own script, run as its steps run it.
+
+use crate::support::{BIN, Outcome, Project, has, repo};
+
+fn step(project: &Project, inputs: &[(&str, &str)]) -> Outcome {
+    let defaults = [
+        ("SUITE", "probegate.yaml"),
+        ("SHARD", ""),
+        ("SHARDS", ""),
+        ("ARGS", ""),
+        ("OUT", "out"),
+        ("BINARY", BIN),
+    ];
+    let mut command = project.program("bash");
+    command
+        .envs(defaults.iter().chain(inputs).map(|(name, value)| (format!("INPUT_{name}"), value)));
+    command.env("GITHUB_OUTPUT", "../aside/output").env("GITHUB_STEP_SUMMARY", "../aside/summary");
+    Outcome::new(command.arg(repo("scripts/github-action")).output().unwrap(), None)
+}
+
+#[test]
+fn it_plans_runs_and_merges_and_neither_inputs_nor_output_become_commands() {
+    let jobs = "gates: { a: { run: ['true'], unproven: why }, b: { run: [sh, -c, 'cat said; false'], expect: { output: { lacks: [mask] } } } }";
+    let project = Project::plain(jobs);
+    project.write("said", "::add-mask::x\n  ::stop-commands::y\r::error::z\n##[error]w\n");
+    step(&project, &[("COMMAND", "plan"), ("SHARDS", "2")]).exits(0);
+    let matrix: serde_json::Value =
+        serde_json::from_str(project.read("../aside/output").strip_prefix("matrix=").unwrap())
+            .unwrap();
+    let args = "--only\nt/*\n\n--only=$(touch ../aside/ran); `touch ../aside/ran`";
+    for (entry, code) in matrix["include"].as_array().unwrap().iter().zip([0, 1]) {
+        let out = format!("../shards/{} $(touch ran)", entry["index"]);
+        step(
+            &project,
+            &[
+                ("COMMAND", "run"),
+                ("SHARD", entry["shard"].as_str().unwrap()),
+                ("OUT", &out),
+                ("ARGS", args),
+            ],
+        )
+        .exits(code);
+    }
+    let merged = step(&project, &[("COMMAND", "merge"), ("SHARDS", "../shards")]).exits(1).said();
+    let commands: Vec<_> = merged
+        .split(['\n', '\r'])
+        .filter(|line| line.trim_start().starts_with("::") || line.contains("##["))
+        .collect();
+    assert_eq!(
+        commands.iter().map(|line| line.split("::").nth(1).unwrap()).collect::<Vec<_>>(),
+        ["error title=t/b/exit", "error title=t/b/output"]
+    );
+    step(&project, &[("COMMAND", "summary")]).exits(0);
+    has(&project.read("../aside/summary"), "RED (exit 1)");
+    assert_eq!(project.sh("find .. -name ran"), "");
+}
+
+#[test]
+fn no_script_of_the_action_holds_an_expression_and_the_upload_always_runs() {
+    let action: serde_json::Value =
+        serde_yaml::from_slice(&std::fs::read(repo("action.yml")).unwrap()).unwrap();
+    let steps = action["runs"]["steps"].as_array().unwrap();
+    assert!(
+        steps.iter().filter_map(|step| step["run"].as_str()).all(|script| !script.contains("${{"))
+    );
+    let upload = steps
+        .iter()
+        .find(|step| step["uses"].as_str().is_some_and(|name| name.contains("upload-artifact")));
+    has(upload.unwrap()["if"].as_str().unwrap(), "always()");
+}

@@ -1,0 +1,1 @@
+<testsuite><testcase classname="c" name="a"/><testcase name="b"><skipped/></testcase></testsuite>
