@@ -36,6 +36,8 @@ pub fn show(path: &Path, scope: &Scope) -> Exit {
         trace::load(path, region.as_ref(), &meter)
     })?;
     let report = KernelReport::new(&scoped, scope.top);
+    // The process is about to end, and freeing a million rows one by one takes a while.
+    std::mem::forget(scoped);
     match scope.format {
         Format::Text => print::text(&report.to_string())?,
         Format::Json => print::json(&report)?,

@@ -1,5 +1,6 @@
 //! Places each dispatch inside or outside a region, by the best evidence there is for it.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use regex::Regex;
@@ -124,9 +125,10 @@ pub struct Scoped {
     pub warnings: Vec<String>,
 }
 
-/// Ranges sorted by start, each with the latest end so far, so that one search answers.
+/// Ranges sorted by start, each with the latest end so far, so that one search answers; and where
+/// the last search ended, which is where the next one usually does.
 #[derive(Default)]
-struct Spans(Vec<(u64, u64)>);
+struct Spans(Vec<(u64, u64)>, Cell<usize>);
 
 impl Spans {
     fn seal(&mut self) {
@@ -138,7 +140,13 @@ impl Spans {
 
     /// Whether a single range holds all of `start..=end`.
     fn cover(&self, start: u64, end: u64) -> bool {
-        self.0[..self.0.partition_point(|span| span.0 <= start)].last().is_some_and(|s| end <= s.1)
+        let (before, after) = self.0.split_at(self.1.get());
+        if before.last().is_some_and(|span| span.0 > start)
+            || after.first().is_some_and(|span| span.0 <= start)
+        {
+            self.1.set(self.0.partition_point(|span| span.0 <= start));
+        }
+        self.0[..self.1.get()].last().is_some_and(|span| end <= span.1)
     }
 }
 

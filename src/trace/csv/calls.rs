@@ -27,6 +27,7 @@ impl<'a> Columns<'a> {
     }
 
     /// Host clocks do not run backwards, so such a row has lost digits.
+    #[inline(always)]
     fn times(&self, row: &Row) -> Result<(u64, u64), String> {
         match row.times(self.times)? {
             (start, end) if end < start => Err(format!("it ends at {end}, before its start")),

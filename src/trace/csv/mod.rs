@@ -2,6 +2,7 @@
 
 mod calls;
 mod dispatches;
+mod number;
 mod row;
 mod table;
 
@@ -123,7 +124,7 @@ impl<'a> Owner<'a> {
         Self { owners, guid: table.column(&["guid"]), of_file: owners.index(&place.key()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn of(&self, row: &Row, last: &mut LastGuid) -> u32 {
         let Some(column) = self.guid else { return self.of_file };
         match (row.bytes(column), &last) {

@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 
+use super::number::{Whole, digits, rewritten};
 use crate::text;
 
 #[derive(Clone, Copy)]
@@ -27,23 +28,46 @@ pub struct Row<'a> {
 }
 
 /// Where the field that begins at `at` ends, if a delimiter follows it.
+#[inline(always)]
 pub fn field_end(line: &[u8], at: usize, delimiter: u8) -> Option<usize> {
     let mut from = at;
     if line.get(at) == Some(&b'"') {
         from += 1;
         loop {
-            from += memchr::memchr(b'"', &line[from..])? + 1;
+            from = first(b'"', line, from)? + 1;
             match line.get(from) {
                 Some(b'"') => from += 1,
+                Some(&next) if next == delimiter => return Some(from),
                 _ => break,
             }
         }
     }
-    Some(from + line[from..].iter().position(|&byte| byte == delimiter)?)
+    first(delimiter, line, from)
+}
+
+/// The top bit of each byte of `word` that is `byte`. Fields are too short to repay `memchr`.
+#[inline(always)]
+fn marks(word: u64, byte: u8) -> u64 {
+    const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    let zeroed = word ^ u64::from_le_bytes([byte; 8]);
+    !(((zeroed & LOW) + LOW) | zeroed | LOW)
+}
+
+/// The first `byte` from `at` on.
+#[inline(always)]
+fn first(byte: u8, line: &[u8], mut at: usize) -> Option<usize> {
+    while let Some(word) = line.get(at..)?.first_chunk() {
+        match marks(u64::from_le_bytes(*word), byte) {
+            0 => at += 8,
+            found => return Some(at + found.trailing_zeros() as usize / 8),
+        }
+    }
+    Some(at + line[at..].iter().position(|&own| own == byte)?)
 }
 
 impl Dialect {
     /// Fills `spans`, or returns `None` if the row does not have the header's fields.
+    #[inline(always)]
     pub fn split(&self, line: &[u8], spans: &mut [Span]) -> Option<()> {
         let (before, rest) = spans.split_at_mut(self.text_column);
         let (text, after) = rest.split_first_mut()?;
@@ -52,8 +76,9 @@ impl Dialect {
             *span = (left, field_end(line, left, self.delimiter)?);
             left = span.1 + 1;
         }
-        let mut rest = &line[left..];
-        for span in after.iter_mut().rev() {
+        let (unsplit, right) = self.split_bare(line, left, after);
+        let mut rest = &line[left..right];
+        for span in after[..unsplit].iter_mut().rev() {
             let cut = match rest {
                 [inner @ .., b'"'] => {
                     inner.windows(2).rposition(|pair| pair == [self.delimiter, b'"'])
@@ -71,6 +96,30 @@ impl Dialect {
         }
     }
 
+    /// Splits from the right, eight bytes at a time, as far as there is no quote. Returns how many
+    /// of `spans` are left, and where the last of those ends.
+    #[inline(always)]
+    fn split_bare(&self, line: &[u8], left: usize, spans: &mut [Span]) -> (usize, usize) {
+        let (mut at, mut right, mut unsplit) = (line.len(), line.len(), spans.len());
+        for word in line[left..].as_rchunks().1.iter().rev() {
+            // Big-endian, so that the lowest bits are the rightmost byte's.
+            let word = u64::from_be_bytes(*word);
+            let quotes = marks(word, b'"');
+            let mut found = marks(word, self.delimiter) & quotes.wrapping_sub(1) & !quotes;
+            while found != 0 {
+                let Some(span) = spans.get_mut(unsplit.wrapping_sub(1)) else { return (0, right) };
+                *span = (at - found.trailing_zeros() as usize / 8, right);
+                (right, unsplit, found) = (span.0 - 1, unsplit - 1, found & (found - 1));
+            }
+            if unsplit == 0 || quotes != 0 {
+                break;
+            }
+            at -= 8;
+        }
+        (unsplit, right)
+    }
+
+    #[inline]
     pub fn is_blank(&self, line: &[u8]) -> bool {
         let filler = |byte: &u8| *byte == self.delimiter || b" \t\"".contains(byte);
         !matches!(line, [b'"', b'A'..=b'Z', ..]) && line.iter().all(filler)
@@ -84,44 +133,8 @@ pub fn unquote(field: &[u8]) -> &[u8] {
     }
 }
 
-/// A whole number, or the news that a spreadsheet rounded it.
-enum Whole {
-    Exact(u64),
-    Rounded,
-}
-
-fn digits(field: &[u8]) -> Option<u64> {
-    if field.is_empty() || field.len() > 19 {
-        return None;
-    }
-    field.iter().try_fold(0, |sum, byte| {
-        let digit = byte.wrapping_sub(b'0');
-        (digit < 10).then(|| sum * 10 + u64::from(digit))
-    })
-}
-
-/// Numbers as other tools write them: `12.0`, `1,048,576`, `8.1097E+14`.
-#[cold]
-fn rewritten(field: &[u8]) -> Option<Whole> {
-    let text = std::str::from_utf8(field).ok()?.trim().trim_start_matches('\'');
-    if let Ok(number) = text.parse() {
-        return Some(Whole::Exact(number));
-    }
-    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
-        let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-        let number = digits(format!("{whole}{fraction}").as_bytes())?;
-        let exact = exponent.parse::<usize>().ok()? == fraction.len();
-        return Some(if exact { Whole::Exact(number) } else { Whole::Rounded });
-    }
-    let groups: Vec<_> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
-    let (last, groups) = groups.split_last()?;
-    let decimals = last.len() != 3 && last.bytes().all(|byte| byte == b'0');
-    let groups = [groups, if decimals { &[] } else { std::slice::from_ref(last) }].concat();
-    let grouped = groups.iter().skip(1).all(|group| group.len() == 3);
-    digits(groups.concat().as_bytes()).filter(|_| grouped).map(Whole::Exact)
-}
-
 impl<'a> Row<'a> {
+    #[inline]
     pub fn raw(&self, column: usize) -> &'a [u8] {
         let (start, end) = self.spans[column];
         &self.line[start..end]
@@ -149,19 +162,16 @@ impl<'a> Row<'a> {
         format!("{} holds `{seen}`, not {wanted}", self.header[column])
     }
 
-    #[inline]
+    #[inline(always)]
     fn whole(&self, column: usize) -> Option<Whole> {
         match digits(self.raw(column)) {
             Some(number) => Some(Whole::Exact(number)),
-            None => {
-                let field = self.bytes(column);
-                digits(field).map(Whole::Exact).or_else(|| rewritten(field))
-            }
+            None => rewritten(self.bytes(column)),
         }
     }
 
     /// An id, which must be exact; 0 if the layout has no such column.
-    #[inline]
+    #[inline(always)]
     pub fn id<T: TryFrom<u64> + Default>(&self, column: Option<usize>) -> Result<T, String> {
         let Some(column) = column else { return Ok(T::default()) };
         match self.whole(column) {
@@ -172,7 +182,7 @@ impl<'a> Row<'a> {
     }
 
     /// A size, which is unknown if rounded or if the layout has no such column.
-    #[inline]
+    #[inline(always)]
     pub fn size(&self, column: Option<usize>) -> Result<Option<u64>, String> {
         let Some(column) = column else { return Ok(None) };
         match self.whole(column) {
@@ -183,7 +193,7 @@ impl<'a> Row<'a> {
     }
 
     /// Start and end, both 0 unless both are exact.
-    #[inline]
+    #[inline(always)]
     pub fn times(&self, [start, end]: [Option<usize>; 2]) -> Result<(u64, u64), String> {
         Ok(self.size(start)?.zip(self.size(end)?).unwrap_or((0, 0)))
     }

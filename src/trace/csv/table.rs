@@ -210,7 +210,8 @@ impl Table {
                 if length == 0 {
                     return Some(());
                 }
-                let (block, mut rows, mut at) = (&buffer[..length], Vec::new(), 0);
+                let (block, mut rows, mut at) =
+                    (&buffer[..length], Vec::with_capacity(length / 256), 0);
                 for end in memchr::memchr_iter(b'\n', block) {
                     let line = trim_end(&block[std::mem::replace(&mut at, end + 1)..end]);
                     if !dialect.is_blank(line) {

@@ -1,0 +1,53 @@
+//! Live runs, on the real engine.
+
+use crate::support::images::ROCM;
+use crate::support::{Place, Project};
+use crate::{goal, once, show, time};
+
+fn run(project: &Project, flags: &str) -> String {
+    format!("$P run --out ../out --sysroot {} {flags}", project.sysroot().display())
+}
+
+fn probes(count: usize, command: &str) -> Project {
+    let probe = |n| {
+        format!("  p{n}: {{ run: {command}, region: probe_region, env: {{ CAPTURE: matmul }} }}\n")
+    };
+    Project::on(
+        Place::Docker,
+        &(0..count).map(probe).fold("probes:\n".to_owned(), |all, one| all + &one),
+    )
+}
+
+pub fn logs() {
+    let [quiet, loud] = [1, 1_000_000_000].map(|bytes| {
+        let project = probes(1, &format!("[head, -c, '{bytes}', /dev/zero]"));
+        once(&project, &run(&project, ""), 0).0
+    });
+    show("a job that prints 1 GB", loud);
+    goal("memory that it adds, in MB", loud.mb - quiet.mb, 50.0);
+}
+
+pub fn overhead() {
+    let project = probes(20, "['true']");
+    let each = |command: &str| {
+        format!("sh -ec 'for n in $(seq 20); do docker run --rm {} {command}; done'", *ROCM)
+    };
+    let profiled = each(
+        "env CAPTURE=matmul rocprofv3 --kernel-trace --marker-trace --hip-runtime-trace --output-format csv -d /t -- true",
+    );
+    let [ours, bare, profiled] =
+        time(&project, [&run(&project, "--parallel 1"), &each("true"), &profiled]);
+    show("20 probes in series", ours);
+    show("20 times `docker run --rm IMAGE true`", bare);
+    show("the same, under the stand-in profiler", profiled);
+    goal("ours over the bare loop", ours.seconds / bare.seconds, 1.5);
+}
+
+pub fn parallel() {
+    let project = probes(8, "[sleep, '2']");
+    let [together, series] =
+        time(&project, [&run(&project, "--gpus 0,1,2,3,4,5,6,7"), &run(&project, "--parallel 1")]);
+    show("eight 2-second probes on eight GPUs", together);
+    show("in series", series);
+    goal("their ratio", together.seconds / series.seconds, 1.0 / 3.0);
+}

@@ -1,0 +1,83 @@
+//! The speed and memory goals. `cargo bench -- NAME...` runs some; docs/performance.md has the method.
+
+#[allow(dead_code, unused_imports)]
+#[path = "../tests/it/support/mod.rs"]
+mod support;
+
+mod containers;
+mod runs;
+mod traces;
+
+use std::process::Stdio;
+use std::time::Instant;
+
+use support::{BIN, Project};
+
+/// Wall time in seconds, and peak resident memory in MB.
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    mb: f64,
+}
+
+/// Runs a command line once, which must exit with `code`, and gives its stdout too.
+fn once(project: &Project, line: &str, code: i32) -> (Cost, String) {
+    let (peak, words) =
+        (project.aside.join("peak"), shlex::split(&line.replacen("$P", BIN, 1)).unwrap());
+    let mut command = project.program("/usr/bin/time");
+    command.args(["-q", "-f", "%M", "-o"]).arg(&peak).args(words).stderr(Stdio::inherit());
+    let began = Instant::now();
+    let output = command.output().unwrap();
+    let (seconds, stdout) =
+        (began.elapsed().as_secs_f64(), String::from_utf8(output.stdout).unwrap());
+    assert_eq!(output.status.code(), Some(code), "{line}\n{stdout}");
+    let kib: f64 = std::fs::read_to_string(peak).unwrap().trim().parse().unwrap();
+    (Cost { seconds, mb: kib * 1024.0 / 1e6 }, stdout)
+}
+
+/// The median of three for each of `N` measures, which take turns so that they share any noise.
+fn medians<const N: usize>(measure: impl Fn(usize) -> Cost) -> [Cost; N] {
+    let rounds: [[Cost; N]; 3] = std::array::from_fn(|_| std::array::from_fn(&measure));
+    std::array::from_fn(|index| {
+        let mut costs = rounds.map(|round| round[index]);
+        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        costs[1]
+    })
+}
+
+fn time<const N: usize>(project: &Project, lines: [&str; N]) -> [Cost; N] {
+    medians(|index| once(project, lines[index], 0).0)
+}
+
+fn show(what: &str, cost: Cost) {
+    println!("  {what:58} {:8.3} s {:7.0} MB", cost.seconds, cost.mb);
+}
+
+fn goal(what: &str, value: f64, limit: f64) {
+    println!(
+        "  {what:58} {value:8.3}   (goal: at most {limit:.2}; {})",
+        if value <= limit { "met" } else { "MISSED" }
+    );
+}
+
+fn main() {
+    let all: [(&str, fn()); 9] = [
+        ("recorded", runs::recorded),
+        ("fleet", runs::fleet),
+        ("page", runs::page),
+        ("polars", traces::polars),
+        ("scaling", traces::scaling),
+        ("streaming", traces::streaming),
+        ("logs", containers::logs),
+        ("overhead", containers::overhead),
+        ("parallel", containers::parallel),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, bench) in all
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|own| own == name))
+    {
+        println!("{name}");
+        bench();
+    }
+}

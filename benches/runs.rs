@@ -1,0 +1,68 @@
+//! Planning, judging and merging, with no engine.
+
+use crate::support::Project;
+use crate::support::generate::{Layout, Process};
+use crate::{goal, once, show, time};
+
+pub fn recorded() {
+    let project = Project::built_in();
+    let [run, replay] =
+        time(&project, ["$P run --recorded --out out", "$P replay out --out again"]);
+    goal("run --recorded, in seconds", run.seconds, 1.0);
+    goal("replay, in seconds", replay.seconds, 1.0);
+}
+
+/// A suite of probes that have ten checks each, and one recording between them.
+fn suite(probes: usize) -> Project {
+    let project = Project::built_in();
+    let kernels = (0..6)
+        .map(|n| format!("k{n}: {{ match: Cijk_, inside: 1 }}"))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let probe = |n| {
+        format!(
+            "  p{n}: {{ run: [x], region: probe_region, expect: {{ dispatches: 2, kernels: {{ {kernels} }} }} }}\n"
+        )
+    };
+    let head = "version: 1\ngpu: { arch: gfx942 }\ntargets: { t: { image: i, recorded: ../aside } }\nprobes:\n";
+    project.write(
+        "probegate.yaml",
+        (0..probes).map(probe).fold(head.to_owned(), |all, one| all + &one),
+    );
+    project.sh(&format!("for n in $(seq 0 {probes}); do ln -s $PWD/probes/recorded/rocm-7.2/matmul ../aside/p$n; done"));
+    project
+}
+
+pub fn fleet() {
+    let [small, large] =
+        [1000, 10_000].map(|probes| time(&suite(probes), ["$P plan --recorded"])[0]);
+    goal("planning 10,000 checks, in seconds", small.seconds, 1.0);
+    goal("100,000 checks cost", large.seconds / small.seconds, 13.0);
+    let [small, large] = [10, 100].map(|shards| {
+        let project = suite(2 * shards);
+        (1..=shards).for_each(|n| {
+            drop(once(
+                &project,
+                &format!("$P run --recorded --shard {n}/{shards} --out ../s{n}"),
+                0,
+            ))
+        });
+        let all: String = (1..=shards).map(|n| format!(" ../s{n}")).collect();
+        time(&project, [&format!("$P merge --out ../merged{all}")])[0]
+    });
+    goal("merging 100 shards of 20 checks, in seconds", large.seconds, 1.0);
+    goal("100 shards cost, over 10", large.seconds / small.seconds, 13.0);
+}
+
+pub fn page() {
+    let project = Project::built_in();
+    project.sh("rm probes/recorded/rocm-7.2/matmul/*");
+    Process::steady(1_000_000, 3, 1000)
+        .write(Layout::Csv7, &project.dir.join("probes/recorded/rocm-7.2/matmul"));
+    show(
+        "copying and judging 1,000,000 dispatches",
+        once(&project, "$P run --recorded --out out", 1).0,
+    );
+    crate::support::has(&project.read("out/report.html"), "Summarised");
+    goal("report.html, in MB", project.read("out/report.html").len() as f64 / 1e6, 5.0);
+}
