@@ -59,7 +59,7 @@ fn exactly_the_selected_launches_must_be_counted() {
 
 #[test]
 #[ignore = "needs Docker, root and ../shared"]
-fn several_passes_work_and_an_unknown_counter_is_red() {
+fn several_passes_work_in_containers_and_an_unknown_counter_is_red() {
     let keys = "counters: { pmc: [[SQ_WAVES, GRBM_COUNT], [UNKNOWN, TCC_HIT]] }, region: probe_region, expect: { dispatches: 1, ranges: 1, processes: 1 }";
     let run = probe(Place::Docker, keys, "").run("").exits(1).has(
         "t/p/counter.TCC_HIT",
@@ -176,46 +176,43 @@ fn thread_trace_must_be_decoded_for_exactly_the_selected_dispatches() {
 }
 
 #[test]
+#[ignore = "needs root and ../shared"]
+fn attached_on_the_host() {
+    the_workload_must_outlive_the_profiler_and_exit_cleanly(Place::Host);
+}
+
+#[test]
 #[ignore = "needs Docker, root and ../shared"]
-fn an_attached_workload_must_outlive_the_profiler_and_exit_cleanly() {
-    for place in [Place::Host, Place::Docker] {
-        let attach = |script: &str, env: &str| {
-            probe(
-                place,
-                &format!("run: [sh, -c, '{script}'], attach: {{ after: 200ms, duration: 100ms }}"),
-                env,
-            )
-            .run("")
-        };
-        // It runs until the profiler has detached.
-        let outlive = "until [ -e $HOME/../out/attach.exit ] || [ -z \"$ROCP_TOOL_ATTACH\" ]; do sleep 0.1; done";
-        attach(outlive, "SPOIL: sed -i 2d host/*kernel*").exits(0).has(
-            "t/p/attach",
-            "pass",
-            "4 dispatch(es) while attached",
-        );
-        attach(outlive, "SPOIL: sed -i 3d host/*kernel*").exits(1).has(
-            "t/p/trace",
-            "fail workload",
-            "gap",
-        );
-        attach(&format!("{outlive}; exit 9"), "").exits(1).has(
-            "t/p/exit",
-            "fail workload",
-            "exit 9",
-        );
-        attach("true", "").exits(1).has("t/p/attach", "fail workload", "had ended");
-        attach(outlive, "SPOIL: 'false'").exits(1).has(
-            "t/p/attach",
-            "fail workload",
-            "gave exit 1",
-        );
-        attach(outlive, "SPOIL: rm -r host").exits(1).has(
-            "t/p/attach",
-            "error workload",
-            "no trace",
-        );
-    }
+fn attached_in_containers() {
+    the_workload_must_outlive_the_profiler_and_exit_cleanly(Place::Docker);
+}
+
+fn the_workload_must_outlive_the_profiler_and_exit_cleanly(place: Place) {
+    let attach = |script: &str, env: &str| {
+        probe(
+            place,
+            &format!("run: [sh, -c, '{script}'], attach: {{ after: 200ms, duration: 100ms }}"),
+            env,
+        )
+        .run("")
+    };
+    // It runs until the profiler has detached.
+    let outlive =
+        "until [ -e $HOME/../out/attach.exit ] || [ -z \"$ROCP_TOOL_ATTACH\" ]; do sleep 0.1; done";
+    attach(outlive, "SPOIL: sed -i 2d host/*kernel*").exits(0).has(
+        "t/p/attach",
+        "pass",
+        "4 dispatch(es) while attached",
+    );
+    attach(outlive, "SPOIL: sed -i 3d host/*kernel*").exits(1).has(
+        "t/p/trace",
+        "fail workload",
+        "gap",
+    );
+    attach(&format!("{outlive}; exit 9"), "").exits(1).has("t/p/exit", "fail workload", "exit 9");
+    attach("true", "").exits(1).has("t/p/attach", "fail workload", "had ended");
+    attach(outlive, "SPOIL: 'false'").exits(1).has("t/p/attach", "fail workload", "gave exit 1");
+    attach(outlive, "SPOIL: rm -r host").exits(1).has("t/p/attach", "error workload", "no trace");
 }
 
 #[test]

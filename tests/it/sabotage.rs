@@ -104,13 +104,31 @@ const TABLE: &[(Break, i32, &str, &str, &str)] = &[
     (Flags("--only nothing"), 4, "probegate/run/selection", "error unproved", "nothing selected"),
 ];
 
-fn every_sabotage_is_named(place: Place) {
-    healthy(place).run("").exits(0).has("t/p/report", "pass", "(2 of 3)").has(
-        "t/g/canary.new/folder/bad.py",
-        "pass",
-        "by name",
-    );
-    for (how, code, id, result, message) in TABLE {
+/// Parts of the table, by how a check's id begins. The first takes whatever the others do not.
+const PARTS: [&[&str]; 5] = [
+    &[""],
+    &["t/p/trace", "t/p/arch"],
+    &["t/p/scoped", "t/p/dispatches", "t/p/ranges", "t/p/processes", "t/p/kernel"],
+    &["t/p/report"],
+    &["t/g/"],
+];
+
+fn every_sabotage_is_named(place: Place, part: usize) {
+    let green = healthy(place).run("").exits(0);
+    let names = green
+        .checks()
+        .iter()
+        .map(|check| check["id"].as_str().unwrap().splitn(3, '/').last().unwrap());
+    let planned = "rocm profiler exit trace arch scoped dispatches ranges processes kernel.gemm kernel.randn \
+        kernel.slow report exit unchanged canary.new/folder/bad.py";
+    let image = if place == Place::Docker { " image" } else { "" };
+    assert_eq!(names.collect::<Vec<_>>().join(" "), format!("gpu{image} {planned}"));
+
+    let part_of = |id: &str| {
+        PARTS.iter().rposition(|starts| starts.iter().any(|start| id.starts_with(start)))
+    };
+    for (how, code, id, result, message) in TABLE.iter().filter(|row| part_of(row.2) == Some(part))
+    {
         let project = healthy(place);
         let mut flags = if id.starts_with("t/g/") { "--only t/g" } else { "--only t/p" };
         match how {
@@ -129,17 +147,24 @@ fn every_sabotage_is_named(place: Place) {
     }
 }
 
-#[test]
-#[ignore = "needs Docker, root and ../shared"]
-fn in_containers() {
-    every_sabotage_is_named(Place::Docker);
-}
+macro_rules! parts {
+    ($($name:ident: $part:literal),*) => {$(
+        mod $name {
+            #[test]
+            #[ignore = "needs Docker, root and ../shared"]
+            fn in_containers() {
+                super::every_sabotage_is_named(super::Place::Docker, $part);
+            }
 
-#[test]
-#[ignore = "needs root and ../shared"]
-fn on_the_host() {
-    every_sabotage_is_named(Place::Host);
+            #[test]
+            #[ignore = "needs root and ../shared"]
+            fn on_the_host() {
+                super::every_sabotage_is_named(super::Place::Host, $part);
+            }
+        }
+    )*};
 }
+parts!(setup_and_exit: 0, traces: 1, counts: 2, reports: 3, canaries: 4);
 
 #[test]
 #[ignore = "needs root and ../shared"]
