@@ -49,6 +49,13 @@ impl SuiteFile {
 
     pub fn parse(path: &Path, text: String) -> Result<Self, SuiteError> {
         let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // YAML forbids tabs, but where they are the only indentation they can mean nothing else.
+        if text.contains("\n\t") && !text.contains("\n ") {
+            let spaced = |line: &str| {
+                line.replacen('\t', "  ", line.len() - line.trim_start_matches('\t').len())
+            };
+            text = text.split_inclusive('\n').map(spaced).collect();
+        }
         // The YAML scanner takes quadratic time over nested brackets.
         let step =
             |byte| i64::from(matches!(byte, b'[' | b'{')) - i64::from(matches!(byte, b']' | b'}'));

@@ -125,28 +125,54 @@ pub struct Scoped {
     pub warnings: Vec<String>,
 }
 
-/// Ranges sorted by start, each with the latest end so far, so that one search answers; and where
-/// the last search ended, which is where the next one usually does.
+/// What the ranges that begin by `start` reach.
+#[derive(Clone, Copy)]
+struct Reach {
+    start: u64,
+    /// The latest end, and the thread whose range has it.
+    end: u64,
+    thread: u32,
+    /// The latest end among the other threads.
+    others_end: u64,
+}
+
+/// Ranges sorted by start, so that one search answers.
 #[derive(Default)]
-struct Spans(Vec<(u64, u64)>, Cell<usize>);
+struct Spans {
+    reaches: Vec<Reach>,
+    /// Where the last search ended, which is where the next one usually does.
+    hint: Cell<usize>,
+}
 
 impl Spans {
-    fn seal(&mut self) {
-        self.0.sort_unstable();
-        for at in 1..self.0.len() {
-            self.0[at].1 = self.0[at].1.max(self.0[at - 1].1);
+    /// Ranges must come in order of their start.
+    fn push(&mut self, &Range { start, end, thread, .. }: &Range) {
+        let new = Reach { start, end, thread, others_end: 0 };
+        let old = self.reaches.last().copied().unwrap_or(new);
+        let (latest, rest) = if end > old.end { (new, old) } else { (old, new) };
+        let others_end = old.others_end.max(if thread == old.thread { 0 } else { rest.end });
+        self.reaches.push(Reach { start, others_end, ..latest });
+    }
+
+    fn at(&self, time: u64) -> Option<&Reach> {
+        let begun = |reach: &Reach| reach.start <= time;
+        let (before, after) = self.reaches.split_at(self.hint.get());
+        if !before.last().is_none_or(begun) || after.first().is_some_and(begun) {
+            self.hint.set(self.reaches.partition_point(begun));
         }
+        self.reaches[..self.hint.get()].last()
     }
 
     /// Whether a single range holds all of `start..=end`.
     fn cover(&self, start: u64, end: u64) -> bool {
-        let (before, after) = self.0.split_at(self.1.get());
-        if before.last().is_some_and(|span| span.0 > start)
-            || after.first().is_some_and(|span| span.0 <= start)
-        {
-            self.1.set(self.0.partition_point(|span| span.0 <= start));
-        }
-        self.0[..self.1.get()].last().is_some_and(|span| end <= span.1)
+        self.at(start).is_some_and(|reach| end <= reach.end)
+    }
+
+    /// The same, for the ranges of every thread but one.
+    fn cover_without(&self, thread: u32, start: u64, end: u64) -> bool {
+        self.at(start).is_some_and(|reach| {
+            end <= if reach.thread == thread { reach.others_end } else { reach.end }
+        })
     }
 }
 
@@ -175,11 +201,9 @@ impl<'a> Index<'a> {
         let mut by_process: FxHashMap<_, Spans> = FxHashMap::default();
         let mut by_thread: FxHashMap<_, Spans> = FxHashMap::default();
         for range in ranges {
-            let span = (range.start, range.end);
-            by_process.entry(range.process).or_default().0.push(span);
-            by_thread.entry((range.process, range.thread)).or_default().0.push(span);
+            by_process.entry(range.process).or_default().push(range);
+            by_thread.entry((range.process, range.thread)).or_default().push(range);
         }
-        by_process.values_mut().chain(by_thread.values_mut()).for_each(Spans::seal);
         let mut index = Self {
             trace,
             threads,
@@ -236,8 +260,8 @@ impl<'a> Index<'a> {
         let process = self.trace.process(dispatch.process);
         let correlates = process.ranges_correlate || self.correlating.contains(&dispatch.process);
         let by_marker = open.is_some() || (correlates && !process.has_hip_trace);
-        let alone =
-            self.threads == Threads::Own || own.is_some_and(|own| own.0.len() == all.0.len());
+        let alone = self.threads == Threads::Own
+            || own.is_some_and(|own| own.reaches.len() == all.reaches.len());
         if by_marker && alone {
             return Ok(outside(Some(Attribution::Marker)));
         }
@@ -245,13 +269,17 @@ impl<'a> Index<'a> {
             return Err(ROUNDED);
         }
         let (start, end) = (dispatch.start.min(dispatch.end), dispatch.start.max(dispatch.end));
-        if end < all.0[0].0 {
+        if all.at(end).is_none() {
             return Ok(outside(None));
         }
-        let placement = within(start, end, Attribution::Time);
+        if !by_marker || own.is_none() {
+            return Ok(within(start, end, Attribution::Time));
+        }
         // Its id has already shown that no range of its own thread was open.
-        let own_says_no = by_marker && own.is_some() && !placement.foreign;
-        Ok(if own_says_no { outside(Some(Attribution::Marker)) } else { placement })
+        Ok(match all.cover_without(thread, start, end) {
+            true => Placement { inside: true, foreign: true, method: Some(Attribution::Time) },
+            false => outside(Some(Attribution::Marker)),
+        })
     }
 
     /// The method that a process's evidence allows, for a result that needed none.
@@ -280,7 +308,8 @@ impl Scoped {
                 warnings,
             });
         };
-        let ranges: Vec<_> = trace.ranges.iter().filter(|range| asked.holds(range)).collect();
+        let mut ranges: Vec<_> = trace.ranges.iter().filter(|range| asked.holds(range)).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
         if ranges.iter().any(|range| range.start == 0) {
             return Err(ROUNDED.into());
         }

@@ -13,6 +13,7 @@ fn damaged_csv_names_the_file_and_the_place() {
         ("sed -i '2{N;s/at::native.*\\n//}' $K", "line 2: the row breaks off"),
         ("sed -i '3s/$/,7/' $K", "kernel_trace.csv, line 3"),
         ("sed -i '3s/,10231,/,x,/' $K", "line 3: Thread_Id holds `x`"),
+        ("sed -i s/__amd_rocclr_fillBufferAligned// $K", "line 3: Kernel_Name holds ``"),
         ("truncate -s -3 $H", "hip_api_trace.csv, line 6: it ends at"),
         ("truncate -s -3 $M", "marker_api_trace.csv, line 2: it ends at"),
         (

@@ -15,6 +15,7 @@ mod features;
 mod gates;
 mod gpus;
 mod page;
+mod placement;
 mod property;
 mod recorded;
 mod replay;

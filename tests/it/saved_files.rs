@@ -68,7 +68,8 @@ fn a_saved_suite_gives_the_clean_files_plan() {
     let (clean, plan) = (project.read("probegate.yaml"), project.probegate("plan").exits(0).stdout);
     let other_case: Save =
         |text| text.replace("region:", "Region:").replace("\ntargets:", "\nTARGETS:").into();
-    for (index, save) in BY_AN_EDITOR.iter().chain([&other_case]).enumerate() {
+    let tabs: Save = |text| text.replace("  ", "\t").into();
+    for (index, save) in BY_AN_EDITOR.iter().chain([&other_case, &tabs]).enumerate() {
         project.write("probegate.yaml", save(&clean));
         assert_eq!(project.probegate("plan").exits(0).stdout, plan, "way {index}");
     }

@@ -2,15 +2,16 @@
 
 use crate::support::{Outcome, Project, repo};
 
-/// A real recording, after `spoil` has run in it with `$M`, `$K` and `$H` naming its files.
-pub fn spoiled(recording: &str, spoil: &str) -> Project {
+/// A real trace's CSV files, after `spoil` has run among them with `$M`, `$K` and `$H` naming them.
+pub fn spoil_copy(real: &std::path::Path, spoil: &str) -> Project {
     let project = Project::new();
-    let real = repo("probes/recorded").join(recording);
-    project.sh(&format!(
-        "cp '{}'/* . && M=$(ls *marker*) K=$(ls *kernel*) H=$(ls *hip*)\n{spoil}",
-        real.display()
-    ));
+    let names = "M=$(echo *marker*) K=$(echo *kernel*) H=$(echo *hip*)";
+    project.sh(&format!("cp '{}'/*.csv .; chmod u+w *; {names}\n{spoil}", real.display()));
     project
+}
+
+pub fn spoiled(recording: &str, spoil: &str) -> Project {
+    spoil_copy(&repo("probes/recorded").join(recording), spoil)
 }
 
 pub fn trace(recording: &str, spoil: &str) -> Outcome {

@@ -116,6 +116,9 @@ impl<'a> Columns<'a> {
             scratch: bytes(scratch)?,
         };
         let name = interner.string(&row.text(self.name));
+        if name.is_empty() {
+            return Err(row.bad(self.name, "a kernel's name"));
+        }
         unspliced(&name)?;
         let agent = self.agent.map(|at| String::from_utf8_lossy(row.bytes(at)).to_lowercase());
         let arch = agent.and_then(|agent| self.agents.get(&agent).cloned());
