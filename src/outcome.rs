@@ -88,6 +88,11 @@ impl Fault {
         Self { cause: Cause::Unproved, message: message.to_string() }
     }
 
+    pub fn unwritable(path: &std::path::Path, error: std::io::Error) -> Self {
+        let remedy = "free some space, or choose another --out";
+        Self::runner(format!("cannot write {}: {error}; {remedy}", path.display()))
+    }
+
     /// What `check`, which this fault made red, does to the checks that depend on it.
     pub fn blocking(&self, check: &str) -> Self {
         let first = self.message.lines().next().unwrap_or_default();

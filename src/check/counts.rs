@@ -167,13 +167,16 @@ impl Counted for Processes {
     }
 }
 
-/// A line of a failure's message that names these dispatches' kernels, the commonest first.
+/// Lines of a failure's message that name these dispatches' kernels, the commonest first.
 pub fn listing<'a>(label: &str, dispatches: impl Iterator<Item = &'a Dispatch>) -> String {
+    const SHOWN: usize = 6;
     let kernels = crate::trace::tally(dispatches);
     let shown = kernels
         .iter()
+        .take(SHOWN)
         .map(|(name, count)| format!("{count} × {}", text::line(&text::clip(name, 100))));
-    if kernels.is_empty() { String::new() } else { format!("\n{label}: {}", text::list(shown)) }
+    let more = (kernels.len() > SHOWN).then(|| format!("{} more kernel(s)", kernels.len() - SHOWN));
+    shown.chain(more).map(|line| format!("\n{label}: {line}")).collect()
 }
 
 pub fn both_sides(scoped: &Scoped) -> String {

@@ -44,7 +44,9 @@ fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
     };
     let removed = paths.iter().enumerate().map(|(at, path)| {
         Control::new(format!("{path} removed"), move || {
-            Ok([&sizes[..at], &[None], &sizes[at + 1..]].concat())
+            let mut sizes = sizes.clone();
+            sizes[at] = None;
+            Ok(sizes)
         })
     });
     Ok(prove(sizes, test, removed))

@@ -38,6 +38,16 @@ impl Owner {
         }
     }
 
+    /// A child of this process.
+    pub fn child(pid: u32) -> Self {
+        Self { pid: pid.into(), started: started(pid.into()).unwrap_or(0), ..Self::current() }
+    }
+
+    /// Its process id, if it is seen to be alive.
+    pub fn living_pid(&self) -> Option<i32> {
+        self.pid.try_into().ok().filter(|_| self.is_dead() == Some(false))
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let numbers: Option<Vec<_>> = text.split('-').map(|part| part.parse().ok()).collect();
         let [uid, boot, namespace, pid, started] = numbers?.try_into().ok()?;

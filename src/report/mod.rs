@@ -10,4 +10,4 @@ mod model;
 pub mod terminal;
 
 pub use detail::Detail;
-pub use model::{JobEntry, Report, Run, SCHEMA};
+pub use model::{JobEntry, Report, Run, SCHEMA, repro_line};

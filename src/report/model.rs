@@ -2,7 +2,7 @@
 //! outlive releases, so a new field needs a default.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -58,6 +58,15 @@ pub struct JobEntry {
 pub struct Report {
     pub run: Run,
     pub details: HashMap<String, Arc<Detail>>,
+    /// The run folder, as the user named it.
+    pub folder: PathBuf,
+}
+
+/// The command that runs one job of a run folder again.
+pub fn repro_line(folder: &Path, job: &str) -> String {
+    let folder = folder.display().to_string();
+    let folder = if folder.starts_with('-') { format!("./{folder}") } else { folder };
+    crate::text::command(["probegate", "repro", &folder, job])
 }
 
 /// One job's part of a report.

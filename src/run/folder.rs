@@ -21,13 +21,6 @@ pub struct RunFolder {
     _lock: File,
 }
 
-fn unwritable(path: &Path, error: impl std::fmt::Display) -> Fault {
-    Fault::runner(format!(
-        "cannot write {}: {error}; free some space, or choose another --out",
-        path.display()
-    ))
-}
-
 impl RunFolder {
     /// Takes `path` for a new run. An earlier run's files are moved to a numbered folder beside it.
     pub fn claim(path: &Path) -> anyhow::Result<Self> {
@@ -36,14 +29,15 @@ impl RunFolder {
         }
         let lock = fs::create_dir_all(path)
             .and_then(|()| File::open(path))
-            .map_err(|error| unwritable(path, error))?;
+            .map_err(|error| Fault::unwritable(path, error))?;
         // Some network file systems lock no folders, which must not stop a run.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             bail!("another run is writing to {}; choose another --out", path.display());
         }
         let listing =
             fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = listing.map_err(|error: io::Error| unwritable(path, error))?;
+        let mut names: Vec<_> =
+            listing.map_err(|error: io::Error| Fault::unwritable(path, error))?;
         names.retain(|name| name != "lost+found" && name != TEMPORARY);
         if !names.is_empty() {
             if !is_run_folder(path) {
@@ -69,7 +63,7 @@ impl RunFolder {
         let (temporary, path) = (self.path.join(TEMPORARY), self.path.join(name));
         fs::write(&temporary, bytes).and_then(|()| fs::rename(&temporary, &path)).map_err(|error| {
             let _ = fs::remove_file(temporary);
-            unwritable(&path, error)
+            Fault::unwritable(&path, error)
         })
     }
 

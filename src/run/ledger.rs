@@ -1,6 +1,5 @@
 //! A run's results so far. It starts red, and feeds every reporter.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -11,9 +10,8 @@ use crate::evidence::{Folder, Record, Source, digest};
 use crate::outcome::{self, CheckResult, Fault, RUN_JOB};
 use crate::plan::Plan;
 use crate::report::terminal::Terminal;
-use crate::report::{Detail, JobEntry, Report, Run, SCHEMA};
+use crate::report::{Detail, JobEntry, Report, Run, SCHEMA, repro_line};
 use crate::suite::{Job, SuiteFile};
-use crate::text;
 
 /// One job's results.
 #[derive(Default)]
@@ -137,10 +135,8 @@ impl Ledger {
     }
 
     fn add_repro(&self, checks: &mut [CheckResult]) {
-        let folder = self.shown.display().to_string();
-        let folder = if folder.starts_with('-') { format!("./{folder}") } else { folder };
         for check in checks.iter_mut().filter(|check| check.is_red()) {
-            check.repro = Some(text::command(["probegate", "repro", &folder, check.job()]));
+            check.repro = Some(repro_line(&self.shown, check.job()));
         }
     }
 
@@ -173,7 +169,7 @@ impl Ledger {
             checks,
             ..self.run.clone()
         };
-        Report { run, details: jobs().filter_map(detail).collect::<HashMap<_, _>>() }
+        Report { run, details: jobs().filter_map(detail).collect(), folder: self.shown.clone() }
     }
 
     /// Writes the results so far. Only [`Self::close`] may write green, as more can go wrong.

@@ -22,6 +22,7 @@ pub async fn clean(dry_run: bool, say: impl Fn(String)) -> Result<(), Fault> {
             .is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::getuid().as_raw());
         if is_ours && owner.is_some_and(|owner| owner.is_dead() == Some(true)) {
             if !dry_run {
+                super::host::stop_orphans(&entry.path());
                 std::fs::remove_dir_all(entry.path())
                     .map_err(|error| Fault::runner(format!("cannot remove {name}: {error}")))?;
             }

@@ -17,12 +17,23 @@ use super::secrets::Secrets;
 use super::source::Payload;
 use super::{Deadline, GRACE, blocking};
 use crate::evidence::Ending;
-use crate::host::{Gpu, MASKS};
+use crate::host::{Gpu, MASKS, Owner};
 use crate::outcome::Fault;
 use crate::suite::Work;
 
 /// How long a process that left the job's group may keep its output open.
 const DRAIN: Duration = Duration::from_secs(1);
+
+/// Names the job's first process, so that `clean` can stop a job whose run was killed.
+const LEADER: &str = "leader";
+
+/// Kills the jobs that still run in a dead run's temporary folder.
+pub fn stop_orphans(scratch: &Path) {
+    for job in scratch.read_dir().into_iter().flatten().flatten() {
+        let leader = std::fs::read_to_string(job.path().join(LEADER)).unwrap_or_default();
+        drop(Group(Owner::parse(&leader).and_then(|leader| Pid::from_raw(leader.living_pid()?))));
+    }
+}
 
 pub struct Workdir {
     folder: TempDir,
@@ -101,6 +112,10 @@ impl Workdir {
             self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.process_group(0).spawn().map_err(fault)?;
         let group = Group(child.id().and_then(|pid| Pid::from_raw(pid as i32)));
+        if let Some(pid) = child.id() {
+            std::fs::write(self.folder.path().join(LEADER), Owner::child(pid).to_string())
+                .map_err(fault)?;
+        }
         let (out, err) = (child.stdout.take(), child.stderr.take());
         let mut pumps =
             std::pin::pin!(async { tokio::try_join!(pump(out, stdout), pump(err, stderr)) });

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::secrets::{Secrets, Striking};
 use crate::outcome::Fault;
@@ -49,13 +49,6 @@ pub struct Log {
     writer: Striking<Capped>,
 }
 
-pub fn unwritable(path: &Path, error: io::Error) -> Fault {
-    Fault::runner(format!(
-        "cannot write {}: {error}; free some space, or choose another --out",
-        path.display()
-    ))
-}
-
 impl Log {
     pub fn create(path: PathBuf, cap: u64, secrets: &Secrets) -> Result<Self, Fault> {
         let file = path
@@ -63,7 +56,7 @@ impl Log {
             .map_or(Ok(()), std::fs::create_dir_all)
             .and_then(|()| File::create(&path));
         let (file, tail_size) =
-            (file.map_err(|error| unwritable(&path, error))?, MAX_TAIL.min(cap / 4));
+            (file.map_err(|error| Fault::unwritable(&path, error))?, MAX_TAIL.min(cap / 4));
         let capped = Capped {
             file,
             room: cap - tail_size,
@@ -75,7 +68,7 @@ impl Log {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.writer.write_all(bytes).map_err(|error| unwritable(&self.path, error))
+        self.writer.write_all(bytes).map_err(|error| Fault::unwritable(&self.path, error))
     }
 
     /// Returns whether the cap was passed.
@@ -91,6 +84,6 @@ impl Log {
             }
             capped.file.write_all(&capped.tail).map(|()| capped.dropped > 0)
         };
-        self.writer.finish().and_then(finish).map_err(|error| unwritable(&self.path, error))
+        self.writer.finish().and_then(finish).map_err(|error| Fault::unwritable(&self.path, error))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::logs::unwritable;
 use crate::evidence::{Folder, Record, Source, TRACE, copy_tree};
 use crate::outcome::Fault;
 use crate::suite::{Job, Kind};
@@ -12,7 +11,7 @@ pub fn take(job: &Job, base: &Path, folder: &Folder) -> Record {
     let copied = match &job.kind {
         Kind::Probe(_, Some(recording)) if base.join(recording).is_dir() => {
             copy_tree(&base.join(recording), &folder.join(TRACE))
-                .map_err(|error| unwritable(&folder.0, error))
+                .map_err(|error| Fault::unwritable(&folder.0, error))
         }
         Kind::Probe(_, Some(recording)) => Err(Fault::unproved(format!(
             "the recording {} is missing; copy a run's trace folder there, or say `recorded: false`",

@@ -8,7 +8,6 @@ use std::path::{Component, Path, PathBuf};
 
 use tar::{Archive, Entry, EntryType};
 
-use super::logs::unwritable;
 use super::secrets::Secrets;
 use super::source::{Manifest, link_digest};
 use crate::evidence::digest::Hashing;
@@ -66,11 +65,12 @@ impl Unpacker {
             .parent()
             .map_or(Ok(()), std::fs::create_dir_all)
             .and_then(|()| File::create(&path));
-        let mut file = self.secrets.striking(create.map_err(|error| unwritable(&path, error))?);
+        let mut file =
+            self.secrets.striking(create.map_err(|error| Fault::unwritable(&path, error))?);
         if io::copy(entry, &mut file).map_err(cut)? != entry.size() {
             return Err(cut(io::ErrorKind::UnexpectedEof.into()));
         }
-        file.finish().map(drop).map_err(|error| unwritable(&path, error))
+        file.finish().map(drop).map_err(|error| Fault::unwritable(&path, error))
     }
 
     /// Keeps the trace, and the files of `names`, from a job's output folder.

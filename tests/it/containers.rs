@@ -130,7 +130,7 @@ fn no_engine_at_docker_host_is_the_runners_fault() {
 #[ignore = "needs Docker, root and ../shared"]
 fn container_settings_reach_the_job() {
     let settings = "container: { network: none, shm: 33m, user: '77', mounts: [./data:/data:ro], devices: [/dev/zero:/dev/mine], \
-        cap_add: [SYS_PTRACE], ulimits: { nofile: '500:600' }, memory: 200m }, env: { A: b }";
+        cap_add: [SYS_PTRACE], ulimits: { nofile: '500:600', nproc: 4096 }, memory: 200m }, env: { A: b }";
     let script = "ls /sys/class/net | grep -c eth; df -k /dev/shm | grep -o 33792 | head -1; id -u; cat /data/f; ls /dev/mine; ulimit -n; echo $A";
     let project = Project::with_target(
         Place::Docker,

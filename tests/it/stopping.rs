@@ -8,6 +8,10 @@ use crate::support::{Place, Project, has, lacks, wait_for};
 pub const SLEEPER: &str =
     "probes:\n  p: { run: [sh, -c, 'echo began; exec sleep 600'], env: { CAPTURE: matmul } }\n";
 
+fn is_dead(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z"))
+}
+
 /// Starts a run into `out`, and waits until each of `jobs` has printed `began`.
 pub fn started(project: &Project, out: &str, flags: &str, jobs: &[&str]) -> Child {
     let child = project.spawn(&format!("run --out {out} {flags}"));
@@ -84,11 +88,24 @@ fn a_timeout_stops_a_host_jobs_whole_process_group() {
         "gates: { g: { run: [sh, -c, '(trap \"\" TERM; exec sleep 600) & echo $!; touch litter; wait'], timeout: 1s, unproven: why } }",
     );
     project.run("").exits(1).has("t/g/exit", "fail workload", "within 1s, saw a timeout");
-    let stat = format!("/proc/{}/stat", project.read("out/t/g/stdout.log").trim());
-    wait_for("the child to die", || {
-        std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z"))
-    });
+    wait_for("the child to die", || is_dead(project.read("out/t/g/stdout.log").trim()));
     assert_eq!(project.sh("ls . ../aside/tmp -A | xargs"), ".: out probegate.yaml ../aside/tmp:");
+}
+
+#[test]
+fn clean_stops_the_host_job_of_a_killed_run() {
+    let mut project = Project::plain(
+        "gates: { g: { run: [sh, -c, 'echo $$ began; exec sleep 600'], unproven: why } }",
+    );
+    project.set("DOCKER_HOST", "unix:///nowhere");
+    let mut run = started(&project, "out", "", &["g"]);
+    let log = project.read("out/t/g/stdout.log");
+    let pid = log.split(' ').next().unwrap();
+    project.probegate("clean");
+    assert!(!is_dead(pid));
+    run.kill().and_then(|()| run.wait()).unwrap();
+    project.probegate("clean").says("removed");
+    wait_for("the job to die", || is_dead(pid));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 pub use timeline::Timeline;
 
 use super::Report;
-use super::model::{JobView, label};
+use super::model::{JobView, label, repro_line};
 use crate::text;
 
 /// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
@@ -32,7 +32,8 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     jobs.sort_by_key(|job| Reverse(job.status().is_red()));
     let (mut sections, mut bytes) = (Vec::new(), 0);
     for (index, job) in jobs.iter().enumerate() {
-        let section = templates.get_template("job.html")?.render(Serde(section(index, job)))?;
+        let section =
+            templates.get_template("job.html")?.render(Serde(section(index, job, report)))?;
         bytes += section.len();
         if bytes > SECTION_BYTES {
             break;
@@ -71,7 +72,7 @@ fn halves<'a>(job: &JobView<'a>) -> (&'a str, &'a str) {
     job.id.split_once('/').unwrap_or_default()
 }
 
-fn section(index: usize, job: &JobView) -> Value {
+fn section(index: usize, job: &JobView, report: &Report) -> Value {
     let mut checks = job.checks.clone();
     checks.sort_by_key(|check| Reverse(check.is_red()));
     let shown = |text: &str| text::block(&text::clip(text, 2000));
@@ -80,7 +81,7 @@ fn section(index: usize, job: &JobView) -> Value {
             "name": text::line(check.name()),
             "status": check.verdict.status,
             "label": label(check),
-            "message": shown(&check.verdict.message),
+            "message": shown(&check.verdict.message).lines().collect::<Vec<_>>(),
             "control": check.verdict.control.as_deref().map(shown),
             "attempts": check.attempts.iter().map(|attempt| shown(attempt)).collect::<Vec<_>>(),
         })
@@ -96,6 +97,6 @@ fn section(index: usize, job: &JobView) -> Value {
         "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),
         "detail": job.detail,
         "folder": job.entry.map(|entry| &entry.folder),
-        "repro": job.repro().map(str::to_owned).or(job.entry.map(|_| format!("probegate repro . {}", job.id))),
+        "repro": (job.entry.is_some() || job.repro().is_some()).then(|| text::line(&repro_line(&report.folder, job.id))),
     })
 }
