@@ -35,10 +35,15 @@ fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
                 Verdict::pass(format!("the gate rejected {path} by name")).with_control(control)
             );
         }
-        Ending::Code(_) => "its output does not name the file, so it failed for another reason",
+        Ending::Code(_) => {
+            "its output does not name the file by that whole path, so it may have failed for another reason"
+        }
         _ => "it did not finish",
     };
-    let message = format!("expected the gate to reject {path}, saw {ending}: {problem}");
+    let message = format!(
+        "expected the gate to reject {path}, saw {ending}: {problem}\nthat run's logs are in {}/",
+        canary_folder(index)
+    );
     Ok(Verdict::from(Fault::unproved(message))
         .with_control(format!("did not reject {path}: {ending}")))
 }

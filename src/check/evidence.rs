@@ -71,6 +71,13 @@ impl<'a> Evidence<'a> {
         let mut warnings = self.record.warnings.clone();
         let capped = |log| format!("{log} passed its cap (limits.log), so its middle is left out");
         warnings.extend(self.record.capped.iter().map(capped));
+        let work = &self.record.work;
+        let operator = work.run.iter().find(|word| ["&&", "||", "|", ">"].contains(&word.as_str()));
+        warnings.extend(operator.map(|word| format!("`{word}` is passed as an argument, since no shell reads the command; use [sh, -c, ...]")));
+        if work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
+            warnings
+                .push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
+        }
         if self.job.probe().is_some() && self.record.fault.is_none() {
             warnings.extend(self.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
             warnings.extend(trace::repair_warning(&self.folder.join(STDERR)));

@@ -44,7 +44,9 @@ pub fn judge(evidence: &Evidence) -> Judged {
         }
         None => {}
     }
-    if cause == Cause::Runner { Err(Fault::runner(message)) } else { Ok(Verdict::fail(message)) }
+    // A program that never started has not failed, so no `xfail` may excuse it.
+    let ran = cause != Cause::Runner && !matches!(ending, Ending::Code(126 | 127));
+    if ran { Ok(Verdict::fail(message)) } else { Err(Fault { cause, message }) }
 }
 
 fn advise(evidence: &Evidence, ending: Ending) -> (Cause, String) {

@@ -10,7 +10,7 @@ use crate::suite::{Job, WorkPath};
 use crate::text;
 
 pub const NOT_WRITTEN: &str =
-    "this job did not write it (a stale copy is removed before the job starts)";
+    "this job did not write it as a plain file (a stale copy is removed before the job starts)";
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(paths) = job.gate().and_then(|gate| gate.expect.files.as_ref()) else {

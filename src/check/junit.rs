@@ -11,6 +11,8 @@ use crate::outcome::{Fault, Status, Verdict};
 use crate::suite::{Job, JunitExpect};
 use crate::text;
 
+/// How the name of each of a gate's own cases begins.
+pub const CASE: &str = "junit.";
 const MAX_BYTES: u64 = 256 << 20;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
@@ -36,7 +38,18 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     }
     let bytes = std::fs::read(file).map_err(|error| unread(error.to_string()))?;
     let cases = read(&text::decode(&bytes)).map_err(unread)?;
-    let count = |status| cases.iter().filter(|case| case.1.status == status).count();
+    let excuses = &evidence.job.xfail;
+    if let Some(name) = excuses
+        .keys()
+        .find(|name| name.starts_with(CASE) && cases.iter().all(|case| case.0 != **name))
+    {
+        return Err(Fault::workload(format!("an xfail names {name}, and {path} has no such case")));
+    }
+    // A case with an xfail of its own answers for itself.
+    let counted = || {
+        cases.iter().filter(|case| case.1.status != Status::Fail || !excuses.contains_key(&case.0))
+    };
+    let count = |status| counted().filter(|case| case.1.status == status).count();
     let tally = Tally {
         passed: count(Status::Pass),
         skipped: count(Status::Skip),
@@ -72,13 +85,18 @@ fn read(xml: &str) -> Result<Vec<(String, Verdict)>, String> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
     let (mut cases, mut seen) = (Vec::<(String, Verdict)>::new(), HashMap::new());
-    let (mut open, mut has_suite) = (Vec::new(), false);
+    let (mut open, mut has_suite, mut owns_to_failing) = (Vec::new(), false, false);
     let mut step = |reader: &mut Reader<&[u8]>| -> Result<bool, Box<dyn std::error::Error>> {
         let element = match reader.read_event()? {
             Event::Start(element) => element,
             Event::End(_) => return Ok(open.pop().is_some()),
             Event::Eof if !open.is_empty() => return Err("it is cut short".into()),
             Event::Eof if !has_suite => return Err("it has no testsuite".into()),
+            Event::Eof
+                if owns_to_failing && cases.iter().all(|case| case.1.status != Status::Fail) =>
+            {
+                return Err("its totals count failures that none of its cases shows".into());
+            }
             event => return Ok(event != Event::Eof),
         };
         let tag = element.local_name().as_ref().to_owned();
@@ -86,31 +104,29 @@ fn read(xml: &str) -> Result<Vec<(String, Verdict)>, String> {
         open.push(tag == "testcase");
         let message = || attribute(&element, "message").map(|message| text::clip(&message, 2000));
         match (tag.as_str(), cases.last_mut().filter(|_| in_case)) {
-            ("testsuite" | "testsuites", _) => has_suite = true,
+            ("testsuite" | "testsuites", _) => {
+                has_suite = true;
+                let totals = [attribute(&element, "failures")?, attribute(&element, "errors")?];
+                owns_to_failing |=
+                    totals.iter().any(|total| total.parse().is_ok_and(|n: u64| n > 0));
+            }
             ("testcase", _) => {
-                let parts = [
-                    "junit".into(),
-                    attribute(&element, "classname")?,
-                    attribute(&element, "name")?,
-                ];
+                let parts = [attribute(&element, "classname")?, attribute(&element, "name")?];
                 let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-                let mut name = text::line(&text::clip(&parts.join("."), 500));
+                let mut name = format!("{CASE}{}", text::line(&text::clip(&parts.join("."), 500)));
                 while let repeats @ 2.. =
                     *seen.entry(name.clone()).and_modify(|n| *n += 1).or_insert(1)
                 {
                     name += &format!(" #{repeats}");
                 }
-                // googletest marks a disabled test only so.
-                let unrun = attribute(&element, "status")? == "notrun";
-                let name = if parts.len() == 1 {
-                    name.replacen("junit", "junit.(unnamed)", 1)
-                } else {
-                    name
+                // googletest and CTest mark some cases only so.
+                let verdict = match &*attribute(&element, "status")?.to_lowercase() {
+                    "notrun" | "disabled" | "skipped" => Verdict::skip("disabled"),
+                    "fail" | "failed" => Verdict::fail("its status is failed"),
+                    _ => Verdict::pass("passed"),
                 };
-                cases.push((
-                    name,
-                    if unrun { Verdict::skip("disabled") } else { Verdict::pass("passed") },
-                ));
+
+                cases.push((name, verdict));
             }
             ("failure" | "error", Some(case)) => {
                 case.1 = Verdict::fail(format!("{tag}: {}", message()?))

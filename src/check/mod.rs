@@ -24,6 +24,7 @@ mod trace;
 mod unchanged;
 
 pub use evidence::Evidence;
+pub use junit::CASE;
 pub use setup::{blocker, unmet};
 
 use crate::evidence::Source;
@@ -98,7 +99,8 @@ pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
         verdicts.push((check.name.clone(), expecting(verdict, job.xfail.get(&check.name))));
     }
     for (name, verdict) in evidence.cases.take() {
-        let excuse = job.xfail.get("junit").filter(|_| verdict.status == Status::Fail);
+        let for_all = job.xfail.get("junit").filter(|_| verdict.status == Status::Fail);
+        let excuse = job.xfail.get(&name).or(for_all);
         verdicts.push((name, expecting(verdict, excuse)));
     }
     let result = |(name, verdict): (String, Verdict)| CheckResult {

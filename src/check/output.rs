@@ -2,10 +2,10 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::control::{Control, Finding, prove};
+use super::control::{Control, Finding, cannot_fail, prove};
 use super::{Check, Evidence, Judged};
 use crate::outcome::Fault;
-use crate::suite::Job;
+use crate::suite::{Job, Sought};
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
@@ -15,52 +15,65 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     vec![Check::live("output", |evidence| judge(evidence, &expect.matches, &expect.lacks))]
 }
 
-/// Finds `text` as it is written too, or `lacks: ["error (fatal)"]` would never find that.
-fn finder(text: &str) -> Result<(&str, Regex), Fault> {
-    let literal = regex::escape(text);
-    let either = if Regex::new(text).is_ok() { format!("{literal}|(?:{text})") } else { literal };
-    Ok((text, RegexBuilder::new(&either).multi_line(true).build().map_err(Fault::unproved)?))
+struct Finder<'a> {
+    written: &'a str,
+    regex: Regex,
+    /// Something that it must find.
+    example: &'a str,
 }
 
-fn judge(evidence: &Evidence, matches: &[String], lacks: &[String]) -> Judged {
-    let [matches, lacks] =
-        [matches, lacks].map(|all| all.iter().map(|text| finder(text)).collect());
-    let (matches, lacks): (Result<Vec<_>, _>, Result<Vec<_>, _>) = (matches, lacks);
-    let (matches, lacks, output) = (matches?, lacks?, &evidence.output()?);
-    let test = |output: &String| -> Finding {
-        if let Some((text, _)) = matches.iter().find(|(_, finder)| !finder.is_match(output)) {
-            return Err(format!("expected `{text}` in the output, and it is not there"));
+fn finders(all: &[Sought]) -> Result<Vec<Finder<'_>>, Fault> {
+    let finders = all.iter().map(|sought| {
+        let (written, pattern, example) = match sought {
+            Sought::Text(text) => (text.as_str(), regex::escape(text), text.as_str()),
+            Sought::Regex(own) => {
+                (own.regex.0.as_str(), own.regex.to_string(), own.example.as_deref().unwrap_or(""))
+            }
+        };
+        let regex =
+            RegexBuilder::new(&pattern).multi_line(true).build().map_err(Fault::unproved)?;
+        Ok(Finder { written, regex, example })
+    });
+    finders.collect()
+}
+
+fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
+    if let Some(missing) = matches.iter().find(|finder| !finder.regex.is_match(output)) {
+        return Err(format!("expected `{}` in the output, and it is not there", missing.written));
+    }
+    for finder in lacks {
+        if let Some(found) = finder.regex.find(output) {
+            let line = output[..found.start()].matches('\n').count();
+            let line = text::clip(output.lines().nth(line).unwrap_or_default(), 300);
+            return Err(format!("expected no `{}` in the output, saw: {line}", finder.written));
         }
-        if let Some((text, found)) =
-            lacks.iter().find_map(|(text, finder)| Some((text, finder.find(output)?)))
-        {
-            let start = output[..found.start()].rfind('\n').map_or(0, |at| at + 1);
-            let line = text::clip(output[start..].lines().next().unwrap_or_default(), 300);
-            return Err(format!("expected no `{text}` in the output, saw: {line}"));
-        }
-        Ok(format!(
-            "the output has {} text(s) and lacks {}, as expected",
-            matches.len(),
-            lacks.len()
-        ))
-    };
+    }
+    Ok(format!("the output has {} text(s) and lacks {}, as expected", matches.len(), lacks.len()))
+}
+
+fn judge(evidence: &Evidence, matches: &[Sought], lacks: &[Sought]) -> Judged {
+    let (matches, lacks, output) = (finders(matches)?, finders(lacks)?, &evidence.output()?);
+    let test = |output: &String| test(output, &matches, &lacks);
     if !lacks.is_empty() && test(output).is_ok() {
         evidence.require_whole_output()?;
     }
-    // A pattern that empty output would satisfy shows nothing, however its matches are removed.
-    let removed = matches.iter().map(|(text, finder)| {
-        Control::new(format!("`{text}` removed"), move || match finder.is_match("") {
-            true => Err(format!("`{text}` matches even empty output; make it stricter")),
-            false => Ok(output
-                .lines()
-                .filter(|line| !finder.is_match(line))
-                .collect::<Vec<_>>()
-                .join("\n"))
-            .map(|rest| finder.replace_all(&rest, "").into_owned()),
+    if matches.is_empty() && output.trim().is_empty() {
+        return Ok(cannot_fail(
+            "the gate printed nothing, so it would lack anything; add `matches`",
+        ));
+    }
+    let removed = matches.iter().map(|Finder { written, regex, .. }| {
+        Control::new(format!("`{written}` removed"), move || {
+            if regex.is_match("") {
+                return Err(format!("`{written}` matches even empty output; make it stricter"));
+            }
+            // Whole lines, or what is left of one could match again.
+            let rest: Vec<_> = output.lines().filter(|line| !regex.is_match(line)).collect();
+            Ok(regex.replace_all(&rest.join("\n"), "").into_owned())
         })
     });
-    let added = lacks.iter().map(|(text, _)| {
-        Control::new(format!("`{text}` added"), move || Ok(format!("{output}\n{text}")))
+    let added = lacks.iter().map(|Finder { example, .. }| {
+        Control::new(format!("`{example}` added"), move || Ok(format!("{output}\n{example}")))
     });
     Ok(prove(output, test, removed.chain(added)))
 }

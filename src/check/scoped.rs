@@ -21,7 +21,8 @@ pub fn share(inside: usize, total: usize, all_inside: bool) -> Result<(), &'stat
         true if inside == 0 || inside != total => {
             Err("every dispatch inside, as `all_inside` says")
         }
-        false if inside == 0 || inside >= total => {
+        false if inside == 0 => Err("some dispatches inside the region"),
+        false if inside >= total => {
             Err("some dispatches inside and some outside (or say `all_inside: true`)")
         }
         _ => Ok(()),

@@ -2,7 +2,7 @@
 
 use super::{Check, Evidence, Judged, exit};
 use crate::evidence::Record;
-use crate::outcome::{CheckResult, Fault, Status, Verdict};
+use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
 use crate::suite::{Job, Need, Origin};
 use crate::text;
 
@@ -109,7 +109,10 @@ fn profiler(evidence: &Evidence) -> Judged {
     if evidence.record.work.gpu.is_none() {
         return Err(Fault::unproved("not run: that run did not try rocprofv3"));
     }
-    let verdict = exit::judge(evidence)?;
+    let verdict = exit::judge(evidence).or_else(|fault| match fault.cause {
+        Cause::Workload => Ok(Verdict::fail(fault.message)),
+        _ => Err(fault),
+    })?;
     Ok(match (verdict.status, &evidence.record.profiler) {
         (Status::Pass, Some(version)) => Verdict::pass(format!("rocprofv3 {version} starts")),
         (Status::Pass, None) => Verdict::pass("rocprofv3 starts"),

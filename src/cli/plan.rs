@@ -65,7 +65,7 @@ impl Args {
             }
             Format::Github => print::text(&self.matrix(&plan)?.to_string())?,
         }
-        plan.empty.inspect(|why| print::aside(&format!("error: {why}")));
+        plan.empty.as_ref().inspect(|why| print::aside(&format!("error: {why}")));
         Ok(plan.empty.map_or(exit::OK, |_| exit::UNPROVED))
     }
 

@@ -33,8 +33,8 @@ pub struct Plan {
     /// Target by target, each one's `setup` first.
     pub jobs: Vec<Planned>,
     pub left_out: Vec<LeftOut>,
-    /// Why no job would run, on any shard.
-    pub empty: Option<&'static str>,
+    /// Why the selection, over all its shards, proves less than was asked for.
+    pub empty: Option<String>,
 }
 
 impl Planned {
@@ -64,23 +64,25 @@ impl Plan {
                 all.push(job);
             }
         }
-        let mut selected = selection.filter(all)?.into_iter().peekable();
+        let (selected, unmatched) = selection.filter(all)?;
+        let mut selected = selected.into_iter().peekable();
         for (name, target) in &targets {
             let own = std::iter::from_fn(|| selected.next_if(|job| job.target == *name));
             groups.push((name, target, own.filter_map(|job| plan.planned(job, source)).collect()));
         }
         let runs = |planned: &&Planned| planned.job.skip.is_none();
         let jobs = || groups.iter().flat_map(|group| &group.2);
-        plan.empty = match (jobs().next(), jobs().find(runs)) {
+        let empty = match (jobs().next(), jobs().find(runs)) {
             (None, _) if !plan.left_out.is_empty() => {
                 Some("recordings can decide none of the selected checks")
             }
-            (None, _) => {
-                Some("nothing selected: no probe or gate is in the suite and the selection")
-            }
+            (None, _) if selection.jobs.is_some() => Some("nothing selected: no such job was red"),
+            (None, _) => Some("nothing selected: the suite has no probe or gate"),
             (_, None) => Some("all skipped: every selected job is skipped"),
             _ => None,
         };
+
+        plan.empty = unmatched.or(empty.map(str::to_owned));
 
         let sizes: Vec<_> = groups.iter().map(|group| group.2.len()).collect();
         let ours = selection.shard.map_or(0..usize::MAX, |shard| shard.share(&sizes));
@@ -116,7 +118,7 @@ impl Plan {
 
     /// The error of a run that would prove nothing.
     pub fn emptiness(&self) -> Option<CheckResult> {
-        self.empty.map(|why| CheckResult::new(RUN_JOB, "selection", Fault::unproved(why)))
+        self.empty.as_ref().map(|why| CheckResult::new(RUN_JOB, "selection", Fault::unproved(why)))
     }
 }
 
@@ -126,7 +128,12 @@ fn check_xfails(file: &SuiteFile, job: &Job) -> anyhow::Result<()> {
         return Ok(());
     }
     let names: BTreeSet<_> = check::checks(job).into_iter().map(|check| check.name).collect();
-    let Some(unknown) = job.xfail.keys().find(|name| !names.contains(*name)) else { return Ok(()) };
+    // Only its own report can say which cases a gate has.
+    let is_case = |name: &str| name.starts_with(check::CASE) && names.contains("junit");
+    let Some(unknown) = job.xfail.keys().find(|name| !names.contains(*name) && !is_case(name))
+    else {
+        return Ok(());
+    };
     let (section, everywhere) = match job.probe() {
         Some(probe) => ("probes", probe.xfail.contains_key(unknown)),
         None => ("gates", job.gate().is_some_and(|gate| gate.xfail.contains_key(unknown))),

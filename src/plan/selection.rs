@@ -39,19 +39,27 @@ impl Selection {
         Ok(targets)
     }
 
-    pub(super) fn filter(&self, mut jobs: Vec<Job>) -> anyhow::Result<Vec<Job>> {
-        let mut globs = globset::GlobSet::builder();
-        for glob in &self.only {
-            globs
-                .add(globset::Glob::new(glob).context("--only takes a glob such as 'rocm-7.2/*'")?);
-        }
-        let globs = globs.build()?;
+    /// The selected jobs, and a complaint if one of the globs matches none, as a typo would.
+    pub(super) fn filter(&self, mut jobs: Vec<Job>) -> anyhow::Result<(Vec<Job>, Option<String>)> {
+        let globs = self.only.iter().map(|glob| Ok(globset::Glob::new(glob)?.compile_matcher()));
+        let globs: Vec<_> = globs
+            .collect::<anyhow::Result<_>>()
+            .context("--only takes a glob such as 'rocm-7.2/*'")?;
+        let unmatched =
+            globs.iter().find(|glob| !jobs.iter().any(|job| glob.is_match(job.id()))).map(|glob| {
+                let ids: Vec<_> = jobs.iter().map(Job::id).collect();
+                let hint = text::suggest(glob.glob().glob(), ids.iter().map(String::as_str));
+                format!(
+                    "nothing selected by --only {}, which must match a whole TARGET/JOB; {hint}",
+                    glob.glob()
+                )
+            });
         jobs.retain(|job| {
             let id = job.id();
-            (globs.is_empty() || globs.is_match(&id))
+            (globs.is_empty() || globs.iter().any(|glob| glob.is_match(&id)))
                 && self.jobs.as_ref().is_none_or(|ids| ids.contains(&id))
         });
-        Ok(jobs)
+        Ok((jobs, unmatched))
     }
 
     /// How this run is less than the whole suite, if it is.

@@ -66,7 +66,9 @@ fn document(report: &Report, room: Room) -> io::Result<Vec<u8>> {
     let mut jobs = report.jobs();
     for job in &mut jobs {
         let mut listed = 0..room.cases;
-        job.checks.retain(|check| !check.name().starts_with("junit.") || listed.next().is_some());
+        job.checks.retain(|check| {
+            !check.name().starts_with(crate::check::CASE) || listed.next().is_some()
+        });
     }
     let all: Vec<_> = jobs.iter().flat_map(|job| &job.checks).collect();
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);

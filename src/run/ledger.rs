@@ -79,10 +79,11 @@ fn notes(run: &Run, plan: &Plan) -> Vec<String> {
             .as_ref()
             .map(|arch| format!("it ran on {arch}, in place of the suite's architecture")),
     ];
-    let images =
-        run.selection.images.iter().map(|(target, image)| {
-            format!("{target} ran the image {image}, in place of the suite's")
-        });
+    let images = run
+        .selection
+        .images
+        .iter()
+        .map(|(target, image)| format!("{target} ran the image {image}"));
     let unproven =
         plan.jobs.iter().filter(|planned| planned.job.skip.is_none()).filter_map(|planned| {
             Some(format!(

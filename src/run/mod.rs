@@ -74,6 +74,11 @@ impl Request {
         if evidence == Source::Recorded {
             return Ok((plan, Secrets::default()));
         }
+        if file.suite.with_git && self.source.join(".git").is_file() {
+            let problem =
+                ".git here only points to another folder, as in a worktree; run from a clone";
+            bail!(file.error(&["with_git"], problem));
+        }
         let running =
             || plan.jobs.iter().map(|planned| &planned.job).filter(|job| job.skip.is_none());
         for job in running().filter(|job| job.setup().is_some()) {
@@ -185,6 +190,7 @@ async fn execute(
     }
     let Some(runtime) = runtime(request, secrets, options, signals).await? else { return Ok(()) };
     ledger.run.source_digest = Some(runtime.source_digest());
+    ledger.run.notes.extend(runtime.source_notes());
     ledger.save();
     let work = async {
         let abandon = async {

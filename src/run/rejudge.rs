@@ -144,7 +144,7 @@ fn rejudge(
     ledger.plan(file, &plan, |job| match planned_before.contains(&*job.id()) {
         true => "the run ended before this job did".into(),
         false => {
-            "there is no evidence of this job; its shard is missing, or the run did not plan it"
+            "there is no evidence of this job; the run did not plan it, or its shard is missing"
                 .into()
         }
     });

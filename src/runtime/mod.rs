@@ -142,6 +142,20 @@ impl Runtime {
         source::digest_of(&self.snapshot.manifest)
     }
 
+    /// What jobs get as their source, since a file that is not copied cannot fail a gate.
+    pub fn source_notes(&self) -> Vec<String> {
+        let (root, manifest) = (&self.site.source, &self.snapshot.manifest);
+        let shown: std::path::PathBuf = root.components().collect();
+        let links = crate::text::list(
+            source::outward_links(root, manifest).iter().map(|path| path.display()),
+        );
+        let links = (!links.is_empty()).then(|| format!("warning: these links lead out of the source, so jobs do not get their files: {links}"));
+        [format!("source: {} file(s) from {}", manifest.len(), shown.display())]
+            .into_iter()
+            .chain(links)
+            .collect()
+    }
+
     async fn engine(&self) -> Result<Engine, Fault> {
         self.unless_interrupted(self.engine.get_or_try_init(Engine::connect)).await.cloned()
     }

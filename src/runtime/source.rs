@@ -1,8 +1,9 @@
 //! The source, packed once, so that every job of a run gets the same files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -46,6 +47,38 @@ fn add_folder(tar: &mut Builder<impl Write>, path: &Path) -> io::Result<()> {
     tar.append_data(&mut header(EntryType::Directory, true, 0, 0), path, io::empty())
 }
 
+/// Files that git tracks though a rule ignores them. Without them a failing test could go missing.
+fn tracked_but_ignored(root: &Path) -> Vec<PathBuf> {
+    let list =
+        "-c core.fsmonitor=false ls-files -z --cached --ignored --exclude-per-directory=.gitignore";
+    let output = std::process::Command::new("git").args(list.split(' ')).current_dir(root).output();
+    let names = output.map(|output| output.stdout).unwrap_or_default();
+    let paths =
+        names.split(|&byte| byte == 0).map(|name| root.join(std::ffi::OsStr::from_bytes(name)));
+    paths.filter(|path| path.symlink_metadata().is_ok()).collect()
+}
+
+/// Every path of the source, each folder before what it holds.
+fn list(root: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let mut walk = ignore::WalkBuilder::new(root);
+    // Only the rules that travel with the source, so that every machine packs the same files.
+    walk.hidden(false).ignore(false).require_git(false).git_global(false).git_exclude(false);
+    let repository = root.ancestors().position(|folder| folder.join(".git").exists());
+    walk.parents(repository > Some(0)).filter_entry(|entry| {
+        let is_ours = entry.file_name().as_encoded_bytes().starts_with(b".probegate-");
+        entry.file_name() != ".git"
+            && !is_ours
+            && !(entry.path().is_dir() && is_run_folder(entry.path()))
+    });
+    let walked =
+        walk.build().map(|entry| entry.map(ignore::DirEntry::into_path).map_err(io::Error::other));
+    let mut paths = walked.collect::<io::Result<BTreeSet<_>>>()?;
+    for path in repository.map(|_| tracked_but_ignored(root)).unwrap_or_default() {
+        paths.extend(path.ancestors().take_while(|folder| *folder != root).map(Path::to_owned));
+    }
+    Ok(paths)
+}
+
 /// Writes `root` as `workspace/`, less ignored files and run folders, and leaves the tar open.
 pub fn pack(
     root: &Path,
@@ -53,35 +86,32 @@ pub fn pack(
     out: impl Write,
 ) -> io::Result<(Manifest, Builder<impl Write>)> {
     let (root, mut tar, mut manifest) = (root.canonicalize()?, Builder::new(out), Manifest::new());
-    let mut walk = ignore::WalkBuilder::new(&root);
-    // Only the rules that travel with the source, so that every machine packs the same files.
-    walk.hidden(false).require_git(false).git_global(false).git_exclude(false);
-    walk.parents(
-        root.ancestors().skip(1).any(|up| up.join(".git").exists()) && !root.join(".git").exists(),
-    );
-    walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| {
-        let is_ours = entry.file_name().as_encoded_bytes().starts_with(b".probegate-");
-        entry.file_name() != ".git"
-            && !is_ours
-            && !(entry.path().is_dir() && is_run_folder(entry.path()))
-    });
-    let sources = walk
-        .build()
-        .map(|entry| entry.map(|entry| (entry.into_path(), true)).map_err(io::Error::other));
-    let git = Some(root.join(".git")).filter(|git| with_git && git.exists());
-    let git = git.into_iter().flat_map(walkdir::WalkDir::new);
-    for entry in
-        sources.chain(git.map(|e| e.map(|e| (e.into_path(), false)).map_err(io::Error::other)))
-    {
-        let (path, is_source) = entry?;
+    let (mut paths, git) = (list(&root)?, root.join(".git"));
+    if with_git && git.exists() {
+        for entry in walkdir::WalkDir::new(&git) {
+            paths.insert(entry.map_err(io::Error::other)?.into_path());
+        }
+    }
+    for path in paths {
         let relative = path.strip_prefix(&root).unwrap_or(&path);
         let digest =
             add(&mut tar, &path, &Path::new("workspace").join(relative)).map_err(|error| {
                 io::Error::new(error.kind(), format!("{}: {error}", path.display()))
             })?;
-        manifest.extend(digest.filter(|_| is_source).map(|digest| (relative.to_owned(), digest)));
+        manifest.extend(
+            digest.filter(|_| !path.starts_with(&git)).map(|digest| (relative.to_owned(), digest)),
+        );
     }
     Ok((manifest, tar))
+}
+
+/// Links to something beyond `root`, which is not copied.
+pub fn outward_links<'a>(root: &Path, manifest: &'a Manifest) -> Vec<&'a PathBuf> {
+    let Ok(root) = root.canonicalize() else { return Vec::new() };
+    let leaves = |path: &Path| {
+        path.is_symlink() && path.canonicalize().is_ok_and(|real| !real.starts_with(&root))
+    };
+    manifest.keys().filter(|path| leaves(&root.join(path))).collect()
 }
 
 fn add(tar: &mut Builder<impl Write>, path: &Path, name: &Path) -> io::Result<Option<String>> {

@@ -107,8 +107,13 @@ impl Unpacker {
             let name = name_of(&entry)?;
             if is_output(&name) && is_file(&entry) {
                 self.keep(&mut entry, &Path::new(OUTPUTS).join(&name), &mut spent)?;
-            } else if manifest.contains_key(&name) {
+            } else {
+                // Every file, since a source file may come as a hard link to any earlier one.
                 let digest = match entry.link_name().map_err(cut)? {
+                    Some(first) if entry.header().entry_type().is_hard_link() => found
+                        .get(&first.iter().skip(1).collect::<PathBuf>())
+                        .cloned()
+                        .unwrap_or_default(),
                     Some(target) => link_digest(&target),
                     None => Hashing::new(&mut entry).finish().map_err(cut)?,
                 };

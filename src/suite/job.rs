@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::model::{
     Attach, Build, Container, Counters, Gate, Gpu, Map, Probe, Suite, Target, ThreadTrace,
 };
-use super::values::{EnvValue, Time, WorkPath};
+use super::shapes::EnvValue;
+use super::values::{Time, WorkPath};
 use crate::trace::Region;
 
 /// The job that readies a target.

@@ -4,6 +4,7 @@ mod error;
 mod job;
 mod locate;
 mod model;
+mod shapes;
 mod validate;
 mod values;
 
@@ -16,7 +17,8 @@ pub use model::{
     Build, Container, Counters, JunitExpect, KernelExpect, Limits, Map, Passes, ResourceMode,
     Suite, Target,
 };
-pub use values::{Bounds, Count, EnvValue, Iterations, Pattern, Size, Time, WorkPath};
+pub use shapes::{Bounds, Count, EnvValue, Sought};
+pub use values::{Iterations, Pattern, Size, Time, WorkPath};
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_BRACKETS_DEEP: i64 = 1000;

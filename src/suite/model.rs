@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Bounds, Count, EnvValue, Iterations, Pattern, Size, Time, Ulimit, WorkPath};
+use super::shapes::{Bounds, Count, EnvValue, Sought};
+use super::values::{Iterations, Pattern, Size, Time, Ulimit, WorkPath};
 use crate::trace::Threads;
 
 pub type Map<T> = IndexMap<String, T>;
@@ -354,12 +355,11 @@ pub struct HeaderExpect {
     pub all_inside: bool,
 }
 
-/// Each entry is looked for as it is written, and as a regular expression if it is one.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OutputExpect {
-    pub matches: Vec<String>,
-    pub lacks: Vec<String>,
+    pub matches: Vec<Sought>,
+    pub lacks: Vec<Sought>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! The rules that span several keys.
 
 use super::model::{Container, Exception, GateExpect, Gpu, Map, Probe, ProbeExpect, Target};
-use super::{EnvValue, SETUP, SuiteError, SuiteFile};
+use super::{EnvValue, SETUP, Sought, SuiteError, SuiteFile};
 use crate::text;
 
 /// Names that a run folder or a check id already uses.
@@ -240,9 +240,11 @@ fn reads_output(expect: &GateExpect) -> bool {
 
 fn gate_expect(at: &At, expect: &GateExpect) -> Checked {
     if let Some(output) = &expect.output {
-        let all = [&output.matches[..], &output.lacks].concat();
-        let fine = !all.is_empty() && all.iter().all(|text| !text.is_empty());
-        at.key("output").require(fine, "list some text under `matches` or `lacks`")?;
+        let (at, any) = (at.key("output"), output.matches.len() + output.lacks.len() > 0);
+        at.require(any, "list some text under `matches` or `lacks`")?;
+        let bare = |sought: &Sought| matches!(sought, Sought::Regex(own) if own.example.is_none());
+        let problem = "a regex under `lacks` needs an `example` that it finds, to show that it can";
+        at.key("lacks").require(!output.lacks.iter().any(bare), problem)?;
     }
     if let Some(flags) = &expect.flags {
         let all = [&flags.has[..], &flags.lacks].concat();

@@ -1,4 +1,4 @@
-//! The small types of a suite. Each refuses a bad value while it is parsed, so that the error
+//! A suite's scalars. Each refuses a bad value while it is parsed, so that the error
 //! points at its line.
 
 use std::borrow::Cow;
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
@@ -257,144 +257,6 @@ impl FromStr for WorkPath {
 impl Display for WorkPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-/// A number, or a minimum and a maximum.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Bounds<T> {
-    pub min: Option<T>,
-    pub max: Option<T>,
-}
-
-pub type Count = Bounds<u64>;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct MinMax<T> {
-    min: Option<T>,
-    max: Option<T>,
-}
-
-impl<T: Copy + PartialOrd> Bounds<T> {
-    pub fn allow(&self, value: T) -> bool {
-        self.min.is_none_or(|min| min <= value) && self.max.is_none_or(|max| value <= max)
-    }
-
-    fn exactly(value: T) -> Self {
-        Self { min: Some(value), max: Some(value) }
-    }
-}
-
-impl<T: Display + PartialEq> Display for Bounds<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.min, &self.max) {
-            (Some(min), Some(max)) if min == max => write!(f, "{min}"),
-            (Some(min), Some(max)) => write!(f, "{min} to {max}"),
-            (Some(min), None) => write!(f, "at least {min}"),
-            (None, Some(max)) => write!(f, "at most {max}"),
-            (None, None) => f.write_str("any number"),
-        }
-    }
-}
-
-impl<'de, T: Deserialize<'de> + Copy + PartialOrd + Default> Deserialize<'de> for Bounds<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl<'de, T: Deserialize<'de> + Copy + PartialOrd> Visitor<'de> for Bounds<T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a number, or { min: A, max: B }")
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self, E> {
-        T::deserialize(number.into_deserializer()).map(Self::exactly)
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self, E> {
-        T::deserialize(number.into_deserializer()).map(Self::exactly)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
-        match MinMax::deserialize(MapAccessDeserializer::new(map))? {
-            MinMax { min: None, max: None } => Err(de::Error::custom("give min, max or both")),
-            MinMax { min: Some(min), max: Some(max) } if min > max => {
-                Err(de::Error::custom("min is above max; swap them"))
-            }
-            MinMax { min, max } => Ok(Self { min, max }),
-        }
-    }
-}
-
-impl<T: JsonSchema> JsonSchema for Bounds<T> {
-    fn schema_name() -> Cow<'static, str> {
-        format!("Bounds_{}", T::schema_name()).into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [T::json_schema(generator), MinMax::<T>::json_schema(generator)] })
-    }
-}
-
-/// A variable's value: written in the suite, or a secret that only the runner has.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(untagged)]
-pub enum EnvValue {
-    Text(String),
-    Secret(FromEnv),
-    /// YAML read it as a number or a boolean. Loading puts back the text as it was written.
-    Unquoted(#[schemars(schema_with = "number_or_boolean")] ()),
-}
-
-fn number_or_boolean(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "type": ["number", "boolean"] })
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct FromEnv {
-    pub from_env: String,
-}
-
-impl<'de> Deserialize<'de> for EnvValue {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::Unquoted(()))
-    }
-}
-
-impl<'de> Visitor<'de> for EnvValue {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a text, or { from_env: NAME }")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self::Text(text.into()))
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
-        FromEnv::deserialize(MapAccessDeserializer::new(map)).map(Self::Secret)
     }
 }
 

@@ -148,16 +148,18 @@ fn the_source_is_copied_less_ignored_files_and_run_folders() {
     let project =
         Project::on(Place::Docker, "gates: { g: { run: [./list, '$HOME; *'], unproven: why } }");
     project.write("list", "#!/bin/sh\necho \"$1\"; find . ! -type d | sort | xargs\n");
-    project.sh("chmod +x list && mkdir .git && touch .git/HEAD big.bin && echo '*.bin' >.gitignore && ln -s list link");
+    project.sh("chmod +x list && ln -s list link && mkdir old.bin && touch big.bin old.bin/tracked && echo '*.bin' >.gitignore && git init -q && git add -f old.bin");
     project.run("").exits(0);
     project.run("").exits(0);
     assert_eq!(
         project.read("out/t/g/stdout.log"),
-        "$HOME; *\n./.gitignore ./link ./list ./probegate.yaml\n"
+        "$HOME; *\n./.gitignore ./link ./list ./old.bin/tracked ./probegate.yaml\n"
     );
     project.edit("probegate.yaml", "version: 1", "version: 1\nwith_git: true");
     project.run("").exits(0);
     has(&project.read("out/t/g/stdout.log"), "./.git/HEAD");
+    project.sh("rm -r .git; echo gitdir: elsewhere >.git");
+    project.run("").exits(2).says("as in a worktree");
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn hitting_a_cap_is_reported() {
     let noisy = "run: [sh, -c, 'echo first; seq 100000; echo last']";
     let jobs = format!(
         "limits: {{ log: 8k, evidence: 1m }}\ngates:\n  noisy: {{ {noisy}, expect: {{ output: {{ matches: [first, last] }} }} }}\n  \
-        blind: {{ {noisy}, expect: {{ output: {{ lacks: ['^50000$'] }}, flags: {{ lacks: [-x] }} }} }}\n  \
+        blind: {{ {noisy}, expect: {{ output: {{ lacks: ['50000'] }}, flags: {{ lacks: [-x] }} }} }}\n  \
         big: {{ run: [sh, -c, 'seq 999999 >big'], expect: {{ files: [big] }} }}"
     );
     let project = Project::plain(&jobs);

@@ -81,6 +81,15 @@ fn a_missing_stale_or_broken_report_is_red() {
         "skip",
         "disabled",
     );
+    for (status, result) in [("disabled", "skip"), ("fail", "fail workload"), ("run", "pass")] {
+        run(copy, &good.replace("<testcase/>", &format!("<testcase name='b' status='{status}'/>")))
+            .has("t/g/junit.b", result, "");
+    }
+    run(copy, &good.replace("tests='9'", "failures='0' errors='1'")).exits(1).has(
+        "t/g/junit",
+        "error workload",
+        "none of its cases",
+    );
     let hidden = good
         .replace("<testcase/>", "<testcase name='b'><error message='boom'/><skipped/></testcase>");
     run(copy, &hidden).exits(1).has("t/g/junit", "fail workload", "1 failed").has(
@@ -99,6 +108,47 @@ fn a_missing_stale_or_broken_report_is_red() {
 }
 
 #[test]
+fn an_xfail_for_one_case_excuses_no_other() {
+    let run = |a: &str, b: &str| {
+        let project =
+            gate("cp new.xml r.xml", "junit: { path: r.xml } }, xfail: { junit.b: a known bug");
+        project.write(
+            "new.xml",
+            format!(
+                "<testsuite><testcase name='ok'/><testcase name='a'>{a}</testcase>{b}</testsuite>"
+            ),
+        );
+        project.run("")
+    };
+    let failing = "<testcase name='b'><failure/></testcase>";
+    run("", failing).exits(0).has("t/g/junit.b", "xfail", "a known bug").has(
+        "t/g/junit",
+        "pass",
+        "2 passed",
+    );
+    assert_eq!(run("<failure/>", failing).exits(1).red(), ["t/g/junit", "t/g/junit.a"]);
+    run("", "<testcase name='b'/>")
+        .exits(1)
+        .has("t/g/junit.b", "fail workload", "but it held")
+        .has("t/g/junit", "pass", "3 passed");
+    run("", "").exits(1).has("t/g/junit", "error workload", "no such case");
+}
+
+#[test]
+fn what_could_hide_a_failure_is_warned_of() {
+    let project = Project::plain(
+        "gates: { g: { run: [echo, '&&', 'false'], env: { HSA_OVERRIDE_GFX_VERSION: 9.4.2 }, unproven: why } }",
+    );
+    project.sh("ln -s ../aside shared; ln -s probegate.yaml own");
+    let run = project
+        .run("")
+        .exits(0)
+        .says("`&&` is passed as an argument")
+        .says("warning: HSA_OVERRIDE_GFX_VERSION");
+    run.says("source: 3 file(s) from .").says("do not get their files: shared\n");
+}
+
+#[test]
 fn output_flags_files_and_header_each_fail_and_prove_that_they_can() {
     let header = |scope: &str| {
         format!(
@@ -109,7 +159,7 @@ fn output_flags_files_and_header_each_fail_and_prove_that_they_can() {
     let cases = [
         (
             "echo 8/8 checks passed",
-            "output: { matches: [8/8 checks passed, '^\\d/8'], lacks: [Traceback] }",
+            "output: { matches: [8/8 checks passed, { regex: '^\\d/8' }], lacks: [Traceback] }",
             pass,
         ),
         ("echo 7/8 checks passed", "output: { matches: [8/8 checks passed] }", fail),
@@ -118,13 +168,28 @@ fn output_flags_files_and_header_each_fail_and_prove_that_they_can() {
             "output: { lacks: ['Traceback (most recent call last)'] }",
             fail,
         ),
-        ("echo error 42", "output: { lacks: ['error \\d+'] }", fail),
-        ("echo anything", "output: { matches: ['.*'] }", "error unproved"),
+        ("echo error 42", "output: { lacks: [{ regex: 'error \\d+', example: error 1 }] }", fail),
+        (
+            "echo fine",
+            "output: { lacks: [{ regex: 'error \\d+', example: error 1 }, '[ FAILED ]'] }",
+            pass,
+        ),
+        (
+            "echo fine",
+            "output: { lacks: [{ regex: 'eror \\d+', example: error 1 }] }",
+            "error unproved",
+        ),
+        ("echo '[ FAILED ]'", "output: { matches: ['[ PASSED ]'] }", fail),
+        ("true", "output: { lacks: [Traceback] }", "error unproved"),
+        ("true", "output: { matches: [done] }", fail),
+        ("echo anything", "output: { matches: [{ regex: '.*' }] }", "error unproved"),
         (
             "echo '[-p P] --path=P, --list-nodes'",
             "flags: { has: [--path, -p], lacks: [--nodes, --list] }",
             pass,
         ),
+        ("echo --path --other", "flags: { has: [--path] }", pass),
+        ("echo aabb", "output: { matches: [ab] }", pass),
         ("echo --list-nodes", "flags: { has: [--nodes] }", fail),
         ("echo '[--nodes]'", "flags: { lacks: [--nodes] }", fail),
         ("true", "flags: { lacks: [--nodes] }", "error workload"),

@@ -52,9 +52,11 @@ const TABLE: &[(Break, i32, &str, &str, &str)] = &[
     (Suite("gfx942", "gfx942, count: 64"), 3, "t/p/exit", "error runner", "blocked by setup/gpu"),
     (Suite("rocm: '7.2'", "rocm: '6.4'"), 1, "t/setup/rocm", "fail workload", "expected ROCm 6.4, found 7.2.0"),
     (Suite("env: {}", "env: { BROKEN_PROFILER: 'libdw.so.1: cannot open shared object file' }"), 1, "t/setup/profiler", "fail workload", "install libdw"),
+    (Suite("env: {}", "env: { BROKEN_PROFILER: 'reason :GPU Hang' }"), 3, "t/setup/profiler", "error runner", "reset it"),
+    (Suite("gfx942", "gfx90a"), 3, "t/setup/rocm", "error runner", "blocked by setup/gpu"),
     (Suite("env: {}", "env: { BROKEN_PROFILER: no }"), 1, "t/p/trace", "error workload", "blocked by setup/profiler"),
     (Suite("[\"true\"]", "[sh, -c, exit 7]"), 1, "t/p/exit", "fail workload", "saw exit 7"),
-    (Suite("[\"true\"]", "[no-such-program]"), 1, "t/p/exit", "fail workload", "on the job's PATH"),
+    (Suite("[\"true\"]", "[no-such-program]"), 1, "t/p/exit", "error workload", "on the job's PATH"),
     (Suite("[\"true\"]", "[sleep, '600']\n    timeout: 1s"), 1, "t/p/exit", "fail workload", "saw a timeout"),
     (Trace("rm -r host"), 1, "t/p/trace", "error workload", "left no trace"),
     (Trace("rm -r host"), 1, "t/p/kernel.slow", "error workload", "blocked by trace"),
@@ -94,6 +96,7 @@ const TABLE: &[(Break, i32, &str, &str, &str)] = &[
     (Edit("good.py", "fine", "BAD"), 1, "t/g/exit", "fail workload", "saw exit 1"),
     (Edit("lint.sh", "!", "echo more >>good.py; !"), 1, "t/g/unchanged", "fail workload", "good.py"),
     (Edit("lint.sh", "!", "rm good.py; !"), 1, "t/g/unchanged", "fail workload", "good.py"),
+    (Edit("lint.sh", "!", "ln good.py a; ln tool.sh b; echo >>a; !"), 1, "t/g/unchanged", "fail workload", "deleted good.py;"),
     (Edit("lint.sh", "!", "exit 0; !"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "accepted it"),
     (Edit("lint.sh", "!", "exec >/dev/null; !"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "does not name the file"),
     (Suite("[sh, lint.sh]", "[sh, -c, '! ls new/*/* || sleep 600']\n    timeout: 2s"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "did not finish"),
@@ -101,6 +104,7 @@ const TABLE: &[(Break, i32, &str, &str, &str)] = &[
     (Suite("    report:", "    per_target: { t: { xfail: { ranges: why } } }\n    report:"), 1, "t/p/ranges", "fail workload", "but it held"),
     (Suite("SPOIL: \"\" }", "SPOIL: rm -r host }\n    xfail: { trace: why }"), 1, "t/p/trace", "error workload", "left no trace"),
     (Suite("gates:\n  g:", "    skip: why\ngates:\n  g:\n    skip: why"), 4, "probegate/run/selection", "error unproved", "all skipped"),
+    (Flags("--only t/p --only t/gg"), 4, "probegate/run/selection", "error unproved", "did you mean `t/g`?"),
     (Flags("--only nothing"), 4, "probegate/run/selection", "error unproved", "nothing selected"),
 ];
 

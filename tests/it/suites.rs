@@ -79,6 +79,10 @@ fn a_wrong_gate_or_target_is_refused_at_its_line() {
         ("gates: { g: { run: [x], canaries: { ../a: b } } }", "within the source"),
         ("gates: { g: { run: [x], expect: { output: {} } } }", "list some text"),
         ("gates: { g: { run: [x], expect: { files: [] } } }", "list a file"),
+        (
+            "gates: { g: { run: [x], expect: { output: { lacks: [{ regex: a }] } } } }",
+            "needs an `example`",
+        ),
         ("gates: { g: { run: [x], expect: { flags: { has: [path] } } } }", "with its dashes"),
         ("gates: { setup: { run: [x], unproven: why } }", "is reserved"),
         ("gates: { ../g: { run: [x], unproven: why } }", "letters, digits"),

@@ -27,7 +27,7 @@ fn it_plans_runs_and_merges_and_neither_inputs_nor_output_become_commands() {
     let matrix: serde_json::Value =
         serde_json::from_str(project.read("../aside/output").strip_prefix("matrix=").unwrap())
             .unwrap();
-    let args = "--only\nt/*\n\n--only=$(touch ../aside/ran); `touch ../aside/ran`";
+    let args = "--only\nt/*\n\n--only={t/a,$(touch ../aside/ran); `touch ../aside/ran`}";
     for (entry, code) in matrix["include"].as_array().unwrap().iter().zip([0, 1]) {
         let out = format!("../shards/{} $(touch ran)", entry["index"]);
         step(

@@ -1,0 +1,193 @@
+//! A suite's values that are either a scalar or a map. An untagged enum would read them too, but
+//! its errors have no line and no reason.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer, IntoDeserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use super::values::Pattern;
+
+/// A number, or a minimum and a maximum.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bounds<T> {
+    pub min: Option<T>,
+    pub max: Option<T>,
+}
+
+pub type Count = Bounds<u64>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct MinMax<T> {
+    min: Option<T>,
+    max: Option<T>,
+}
+
+impl<T: Copy + PartialOrd> Bounds<T> {
+    pub fn allow(&self, value: T) -> bool {
+        self.min.is_none_or(|min| min <= value) && self.max.is_none_or(|max| value <= max)
+    }
+
+    fn exactly(value: T) -> Self {
+        Self { min: Some(value), max: Some(value) }
+    }
+}
+
+impl<T: Display + PartialEq> Display for Bounds<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.min, &self.max) {
+            (Some(min), Some(max)) if min == max => write!(f, "{min}"),
+            (Some(min), Some(max)) => write!(f, "{min} to {max}"),
+            (Some(min), None) => write!(f, "at least {min}"),
+            (None, Some(max)) => write!(f, "at most {max}"),
+            (None, None) => f.write_str("any number"),
+        }
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Copy + PartialOrd + Default> Deserialize<'de> for Bounds<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Copy + PartialOrd> Visitor<'de> for Bounds<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number, or { min: A, max: B }")
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self, E> {
+        T::deserialize(number.into_deserializer()).map(Self::exactly)
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self, E> {
+        T::deserialize(number.into_deserializer()).map(Self::exactly)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        match MinMax::deserialize(MapAccessDeserializer::new(map))? {
+            MinMax { min: None, max: None } => Err(de::Error::custom("give min, max or both")),
+            MinMax { min: Some(min), max: Some(max) } if min > max => {
+                Err(de::Error::custom("min is above max; swap them"))
+            }
+            MinMax { min, max } => Ok(Self { min, max }),
+        }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Bounds<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Bounds_{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [T::json_schema(generator), MinMax::<T>::json_schema(generator)] })
+    }
+}
+
+/// A variable's value: written in the suite, or a secret that only the runner has.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum EnvValue {
+    Text(String),
+    Secret(FromEnv),
+    /// YAML read it as a number or a boolean. Loading puts back the text as it was written.
+    Unquoted(#[schemars(schema_with = "number_or_boolean")] ()),
+}
+
+fn number_or_boolean(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": ["number", "boolean"] })
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FromEnv {
+    pub from_env: String,
+}
+
+impl<'de> Deserialize<'de> for EnvValue {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::Unquoted(()))
+    }
+}
+
+impl<'de> Visitor<'de> for EnvValue {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a text, or { from_env: NAME }")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        Ok(Self::Text(text.into()))
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        FromEnv::deserialize(MapAccessDeserializer::new(map)).map(Self::Secret)
+    }
+}
+
+/// Something to look for in a gate's output. Text is never a pattern, or `[ PASSED ]` would be
+/// found in `[ FAILED ]`.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(untagged)]
+pub enum Sought {
+    Text(String),
+    Regex(SoughtRegex),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SoughtRegex {
+    pub regex: Pattern,
+    /// Under `lacks`: a line that it would find.
+    pub example: Option<String>,
+}
+
+impl<'de> Deserialize<'de> for Sought {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::Text(String::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Sought {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a text in quotes, or { regex: PATTERN }")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        if text.is_empty() {
+            Err(E::custom("give some text to look for"))
+        } else {
+            Ok(Self::Text(text.into()))
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        SoughtRegex::deserialize(MapAccessDeserializer::new(map)).map(Self::Regex)
+    }
+}
