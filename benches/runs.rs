@@ -21,7 +21,7 @@ fn suite(probes: usize) -> Project {
         .join(", ");
     let probe = |n| {
         format!(
-            "  p{n}: {{ run: [x], region: probe_region, expect: {{ dispatches: 2, kernels: {{ {kernels} }} }} }}\n"
+            "  p{n}: {{ run: [x], env: {{ N: {n} }}, region: probe_region, expect: {{ dispatches: 2, kernels: {{ {kernels} }} }} }}\n"
         )
     };
     let head = "version: 1\ngpu: { arch: gfx942 }\ntargets: { t: { image: i, recorded: ../aside } }\nprobes:\n";

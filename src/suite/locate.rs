@@ -1,10 +1,10 @@
 //! Finds places in the YAML text. The parser gives a position only with an error, so each search
 //! is a parse that fails where it finds what it seeks.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
+use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 /// Keys that mean the same when left empty as when left out.
@@ -19,19 +19,18 @@ pub fn lint(text: &str) -> Result<(), serde_yaml::Error> {
 /// The byte at which the last key of `path` is written, or else the nearest key above it.
 pub fn position(text: &str, path: &[&str]) -> Option<usize> {
     (1..=path.len()).rev().find_map(|length| {
-        let seek = Seek { path: &path[..length], value: None };
+        let seek = Seek(&path[..length]);
         let error = seek.deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
         error.to_string().contains(FOUND).then(|| error.location()).flatten().map(|at| at.index())
     })
 }
 
-/// The scalar at `path`, exactly as it is written.
-pub fn raw(text: &str, path: &[&str]) -> Option<String> {
-    let value = RefCell::new(None);
-    Seek { path, value: Some(&value) }
-        .deserialize(serde_yaml::Deserializer::from_str(text))
-        .ok()?;
-    value.into_inner()
+/// Scalars by path.
+pub type Scalars = BTreeMap<Vec<String>, String>;
+
+/// Fills in each of `scalars` exactly as it is written, in one pass.
+pub fn raw(text: &str, scalars: &mut Scalars) -> Result<(), serde_yaml::Error> {
+    Gather(Vec::new(), scalars).deserialize(serde_yaml::Deserializer::from_str(text))
 }
 
 const FOUND: &str = "found the key";
@@ -117,22 +116,14 @@ impl<'de> Visitor<'de> for Lint<'_> {
     }
 }
 
-struct Seek<'a> {
-    path: &'a [&'a str],
-    /// Where to put the value; without it, the search fails at the key.
-    value: Option<&'a RefCell<Option<String>>>,
-}
+/// Fails at the last key of its path.
+struct Seek<'a>(&'a [&'a str]);
 
 impl<'de> DeserializeSeed<'de> for Seek<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        match (self.path, self.value) {
-            ([], Some(value)) => de::Deserialize::deserialize(deserializer).map(|text| {
-                value.replace(Some(text));
-            }),
-            _ => deserializer.deserialize_map(self),
-        }
+        deserializer.deserialize_map(self)
     }
 }
 
@@ -144,14 +135,45 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Some((first, path)) = self.path.split_first() else { return Ok(()) };
-        let stop = path.is_empty() && self.value.is_none();
-        let found = |key: &str| (stop && key == *first).then(|| FOUND.to_owned());
+        let Some((first, rest)) = self.0.split_first() else { return Ok(()) };
+        let found = |key: &str| (rest.is_empty() && key == *first).then(|| FOUND.to_owned());
         while let Some(key) = map.next_key_seed(Key(found))? {
             match key == *first {
-                true => map.next_value_seed(Seek { path, value: self.value })?,
+                true => map.next_value_seed(Seek(rest))?,
                 false => drop(map.next_value::<IgnoredAny>()?),
             }
+        }
+        Ok(())
+    }
+}
+
+/// Holds the path so far, and goes only where a wanted scalar lies.
+struct Gather<'a>(Vec<String>, &'a mut Scalars);
+
+impl<'de> DeserializeSeed<'de> for Gather<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match self.1.range_mut(self.0.clone()..).next() {
+            Some((path, text)) if *path == self.0 => {
+                String::deserialize(deserializer).map(|raw| *text = raw)
+            }
+            Some((path, _)) if path.starts_with(&self.0) => deserializer.deserialize_map(self),
+            _ => IgnoredAny::deserialize(deserializer).map(drop),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Gather<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key()? {
+            map.next_value_seed(Gather([&self.0[..], &[key]].concat(), self.1))?;
         }
         Ok(())
     }

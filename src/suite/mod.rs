@@ -83,7 +83,7 @@ impl SuiteFile {
         };
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
         let mut file = Self { path: path.to_owned(), folder, text, suite };
-        file.restore_unquoted();
+        file.restore_unquoted()?;
         validate::suite(&file)?;
         Ok(file)
     }
@@ -103,17 +103,28 @@ impl SuiteFile {
     }
 
     /// `RATE: 0.10` must reach the job as `0.10`.
-    fn restore_unquoted(&mut self) {
+    fn restore_unquoted(&mut self) -> Result<(), SuiteError> {
         let Suite { targets, probes, gates, .. } = &mut self.suite;
         let envs = (targets.iter_mut().map(|(name, target)| ("targets", name, &mut target.env)))
             .chain(probes.iter_mut().map(|(name, probe)| ("probes", name, &mut probe.env)))
             .chain(gates.iter_mut().map(|(name, gate)| ("gates", name, &mut gate.env)));
+        let mut unquoted = Vec::new();
         for (section, name, env) in envs {
-            for (key, value) in env.iter_mut().filter(|e| matches!(e.1, EnvValue::Unquoted(()))) {
-                let text = locate::raw(&self.text, &[section, name, "env", key]);
-                *value = EnvValue::Text(text.unwrap_or_default());
-            }
+            let own = env.iter_mut().filter(|(_, value)| matches!(value, EnvValue::Unquoted(())));
+            unquoted.extend(own.map(|(key, value)| {
+                ([section, name, "env", key].map(String::from).to_vec(), value)
+            }));
         }
+        let mut texts: locate::Scalars =
+            unquoted.iter().map(|(path, _)| (path.clone(), String::new())).collect();
+        if !texts.is_empty() {
+            locate::raw(&self.text, &mut texts)
+                .map_err(|error| SuiteError::from_yaml(&self.path, &self.text, &error))?;
+        }
+        for (path, value) in unquoted {
+            *value = EnvValue::Text(texts.remove(&path).unwrap_or_default());
+        }
+        Ok(())
     }
 }
 
