@@ -16,6 +16,8 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y musl-tools
       - run: rustup target add x86_64-unknown-linux-musl
       - run: scripts/build-release "$RUNNER_TEMP/dist"
+        env:
+          TARGET: x86_64-unknown-linux-musl
       - name: Try it on an old distribution
         run: |
           docker run --rm -v "$RUNNER_TEMP/dist:/dist:ro" -w /root centos:7 sh -ec '

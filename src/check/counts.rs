@@ -4,7 +4,7 @@ use super::Check;
 use super::control::{Control, Finding, prove};
 use crate::suite::{Count, Job};
 use crate::text;
-use crate::trace::{Dispatch, Range, Scoped, Trace};
+use crate::trace::{Dispatch, Scoped, Trace};
 
 /// A maximum that takes more copies than this to pass is no real bound.
 const MAX_COPIES: u64 = 2_000_000;
@@ -134,7 +134,7 @@ impl Counted for Ranges {
     }
 
     fn copy_in(&self, scoped: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
-        let copy = Range { repeat: false, ..scoped.region_ranges().next()?.clone() };
+        let copy = scoped.region_ranges().find(|range| !range.repeat)?.clone();
         trace.ranges.extend(std::iter::repeat_n(copy, copies));
         Some(())
     }

@@ -198,6 +198,10 @@ fn the_scoping_keys_reach_the_checks() {
     green("two-threads", "region: probe_region, expect: { dispatches: 3 }")
         .says("warning: 2 dispatch(es) inside were launched from other threads");
     green("two-threads", "region: probe_region, threads: own, expect: { dispatches: 1 }");
+    green(
+        "matmul",
+        "region: probe_region, expect: { dispatches: { min: 0, max: 2 }, kernels: { k: { match: Cijk_, outside: 0 } } }",
+    );
     green("disjoint", "region_regex: 'probe_region.*', expect: { dispatches: 5, ranges: 3 }");
     green("fork", "region_regex: '.*', all_inside: true, expect: { ranges: 3, processes: 1 }");
     green("matmul", "region: probe_region, hip_trace: false").has(
