@@ -15,7 +15,7 @@ use std::path::Path;
 
 pub use error::TraceError;
 pub(crate) use input::Meter;
-pub(crate) use model::{Counter, Dispatch, Range, Shape, Trace, tally};
+pub(crate) use model::{Counter, Dispatch, Shape, Trace, tally};
 pub(crate) use report::{Claim, axes, header, known};
 pub use report::{KernelReport, KernelRow};
 pub use scope::{Attribution, Region, Threads};
