@@ -113,6 +113,8 @@ impl Engine {
     pub async fn remove(&self, id: &str) -> Result<(), Fault> {
         let options = RemoveContainerOptions { force: true, v: true, link: false };
         match self.0.remove_container(id, Some(options)).await {
+            // Someone else is removing it.
+            Err(Error::DockerResponseServerError { status_code: 409, .. }) => Ok(()),
             Err(error) if !is_missing(&error) => Err(failed("remove a container")(error)),
             _ => Ok(()),
         }
