@@ -186,6 +186,24 @@ fn skip_and_xfail_are_green_and_show_their_reasons() {
 
 #[test]
 #[ignore = "needs root and ../shared"]
+fn setup_blocks_only_the_jobs_that_need_what_failed() {
+    let project = healthy(Place::Host);
+    project.run("--gpus 0").exits(0);
+    project
+        .run("--gpus 99")
+        .exits(3)
+        .has("t/p/exit", "error runner", "blocked")
+        .has("t/g/exit", "pass", "");
+    project.edit("probegate.yaml", "env: {}", "env: { BROKEN_PROFILER: no }");
+    project
+        .run("")
+        .exits(1)
+        .has("t/p/exit", "error workload", "blocked")
+        .has("t/g/exit", "pass", "");
+}
+
+#[test]
+#[ignore = "needs root and ../shared"]
 fn the_scoping_keys_reach_the_checks() {
     let green = |capture: &str, keys: &str| {
         Project::on(
