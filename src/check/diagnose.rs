@@ -142,10 +142,7 @@ fn logs(evidence: &Evidence) -> String {
 
 /// The cause of a failure that we know, and a line that says what to do about it.
 pub fn failure(evidence: &Evidence) -> Option<(Cause, String)> {
-    recognise(&logs(evidence), evidence.record)
-}
-
-fn recognise(logs: &str, record: &Record) -> Option<(Cause, String)> {
+    let (logs, record) = (logs(evidence), evidence.record);
     let known =
         CATALOGUE.iter().find(|known| logs.contains(known.signature) && (known.when)(record))?;
     Some((known.cause, format!("known failure `{}`: {}", known.signature, known.remedy)))

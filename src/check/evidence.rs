@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 
+use super::control::Finding;
 use crate::evidence::{Ending, Folder, Record, STDERR, STDOUT, TRACE};
 use crate::outcome::{Fault, Verdict};
 use crate::suite::Job;
@@ -14,11 +15,19 @@ pub struct Evidence<'a> {
     /// Results that a check found in the job's own report.
     pub(super) cases: RefCell<Vec<(String, Verdict)>>,
     read: OnceCell<Result<Scoped, Fault>>,
+    whole: OnceCell<Finding>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(job: &'a Job, record: &'a Record, folder: &'a Folder) -> Self {
-        Self { job, record, folder, cases: RefCell::default(), read: OnceCell::new() }
+        Self {
+            job,
+            record,
+            folder,
+            cases: RefCell::default(),
+            read: OnceCell::new(),
+            whole: OnceCell::new(),
+        }
     }
 
     /// The trace as it was read, whole or not.
@@ -42,7 +51,8 @@ impl<'a> Evidence<'a> {
     /// The trace, if it is whole. A count from part of one would only look right.
     pub(super) fn trace(&self) -> Result<&Scoped, Fault> {
         let whole = self.any_trace().and_then(|scoped| {
-            super::trace::whole(scoped, self).map(|_| scoped).map_err(Fault::workload)
+            let finding = self.whole.get_or_init(|| super::trace::whole(scoped, self));
+            finding.as_ref().map(|_| scoped).map_err(Fault::workload)
         });
         whole.map_err(|fault| fault.blocking("trace"))
     }

@@ -62,6 +62,12 @@ impl Folder {
     }
 }
 
+/// Creates a file of evidence, and the folders above it.
+pub fn create_file(path: &Path) -> Result<File, Fault> {
+    let folders = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folders.and_then(|()| File::create(path)).map_err(|error| Fault::unwritable(path, error))
+}
+
 /// Whether a run was stored in this folder.
 pub fn is_run_folder(folder: &Path) -> bool {
     let mut start = Vec::new();

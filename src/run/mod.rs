@@ -178,9 +178,8 @@ async fn execute(
     if options.evidence == Source::Recorded {
         // Only `merge` needs it, to tell that shards came from one checkout.
         if request.selection.shard.is_some() {
-            let packed =
-                source::pack(&request.source, false, std::io::sink()).map_err(Fault::runner)?;
-            ledger.run.source_digest = Some(source::digest_of(&packed.0));
+            ledger.run.source_digest =
+                Some(source::digest_at(&request.source).map_err(Fault::runner)?);
         }
         tokio::join!(
             signals.cancel.run_until_cancelled(scheduler.recorded(&request.file.folder)),

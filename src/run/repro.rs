@@ -63,14 +63,9 @@ impl Repro {
         if options.evidence == Source::Live {
             repro.compare_image(record).await;
             repro.compare_machine(record, options);
-            let manifest = source::pack(&repro.request.source, false, std::io::sink())
-                .context("cannot read --source")?
-                .0;
-            repro.differ(
-                "source digest",
-                stored.run.source_digest.clone(),
-                Some(source::digest_of(&manifest)),
-            );
+            let digest =
+                source::digest_at(&repro.request.source).context("cannot read --source")?;
+            repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
         }
         repro.job = find(
             Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?,

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::secrets::{Secrets, Striking};
+use crate::evidence::create_file;
 use crate::outcome::Fault;
 
 const MAX_TAIL: u64 = 1 << 20;
@@ -51,12 +52,7 @@ pub struct Log {
 
 impl Log {
     pub fn create(path: PathBuf, cap: u64, secrets: &Secrets) -> Result<Self, Fault> {
-        let file = path
-            .parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| File::create(&path));
-        let (file, tail_size) =
-            (file.map_err(|error| Fault::unwritable(&path, error))?, MAX_TAIL.min(cap / 4));
+        let (file, tail_size) = (create_file(&path)?, MAX_TAIL.min(cap / 4));
         let capped = Capped {
             file,
             room: cap - tail_size,

@@ -139,7 +139,7 @@ impl Runtime {
     }
 
     pub fn source_digest(&self) -> String {
-        source::digest_of(&self.snapshot.manifest)
+        self.snapshot.digest.clone()
     }
 
     /// What jobs get as their source, since a file that is not copied cannot fail a gate.

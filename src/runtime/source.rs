@@ -22,7 +22,12 @@ pub fn link_digest(target: &Path) -> String {
     format!("link to {}", target.display())
 }
 
-pub fn digest_of(manifest: &Manifest) -> String {
+/// The digest that a run would record for the source at `root`.
+pub fn digest_at(root: &Path) -> io::Result<String> {
+    Ok(digest_of(&pack(root, false, io::sink())?.0))
+}
+
+fn digest_of(manifest: &Manifest) -> String {
     digest::of(
         manifest
             .iter()
@@ -163,6 +168,7 @@ pub struct Snapshot {
     /// A tar with no end, so that each job can add its own.
     pub path: PathBuf,
     pub manifest: std::sync::Arc<Manifest>,
+    pub digest: String,
 }
 
 impl Snapshot {
@@ -171,7 +177,7 @@ impl Snapshot {
         let (manifest, tar) = pack(root, with_git, BufWriter::new(&file))?;
         tar.into_inner()?.flush()?;
         file.set_len(file.metadata()?.len() - END_OF_TAR)?;
-        Ok(Self { path, manifest: manifest.into() })
+        Ok(Self { path, digest: digest_of(&manifest), manifest: manifest.into() })
     }
 }
 

@@ -2,7 +2,6 @@
 //! files with plain names are written, and no link is ever made.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
@@ -11,7 +10,7 @@ use tar::{Archive, Entry, EntryType};
 use super::secrets::Secrets;
 use super::source::{Manifest, link_digest};
 use crate::evidence::digest::Hashing;
-use crate::evidence::{OUTPUTS, TRACE};
+use crate::evidence::{OUTPUTS, TRACE, create_file};
 use crate::outcome::Fault;
 use crate::suite::{Size, WorkPath};
 
@@ -61,12 +60,8 @@ impl Unpacker {
             )));
         }
         let path = self.folder.join(name);
-        let create = path
-            .parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| File::create(&path));
-        let mut file =
-            self.secrets.striking(create.map_err(|error| Fault::unwritable(&path, error))?);
+
+        let mut file = self.secrets.striking(create_file(&path)?);
         if io::copy(entry, &mut file).map_err(cut)? != entry.size() {
             return Err(cut(io::ErrorKind::UnexpectedEof.into()));
         }
