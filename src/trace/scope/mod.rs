@@ -1,0 +1,120 @@
+//! A trace with each of its dispatches placed inside or outside a region.
+
+mod place;
+mod region;
+mod spans;
+
+pub use place::Attribution;
+use place::{Index, ROUNDED};
+use region::not_found;
+pub use region::{Region, Threads};
+
+use super::model::{Dispatch, Range, Trace};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// No region was asked for.
+    Whole,
+    NotFound,
+    NoDispatch,
+    Scoped,
+}
+
+/// A trace, and where each of its dispatches lies.
+#[derive(Clone, Debug)]
+pub struct Scoped {
+    pub trace: Trace,
+    pub region: Option<Region>,
+    pub state: State,
+    /// One for each dispatch; all true if there is no region.
+    pub inside: Vec<bool>,
+    /// How many ranges make up the region.
+    pub ranges: usize,
+    pub attribution: Option<Attribution>,
+    pub warnings: Vec<String>,
+}
+
+impl Scoped {
+    pub fn new(trace: Trace, region: Option<Region>) -> Result<Self, String> {
+        let mut warnings = trace.warnings.clone();
+        let mut inside = vec![region.is_none(); trace.dispatches.len()];
+        let Some(asked) = &region else {
+            let state = State::Whole;
+            return Ok(Self {
+                trace,
+                region,
+                state,
+                inside,
+                ranges: 0,
+                attribution: None,
+                warnings,
+            });
+        };
+        let mut ranges: Vec<_> = trace.ranges.iter().filter(|range| asked.holds(range)).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        if ranges.iter().any(|range| range.start == 0) {
+            return Err(ROUNDED.into());
+        }
+        let index = Index::new(&trace, &ranges, asked.threads);
+        let (mut attribution, mut foreign) = (None, 0);
+        for (dispatch, inside) in trace.dispatches.iter().zip(&mut inside) {
+            let placement = index.place(dispatch)?;
+            *inside = placement.inside;
+            foreign += usize::from(placement.foreign);
+            attribution = attribution.max(placement.method);
+        }
+        let attribution =
+            attribution.or_else(|| ranges.first().map(|range| index.method_of(range)));
+        if attribution == Some(Attribution::Time) {
+            warnings.push(
+                "attribution by time: some dispatches have no launch on record, and work queued \
+                 across a range's edge is misplaced; profile with --hip-runtime-trace"
+                    .into(),
+            );
+        }
+        if foreign > 0 {
+            warnings.push(format!(
+                "{foreign} dispatch(es) inside were launched from other threads than the range's; \
+                 --threads own leaves them out"
+            ));
+        }
+        let state = match (ranges.is_empty(), inside.contains(&true)) {
+            (true, _) => State::NotFound,
+            (false, false) => State::NoDispatch,
+            (false, true) => State::Scoped,
+        };
+        if state == State::NotFound {
+            warnings.push(not_found(&trace, asked));
+        }
+        let ranges = ranges.iter().filter(|range| !range.repeat).count();
+        Ok(Self { trace, region, state, inside, ranges, attribution, warnings })
+    }
+
+    /// The same trace, changed by `spoil` and scoped afresh.
+    pub fn spoiled(&self, spoil: impl FnOnce(&mut Trace)) -> Result<Self, String> {
+        let mut trace = self.trace.clone();
+        spoil(&mut trace);
+        Self::new(trace, self.region.clone())
+    }
+
+    pub fn total(&self) -> usize {
+        self.trace.dispatches.len()
+    }
+
+    pub fn count_inside(&self) -> usize {
+        self.inside.iter().filter(|&&inside| inside).count()
+    }
+
+    /// Each dispatch, and whether it is inside.
+    pub fn placed(&self) -> impl Iterator<Item = (&Dispatch, bool)> {
+        self.trace.dispatches.iter().zip(self.inside.iter().copied())
+    }
+
+    /// The ranges that make up the region, copies included.
+    pub fn region_ranges(&self) -> impl Iterator<Item = &Range> {
+        self.trace
+            .ranges
+            .iter()
+            .filter(|range| self.region.as_ref().is_some_and(|r| r.holds(range)))
+    }
+}

@@ -1,0 +1,96 @@
+//! Which ranges make up a region.
+
+use std::collections::BTreeSet;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+use crate::trace::model::{Range, Trace};
+
+/// Whose launches count as inside a range.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Threads {
+    /// Any thread of the range's process.
+    #[default]
+    #[serde(alias = "any")]
+    #[value(alias = "any")]
+    All,
+    /// Only the thread that opened the range.
+    Own,
+}
+
+/// The roctx ranges to scope by: those whose whole message is a text, or matches a pattern.
+#[derive(Clone, Debug)]
+pub struct Region {
+    name: String,
+    pattern: Option<Regex>,
+    pub(super) threads: Threads,
+}
+
+impl Region {
+    /// The ranges with exactly this message.
+    pub fn named(message: &str) -> Self {
+        Self { name: message.to_owned(), pattern: None, threads: Threads::All }
+    }
+
+    /// The ranges whose whole message matches; the error says what is wrong with `pattern`.
+    pub fn matching(pattern: &str) -> Result<Self, String> {
+        // Alone first, since `a)|(b` would be valid once wrapped.
+        let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?s:{pattern})\z")));
+        Ok(Self {
+            pattern: Some(whole.map_err(|error| error.to_string())?),
+            ..Self::named(pattern)
+        })
+    }
+
+    /// The same region, counting the launches of these threads.
+    pub fn threads(self, threads: Threads) -> Self {
+        Self { threads, ..self }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn names(&self, range: &Range) -> bool {
+        range.messages().any(|message| match &self.pattern {
+            Some(pattern) => pattern.is_match(message),
+            None => message == self.name,
+        })
+    }
+
+    pub(crate) fn holds(&self, range: &Range) -> bool {
+        !range.is_mark() && self.names(range)
+    }
+}
+
+/// Why no range of `trace` is in `region`, and what to do about it.
+pub(super) fn not_found(trace: &Trace, region: &Region) -> String {
+    let name = text::clip(region.name(), 120);
+    if trace.ranges.iter().any(|range| region.names(range)) {
+        return format!("'{name}' is a mark, not a range; open it with roctxRangePush");
+    }
+    let ranges = trace.ranges.iter().filter(|range| !range.is_mark());
+    let messages: BTreeSet<_> = ranges.flat_map(Range::messages).collect();
+    let nearest = text::nearest(region.name(), messages, 5);
+    if nearest.is_empty() {
+        return "the trace holds no ranges: profile with --marker-trace, and close each range"
+            .into();
+    }
+    let nearest =
+        text::list(nearest.iter().map(|message| format!("'{}'", text::clip(message, 120))));
+    format!("no range is '{name}'; the nearest are {nearest}")
+}
