@@ -9,11 +9,32 @@ use crate::trace::Scoped;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let check = |_| {
-        Check::on_trace("trace", |evidence| Ok(verdict(whole(evidence.any_trace()?, evidence))))
+        Check::on_trace("trace", |evidence| {
+            let scoped = evidence.any_trace()?;
+            Ok(verdict(
+                whole(scoped, evidence).and_then(|seen| ends_well(scoped, evidence).map(|()| seen)),
+            ))
+        })
     };
     job.probe().map(check).into_iter().collect()
 }
 
+/// A launch that failed looks the same as a lost row, so this blocks no other check, and an
+/// `xfail` can excuse it.
+fn ends_well(scoped: &Scoped, evidence: &Evidence) -> Result<(), String> {
+    // A profiler that detaches or pauses misses the kernels that are still queued.
+    let attached = evidence.job.probe().is_some_and(|probe| probe.attach.is_some());
+    let mut watched = scoped.trace.processes.iter().filter(|process| !attached && !process.paused);
+    match watched.find_map(|process| process.undispatched.as_ref()) {
+        None => Ok(()),
+        Some((file, call)) => Err(format!(
+            "the last launch in {file} (correlation id {call}) has no dispatch: rows were lost, \
+             the launch failed, or the workload ended without synchronizing"
+        )),
+    }
+}
+
+/// Whether the other checks can count on the trace.
 pub fn whole(scoped: &Scoped, evidence: &Evidence) -> Finding {
     let (trace, profile) = (&scoped.trace, evidence.job.work.profile.clone().unwrap_or_default());
     if trace.dispatches.is_empty() {

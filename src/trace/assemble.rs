@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::discover::Place;
 use super::model::{Dispatch, Process, Range, Trace};
+use super::tail::{self, LateCall};
 
 /// Numbers processes by a key, from any thread.
 #[derive(Default)]
@@ -69,6 +70,7 @@ pub struct Reading {
     /// Dispatches known from counter rows; they count only where there is no kernel trace.
     counted: Vec<Dispatch>,
     launches: Vec<Launch>,
+    pub late_calls: Vec<LateCall>,
     /// The first process id in each process's rows. A forked child's is its parent's on ROCm 7.
     row_pids: FxHashMap<u32, u32>,
     passes: BTreeMap<u32, (PathBuf, u32)>,
@@ -117,6 +119,21 @@ impl Reading {
         extend(&mut self.trace.dispatches, dispatches);
     }
 
+    /// The highest correlation id among each process's dispatches. Counter rows may be of only a
+    /// few dispatches, so a process that has nothing else has no known last one.
+    pub fn last_correlations(&self) -> Vec<u64> {
+        let mut last = vec![0; self.trace.processes.len()];
+        for Dispatch { process, correlation, .. } in &self.trace.dispatches {
+            last[*process as usize] = last[*process as usize].max(*correlation);
+        }
+        for counted in
+            self.counted.iter().filter(|d| !self.trace.process(d.process).has_kernel_trace)
+        {
+            last[counted.process as usize] = u64::MAX;
+        }
+        last
+    }
+
     pub fn add_counted(&mut self, place: &Place, dispatch: Dispatch) {
         self.place(dispatch.process, place);
         self.counted.push(dispatch);
@@ -160,6 +177,10 @@ impl Reading {
         counted.dedup_by_key(|dispatch| (dispatch.process, dispatch.id));
         extend(&mut self.trace.dispatches, counted);
         self.join_launches();
+        let late_calls = std::mem::take(&mut self.late_calls);
+        for call in tail::undispatched(&late_calls, &self.trace.dispatches) {
+            self.process(call.process).undispatched = Some((call.file.clone(), call.correlation));
+        }
         self.order();
         self.drop_copies();
         self.fold_passes();

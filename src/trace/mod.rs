@@ -10,6 +10,7 @@ mod model;
 mod report;
 mod rocpd;
 mod scope;
+mod tail;
 
 use std::path::Path;
 

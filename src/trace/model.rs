@@ -29,6 +29,8 @@ pub struct Process {
     pub paused: bool,
     /// Dispatch ids, from 1, that its kernel trace lacks: first and last of each gap.
     pub gaps: Vec<(u64, u64)>,
+    /// The file and the correlation id of its last launch, if that has no dispatch.
+    pub undispatched: Option<(Arc<str>, u64)>,
     /// A later pass of a process that is already counted.
     pub repeat: bool,
 }

@@ -14,6 +14,7 @@ mod faults;
 mod features;
 mod gates;
 mod gpus;
+mod lost_rows;
 mod page;
 mod placement;
 mod property;

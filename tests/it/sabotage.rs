@@ -67,6 +67,7 @@ const TABLE: &[(Break, i32, &str, &str, &str)] = &[
     (Trace("head -c -30 $K >cut; mv cut $K"), 1, "t/p/trace", "error workload", "trace/host/10231_kernel_trace.csv, line 4"),
     (Trace("head -c -1 $K >cut; mv cut $K"), 1, "t/p/trace", "fail workload", "cut short"),
     (Trace("sed -i s/,10231,3,/,10231,2,/ $K"), 1, "t/p/trace", "fail workload", "two dispatches with the id 2"),
+    (Trace("sed -i 4d $K"), 1, "t/p/trace", "fail workload", "last launch in host/10231_hip_api_trace.csv"),
     (Trace("rm $H"), 1, "t/p/trace", "fail workload", "no HIP trace"),
     (Trace("ln -s /etc/passwd link.csv"), 1, "t/p/trace", "error workload", "link.csv as a link"),
     (Trace("sed -i s/gfx942/gfx90a/ host/*agent*"), 1, "t/p/arch", "fail workload", "saw 3 on gfx90a"),

@@ -1,10 +1,13 @@
 //! HIP and marker traces, which share a layout.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use super::{LastGuid, Owner, Row, Table, unspliced};
 use crate::trace::assemble::{Launch, Reading, Wanted};
 use crate::trace::discover::Place;
 use crate::trace::error::TraceError;
 use crate::trace::model::{Interner, Range};
+use crate::trace::tail::{Act, LateCall};
 
 struct Columns<'a> {
     owner: Owner<'a>,
@@ -40,11 +43,21 @@ pub fn hip(
     table: &mut Table,
     place: &Place,
     wanted: &Wanted,
+    last: &[u64],
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
     let columns = Columns::new(table, place, reading)?;
+    let file = Arc::<str>::from(&*place.shown);
+    let (function, late) = (table.column(&["function"]), Mutex::new(Vec::new()));
     let launches = table.rows(|guid: &mut LastGuid, row, launches| {
         let (process, correlation) = (columns.owner.of(row, guid), row.id(columns.correlation)?);
+        if correlation > last.get(process as usize).copied().unwrap_or(0)
+            && let Some(act) = function.and_then(|column| Act::of(row.bytes(column)))
+        {
+            let start = columns.times(row)?.0;
+            let call = LateCall { act, file: file.clone(), process, correlation, start };
+            late.lock().unwrap_or_else(PoisonError::into_inner).push(call);
+        }
         if wanted.has(process, correlation) {
             let (pid, thread) = (row.id(columns.pid)?, row.id(columns.thread)?);
             launches.push(Launch {
@@ -66,6 +79,7 @@ pub fn hip(
     reading.process(of_file).has_hip_trace = true;
     reading.warn_if_rounded(place, launches.iter().any(|launch| launch.start == 0));
     reading.add_launches(launches);
+    reading.late_calls.extend(late.into_inner().unwrap_or_else(PoisonError::into_inner));
     Ok(())
 }
 

@@ -70,7 +70,7 @@ pub fn read(
     let mut files: Vec<_> = files.iter().collect();
     files.sort_by_key(|file| file.2);
     let mut agents: FxHashMap<String, Agents> = FxHashMap::default();
-    let mut wanted = None;
+    let mut dispatched = None;
     for (path, place, kind) in files {
         let mut table = Table::open(path, meter)?.ok_or_else(|| no_header(path))?;
         let agents = agents.entry(place.key()).or_default();
@@ -79,8 +79,9 @@ pub fn read(
             Kind::Kernels => dispatches::kernels(&mut table, place, agents, reading)?,
             Kind::Counters => dispatches::counters(&mut table, place, agents, reading)?,
             Kind::Hip => {
-                let wanted = wanted.get_or_insert_with(|| Wanted::of(reading));
-                calls::hip(&mut table, place, wanted, reading)?;
+                let (wanted, last) = dispatched
+                    .get_or_insert_with(|| (Wanted::of(reading), reading.last_correlations()));
+                calls::hip(&mut table, place, wanted, last, reading)?;
             }
             Kind::Markers => calls::markers(&mut table, place, reading)?,
         }

@@ -1,0 +1,53 @@
+//! Rows lost from the end of a kernel trace leave no gap, but their launches are on record.
+
+use crate::support::{Outcome, Project, shared};
+
+/// Judges a real recording, after `spoil`, by nothing but that one kernel never ran.
+fn judged(recording: &str, spoil: &str, keys: &str) -> Outcome {
+    let project = Project::built_in();
+    project.sh(&format!(
+        "mkdir r; cd probes/recorded/rocm-7.2; cp -R {recording} ../../../r/p; cd ../../../r/p
+        chmod -R u+w .; K=$(ls *kernel* | tail -n 1) H=$(ls *hip* | tail -n 1) M=$(ls *marker* | tail -n 1)
+        {spoil}"
+    ));
+    let expect = "expect: { kernels: { k: { match: naive_conv, absent: naive_conv } } }";
+    project.write(
+        "probegate.yaml",
+        format!(
+            "version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {{ host: true, recorded: r }} }}\n\
+             probes: {{ p: {{ run: [x], {expect}, {keys} }} }}"
+        ),
+    );
+    project.run("--recorded")
+}
+
+const CUT: &str = "sed -i '$d' $K";
+
+#[test]
+fn a_lost_last_row_cannot_hide_a_forbidden_kernel() {
+    judged("disjoint", "", "").exits(0);
+    let lost = judged("disjoint", CUT, "").exits(1);
+    lost.has("t/p/trace", "fail workload", "10425_hip_api_trace.csv (correlation id 17)");
+    judged("disjoint", "sed -i '7,$d' $K", "").exits(1).says("(correlation id 17)");
+    judged("two-processes", "rm $K", "").exits(1).says("last launch in 10328_hip_api_trace.csv");
+}
+
+#[test]
+fn a_launch_that_need_not_have_a_dispatch_is_no_loss() {
+    let renamed = |line: &str, to: &str| format!("{CUT}; sed -i '{line}s/hip[A-Za-z]*/{to}/' $H");
+    judged("disjoint", &renamed("$", "hipStreamEndCapture"), "").exits(0);
+    judged("disjoint", &renamed("13", "hipGraphLaunch"), "").exits(0);
+    judged("disjoint", &renamed("12", "hipStreamEndCapture"), "").exits(1);
+    let paused = format!("{CUT}; sed -i '2s/\",\"[^\"]*/\",\"roctxProfilerPause/' $M");
+    judged("disjoint", &paused, "").exits(0);
+    judged("disjoint", CUT, "attach: { after: 1s, duration: 1s }").exits(0);
+    judged("disjoint", CUT, "xfail: { trace: its last launch is meant to fail }").exits(0);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_forked_child_need_not_repeat_a_kernel_that_was_still_running() {
+    let fork = shared("captures/profiler/7.x/fork-hip/nullgpu").display().to_string();
+    judged(&fork, "rm $K", "").exits(0);
+    judged(&fork, "sed -i '$d' 10583_kernel_trace.csv", "").exits(1).says("last launch in 10583");
+}
