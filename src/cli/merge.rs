@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::flags::Annotate;
-use crate::run::{Stored, rejudge};
+use crate::run::{Stored, merge};
 
 /// Join the run folders of shards into one whole run
 #[derive(clap::Args)]
@@ -22,6 +22,6 @@ impl Args {
     pub fn run(self) -> Exit {
         let shards =
             self.runs.iter().map(|run| Stored::open(run)).collect::<anyhow::Result<Vec<_>>>()?;
-        self.annotate.finish(&rejudge::merge(&shards, &self.out)?)
+        self.annotate.finish(&merge(&shards, &self.out)?)
     }
 }

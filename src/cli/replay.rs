@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::Exit;
-use crate::run::{Stored, rejudge};
+use crate::run::{Stored, replay};
 use crate::suite::SuiteFile;
 
 /// Judge a run's evidence again, with no Docker or GPU
@@ -24,6 +24,6 @@ impl Args {
     pub fn run(self) -> Exit {
         let (stored, other) =
             (Stored::open(&self.run)?, self.suite.as_deref().map(SuiteFile::load).transpose()?);
-        Ok(rejudge::replay(&stored, other, self.out.as_deref())?.run.exit_code)
+        Ok(replay(&stored, other, self.out.as_deref())?.run.exit_code)
     }
 }

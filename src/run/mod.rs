@@ -2,7 +2,8 @@
 
 mod folder;
 mod ledger;
-pub mod rejudge;
+mod merge;
+mod rejudge;
 pub mod repro;
 mod schedule;
 mod signals;
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use folder::RunFolder;
 use ledger::Ledger;
+pub use merge::merge;
+pub use rejudge::replay;
 use schedule::{Event, Scheduler};
 use signals::Signals;
 pub use stored::Stored;

@@ -1,20 +1,17 @@
-//! `replay` and `merge`, which both judge stored evidence again.
+//! Judges stored evidence again, for `replay` and `merge`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-
-use anyhow::Context;
 
 use super::Stored;
 use super::folder::RunFolder;
 use super::ledger::{Judged, Ledger};
 use crate::evidence::copy_tree;
 use crate::outcome::{Fault, RUN_JOB};
-use crate::plan::{Plan, Selection, Shard};
+use crate::plan::Plan;
 use crate::report::terminal::Terminal;
 use crate::report::{Report, Run};
 use crate::suite::SuiteFile;
-use crate::text;
 
 /// Judges a run again, by its own suite or another. Reports are written only if there is an `out`.
 pub fn replay(
@@ -22,6 +19,7 @@ pub fn replay(
     other: Option<SuiteFile>,
     out: Option<&Path>,
 ) -> anyhow::Result<Report> {
+    out.map(|out| stored.keep_apart_from(out)).transpose()?;
     let mut run = Run { replay: true, ..inherit(stored) };
     if let Some(file) = &other {
         run.notes
@@ -37,82 +35,14 @@ pub fn replay(
     rejudge(run, &file, &[stored], &[], out)
 }
 
-/// Joins shards into the run that they are parts of.
-pub fn merge(shards: &[Stored], out: &Path) -> anyhow::Result<Report> {
-    shards.iter().try_for_each(|shard| shard.keep_apart_from(out))?;
-    let shard_of =
-        |stored: &Stored| stored.run.selection.shard.unwrap_or(Shard { index: 1, count: 1 });
-    // A shard that died early has no digests, so it is not the one to measure the others by.
-    let first = shards.iter().find(|stored| stored.run.source_digest.is_some());
-    let first =
-        first.or(shards.iter().find(|stored| stored.run.suite_digest.is_some())).or(shards.first());
-    let first = first.context("name the shards' run folders")?;
-    let (count, mut run) = (shard_of(first).count, inherit(first));
-    run.selection.shard = None;
+/// How the notes begin that hold of the evidence itself, whoever judges it.
+const LASTING: [&str; 4] = ["source: ", "warning: ", "differs: ", "merged from "];
 
-    let (mut parts, mut problems, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
-    for stored in shards {
-        let (own, name) = (&stored.run, stored.root.display());
-        let differences = [
-            (own.suite_digest != first.run.suite_digest, "suite"),
-            (own.evidence != run.evidence, "kind of evidence"),
-            (shard_of(stored).count != count, "number of shards"),
-            (
-                Selection { shard: None, ..own.selection.clone() } != run.selection,
-                "selection of jobs or images",
-            ),
-            (own.source_digest != run.source_digest && own.source_digest.is_some(), "source"),
-        ];
-        if let Some((_, what)) = differences.iter().find(|difference| difference.0) {
-            problems.push(format!(
-                "{name} has another {what} than {}, so it is left out",
-                first.root.display()
-            ));
-            continue;
-        }
-        if let Some(earlier) = seen.insert(shard_of(stored).index, &stored.root) {
-            problems.push(format!(
-                "shard {} is repeated, in {} and {name}",
-                shard_of(stored),
-                earlier.display()
-            ));
-        }
-        run.sysroot = run.sysroot.or(own.sysroot.clone());
-        run.replay |= own.replay;
-        parts.push(stored);
-    }
-    let missing = text::list(
-        (1..=count)
-            .filter(|index| !seen.contains_key(index))
-            .map(|index| format!("{index}/{count}")),
-    );
-    problems.extend(
-        (!missing.is_empty())
-            .then(|| format!("missing shard(s): {missing}; run them, and merge again")),
-    );
-    parts.sort_by_key(|stored| shard_of(stored).index);
-
-    let mut images: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (entry, record, _) in parts.iter().flat_map(|stored| stored.jobs()) {
-        images
-            .entry(entry.id.split('/').next())
-            .or_default()
-            .extend(record.image.as_ref().map(|image| &image.id));
-    }
-    run.notes.push(format!("merged from {} of {count} shard(s)", seen.len()));
-    run.notes.extend(images.into_iter().filter(|(_, ids)| ids.len() > 1).map(|(target, ids)| {
-        format!(
-            "warning: the shards ran {} on differing image ids: {}",
-            target.unwrap_or_default(),
-            text::list(ids)
-        )
-    }));
-    rejudge(run, &first.suite()?, &parts, &problems, Some(out))
-}
-
-fn inherit(stored: &Stored) -> Run {
+pub(super) fn inherit(stored: &Stored) -> Run {
     let run = &stored.run;
+    let lasts = |note: &&String| LASTING.iter().any(|start| note.starts_with(start));
     Run {
+        notes: run.notes.iter().filter(lasts).cloned().collect(),
         evidence: run.evidence,
         sysroot: run.sysroot.clone(),
         selection: run.selection.clone(),
@@ -122,7 +52,7 @@ fn inherit(stored: &Stored) -> Run {
     }
 }
 
-fn rejudge(
+pub(super) fn rejudge(
     run: Run,
     file: &SuiteFile,
     parts: &[&Stored],
@@ -131,13 +61,8 @@ fn rejudge(
 ) -> anyhow::Result<Report> {
     let plan = Plan::new(file, &run.selection, run.evidence)?;
     let shown = out.or(parts.first().map(|stored| &*stored.root)).unwrap_or(Path::new("."));
-    let folder = out.map(|out| {
-        parts
-            .iter()
-            .try_for_each(|stored| stored.keep_apart_from(out))
-            .and_then(|()| RunFolder::claim(out))
-    });
-    let mut ledger = Ledger::new(run, folder.transpose()?, shown, Terminal::new(false));
+    let folder = out.map(RunFolder::claim).transpose()?;
+    let mut ledger = Ledger::new(run, folder, shown, Terminal::new(false));
 
     let earlier = || parts.iter().flat_map(|stored| &stored.run.checks);
     let planned_before: BTreeSet<_> = earlier().map(|check| check.job()).collect();

@@ -48,7 +48,8 @@ impl Repro {
             source.canonicalize().with_context(|| format!("--source {}", source.display()))?;
         let mut file = stored.suite()?;
         file.folder = source.join(&stored.run.suite_folder);
-        let name = find(Plan::new(&file, &stored.run.selection, options.evidence)?, id)?.id();
+        let job = find(Plan::new(&file, &stored.run.selection, options.evidence)?, id)?;
+        let name = job.id();
         let record = stored.jobs().find(|found| found.0.id == name).map(|found| found.1);
         let selection = Selection {
             jobs: Some([name.clone()].into()),
@@ -56,7 +57,7 @@ impl Repro {
             shard: None,
             ..stored.run.selection.clone()
         };
-        let job = find(Plan::new(&file, &selection, options.evidence)?, &name)?;
+
         let request = Request { file, selection, source, notes: Vec::new() };
         let mut repro =
             Self { request, job, gpus: Vec::new(), differences: Vec::new(), grants: Vec::new() };
@@ -67,6 +68,7 @@ impl Repro {
                 source::digest_at(&repro.request.source).context("cannot read --source")?;
             repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
         }
+        // The comparisons may have chosen another image or architecture.
         repro.job = find(
             Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?,
             &name,

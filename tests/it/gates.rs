@@ -145,7 +145,9 @@ fn what_could_hide_a_failure_is_warned_of() {
         .exits(0)
         .says("`&&` is passed as an argument")
         .says("warning: HSA_OVERRIDE_GFX_VERSION");
-    run.says("source: 3 file(s) from .").says("do not get their files: shared\n");
+    for run in [run, project.run_to("again", "replay out"), project.run_to("merged", "merge out")] {
+        run.says("source: 3 file(s) from .").says("do not get their files: shared\n");
+    }
 }
 
 #[test]
