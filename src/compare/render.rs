@@ -5,7 +5,7 @@ use crate::outcome::Status;
 use crate::report::markdown::plain;
 use crate::text;
 
-const DURATIONS: &str = "Kernels (information, not a verdict)";
+const KERNELS: &str = "Kernels (information, not a verdict)";
 
 impl Comparison {
     fn verdict(&self) -> String {
@@ -48,7 +48,7 @@ impl Comparison {
                 text::clip(&k.kernel, 100),
             ]
         });
-        [("Checks", checks.collect()), (DURATIONS, kernels.collect())]
+        [("Checks", checks.collect()), (KERNELS, kernels.collect())]
     }
 
     pub fn text(&self) -> String {

@@ -37,8 +37,6 @@ impl Detail {
         };
         let report = KernelReport::new(scoped, KERNEL_ROWS);
         let kernels = report.dispatches.iter().map(|row| {
-            let counters =
-                text::list(row.counters.iter().map(|(name, value)| format!("{name} = {value}")));
             [
                 text::line(&text::clip(&row.name, 160)),
                 row.micros(),
@@ -48,14 +46,13 @@ impl Detail {
                 known(row.sgpr),
                 known(row.lds),
                 known(row.scratch),
-                text::line(&text::clip(&counters, 300)),
+                text::clip(&row.counter_list(), 300),
             ]
         });
         let timelines = Timeline::all(scoped);
         Self {
             kernels: kernels.collect(),
-            unlisted: if report.scoped { report.inside } else { report.total }
-                - report.dispatches.len(),
+            unlisted: report.unlisted(),
             header: Some(report.header),
             undrawn: scoped.trace.dispatching().len() - timelines.len(),
             timelines,

@@ -158,9 +158,20 @@ impl KernelReport {
             dispatches: listed().map(row).collect(),
         }
     }
+
+    /// How many dispatches `top` leaves out.
+    pub(crate) fn unlisted(&self) -> usize {
+        (if self.scoped { self.inside } else { self.total }) - self.dispatches.len()
+    }
 }
 
 impl KernelRow {
+    pub(crate) fn counter_list(&self) -> String {
+        text::line(&text::list(
+            self.counters.iter().map(|(name, value)| format!("{name} = {value}")),
+        ))
+    }
+
     pub(crate) fn micros(&self) -> String {
         known(self.duration_ns.map(|ns| format!("{}.{:03}", ns / 1000, ns % 1000)))
     }
@@ -189,12 +200,10 @@ impl fmt::Display for KernelReport {
                 text::line(&text::clip(&row.name, 80)),
             )?;
             if !row.counters.is_empty() {
-                let values = row.counters.iter().map(|(name, value)| format!("{name} = {value}"));
-                writeln!(f, "    {}", text::line(&text::list(values)))?;
+                writeln!(f, "    {}", row.counter_list())?;
             }
         }
-        let more = if self.scoped { self.inside } else { self.total } - self.dispatches.len();
-        if more > 0 {
+        if let more @ 1.. = self.unlisted() {
             writeln!(f, "  ... and {more} more; --top 0 lists them all")?;
         }
         if !self.dispatches.is_empty() && self.dispatches.iter().all(|row| row.vgpr.is_none()) {
