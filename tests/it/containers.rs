@@ -106,7 +106,7 @@ fn a_failing_step_is_the_workloads_fault_and_a_missing_image_the_runners() {
         .has("t/p/exit", "error workload", "blocked by setup/image")
         .says("| the reason");
     // Nothing listens there.
-    project.write("image/Dockerfile", "FROM 127.0.0.1:1/absent\n");
+    project.write("image/Dockerfile", "from 127.0.0.1:1/absent\n");
     project.run("").exits(3).has("t/setup/image", "error runner", "the build failed");
     project
         .run("--image t=127.0.0.1:1/absent")

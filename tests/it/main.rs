@@ -19,6 +19,7 @@ mod page;
 mod placement;
 mod property;
 mod recorded;
+mod registry;
 mod replay;
 mod repro;
 mod sabotage;

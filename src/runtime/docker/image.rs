@@ -1,16 +1,14 @@
 //! Builds and pulls.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
-use bollard::auth::DockerCredentials;
 use bollard::errors::Error;
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
-use docker_credential::DockerCredential;
+
 use futures_util::StreamExt;
 use tokio_util::io::ReaderStream;
 
-use super::{Engine, context, explain, failed, is_missing};
+use super::{Engine, context, explain, failed, is_missing, login};
 use crate::evidence::digest;
 use crate::outcome::Fault;
 use crate::runtime::logs::Log;
@@ -23,21 +21,6 @@ pub fn tag(target: &str, build: &Build) -> String {
         target.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty()).collect();
     let spec = digest::of(serde_json::to_vec(build).unwrap_or_default());
     format!("{}:{}", [&["probegate"], &words[..]].concat().join("-").to_lowercase(), &spec[..12])
-}
-
-/// What `docker login` stored for the image's registry.
-fn credentials(image: &str) -> Option<DockerCredentials> {
-    let host = image.split_once('/').map(|parts| parts.0).filter(|host| host.contains(['.', ':']));
-    let server = host.unwrap_or("https://index.docker.io/v1/");
-    let base = DockerCredentials { serveraddress: Some(server.into()), ..Default::default() };
-    Some(match docker_credential::get_credential(server).ok()? {
-        DockerCredential::IdentityToken(token) => {
-            DockerCredentials { identitytoken: Some(token), ..base }
-        }
-        DockerCredential::UsernamePassword(user, word) => {
-            DockerCredentials { username: Some(user), password: Some(word), ..base }
-        }
-    })
 }
 
 impl Engine {
@@ -66,7 +49,7 @@ impl Engine {
         let mut steps = self.0.create_image(
             Some(CreateImageOptions { from_image, ..Default::default() }),
             None,
-            credentials(image),
+            login::for_image(image),
         );
         while let Some(step) = steps.next().await {
             let step = step.map_err(|error| unpulled(explain(&error)))?;
@@ -90,6 +73,9 @@ impl Engine {
     ) -> Result<String, Fault> {
         say(Progress::Notice(format!("building {tag}")));
         let dockerfile = build.dockerfile.clone();
+        // One that cannot be read fails the packing below, with its reason.
+        let text = std::fs::read(context.join(&dockerfile)).unwrap_or_default();
+        let logins = login::for_build(&String::from_utf8_lossy(&text), &build.args);
         let tar =
             blocking(move || context::pack(&context, &dockerfile)).await?.map_err(|error| {
                 let full = error.to_string().contains("No space left");
@@ -105,13 +91,6 @@ impl Engine {
             buildargs: Some(build.args.clone().into_iter().collect()),
             ..Default::default()
         };
-        let logins = build
-            .args
-            .values()
-            .filter(|value| value.contains('/'))
-            .filter_map(|image| credentials(image));
-        let logins: HashMap<_, _> =
-            logins.filter_map(|login| Some((login.serveraddress.clone()?, login))).collect();
         let body = bollard::body_try_stream(ReaderStream::with_capacity(
             tokio::fs::File::from_std(tar),
             256 << 10,
@@ -148,7 +127,7 @@ fn blame(error: &Error, step: &str, full: bool) -> Fault {
     let why = explain(error);
     let from_engine =
         matches!(error, Error::DockerStreamError { .. } | Error::DockerResponseServerError { .. });
-    let fetching = step.contains(": FROM ")
+    let fetching = step.to_uppercase().contains(": FROM ")
         && !why.contains("invalid reference")
         && !why.contains("should not be blank");
     let at = if step.is_empty() {

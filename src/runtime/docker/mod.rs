@@ -3,6 +3,7 @@
 mod container;
 mod context;
 mod image;
+mod login;
 mod shell;
 
 use std::collections::HashMap;
