@@ -29,6 +29,10 @@ pub async fn clean(dry_run: bool, say: impl Fn(String)) -> Result<(), Fault> {
             say(format!("{verb} {}", entry.path().display()));
         }
     }
+    if Engine::is_absent() {
+        say("there is no Docker engine here, so no containers were looked for".into());
+        return Ok(());
+    }
     let engine = Engine::connect().await?;
     let mut result = Ok(());
     for container in

@@ -3,7 +3,7 @@
 use std::process::Child;
 
 use crate::support::images::ROCM;
-use crate::support::{Place, Project, has, lacks, wait_for};
+use crate::support::{BIN, Outcome, Place, Project, has, lacks, wait_for};
 
 pub const SLEEPER: &str =
     "probes:\n  p: { run: [sh, -c, 'echo began; exec sleep 600'], env: { CAPTURE: matmul } }\n";
@@ -106,6 +106,18 @@ fn clean_stops_the_host_job_of_a_killed_run() {
     run.kill().and_then(|()| run.wait()).unwrap();
     project.probegate("clean").says("removed");
     wait_for("the job to die", || is_dead(pid));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn clean_needs_no_engine_on_a_machine_that_has_none() {
+    let clean = |host: &str| {
+        let script = format!("mount -t tmpfs none /var/run && DOCKER_HOST={host} '{BIN}' clean");
+        let output = Project::new().program("unshare").args(["-m", "sh", "-c", &script]).output();
+        Outcome::new(output.unwrap(), None)
+    };
+    clean("").exits(0).says("no containers were looked for");
+    clean("unix:///var/run/docker.sock").exits(3).says("no Docker engine");
 }
 
 #[test]

@@ -18,6 +18,7 @@ pub use image::tag;
 use crate::host::Owner;
 use crate::outcome::Fault;
 
+const SOCKET: &str = "/var/run/docker.sock";
 const OWNER_LABEL: &str = "probegate.owner";
 /// Seconds since 1970 after which no live run can still need the container.
 const EXPIRY_LABEL: &str = "probegate.expires";
@@ -60,10 +61,24 @@ fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }
 
+fn docker_host() -> Option<String> {
+    std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty())
+}
+
 impl Engine {
+    /// Nothing names an engine, as on a machine for `host` targets alone.
+    pub fn is_absent() -> bool {
+        docker_host().is_none() && !std::path::Path::new(SOCKET).exists()
+    }
+
+    /// Whether its folders are this machine's.
+    pub fn is_local() -> bool {
+        docker_host().is_none_or(|host| host.starts_with("unix:"))
+    }
+
     /// Connects to `DOCKER_HOST`, or else to the usual socket.
     pub async fn connect() -> Result<Self, Fault> {
-        let host = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
+        let host = docker_host();
         let connect = async {
             let docker = if host.is_some() {
                 Docker::connect_with_defaults()
@@ -79,7 +94,7 @@ impl Engine {
         };
         Err(Fault::runner(format!(
             "no Docker engine at {} ({why}); start one, set DOCKER_HOST, or use a `host` target",
-            host.as_deref().unwrap_or("/var/run/docker.sock")
+            host.as_deref().unwrap_or(SOCKET)
         )))
     }
 
