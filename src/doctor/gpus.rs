@@ -1,0 +1,127 @@
+//! Whether the GPUs are there, ours, open, of the right kind and idle.
+
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use super::{Exam, Health, ok_if};
+use crate::host::{self, Gpu, Machine, Selector};
+use crate::suite::Job;
+use crate::text;
+
+pub(super) fn gpus(
+    exam: &mut Exam,
+    machine: &Machine,
+    asked: Option<&[Selector]>,
+    jobs: &[Job],
+    on_host: bool,
+) {
+    let ours = match host::assign(machine, asked) {
+        Ok(ours) => ours,
+        Err(why) => {
+            let first = if machine.gpus().is_ok_and(|all| !all.is_empty()) {
+                "assignment"
+            } else {
+                "devices"
+            };
+            exam.add(first, Health::Fail, why, "");
+            let rest =
+                ["devices", "assignment", "arch", "vram"].into_iter().filter(|id| *id != first);
+            return rest.for_each(|id| exam.add(id, Health::Unknown, "no GPU is ours", ""));
+        }
+    };
+    let by = if ours.channels.is_empty() {
+        "nothing narrows them".into()
+    } else {
+        format!("by {}", ours.channels.join(" and "))
+    };
+    let renders = text::list(ours.gpus.iter().map(|gpu| &gpu.render));
+    devices(exam, machine, &ours.gpus, on_host);
+    exam.add(
+        "assignment",
+        Health::Ok,
+        format!("{} GPU(s) are ours ({renders}); {by}", ours.gpus.len()),
+        "",
+    );
+
+    let archs = text::list(
+        ours.gpus.iter().map(|gpu| &gpu.arch).collect::<std::collections::BTreeSet<_>>(),
+    );
+    let mut needs = jobs.iter().filter_map(|job| Some((job.id(), job.work.gpu.as_ref()?)));
+    match needs
+        .find(|(_, need)| ours.gpus.iter().filter(|gpu| gpu.arch == need.arch).count() < need.count)
+    {
+        Some((job, need)) => {
+            let message = format!(
+                "{job} needs {} {} GPU(s), and ours are {} of {archs}",
+                need.count,
+                need.arch,
+                ours.gpus.len()
+            );
+            exam.add(
+                "arch",
+                Health::Fail,
+                message,
+                "use a runner that has them, or change `gpu` in the suite",
+            );
+        }
+        None if jobs.is_empty() => exam.add(
+            "arch",
+            Health::Unknown,
+            format!("ours are {archs}"),
+            "name a suite to compare them with",
+        ),
+        None => exam.add("arch", Health::Ok, format!("ours are {archs}, as the suite needs"), ""),
+    }
+
+    let busy = ours.gpus.iter().filter(|gpu| gpu.is_in_use());
+    let busy = text::list(
+        busy.map(|gpu| format!("{} ({}%)", gpu.render, gpu.vram_used_percent.unwrap_or(0))),
+    );
+    let unread = text::list(
+        ours.gpus.iter().filter(|gpu| gpu.vram_used_percent.is_none()).map(|gpu| &gpu.render),
+    );
+    match (busy.is_empty(), unread.is_empty()) {
+        (false, _) => exam.add(
+            "vram",
+            Health::Fail,
+            format!("VRAM is in use on {busy}"),
+            "run `probegate clean`, and stop what still holds it",
+        ),
+        (_, false) => exam.add(
+            "vram",
+            Health::Unknown,
+            format!("the driver gives no figure for {unread}"),
+            "",
+        ),
+        _ => exam.add("vram", Health::Ok, "our GPUs are idle", ""),
+    }
+}
+
+fn devices(exam: &mut Exam, machine: &Machine, gpus: &[Gpu], on_host: bool) {
+    let problem = |path: &Path| match path.metadata() {
+        Ok(node) if !node.file_type().is_char_device() => Some("is not a device".to_owned()),
+        Ok(node) if node.mode() & 0o060 != 0o060 && node.mode() & 0o006 != 0o006 => {
+            Some("is closed to its group".into())
+        }
+        Ok(_) if on_host => std::fs::File::options()
+            .read(true)
+            .write(true)
+            .open(path)
+            .err()
+            .map(|e| format!("cannot be opened ({e})")),
+        found => found.err().map(|error| format!("cannot be seen ({error})")),
+    };
+    let bad = text::list(
+        machine
+            .nodes(gpus)
+            .iter()
+            .filter_map(|(path, _)| Some(format!("{} {}", path.display(), problem(path)?))),
+    );
+    let good = format!(
+        "/dev/kfd and the render nodes are open to group(s) {}",
+        text::list(machine.groups(gpus))
+    );
+    let remedy =
+        "give the nodes to the render group with mode 0660; for host targets, join that group";
+    exam.add("devices", ok_if(bad.is_empty()), if bad.is_empty() { good } else { bad }, remedy);
+}
