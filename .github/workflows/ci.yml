@@ -18,8 +18,8 @@ jobs:
       - uses: actions/checkout@v4
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
-      - run: pipx run ruff==0.17.8 check --no-fix .
-      - run: pipx run mypy==2.5.0 --strict --ignore-missing-imports probes benches
+      - run: pipx run ruff==0.17.8 check --no-fix . scripts/mutants
+      - run: pipx run mypy==2.5.0 --strict --ignore-missing-imports probes benches scripts/mutants
       - run: cargo test --locked
       - run: scripts/check-install --debug
 
