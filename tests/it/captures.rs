@@ -213,16 +213,3 @@ fn a_file_brings_in_the_others_of_its_own_process() {
         (1, 2, Some("gfx942"))
     );
 }
-
-#[test]
-fn the_passes_of_one_run_count_each_dispatch_once() {
-    let project = Project::new();
-    // Two real runs of one program stand for two passes.
-    project.sh(&format!(
-        "cp -R '{0}/rocm-6.4/matmul' pass_1 && cp -R '{0}/rocm-7.2/matmul' pass_2",
-        repo("probes/recorded").display()
-    ));
-    project.probegate("trace . --region probe_region").exits(0).says("(2 of 3)");
-    project.sh("mv pass_2 another-run");
-    project.probegate("trace . --region probe_region").exits(0).says("(4 of 6)");
-}

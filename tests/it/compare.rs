@@ -62,6 +62,19 @@ fn a_check_that_got_worse_became_skipped_or_vanished_is_exit_1() {
 }
 
 #[test]
+fn trouble_with_the_run_as_a_whole_counts_against_each_of_its_targets() {
+    let project = Project::built_in();
+    project.run_to("at:1", "run --recorded --only '*/matmul'").exits(0);
+    project.run_to("b", "run --recorded --only '*/matmul' --only typo").exits(4);
+    for (a, b) in [("at:1", "b"), ("at:1:rocm-7.2", "b:rocm-7.2")] {
+        let json = project.probegate(&format!("compare {a} {b} --format json")).exits(1).json();
+        assert_eq!(changes(&json, "checks"), ["worse selection"]);
+        project.probegate(&format!("compare {b} {a}")).exits(0).says("1 got better");
+    }
+    project.probegate("compare at:1 b").says("16 are unchanged");
+}
+
+#[test]
 fn geometry_registers_counters_and_duration_are_information() {
     let counters = "printf 'Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value\\n3,k,SQ_WAVES,7\\n' >${K%kernel*}counter_collection.csv";
     let (_, json) = compared(

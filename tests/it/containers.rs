@@ -119,11 +119,12 @@ fn a_failing_step_is_the_workloads_fault_and_a_missing_image_the_runners() {
 fn no_engine_at_docker_host_is_the_runners_fault() {
     let mut project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
     project.set("DOCKER_HOST", "unix:///nowhere.sock");
-    project.run("--image t=any").exits(3).has(
-        "t/setup/image",
-        "error runner",
-        "no Docker engine at unix:///nowhere.sock",
-    );
+    project.edit("probegate.yaml", "host: true", "image: any, rocm: 7.2");
+    project
+        .run("")
+        .exits(3)
+        .has("t/setup/image", "error runner", "no Docker engine at unix:///nowhere.sock")
+        .has("t/setup/rocm", "error runner", "blocked by setup/image");
 }
 
 #[test]

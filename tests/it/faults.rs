@@ -79,6 +79,29 @@ fn a_job_runs_out_of_memory() {
 
 #[test]
 #[ignore = "needs Docker, root and ../shared"]
+fn no_xfail_excuses_a_runner_that_is_out_of_memory() {
+    let project = Project::on(
+        Place::Docker,
+        "gates: { g: { run: [sh, job], unproven: why, xfail: { exit: a known bug } } }",
+    );
+    project.write(
+        "job",
+        "echo began; until [ -e go ]; do sleep 0.1; done; exec dd if=/dev/zero of=/dev/null bs=500M count=1",
+    );
+    let child = started(&project, "out", "", &["g"]);
+    project.sh(&format!(
+        "docker update -m 64m --memory-swap 64m {0}; docker exec -d {0} touch /workspace/go",
+        project.containers(child.id())[0]
+    ));
+    project.finish(child, "out").exits(3).has(
+        "t/g/exit",
+        "error runner",
+        "the runner itself ran out",
+    );
+}
+
+#[test]
+#[ignore = "needs Docker, root and ../shared"]
 fn the_disk_fills_up() {
     let project = Project::on(
         Place::Docker,

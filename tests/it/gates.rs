@@ -108,6 +108,12 @@ fn a_missing_stale_or_broken_report_is_red() {
 }
 
 #[test]
+fn a_report_too_large_to_read_is_red() {
+    let run = gate("truncate -s 257M r.xml", "junit: { path: r.xml }").run("");
+    run.exits(1).has("t/g/junit", "error workload", "over the limit of 256 MiB");
+}
+
+#[test]
 fn an_xfail_for_one_case_excuses_no_other() {
     let run = |a: &str, b: &str| {
         let project =

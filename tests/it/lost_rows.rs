@@ -45,6 +45,14 @@ fn a_launch_that_need_not_have_a_dispatch_is_no_loss() {
 }
 
 #[test]
+fn counters_of_a_few_dispatches_neither_show_a_loss_nor_hide_one() {
+    let counted = r#"sed '1s/$/,"Counter_Name","Counter_Value"/; 2s/$/,"SQ_WAVES",1/; 2q' $K \
+        >${K%kernel*}counter_collection.csv"#;
+    judged("disjoint", &format!("{counted}; rm $K"), "").exits(0);
+    judged("disjoint", &format!("{counted}; {CUT}"), "").exits(1).says("has no dispatch");
+}
+
+#[test]
 #[ignore = "needs ../shared"]
 fn a_forked_child_need_not_repeat_a_kernel_that_was_still_running() {
     let fork = shared("captures/profiler/7.x/fork-hip/nullgpu").display().to_string();

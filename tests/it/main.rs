@@ -7,6 +7,7 @@ mod bad_traces;
 mod captures;
 mod compare;
 mod containers;
+mod copies;
 mod diagnosis;
 mod docs;
 mod doctor;

@@ -39,6 +39,19 @@ fn launches_need_not_be_in_the_order_of_their_dispatch_ids() {
 }
 
 #[test]
+fn another_processs_call_with_the_same_id_hides_no_launch() {
+    let mixed = trace("rocm-7.2/graph", "sed -i '2,$ { p; s/,10452,10452,/,1,1,/ }' $H");
+    crate::support::lacks(&mixed.says("(3 of 4)").stdout, "warning");
+}
+
+#[test]
+fn a_correlation_id_of_0_ties_no_dispatch_to_a_range() {
+    let zeroed = r#"rm $H; sed -i '2s/",[0-9]*,\([0-9]\{13\}\)/",0,\1/' $K
+        sed -i '2s/,[0-9]*\(,[0-9]*,[0-9]*\)$/,0\1/' $M; grep -q '",0,' $K"#;
+    trace("rocm-6.4/matmul", zeroed).says("(2 of 3)").says("attribution by time");
+}
+
+#[test]
 fn a_lost_call_for_a_kernel_that_ended_before_any_range_weakens_nothing() {
     crate::support::lacks(
         &trace("rocm-7.2/matmul", "sed -i 2d $H").says("(2 of 3)").stdout,
@@ -77,6 +90,9 @@ fn under_marker_only_another_threads_range_is_judged_by_time() {
     let shorter = foreign("1", "$(($(sed -n 2p $M | cut -d, -f7) - 1))");
     let (ids, method) = placed("7.x/unsynced-nohip", &shorter, "");
     assert!(ids.starts_with(&[1, 2, 3, 4]) && method == "time", "{ids:?}");
+    let before_end = |by| format!("$(($(sed -n 2p $M | cut -d, -f7) - {by}))");
+    let later = foreign(&before_end(2), &before_end(1));
+    assert_eq!(placed("7.x/unsynced-nohip", &later, ""), (vec![5], "marker".into()));
 }
 
 #[test]

@@ -51,6 +51,16 @@ fn a_run_has_exactly_the_checks_of_its_plan() {
 }
 
 #[test]
+fn a_run_with_nothing_to_do_is_red() {
+    for (jobs, why) in [
+        ("", "the suite has no probe or gate"),
+        ("gates: { g: { run: [x], unproven: why, skip: why } }", "all skipped"),
+    ] {
+        Project::plain(jobs).run("").exits(4).has("probegate/run/selection", "error unproved", why);
+    }
+}
+
+#[test]
 fn a_missing_recording_is_an_error() {
     let project = Project::built_in();
     project.sh("rm -r probes/recorded/rocm-6.4/graph");
@@ -83,6 +93,15 @@ fn an_exception_replaces_expectations_check_by_check() {
         .has("rocm-6.4/matmul/kernel.randn", "pass", "")
         .has("rocm-6.4/matmul/ranges", "pass", "");
     assert_eq!(run.red(), ["rocm-6.4/matmul/dispatches", "rocm-6.4/matmul/kernel.gemm"]);
+}
+
+#[test]
+fn an_xfail_that_holds_is_red_and_still_shows_its_control() {
+    let project = Project::built_in();
+    project.edit("probegate.yaml", "  queued:", "    xfail: { ranges: why }\n  queued:");
+    let id = "rocm-7.2/matmul/ranges";
+    let run = project.run("--recorded").exits(1).has(id, "fail workload", "but it held");
+    has(run.check(id)["control"].as_str().unwrap(), "failed, as it must");
 }
 
 #[test]

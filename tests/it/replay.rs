@@ -33,6 +33,20 @@ fn a_moved_run_gives_the_same_verdicts_and_is_not_changed() {
 }
 
 #[test]
+fn a_replay_keeps_what_the_run_was_of() {
+    let project = Project::built_in();
+    project.edit("probegate.yaml", "version: 1", "version: 1\nsource: ..");
+    let run = project.run("--recorded --only '*/matmul' --shard 1/2 --sysroot probes").exits(0);
+    let again = project.run_to("again", "replay out").exits(0);
+    for key in ["selection", "sysroot", "source_digest", "suite_folder"] {
+        assert_eq!(again.run[key], run.run[key], "{key}");
+    }
+    assert_eq!(again.run["jobs"], run.run["jobs"]);
+    assert_eq!(again.run["probegate"], env!("CARGO_PKG_VERSION"));
+    humantime::parse_rfc3339(again.run["started"].as_str().unwrap()).unwrap();
+}
+
+#[test]
 fn another_suite_tries_other_expectations_but_not_another_job() {
     let project = Project::built_in();
     project.run("--recorded").exits(0);
@@ -82,7 +96,11 @@ fn what_a_gate_did_not_leave_cannot_be_decided() {
         "did not keep b",
     );
     replay("9m", "100ms").has("t/g/exit", "fail workload", "but it took");
-    replay("9m", "8m").has("t/g/exit", "pass", "").has("t/slow/exit", "fail workload", "timeout");
+    replay("9m", "8m").has("t/g/exit", "pass", "").has(
+        "t/slow/exit",
+        "fail workload",
+        "slow rather than stuck",
+    );
     replay("50ms", "1h").has("t/slow/exit", "error unproved", "cannot decide 1h");
 }
 
@@ -169,7 +187,7 @@ fn rerun_failed_runs_only_the_red_jobs_and_says_that_it_is_partial() {
     for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
         has(&project.read(&format!("out/{report}")), "partial: only 1 job(s)");
     }
-    project.run("--rerun-failed out").exits(4).says("nothing selected");
+    project.run("--rerun-failed out").exits(4).says("nothing selected: no such job was red");
     project.edit("probegate.yaml", " b:", " c:");
     project.run("--rerun-failed out.1").exits(2).says("t/b was red");
 }

@@ -57,11 +57,11 @@ const TABLE: &[(Break, i32, &str, &str, &str)] = &[
     (Suite("env: {}", "env: { BROKEN_PROFILER: no }"), 1, "t/p/trace", "error workload", "blocked by setup/profiler"),
     (Suite("[\"true\"]", "[sh, -c, exit 7]"), 1, "t/p/exit", "fail workload", "saw exit 7"),
     (Suite("[\"true\"]", "[no-such-program]"), 1, "t/p/exit", "error workload", "on the job's PATH"),
-    (Suite("[\"true\"]", "[sleep, '600']\n    timeout: 1s"), 1, "t/p/exit", "fail workload", "saw a timeout"),
+    (Suite("[\"true\"]", "[sleep, '600']\n    timeout: 1s"), 1, "t/p/exit", "fail workload", "saw a timeout; raise `timeout`, or stop the workload's children"),
     (Trace("rm -r host"), 1, "t/p/trace", "error workload", "left no trace"),
     (Trace("rm -r host"), 1, "t/p/kernel.slow", "error workload", "blocked by trace"),
     (Trace("rm $K"), 1, "t/p/trace", "fail workload", "expected a dispatch at least"),
-    (Trace("sed -i 3d $K"), 1, "t/p/trace", "fail workload", "it lacks 2"),
+    (Trace("sed -i 3d $K"), 1, "t/p/trace", "fail workload", "it lacks 2, so"),
     (Trace("sed -i 3d $K"), 1, "t/p/dispatches", "error workload", "blocked by trace"),
     (Trace("sed -i 2d $K"), 1, "t/p/trace", "fail workload", "it lacks 1"),
     (Trace("head -c -30 $K >cut; mv cut $K"), 1, "t/p/trace", "error workload", "trace/host/10231_kernel_trace.csv, line 4"),
@@ -189,7 +189,10 @@ fn skip_and_xfail_are_green_and_show_their_reasons() {
 #[ignore = "needs root and ../shared"]
 fn setup_blocks_only_the_jobs_that_need_what_failed() {
     let project = healthy(Place::Host);
-    project.run("--gpus 0").exits(0);
+    project.run("--gpus 0").exits(0).has("t/setup/profiler", "pass", "rocprofv3 1.0.0 starts");
+    project.edit("probegate.yaml", "env: {}", "env: { LINE: '6.4' }");
+    project.run("").exits(0).has("t/setup/profiler", "pass", "rocprofv3 starts");
+    project.edit("probegate.yaml", "env: { LINE: '6.4' }", "env: {}");
     project
         .run("--gpus 99")
         .exits(3)

@@ -1,6 +1,6 @@
 //! Shards merge into the whole run, or into a red one.
 
-use crate::support::{Outcome, Place, Project, has};
+use crate::support::{Outcome, Place, Project, has, lacks};
 
 fn run_shards(project: &Project, flags: &str, count: usize) -> String {
     let run = |index| {
@@ -47,7 +47,11 @@ fn a_missing_repeated_or_foreign_shard_is_red() {
     };
     red("s1", "missing shard(s): 2/2").has("rocm-7.2/graph/scoped", "error unproved", "not run");
     project.probegate("replay merged").exits(4);
+    red("s1 s1", "shard 1/2 is repeated").says("missing shard(s)").says("ERROR rocm-7.2/graph");
     red("s1 s2 s2", "shard 2/2 is repeated");
+    project.probegate("replay merged").exits(4);
+    project.run_to("again", "replay s2").exits(0);
+    merge(&project, "s1 again").exits(0).says("[replay]");
     project.run("--recorded --shard 2/3");
     red("s1 out", "another number of shards");
     project.run("--recorded --shard 2/2 --only '*/graph'");
@@ -58,6 +62,24 @@ fn a_missing_repeated_or_foreign_shard_is_red() {
     project.edit("probegate.yaml", "max: 4", "max: 5");
     project.run("--recorded --shard 2/2");
     red("s1 out", "another suite");
+}
+
+#[test]
+fn of_a_job_that_ran_twice_the_worse_of_each_check_stands_with_its_evidence() {
+    let mut project = Project::plain(
+        "gates: { g: { run: [sh, -c, 'echo $SAY; exit $CODE'], expect: { output: { matches: [fine] } } } }",
+    );
+    for (out, say, code) in [("good", "fine", "0"), ("mute", "", "0"), ("failed", "fine", "1")] {
+        project.set("SAY", say);
+        project.set("CODE", code);
+        project.run_to(out, "run");
+    }
+    for shards in ["mute failed", "failed mute"] {
+        let merged = merge(&project, shards).exits(1).says("evidence: t/g/ ");
+        assert_eq!(merged.red(), ["t/g/exit", "t/g/output", "probegate/run/shards"]);
+    }
+    merge(&project, "good failed").exits(1).says("evidence: t/g@2/ ");
+    merge(&project, "failed good").exits(1).says("evidence: t/g/ ");
 }
 
 #[test]
@@ -95,5 +117,6 @@ fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
         .has("t/setup/rocm", "fail workload", "found 6.4.1")
         .has("t/a/exit", "pass", "");
     has(&merged.junit, "differing image ids");
+    lacks(&project.run_to("half", "merge s1").junit, "differing image ids");
     assert_eq!(project.run_to("again", "replay merged").verdicts(), merged.verdicts());
 }

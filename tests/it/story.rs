@@ -35,6 +35,20 @@ fn the_message_is_found_in_function_or_name_whichever_holds_it() {
 }
 
 #[test]
+fn a_trace_with_no_dispatch_is_red_even_with_no_region() {
+    spoiled("rocm-7.2/matmul", "").probegate("trace .").exits(0);
+    spoiled("rocm-7.2/matmul", "sed -i '2,$d' $K").probegate("trace .").exits(1);
+}
+
+#[test]
+fn roctx_calls_that_open_no_range_are_not_ranges() {
+    for spoil in ["s/probe_region/roctxProfilerResume/", "s/CORE_RANGE_API/NAME_API/"] {
+        let project = spoiled("rocm-7.2/matmul", &format!("sed -i {spoil} $M"));
+        project.probegate("trace . --region-regex '.*'").exits(1).says("holds no ranges");
+    }
+}
+
+#[test]
 fn the_domain_does_not_matter() {
     trace("rocm-7.2/matmul", "sed -i s/CORE_RANGE_API/CORE_API/ $M").exits(0).says("(2 of 3)");
     trace("rocm-6.4/matmul", "sed -i s/CORE_API/CORE_RANGE_API/ $M").exits(0).says("(2 of 3)");

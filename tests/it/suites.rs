@@ -59,6 +59,7 @@ fn a_wrong_probe_is_refused_at_its_line() {
         ("per_target: { t: { skip: '' } }", "a reason is required"),
         ("per_target: { t: { skip: true } }", "a reason is required"),
         ("per_target: { t: { xfail: { exit: ' ' } } }", "a reason is required"),
+        ("xfail: { junit.a: why }", "no check `junit.a`"),
         ("per_target: { t: { xfail: { exot: why } } }", "no check `exot`; did you mean `exit`?"),
         ("env: { ROCR_VISIBLE_DEVICES: '0,1' }", "undo the job's GPU assignment"),
         ("env: { A: { from_env: 'B; id' } }", "only letters"),

@@ -1,0 +1,32 @@
+//! A dispatch counts once, however many rows, folders or passes hold it.
+
+use crate::story::trace;
+use crate::support::{Project, lacks};
+
+#[test]
+fn a_row_or_a_run_that_is_there_again_counts_once() {
+    trace("rocm-7.2/matmul", "sed -i 3p $K").says("(2 of 3)");
+    trace("rocm-7.2/matmul", "mkdir a b; cp *.csv a; cp *.csv b").says("(2 of 3)");
+}
+
+#[test]
+fn of_two_copies_the_one_with_more_evidence_stands() {
+    for lost in ["a/$M", "a/$H", "b/$M", "b/$H"] {
+        let spoil = format!("mkdir a b; cp *.csv a; mv *.csv b; rm {lost}");
+        lacks(&trace("rocm-6.4/queued", &spoil).says("(1 of 5)").stdout, "warning");
+    }
+}
+
+#[test]
+fn the_passes_of_one_run_count_each_dispatch_range_and_process_once() {
+    let project = Project::built_in();
+    // Two real runs of one program stand for two passes.
+    project.sh("cd probes/recorded; mkdir both; mv rocm-6.4/matmul both/pass_1
+        mv rocm-7.2/matmul both/pass_2; mv both rocm-7.2/matmul");
+    let run = |code| project.run("--recorded --only rocm-7.2/matmul").exits(code);
+    lacks(&run(0).says("2 of 3").stdout, "warning");
+    project.sh("sed -i s/fillBuffer/copyBuffer/ probes/recorded/rocm-7.2/matmul/pass_2/*kernel*");
+    run(0).says("did not all dispatch the same kernels");
+    project.sh("cd probes/recorded/rocm-7.2/matmul; mv pass_2 another-run");
+    run(1).says("4 of 6");
+}
