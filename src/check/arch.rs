@@ -6,7 +6,7 @@ use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, counts};
 use crate::outcome::Fault;
 use crate::suite::Job;
-use crate::trace::Scoped;
+use crate::trace::{Dispatch, Scoped};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let need = job.probe().and(job.work.gpu.as_ref());
@@ -17,7 +17,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 fn judge(evidence: &Evidence, declared: &str) -> Judged {
     let scoped = evidence.trace()?;
-    if let Some(dispatch) = scoped.trace.dispatches.iter().find(|d| d.kernel.arch.is_none()) {
+    if let Some(dispatch) = scoped.trace.dispatches.iter().find(|d| d.kernel.gpu.is_none()) {
         let file = &scoped.trace.process(dispatch.process).file;
         return Err(Fault::workload(format!(
             "no agent_info file beside {file} says which GPU it ran on"
@@ -27,7 +27,8 @@ fn judge(evidence: &Evidence, declared: &str) -> Judged {
     let moved = Control::new(format!("one dispatch moved to {other}"), || {
         scoped.spoiled(|trace| {
             if let Some(dispatch) = trace.dispatches.last_mut() {
-                Arc::make_mut(&mut dispatch.kernel).arch = Some(other.into());
+                let gpu = &mut Arc::make_mut(&mut dispatch.kernel).gpu;
+                gpu.iter_mut().for_each(|gpu| gpu.arch = other.into());
             }
         })
     });
@@ -35,9 +36,11 @@ fn judge(evidence: &Evidence, declared: &str) -> Judged {
 }
 
 fn test(scoped: &Scoped, declared: &str) -> Finding {
-    let strays =
-        || scoped.trace.dispatches.iter().filter(|d| d.kernel.arch.as_deref() != Some(declared));
-    match strays().next().map(|dispatch| dispatch.kernel.arch.as_deref().unwrap_or("?")) {
+    fn arch_of(dispatch: &Dispatch) -> &str {
+        dispatch.kernel.arch().map_or("?", |arch| arch)
+    }
+    let strays = || scoped.trace.dispatches.iter().filter(|d| arch_of(d) != declared);
+    match strays().next().map(arch_of) {
         None => Ok(format!("all {} dispatch(es) ran on {declared}", scoped.total())),
         Some(arch) => Err(format!(
             "expected every dispatch on {declared}, saw {} on {arch}; is HSA_OVERRIDE_GFX_VERSION set?{}",

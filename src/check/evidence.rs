@@ -2,11 +2,10 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use super::control::Finding;
 use crate::evidence::{Ending, Folder, Record, STDERR, STDOUT, TRACE};
 use crate::outcome::{Fault, Verdict};
 use crate::suite::Job;
-use crate::trace::{self, Meter, Scoped};
+use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
 
 pub struct Evidence<'a> {
     pub job: &'a Job,
@@ -15,7 +14,7 @@ pub struct Evidence<'a> {
     /// Results that a check found in the job's own report.
     pub(super) cases: RefCell<Vec<(String, Verdict)>>,
     read: OnceCell<Result<Scoped, Fault>>,
-    whole: OnceCell<Finding>,
+    flaws: OnceCell<Vec<Flaw>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -26,7 +25,7 @@ impl<'a> Evidence<'a> {
             folder,
             cases: RefCell::default(),
             read: OnceCell::new(),
-            whole: OnceCell::new(),
+            flaws: OnceCell::new(),
         }
     }
 
@@ -48,13 +47,35 @@ impl<'a> Evidence<'a> {
         self.read.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 
-    /// The trace, if it is whole. A count from part of one would only look right.
+    /// How the profiler was run.
+    pub(super) fn asked(&self) -> Asked {
+        let profile = self.job.work.profile.clone().unwrap_or_default();
+        let counters = profile.counters.as_ref();
+        Asked {
+            // A recording may be of counters alone.
+            kernel_trace: self.record.evidence == crate::evidence::Source::Live,
+            hip_trace: profile.hip_trace,
+            attached: profile.attach.is_some(),
+            filtered: counters.is_some_and(|it| it.kernels.is_some() || it.iterations.is_some()),
+            passes: counters.map_or(1, |counters| counters.pmc.each().len()),
+            saved_in_time: Vec::new(),
+        }
+    }
+
+    fn flaws(&self) -> Result<&[Flaw], Fault> {
+        let scoped = self.any_trace()?;
+        Ok(self.flaws.get_or_init(|| trace::flaws(&scoped.trace, &self.asked())))
+    }
+
+    /// The trace, unless it is damaged. A count from part of one would only look right.
     pub(super) fn trace(&self) -> Result<&Scoped, Fault> {
-        let whole = self.any_trace().and_then(|scoped| {
-            let finding = self.whole.get_or_init(|| super::trace::whole(scoped, self));
-            finding.as_ref().map(|_| scoped).map_err(Fault::workload)
+        let undamaged = self.flaws().and_then(|flaws| {
+            match flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
+                Some(damage) => Err(Fault::workload(&damage.message)),
+                None => self.any_trace(),
+            }
         });
-        whole.map_err(|fault| fault.blocking("trace"))
+        undamaged.map_err(|fault| fault.blocking("trace"))
     }
 
     pub(super) fn ending(&self) -> Result<Ending, Fault> {
@@ -90,7 +111,7 @@ impl<'a> Evidence<'a> {
         }
         if self.job.probe().is_some() && self.record.fault.is_none() {
             warnings.extend(self.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
-            warnings.extend(trace::repair_warning(&self.folder.join(STDERR)));
+
             warnings.extend(super::diagnose::warnings(self));
         }
         warnings

@@ -35,7 +35,7 @@ pub fn show(path: &Path, scope: &Scope) -> Exit {
         threads.spawn(|| draw_progress(&meter, done));
         trace::load(path, region.as_ref(), &meter)
     })?;
-    let report = KernelReport::new(&scoped, scope.top);
+    let report = KernelReport::new(&scoped, scope.top).with_flaws(&scoped);
     // The process is about to end, and freeing a million rows one by one takes a while.
     std::mem::forget(scoped);
     match scope.format {

@@ -190,6 +190,8 @@ job! { Probe expects ProbeExpect {
     /// False if it has no recording.
     #[serde(default = "yes")]
     pub recorded: bool,
+    /// Why a process may start HIP and leave no trace. Every report names those that did.
+    pub accept_lost: Option<String>,
     /// Another tool, whose header is audited.
     pub report: Option<Report>,
     /// Collect hardware counters.

@@ -6,15 +6,17 @@ use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::discover::Place;
+use super::launches::{self, SuspectCall};
+use super::location::Location;
+use super::location::Pass;
 use super::model::{Dispatch, Process, Range, Trace};
-use super::tail::{self, LateCall};
+use super::passes;
 
 /// Numbers processes by a key, from any thread.
 #[derive(Default)]
-pub struct Owners(Mutex<FxHashMap<String, u32>>);
+pub struct ProcessKeys(Mutex<FxHashMap<String, u32>>);
 
-impl Owners {
+impl ProcessKeys {
     pub fn index(&self, key: &str) -> u32 {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let next = known.len() as u32;
@@ -66,14 +68,14 @@ impl Wanted {
 #[derive(Default)]
 pub struct Reading {
     pub trace: Trace,
-    pub owners: Owners,
+    pub keys: ProcessKeys,
     /// Dispatches known from counter rows; they count only where there is no kernel trace.
     counted: Vec<Dispatch>,
     launches: Vec<Launch>,
-    pub late_calls: Vec<LateCall>,
+    pub suspects: Vec<SuspectCall>,
     /// The first process id in each process's rows. A forked child's is its parent's on ROCm 7.
     row_pids: FxHashMap<u32, u32>,
-    passes: BTreeMap<u32, (PathBuf, u32)>,
+    passes: BTreeMap<u32, (PathBuf, Pass)>,
 }
 
 fn extend<T>(all: &mut Vec<T>, mut more: Vec<T>) {
@@ -89,12 +91,12 @@ impl Reading {
         &mut processes[index as usize]
     }
 
-    fn place(&mut self, index: u32, place: &Place) {
+    fn locate(&mut self, index: u32, location: &Location) {
         let process = self.process(index);
         if process.file.is_empty() {
-            process.file = place.shown.clone();
-            process.pid = process.pid.or(place.prefix.parse().ok());
-            self.passes.extend(place.pass().map(|pass| (index, pass)));
+            process.file = location.shown.clone();
+            process.pid = process.pid.or(location.pid());
+            self.passes.extend(location.pass().map(|pass| (index, pass)));
         }
     }
 
@@ -105,15 +107,15 @@ impl Reading {
         }
         let own = match *self.row_pids.entry(index).or_insert(pid) == pid {
             true => index,
-            false => self.owners.index(&format!("{index} {pid}")),
+            false => self.keys.index(&format!("{index} {pid}")),
         };
         self.process(own).pid.get_or_insert(pid);
         own
     }
 
-    pub fn add_kernel_trace(&mut self, place: &Place, dispatches: Vec<Dispatch>) {
+    pub fn add_kernel_trace(&mut self, location: &Location, dispatches: Vec<Dispatch>) {
         for run in dispatches.chunk_by(|a, b| a.process == b.process) {
-            self.place(run[0].process, place);
+            self.locate(run[0].process, location);
             self.process(run[0].process).has_kernel_trace = true;
         }
         extend(&mut self.trace.dispatches, dispatches);
@@ -134,8 +136,8 @@ impl Reading {
         last
     }
 
-    pub fn add_counted(&mut self, place: &Place, dispatch: Dispatch) {
-        self.place(dispatch.process, place);
+    pub fn add_counted(&mut self, location: &Location, dispatch: Dispatch) {
+        self.locate(dispatch.process, location);
         self.counted.push(dispatch);
     }
 
@@ -160,14 +162,20 @@ impl Reading {
         }
     }
 
-    pub fn warn_if_rounded(&mut self, place: &Place, rounded: bool) {
-        if rounded {
-            self.trace.warnings.push(format!(
-                "timestamps in {} have lost their precision (as in 8.1097E+14), so they give no \
-                 durations and cannot scope",
-                place.shown
-            ));
-        }
+    /// Notes that a process left a file, and whether that held a call or a dispatch.
+    pub fn saw_file_of(&mut self, pid: Option<u32>, has_rows: bool) {
+        self.trace.pids.extend(pid);
+        self.trace.pids_with_rows.extend(pid.filter(|_| has_rows));
+    }
+
+    pub fn warn_of_rounding(&mut self, location: &Location) {
+        let process = self.keys.index(&location.key());
+        self.process(process).has_rounded_times = true;
+        self.trace.warnings.push(format!(
+            "timestamps in {} have lost their precision (as in 8.1097E+14), so they give no \
+             durations and cannot scope",
+            location.shown
+        ));
     }
 
     pub fn finish(mut self) -> Trace {
@@ -177,13 +185,16 @@ impl Reading {
         counted.dedup_by_key(|dispatch| (dispatch.process, dispatch.id));
         extend(&mut self.trace.dispatches, counted);
         self.join_launches();
-        let late_calls = std::mem::take(&mut self.late_calls);
-        for call in tail::undispatched(&late_calls, &self.trace.dispatches) {
-            self.process(call.process).undispatched = Some((call.file.clone(), call.correlation));
-        }
+        let suspects = std::mem::take(&mut self.suspects);
+        self.trace.undispatched = launches::undispatched(suspects, &self.trace.dispatches);
         self.order();
+        passes::fold(&mut self.trace, &self.passes);
         self.drop_copies();
-        self.fold_passes();
+        for process in &self.trace.processes {
+            self.trace.pids.extend(process.pid);
+            let has_rows = process.has_hip_trace || !process.file.is_empty();
+            self.trace.pids_with_rows.extend(process.pid.filter(|_| has_rows));
+        }
         let reversed = self.trace.dispatches.iter().filter(|d| d.end < d.start).count();
         if reversed > 0 {
             self.trace.warnings.push(format!(
@@ -222,22 +233,13 @@ impl Reading {
         self.trace.dispatches = dispatches;
     }
 
-    /// Sorts dispatches, drops rows that are there twice, and notes the ids that are missing.
+    /// Sorts dispatches, and drops rows that are there twice.
     fn order(&mut self) {
-        let Trace { dispatches, processes, .. } = &mut self.trace;
+        let dispatches = &mut self.trace.dispatches;
         dispatches.sort_unstable_by_key(|d| (d.process, d.id, d.start));
         dispatches.dedup_by(|a, b| {
             a.process == b.process && identity(a) == identity(b) && (a.id, a.start) != (0, 0)
         });
-        for own in dispatches.chunk_by(|a, b| a.process == b.process) {
-            let mut next = 1;
-            for dispatch in own {
-                if dispatch.id > next {
-                    processes[dispatch.process as usize].gaps.push((next, dispatch.id - 1));
-                }
-                next = dispatch.id.saturating_add(1);
-            }
-        }
     }
 
     /// A forked child's files repeat its parent's records, and so does a second export of a run.
@@ -245,7 +247,7 @@ impl Reading {
         let mut seen = FxHashSet::default();
         for range in &mut self.trace.ranges {
             let key = (range.start, range.end, range.correlation, range.message.clone());
-            range.repeat = range.start != 0 && !seen.insert(key);
+            range.repeat = range.repeat || (range.start != 0 && !seen.insert(key));
         }
         if self.trace.dispatching().len() < 2 {
             return;
@@ -275,46 +277,9 @@ impl Reading {
             counter.process =
                 *moved.get(&(counter.process, counter.dispatch)).unwrap_or(&counter.process);
         }
-    }
-
-    /// Each pass runs the program again. Its processes pair up with the first pass's by their
-    /// order of starting, and only its counters are new.
-    fn fold_passes(&mut self) {
-        let mut runs: BTreeMap<&PathBuf, BTreeMap<u32, Vec<u32>>> = BTreeMap::new();
-        for (&process, (run, pass)) in &self.passes {
-            runs.entry(run).or_default().entry(*pass).or_default().push(process);
+        for (process, id) in moved.into_keys() {
+            self.process(process).copied_ids.push(id);
         }
-        let mut first_of = FxHashMap::default();
-        for passes in runs.into_values() {
-            let mut firsts = Vec::new();
-            for mut processes in passes.into_values() {
-                processes.sort_by_key(|&process| self.trace.process(process).pid);
-                first_of.extend(processes.iter().copied().zip(firsts.iter().copied()));
-                firsts.extend(processes.into_iter().skip(firsts.len()));
-            }
-        }
-        if first_of.is_empty() {
-            return;
-        }
-        let Trace { dispatches, ranges, counters, processes, warnings, .. } = &mut self.trace;
-        let original = |process: u32| *first_of.get(&process).unwrap_or(&process);
-        let mut names: FxHashMap<_, _> = (dispatches.iter())
-            .filter(|dispatch| original(dispatch.process) == dispatch.process)
-            .map(|dispatch| ((dispatch.process, dispatch.id), dispatch.kernel.name.clone()))
-            .collect();
-        let mut differ = false;
-        dispatches.retain(|dispatch| {
-            let Some(&first) = first_of.get(&dispatch.process) else { return true };
-            let earlier = names.insert((first, dispatch.id), dispatch.kernel.name.clone());
-            differ |= earlier.as_ref() != Some(&dispatch.kernel.name);
-            earlier.is_none()
-        });
-        if differ {
-            warnings.push("the passes did not all dispatch the same kernels in one order".into());
-        }
-        counters.iter_mut().for_each(|counter| counter.process = original(counter.process));
-        ranges.iter_mut().for_each(|range| range.repeat |= first_of.contains_key(&range.process));
-        first_of.keys().for_each(|&later| processes[later as usize].repeat = true);
     }
 }
 

@@ -7,44 +7,17 @@ use std::path::{Path, PathBuf};
 use super::csv::{self, Kind};
 use super::error::TraceError;
 use super::input::{self, Meter};
+use super::location::Location;
+use super::logs::{ROLL_CALL, hip_log_pid};
 
 const MAX_DEPTH: usize = 32;
 const USE_CSV: &str = "profile with `rocprofv3 --kernel-trace --marker-trace --output-format csv`";
 
-/// Files in one folder with one prefix come from one process.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub folder: PathBuf,
-    pub prefix: String,
-    /// The file, from the folder that was asked for.
-    pub shown: String,
-}
-
-impl Place {
-    pub fn key(&self) -> String {
-        format!("{}/{}", self.folder.display(), self.prefix)
-    }
-
-    /// The run that this is one pass of, and the pass's number.
-    pub fn pass(&self) -> Option<(PathBuf, u32)> {
-        let number = |name: &str, stems: &[&str]| {
-            stems.iter().find_map(|stem| name.strip_prefix(stem)?.parse().ok())
-        };
-        if let Some(pass) = number(&self.prefix, &["results_pmc_perf_", "pmc_perf_"]) {
-            return Some((self.folder.clone(), pass));
-        }
-        self.folder.ancestors().take(3).find_map(|folder| {
-            let pass = number(folder.file_name()?.to_str()?, &["pass_", "pmc_"])?;
-            Some((folder.parent()?.to_owned(), pass))
-        })
-    }
-}
-
 #[derive(Default)]
 pub struct Found {
-    pub csv: Vec<(PathBuf, Place, Kind)>,
-    pub json: Vec<(PathBuf, Place)>,
-    pub rocpd: Vec<(PathBuf, Place)>,
+    pub csv: Vec<(PathBuf, Location, Kind)>,
+    pub json: Vec<(PathBuf, Location)>,
+    pub rocpd: Vec<(PathBuf, Location)>,
     pub logs: Vec<PathBuf>,
     refused: Vec<TraceError>,
 }
@@ -56,6 +29,7 @@ pub fn find(path: &Path) -> Result<Found, TraceError> {
     let mut found = Found::default();
     if metadata.is_dir() {
         found.walk(path)?;
+        found.logs_beside(path);
     } else if metadata.is_file() {
         found.one_file(path)?;
     } else {
@@ -82,7 +56,8 @@ fn name_of(file: &Path) -> (String, String) {
 
 /// The prefix of a stem, and the kind of CSV that the rest of it promises.
 fn split_stem(stem: &str) -> (String, Option<Kind>) {
-    const KINDS: [(&str, Kind); 8] = [
+    const KINDS: [(&str, Kind); 9] = [
+        ("regions_trace", Kind::Calls),
         ("kernel_trace", Kind::Kernels),
         ("marker_api_trace", Kind::Markers),
         ("marker_trace", Kind::Markers),
@@ -126,11 +101,19 @@ impl Found {
         Ok(())
     }
 
+    /// A job's `trace` folder has its logs beside it.
+    fn logs_beside(&mut self, folder: &Path) {
+        let Some(job) = folder.parent().filter(|_| folder.ends_with("trace")) else { return };
+        let hip_logs = job.join(ROLL_CALL).read_dir().into_iter().flatten().flatten();
+        let hip_logs = hip_logs.map(|entry| entry.path()).filter(|log| hip_log_pid(log).is_some());
+        self.logs.extend(hip_logs.chain([job.join("stderr.log")]).filter(|log| log.is_file()));
+    }
+
     /// A file brings in the marker, HIP and agent files with its prefix.
     fn one_file(&mut self, file: &Path) -> Result<(), TraceError> {
         let folder = file.parent().unwrap_or(Path::new(""));
         self.add(folder, file, true)?;
-        let Some((_, place, kind)) = self.csv.first().cloned() else { return Ok(()) };
+        let Some((_, location, kind)) = self.csv.first().cloned() else { return Ok(()) };
         let listing = std::fs::read_dir(if folder == "" { Path::new(".") } else { folder });
         let names = listing.map_err(|error| TraceError::new(folder, error))?.flatten();
         for sibling in names.map(|entry| folder.join(entry.file_name())).collect::<BTreeSet<_>>() {
@@ -141,9 +124,9 @@ impl Found {
                 Some(other) => other != kind,
             };
             let export = prefix.strip_prefix("ml_api_trace_").is_some_and(|pass| {
-                place.prefix.strip_prefix("results_").is_some_and(|own| own == pass)
+                location.prefix.strip_prefix("results_").is_some_and(|own| own == pass)
             });
-            if wanted && (prefix == place.prefix || export) && sibling.is_file() {
+            if wanted && (prefix == location.prefix || export) && sibling.is_file() {
                 self.add(folder, &sibling, false)?;
             }
         }
@@ -153,7 +136,7 @@ impl Found {
     fn add(&mut self, root: &Path, file: &Path, asked_for: bool) -> Result<(), TraceError> {
         let (stem, extension) = name_of(file);
         let (prefix, promised) = split_stem(&stem);
-        let place = Place {
+        let location = Location {
             folder: file.parent().unwrap_or(root).to_owned(),
             prefix,
             shown: file.strip_prefix(root).unwrap_or(file).display().to_string(),
@@ -170,11 +153,12 @@ impl Found {
         let has = |bytes: &[u8], word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();
         let is_ours = stem.ends_with("results") || asked_for;
         match extension.as_str() {
+            _ if !asked_for && hip_log_pid(file).is_some() => self.logs.push(file.to_owned()),
             "pftrace" | "perfetto-trace" => refuse("a Perfetto trace"),
             "otf2" => refuse("an OTF2 archive"),
             "log" | "stderr" if !asked_for => self.logs.push(file.to_owned()),
             "db" | "rocpd" | "sqlite" => match super::rocpd::identify(file) {
-                Ok(None) => self.rocpd.push((file.to_owned(), place)),
+                Ok(None) => self.rocpd.push((file.to_owned(), location)),
                 Ok(Some(other)) => refuse(other),
                 Err(error) if is_ours => return Err(error),
                 Err(error) => self.refused.push(error),
@@ -184,13 +168,13 @@ impl Found {
                     refuse("a Chrome or Perfetto JSON trace");
                 }
                 bytes if has(&bytes, "rocprofiler-sdk-tool") || is_ours => {
-                    self.json.push((file.to_owned(), place));
+                    self.json.push((file.to_owned(), location));
                 }
                 _ => {}
             },
             _ if asked_for || matches!(extension.as_str(), "csv" | "tsv" | "txt") => {
                 match csv::identify(file, promised) {
-                    Ok(Some(kind)) => self.csv.push((file.to_owned(), place, kind)),
+                    Ok(Some(kind)) => self.csv.push((file.to_owned(), location, kind)),
                     Ok(None) if extension == "txt" && !asked_for => {}
                     Ok(None) => refuse("not a kernel, marker, HIP or counter file of rocprofv3"),
                     Err(error) if promised.is_some() || asked_for => return Err(error),
@@ -204,21 +188,24 @@ impl Found {
 
     /// One run saved in several formats is read once, in the format that is quickest to read.
     fn prefer_one_format(&mut self) {
-        let is_authority = |place: &Place| place.prefix == "pmc_perf";
+        let is_authority = |location: &Location| location.prefix == "pmc_perf";
         let workloads: Vec<_> =
             self.csv.iter().filter(|f| is_authority(&f.1)).map(|f| f.1.folder.clone()).collect();
-        let overruled = |place: &Place| {
-            !is_authority(place) && workloads.iter().any(|root| place.folder.starts_with(root))
+        let overruled = |location: &Location| {
+            !is_authority(location)
+                && workloads.iter().any(|root| location.folder.starts_with(root))
         };
-        self.csv.retain(|(_, place, kind)| *kind == Kind::Markers || !overruled(place));
+        self.csv.retain(|(_, location, kind)| {
+            matches!(kind, Kind::Markers | Kind::Calls) || !overruled(location)
+        });
 
         let dispatching = self.csv.iter().filter(|f| matches!(f.2, Kind::Kernels | Kind::Counters));
         let mut taken: BTreeSet<_> = dispatching.map(|entry| entry.1.key()).collect();
         let mut others = BTreeSet::new();
         for files in [&mut self.rocpd, &mut self.json] {
-            files.retain(|(_, place)| !overruled(place) && taken.insert(place.key()));
+            files.retain(|(_, location)| !overruled(location) && taken.insert(location.key()));
             others.extend(files.iter().map(|entry| entry.1.key()));
         }
-        self.csv.retain(|(_, place, _)| !others.contains(&place.key()));
+        self.csv.retain(|(_, location, _)| !others.contains(&location.key()));
     }
 }

@@ -4,15 +4,16 @@ use std::fmt;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::assemble::{Launch, Reading, Wanted};
-use super::discover::Place;
+use super::assemble::{Launch, Reading};
 use super::error::{DAMAGED, TraceError};
 use super::input::{self, Input, MAX_TEXT, Meter};
-use super::model::{Counter, Dispatch, Interner, Kernel, Range, Shape, registers};
+use super::launches::{CallKind, SuspectCall};
+use super::location::Location;
+use super::model::{Agent, Counter, Dispatch, Interner, Kernel, Range, Shape, registers};
 
 const MAX_NESTING: usize = 64;
 
@@ -25,7 +26,7 @@ struct Root {
 #[derive(Deserialize)]
 struct Tool {
     metadata: Metadata,
-    agents: Vec<Named>,
+    agents: Vec<AgentInfo>,
     #[serde(default)]
     counters: Vec<Named>,
     strings: Strings,
@@ -49,6 +50,13 @@ struct Handle {
 struct Named {
     id: Handle,
     name: String,
+}
+
+#[derive(Deserialize)]
+struct AgentInfo {
+    id: Handle,
+    name: String,
+    logical_node_id: u64,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +86,7 @@ struct Symbol {
     sgpr_count: Option<u64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Correlation {
     internal: u64,
 }
@@ -113,7 +121,7 @@ struct Record {
     dispatch_info: Info,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Call {
     kind: usize,
     operation: usize,
@@ -148,6 +156,9 @@ struct Buffers {
     dispatches: Vec<Record>,
     markers: Vec<Call>,
     launches: Vec<Launch>,
+    /// For each function, the first and the last of its calls that dispatched nothing. Which of
+    /// the functions are launches is known only once the whole file is read.
+    idle_calls: FxHashMap<(usize, usize), [Call; 2]>,
     has_hip_trace: bool,
 }
 
@@ -165,25 +176,45 @@ impl<'de> Visitor<'de> for Buffers {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        let mut wanted = None;
+        let (mut wanted, mut early_calls) = (None, Vec::new());
         while let Some(key) = map.next_key::<String>()? {
-            match key.as_str() {
-                "kernel_dispatch" => {
+            match (key.as_str(), &wanted) {
+                ("kernel_dispatch", _) => {
                     self.dispatches = map.next_value()?;
-                    let ids = self.dispatches.iter().map(|d| (0, d.correlation_id.internal));
-                    wanted = Some(Wanted::new(self.dispatches.len(), ids));
+                    wanted =
+                        Some(self.dispatches.iter().map(|d| d.correlation_id.internal).collect());
                 }
-                "marker_api" => self.markers = map.next_value()?,
-                "hip_api" => map.next_value_seed(HipCalls(&mut self, wanted.as_ref()))?,
+                ("marker_api", _) => self.markers = map.next_value()?,
+                ("hip_api", Some(wanted)) => map.next_value_seed(HipCalls(&mut self, wanted))?,
+                // rocprofv3 writes dispatches first, but a tool may have reordered the keys.
+                ("hip_api", None) => early_calls = map.next_value()?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        wanted.map(|_| self).ok_or_else(|| de::Error::missing_field("kernel_dispatch"))
+        let wanted = wanted.ok_or_else(|| de::Error::missing_field("kernel_dispatch"))?;
+        early_calls.into_iter().for_each(|call| self.add_call(call, &wanted));
+        Ok(self)
     }
 }
 
-/// rocprofv3 writes dispatches first. If a tool has reordered the keys, every call is kept.
-struct HipCalls<'a>(&'a mut Buffers, Option<&'a Wanted>);
+impl Buffers {
+    /// `wanted` holds the correlation ids of the dispatches.
+    fn add_call(&mut self, call: Call, wanted: &FxHashSet<u64>) {
+        self.has_hip_trace = true;
+        let (correlation, start) = (call.correlation_id.internal, call.start_timestamp);
+        if wanted.contains(&correlation) {
+            let thread = call.thread_id;
+            return self.launches.push(Launch { correlation, start, thread, process: 0, pid: 0 });
+        }
+        let function = self.idle_calls.entry((call.kind, call.operation));
+        let [_, last] = function.or_insert_with(|| [call.clone(), call.clone()]);
+        if last.correlation_id.internal < correlation {
+            *last = call;
+        }
+    }
+}
+
+struct HipCalls<'a>(&'a mut Buffers, &'a FxHashSet<u64>);
 
 impl<'de> DeserializeSeed<'de> for HipCalls<'_> {
     type Value = ();
@@ -202,12 +233,7 @@ impl<'de> Visitor<'de> for HipCalls<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut calls: A) -> Result<(), A::Error> {
         while let Some(call) = calls.next_element::<Call>()? {
-            self.0.has_hip_trace = true;
-            let (correlation, start) = (call.correlation_id.internal, call.start_timestamp);
-            if self.1.is_none_or(|wanted| wanted.has(0, correlation)) {
-                let thread = call.thread_id;
-                self.0.launches.push(Launch { correlation, start, thread, process: 0, pid: 0 });
-            }
+            self.0.add_call(call, self.1);
         }
         Ok(())
     }
@@ -254,7 +280,7 @@ impl Read for Limited {
 
 pub fn read(
     path: &Path,
-    place: &Place,
+    location: &Location,
     meter: &Meter,
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
@@ -264,18 +290,20 @@ pub fn read(
     let root: Root = serde_json::from_reader(BufReader::with_capacity(64 << 10, input))
         .map_err(|error| fail(crate::text::clip(&error.to_string(), 400)))?;
     for (index, tool) in root.tools.into_iter().enumerate() {
-        let process = reading.owners.index(&format!("{} json {index}", place.key()));
-        add(tool, process, place, reading).map_err(fail)?;
+        let process = reading.keys.index(&format!("{} json {index}", location.key()));
+        add(tool, process, location, reading).map_err(fail)?;
     }
     Ok(())
 }
 
-fn add(tool: Tool, process: u32, place: &Place, reading: &mut Reading) -> Result<(), String> {
+fn add(tool: Tool, process: u32, location: &Location, reading: &mut Reading) -> Result<(), String> {
     let mut interner = Interner::default();
-    let mut names = |list: &[Named]| -> FxHashMap<_, _> {
-        list.iter().map(|item| (item.id.handle, interner.string(item.name.as_bytes()))).collect()
-    };
-    let (agents, counters) = (names(&tool.agents), names(&tool.counters));
+    let mut text = |text: &str| interner.string(text.as_bytes());
+    let agents: FxHashMap<_, _> = (tool.agents.iter())
+        .map(|it| (it.id.handle, Agent { node: it.logical_node_id, arch: text(&it.name) }))
+        .collect();
+    let counters: FxHashMap<_, _> =
+        tool.counters.iter().map(|it| (it.id.handle, text(&it.name))).collect();
     let symbols: FxHashMap<_, _> = (tool.kernel_symbols.iter())
         .map(|s| (s.kernel_id, (s, interner.string(s.formatted_kernel_name.as_bytes()))))
         .collect();
@@ -297,9 +325,9 @@ fn add(tool: Tool, process: u32, place: &Place, reading: &mut Reading) -> Result
             lds: Some(info.group_segment_size),
             scratch: Some(info.private_segment_size),
         };
-        let arch = agents.get(&info.agent_id.handle).cloned();
+        let gpu = agents.get(&info.agent_id.handle).cloned();
         Ok(Dispatch {
-            kernel: interner.kernel(Kernel { name: name.clone(), id: info.kernel_id, arch, shape }),
+            kernel: interner.kernel(Kernel { name: name.clone(), id: info.kernel_id, gpu, shape }),
             id: info.dispatch_id,
             correlation: record.correlation_id.internal,
             start: record.start_timestamp,
@@ -310,9 +338,10 @@ fn add(tool: Tool, process: u32, place: &Place, reading: &mut Reading) -> Result
         })
     };
 
-    let Buffers { dispatches, markers, mut launches, has_hip_trace } = tool.buffer_records;
+    let Buffers { dispatches, markers, mut launches, idle_calls, has_hip_trace } =
+        tool.buffer_records;
     reading.add_kernel_trace(
-        place,
+        location,
         dispatches.into_iter().map(&mut dispatch).collect::<Result<_, _>>()?,
     );
     reading.saw_pid(process, tool.metadata.pid);
@@ -337,8 +366,19 @@ fn add(tool: Tool, process: u32, place: &Place, reading: &mut Reading) -> Result
             process,
         });
         reading.trace.counters.extend(rows);
-        reading.add_counted(place, counted);
+        reading.add_counted(location, counted);
     }
+
+    let last = reading.last_correlations()[process as usize];
+    let mut idle_calls: Vec<_> = idle_calls.into_values().flatten().collect();
+    idle_calls.dedup_by_key(|call| call.correlation_id.internal);
+    reading.suspects.extend(idle_calls.iter().filter_map(|call| {
+        let function =
+            tool.strings.buffer_records.get(call.kind)?.operations.get(call.operation)?;
+        let (correlation, start) = (call.correlation_id.internal, call.start_timestamp);
+        let (kind, file) = (CallKind::of(function.as_bytes())?, location.shown.as_str().into());
+        Some(SuspectCall { kind, file, process, correlation, start, is_late: correlation > last })
+    }));
 
     let messages: FxHashMap<_, _> =
         tool.strings.marker_api.iter().map(|m| (m.key, &m.value)).collect();

@@ -4,21 +4,26 @@ mod assemble;
 mod csv;
 mod discover;
 mod error;
+mod flaws;
 mod input;
 mod json;
+mod kernel_report;
+mod launches;
+mod location;
+mod logs;
 mod model;
-mod report;
+mod passes;
 mod rocpd;
 mod scope;
-mod tail;
 
 use std::path::Path;
 
 pub use error::TraceError;
+pub(crate) use flaws::{Asked, Flaw, FlawKind, flaws};
 pub(crate) use input::Meter;
+pub(crate) use kernel_report::{Claim, axes, header, known};
+pub use kernel_report::{KernelReport, KernelRow};
 pub(crate) use model::{Counter, Dispatch, Shape, Trace, tally};
-pub(crate) use report::{Claim, axes, header, known};
-pub use report::{KernelReport, KernelRow};
 pub use scope::{Attribution, Region, Threads};
 pub(crate) use scope::{Scoped, State};
 
@@ -29,7 +34,8 @@ pub fn kernel_report(
     region: Option<&Region>,
     top: usize,
 ) -> Result<KernelReport, TraceError> {
-    Ok(KernelReport::new(&load(path, region, &Meter::default())?, top))
+    let scoped = load(path, region, &Meter::default())?;
+    Ok(KernelReport::new(&scoped, top).with_flaws(&scoped))
 }
 
 pub(crate) fn load(
@@ -40,22 +46,14 @@ pub(crate) fn load(
     let found = discover::find(path)?;
     meter.expect(found.bytes());
     let mut reading = assemble::Reading::default();
-    for (file, place) in &found.json {
-        json::read(file, place, meter, &mut reading)?;
+    for (file, location) in &found.json {
+        json::read(file, location, meter, &mut reading)?;
     }
-    for (file, place) in &found.rocpd {
-        rocpd::read(file, place, meter, &mut reading)?;
+    for (file, location) in &found.rocpd {
+        rocpd::read(file, location, meter, &mut reading)?;
     }
     csv::read(&found.csv, meter, &mut reading)?;
     let mut trace = reading.finish();
-    trace.warnings.extend(found.logs.iter().find_map(|log| repair_warning(log)));
+    logs::read(&found.logs, &mut trace);
     Scoped::new(trace, region.cloned()).map_err(|problem| TraceError::new(path, problem))
-}
-
-/// The profiler swaps a skewed dispatch's timestamps, and says so only in its log.
-pub(crate) fn repair_warning(log: &Path) -> Option<String> {
-    let signatures = ["start time is after end time", "Swapping the values"];
-    let finder = aho_corasick::AhoCorasick::new(signatures).ok()?;
-    finder.stream_find_iter(std::fs::File::open(log).ok()?).next()?.ok()?;
-    Some("the profiler had to repair timestamps (clock skew), so do not trust durations".into())
 }

@@ -1,9 +1,12 @@
 //! What every format is read into. Traces hold millions of dispatches, so a timestamp, thread
 //! or id that the file does not give is 0 rather than an `Option`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+
+use super::launches::SuspectCall;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -14,6 +17,19 @@ pub struct Trace {
     pub counters: Vec<Counter>,
     /// Files whose last row has no line end, which rocprofv3 always writes.
     pub unterminated: Vec<String>,
+    /// Files with no row, which rocprofv3 never finishes so.
+    pub header_only: Vec<String>,
+    /// The names of files that the profiler's log shows to be written twice.
+    pub rewritten: BTreeSet<String>,
+    pub undispatched: Vec<SuspectCall>,
+    /// How many passes left dispatches, if the files are laid out by pass.
+    pub passes: Option<usize>,
+    pub passes_differ: bool,
+    /// The processes that started HIP, by HIP's own logs. Empty if there are no such logs.
+    pub roll_call: BTreeSet<u32>,
+    /// The processes that left any file, and those that left a call or a dispatch.
+    pub pids: BTreeSet<u32>,
+    pub pids_with_rows: BTreeSet<u32>,
     pub warnings: Vec<String>,
 }
 
@@ -27,11 +43,12 @@ pub struct Process {
     /// Its kernels inherit the correlation id of the open range, as from ROCm 7.0.
     pub ranges_correlate: bool,
     pub paused: bool,
-    /// Dispatch ids, from 1, that its kernel trace lacks: first and last of each gap.
-    pub gaps: Vec<(u64, u64)>,
-    /// The file and the correlation id of its last launch, if that has no dispatch.
-    pub undispatched: Option<(Arc<str>, u64)>,
-    /// A later pass of a process that is already counted.
+    pub has_rounded_times: bool,
+    /// Its LDS sizes are the kernels' static ones, as in ROCm 7's CSV.
+    pub has_static_lds: bool,
+    /// The ids of dispatches that its file repeats, and that count under another process.
+    pub copied_ids: Vec<u64>,
+    /// Another pass of a process that is already counted.
     pub repeat: bool,
 }
 
@@ -59,8 +76,21 @@ impl Dispatch {
 pub struct Kernel {
     pub name: Arc<str>,
     pub id: u64,
-    pub arch: Option<Arc<str>>,
+    pub gpu: Option<Agent>,
     pub shape: Shape,
+}
+
+/// A GPU, as the profiler lists it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub node: u64,
+    pub arch: Arc<str>,
+}
+
+impl Kernel {
+    pub fn arch(&self) -> Option<&Arc<str>> {
+        self.gpu.as_ref().map(|gpu| &gpu.arch)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -135,8 +165,11 @@ impl Trace {
 #[derive(Default)]
 pub(super) struct Interner {
     strings: FxHashMap<Box<[u8]>, Arc<str>>,
-    kernels: FxHashMap<(usize, u64, usize, Shape), Arc<Kernel>>,
+    kernels: FxHashMap<KernelKey, Arc<Kernel>>,
 }
+
+/// A kernel's name, id, GPU and shape, with texts by their address.
+type KernelKey = (usize, u64, Option<(u64, usize)>, Shape);
 
 impl Interner {
     pub fn string(&mut self, bytes: &[u8]) -> Arc<str> {
@@ -153,8 +186,8 @@ impl Interner {
 
     /// Names are compared by address, so they must come from [`Self::string`].
     pub fn kernel(&mut self, kernel: Kernel) -> Arc<Kernel> {
-        let arch = kernel.arch.as_ref().map_or(0, |arch| arch.as_ptr() as usize);
-        let key = (kernel.name.as_ptr() as usize, kernel.id, arch, kernel.shape);
+        let gpu = kernel.gpu.as_ref().map(|gpu| (gpu.node, gpu.arch.as_ptr() as usize));
+        let key = (kernel.name.as_ptr() as usize, kernel.id, gpu, kernel.shape);
         self.kernels.entry(key).or_insert_with(|| Arc::new(kernel)).clone()
     }
 }

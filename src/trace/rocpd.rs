@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 use tempfile::NamedTempFile;
 
 use super::assemble::{Launch, Reading, Wanted};
-use super::discover::Place;
 use super::error::{DAMAGED, TraceError};
 use super::input::{self, MAX_TEXT, Meter};
-use super::model::{Counter, Dispatch, Interner, Kernel, Range, Shape, registers};
+use super::launches::{CallKind, SuspectCall};
+use super::location::Location;
+use super::model::{Agent, Counter, Dispatch, Interner, Kernel, Range, Shape, registers};
 
 struct Database {
     connection: Connection,
@@ -71,6 +72,18 @@ impl Database {
         self.connection.prepare("SELECT 1 FROM sqlite_master WHERE name = ?")?.exists([view])
     }
 
+    fn is_empty(&self) -> bool {
+        let any = self.connection.prepare("SELECT 1 FROM sqlite_master");
+        !any.and_then(|mut any| any.exists([])).unwrap_or(false)
+    }
+
+    /// A damaged page can hide rows from a join without any error.
+    fn check(&self) -> Fallible<()> {
+        let verdict: String =
+            self.connection.query_row("PRAGMA quick_check(1)", [], |r| r.get(0))?;
+        if verdict == "ok" { Ok(()) } else { Err(verdict.into()) }
+    }
+
     fn each(
         &self,
         view: &str,
@@ -103,6 +116,10 @@ pub fn identify(path: &Path) -> Result<Option<&'static str>, TraceError> {
         Ok(None)
     } else if has("KERN")? || has("OPS")? || has("rocpd_op")? {
         Ok(Some("a database of the older profiler (rocprof v1 or v2, or rpd)"))
+    } else if has("compute_dispatch")? || has("compute_kernel")? {
+        Ok(Some("a database of rocprof-compute's analysis"))
+    } else if !has("rocpd_metadata")? && database.check().is_ok() && !database.is_empty() {
+        Ok(Some("an SQLite database that is not rocpd"))
     } else {
         Err(damaged(path, "it lacks rocpd's `kernels` and `regions` views"))
     }
@@ -110,11 +127,11 @@ pub fn identify(path: &Path) -> Result<Option<&'static str>, TraceError> {
 
 pub fn read(
     path: &Path,
-    place: &Place,
+    location: &Location,
     meter: &Meter,
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
-    add(&Database::open(path)?, place, reading).map_err(|error| damaged(path, error))?;
+    add(&Database::open(path)?, location, reading).map_err(|error| damaged(path, error))?;
     meter.advance(path.metadata().map_or(0, |metadata| metadata.len()));
     Ok(())
 }
@@ -141,25 +158,20 @@ impl Processes {
         Ok(match &self.0 {
             Some(last) if (&last.0[..], last.1) == (guid, pid) => last.2,
             _ => {
-                let owner = reading.owners.index(&String::from_utf8_lossy(guid).to_lowercase());
+                let owner = reading.keys.index(&String::from_utf8_lossy(guid).to_lowercase());
                 self.0.insert((guid.into(), pid, reading.saw_pid(owner, pid))).2
             }
         })
     }
 }
 
-fn add(database: &Database, place: &Place, reading: &mut Reading) -> Fallible<()> {
-    // A damaged page can hide rows from a join without any error.
-    let verdict: String =
-        database.connection.query_row("PRAGMA quick_check(1)", [], |r| r.get(0))?;
-    if verdict != "ok" {
-        return Err(verdict.into());
-    }
+fn add(database: &Database, location: &Location, reading: &mut Reading) -> Fallible<()> {
+    database.check()?;
     let (mut interner, mut processes) = (Interner::default(), Processes::default());
     let mut agents = FxHashMap::default();
     database.each("rocpd_info_agent", "guid, absolute_index, name", |row| {
         let key = (interner.string(bytes(row, 0)?), number(row, 1)?);
-        agents.insert(key, interner.string(bytes(row, 2)?));
+        agents.insert(key, Agent { node: number(row, 1)?, arch: interner.string(bytes(row, 2)?) });
         Ok(())
     })?;
 
@@ -182,10 +194,10 @@ fn add(database: &Database, place: &Place, reading: &mut Reading) -> Fallible<()
             accum_vgpr: registers(optional(row, 19)?),
             sgpr: registers(optional(row, 20)?),
         };
-        let arch = agents.get(&(interner.string(bytes(row, 0)?), number(row, 9)?)).cloned();
+        let gpu = agents.get(&(interner.string(bytes(row, 0)?), number(row, 9)?)).cloned();
         let name = interner.string(bytes(row, 3)?);
         dispatches.push(Dispatch {
-            kernel: interner.kernel(Kernel { name, id: number(row, 8)?, arch, shape }),
+            kernel: interner.kernel(Kernel { name, id: number(row, 8)?, gpu, shape }),
             id: number(row, 4)?,
             // `corr_id` is the external id, which is not the one that joins.
             correlation: optional(row, 5)?.unwrap_or(0),
@@ -199,9 +211,10 @@ fn add(database: &Database, place: &Place, reading: &mut Reading) -> Fallible<()
     })?;
     let wanted =
         Wanted::new(dispatches.len(), dispatches.iter().map(|d| (d.process, d.correlation)));
-    reading.add_kernel_trace(place, dispatches);
+    reading.add_kernel_trace(location, dispatches);
 
-    let mut launches = Vec::new();
+    let (mut launches, last) = (Vec::new(), reading.last_correlations());
+    let file = std::sync::Arc::<str>::from(&*location.shown);
     let columns = "guid, pid, tid, category, stack_id, start, \"end\", name, extdata";
     database.each("regions", columns, |row| {
         let (process, thread) = (processes.of(row, reading)?, row.get(2)?);
@@ -209,6 +222,20 @@ fn add(database: &Database, place: &Place, reading: &mut Reading) -> Fallible<()
         let category = bytes(row, 3)?;
         if category.starts_with(b"HIP") {
             reading.process(process).has_hip_trace = true;
+            let is_late = correlation > last.get(process as usize).copied().unwrap_or(0);
+            if let Some(kind) = CallKind::of(bytes(row, 7)?)
+                && (is_late || kind == CallKind::GraphLaunch)
+            {
+                let file = file.clone();
+                reading.suspects.push(SuspectCall {
+                    kind,
+                    file,
+                    process,
+                    correlation,
+                    start,
+                    is_late,
+                });
+            }
             if wanted.has(process, correlation) {
                 launches.push(Launch { correlation, start, process, thread, pid: 0 });
             }

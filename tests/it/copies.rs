@@ -26,7 +26,7 @@ fn the_passes_of_one_run_count_each_dispatch_range_and_process_once() {
     let run = |code| project.run("--recorded --only rocm-7.2/matmul").exits(code);
     lacks(&run(0).says("2 of 3").stdout, "warning");
     project.sh("sed -i s/fillBuffer/copyBuffer/ probes/recorded/rocm-7.2/matmul/pass_2/*kernel*");
-    run(0).says("did not all dispatch the same kernels");
+    run(1).says("did not all dispatch the same kernels");
     project.sh("cd probes/recorded/rocm-7.2/matmul; mv pass_2 another-run");
     run(1).says("4 of 6");
 }

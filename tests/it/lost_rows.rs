@@ -36,7 +36,7 @@ fn a_lost_last_row_cannot_hide_a_forbidden_kernel() {
 fn a_launch_that_need_not_have_a_dispatch_is_no_loss() {
     let renamed = |line: &str, to: &str| format!("{CUT}; sed -i '{line}s/hip[A-Za-z]*/{to}/' $H");
     judged("disjoint", &renamed("$", "hipStreamEndCapture"), "").exits(0);
-    judged("disjoint", &renamed("13", "hipGraphLaunch"), "").exits(0);
+    judged("disjoint", &renamed("13", "hipGraphLaunch"), "").exits(1).says("a graph launch in");
     judged("disjoint", &renamed("12", "hipStreamEndCapture"), "").exits(1);
     let paused = format!("{CUT}; sed -i '2s/\",\"[^\"]*/\",\"roctxProfilerPause/' $M");
     judged("disjoint", &paused, "").exits(0);

@@ -1,16 +1,17 @@
 //! HIP and marker traces, which share a layout.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{LastGuid, Owner, Row, Table, unspliced};
+use super::{LastGuid, Row, RowProcess, Table, unspliced};
 use crate::trace::assemble::{Launch, Reading, Wanted};
-use crate::trace::discover::Place;
 use crate::trace::error::TraceError;
+use crate::trace::launches::{CallKind, SuspectCall, is_graph_launch};
+use crate::trace::location::Location;
 use crate::trace::model::{Interner, Range};
-use crate::trace::tail::{Act, LateCall};
 
 struct Columns<'a> {
-    owner: Owner<'a>,
+    process: RowProcess<'a>,
     pid: Option<usize>,
     thread: Option<usize>,
     correlation: Option<usize>,
@@ -18,10 +19,10 @@ struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    fn new(table: &Table, place: &Place, reading: &'a Reading) -> Result<Self, TraceError> {
+    fn new(table: &Table, location: &Location, reading: &'a Reading) -> Result<Self, TraceError> {
         let require = |name| table.require(&[name]).map(Some);
         Ok(Self {
-            owner: Owner::new(table, place, &reading.owners),
+            process: RowProcess::new(table, location, &reading.keys),
             pid: table.column(&["process_id"]),
             thread: require("Thread_Id")?,
             correlation: require("Correlation_Id")?,
@@ -39,24 +40,42 @@ impl<'a> Columns<'a> {
     }
 }
 
+/// In a file that mixes kinds of call, whether this row is of another than `wanted`.
+#[inline(always)]
+fn is_other(row: &Row, domain: Option<usize>, wanted: &[u8]) -> bool {
+    domain.is_some_and(|column| !row.bytes(column).to_ascii_uppercase().starts_with(wanted))
+}
+
+/// `last` holds each process's highest correlation id among its dispatches.
 pub fn hip(
     table: &mut Table,
-    place: &Place,
+    location: &Location,
+    mixed: bool,
     wanted: &Wanted,
     last: &[u64],
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
-    let columns = Columns::new(table, place, reading)?;
-    let file = Arc::<str>::from(&*place.shown);
-    let (function, late) = (table.column(&["function"]), Mutex::new(Vec::new()));
+    let columns = Columns::new(table, location, reading)?;
+    let domain = mixed.then(|| table.require(&["Domain"])).transpose()?;
+    let file = Arc::<str>::from(&*location.shown);
+    let (function, suspects) = (table.column(&["function"]), Mutex::new(Vec::new()));
+    let has_calls = AtomicBool::new(!mixed);
     let launches = table.rows(|guid: &mut LastGuid, row, launches| {
-        let (process, correlation) = (columns.owner.of(row, guid), row.id(columns.correlation)?);
-        if correlation > last.get(process as usize).copied().unwrap_or(0)
-            && let Some(act) = function.and_then(|column| Act::of(row.bytes(column)))
+        if is_other(row, domain, b"HIP") {
+            return Ok(());
+        } else if mixed {
+            has_calls.store(true, Ordering::Relaxed);
+        }
+        let (process, correlation) = (columns.process.of(row, guid), row.id(columns.correlation)?);
+        let is_late = correlation > last.get(process as usize).copied().unwrap_or(0);
+        let function = function.map_or(&[][..], |column| row.bytes(column));
+        if (is_late || is_graph_launch(function))
+            && let Some(kind) = CallKind::of(function)
         {
             let start = columns.times(row)?.0;
-            let call = LateCall { act, file: file.clone(), process, correlation, start };
-            late.lock().unwrap_or_else(PoisonError::into_inner).push(call);
+            let call =
+                SuspectCall { kind, file: file.clone(), process, correlation, start, is_late };
+            suspects.lock().unwrap_or_else(PoisonError::into_inner).push(call);
         }
         if wanted.has(process, correlation) {
             let (pid, thread) = (row.id(columns.pid)?, row.id(columns.thread)?);
@@ -75,20 +94,27 @@ pub fn hip(
         }
         Ok(())
     })?;
-    let of_file = columns.owner.of_file;
-    reading.process(of_file).has_hip_trace = true;
-    reading.warn_if_rounded(place, launches.iter().any(|launch| launch.start == 0));
+    let of_file = columns.process.of_file;
+    reading.process(of_file).has_hip_trace |= has_calls.into_inner();
     reading.add_launches(launches);
-    reading.late_calls.extend(late.into_inner().unwrap_or_else(PoisonError::into_inner));
+    reading.suspects.extend(suspects.into_inner().unwrap_or_else(PoisonError::into_inner));
     Ok(())
 }
 
-pub fn markers(table: &mut Table, place: &Place, reading: &mut Reading) -> Result<(), TraceError> {
-    let columns = Columns::new(table, place, reading)?;
+pub fn markers(
+    table: &mut Table,
+    location: &Location,
+    mixed: bool,
+    reading: &mut Reading,
+) -> Result<(), TraceError> {
+    let columns = Columns::new(table, location, reading)?;
     let first = table.require(&["Function", "Name"])?;
     let second = table.column(&["name"]).filter(|&column| column != first);
     let domain = table.column(&["domain"]);
     let rows = table.rows(|(interner, guid): &mut (Interner, LastGuid), row, ranges| {
+        if is_other(row, domain.filter(|_| mixed), b"MARKER") {
+            return Ok(());
+        }
         let message = interner.string(&row.text(first));
         unspliced(&message)?;
         let alias = second.map(|column| interner.string(&row.text(column)));
@@ -99,7 +125,7 @@ pub fn markers(table: &mut Table, place: &Place, reading: &mut Reading) -> Resul
             correlation: row.id(columns.correlation)?,
             start,
             end,
-            process: columns.owner.of(row, guid),
+            process: columns.process.of(row, guid),
             thread: row.id(columns.thread)?,
             repeat: false,
         };
@@ -107,7 +133,7 @@ pub fn markers(table: &mut Table, place: &Place, reading: &mut Reading) -> Resul
         ranges.push((range, domain, row.id(columns.pid)?));
         Ok(())
     })?;
-    reading.warn_if_rounded(place, rows.iter().any(|row| row.0.start == 0));
+
     for (range, domain, pid) in rows {
         reading.add_marker(range, &domain, pid);
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Agents, LastGuid, Owner, Row, Table, times, unspliced};
+use super::{Agents, LastGuid, Row, RowProcess, Table, times, unspliced};
 use crate::trace::assemble::Reading;
-use crate::trace::discover::Place;
 use crate::trace::error::TraceError;
+use crate::trace::location::Location;
 use crate::trace::model::{Counter, Dispatch, Interner, Kernel, Shape, registers};
 
 /// Columns of a wide `pmc_perf.csv` that are not counters, by how they begin.
@@ -36,7 +36,7 @@ const NOT_COUNTERS: [&str; 20] = [
 
 struct Columns<'a> {
     agents: &'a Agents,
-    owner: Owner<'a>,
+    process: RowProcess<'a>,
     name: usize,
     id: Option<usize>,
     kernel_id: Option<usize>,
@@ -62,14 +62,14 @@ struct Scratch {
 }
 
 impl<'a> Columns<'a> {
-    fn new(table: &Table, owner: Owner<'a>, agents: &'a Agents) -> Result<Self, TraceError> {
+    fn new(table: &Table, process: RowProcess<'a>, agents: &'a Agents) -> Result<Self, TraceError> {
         let axes = |name: &str| {
             let axis = |axis: &str| table.column(&[&format!("{name}_{axis}")]);
             [axis("x").or(table.column(&[name])), axis("y"), axis("z")]
         };
         let mut columns = Self {
             agents,
-            owner,
+            process,
             name: table.require(&["Kernel_Name"])?,
             id: table.column(&["dispatch_id"]),
             kernel_id: table.column(&["kernel_id"]),
@@ -121,8 +121,8 @@ impl<'a> Columns<'a> {
         }
         unspliced(&name)?;
         let agent = self.agent.map(|at| String::from_utf8_lossy(row.bytes(at)).to_lowercase());
-        let arch = agent.and_then(|agent| self.agents.get(&agent).cloned());
-        Ok(interner.kernel(Kernel { name, id: row.id(self.kernel_id)?, arch, shape }))
+        let gpu = agent.and_then(|agent| self.agents.get(&agent).cloned());
+        Ok(interner.kernel(Kernel { name, id: row.id(self.kernel_id)?, gpu, shape }))
     }
 
     fn dispatch(&self, row: &Row, scratch: &mut Scratch) -> Result<Dispatch, String> {
@@ -151,7 +151,7 @@ impl<'a> Columns<'a> {
             start,
             end,
             launch: 0,
-            process: self.owner.of(row, &mut scratch.guid),
+            process: self.process.of(row, &mut scratch.guid),
             thread: row.id(self.thread)?,
         })
     }
@@ -159,7 +159,7 @@ impl<'a> Columns<'a> {
 
 pub fn kernels(
     table: &mut Table,
-    place: &Place,
+    location: &Location,
     agents: &Agents,
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
@@ -171,11 +171,13 @@ pub fn kernels(
         table.require(&["Dispatch_Id"])?;
         table.require(&["Thread_Id"])?;
     }
-    let columns = Columns::new(table, Owner::new(table, place, &reading.owners), agents)?;
+    let columns = Columns::new(table, RowProcess::new(table, location, &reading.keys), agents)?;
     let rows =
         table.rows(|scratch, row, rows| columns.dispatch(row, scratch).map(|d| rows.push(d)))?;
-    reading.warn_if_rounded(place, rows.iter().any(|dispatch| dispatch.start == 0));
-    reading.add_kernel_trace(place, rows);
+    let process = columns.process.of_file;
+    reading.process(process).has_static_lds =
+        table.column(&["lds_block_size"]).is_some() && table.column(&["guid"]).is_none();
+    reading.add_kernel_trace(location, rows);
     Ok(())
 }
 
@@ -186,12 +188,12 @@ enum Entry {
 
 pub fn counters(
     table: &mut Table,
-    place: &Place,
+    location: &Location,
     agents: &Agents,
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
     table.require(&["Dispatch_Id"])?;
-    let columns = Columns::new(table, Owner::new(table, place, &reading.owners), agents)?;
+    let columns = Columns::new(table, RowProcess::new(table, location, &reading.keys), agents)?;
     let pid = table.column(&["process_id", "pid"]);
     // rocprof-compute numbers GPUs, not agents, and only it writes a column for each counter.
     let long = match table.column(&["counter_name", "counter_value", "agent_id"]) {
@@ -222,18 +224,16 @@ pub fn counters(
         }
         Ok(())
     })?;
-    let timed = columns.times[0].is_some();
-    let mut rounded = false;
+
     for entry in entries {
         match entry {
             Entry::Counter(counter) => reading.trace.counters.push(counter),
             Entry::Dispatch(dispatch, pid) => {
-                rounded |= timed && dispatch.start == 0;
                 reading.saw_pid(dispatch.process, pid);
-                reading.add_counted(place, dispatch);
+                reading.add_counted(location, dispatch);
             }
         }
     }
-    reading.warn_if_rounded(place, rounded);
+
     Ok(())
 }

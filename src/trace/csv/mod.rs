@@ -12,10 +12,11 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
-use super::assemble::{Owners, Reading, Wanted};
-use super::discover::Place;
+use super::assemble::{ProcessKeys, Reading, Wanted};
 use super::error::{DAMAGED, TraceError};
 use super::input::Meter;
+use super::location::Location;
+use super::model::Agent;
 use row::Row;
 use table::Table;
 
@@ -27,10 +28,12 @@ pub enum Kind {
     Counters,
     Hip,
     Markers,
+    /// Both of those in one file, as `rocpd convert` writes them.
+    Calls,
 }
 
-/// Architecture by `Agent_Id` as it is spelt: `2`, `Agent 2` or `GPU 0`, in lower case.
-type Agents = FxHashMap<String, Arc<str>>;
+/// GPUs by `Agent_Id` as it is spelt: `2`, `Agent 2` or `GPU 0`, in lower case.
+type Agents = FxHashMap<String, Agent>;
 
 fn no_header(path: &Path) -> TraceError {
     TraceError::at(path, 1, format!("no rocprofv3 header is here: {DAMAGED}"))
@@ -53,6 +56,9 @@ pub fn identify(path: &Path, promised: Option<Kind>) -> Result<Option<Kind>, Tra
         Some(Kind::Agents)
     } else if let Some(domain) = table.column(&["domain"]) {
         match table.peek(domain)?.unwrap_or_default().to_ascii_uppercase() {
+            _ if table.column(&["guid"]).is_some() && table.column(&["function"]).is_some() => {
+                Some(Kind::Calls)
+            }
             domain if domain.starts_with(b"MARKER") => Some(Kind::Markers),
             domain if domain.starts_with(b"HIP") => Some(Kind::Hip),
             _ => None,
@@ -63,7 +69,7 @@ pub fn identify(path: &Path, promised: Option<Kind>) -> Result<Option<Kind>, Tra
 }
 
 pub fn read(
-    files: &[(PathBuf, Place, Kind)],
+    files: &[(PathBuf, Location, Kind)],
     meter: &Meter,
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
@@ -71,23 +77,40 @@ pub fn read(
     files.sort_by_key(|file| file.2);
     let mut agents: FxHashMap<String, Agents> = FxHashMap::default();
     let mut dispatched = None;
-    for (path, place, kind) in files {
+    for (path, location, kind) in &files {
         let mut table = Table::open(path, meter)?.ok_or_else(|| no_header(path))?;
-        let agents = agents.entry(place.key()).or_default();
+        let agents = agents.entry(location.key()).or_default();
         match kind {
             Kind::Agents => *agents = read_agents(&mut table)?,
-            Kind::Kernels => dispatches::kernels(&mut table, place, agents, reading)?,
-            Kind::Counters => dispatches::counters(&mut table, place, agents, reading)?,
-            Kind::Hip => {
+            Kind::Kernels => dispatches::kernels(&mut table, location, agents, reading)?,
+            Kind::Counters => dispatches::counters(&mut table, location, agents, reading)?,
+            Kind::Markers => calls::markers(&mut table, location, false, reading)?,
+            Kind::Hip | Kind::Calls => {
+                let mixed = *kind == Kind::Calls;
                 let (wanted, last) = dispatched
                     .get_or_insert_with(|| (Wanted::of(reading), reading.last_correlations()));
-                calls::hip(&mut table, place, wanted, last, reading)?;
+                calls::hip(&mut table, location, mixed, wanted, last, reading)?;
+                if mixed {
+                    table = Table::open(path, &Meter::default())?.ok_or_else(|| no_header(path))?;
+                    calls::markers(&mut table, location, true, reading)?;
+                }
             }
-            Kind::Markers => calls::markers(&mut table, place, reading)?,
         }
         if table.unterminated {
-            reading.trace.unterminated.push(place.shown.clone());
+            reading.trace.unterminated.push(location.shown.clone());
         }
+        // A converter may write a file for an empty table, and `counter.NAME` misses lost counters.
+        if !table.has_rows && table.column(&["guid"]).is_none() && *kind != Kind::Counters {
+            reading.trace.header_only.push(location.shown.clone());
+        }
+        if table.saw_rounded_time() {
+            reading.warn_of_rounding(location);
+        }
+        reading.saw_file_of(location.pid(), table.has_rows && *kind != Kind::Agents);
+    }
+    // A cut takes the line end from one file, and an editor from all.
+    if files.len() > 2 && reading.trace.unterminated.len() == files.len() {
+        reading.trace.unterminated.clear();
     }
     Ok(())
 }
@@ -95,24 +118,28 @@ pub fn read(
 fn read_agents(table: &mut Table) -> Result<Agents, TraceError> {
     let (node, name) = (table.require(&["Logical_Node_Id"])?, table.require(&["Name"])?);
     let kind = table.require(&["Agent_Type"])?;
+    let absolute = table.column(&["node_id"]).unwrap_or(node);
     let mut gpus = table.rows(|(): &mut (), row, gpus| {
         if row.bytes(kind).eq_ignore_ascii_case(b"GPU") {
-            let arch = String::from_utf8_lossy(row.bytes(name)).to_lowercase();
-            gpus.push((row.id::<u64>(Some(node))?, Arc::<str>::from(arch)));
+            let arch = Arc::<str>::from(String::from_utf8_lossy(row.bytes(name)).to_lowercase());
+            gpus.push((Agent { node: row.id(Some(node))?, arch }, row.id::<u64>(Some(absolute))?));
         }
         Ok(())
     })?;
-    gpus.sort();
-    let spellings = gpus.iter().enumerate().flat_map(|(index, (node, arch))| {
-        [format!("{node}"), format!("agent {node}"), format!("gpu {index}")]
-            .map(|spelling| (spelling, arch.clone()))
-    });
-    Ok(spellings.collect())
+    gpus.sort_by_key(|(gpu, _)| gpu.node);
+    let mut agents = Agents::default();
+    // `--agent-index absolute` writes Node_Id. The default's ids come second, and so prevail.
+    let absolute = gpus.iter().map(|(gpu, absolute)| (*absolute, gpu));
+    for (id, gpu) in absolute.chain(gpus.iter().map(|(gpu, _)| (gpu.node, gpu))) {
+        agents.extend([format!("{id}"), format!("agent {id}")].map(|id| (id, gpu.clone())));
+    }
+    agents.extend(gpus.into_iter().enumerate().map(|(at, (gpu, _))| (format!("gpu {at}"), gpu)));
+    Ok(agents)
 }
 
 /// Says which process a row belongs to: its GUID's if it has one, else its file's.
-struct Owner<'a> {
-    owners: &'a Owners,
+struct RowProcess<'a> {
+    keys: &'a ProcessKeys,
     guid: Option<usize>,
     of_file: u32,
 }
@@ -120,9 +147,9 @@ struct Owner<'a> {
 /// The last GUID that a thread saw, and its process.
 type LastGuid = Option<(Vec<u8>, u32)>;
 
-impl<'a> Owner<'a> {
-    fn new(table: &Table, place: &Place, owners: &'a Owners) -> Self {
-        Self { owners, guid: table.column(&["guid"]), of_file: owners.index(&place.key()) }
+impl<'a> RowProcess<'a> {
+    fn new(table: &Table, location: &Location, keys: &'a ProcessKeys) -> Self {
+        Self { keys, guid: table.column(&["guid"]), of_file: keys.index(&location.key()) }
     }
 
     #[inline(always)]
@@ -131,7 +158,7 @@ impl<'a> Owner<'a> {
         match (row.bytes(column), &last) {
             (guid, Some((known, process))) if guid == known => *process,
             (guid, _) => {
-                let process = self.owners.index(&String::from_utf8_lossy(guid).to_lowercase());
+                let process = self.keys.index(&String::from_utf8_lossy(guid).to_lowercase());
                 last.insert((guid.to_vec(), process)).1
             }
         }

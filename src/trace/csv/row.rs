@@ -5,6 +5,7 @@
 //! left, those after it from the right, and the text is what remains.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::number::{Whole, digits, rewritten};
 use crate::text;
@@ -25,6 +26,8 @@ pub struct Row<'a> {
     pub spans: &'a [Span],
     pub header: &'a [String],
     pub native: bool,
+    /// Set when a timestamp is found to be rounded.
+    pub rounded: &'a AtomicBool,
 }
 
 /// Where the field that begins at `at` ends, if a delimiter follows it.
@@ -195,7 +198,11 @@ impl<'a> Row<'a> {
     /// Start and end, both 0 unless both are exact.
     #[inline(always)]
     pub fn times(&self, [start, end]: [Option<usize>; 2]) -> Result<(u64, u64), String> {
-        Ok(self.size(start)?.zip(self.size(end)?).unwrap_or((0, 0)))
+        let times = self.size(start)?.zip(self.size(end)?);
+        if times.is_none() && start.and(end).is_some() {
+            self.rounded.store(true, Ordering::Relaxed);
+        }
+        Ok(times.unwrap_or((0, 0)))
     }
 
     pub fn float(&self, column: usize) -> Option<f64> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::row::{self, Dialect, Row, Span};
 use crate::trace::error::{DAMAGED, TraceError};
@@ -34,6 +35,8 @@ pub struct Table {
     input: Input,
     line: u64,
     pub unterminated: bool,
+    pub has_rows: bool,
+    rounded: AtomicBool,
 }
 
 fn key(name: &str) -> String {
@@ -66,6 +69,8 @@ impl Table {
             input: input::text(path, meter)?,
             line: 0,
             unterminated: false,
+            has_rows: false,
+            rounded: AtomicBool::new(false),
         };
         let mut line = Vec::new();
         while table.line < MAX_TITLE_LINES && table.append_line(&mut line)? {
@@ -87,6 +92,10 @@ impl Table {
             line.clear();
         }
         Ok(None)
+    }
+
+    pub fn saw_rounded_time(&self) -> bool {
+        self.rounded.load(Ordering::Relaxed)
     }
 
     /// The first of these columns that the file has.
@@ -125,11 +134,12 @@ impl Table {
     fn row<'a>(
         header: &'a [String],
         dialect: Dialect,
+        rounded: &'a AtomicBool,
         line: &'a [u8],
         spans: &'a [Span],
     ) -> Row<'a> {
         // A tool that quotes numbers too is one that doubles inner quotes.
-        Row { line, spans, header, native: dialect.native && !line.ends_with(b"\"") }
+        Row { line, spans, header, rounded, native: dialect.native && !line.ends_with(b"\"") }
     }
 
     /// Reads the next row, joining the lines of a text that holds newlines.
@@ -143,6 +153,7 @@ impl Table {
                 break;
             }
         }
+        self.has_rows = true;
         let first = self.line;
         while self.dialect.split(line, spans).is_none() {
             line.push(b'\n');
@@ -165,7 +176,9 @@ impl Table {
     pub fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>, TraceError> {
         let (mut line, mut spans) = (Vec::new(), vec![(0, 0); self.dialect.width]);
         let found = self.next_row(&mut line, &mut spans)?;
-        Ok(found.then(|| Self::row(&self.header, self.dialect, &line, &spans).bytes(column).into()))
+        Ok(found.then(|| {
+            Self::row(&self.header, self.dialect, &self.rounded, &line, &spans).bytes(column).into()
+        }))
     }
 
     /// Parses every row, in order. `parse` has a scratch value for each thread.
@@ -185,8 +198,12 @@ impl Table {
         let (mut scratch, mut rows) = (S::default(), Vec::new());
         while self.next_row(&mut line, &mut spans)? {
             let first = self.line - memchr::memchr_iter(b'\n', &line).count() as u64;
-            parse(&mut scratch, &Self::row(&self.header, self.dialect, &line, &spans), &mut rows)
-                .map_err(|problem| {
+            parse(
+                &mut scratch,
+                &Self::row(&self.header, self.dialect, &self.rounded, &line, &spans),
+                &mut rows,
+            )
+            .map_err(|problem| {
                 TraceError::at(&self.path, first, format!("{problem}: {DAMAGED}"))
             })?;
         }
@@ -198,7 +215,7 @@ impl Table {
         &mut self,
         parse: &(impl Fn(&mut S, &Row, &mut Vec<T>) -> Result<(), String> + Sync),
     ) -> Option<Vec<T>> {
-        let (header, dialect) = (&self.header, self.dialect);
+        let (header, dialect, rounded) = (&self.header, self.dialect, &self.rounded);
         let blocks =
             Mutex::new(Blocks { input: &mut self.input, next: 0, stop: false, open: false });
         let done = Mutex::new(InOrder { rows: Vec::new(), next: 0, early: BTreeMap::new() });
@@ -216,7 +233,7 @@ impl Table {
                     let line = trim_end(&block[std::mem::replace(&mut at, end + 1)..end]);
                     if !dialect.is_blank(line) {
                         dialect.split(line, &mut spans)?;
-                        let row = Self::row(header, dialect, line, &spans);
+                        let row = Self::row(header, dialect, rounded, line, &spans);
                         parse(&mut scratch, &row, &mut rows).ok()?;
                     }
                 }
@@ -229,7 +246,7 @@ impl Table {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
             workers.into_iter().try_for_each(|worker| worker.join().ok()?)
         })?;
-        self.unterminated = blocks.into_inner().ok()?.open;
+        (self.unterminated, self.has_rows) = (blocks.into_inner().ok()?.open, true);
         Some(done.into_inner().ok()?.rows)
     }
 }

@@ -85,6 +85,10 @@ pub(super) fn not_found(trace: &Trace, region: &Region) -> String {
     }
     let ranges = trace.ranges.iter().filter(|range| !range.is_mark());
     let messages: BTreeSet<_> = ranges.flat_map(Range::messages).collect();
+    // `rocpd convert` once gave each range the name of the roctx call that made it.
+    if messages.iter().any(|message| message.starts_with("roctx") && message.ends_with("RangeA")) {
+        return "this export has lost its ranges' messages; name the database (.db) instead".into();
+    }
     let nearest = text::nearest(region.name(), messages, 5);
     if nearest.is_empty() {
         return "the trace holds no ranges: profile with --marker-trace, and close each range"

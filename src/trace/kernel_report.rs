@@ -9,6 +9,7 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::flaws::{Asked, flaws};
 use super::model::Dispatch;
 use super::scope::{Attribution, Scoped, State};
 use crate::text;
@@ -57,7 +58,8 @@ pub struct KernelRow {
     pub accum_vgpr: Option<u32>,
     /// Scalar registers.
     pub sgpr: Option<u32>,
-    /// Bytes of local data share.
+    /// Bytes of local data share. ROCm 7's CSV gives the kernel's static size, rounded up; the
+    /// other formats give what the dispatch asked for.
     pub lds: Option<u32>,
     /// Bytes of scratch memory for each work-item.
     pub scratch: Option<u32>,
@@ -143,7 +145,7 @@ impl KernelReport {
                 sgpr: shape.sgpr,
                 lds: shape.lds,
                 scratch: shape.scratch,
-                arch: dispatch.kernel.arch.clone(),
+                arch: dispatch.kernel.arch().cloned(),
                 counters: counters.remove(&(dispatch.process, dispatch.id)).unwrap_or_default(),
             }
         };
@@ -157,6 +159,16 @@ impl KernelReport {
             warnings: scoped.warnings.clone(),
             dispatches: listed().map(row).collect(),
         }
+    }
+
+    /// Adds a warning for each flaw that would make a probe red.
+    pub(crate) fn with_flaws(mut self, scoped: &Scoped) -> Self {
+        let trace = &scoped.trace;
+        // One process's HIP trace shows that all were asked for one.
+        let hip_trace = trace.processes.iter().any(|process| process.has_hip_trace);
+        let found = flaws(trace, &Asked { hip_trace, ..Asked::default() });
+        self.warnings.extend(found.into_iter().map(|flaw| flaw.message));
+        self
     }
 
     /// How many dispatches `top` leaves out.

@@ -1,0 +1,185 @@
+//! The ways in which a trace can be less than whole. `run` rejects them, and `trace` warns of them.
+
+use super::launches::CallKind;
+use super::model::{Dispatch, Process, Trace};
+use crate::text;
+
+/// What is known of how the profiler was run. The default assumes nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Asked {
+    pub kernel_trace: bool,
+    pub hip_trace: bool,
+    /// It joined one running process and left it, so it saw neither the start nor the end.
+    pub attached: bool,
+    /// Counters were collected for only some dispatches.
+    pub filtered: bool,
+    pub passes: usize,
+    /// Files of which we kept the first writing, so that the second did no harm.
+    pub saved_in_time: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FlawKind {
+    /// Rows are lost or mixed, so no count can be trusted.
+    Damage,
+    /// A launch has no dispatch. A launch that failed looks the same.
+    Undispatched,
+    /// A process left no trace. The traces of the others are whole.
+    LostProcess,
+}
+
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    pub kind: FlawKind,
+    pub message: String,
+}
+
+/// Every flaw, damage first.
+pub fn flaws(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
+    let mut damage = damaged_files(trace, asked);
+    damage.extend(bad_passes(trace, asked));
+    let by_process = trace.dispatches.chunk_by(|a, b| a.process == b.process);
+    damage.extend(by_process.filter_map(|own| damaged_process(trace, own, asked)));
+    if trace.dispatches.is_empty() {
+        damage.push(
+            "expected a dispatch at least, saw none: the workload launched no kernel, or its \
+            ROCm runtime was built without rocprofiler-register"
+                .into(),
+        );
+    }
+    let of_kind = |kind| move |message| Flaw { kind, message };
+    let damage = damage.into_iter().map(of_kind(FlawKind::Damage));
+    let lost = lost_processes(trace, asked).map(of_kind(FlawKind::LostProcess));
+    let undispatched = undispatched(trace, asked).map(of_kind(FlawKind::Undispatched));
+    damage.chain(lost).chain(undispatched).collect()
+}
+
+fn damaged_files(trace: &Trace, asked: &Asked) -> Vec<String> {
+    let cut = (trace.unterminated.iter())
+        .map(|file| format!("{file} has no line end after its last row, so it was cut short"));
+    let empty = trace.header_only.iter().map(|file| {
+        format!(
+            "{file} has a header and no row, which rocprofv3 leaves only if the process dies \
+             while it writes; look for its abort in stderr"
+        )
+    });
+    let rewritten = trace.rewritten.iter().filter(|file| !asked.saved_in_time.contains(file));
+    let rewritten = rewritten.map(|file| {
+        format!(
+            "the profiler's log shows that it wrote {file} twice, so the first writing's rows are \
+             lost; copy an attached profiler's files at the detach, and give no fixed -o name"
+        )
+    });
+    cut.chain(empty).chain(rewritten).collect()
+}
+
+fn bad_passes(trace: &Trace, asked: &Asked) -> Option<String> {
+    if let Some(ran) = trace.passes.filter(|&ran| ran < asked.passes) {
+        return Some(format!(
+            "only {ran} of {} passes left a trace, and pass {} never ran: rocprofv3 stops once the \
+             workload fails",
+            asked.passes,
+            ran + 1
+        ));
+    }
+    trace.passes_differ.then(|| {
+        "the passes did not all dispatch the same kernels in one order, so their counters cannot \
+         be joined, and only the largest pass is listed; make the workload repeat itself, or \
+         collect one pass"
+            .into()
+    })
+}
+
+/// `own` is one process's dispatches.
+fn damaged_process(trace: &Trace, own: &[Dispatch], asked: &Asked) -> Option<String> {
+    let process = trace.process(own[0].process);
+    let file = &process.file;
+    if asked.kernel_trace && !process.has_kernel_trace {
+        return Some(format!("{file} has no kernel trace beside it"));
+    }
+    let gaps = gaps(process, own, asked);
+    if !gaps.is_empty() {
+        let unless = if process.has_kernel_trace { "" } else { ", unless a filter left them out" };
+        return Some(format!(
+            "{file} has a gap in its dispatch ids: it lacks {}, so rows were lost{unless}",
+            text::list(gaps)
+        ));
+    }
+    if asked.hip_trace && !process.has_hip_trace {
+        return Some(format!(
+            "{file} has no HIP trace beside it; if the workload does not use HIP, say `hip_trace: false`"
+        ));
+    }
+    if let Some(pair) = own.windows(2).find(|pair| pair[0].id == pair[1].id && pair[0].id != 0) {
+        return Some(format!(
+            "{file} has two dispatches with the id {}, so it mixes two runs, or the profiler \
+             replayed its kernels",
+            pair[0].id
+        ));
+    }
+    // A few kernels may be dispatched beneath HIP, with no call of their own.
+    let uncalled = own.iter().filter(|dispatch| dispatch.launch == 0).count();
+    (process.has_hip_trace && !process.has_rounded_times && uncalled * 2 > own.len()).then(|| {
+        format!(
+            "the HIP trace beside {file} lacks the calls of {uncalled} of its {} dispatch(es), so \
+             it was cut or overwritten; if HIP did not launch them, say `hip_trace: false`",
+            own.len()
+        )
+    })
+}
+
+/// The runs of ids that a process's dispatches lack, such as `3` and `7-9`.
+fn gaps(process: &Process, own: &[Dispatch], asked: &Asked) -> Vec<String> {
+    if process.paused || (asked.filtered && !process.has_kernel_trace) {
+        return Vec::new();
+    }
+    let mut ids: Vec<_> = own.iter().map(|dispatch| dispatch.id).collect();
+    ids.extend(&process.copied_ids);
+    ids.sort_unstable();
+    let mut next = if asked.attached { ids[0] } else { 1 };
+    let mut gaps = Vec::new();
+    for id in ids {
+        match id.saturating_sub(next) {
+            0 => {}
+            1 => gaps.push(next.to_string()),
+            _ => gaps.push(format!("{next}-{}", id - 1)),
+        }
+        next = id.saturating_add(1);
+    }
+    gaps
+}
+
+fn undispatched<'a>(trace: &'a Trace, asked: &'a Asked) -> impl Iterator<Item = String> {
+    // A profiler that detaches or pauses misses the kernels that are still queued.
+    let watched = (trace.undispatched.iter())
+        .filter(|call| !asked.attached && !trace.process(call.process).paused);
+    watched.take(8).map(|call| {
+        let (file, id) = (&call.file, call.correlation);
+        match call.kind {
+            CallKind::GraphLaunch => format!(
+                "a graph launch in {file} (correlation id {id}) has no dispatch: the profiler \
+                 missed its kernels, or the graph has none"
+            ),
+            _ => format!(
+                "the last launch in {file} (correlation id {id}) has no dispatch: rows were lost, \
+                 the launch failed, or the workload ended without synchronizing"
+            ),
+        }
+    })
+}
+
+fn lost_processes(trace: &Trace, asked: &Asked) -> Option<String> {
+    // Starting HIP is a HIP call, so where those are traced a list of GPUs alone is not enough.
+    let is_traced = |pid: &u32| {
+        trace.pids_with_rows.contains(pid) || (!asked.hip_trace && trace.pids.contains(pid))
+    };
+    let lost = text::list(trace.roll_call.iter().filter(|pid| !is_traced(pid)));
+    (!asked.attached && !lost.is_empty()).then(|| {
+        format!(
+            "process(es) {lost} started HIP and left no trace, so their kernels are unseen. \
+             rocprofv3 writes nothing for a process that is killed or leaves through _exit, as a \
+             forked multiprocessing child does; use the `spawn` start method and join the child, \
+             or give the probe `accept_lost: REASON`"
+        )
+    })
+}

@@ -1,0 +1,84 @@
+//! Finds dispatches that are lost without a gap in the dispatch ids. The HIP trace still has the
+//! calls that launched them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::model::Dispatch;
+
+/// The calls that always dispatch a kernel, unless they fail or a graph captures them.
+const KERNEL_LAUNCHES: [&str; 7] = [
+    "hipLaunchKernel",
+    "hipExtLaunchKernel",
+    "hipDrvLaunchKernel",
+    "hipLaunchCooperativeKernel",
+    "hipModuleLaunchKernel",
+    "hipExtModuleLaunchKernel",
+    "hipModuleLaunchCooperativeKernel",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallKind {
+    KernelLaunch,
+    GraphLaunch,
+    EndCapture,
+}
+
+#[inline(always)]
+pub fn is_graph_launch(function: &[u8]) -> bool {
+    function.starts_with(b"hipGraphLaunch")
+}
+
+impl CallKind {
+    pub fn of(function: &[u8]) -> Option<Self> {
+        let is = |name: &str| function.starts_with(name.as_bytes());
+        if KERNEL_LAUNCHES.into_iter().any(is) {
+            Some(Self::KernelLaunch)
+        } else if is_graph_launch(function) {
+            Some(Self::GraphLaunch)
+        } else {
+            is("hipStreamEndCapture").then_some(Self::EndCapture)
+        }
+    }
+}
+
+/// A HIP call that may lack its dispatch: a graph launch, or a call that came after the launch of
+/// its process's last dispatch.
+#[derive(Clone, Debug)]
+pub struct SuspectCall {
+    pub kind: CallKind,
+    pub file: Arc<str>,
+    pub process: u32,
+    pub correlation: u64,
+    pub start: u64,
+    pub is_late: bool,
+}
+
+/// The graph launches that have no dispatch, and each process's last kernel launch if it has none.
+/// An earlier kernel launch without one is a failed or a captured launch, or else leaves a gap.
+pub fn undispatched(calls: Vec<SuspectCall>, dispatches: &[Dispatch]) -> Vec<SuspectCall> {
+    let (mut suspects, others): (Vec<_>, Vec<_>) =
+        calls.into_iter().partition(|call| call.kind == CallKind::GraphLaunch);
+    let mut last = BTreeMap::<u32, SuspectCall>::new();
+    for call in others.into_iter().filter(|call| call.is_late) {
+        if last.get(&call.process).is_none_or(|known| known.correlation < call.correlation) {
+            last.insert(call.process, call);
+        }
+    }
+    suspects.extend(last.into_values().filter(|call| call.kind == CallKind::KernelLaunch));
+    if suspects.is_empty() {
+        return suspects;
+    }
+    // By start time, not by process: a forked child repeats its parent's calls, even those whose
+    // kernels were still running.
+    let mut lacking: FxHashSet<_> =
+        suspects.iter().map(|call| (call.correlation, call.start)).collect();
+    for dispatch in dispatches {
+        lacking.remove(&(dispatch.correlation, dispatch.launch));
+    }
+    suspects.retain(|call| lacking.contains(&(call.correlation, call.start)));
+    suspects.sort_by_key(|call| (call.process, call.correlation));
+    suspects
+}

@@ -1,0 +1,62 @@
+//! What the profiler's log and HIP's own logs say about a trace.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use memchr::memmem::Finder;
+
+use super::model::Trace;
+
+/// The folder beside a trace in which HIP writes `hip_PID` for each process that starts it.
+pub const ROLL_CALL: &str = "hip-log";
+const MAX_LINE: u64 = 16 << 10;
+
+/// The process that wrote this file, if it is one of HIP's logs.
+pub fn hip_log_pid(file: &Path) -> Option<u32> {
+    file.parent().filter(|folder| folder.ends_with(ROLL_CALL))?;
+    file.file_name()?.to_str()?.strip_prefix("hip_")?.parse().ok()
+}
+
+pub fn read(logs: &[PathBuf], trace: &mut Trace) {
+    let mut repaired = false;
+    for log in logs {
+        match hip_log_pid(log) {
+            // HIP opens its log before it starts, so an empty one shows no use of a GPU.
+            Some(pid) if log.metadata().is_ok_and(|file| file.len() > 0) => {
+                trace.roll_call.insert(pid);
+            }
+            Some(_) => {}
+            None => repaired |= read_profiler_log(log, &mut trace.rewritten),
+        }
+    }
+    if repaired {
+        trace.warnings.push(
+            "the profiler had to repair timestamps (clock skew), so do not trust durations".into(),
+        );
+    }
+}
+
+/// Notes the files that the profiler opened twice. Returns whether it swapped the timestamps of a
+/// skewed dispatch, which it says nowhere else.
+fn read_profiler_log(log: &Path, rewritten: &mut BTreeSet<String>) -> bool {
+    let Ok(file) = File::open(log) else { return false };
+    let opening = Finder::new("Opened result file: ");
+    let repairs = ["start time is after end time", "Swapping the values"].map(Finder::new);
+    let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+    let (mut opened, mut repaired) = (HashSet::new(), false);
+    while let Ok(1..) = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line) {
+        repaired |= repairs.iter().any(|repair| repair.find(&line).is_some());
+        if let Some(at) = opening.find(&line) {
+            let path = String::from_utf8_lossy(&line[at + opening.needle().len()..]);
+            let path = path.trim();
+            // The list of GPUs is the same each time.
+            if !opened.insert(path.to_owned()) && !path.ends_with("agent_info.csv") {
+                rewritten.extend(path.rsplit('/').next().map(str::to_owned));
+            }
+        }
+        line.clear();
+    }
+    repaired
+}
