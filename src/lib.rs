@@ -14,18 +14,21 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod backend;
 mod check;
 mod cli;
 mod compare;
 mod doctor;
-mod evidence;
-mod host;
+mod execute;
+mod id;
+mod machine;
 mod outcome;
 mod plan;
 mod profiler;
 mod report;
-mod run;
-mod runtime;
+mod secrets;
+mod source;
+mod store;
 mod suite;
 mod text;
 pub mod trace;

@@ -1,6 +1,10 @@
 //! Verdicts, their causes, and the exit code that follows from them.
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::id::{CheckId, JobId};
+use crate::text;
 
 /// The exit codes of every command.
 pub mod exit {
@@ -9,13 +13,13 @@ pub mod exit {
     pub const INPUT: u8 = 2;
     pub const RUNNER: u8 = 3;
     pub const UNPROVED: u8 = 4;
+    /// `EX_SOFTWARE` of sysexits.h.
+    pub const INTERNAL: u8 = 70;
 }
 
-/// Checks on the run as a whole belong to this job, which no suite can name.
-pub const RUN_JOB: &str = "probegate/run";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Pass,
     Xfail,
@@ -28,25 +32,18 @@ impl Status {
     pub fn is_red(self) -> bool {
         matches!(self, Self::Fail | Self::Error)
     }
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Xfail => "xfail",
-            Self::Skip => "skip",
-            Self::Error => "error",
-            Self::Fail => "fail",
-        }
-    }
 }
 
 /// Why a check is red. The greatest decides the exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Cause {
     Unproved,
     Runner,
     Workload,
+    /// A bug in probegate.
+    Internal,
 }
 
 impl Cause {
@@ -55,37 +52,54 @@ impl Cause {
             Self::Workload => exit::WORKLOAD,
             Self::Runner => exit::RUNNER,
             Self::Unproved => exit::UNPROVED,
-        }
-    }
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Unproved => "unproved",
-            Self::Runner => "runner",
-            Self::Workload => "workload",
+            Self::Internal => exit::INTERNAL,
         }
     }
 }
 
-/// Something that kept a job from running, or from leaving its evidence.
+/// Something that kept a job from running, or a check from being decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
+    /// The check whose own trouble this is, such as `trace` or `setup/gpu`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<String>,
 }
 
 impl Fault {
+    pub fn new(cause: Cause, message: impl ToString) -> Self {
+        Self { cause, message: message.to_string(), blocked_by: None }
+    }
+
     pub fn runner(message: impl ToString) -> Self {
-        Self { cause: Cause::Runner, message: message.to_string() }
+        Self::new(Cause::Runner, message)
     }
 
     pub fn workload(message: impl ToString) -> Self {
-        Self { cause: Cause::Workload, message: message.to_string() }
+        Self::new(Cause::Workload, message)
     }
 
     pub fn unproved(message: impl ToString) -> Self {
-        Self { cause: Cause::Unproved, message: message.to_string() }
+        Self::new(Cause::Unproved, message)
+    }
+
+    pub fn internal(problem: impl std::fmt::Display) -> Self {
+        let remedy = "please report it, with the run folder's debug.log";
+        Self::new(
+            Cause::Internal,
+            format!("internal error, a bug in probegate: {problem}; {remedy}"),
+        )
+    }
+
+    pub fn interrupted() -> Self {
+        Self::unproved("not run to its end: the run was interrupted")
+    }
+
+    /// Stored evidence does not answer what another suite asks of it.
+    pub fn undecidable(why: impl std::fmt::Display) -> Self {
+        Self::unproved(format!("this evidence cannot decide it, as {why}"))
     }
 
     pub fn unwritable(path: &std::path::Path, error: std::io::Error) -> Self {
@@ -95,9 +109,11 @@ impl Fault {
 
     /// What `check`, which this fault made red, does to the checks that depend on it.
     pub fn blocking(&self, check: &str) -> Self {
-        let first = self.message.lines().next().unwrap_or_default();
-        let root = first.starts_with("blocked by ").then(|| first.to_owned());
-        Self { cause: self.cause, message: root.unwrap_or(format!("blocked by {check}: {first}")) }
+        if self.blocked_by.is_some() {
+            return self.clone();
+        }
+        let message = format!("blocked by {check}: {}", text::first_line(&self.message));
+        Self { cause: self.cause, message, blocked_by: Some(check.into()) }
     }
 }
 
@@ -108,11 +124,17 @@ pub struct Verdict {
     pub message: String,
     /// What was spoiled to show that the check can fail, and what happened.
     pub control: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<String>,
+    /// Why no `xfail` may excuse this failure.
+    #[serde(skip)]
+    pub inexcusable: Option<&'static str>,
 }
 
 impl Verdict {
     fn new(status: Status, cause: Option<Cause>, message: impl ToString) -> Self {
-        Self { status, cause, message: message.to_string(), control: None }
+        let message = message.to_string();
+        Self { status, cause, message, control: None, blocked_by: None, inexcusable: None }
     }
 
     pub fn pass(message: impl ToString) -> Self {
@@ -134,20 +156,24 @@ impl Verdict {
     /// The fault behind a red verdict.
     pub fn fault(&self) -> Option<Fault> {
         let cause = self.cause.unwrap_or(Cause::Unproved);
-        self.status.is_red().then(|| Fault { cause, message: self.message.clone() })
+        let fault =
+            || Fault { blocked_by: self.blocked_by.clone(), ..Fault::new(cause, &self.message) };
+        self.status.is_red().then(fault)
     }
 }
 
 impl From<Fault> for Verdict {
     fn from(fault: Fault) -> Self {
-        Self::new(Status::Error, Some(fault.cause), fault.message)
+        Self {
+            blocked_by: fault.blocked_by,
+            ..Self::new(Status::Error, Some(fault.cause), fault.message)
+        }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckResult {
-    /// `TARGET/JOB/CHECK`.
-    pub id: String,
+    pub id: CheckId,
     #[serde(flatten)]
     pub verdict: Verdict,
     /// Why each earlier attempt was red.
@@ -159,33 +185,33 @@ pub struct CheckResult {
 }
 
 impl CheckResult {
-    pub fn new(job: &str, name: &str, verdict: impl Into<Verdict>) -> Self {
-        let (id, verdict) = (format!("{job}/{name}"), verdict.into());
+    pub fn new(job: &JobId, name: impl Into<String>, verdict: impl Into<Verdict>) -> Self {
+        let (id, verdict) = (CheckId::new(job, name), verdict.into());
         Self { id, verdict, attempts: Vec::new(), repro: None }
     }
 
-    fn split(&self) -> (&str, &str) {
-        let second = self.id.match_indices('/').nth(1);
-        second.map_or(("", &self.id), |(at, _)| (&self.id[..at], &self.id[at + 1..]))
-    }
-
-    /// `TARGET/JOB`.
-    pub fn job(&self) -> &str {
-        self.split().0
+    pub fn job(&self) -> &JobId {
+        &self.id.job
     }
 
     pub fn name(&self) -> &str {
-        self.split().1
+        &self.id.name
     }
 
     pub fn is_red(&self) -> bool {
         self.verdict.status.is_red()
     }
+
+    /// It passed only after it had failed.
+    pub fn is_flaky(&self) -> bool {
+        self.verdict.status == Status::Pass && !self.attempts.is_empty()
+    }
 }
 
-pub fn exit_code<'a>(checks: impl IntoIterator<Item = &'a CheckResult>) -> u8 {
-    let causes = checks.into_iter().filter_map(|check| Some(check.verdict.fault()?.cause));
-    causes.max().map_or(exit::OK, Cause::exit_code)
+/// The cause that decides the exit code, if any check is red.
+pub fn worst_cause<'a>(checks: impl IntoIterator<Item = &'a CheckResult>) -> Option<Cause> {
+    let red = checks.into_iter().filter(|check| check.is_red());
+    red.map(|check| check.verdict.cause.unwrap_or(Cause::Unproved)).max()
 }
 
 #[cfg(test)]
@@ -193,20 +219,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn workload_outranks_runner_outranks_unproved() {
-        let mut checks = vec![CheckResult::new("t/j", "c", Verdict::pass(""))];
-        assert_eq!(exit_code(&checks), 0);
-        for (fault, code) in
-            [(Fault::unproved(""), 4), (Fault::runner(""), 3), (Fault::workload(""), 1)]
-        {
-            checks.insert(1, CheckResult::new("t/j", "c", fault));
-            assert_eq!(exit_code(&checks), code);
+    fn causes_outrank_each_other_in_the_order_of_the_manual() {
+        let job = JobId::new("t", "j");
+        let mut checks = vec![CheckResult::new(&job, "c", Verdict::pass(""))];
+        assert_eq!(worst_cause(&checks), None);
+        let faults =
+            [Fault::unproved(""), Fault::runner(""), Fault::workload(""), Fault::internal("")];
+        for (fault, code) in faults.into_iter().zip([4, 3, 1, 70]) {
+            checks.insert(1, CheckResult::new(&job, "c", fault));
+            assert_eq!(worst_cause(&checks).map(Cause::exit_code), Some(code));
         }
     }
 
     #[test]
-    fn a_check_name_may_hold_slashes() {
-        let check = CheckResult::new("t/ruff", "canary.a/b.py", Verdict::pass(""));
-        assert_eq!((check.job(), check.name()), ("t/ruff", "canary.a/b.py"));
+    fn a_blocked_check_names_the_first_trouble_whatever_its_wording() {
+        let fault = Fault::runner("blocked by a firewall\nmore").blocking("setup/image");
+        assert_eq!(fault.blocking("exit").message, "blocked by setup/image: blocked by a firewall");
     }
 }

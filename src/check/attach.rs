@@ -2,7 +2,8 @@
 
 use super::control::{Control, finding, prove};
 use super::{Check, Evidence, Judged};
-use crate::outcome::Verdict;
+use crate::outcome::{Fault, Verdict};
+use crate::store::{Attached, FileKind};
 use crate::suite::Job;
 use crate::trace::Scoped;
 
@@ -15,17 +16,20 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 }
 
 fn judge(evidence: &Evidence) -> Judged {
-    // The job's script writes rocprofv3's exit status, then whether the workload outlived it.
-    let status = evidence.folder.text("attach.exit")?;
-    let problem = match status.split_whitespace().collect::<Vec<_>>()[..] {
-        ["0", "running"] => None,
-        [_, "ended"] => Some(
+    let problem = match evidence.main()?.0.attached {
+        None => {
+            return Err(Fault::workload(
+                "the job ended before the profiler had attached and detached",
+            ));
+        }
+        Some(Attached { workload_outlived: false, .. }) => Some(
             "the workload had ended by the detach; make it outlast `after` and `duration`".into(),
         ),
-        [code, "running"] => {
-            Some(format!("rocprofv3 gave exit {code}\n{}", evidence.folder.tail("attach.log", 5)))
+        Some(Attached { status: 0, .. }) => None,
+        Some(Attached { status, .. }) => {
+            let said = evidence.record.file(FileKind::AttachLog).map(|log| evidence.tail(log, 5));
+            Some(format!("rocprofv3 gave exit {status}\n{}", said.unwrap_or_default()))
         }
-        _ => Some("attach.exit is not as the job's script writes it".into()),
     };
     if let Some(problem) = problem {
         return Ok(Verdict::fail(

@@ -1,9 +1,14 @@
-//! `canary.PATH`: with that file planted the gate fails, and names it. This is a gate's control.
+//! `canary.PATH`: with that file planted the gate fails because of it. This is a gate's control.
 
+use std::collections::BTreeSet;
+
+use super::diagnose::{says_a_test_failed, says_a_test_passed};
 use super::{Check, Evidence, Judged};
-use crate::evidence::{Ending, STDERR, STDOUT, canary_folder};
 use crate::outcome::{Fault, Verdict};
+use crate::store::{Ending, Role};
 use crate::suite::{Job, WorkPath};
+
+const TRACEBACK: &str = "Traceback (most recent call last):";
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let all = job.work.canaries.iter().map(|(path, text)| {
@@ -12,38 +17,105 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     all.collect()
 }
 
-fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
-    let record = evidence.record;
-    let planted = record.work.canaries.get_full(path).filter(|planted| planted.2 == text);
-    let Some((index, ending)) =
-        planted.and_then(|(index, ..)| Some((index, *record.canaries.get(index)?)))
+/// How the gate ended, and what it said.
+struct Run {
+    ending: Ending,
+    output: String,
+}
+
+fn run(evidence: &Evidence, role: Role) -> Result<Option<Run>, Fault> {
+    let Some((step, ending)) =
+        evidence.record.step(role).and_then(|step| Some((step, step.ending?)))
     else {
-        return Err(match evidence.ending()? {
-            Ending::Code(_) => {
-                Fault::unproved("this evidence cannot decide it, as that run did not plant it")
-            }
+        return Ok(None);
+    };
+    Ok(Some(Run { ending, output: evidence.output_of(step)? }))
+}
+
+fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
+    let clean = Run { ending: evidence.main()?.1, output: evidence.output()? };
+    let planted =
+        evidence.record.work.canaries.get_full(&path.0).filter(|planted| planted.2 == text);
+    let number = planted.map_or(0, |(index, ..)| index + 1);
+    let Some(planted) = run(evidence, Role::Canary(number))? else {
+        return Err(match clean.ending {
+            Ending::Code(_) => Fault::undecidable("that run did not plant it"),
             ending => Fault::workload(format!("the gate ended in {ending}")).blocking("exit"),
         });
     };
-    let log = |name| evidence.folder.text(&format!("{}/{name}", canary_folder(index)));
-    let named = (log(STDOUT)? + "\n" + &log(STDERR)?).contains(&path.0);
-    let problem = match ending {
-        Ending::Code(0) => "the gate accepted it; does it fix files, or skip that folder?",
-        Ending::Code(_) if named => {
-            let control = format!("failed, as it must, with {path} planted: {ending}");
-            return Ok(
-                Verdict::pass(format!("the gate rejected {path} by name")).with_control(control)
-            );
-        }
-        Ending::Code(_) => {
-            "its output does not name the file by that whole path, so it may have failed for another reason"
-        }
-        _ => "it did not finish",
+    let (ending, empty) = (planted.ending, run(evidence, Role::EmptyCanary(number))?);
+    let Err(problem) = rejection(&path.0, &clean, &planted, empty.as_ref()) else {
+        let control = format!("failed, as it must, with {path} planted: {ending}");
+        return Ok(Verdict::pass(format!("the gate rejected {path} by name")).with_control(control));
     };
     let message = format!(
-        "expected the gate to reject {path}, saw {ending}: {problem}\nthat run's logs are in {}/",
-        canary_folder(index)
+        "expected the gate to reject {path}, saw {ending}: {problem}\nthat run's logs are in {}",
+        Role::Canary(number).folder()
     );
     Ok(Verdict::from(Fault::unproved(message))
         .with_control(format!("did not reject {path}: {ending}")))
+}
+
+/// `empty` is the run with that file planted empty, which a gate that always fails also gets.
+fn rejection(
+    path: &str,
+    clean: &Run,
+    planted: &Run,
+    empty: Option<&Run>,
+) -> Result<(), &'static str> {
+    match planted.ending {
+        Ending::SUCCESS => {
+            return Err("the gate accepted it; does it fix files, or skip that folder?");
+        }
+        Ending::Code(_) => {}
+        _ => return Err("it did not finish"),
+    }
+    if crashed(path, clean, planted) {
+        return Err("the gate crashed, which is no rejection");
+    } else if !planted.output.contains(path) {
+        return Err(
+            "its output does not name the file by that whole path, so it may have failed for another reason",
+        );
+    }
+    let known = empty.map(|empty| findings(&empty.output, path)).unwrap_or_default();
+    let has_new_finding = !findings(&planted.output, path).is_subset(&known);
+    match clean.ending == Ending::SUCCESS || has_new_finding {
+        true => Ok(()),
+        false => Err(
+            "the gate fails without it too, and reports nothing against it that it does not against an empty file",
+        ),
+    }
+}
+
+/// The lines that hold something against the file, less their numbers.
+fn findings(output: &str, path: &str) -> BTreeSet<String> {
+    let is_finding = |line: &&str| {
+        let Some((_, after)) = line.split_once(path) else { return false };
+        let is_blamed = says_a_test_failed(line) || line.to_lowercase().contains("error");
+        is_blamed || (after.starts_with([':', '(']) && !says_a_test_passed(line))
+    };
+    output
+        .lines()
+        .filter(is_finding)
+        .map(|line| line.replace(|c: char| c.is_ascii_digit(), ""))
+        .collect()
+}
+
+/// A script may reject a file by raising an error that names it. One that cannot even read the
+/// file, or that breaks on something else, has crashed.
+fn crashed(path: &str, clean: &Run, planted: &Run) -> bool {
+    let is_new =
+        |sign: &str| planted.output.matches(sign).count() > clean.output.matches(sign).count();
+    let traceback = planted.output.rsplit_once(TRACEBACK).filter(|_| is_new(TRACEBACK));
+    planted.ending.signal().is_some()
+        || planted.ending.is_failure_to_start()
+        || traceback.is_some_and(|(_, error)| !error.contains(path) || error.contains("[Errno"))
+        || [
+            "INTERNALERROR>",
+            "Segmentation fault",
+            "internal compiler error",
+            "This indicates a bug in",
+        ]
+        .into_iter()
+        .any(is_new)
 }

@@ -9,10 +9,6 @@ pub fn finding(holds: bool, seen: String) -> Finding {
     if holds { Ok(seen) } else { Err(seen) }
 }
 
-pub fn verdict(finding: Finding) -> Verdict {
-    finding.map_or_else(Verdict::fail, Verdict::pass)
-}
-
 /// One way to spoil evidence. The error says why this evidence cannot be spoiled so.
 pub struct Control<'a, E> {
     what: String,
@@ -59,4 +55,42 @@ pub fn prove<'a, E>(
     }
     Verdict::pass(held)
         .with_control(format!("failed, as it must, with {}", done.join("; and with ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::outcome::{Cause, Status};
+
+    /// Proves that `seen` is under 10, with controls that give these numbers.
+    fn under_ten(seen: u32, spoiled: &[Result<u32, &str>]) -> Verdict {
+        let controls = spoiled
+            .iter()
+            .map(|own| Control::new(format!("{own:?}"), || own.map_err(str::to_owned)));
+        prove(&seen, |&number| finding(number < 10, format!("saw {number}")), controls)
+    }
+
+    #[test]
+    fn a_check_passes_only_if_it_holds_and_every_control_fails() {
+        let verdict = under_ten(3, &[Ok(10), Ok(11)]);
+        assert_eq!((verdict.status, &*verdict.message), (Status::Pass, "saw 3"));
+        assert_eq!(verdict.control.unwrap(), "failed, as it must, with Ok(10); and with Ok(11)");
+    }
+
+    #[test]
+    fn a_check_that_does_not_hold_fails_whatever_its_controls() {
+        assert_eq!(under_ten(10, &[Ok(1)]), Verdict::fail("saw 10"));
+    }
+
+    #[test]
+    fn a_control_that_holds_or_cannot_run_or_is_missing_proves_nothing() {
+        for controls in [&[Ok(10), Ok(9)][..], &[Ok(10), Err("no way")], &[]] {
+            let verdict = under_ten(3, controls);
+            assert_eq!(
+                (verdict.status, verdict.cause),
+                (Status::Error, Some(Cause::Unproved)),
+                "{controls:?}"
+            );
+        }
+    }
 }

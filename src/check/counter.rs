@@ -81,7 +81,8 @@ fn test(rows: &[Counter], selected: &[&Dispatch], name: &str, bounds: Bounds<f64
     match rows.iter().find(|row| !row.value.is_finite() || !bounds.allow(row.value)) {
         Some(row) => {
             let hint = if rows.iter().all(|row| row.value == 0.0) {
-                "; all are 0, as when a counter needs accumulate()"
+                "; all are 0, as when a counter needs accumulate(), or on RDNA until the GPU's \
+                 performance level is profile_standard"
             } else {
                 ""
             };

@@ -1,119 +1,200 @@
-//! What a check may look at. The trace is read once, however many checks and controls use it.
+//! What a check may look at. Each large file is read once, however many checks and controls use it.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 
-use crate::evidence::{Ending, Folder, Record, STDERR, STDOUT, TRACE};
-use crate::outcome::{Fault, Verdict};
+use super::diagnose::{self, Scan};
+use super::junit::{self, TestReport};
+use crate::outcome::Fault;
+use crate::profiler;
+use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, StepRecord};
 use crate::suite::Job;
+use crate::text;
 use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
+
+/// How much of a log's end is searched for its last lines. An abort's stack frames can be many.
+const TAIL_BYTES: u64 = 256 << 10;
 
 pub struct Evidence<'a> {
     pub job: &'a Job,
     pub record: &'a Record,
-    pub folder: &'a Folder,
-    /// Results that a check found in the job's own report.
-    pub(super) cases: RefCell<Vec<(String, Verdict)>>,
-    read: OnceCell<Result<Scoped, Fault>>,
+    pub folder: &'a JobFolder,
+    trace: OnceCell<Result<Scoped, Fault>>,
     flaws: OnceCell<Vec<Flaw>>,
+    scan: OnceCell<Scan>,
+    pub(super) tests: OnceCell<Result<TestReport, Fault>>,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(job: &'a Job, record: &'a Record, folder: &'a Folder) -> Self {
-        Self {
-            job,
-            record,
-            folder,
-            cases: RefCell::default(),
-            read: OnceCell::new(),
-            flaws: OnceCell::new(),
+    pub fn new(job: &'a Job, record: &'a Record, folder: &'a JobFolder) -> Self {
+        let (trace, flaws, scan, tests) = Default::default();
+        Self { job, record, folder, trace, flaws, scan, tests }
+    }
+
+    /// What keeps this evidence from deciding any of the job's checks.
+    pub(super) fn blocker(&self) -> Option<Fault> {
+        let differs = self.record.work.difference_from(&self.job.work);
+        let differs = differs
+            .map(|what| Fault::undecidable(format!("the job's {what} differed; run it again")));
+        // Each of `setup`'s checks has its own use for a fault.
+        differs.or(self.record.fault.clone().filter(|_| self.job.setup().is_none()))
+    }
+
+    pub(super) fn main(&self) -> Result<(&StepRecord, Ending), Fault> {
+        let ended = self.record.main().and_then(|step| Some((step, step.ending?)));
+        ended.ok_or_else(|| Fault::unproved("not run: the job has no exit status"))
+    }
+
+    /// One of a step's files, whole, as text.
+    pub(super) fn text_of(&self, step: &StepRecord, kind: FileKind) -> Result<String, Fault> {
+        let missing = || {
+            Fault::workload(format!("the job left no {}{}", step.role.folder(), kind.file_name()))
+        };
+        self.folder.text(step.file(kind).ok_or_else(missing)?)
+    }
+
+    /// One of the main step's files.
+    pub(super) fn text(&self, kind: FileKind) -> Result<String, Fault> {
+        self.text_of(self.main()?.0, kind)
+    }
+
+    /// A step's stdout, then its stderr.
+    pub(super) fn output_of(&self, step: &StepRecord) -> Result<String, Fault> {
+        Ok(self.text_of(step, FileKind::Stdout)? + "\n" + &self.text_of(step, FileKind::Stderr)?)
+    }
+
+    pub(super) fn output(&self) -> Result<String, Fault> {
+        self.output_of(self.main()?.0)
+    }
+
+    /// The end of one of a step's logs; empty if it has none.
+    pub(super) fn end_of(&self, step: &StepRecord, kind: FileKind) -> String {
+        step.file(kind).map(|name| self.folder.end(name, TAIL_BYTES)).unwrap_or_default()
+    }
+
+    /// The last lines of a log that say anything, short and safe to show.
+    pub fn tail(&self, name: &str, lines: usize) -> String {
+        let end = self.folder.end(name, TAIL_BYTES);
+        let telling = end.trim_end().lines().rev().filter(|line| !profiler::log::is_routine(line));
+        let last: Vec<_> =
+            telling.take(lines).map(|line| text::block(&text::clip(line, 300))).collect();
+        last.into_iter().rev().collect::<Vec<_>>().join("\n")
+    }
+
+    /// Fails if part of the output is gone, so that nothing can be said to be absent from it.
+    pub(super) fn require_whole_output(&self) -> Result<(), Fault> {
+        let step = self.main()?.0;
+        if let Some(log) = step.partial_logs.first() {
+            return Err(Fault::unproved(format!(
+                "{} passed its cap or was cut off, so part of it is unread; raise limits.log",
+                log.file_name()
+            )));
         }
+        [FileKind::Stdout, FileKind::Stderr]
+            .into_iter()
+            .try_for_each(|log| self.require_unstruck(log))
+    }
+
+    /// Only the suite that ran saw these files with their secrets, so no other can rely on them.
+    fn require_unstruck(&self, kind: FileKind) -> Result<(), Fault> {
+        let is_other_suite = self
+            .record
+            .unmasked
+            .as_ref()
+            .is_some_and(|it| *it.suite_digest != *self.job.suite_digest);
+        match self.record.struck.iter().find(|file| file.starts_with(kind.file_name())) {
+            Some(file) if is_other_suite => {
+                Err(Fault::undecidable(format!("a secret was struck from {file}; run it again")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn failed_unmasked(&self, check: &str) -> bool {
+        let unmasked =
+            self.record.unmasked.as_ref().filter(|it| *it.suite_digest == *self.job.suite_digest);
+        unmasked.is_some_and(|unmasked| unmasked.failed.iter().any(|failed| failed == check))
     }
 
     /// The trace as it was read, whole or not.
     pub fn any_trace(&self) -> Result<&Scoped, Fault> {
         let read = || {
-            let path = self.folder.join(TRACE);
-            if path.read_dir().map_or(true, |mut entries| entries.next().is_none()) {
-                return Err(Fault::workload(
-                    "the job left no trace. rocprofv3 writes none if the workload is killed, calls \
-                     _exit, or uses a ROCm runtime built without rocprofiler-register",
-                ));
-            }
+            let path = self.record.file(FileKind::Trace).map(|name| self.folder.join(name));
+            let Some(path) =
+                path.filter(|path| path.read_dir().is_ok_and(|mut all| all.next().is_some()))
+            else {
+                return Err(diagnose::explain(self, Fault::workload(self.why_no_trace())));
+            };
             let region = self.job.probe().map(|probe| probe.scope()).transpose();
             let region = region.map_err(Fault::workload)?.flatten();
             trace::load(&path, region.as_ref(), &Meter::default())
                 .map_err(|error| Fault::workload(error.relative_to(&self.folder.0)))
         };
-        self.read.get_or_init(read).as_ref().map_err(Fault::clone)
+        self.trace.get_or_init(read).as_ref().map_err(Fault::clone)
+    }
+
+    fn why_no_trace(&self) -> &'static str {
+        match self.asked().attached {
+            true => {
+                "the job left no trace. rocprofv3 writes none if it attaches before the workload has started the GPU runtime; raise `attach.after`"
+            }
+            false => {
+                "the job left no trace. rocprofv3 writes none if the workload is killed, calls _exit, or uses a ROCm runtime built without rocprofiler-register"
+            }
+        }
     }
 
     /// How the profiler was run.
     pub(super) fn asked(&self) -> Asked {
         let profile = self.job.work.profile.clone().unwrap_or_default();
-        let counters = profile.counters.as_ref();
+        let saved = self.text(FileKind::AttachRewritten).unwrap_or_default();
         Asked {
             // A recording may be of counters alone.
-            kernel_trace: self.record.evidence == crate::evidence::Source::Live,
+            kernel_trace: self.record.evidence == Provenance::Live,
             hip_trace: profile.hip_trace,
             attached: profile.attach.is_some(),
-            filtered: counters.is_some_and(|it| it.kernels.is_some() || it.iterations.is_some()),
-            passes: counters.map_or(1, |counters| counters.pmc.each().len()),
-            saved_in_time: Vec::new(),
+            filtered: profile.filter() != (None, None),
+            passes: profile.counters.as_ref().map_or(1, |counters| counters.pmc.each().len()),
+            saved_in_time: saved.lines().map(str::to_owned).collect(),
         }
     }
 
-    fn flaws(&self) -> Result<&[Flaw], Fault> {
+    pub(super) fn flaws(&self) -> Result<&[Flaw], Fault> {
         let scoped = self.any_trace()?;
         Ok(self.flaws.get_or_init(|| trace::flaws(&scoped.trace, &self.asked())))
     }
 
     /// The trace, unless it is damaged. A count from part of one would only look right.
     pub(super) fn trace(&self) -> Result<&Scoped, Fault> {
+        self.require_unstruck(FileKind::Trace)?;
         let undamaged = self.flaws().and_then(|flaws| {
             match flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
-                Some(damage) => Err(Fault::workload(&damage.message)),
+                Some(damage) => Err(self.blame_for(damage)),
                 None => self.any_trace(),
             }
         });
         undamaged.map_err(|fault| fault.blocking("trace"))
     }
 
-    pub(super) fn ending(&self) -> Result<Ending, Fault> {
-        self.record.ending.ok_or_else(|| Fault::unproved("not run: the job has no exit status"))
+    /// A trace with no dispatch is the runner's doing if the job could not open its GPU.
+    pub(super) fn blame_for(&self, flaw: &Flaw) -> Fault {
+        let fault = Fault::workload(&flaw.message);
+        let is_empty = self.any_trace().is_ok_and(|scoped| scoped.total() == 0);
+        if is_empty { diagnose::explain(self, fault) } else { fault }
     }
 
-    /// Stdout, then stderr.
-    pub(super) fn output(&self) -> Result<String, Fault> {
-        Ok(self.folder.text(STDOUT)? + "\n" + &self.folder.text(STDERR)?)
+    /// For a probe with a trace: whether HIP's logs say which processes should have left one.
+    pub fn has_roll_call(&self) -> Option<bool> {
+        let scoped = self.job.probe().and_then(|_| self.any_trace().ok())?;
+        Some(!scoped.trace.roll_call.is_empty() && !self.asked().attached)
     }
 
-    /// Fails if part of the output is gone, so that nothing can be said to be absent from it.
-    pub(super) fn require_whole_output(&self) -> Result<(), Fault> {
-        match self.record.capped.iter().find(|log| [STDOUT, STDERR].contains(&log.as_str())) {
-            Some(log) => Err(Fault::unproved(format!(
-                "{log} passed its cap, so part of it is unread; raise limits.log"
-            ))),
-            None => Ok(()),
-        }
+    pub(super) fn scan(&self) -> &Scan {
+        self.scan.get_or_init(|| Scan::of(self.record, self.folder))
     }
 
-    /// What weakens this job's results without failing a check.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.record.warnings.clone();
-        let capped = |log| format!("{log} passed its cap (limits.log), so its middle is left out");
-        warnings.extend(self.record.capped.iter().map(capped));
-        let work = &self.record.work;
-        let operator = work.run.iter().find(|word| ["&&", "||", "|", ">"].contains(&word.as_str()));
-        warnings.extend(operator.map(|word| format!("`{word}` is passed as an argument, since no shell reads the command; use [sh, -c, ...]")));
-        if work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
-            warnings
-                .push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
-        }
-        if self.job.probe().is_some() && self.record.fault.is_none() {
-            warnings.extend(self.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
-
-            warnings.extend(super::diagnose::warnings(self));
-        }
-        warnings
+    /// The gate's own test report, if it is expected to write one.
+    pub(super) fn tests(&self) -> Option<Result<&TestReport, Fault>> {
+        let expect = self.job.gate()?.expect.junit.as_ref()?;
+        Some(self.tests.get_or_init(|| junit::read(self, expect)).as_ref().map_err(Fault::clone))
     }
 }

@@ -1,76 +1,111 @@
 //! `exit`: the command exits 0 within its time.
 
-use super::{Check, Evidence, Judged, diagnose};
-use crate::evidence::Ending;
+use super::diagnose::{self, ending_of};
+use super::{Check, Evidence, Judged};
 use crate::outcome::{Cause, Fault, Verdict};
+use crate::store::{Ending, ExitControl, Role};
 use crate::suite::Job;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.setup().is_none().then(|| Check::live("exit", judge)).into_iter().collect()
+    let check = |evidence: &Evidence| match judge(evidence)? {
+        verdict if verdict.status.is_red() => Ok(verdict),
+        verdict => Ok(controlled(evidence, verdict)),
+    };
+    job.setup().is_none().then(|| Check::live("exit", check)).into_iter().collect()
+}
+
+/// A sandbox, a wrapper or a profiler that lost every status would pass any job.
+fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
+    let through =
+        if evidence.job.probe().is_some() { "the sandbox and the profiler" } else { "the sandbox" };
+    match &evidence.record.exit_control {
+        None if evidence.record.predates_controls() => held,
+        None => {
+            Fault::unproved("not shown able to fail: no failing command was tried on this target")
+                .into()
+        }
+        Some(ExitControl::NotRun(fault)) => fault.blocking("the control of exit").into(),
+        Some(ExitControl::Ended(ending @ Ending::Code(1..=125))) => held.with_control(format!(
+            "failed, as it must, with a failing command run through {through}: {ending}"
+        )),
+        Some(ExitControl::Ended(ending)) => {
+            let problem = format!(
+                "not shown able to fail: `exit 42`, run through {through}, ended in {ending}; look for a wrapper that loses the status"
+            );
+            Verdict::from(Fault::unproved(problem))
+                .with_control(format!("a failing command gave {ending}"))
+        }
+    }
 }
 
 pub fn judge(evidence: &Evidence) -> Judged {
-    let (record, limit) = (evidence.record, evidence.job.work.timeout);
-    let ending = evidence.ending()?;
-    if ending == Ending::Timeout && limit > record.work.timeout {
-        let stopped = record.work.timeout;
-        return Err(Fault::unproved(format!(
-            "the job was stopped at {stopped}, so it cannot decide {limit}"
-        )));
-    }
-    if ending == Ending::Code(0) {
-        let late = limit < record.work.timeout && record.seconds > limit.0.as_secs_f64();
-        return Ok(match late {
-            true => Verdict::fail(format!(
+    let (limit, main) = (evidence.job.work.timeout, evidence.main()?.0);
+    let (ending, ran_with) =
+        (ending_of(evidence, main), evidence.record.work.timeout().unwrap_or(limit));
+    match ending {
+        Ending::Timeout if limit > ran_with => {
+            return Err(Fault::unproved(format!(
+                "the job was stopped at {ran_with}, so it cannot decide {limit}"
+            )));
+        }
+        Ending::SUCCESS if limit < ran_with && main.seconds > limit.0.as_secs_f64() => {
+            return Ok(Verdict::fail(format!(
                 "expected exit 0 within {limit}, but it took {:.1}s",
-                record.seconds
-            )),
-            false => Verdict::pass("exit 0"),
-        });
+                main.seconds
+            )));
+        }
+        Ending::SUCCESS => return Ok(Verdict::pass("exit 0")),
+        _ => {}
     }
+    let never_started = diagnose::never_started(evidence, main);
+    let (cause, advice) = diagnose::known_failure(evidence)
+        .unwrap_or_else(|| advise(evidence, ending, never_started));
     let mut message = format!("expected exit 0 within {limit}, saw {ending}");
-    let (cause, advice) = diagnose::failure(evidence).unwrap_or_else(|| advise(evidence, ending));
     if !advice.is_empty() {
         message += &format!("; {advice}");
     }
-    match record.unprofiled {
-        Some(Ending::Code(0)) => {
-            message += "\nit exits 0 without the profiler, so the profiler is to blame"
-        }
-        Some(alone) => {
-            message += &format!(
-                "\nit also fails without the profiler ({alone}), so the profiler is not to blame"
-            );
-        }
-        None => {}
-    }
+    let more = [
+        diagnose::abort_cause(evidence, main),
+        without_the_profiler(evidence).filter(|_| !never_started),
+    ];
+    message.extend(more.into_iter().flatten().map(|line| format!("\n{line}")));
     // A program that never started has not failed, so no `xfail` may excuse it.
-    let ran = cause != Cause::Runner && !matches!(ending, Ending::Code(126 | 127));
-    if ran { Ok(Verdict::fail(message)) } else { Err(Fault { cause, message }) }
+    if cause == Cause::Runner || never_started {
+        return Err(Fault::new(cause, message));
+    }
+    Ok(Verdict { inexcusable: diagnose::unfinished_tests(evidence), ..Verdict::fail(message) })
 }
 
-fn advise(evidence: &Evidence, ending: Ending) -> (Cause, String) {
-    let (cause, advice) = match (ending, evidence.record.work.container.memory) {
-        (Ending::OutOfMemory, Some(limit)) => {
-            return (
-                Cause::Workload,
-                format!("it passed container.memory ({limit}); raise that, or use less"),
-            );
+/// What the rerun shows about the profiler's part in the failure.
+fn without_the_profiler(evidence: &Evidence) -> Option<String> {
+    let (main, rerun) = (evidence.record.main()?, evidence.record.step(Role::Unprofiled)?);
+    Some(match rerun.ending? {
+        Ending::SUCCESS => "it exits 0 without the profiler, so the profiler is to blame".into(),
+        alone if diagnose::failed_alike(evidence, main, rerun) => {
+            format!("it also fails without the profiler ({alone}), so the profiler is not to blame")
         }
-        (Ending::OutOfMemory, None) => {
-            (Cause::Runner, "the runner itself ran out; lower --parallel")
-        }
-        (Ending::Timeout, _) if evidence.job.probe().is_some() => (
-            Cause::Workload,
-            "raise `timeout`, or stop the workload's children, which rocprofv3 waits for",
+        alone => format!(
+            "without the profiler it fails in another way ({alone}), which shows nothing; see {}",
+            rerun.role.folder()
         ),
-        (Ending::Timeout, _) => {
-            (Cause::Workload, "raise `timeout` if it is slow rather than stuck")
+    })
+}
+
+fn advise(evidence: &Evidence, ending: Ending, never_started: bool) -> (Cause, String) {
+    let advice = match (ending, evidence.job.work.container.memory) {
+        (Ending::OutOfMemory, None) => {
+            return (Cause::Runner, "the runner itself ran out; lower --parallel".into());
         }
-        (Ending::Code(126 | 127), _) => {
-            (Cause::Workload, "is the program on the job's PATH, and executable?")
+        (Ending::OutOfMemory, Some(limit)) => {
+            &format!("it passed container.memory ({limit}); raise that, or use less")
         }
-        _ => (Cause::Workload, ""),
+        (Ending::Timeout, _) if evidence.scan().aborted => "it had aborted, and then hung",
+        (Ending::Timeout, _) if evidence.job.probe().is_some() => {
+            "raise `timeout`, or stop the workload's children, which rocprofv3 waits for"
+        }
+        (Ending::Timeout, _) => "raise `timeout` if it is slow rather than stuck",
+        _ if never_started => "it never started; is the program on the job's PATH, and executable?",
+        _ => "",
     };
-    (cause, advice.into())
+    (Cause::Workload, advice.into())
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
-use crate::evidence::OUTPUTS;
 use crate::outcome::Fault;
+use crate::store::FileKind;
 use crate::suite::{Job, WorkPath};
 use crate::text;
 
@@ -20,18 +20,19 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 }
 
 /// Where the job's copy of `path` is, if it wrote one.
-pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<PathBuf, Fault> {
-    match evidence.record.work.outputs.contains(path) {
-        true => Ok(evidence.folder.join(OUTPUTS).join(&path.0)),
-        false => Err(Fault::unproved(format!(
-            "this evidence cannot decide it, as that run did not keep {path}"
-        ))),
+pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<Option<PathBuf>, Fault> {
+    if !evidence.record.work.outputs.contains(&path.0) {
+        return Err(Fault::undecidable(format!("that run did not keep {path}")));
     }
+    let copy = evidence
+        .record
+        .file(FileKind::Outputs)
+        .map(|folder| evidence.folder.join(folder).join(&path.0));
+    Ok(copy.filter(|copy| copy.is_file()))
 }
 
 fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
-    let size =
-        |path| Ok(kept(evidence, path)?.metadata().ok().filter(|m| m.is_file()).map(|m| m.len()));
+    let size = |path| Ok(kept(evidence, path)?.and_then(|copy| Some(copy.metadata().ok()?.len())));
     let sizes = &paths.iter().map(size).collect::<Result<Vec<_>, Fault>>()?;
     let test = |sizes: &Vec<Option<u64>>| -> Finding {
         match paths.iter().zip(sizes).find(|(_, size)| size.unwrap_or(0) == 0) {

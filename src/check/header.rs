@@ -2,7 +2,7 @@
 
 use super::control::{Control, Finding, prove};
 use super::{Check, scoped};
-use crate::evidence::STDOUT;
+use crate::store::FileKind;
 use crate::suite::Job;
 use crate::text;
 use crate::trace::Claim;
@@ -12,7 +12,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         return Vec::new();
     };
     vec![Check::live("header", |evidence| {
-        let line = first_line(&evidence.folder.text(STDOUT)?);
+        let line = first_line(&evidence.text(FileKind::Stdout)?);
         let scope = format!("region '{}'", text::line(&expect.region));
         let unscoped = Control::new("the region removed from the header", || {
             Ok(line.replace(&scope, "ALL kernels"))

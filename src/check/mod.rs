@@ -2,6 +2,7 @@
 
 mod arch;
 mod attach;
+mod audit;
 mod canary;
 mod control;
 mod counter;
@@ -15,20 +16,22 @@ mod header;
 mod junit;
 mod kernel;
 mod output;
-mod report;
 mod scoped;
 mod selection;
 mod setup;
 mod thread_trace;
 mod trace;
 mod unchanged;
+mod warnings;
+mod xfail;
 
 pub use evidence::Evidence;
-pub use junit::CASE;
+pub use junit::is_case;
 pub use setup::{blocker, unmet};
+pub use warnings::warnings;
 
-use crate::evidence::Source;
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
+use crate::store::Provenance;
 use crate::suite::Job;
 
 /// Each gives the checks of its kind that a job has. Reports keep this order.
@@ -41,7 +44,7 @@ const REGISTRY: &[fn(&Job) -> Vec<Check>] = &[
     scoped::checks,
     counts::checks,
     kernel::checks,
-    report::checks,
+    audit::checks,
     counter::checks,
     thread_trace::checks,
     unchanged::checks,
@@ -56,20 +59,38 @@ const REGISTRY: &[fn(&Job) -> Vec<Check>] = &[
 /// A verdict, or the fault that kept the evidence from giving one.
 type Judged = Result<Verdict, Fault>;
 
+/// What it takes to decide a check.
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    /// A trace alone, so a recording will do.
+    Trace,
+    LiveRun,
+}
+
 pub struct Check<'a> {
     pub name: String,
-    /// A trace alone can decide it, so `--recorded` plans it.
-    pub from_trace: bool,
+    needs: Needs,
     judge: Box<dyn Fn(&Evidence) -> Judged + 'a>,
 }
 
 impl<'a> Check<'a> {
     fn live(name: impl ToString, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
-        Self { name: name.to_string(), from_trace: false, judge: Box::new(judge) }
+        Self { name: name.to_string(), needs: Needs::LiveRun, judge: Box::new(judge) }
     }
 
     fn on_trace(name: impl ToString, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
-        Self { from_trace: true, ..Self::live(name, judge) }
+        Self { needs: Needs::Trace, ..Self::live(name, judge) }
+    }
+
+    /// Why this kind of evidence cannot decide the check, if it cannot.
+    pub fn why_left_out(&self, job: &Job, evidence: Provenance) -> Option<&'static str> {
+        match evidence {
+            Provenance::Live => None,
+            Provenance::Recorded if job.probe().is_some_and(|probe| !probe.recorded) => {
+                Some("has no recording")
+            }
+            Provenance::Recorded => (self.needs != Needs::Trace).then_some("needs a live run"),
+        }
     }
 }
 
@@ -77,58 +98,44 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     REGISTRY.iter().flat_map(|checks| checks(job)).collect()
 }
 
-/// Every planned check's result, then any that the job's own JUnit report adds.
+/// Every planned check's result, then those of the cases in the job's own JUnit report.
 pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
     let (job, record) = (evidence.job, evidence.record);
-    let mut blocker = job.work.differs_from(&record.work).map(|what| {
-        Fault::unproved(format!(
-            "this evidence cannot decide it, as the job's {what} differed; run it again"
-        ))
-    });
-    if job.setup().is_none() {
-        blocker = blocker.or(record.fault.clone());
-    }
-    let mut verdicts = Vec::new();
-    for check in checks(job).iter().filter(|c| c.from_trace || record.evidence == Source::Live) {
-        let judged = blocker.clone().map_or_else(|| (check.judge)(evidence), Err);
-        let verdict = judged.unwrap_or_else(Verdict::from);
-        // What a job leaves on a broken runner says nothing about the workload.
-        if check.name == "exit" && verdict.cause == Some(Cause::Runner) && blocker.is_none() {
-            blocker = verdict.fault().map(|fault| fault.blocking("exit"));
-        }
-        verdicts.push((check.name.clone(), expecting(verdict, job.xfail.get(&check.name))));
-    }
-    for (name, verdict) in evidence.cases.take() {
-        let for_all = job.xfail.get("junit").filter(|_| verdict.status == Status::Fail);
-        let excuse = job.xfail.get(&name).or(for_all);
-        verdicts.push((name, expecting(verdict, excuse)));
-    }
-    let result = |(name, verdict): (String, Verdict)| CheckResult {
-        attempts: record
-            .attempts
-            .iter()
-            .filter_map(|attempt| attempt.get(&name).cloned())
-            .collect(),
-        ..CheckResult::new(&job.id(), &name, verdict)
+    let result = |(name, verdict): (String, Verdict)| {
+        let attempts = record.attempts.iter().filter_map(|attempt| attempt.get(&name).cloned());
+        let verdict = xfail::apply(verdict, job.xfail.get(&name));
+        CheckResult { attempts: attempts.collect(), ..CheckResult::new(&job.id, name, verdict) }
     };
-    verdicts.into_iter().map(result).collect()
+    let mut results: Vec<_> = verdicts(evidence).into_iter().map(result).collect();
+    results.extend(junit::case_results(evidence, &results));
+    results
 }
 
-/// Applies an `xfail`. It excuses a check that does not hold, never one that was not decided.
-fn expecting(verdict: Verdict, xfail: Option<&String>) -> Verdict {
-    let Some(reason) = xfail else { return verdict };
-    match verdict.status {
-        Status::Fail => {
-            let message = format!("expected to fail ({reason}): {}", verdict.message);
-            Verdict { status: Status::Xfail, cause: None, message, ..verdict }
+/// The names of the planned checks that do not hold, excused or not.
+pub fn failing(evidence: &Evidence) -> Vec<String> {
+    let all = verdicts(evidence).into_iter();
+    all.filter(|(_, verdict)| verdict.status.is_red()).map(|(name, _)| name).collect()
+}
+
+fn verdicts(evidence: &Evidence) -> Vec<(String, Verdict)> {
+    let (job, record) = (evidence.job, evidence.record);
+    let mut blocker = evidence.blocker();
+    let mut verdicts = Vec::new();
+    for check in
+        checks(job).into_iter().filter(|it| it.why_left_out(job, record.evidence).is_none())
+    {
+        let judged = blocker.clone().map_or_else(|| (check.judge)(evidence), Err);
+        let mut verdict = judged.unwrap_or_else(Verdict::from);
+        if verdict.status == Status::Pass && evidence.failed_unmasked(&check.name) {
+            verdict = Verdict::fail(
+                "it does not hold on what the job really wrote; a secret was struck from that (***), which hides why",
+            );
         }
-        Status::Pass => Verdict {
-            control: verdict.control,
-            ..Verdict::fail(format!(
-                "expected to fail ({reason}), but it held: {}; remove the xfail",
-                verdict.message
-            ))
-        },
-        _ => verdict,
+        // What a job leaves on a broken runner says nothing about the workload.
+        if check.name == "exit" && verdict.cause == Some(Cause::Runner) && blocker.is_none() {
+            blocker = verdict.fault().map(|fault: Fault| fault.blocking("exit"));
+        }
+        verdicts.push((check.name, verdict));
     }
+    verdicts
 }

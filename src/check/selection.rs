@@ -21,7 +21,9 @@ pub fn select<'a>(
             .entry((dispatch.process, dispatch.kernel.id, &dispatch.kernel.name))
             .or_default();
         *launch += 1;
-        if iterations.is_none_or(|iterations| iterations.contains(*launch)) {
+        // Counters alone do not show which launch each was.
+        let is_numbered = scoped.trace.process(dispatch.process).has_kernel_trace;
+        if iterations.is_none_or(|iterations| !is_numbered || iterations.contains(*launch)) {
             selected.push(dispatch);
         }
     }

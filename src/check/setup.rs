@@ -1,8 +1,8 @@
 //! `setup/*`: the GPUs, the image, its ROCm and its profiler are as declared.
 
 use super::{Check, Evidence, Judged, exit};
-use crate::evidence::Record;
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
+use crate::store::Record;
 use crate::suite::{Job, Need, Origin};
 use crate::text;
 
@@ -79,7 +79,7 @@ fn inspected(evidence: &Evidence) -> Result<(), Fault> {
             Err(fault.blocking("setup/image"))
         }
         Some(fault) => Err(fault.clone()),
-        None => evidence.ending().map(drop),
+        None => evidence.main().map(drop),
     }
 }
 
@@ -106,7 +106,7 @@ fn profiler(evidence: &Evidence) -> Judged {
         return Err(fault.blocking("setup/gpu"));
     }
     inspected(evidence)?;
-    if evidence.record.work.gpu.is_none() {
+    if evidence.record.work.gpu.is_null() {
         return Err(Fault::unproved("not run: that run did not try rocprofv3"));
     }
     let verdict = exit::judge(evidence).or_else(|fault| match fault.cause {

@@ -6,9 +6,9 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use super::control::{Control, Finding, prove};
-use super::{Check, Evidence, Judged, diagnose, selection};
-use crate::evidence::TRACE;
+use super::{Check, Evidence, Judged, selection};
 use crate::outcome::{Fault, Verdict};
+use crate::store::FileKind;
 use crate::suite::{Iterations, Job, Pattern};
 use crate::text;
 
@@ -49,16 +49,14 @@ fn decoded(trace: &Path) -> Result<Vec<u64>, String> {
 }
 
 fn judge(evidence: &Evidence, kernels: Option<&Pattern>, launches: &Iterations) -> Judged {
-    let known =
-        || diagnose::failure(evidence).map(|known| format!("; {}", known.1)).unwrap_or_default();
-    let scoped =
-        evidence.trace().map_err(|fault| Fault { message: fault.message + &known(), ..fault })?;
+    let scoped = evidence.trace()?;
     let mut wanted: Vec<_> = match selection::select(scoped, kernels, Some(launches)) {
         Ok(selected) => selected.iter().map(|dispatch| dispatch.id).collect(),
         Err(seen) => return Ok(Verdict::fail(seen)),
     };
     wanted.sort_unstable();
-    let found = decoded(&evidence.folder.join(TRACE)).map_err(Fault::workload)?;
+    let trace = evidence.folder.join(evidence.record.file(FileKind::Trace).unwrap_or_default());
+    let found = decoded(&trace).map_err(Fault::workload)?;
     let expected = format!("decoded output for exactly dispatch(es) {}", text::list(&wanted));
     let test = |found: &Vec<u64>| -> Finding {
         match found {

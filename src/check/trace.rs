@@ -2,6 +2,7 @@
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::outcome::{Cause, Verdict};
 use crate::suite::Job;
 use crate::trace::{Asked, Flaw, FlawKind, Trace, flaws};
 
@@ -11,6 +12,10 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 fn judge(evidence: &Evidence) -> Judged {
     let (trace, asked) = (&evidence.any_trace()?.trace, &evidence.asked());
+    let blames = evidence.flaws()?.iter().map(|flaw| evidence.blame_for(flaw));
+    if let Some(fault) = blames.into_iter().find(|fault| fault.cause == Cause::Runner) {
+        return Err(fault);
+    }
     let accepts_loss = evidence.job.probe().is_some_and(|probe| probe.accept_lost.is_some());
     let counts = |flaw: &Flaw| !(accepts_loss && flaw.kind == FlawKind::LostProcess);
     let test = |trace: &Trace| -> Finding {
@@ -41,7 +46,9 @@ fn judge(evidence: &Evidence) -> Judged {
             trace.roll_call.insert(u32::MAX);
         })
     });
-    Ok(prove(trace, test, [dropped].into_iter().chain(untraced)))
+    let is_damaged = evidence.flaws()?.iter().any(|flaw| flaw.kind == FlawKind::Damage);
+    let inexcusable = is_damaged.then_some("the other checks need a whole trace");
+    Ok(Verdict { inexcusable, ..prove(trace, test, [dropped].into_iter().chain(untraced)) })
 }
 
 /// Whether the first process's ids must run from 1 with no gap.

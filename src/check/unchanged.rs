@@ -1,8 +1,9 @@
 //! `unchanged`: a gate changed and deleted no source file.
 
-use super::control::verdict;
+use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
-use crate::outcome::Fault;
+use crate::outcome::{Fault, Verdict};
+use crate::store::Witness;
 use crate::suite::Job;
 use crate::text;
 
@@ -11,15 +12,33 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 }
 
 fn judge(evidence: &Evidence) -> Judged {
-    let changed = evidence.record.changed.as_ref();
-    Ok(verdict(
-        match &changed.ok_or(Fault::unproved("not run: the source was not compared"))?[..] {
-            [] => Ok("no source file was changed".into()),
+    let record = evidence.record;
+    let changed =
+        record.changed.as_ref().ok_or(Fault::unproved("not run: the source was not compared"))?;
+    let test = |witness: &Option<Witness>| -> Finding {
+        let altered = witness
+            .iter()
+            .filter(|it| it.after.as_ref() != Some(&it.before) && !changed.contains(&it.path));
+        match text::list(
+            changed.iter().chain(altered.map(|it| &it.path)).map(|path| text::line(path)),
+        ) {
+            none if none.is_empty() => Ok("no source file was changed".into()),
             changed => Err(format!(
-                "expected the source unchanged, but the gate changed or deleted {}; a gate that mends \
-             what it finds passes anything, so turn that off, as with --no-fix",
-                text::list(changed.iter().map(|path| text::line(path)))
+                "expected the source unchanged, but the gate changed or deleted {changed}; a gate that mends \
+                 what it finds passes anything, so turn that off, as with --no-fix"
             )),
-        },
-    ))
+        }
+    };
+    // With no witness, the job had no source file that it could have changed.
+    let Some(witness) = &record.witness else {
+        let control = (!record.predates_controls())
+            .then(|| "none: the job was given no file to change".into());
+        return Ok(Verdict { control, ..test(&None).map_or_else(Verdict::fail, Verdict::pass) });
+    };
+    let spoiled = |how: &str, after: Option<String>| {
+        let what = format!("{}, as it was read back, {how}", text::line(&witness.path));
+        Control::new(what, || Ok(Some(Witness { after, ..witness.clone() })))
+    };
+    let edited = witness.after.as_ref().map(text::sha256);
+    Ok(prove(&record.witness, test, [spoiled("edited", edited), spoiled("deleted", None)]))
 }

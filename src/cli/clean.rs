@@ -1,6 +1,6 @@
 use super::{Exit, print};
+use crate::backend::clean::clean;
 use crate::outcome::exit;
-use crate::runtime::clean::clean;
 
 /// Remove the containers and temporary folders of your dead runs
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::flags::{Format, Gpus};
 use super::{Exit, print};
-use crate::doctor::{Finding, Health, examine};
+use crate::doctor::{Health, Item, examine};
 use crate::outcome::exit;
 use crate::suite::SuiteFile;
 
@@ -24,7 +24,7 @@ pub struct Args {
     gpus: Gpus,
 }
 
-fn line(finding: &Finding) -> String {
+fn line(finding: &Item) -> String {
     let status = match finding.status {
         Health::Ok => "ok",
         Health::Warn => "warn",

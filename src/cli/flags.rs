@@ -5,13 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::{Exit, print};
-use crate::evidence::Source;
-use crate::host::{Machine, Selector};
-use crate::plan::{Selection, Shard};
-use crate::report::{Report, github};
-use crate::run::Options;
-use crate::runtime::Sharing;
+use crate::execute::{Options, Sharing};
+use crate::machine::{Machine, Selector};
+use crate::report::terminal::Style;
+use crate::store::{Provenance, Selection, Shard};
 use crate::suite::{SuiteFile, Time};
 use crate::trace::{Region, Threads};
 
@@ -41,8 +38,8 @@ pub struct Choose {
 }
 
 impl Choose {
-    pub fn evidence(&self) -> Source {
-        if self.recorded { Source::Recorded } else { Source::Live }
+    pub fn evidence(&self) -> Provenance {
+        if self.recorded { Provenance::Recorded } else { Provenance::Live }
     }
 
     pub fn load(&self) -> anyhow::Result<(SuiteFile, Selection)> {
@@ -101,7 +98,7 @@ impl Runner {
     pub fn options(
         &self,
         out: PathBuf,
-        evidence: Source,
+        evidence: Provenance,
         parallel: Option<NonZeroUsize>,
     ) -> Options {
         let sharing = Sharing {
@@ -115,7 +112,7 @@ impl Runner {
             machine: self.gpus.machine(),
             sharing,
             retries: self.retries,
-            to_stderr: false,
+            style: Style::default(),
         }
     }
 }
@@ -156,10 +153,7 @@ pub struct Annotate {
 }
 
 impl Annotate {
-    pub fn finish(&self, report: &Report) -> Exit {
-        if self.annotate {
-            print::with(|out| out.write_all(github::annotations(report).as_bytes()))?;
-        }
-        Ok(report.run.exit_code)
+    pub fn style(&self) -> Style {
+        Style { annotate: self.annotate, ..Style::default() }
     }
 }

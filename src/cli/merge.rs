@@ -2,14 +2,14 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::flags::Annotate;
-use crate::run::{Stored, merge};
+use crate::execute::merge;
 
 /// Join the run folders of shards into one whole run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate merge shard-1 shard-2 --out probegate-out")]
 pub struct Args {
     /// The shards' run folders, which are never changed
-    #[arg(required = true, value_name = "RUN")]
+    #[arg(value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// The run folder to write
     #[arg(long, value_name = "DIR")]
@@ -20,8 +20,6 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Exit {
-        let shards =
-            self.runs.iter().map(|run| Stored::open(run)).collect::<anyhow::Result<Vec<_>>>()?;
-        self.annotate.finish(&merge(&shards, &self.out)?)
+        Ok(merge(&self.runs, &self.out, self.annotate.style())?.exit_code)
     }
 }

@@ -26,9 +26,10 @@ Example:
   probegate init demo && cd demo && probegate run --recorded
 
 Exit codes:
-  0  every planned check held            3  the runner is at fault
-  1  a check does not hold               4  a check proved nothing
-  2  bad command line, suite or file     130, 143  interrupted";
+  0  every planned check held            4    a check proved nothing
+  1  a check does not hold               70   a bug in probegate
+  2  bad command line, suite or file     128+ stopped by that signal: 130 is SIGINT
+  3  the runner is at fault";
 
 /// GPU CI for ROCm: green means every planned check ran, saw evidence, and was shown able to fail.
 #[derive(Parser)]
@@ -95,7 +96,9 @@ pub fn main() -> ExitCode {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let result = runtime.map_err(|error| Fault::runner(error).into()).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(command));
+        let work = std::panic::AssertUnwindSafe(|| runtime.block_on(dispatch(command)));
+        let result = std::panic::catch_unwind(work)
+            .unwrap_or_else(|_| Err(Fault::internal("a panic").into()));
         // Work that was abandoned after a signal must not hold up the exit.
         runtime.shutdown_background();
         result

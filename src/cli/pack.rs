@@ -5,7 +5,7 @@ use anyhow::ensure;
 
 use super::{Exit, print};
 use crate::outcome::exit;
-use crate::runtime::source;
+use crate::source::{Archive, Listing, Rules};
 
 /// Write, as a tar, the files that a job starts with; `repro --print` uses it
 #[derive(clap::Args)]
@@ -17,6 +17,9 @@ pub struct Args {
     /// Also pack .git
     #[arg(long)]
     with_git: bool,
+    /// Leave out this path of the workspace, where something is mounted; may be repeated
+    #[arg(long, value_name = "PATH")]
+    mounted: Vec<PathBuf>,
 }
 
 impl Args {
@@ -27,7 +30,15 @@ impl Args {
             "this writes a tar; pipe it, as in `probegate pack | tar -t`"
         );
         print::with(|out| {
-            source::finish(source::pack(&self.dir, self.with_git, out)?.1, None).map(drop)
+            let listing = Listing::of(&Rules { root: self.dir, with_git: self.with_git })?;
+            listing
+                .warnings
+                .iter()
+                .for_each(|warning| print::aside(&format!("warning: {warning}")));
+            let mut archive = Archive::new(out);
+            archive.add_job_folders()?;
+            archive.add_source(&listing, &self.mounted)?;
+            archive.finish()
         })?;
         Ok(exit::OK)
     }

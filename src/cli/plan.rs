@@ -4,12 +4,13 @@ use serde_json::json;
 
 use super::flags::{Choose, Gpus};
 use super::{Exit, print};
-use crate::evidence::Source;
-use crate::host::{self, Gpu};
+use crate::backend::commands;
+use crate::execute::Request;
+use crate::machine::{self, Gpu};
 use crate::outcome::exit;
-use crate::plan::{Plan, Planned, Shard};
-use crate::run::Request;
-use crate::runtime::commands;
+use crate::plan::{self, Plan, Planned, Step};
+use crate::store::Provenance;
+use crate::store::Shard;
 use crate::suite::Job;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -42,22 +43,25 @@ const MAX_MATRIX: usize = 256;
 impl Args {
     pub fn run(self) -> Exit {
         let (file, selection) = self.choose.load()?;
-        let plan = Plan::new(&file, &selection, self.choose.evidence())?;
-        let site = Request::new(file, selection).site(&self.gpus.machine());
-        let ours = host::assign(&site.machine, self.gpus.gpus.as_deref())
+        let request = Request::new(file, selection);
+        let (plan, site) =
+            (request.plan(self.choose.evidence())?, request.site(&self.gpus.machine()));
+        let runs = |job: &Job| job.skip.is_none() && self.choose.evidence() == Provenance::Live;
+        let steps = |job: &Job| if runs(job) { plan::steps(job, "") } else { Vec::new() };
+        let ours = machine::assign(&site.machine, self.gpus.gpus.as_deref())
             .map(|ours| ours.gpus)
             .unwrap_or_default();
         let line = |job: &Job| match job.setup() {
-            _ if job.skip.is_some() || self.choose.evidence() == Source::Recorded => None,
+            _ if !runs(job) => None,
             Some(_) => commands::build_line(&site, job),
             None => Some(commands::run_line(&site, job, &gpus_for(job, &ours))),
         };
         match self.format {
-            Format::Text => print::text(&text(&plan, line))?,
+            Format::Text => print::text(&text(&plan, line, steps))?,
             Format::Json => {
                 let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
-                    let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id())).collect();
-                    json!({ "id": job.id(), "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "command": line(job) })
+                    let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
+                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "command": line(job), "steps": steps(job) })
                 });
                 print::json(
                     &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
@@ -70,7 +74,7 @@ impl Args {
     }
 
     fn matrix(&self, plan: &Plan) -> anyhow::Result<serde_json::Value> {
-        let targets = plan.jobs.chunk_by(|a, b| a.job.target == b.job.target).count();
+        let targets = plan.jobs.chunk_by(|a, b| a.job.id.target() == b.job.id.target()).count();
         let count = self.shards.map_or(targets.clamp(1, MAX_MATRIX), usize::from);
         anyhow::ensure!(
             count <= MAX_MATRIX,
@@ -87,20 +91,26 @@ fn gpus_for(job: &Job, ours: &[Gpu]) -> Vec<Gpu> {
     let Some(need) = &job.work.gpu else { return Vec::new() };
     let fitting: Vec<_> =
         ours.iter().filter(|gpu| gpu.arch == need.arch).take(need.count).cloned().collect();
-    let likely = |index| Gpu {
-        index,
-        arch: need.arch.clone(),
-        render: format!("renderD{}", 128 + index),
-        uuid: None,
-        vram_used_percent: None,
-    };
-    if fitting.is_empty() { (0..need.count.min(64)).map(likely).collect() } else { fitting }
+    if fitting.is_empty() { Gpu::numbered(&vec![&*need.arch; need.count.min(64)]) } else { fitting }
 }
 
-fn text(plan: &Plan, line: impl Fn(&Job) -> Option<String>) -> String {
+fn describe(step: &Step) -> String {
+    match step.when {
+        plan::When::Always => step.role.to_string(),
+        when => format!("{} ({when})", step.role),
+    }
+}
+
+fn text(
+    plan: &Plan,
+    line: impl Fn(&Job) -> Option<String>,
+    steps: impl Fn(&Job) -> Vec<Step>,
+) -> String {
     let mut lines = Vec::new();
     for Planned { job, checks } in &plan.jobs {
-        lines.extend([job.id(), format!("  checks: {}", checks.join(", "))]);
+        lines.extend([job.id.to_string(), format!("  checks: {}", checks.join(", "))]);
+        let steps: Vec<_> = steps(job).iter().map(describe).collect();
+        lines.extend((!steps.is_empty()).then(|| format!("  steps: {}", steps.join(", "))));
         lines.extend(job.skip.as_ref().map(|reason| format!("  skipped: {reason}")));
         lines.extend(job.xfail.iter().map(|(check, reason)| format!("  xfail {check}: {reason}")));
         lines.extend(

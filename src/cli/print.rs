@@ -26,14 +26,16 @@ pub fn aside(text: &str) {
     let _ = writeln!(io::stderr(), "{}", text::terminal(text));
 }
 
-/// serde_json leaves the C1 control characters as they are, and terminals act on them.
+/// Spells out what serde_json leaves as it is: the C1 control characters, on which terminals act,
+/// and the `##` that begins a command to a CI system. Outside a string JSON has neither.
 struct NoControls<'a>(&'a mut dyn Write);
 
 impl Write for NoControls<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match std::str::from_utf8(bytes).ok().filter(|text| !text.is_ascii()) {
+        match std::str::from_utf8(bytes).ok().filter(|text| !text.is_ascii() || text.contains("##"))
+        {
             None => self.0.write_all(bytes)?,
-            Some(text) => text.chars().try_for_each(|c| match c {
+            Some(text) => text.replace("##", r"#\u0023").chars().try_for_each(|c| match c {
                 '\u{7f}'..='\u{9f}' => write!(self.0, "\\u{:04x}", c as u32),
                 _ => write!(self.0, "{c}"),
             })?,

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::flags::{Runner, Scope};
 use super::{Exit, trace};
-use crate::evidence::{Source, TRACE};
-use crate::host;
-use crate::plan::Selection;
-use crate::run::{self, Options, Request};
+use crate::execute::{self, Options, Request, Signals};
+use crate::machine;
+use crate::report::terminal::Style;
+use crate::store::{FileKind, Provenance, Selection};
 use crate::suite::{Counters, Iterations, Passes, Pattern, SuiteFile, Target, Time};
 use crate::text;
 
@@ -68,18 +68,17 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Exit {
         let options = Options {
-            to_stderr: true,
-            ..self.runner.options(self.out.clone(), Source::Live, None)
+            style: Style { to_stderr: true, ..Style::default() },
+            ..self.runner.options(self.out.clone(), Provenance::Live, None)
         };
-        let report = run::run(self.request(&options), options).await?;
-        let job = report.run.jobs.iter().find(|entry| entry.id.ends_with(&format!("/{JOB}")));
-        match job
-            .map(|entry| self.out.join(&entry.folder).join(TRACE))
-            .map(|path| trace::show(&path, &self.scope))
-        {
+        let signals = Signals::listen()?;
+        let run = execute::run(self.request(&options), options, &signals).await?;
+        let job = run.jobs.iter().find(|entry| entry.id.name() == JOB);
+        let trace = job.map(|entry| self.out.join(&entry.folder).join(FileKind::Trace.file_name()));
+        match trace.map(|path| trace::show(&path, &self.scope)) {
             // The run has already said why its trace cannot be read.
-            Some(shown) if report.run.exit_code == 0 => shown,
-            _ => Ok(report.run.exit_code),
+            Some(shown) if run.exit_code == 0 => shown,
+            _ => Ok(run.exit_code),
         }
     }
 
@@ -93,7 +92,7 @@ impl Args {
         let declared = file.as_ref().and_then(|file| file.suite.gpu.arch.clone());
         let found = || {
             Some(
-                host::assign(&options.machine, options.sharing.gpus.as_deref())
+                machine::assign(&options.machine, options.sharing.gpus.as_deref())
                     .ok()?
                     .gpus
                     .first()?

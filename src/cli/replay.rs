@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use super::Exit;
-use crate::run::{Stored, replay};
-use crate::suite::SuiteFile;
+use crate::execute::replay;
+use crate::report::terminal::Style;
 
 /// Judge a run's evidence again, with no Docker or GPU
 #[derive(clap::Args)]
@@ -22,8 +22,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Exit {
-        let (stored, other) =
-            (Stored::open(&self.run)?, self.suite.as_deref().map(SuiteFile::load).transpose()?);
-        Ok(replay(&stored, other, self.out.as_deref())?.run.exit_code)
+        Ok(replay(&self.run, self.suite.as_deref(), self.out.as_deref(), Style::default())?
+            .exit_code)
     }
 }

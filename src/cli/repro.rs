@@ -5,11 +5,13 @@ use anyhow::{bail, ensure};
 
 use super::flags::Runner;
 use super::{Exit, print};
-use crate::evidence::Source;
+use crate::backend::commands;
+use crate::execute::repro::Repro;
+use crate::execute::{self, Options, Signals};
+use crate::id::JobId;
 use crate::outcome::{Fault, exit};
-use crate::run::repro::Repro;
-use crate::run::{self, Stored};
-use crate::runtime::commands;
+use crate::store::Provenance;
+use crate::store::{Stored, keep_apart};
 use crate::text;
 
 /// Run one job of a stored run again, as it ran, on this machine's GPUs
@@ -22,7 +24,7 @@ pub struct Args {
     run: PathBuf,
     /// The job
     #[arg(value_name = "TARGET/JOB")]
-    job: String,
+    job: JobId,
     /// Open an interactive shell where the job would run
     #[arg(long)]
     shell: bool,
@@ -46,16 +48,15 @@ impl Args {
     pub async fn run(self) -> Exit {
         ensure!(!self.shell || io::stdin().is_terminal(), "--shell needs a terminal; try --print");
         let stored = Stored::open(&self.run)?;
-        let evidence = if self.shell || self.print { Source::Live } else { stored.run.evidence };
+        let evidence =
+            if self.shell || self.print { Provenance::Live } else { stored.run.evidence };
         let options = self.runner.options(self.out.clone(), evidence, None);
-        // A check's id will do for its job's.
-        let id = self.job.splitn(3, '/').take(2).collect::<Vec<_>>().join("/");
-        let repro = Repro::new(&stored, &id, &self.source, &options).await?;
+        let repro = Repro::new(&stored, &self.job, &self.source, &options).await?;
         repro
             .differences
             .iter()
             .for_each(|difference| print::aside(&format!("differs: {}", text::line(difference))));
-        if repro.differences.is_empty() && evidence == Source::Live {
+        if repro.differences.is_empty() && evidence == Provenance::Live {
             print::aside("nothing that is on record differs from that run");
         }
         if !repro.grants.is_empty() {
@@ -69,8 +70,8 @@ impl Args {
         } else if self.shell {
             return repro.shell(&options, |news| print::aside(&text::line(&news))).await;
         }
-        stored.keep_apart_from(&self.out)?;
-        Ok(run::run(Ok(repro.request), options).await?.run.exit_code)
+        keep_apart(&self.run, &self.out)?;
+        Ok(execute::run(Ok(repro.request), options, &Signals::listen()?).await?.exit_code)
     }
 
     fn ask(&self) -> anyhow::Result<()> {
@@ -92,7 +93,7 @@ impl Args {
     }
 }
 
-fn transcript(repro: &Repro, options: &run::Options) -> Exit {
+fn transcript(repro: &Repro, options: &Options) -> Exit {
     if repro.job.work.gpu.as_ref().is_some_and(|need| need.count > repro.gpus.len()) {
         bail!(Fault::runner(
             "the commands name this machine's GPUs, and it has too few; run `probegate doctor`"
@@ -103,6 +104,7 @@ fn transcript(repro: &Repro, options: &run::Options) -> Exit {
         &repro.job,
         &repro.gpus,
         &std::env::current_exe()?,
+        &repro.profiler_help,
     );
     // Spelling such characters out would change the command, and printing them could hide some of it.
     ensure!(

@@ -2,12 +2,12 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::bail;
 
 use super::Exit;
 use super::flags::{Annotate, Choose, Runner};
-use crate::run::{self, Request, Stored};
-use crate::suite::SETUP;
+use crate::execute::{self, Options, Request, Signals};
+use crate::store::Stored;
 
 /// Build the images, run the probes and gates, judge them, and write the reports
 #[derive(clap::Args)]
@@ -35,7 +35,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Exit {
         let options = self.runner.options(self.out.clone(), self.choose.evidence(), self.parallel);
-        self.annotate.finish(&run::run(self.request(), options).await?)
+        let (options, signals) =
+            (Options { style: self.annotate.style(), ..options }, Signals::listen()?);
+        Ok(execute::run(self.request(), options, &signals).await?.exit_code)
     }
 
     fn request(&self) -> anyhow::Result<Request> {
@@ -45,18 +47,12 @@ impl Args {
             // A red `setup` made red the jobs that it blocked, and they bring it with them.
             let red = earlier.checks.iter().filter(|check| check.is_red() && check.repro.is_some());
             let red: BTreeSet<_> = red.map(|check| check.job().to_owned()).collect();
-            for (target, job) in red.iter().filter_map(|id| id.split_once('/')) {
-                let suite = &file.suite;
-                let known =
-                    job == SETUP || suite.probes.contains_key(job) || suite.gates.contains_key(job);
-                let problem = format!(
-                    "{target}/{job} was red in {}, and {} lacks it",
+            let known: BTreeSet<_> = file.every_job().into_iter().map(|job| job.id).collect();
+            if let Some(lost) = red.iter().find(|id| !id.is_setup() && !known.contains(id)) {
+                bail!(
+                    "{lost} was red in {}, and {} lacks it; name the suite that it ran with",
                     folder.display(),
                     file.path.display()
-                );
-                ensure!(
-                    known && suite.targets.contains_key(target),
-                    "{problem}; name the suite that it ran with"
                 );
             }
             selection.jobs = Some(red);

@@ -10,10 +10,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::check::Evidence;
-use crate::evidence::Source;
-use crate::outcome::{CheckResult, RUN_JOB, Status};
+use crate::id::JobId;
+use crate::outcome::{CheckResult, Status};
 use crate::plan::Plan;
-use crate::run::Stored;
+use crate::store::{Provenance, Stored};
 use crate::text;
 
 /// A run, or one target of it.
@@ -34,32 +34,29 @@ impl Side {
         if let Some(target) = side
             .target
             .as_ref()
-            .filter(|_| side.checks().values().all(|check| check.job() == RUN_JOB))
+            .filter(|_| side.checks().values().all(|check| check.job().is_whole_run()))
         {
-            let targets =
-                side.stored.run.checks.iter().filter_map(|check| check.id.split('/').next());
+            let targets = side.stored.run.checks.iter().map(|check| check.job().target());
             bail!("{root} has no target `{target}`; {}", text::suggest(target, targets));
         }
         Ok(side)
     }
 
-    /// An id as it is compared: less its target, if only one target is.
-    fn key<'a>(&self, id: &'a str) -> Option<&'a str> {
+    /// A job's id as it is compared: less its target, if only one target is.
+    fn key(&self, job: &JobId) -> Option<String> {
         match &self.target {
-            Some(target) if !id.starts_with(RUN_JOB) => {
-                id.strip_prefix(target.as_str())?.strip_prefix('/')
+            Some(target) if !job.is_whole_run() => {
+                (job.target() == target).then(|| job.name().into())
             }
-            _ => Some(id),
+            _ => Some(job.to_string()),
         }
     }
 
-    fn checks(&self) -> IndexMap<&str, &CheckResult> {
-        self.stored
-            .run
-            .checks
-            .iter()
-            .filter_map(|check| Some((self.key(&check.id)?, check)))
-            .collect()
+    fn checks(&self) -> IndexMap<String, &CheckResult> {
+        let keyed = |check| {
+            Some((format!("{}/{}", self.key(CheckResult::job(check))?, check.name()), check))
+        };
+        self.stored.run.checks.iter().filter_map(keyed).collect()
     }
 
     /// Each probe's kernels, by job.
@@ -73,7 +70,7 @@ impl Side {
             .jobs
             .iter()
             .filter(|p| p.job.probe().is_some())
-            .map(|p| (p.job.id(), &p.job))
+            .map(|p| (&p.job.id, &p.job))
             .collect();
         let summaries = self.stored.jobs().filter_map(|(entry, record, folder)| {
             let (key, evidence) =
@@ -85,7 +82,7 @@ impl Side {
 
     fn caveat(&self) -> Option<String> {
         let run = &self.stored.run;
-        let recorded = (run.evidence == Source::Recorded).then(|| "recorded".to_owned());
+        let recorded = (run.evidence == Provenance::Recorded).then(|| "recorded".to_owned());
         let marks = text::list(
             recorded
                 .into_iter()
@@ -95,8 +92,9 @@ impl Side {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 enum Change {
     Worse,
     Skipped,
@@ -132,6 +130,7 @@ fn change(before: Option<Status>, after: Option<Status>) -> Option<Change> {
     let rank = |status: Status| status.min(Status::Error);
     match (before, after) {
         (Some(_), None) => Some(Change::Vanished),
+        (None, Some(after)) if after.is_red() => Some(Change::Worse),
         (None, _) => Some(Change::Appeared),
         (Some(before), Some(after)) if rank(before) == rank(after) => None,
         (_, Some(Status::Skip)) => Some(Change::Skipped),
@@ -148,15 +147,15 @@ pub fn compare(a: &Side, b: &Side) -> anyhow::Result<Comparison> {
     let (before, after) = (a.checks(), b.checks());
     let ids: Vec<_> =
         before.keys().chain(after.keys().filter(|id| !before.contains_key(*id))).collect();
-    let changes = ids.iter().filter_map(|&&id| {
+    let changes = ids.iter().filter_map(|&id| {
         let (before, after) = (before.get(id), after.get(id));
+        let is_of_run = after.or(before)?.job().is_whole_run();
         let message =
             after.or(before)?.verdict.message.lines().next().unwrap_or_default().to_owned();
         let [before, after] = [before, after].map(|check| check.map(|check| check.verdict.status));
         // A check on the run itself exists only while it is red.
         let change = match change(before, after)? {
-            Change::Vanished if id.starts_with(RUN_JOB) => Change::Better,
-            Change::Appeared if id.starts_with(RUN_JOB) => Change::Worse,
+            Change::Vanished if is_of_run => Change::Better,
             change => change,
         };
         Some(CheckChange { id: id.to_owned(), change, before, after, message })

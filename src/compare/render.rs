@@ -19,17 +19,11 @@ impl Comparison {
 
     /// Each table's title and rows: the change, its subject, before, after and a remark.
     fn tables(&self) -> [(&str, Vec<[String; 5]>); 2] {
-        let word = |status: Option<Status>| status.map_or("absent", Status::word).to_owned();
+        let word =
+            |status: Option<Status>| status.map_or("absent".into(), |status| status.to_string());
         let checks = self.checks.iter().map(|check| {
-            let change = match check.change {
-                Change::Worse => "worse",
-                Change::Skipped => "skipped",
-                Change::Vanished => "vanished",
-                Change::Better => "better",
-                Change::Appeared => "appeared",
-            };
             [
-                change.into(),
+                check.change.to_string(),
                 check.id.clone(),
                 word(check.before),
                 word(check.after),

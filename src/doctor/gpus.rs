@@ -4,7 +4,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use super::{Exam, Health, ok_if};
-use crate::host::{self, Gpu, Machine, Selector};
+use crate::machine::{self, Gpu, Machine, Selector};
 use crate::suite::Job;
 use crate::text;
 
@@ -15,7 +15,7 @@ pub(super) fn gpus(
     jobs: &[Job],
     on_host: bool,
 ) {
-    let ours = match host::assign(machine, asked) {
+    let ours = match machine::assign(machine, asked) {
         Ok(ours) => ours,
         Err(why) => {
             let first = if machine.gpus().is_ok_and(|all| !all.is_empty()) {
@@ -29,10 +29,10 @@ pub(super) fn gpus(
             return rest.for_each(|id| exam.add(id, Health::Unknown, "no GPU is ours", ""));
         }
     };
-    let by = if ours.channels.is_empty() {
+    let by = if ours.limits.is_empty() {
         "nothing narrows them".into()
     } else {
-        format!("by {}", ours.channels.join(" and "))
+        format!("by {}", ours.limits.join(" and "))
     };
     let renders = text::list(ours.gpus.iter().map(|gpu| &gpu.render));
     devices(exam, machine, &ours.gpus, on_host);
@@ -46,7 +46,7 @@ pub(super) fn gpus(
     let archs = text::list(
         ours.gpus.iter().map(|gpu| &gpu.arch).collect::<std::collections::BTreeSet<_>>(),
     );
-    let mut needs = jobs.iter().filter_map(|job| Some((job.id(), job.work.gpu.as_ref()?)));
+    let mut needs = jobs.iter().filter_map(|job| Some((&job.id, job.work.gpu.as_ref()?)));
     match needs
         .find(|(_, need)| ours.gpus.iter().filter(|gpu| gpu.arch == need.arch).count() < need.count)
     {

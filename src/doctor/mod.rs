@@ -9,8 +9,8 @@ use driver::driver;
 use gpus::gpus;
 use serde::Serialize;
 
-use crate::host::{Machine, Selector};
-use crate::runtime::Engine;
+use crate::backend::Engine;
+use crate::machine::{Machine, Selector};
 use crate::suite::{Job, Origin, SuiteFile};
 
 /// A ROCm PyTorch image unpacks to tens of gigabytes.
@@ -29,7 +29,7 @@ pub enum Health {
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct Item {
     pub id: String,
     pub status: Health,
     pub message: String,
@@ -37,12 +37,12 @@ pub struct Finding {
 }
 
 #[derive(Default)]
-struct Exam(Vec<Finding>);
+struct Exam(Vec<Item>);
 
 impl Exam {
     fn add(&mut self, id: &str, status: Health, message: impl ToString, remedy: &'static str) {
         let remedy = Some(remedy).filter(|remedy| status != Health::Ok && !remedy.is_empty());
-        self.0.push(Finding { id: id.into(), status, message: message.to_string(), remedy });
+        self.0.push(Item { id: id.into(), status, message: message.to_string(), remedy });
     }
 }
 
@@ -54,12 +54,11 @@ pub async fn examine(
     file: Option<&SuiteFile>,
     machine: &Machine,
     asked: Option<&[Selector]>,
-) -> Vec<Finding> {
+) -> Vec<Item> {
     let targets = file.iter().flat_map(|file| {
         file.suite.targets.iter().map(|(name, target)| (&file.suite, name, target))
     });
-    let mut jobs: Vec<Job> =
-        targets.clone().flat_map(|(suite, name, target)| suite.jobs(name, target)).collect();
+    let mut jobs: Vec<Job> = file.map(SuiteFile::every_job).unwrap_or_default();
     jobs.retain(|job| job.skip.is_none());
     let on_host = |job: &Job| job.work.origin == Origin::Host;
     let mut exam = Exam::default();
@@ -95,7 +94,7 @@ pub async fn examine(
     let setter = jobs
         .iter()
         .find(|job| job.work.env.contains_key(OVERRIDE))
-        .map(|job| format!("the suite, for {}", job.id()));
+        .map(|job| format!("the suite, for {}", job.id));
     match setter.or(std::env::var_os(OVERRIDE).map(|_| "this environment".into())) {
         Some(by) => exam.add(
             "override",

@@ -1,18 +1,17 @@
-//! Suite and selection to jobs, each with the names of all its checks.
+//! Suite and selection to jobs, each with the names of all its checks, and jobs to steps.
 
 mod selection;
-mod shard;
+mod steps;
 
 use std::collections::BTreeSet;
 
-pub use selection::Selection;
-use serde::{Deserialize, Serialize};
-pub use shard::Shard;
+pub use steps::{Outputs, Step, When, main_step, steps};
 
 use crate::check;
-use crate::evidence::Source;
-use crate::outcome::{CheckResult, Fault, RUN_JOB, Verdict};
-use crate::suite::{Job, SuiteFile, Target};
+use crate::id::{CheckId, JobId};
+use crate::outcome::{CheckResult, Fault, Verdict};
+use crate::store::{LeftOut, Provenance, Selection};
+use crate::suite::{Job, Map, SuiteFile, Target};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -21,104 +20,131 @@ pub struct Planned {
     pub checks: Vec<String>,
 }
 
-/// A check that recordings cannot decide.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LeftOut {
-    pub id: String,
-    pub reason: String,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// Target by target, each one's `setup` first.
+    /// Target by target, each one's `setup` first if that has any check.
     pub jobs: Vec<Planned>,
+    /// The suite's targets, after `--image`.
+    pub targets: Map<Target>,
+    /// The `setup` job of each target that runs anything, whether or not it has a check.
+    pub setups: Map<Job>,
     pub left_out: Vec<LeftOut>,
     /// Why the selection, over all its shards, proves less than was asked for.
     pub empty: Option<String>,
 }
 
 impl Planned {
+    pub fn runs(&self) -> bool {
+        self.job.skip.is_none()
+    }
+
+    /// Each of its checks with one verdict.
+    pub fn all(&self, verdict: &Verdict) -> Vec<CheckResult> {
+        self.checks
+            .iter()
+            .map(|name| CheckResult::new(&self.job.id, name, verdict.clone()))
+            .collect()
+    }
+
     /// Its results before it has run.
     pub fn pending(&self, why: &str) -> Vec<CheckResult> {
-        let verdict = match &self.job.skip {
+        self.all(&match &self.job.skip {
             Some(reason) => Verdict::skip(reason),
             None => Fault::unproved(format!("not run: {why}")).into(),
-        };
-        let id = self.job.id();
-        self.checks.iter().map(|name| CheckResult::new(&id, name, verdict.clone())).collect()
+        })
     }
 }
 
 impl Plan {
-    pub fn new(file: &SuiteFile, selection: &Selection, source: Source) -> anyhow::Result<Self> {
-        let targets = selection.targets(file)?;
-        let mut plan = Self::default();
-        let mut groups: Vec<(&String, &Target, Vec<Planned>)> = Vec::new();
-        let mut all = Vec::new();
-        for (name, target) in &targets {
-            for mut job in file.suite.jobs(name, target) {
-                check_xfails(file, &job)?;
-                if let (Some(need), Some(arch)) = (&mut job.work.gpu, &selection.arch) {
-                    need.arch.clone_from(arch);
-                }
-                all.push(job);
-            }
-        }
-        let (selected, unmatched) = selection.filter(all)?;
-        let mut selected = selected.into_iter().peekable();
-        for (name, target) in &targets {
-            let own = std::iter::from_fn(|| selected.next_if(|job| job.target == *name));
-            groups.push((name, target, own.filter_map(|job| plan.planned(job, source)).collect()));
-        }
-        let runs = |planned: &&Planned| planned.job.skip.is_none();
-        let jobs = || groups.iter().flat_map(|group| &group.2);
-        let empty = match (jobs().next(), jobs().find(runs)) {
-            (None, _) if !plan.left_out.is_empty() => {
-                Some("recordings can decide none of the selected checks")
-            }
-            (None, _) if selection.jobs.is_some() => Some("nothing selected: no such job was red"),
-            (None, _) => Some("nothing selected: the suite has no probe or gate"),
-            (_, None) => Some("all skipped: every selected job is skipped"),
-            _ => None,
-        };
+    pub fn new(
+        file: &SuiteFile,
+        selection: &Selection,
+        evidence: Provenance,
+    ) -> anyhow::Result<Self> {
+        let mut plan = Self { targets: selection::targets(file, selection)?, ..Self::default() };
+        let (jobs, unmatched) = selection::filter(plan.every_job(file, selection)?, selection)?;
+        let selected: Vec<_> =
+            jobs.into_iter().filter_map(|job| plan.with_checks(job, evidence)).collect();
+        plan.empty = unmatched.or_else(|| plan.why_empty(&selected, selection).map(str::to_owned));
 
-        plan.empty = unmatched.or(empty.map(str::to_owned));
-
-        let sizes: Vec<_> = groups.iter().map(|group| group.2.len()).collect();
-        let ours = selection.shard.map_or(0..usize::MAX, |shard| shard.share(&sizes));
+        let by_target: Vec<_> =
+            selected.chunk_by(|a, b| a.job.id.target() == b.job.id.target()).collect();
+        let sizes: Vec<_> = by_target.iter().map(|jobs| jobs.len()).collect();
+        let share = selection.shard.map_or(0..usize::MAX, |shard| shard.share(&sizes));
         let mut position = 0..;
-        for (name, target, mut jobs) in groups {
-            // From the whole selection, so that every shard plans the same `setup` checks.
-            let setup =
-                target.setup(name, &jobs.iter().filter(runs).map(|p| &p.job).collect::<Vec<_>>());
-            jobs.retain(|_| position.next().is_some_and(|at| ours.contains(&at)));
-            if jobs.iter().any(|planned| runs(&planned)) {
-                let setup = plan.planned(setup, source);
-                plan.jobs.extend(setup);
+        for all in by_target {
+            let is_ours = |_: &&Planned| position.next().is_some_and(|at| share.contains(&at));
+            let ours: Vec<_> = all.iter().filter(is_ours).collect();
+            if ours.iter().any(|planned| planned.runs()) {
+                let served = if selection.sets_up_for_all_shards {
+                    all.iter().collect()
+                } else {
+                    ours.clone()
+                };
+                plan.add_setup(&served, evidence);
             }
-            plan.jobs.append(&mut jobs);
+            plan.jobs.extend(ours.into_iter().cloned());
         }
         Ok(plan)
     }
 
-    fn planned(&mut self, job: Job, source: Source) -> Option<Planned> {
-        let has_recording = job.probe().is_none_or(|probe| probe.recorded);
+    fn every_job(&self, file: &SuiteFile, selection: &Selection) -> anyhow::Result<Vec<Job>> {
+        let jobs = self.targets.iter().flat_map(|(name, target)| file.jobs(name, target));
+        let checked = jobs.map(|mut job| {
+            if let (Some(need), Some(arch)) = (&mut job.work.gpu, &selection.other_arch) {
+                need.arch.clone_from(arch);
+            }
+            check_xfails(file, &job).map(|()| job)
+        });
+        checked.collect()
+    }
+
+    /// The job with those of its checks that this kind of evidence can decide, if there are any.
+    fn with_checks(&mut self, job: Job, evidence: Provenance) -> Option<Planned> {
         let mut checks = Vec::new();
         for check in check::checks(&job) {
-            if source == Source::Live || (check.from_trace && has_recording) {
-                checks.push(check.name);
-            } else {
-                let reason = if has_recording { "needs a live run" } else { "has no recording" };
-                let id = format!("{}/{}", job.id(), check.name);
-                self.left_out.push(LeftOut { id, reason: reason.into() });
+            match check.why_left_out(&job, evidence) {
+                None => checks.push(check.name),
+                Some(reason) => self
+                    .left_out
+                    .push(LeftOut { id: CheckId::new(&job.id, check.name), reason: reason.into() }),
             }
         }
         (!checks.is_empty()).then_some(Planned { job, checks })
     }
 
+    fn why_empty(&self, selected: &[Planned], selection: &Selection) -> Option<&'static str> {
+        match selected {
+            [] if !self.left_out.is_empty() => {
+                Some("recordings can decide none of the selected checks")
+            }
+            [] if selection.jobs.is_some() => Some("nothing selected: no such job was red"),
+            [] => Some("nothing selected: the suite has no probe or gate"),
+            _ if !selected.iter().any(Planned::runs) => {
+                Some("all skipped: every selected job is skipped")
+            }
+            _ => None,
+        }
+    }
+
+    /// The job that readies a target for these of its jobs.
+    pub fn setup_for(&self, served: &[&Planned]) -> Option<Job> {
+        let running: Vec<_> =
+            served.iter().filter(|planned| planned.runs()).map(|it| &it.job).collect();
+        self.targets.get(running.first()?.id.target())?.setup(&running)
+    }
+
+    fn add_setup(&mut self, served: &[&Planned], evidence: Provenance) {
+        let Some(setup) = self.setup_for(served) else { return };
+        self.setups.insert(setup.id.target().into(), setup.clone());
+        let planned = self.with_checks(setup, evidence);
+        self.jobs.extend(planned);
+    }
+
     /// The error of a run that would prove nothing.
     pub fn emptiness(&self) -> Option<CheckResult> {
-        self.empty.as_ref().map(|why| CheckResult::new(RUN_JOB, "selection", Fault::unproved(why)))
+        let why = self.empty.as_ref()?;
+        Some(CheckResult::new(&JobId::whole_run(), "selection", Fault::unproved(why)))
     }
 }
 
@@ -129,17 +155,12 @@ fn check_xfails(file: &SuiteFile, job: &Job) -> anyhow::Result<()> {
     }
     let names: BTreeSet<_> = check::checks(job).into_iter().map(|check| check.name).collect();
     // Only its own report can say which cases a gate has.
-    let is_case = |name: &str| name.starts_with(check::CASE) && names.contains("junit");
+    let is_case = |name: &str| check::is_case(name) && names.contains("junit");
     let Some(unknown) = job.xfail.keys().find(|name| !names.contains(*name) && !is_case(name))
     else {
         return Ok(());
     };
-    let (section, everywhere) = match job.probe() {
-        Some(probe) => ("probes", probe.xfail.contains_key(unknown)),
-        None => ("gates", job.gate().is_some_and(|gate| gate.xfail.contains_key(unknown))),
-    };
-    let exception = if everywhere { &[][..] } else { &["per_target", &job.target] };
-    let path = [&[section, &job.name], exception, &["xfail", unknown]].concat();
     let hint = text::suggest(unknown, names.iter().map(String::as_str));
-    Err(file.error(&path, format!("{} has no check `{unknown}`; {hint}", job.id())).into())
+    let problem = format!("{} has no check `{unknown}`; {hint}", job.id);
+    Err(file.job_error(job, &["xfail", unknown], problem).into())
 }

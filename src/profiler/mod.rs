@@ -1,11 +1,18 @@
-//! What a given rocprofv3 supports, and its command line.
+//! What a given rocprofv3 supports, its command line, and the lines of its log.
+
+pub mod log;
+mod pattern;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+pub use pattern::portable_pattern;
 use regex::Regex;
 
-use crate::suite::{Iterations, Pattern, Profile, ResourceMode};
+use crate::suite::Profile;
+
+/// Newer releases write their files after the detach, unless they are given this.
+const SYNC_OUTPUT: &str = "--attach-sync-output";
 
 /// Every whole flag in a help text: `--nodes` is not found in `--list-nodes`.
 pub fn flags_in(help: &str) -> BTreeSet<&str> {
@@ -14,71 +21,86 @@ pub fn flags_in(help: &str) -> BTreeSet<&str> {
     WORD.find_iter(help).map(|word| word.as_str()).filter(is_flag).collect()
 }
 
-/// The first flag that `profile` needs beyond the portable ones and `help` does not list.
-pub fn missing_flag(profile: &Profile, help: &str) -> Option<String> {
-    let portable = arguments(&Profile { hip_trace: true, ..Profile::default() }, "");
-    let mut needed = arguments(profile, "");
-    needed.extend(profile.attach.map(|_| "--attach".into()));
-    needed.sort_by_key(|flag| flag != "--attach");
-    let listed = flags_in(help);
-    let flags = needed.iter().filter(|word| word.starts_with('-') && !portable.contains(word));
-    let mut flags = flags.map(|flag| flag.split('=').next().unwrap_or(flag));
-    flags.find(|flag| !listed.contains(flag)).map(str::to_owned)
+/// One way to run one rocprofv3.
+#[derive(Clone, Debug, Default)]
+pub struct Invocation {
+    pub profile: Profile,
+    /// `None` leaves it to the profiler.
+    format: Option<&'static str>,
+    sync_output: bool,
 }
 
-/// The input file for several passes of counters. JSON, since YAML would need PyYAML.
-pub fn passes_file(profile: &Profile) -> Option<String> {
-    let passes = profile.counters.as_ref()?.pmc.each();
-    let jobs: Vec<_> = passes.iter().map(|pmc| serde_json::json!({ "pmc": pmc })).collect();
-    (jobs.len() > 1).then(|| serde_json::json!({ "jobs": jobs }).to_string())
-}
-
-/// rocprofv3's arguments, up to the `--` or `--attach` that names the workload. It writes to
-/// `out/trace`, and reads [`passes_file`] from `out/passes.json`.
-pub fn arguments(profile: &Profile, out: &str) -> Vec<String> {
-    let mut words = vec!["--kernel-trace".to_owned(), "--marker-trace".to_owned()];
-    let mut add = |more: &[&str]| words.extend(more.iter().map(|&word| word.to_owned()));
-    if profile.hip_trace {
-        add(&["--hip-runtime-trace"]);
+impl Invocation {
+    /// For the rocprofv3 whose `--help` this is; with an empty one, for any.
+    pub fn new(profile: &Profile, help: &str) -> Self {
+        let sync_output = profile.attach.is_some() && flags_in(help).contains(SYNC_OUTPUT);
+        Self { profile: profile.clone(), format: Some("csv"), sync_output }
     }
-    let mut filter: (Option<&Pattern>, Option<Iterations>) = (None, None);
-    if let Some(counters) = &profile.counters {
-        match counters.pmc.each() {
-            [names] => ["--pmc"]
-                .into_iter()
-                .chain(names.iter().map(String::as_str))
-                .for_each(|w| add(&[w])),
-            _ => add(&["-i", &format!("{out}/passes.json")]),
+
+    /// The first flag that this needs beyond the portable ones and `help` does not list.
+    pub fn missing_flag(&self, help: &str) -> Option<String> {
+        let portable =
+            Self::new(&Profile { hip_trace: true, ..Profile::default() }, "").command("");
+        let attach = self.profile.attach.map(|_| "--attach".to_owned());
+        let needed: Vec<_> = attach.into_iter().chain(self.command("")).collect();
+        let flags = needed.iter().filter(|word| word.starts_with('-') && !portable.contains(word));
+        let mut flags = flags.map(|flag| flag.split('=').next().unwrap_or(flag));
+        let listed = flags_in(help);
+        flags.find(|flag| !listed.contains(flag)).map(str::to_owned)
+    }
+
+    /// The input file for several passes of counters. JSON, since YAML would need PyYAML.
+    pub fn passes_file(&self) -> Option<String> {
+        let passes = self.profile.counters.as_ref()?.pmc.each();
+        let jobs: Vec<_> = passes.iter().map(|pmc| serde_json::json!({ "pmc": pmc })).collect();
+        (jobs.len() > 1).then(|| serde_json::json!({ "jobs": jobs }).to_string())
+    }
+
+    /// The command, up to the `--` or `--attach` that names the workload. It writes to `out/trace`.
+    pub fn command(&self, out: &str) -> Vec<String> {
+        let (profile, mut words) = (&self.profile, Vec::new());
+        let mut add = |more: &[&str]| words.extend(more.iter().map(|&word| word.to_owned()));
+        add(&["rocprofv3", "--kernel-trace", "--marker-trace"]);
+        if profile.hip_trace {
+            add(&["--hip-runtime-trace"]);
         }
-        filter = (counters.kernels.as_ref(), counters.iterations.clone());
-    }
-    if let Some(trace) = &profile.thread_trace {
-        add(&["--att"]);
-        match trace.resource_mode {
-            Some(ResourceMode::Default) => add(&["--att-resource-mode", "default"]),
-            Some(ResourceMode::Hsa) => add(&["--att-resource-mode", "hsa"]),
-            Some(ResourceMode::CodeObject) => add(&["--att-resource-mode", "code-object"]),
+        match profile.counters.as_ref().map(|counters| counters.pmc.each()) {
+            Some([names]) => {
+                add(&["--pmc"]);
+                names.iter().for_each(|name| add(&[name]));
+            }
+            Some(_) => add(&["-i", &passes_path(out)]),
             None => {}
         }
-        if let Some(path) = &trace.library_path {
-            add(&["--att-library-path", path]);
+        if let Some(trace) = &profile.thread_trace {
+            add(&["--att"]);
+            trace.resource_mode.inspect(|mode| add(&["--att-resource-mode", &mode.to_string()]));
+            trace.library_path.as_ref().inspect(|path| add(&["--att-library-path", path]));
         }
-        filter = (trace.kernels.as_ref(), Some(trace.launches()));
+        let (kernels, iterations) = profile.filter();
+        match kernels.map(|kernels| portable_pattern(kernels).unwrap_or(kernels.to_string())) {
+            Some(regex) if regex.starts_with('-') => {
+                add(&[&format!("--kernel-include-regex={regex}")])
+            }
+            Some(regex) => add(&["--kernel-include-regex", &regex]),
+            None => {}
+        }
+        iterations.inspect(|launches| add(&["--kernel-iteration-range", &launches.to_string()]));
+        if let Some(attach) = profile.attach {
+            add(&["--attach-duration-msec", &attach.duration.0.as_millis().to_string()]);
+        }
+        if self.sync_output {
+            add(&[SYNC_OUTPUT]);
+        }
+        self.format.inspect(|format| add(&["--output-format", format]));
+        // With no -o each process writes its own files; with one, the last overwrites the rest.
+        add(&["-d", &format!("{out}/trace")]);
+        words
     }
-    match filter.0.map(Pattern::to_string) {
-        Some(regex) if regex.starts_with('-') => add(&[&format!("--kernel-include-regex={regex}")]),
-        Some(regex) => add(&["--kernel-include-regex", &regex]),
-        None => {}
-    }
-    if let Some(iterations) = filter.1 {
-        add(&["--kernel-iteration-range", &iterations.to_string()]);
-    }
-    if let Some(attach) = profile.attach {
-        add(&["--attach-duration-msec", &attach.duration.0.as_millis().to_string()]);
-    }
-    // With no -o each process writes its own files; with one, the last overwrites the rest.
-    add(&["--output-format", "csv", "-d", &format!("{out}/trace")]);
-    words
+}
+
+pub fn passes_path(out: &str) -> String {
+    format!("{out}/../passes.json")
 }
 
 /// The SDK's version, from what `rocprofv3 --version` prints on ROCm 7.
@@ -92,10 +114,10 @@ mod tests {
 
     #[test]
     fn the_plain_command_line_is_the_portable_one() {
-        let words = arguments(&Profile { hip_trace: true, ..Profile::default() }, "/o").join(" ");
+        let profile = Profile { hip_trace: true, ..Profile::default() };
         assert_eq!(
-            words,
-            "--kernel-trace --marker-trace --hip-runtime-trace --output-format csv -d /o/trace"
+            Invocation::new(&profile, "").command("/o").join(" "),
+            "rocprofv3 --kernel-trace --marker-trace --hip-runtime-trace --output-format csv -d /o/trace"
         );
     }
 

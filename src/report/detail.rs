@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::html::Timeline;
 use crate::check::Evidence;
-use crate::evidence::{BUILD_LOG, STDERR, STDOUT};
+use crate::store::{BUILD_LOG, FileKind};
 use crate::text;
 use crate::trace::{KernelReport, axes, known};
 
@@ -24,14 +24,19 @@ pub struct Detail {
     /// How many processes have no timeline.
     pub undrawn: usize,
     /// Each log that is not empty: its name and its last lines.
-    pub logs: Vec<(&'static str, String)>,
+    pub logs: Vec<(String, String)>,
 }
 
 impl Detail {
     pub fn of(evidence: &Evidence) -> Self {
-        let logs =
-            [BUILD_LOG, STDOUT, STDERR].map(|name| (name, evidence.folder.tail(name, LOG_LINES)));
-        let logs = logs.into_iter().filter(|log| !log.1.is_empty()).collect();
+        let own = [FileKind::Stdout, FileKind::Stderr]
+            .into_iter()
+            .filter_map(|log| evidence.record.file(log));
+        let logs = [BUILD_LOG]
+            .into_iter()
+            .chain(own)
+            .map(|name| (name.to_owned(), evidence.tail(name, LOG_LINES)));
+        let logs = logs.filter(|log| !log.1.is_empty()).collect();
         let Some(scoped) = evidence.job.probe().and_then(|_| evidence.any_trace().ok()) else {
             return Self { logs, ..Self::default() };
         };

@@ -12,12 +12,13 @@ fn data(text: &str) -> String {
 }
 
 pub fn annotations(report: &Report) -> String {
-    let jobs = report.jobs();
+    let jobs = &report.jobs;
     let failures =
         jobs.iter().flat_map(|job| job.failures().into_iter().map(move |failure| (job, failure)));
     let lines = failures.take(MAX_ANNOTATIONS).map(|(job, (names, check))| {
         let title = data(&format!("{}/{names}", job.id)).replace(':', "%3A").replace(',', "%2C");
-        let message = format!("{}\n{}", text::clip(&check.verdict.message, 2000), job.footer());
+        let message =
+            format!("{}\n{}", text::clip_middle(&check.verdict.message, 2000), job.footer());
         format!("::error title={title}::{}\n", data(message.trim_end()))
     });
     lines.collect()

@@ -1,57 +1,76 @@
 //! `junit.xml`, valid against Jenkins xUnit's schema.
 
-use std::io;
+use std::io::{self, Write};
 
-use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_xml::{ElementWriter, Writer};
 
-use super::Report;
-use super::model::JobView;
+use super::{JobView, Report};
+use crate::check::is_case;
 use crate::outcome::{CheckResult, Status};
 use crate::text;
 
 /// GitLab ignores a report of 30 MB.
-const MAX_BYTES: usize = 28_000_000;
+const MAX_BYTES: u64 = 28_000_000;
 
-/// How much a report says. Each is tried in turn, until the report fits.
+/// How much a report says. A gate's `junit` check stands for those of its cases that are left out.
 #[derive(Clone, Copy)]
 struct Room {
+    /// In characters.
     message: usize,
     log_lines: usize,
-    /// How many of a gate's own cases are listed; its `junit` check stands for the rest.
-    cases: usize,
+    /// For each gate.
+    green_cases: usize,
+    red_cases: usize,
 }
 
-const ROOMS: [Room; 4] = [
-    Room { message: 8000, log_lines: 30, cases: usize::MAX },
-    Room { message: 300, log_lines: 0, cases: usize::MAX },
-    Room { message: 300, log_lines: 0, cases: 1000 },
-    Room { message: 60, log_lines: 0, cases: 0 },
-];
+/// Each is tried in turn, until the report fits. A failed case is the last thing to go.
+const ROOMS: [Room; 7] = {
+    let all =
+        Room { message: 20_000, log_lines: 30, green_cases: usize::MAX, red_cases: usize::MAX };
+    let only_red = Room { log_lines: 0, green_cases: 0, ..all };
+    [
+        all,
+        Room { green_cases: 1000, ..all },
+        only_red,
+        Room { message: 2000, ..only_red },
+        Room { message: 200, ..only_red },
+        Room { message: 60, red_cases: 50_000, ..only_red },
+        Room { message: 60, red_cases: 100, ..only_red },
+    ]
+};
 
-type Xml = Writer<Vec<u8>>;
+type Xml<'a> = Writer<&'a mut dyn Write>;
 
-pub fn render(report: &Report) -> io::Result<Vec<u8>> {
-    let mut xml = Vec::new();
-    for room in ROOMS {
-        xml = document(report, room)?;
-        if xml.len() <= MAX_BYTES {
-            break;
-        }
+/// Takes bytes until there are too many.
+struct Measure(u64);
+
+impl Write for Measure {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        if self.0 > MAX_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes.len()) }
     }
-    Ok(xml)
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let fitting = ROOMS.into_iter().find(|&room| document(report, room, &mut Measure(0)).is_ok());
+    document(report, fitting.unwrap_or(ROOMS[ROOMS.len() - 1]), out)
 }
 
 /// Every string passes through here or `content`, which spell out what XML cannot hold.
-fn start<'a>(
-    xml: &'a mut Xml,
+fn start<'a, 'b>(
+    xml: &'a mut Xml<'b>,
     tag: &'a str,
     attributes: &[(&str, &str)],
-) -> quick_xml::ElementWriter<'a, Vec<u8>> {
-    let add = |element: quick_xml::ElementWriter<'a, _>, (name, value): &(&str, &str)| {
+) -> ElementWriter<'a, &'b mut dyn Write> {
+    let element = xml.create_element(tag);
+    attributes.iter().fold(element, |element, (name, value)| {
         element.with_attribute((*name, &*text::line(value)))
-    };
-    attributes.iter().fold(xml.create_element(tag), add)
+    })
 }
 
 fn content(xml: &mut Xml, tag: &str, attributes: &[(&str, &str)], body: &str) -> io::Result<()> {
@@ -62,107 +81,114 @@ fn count<'a>(checks: impl IntoIterator<Item = &'a &'a CheckResult>, statuses: &[
     checks.into_iter().filter(|check| statuses.contains(&check.verdict.status)).count().to_string()
 }
 
-fn document(report: &Report, room: Room) -> io::Result<Vec<u8>> {
-    let mut jobs = report.jobs();
-    for job in &mut jobs {
-        let mut listed = 0..room.cases;
-        job.checks.retain(|check| {
-            !check.name().starts_with(crate::check::CASE) || listed.next().is_some()
-        });
-    }
-    let all: Vec<_> = jobs.iter().flat_map(|job| &job.checks).collect();
-    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
-    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    let [failures, errors] =
-        [Status::Fail, Status::Error].map(|status| count(all.iter().copied(), &[status]));
-    let (tests, time) = (all.len().to_string(), format!("{:.3}", report.run.seconds));
-    let totals = [
-        ("name", &*report.run.name),
-        ("tests", &tests),
-        ("failures", &failures),
-        ("errors", &errors),
-        ("time", &time),
-    ];
-    start(&mut xml, "testsuites", &totals).write_inner_content(|xml| {
-        jobs.iter()
-            .enumerate()
-            .try_for_each(|(index, job)| suite(xml, report, job, room, index == 0))
-    })?;
-    Ok([xml.into_inner(), b"\n".into()].concat())
+fn listed<'a>(job: &JobView<'a>, room: Room) -> Vec<&'a CheckResult> {
+    let (mut green, mut red) = (0..room.green_cases, 0..room.red_cases);
+    let has_room = |check: &&CheckResult| match check.is_red() {
+        _ if !is_case(check.name()) => true,
+        true => red.next().is_some(),
+        false => green.next().is_some(),
+    };
+    job.checks.iter().filter(has_room).collect()
 }
 
-fn suite(xml: &mut Xml, report: &Report, job: &JobView, room: Room, first: bool) -> io::Result<()> {
+fn document(report: &Report, room: Room, out: &mut dyn Write) -> io::Result<()> {
+    let jobs: Vec<_> = report.jobs.iter().map(|job| (job, listed(job, room))).collect();
+    let all = || jobs.iter().flat_map(|(_, checks)| checks);
+    let mut xml: Xml = Writer::new_with_indent(out, ' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let totals = [
+        ("name", &*report.run.name),
+        ("tests", &all().count().to_string()),
+        ("failures", &count(all(), &[Status::Fail])),
+        ("errors", &count(all(), &[Status::Error])),
+        ("time", &format!("{:.3}", report.run.seconds)),
+    ];
+    start(&mut xml, "testsuites", &totals).write_inner_content(|xml| {
+        let mut notes = &report.run.notes[..];
+        jobs.iter().try_for_each(|(job, checks)| {
+            suite(xml, report, job, checks, std::mem::take(&mut notes), room)
+        })
+    })?;
+    writeln!(xml.into_inner())
+}
+
+fn suite(
+    xml: &mut Xml,
+    report: &Report,
+    job: &JobView,
+    checks: &[&CheckResult],
+    notes: &[String],
+    room: Room,
+) -> io::Result<()> {
     let attributes = [
-        ("name", job.id),
-        ("tests", &job.checks.len().to_string()),
-        ("failures", &count(&job.checks, &[Status::Fail])),
-        ("errors", &count(&job.checks, &[Status::Error])),
-        ("skipped", &count(&job.checks, &[Status::Skip, Status::Xfail])),
+        ("name", &*job.id.to_string()),
+        ("tests", &checks.len().to_string()),
+        ("failures", &count(checks, &[Status::Fail])),
+        ("errors", &count(checks, &[Status::Error])),
+        ("skipped", &count(checks, &[Status::Skip, Status::Xfail])),
         ("time", &format!("{:.3}", job.entry.map_or(0.0, |entry| entry.seconds))),
     ];
-    let evidence = serde_json::to_value(report.run.evidence)?;
-    let mut properties = vec![("evidence", evidence.as_str().unwrap_or_default())];
-    properties
-        .extend(report.run.notes.iter().filter(|_| first).map(|note| ("note", note.as_str())));
+    let (evidence, unlisted) = (report.run.evidence.to_string(), job.checks.len() - checks.len());
+    let unlisted = (unlisted > 0)
+        .then(|| format!("{unlisted} more case(s) are in run.json, to keep this file small"));
+    let mut properties = vec![("evidence", evidence.as_str())];
+    properties.extend(notes.iter().chain(&unlisted).map(|note| ("note", note.as_str())));
     properties.extend(job.warnings().iter().map(|warning| ("warning", warning.as_str())));
     let tails = if room.log_lines > 0 && job.status().is_red() {
         job.tails(room.log_lines)
     } else {
         String::new()
     };
-    let ending = tails + &job.footer();
+    let (footer, with_tails) = (job.footer(), tails + &job.footer());
     start(xml, "testsuite", &attributes).write_inner_content(|xml| {
         xml.create_element("properties").write_inner_content(|xml| {
             properties.iter().try_for_each(|&(name, value)| {
                 start(xml, "property", &[("name", name), ("value", value)]).write_empty().map(drop)
             })
         })?;
-        job.checks.iter().try_for_each(|check| case(xml, check, &ending, room))
+        // A case has words of its own, and the job's logs would only repeat under each.
+        checks.iter().try_for_each(|check| {
+            case(xml, check, if is_case(check.name()) { &footer } else { &with_tails }, room)
+        })
     })?;
     Ok(())
 }
 
 fn case(xml: &mut Xml, check: &CheckResult, ending: &str, room: Room) -> io::Result<()> {
     let verdict = &check.verdict;
-    let message = text::clip(&verdict.message, room.message);
-    let summary = message.lines().next().unwrap_or_default();
+    let message = text::clip_middle(&verdict.message, room.message);
+    let summary = text::first_line(&message);
     let control = verdict
         .control
         .as_ref()
         .map(|control| format!("\ncontrol: {}", text::clip(control, room.message)));
     let said = message.clone() + &control.unwrap_or_default();
-    let red = [("type", verdict.cause.map_or("", |cause| cause.word())), ("message", summary)];
-    start(xml, "testcase", &[("classname", check.job()), ("name", check.name())])
-        .write_inner_content(|xml| {
-            match verdict.status {
-                Status::Fail => {
-                    content(xml, "failure", &red, format!("{said}\n{ending}").trim_end())?
-                }
-                Status::Error => {
-                    content(xml, "error", &red, format!("{said}\n{ending}").trim_end())?
-                }
-                Status::Skip | Status::Xfail => content(
-                    xml,
-                    "skipped",
-                    &[("type", verdict.status.word()), ("message", summary)],
-                    &said,
-                )?,
-                Status::Pass => {}
+    let kind = verdict.cause.map_or(verdict.status.to_string(), |cause| cause.to_string());
+    let attributes = [("type", kind.as_str()), ("message", summary)];
+    let names = [("classname", &*check.job().to_string()), ("name", check.name())];
+    start(xml, "testcase", &names).write_inner_content(|xml| {
+        match verdict.status {
+            Status::Fail => {
+                content(xml, "failure", &attributes, format!("{said}\n{ending}").trim_end())?
             }
-            for attempt in &check.attempts {
-                let tag = if check.is_red() { "rerunError" } else { "flakyError" };
-                start(
-                    xml,
-                    tag,
-                    &[("type", "runner"), ("message", &text::clip(attempt, room.message))],
-                )
+            Status::Error => {
+                content(xml, "error", &attributes, format!("{said}\n{ending}").trim_end())?
+            }
+            Status::Skip | Status::Xfail => content(xml, "skipped", &attributes, &said)?,
+            Status::Pass => {}
+        }
+        // We retry only a runner's fault; a test runner reruns its own failures.
+        let (tag, cause) = match (is_case(check.name()), check.is_red()) {
+            (false, false) => ("flakyError", "runner"),
+            (false, true) => ("rerunError", "runner"),
+            (true, false) => ("flakyFailure", "workload"),
+            (true, true) => ("rerunFailure", "workload"),
+        };
+        for attempt in &check.attempts {
+            start(xml, tag, &[("type", cause), ("message", &text::clip(attempt, room.message))])
                 .write_empty()?;
-            }
-            if verdict.status == Status::Pass {
-                content(xml, "system-out", &[], &said)
-            } else {
-                Ok(())
-            }
-        })?;
+        }
+        if verdict.status == Status::Pass { content(xml, "system-out", &[], &said) } else { Ok(()) }
+    })?;
     Ok(())
 }

@@ -10,9 +10,9 @@ use crate::text;
 const SECTION_BYTES: usize = 220_000;
 
 /// Text that stays text, even in a table's cell.
-pub fn plain(text: &str) -> String {
+pub fn plain(text: impl ToString) -> String {
     let mut out = String::new();
-    let text = text::line(text);
+    let text = text::line(&text.to_string());
     for (at, c) in text.char_indices() {
         let link = (c == ':' && text[at..].starts_with("://"))
             || (c == '.' && text[..at].ends_with("www"));
@@ -55,15 +55,17 @@ fn failure(job: &JobView) -> String {
             body,
             "{names} ({}): {}",
             label(check),
-            text::clip(&check.verdict.message, 2000)
+            text::clip_middle(&check.verdict.message, 3000)
         );
     }
     format!("\n### {}\n\n{}", plain(job.id), fenced(&(body + &job.tails(15) + &job.footer())))
 }
 
 fn remarks(job: &JobView) -> String {
-    let warnings =
-        job.warnings().iter().map(|warning| format!("- {}: {}\n", plain(job.id), plain(warning)));
+    let warnings = job
+        .warnings()
+        .iter()
+        .map(|warning| format!("- warning: {}: {}\n", plain(job.id), plain(warning)));
     let attempts = job.checks.iter().flat_map(|check| {
         let line = |(why, number): (&String, u32)| {
             format!("- {}, attempt {number}: {}\n", plain(&check.id), plain(why))
@@ -74,8 +76,8 @@ fn remarks(job: &JobView) -> String {
 }
 
 pub fn render(report: &Report) -> String {
-    let (run, jobs) = (&report.run, report.jobs());
-    let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(&run.headline()));
+    let (run, jobs) = (report.run, &report.jobs);
+    let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(report.headline()));
     section(&mut out, "", run.notes.iter().map(|note| format!("- {}\n", plain(note))));
     section(
         &mut out,
@@ -83,7 +85,7 @@ pub fn render(report: &Report) -> String {
         jobs.iter().filter(|job| job.status().is_red()).map(failure),
     );
     section(&mut out, "## Warnings and retries\n\n", jobs.iter().map(remarks));
-    let rows = run.checks.iter().map(|check| {
+    let rows = report.checks().map(|check| {
         let message = text::clip(check.verdict.message.lines().next().unwrap_or_default(), 200);
         let control = text::clip(check.verdict.control.as_deref().unwrap_or_default(), 200);
         format!(

@@ -1,13 +1,14 @@
-//! A file for each format, all made from one result type.
+//! A file for each format, all made from one view of a run's results.
 
 mod detail;
-pub mod github;
+mod github;
 pub mod html;
-pub mod json;
 pub mod junit;
 pub mod markdown;
 mod model;
+pub mod notes;
+pub mod printer;
 pub mod terminal;
 
 pub use detail::Detail;
-pub use model::{JobEntry, Report, Run, SCHEMA, repro_line};
+pub use model::{JobView, Report, repro_line};

@@ -1,117 +1,58 @@
-//! The one result type that every report is made from. `run.json` is [`Run`], and stored runs
-//! outlive releases, so a new field needs a default.
+//! The view of a run's results that every report is made from.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 use super::Detail;
-use crate::evidence::Source;
+use crate::id::JobId;
 use crate::outcome::{CheckResult, Status};
-use crate::plan::{LeftOut, Selection};
+use crate::store::{JobEntry, Provenance, Run};
 
-/// The version of the run folder's format.
-pub const SCHEMA: u32 = 1;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Run {
-    pub schema: u32,
-    /// The release that wrote it. Near the top, where it marks the folder as a run's.
-    pub probegate: String,
-    pub name: String,
-    pub evidence: Source,
-    pub exit_code: u8,
-    pub started: String,
-    pub seconds: f64,
-    /// What a reader must know before trusting the result, in words.
-    pub notes: Vec<String>,
-    pub replay: bool,
-    pub partial: bool,
-    pub sysroot: Option<PathBuf>,
-    pub selection: Selection,
-    pub suite_digest: Option<String>,
-    pub source_digest: Option<String>,
-    /// The suite's folder, from the source's.
-    pub suite_folder: PathBuf,
-    pub checks: Vec<CheckResult>,
-    pub left_out: Vec<LeftOut>,
-    /// The jobs that have left evidence.
-    pub jobs: Vec<JobEntry>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct JobEntry {
-    pub id: String,
-    /// From the run folder. It is the id, but for a job that several merged shards ran.
-    pub folder: String,
-    /// Of its `job.json`, which has those of its other files.
-    pub digest: String,
-    pub seconds: f64,
-    pub warnings: Vec<String>,
-}
-
-/// A run, with what its reports show of each job's evidence.
-#[derive(Clone, Default)]
-pub struct Report {
-    pub run: Run,
-    pub details: HashMap<String, Arc<Detail>>,
+pub struct Report<'a> {
+    pub run: &'a Run,
+    /// In the plan's order.
+    pub jobs: Vec<JobView<'a>>,
     /// The run folder, as the user named it.
-    pub folder: PathBuf,
+    pub folder: &'a Path,
 }
 
 /// The command that runs one job of a run folder again.
-pub fn repro_line(folder: &Path, job: &str) -> String {
+pub fn repro_line(folder: &Path, job: &JobId) -> String {
     let folder = folder.display().to_string();
     let folder = if folder.starts_with('-') { format!("./{folder}") } else { folder };
-    crate::text::command(["probegate", "repro", &folder, job])
+    crate::text::command(["probegate", "repro", &folder, &job.to_string()])
 }
 
 /// One job's part of a report.
+#[derive(Clone, Copy)]
 pub struct JobView<'a> {
-    pub id: &'a str,
-    pub checks: Vec<&'a CheckResult>,
+    pub id: &'a JobId,
+    pub checks: &'a [CheckResult],
     pub entry: Option<&'a JobEntry>,
     pub detail: Option<&'a Detail>,
 }
 
-impl Report {
-    /// In the plan's order.
-    pub fn jobs(&self) -> Vec<JobView<'_>> {
-        let entries: HashMap<_, _> =
-            self.run.jobs.iter().rev().map(|entry| (&*entry.id, entry)).collect();
-        let mut jobs: IndexMap<_, Vec<_>> = IndexMap::new();
-        self.run.checks.iter().for_each(|check| jobs.entry(check.job()).or_default().push(check));
-        let detail = |id| self.details.get(id).map(Arc::as_ref);
-        jobs.into_iter()
-            .map(|(id, checks)| JobView {
-                id,
-                checks,
-                entry: entries.get(id).copied(),
-                detail: detail(id),
-            })
-            .collect()
+impl<'a> Report<'a> {
+    pub fn checks(&self) -> impl Iterator<Item = &'a CheckResult> + Clone {
+        self.jobs.iter().flat_map(|job| job.checks)
     }
-}
 
-impl Run {
     /// Such as `RED (exit 1): 60 passed, 2 failed`.
     pub fn headline(&self) -> String {
-        let colour = if self.exit_code == 0 {
-            "GREEN".into()
-        } else {
-            format!("RED (exit {})", self.exit_code)
+        let run = self.run;
+        let colour = match run.exit_code {
+            0 => "GREEN".into(),
+            code => format!("RED (exit {code})"),
         };
         let marks = [
-            (self.evidence == Source::Recorded, "recorded"),
-            (self.replay, "replay"),
-            (self.partial, "partial"),
+            (run.evidence == Provenance::Recorded, "recorded"),
+            (run.replay, "replay"),
+            (run.partial, "partial"),
         ];
         let marks: String =
             marks.iter().filter(|mark| mark.0).map(|mark| format!(" [{}]", mark.1)).collect();
-        format!("{colour}: {}{marks}", tally(self.checks.iter()))
+        format!("{colour}: {}{marks}", tally(self.checks()))
     }
 }
 
@@ -126,11 +67,12 @@ fn tally<'a>(checks: impl Iterator<Item = &'a CheckResult> + Clone) -> String {
     let counts = words.map(|(status, word)| {
         (checks.clone().filter(|c| c.verdict.status == status).count(), word)
     });
-    let parts: Vec<_> = counts
-        .iter()
-        .filter(|count| count.0 > 0)
-        .map(|(count, word)| format!("{count} {word}"))
-        .collect();
+    let flaky = checks.clone().filter(|check| check.is_flaky()).count();
+    let part = |(count, word): &(usize, &str)| match *word {
+        "passed" if flaky > 0 => format!("{count} {word} ({flaky} flaky)"),
+        _ => format!("{count} {word}"),
+    };
+    let parts: Vec<_> = counts.iter().filter(|count| count.0 > 0).map(part).collect();
     if parts.is_empty() { "no checks".into() } else { parts.join(", ") }
 }
 
@@ -142,7 +84,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn tally(&self) -> String {
-        tally(self.checks.iter().copied())
+        tally(self.checks.iter())
     }
 
     pub fn warnings(&self) -> &'a [String] {
@@ -152,7 +94,7 @@ impl<'a> JobView<'a> {
     /// Its red checks, with those that say the same thing taken together: names, then one of them.
     pub fn failures(&self) -> Vec<(String, &'a CheckResult)> {
         let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
-        for &check in self.checks.iter().filter(|check| check.is_red()) {
+        for check in self.checks.iter().filter(|check| check.is_red()) {
             groups.entry(&check.verdict.message).or_default().push(check);
         }
         groups
@@ -190,6 +132,6 @@ impl<'a> JobView<'a> {
 
 /// Such as `fail, workload`.
 pub fn label(check: &CheckResult) -> String {
-    let cause = check.verdict.cause.map(|cause| format!(", {}", cause.word())).unwrap_or_default();
-    format!("{}{cause}", check.verdict.status.word())
+    let cause = check.verdict.cause.map(|cause| format!(", {}", cause)).unwrap_or_default();
+    format!("{}{cause}", check.verdict.status)
 }

@@ -8,6 +8,12 @@ use regex::Regex;
 
 use crate::text;
 
+const MAX_QUOTED: usize = 1000;
+
+pub(super) fn line_number(source: &str, at: usize) -> usize {
+    memchr::memchr_iter(b'\n', &source.as_bytes()[..at]).count() + 1
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SuiteError(String);
@@ -18,10 +24,17 @@ impl SuiteError {
         let Some(at) = at.filter(|&at| source.is_char_boundary(at) && !source.is_empty()) else {
             return Self(format!("{path}: {problem}"));
         };
-        let word = source[at..].find([' ', ':', ',', '\n']).unwrap_or(source.len() - at);
-        let snippet = Snippet::source(source)
+        // One line, or as much of a very long one as a reader can use.
+        let start = source[..at].rfind('\n').map_or(0, |end| end + 1);
+        let start = source.ceil_char_boundary(start.max(at.saturating_sub(MAX_QUOTED)));
+        let end = source[at..].find('\n').map_or(source.len(), |length| at + length);
+        let line = &source[start..source.floor_char_boundary(end.min(at + MAX_QUOTED))];
+        let column = at - start;
+        let word = line[column..].find([' ', ':', ',']).unwrap_or(line.len() - column);
+        let snippet = Snippet::source(line)
+            .line_start(line_number(source, at))
             .path(&path)
-            .annotation(AnnotationKind::Primary.span(at..at + word));
+            .annotation(AnnotationKind::Primary.span(column..column + word));
         let report = [Level::ERROR.no_name().primary_title(&problem).element(snippet)];
         Self(Renderer::plain().render(&report))
     }
@@ -31,44 +44,11 @@ impl SuiteError {
             LazyLock::new(|| Regex::new(r" at line \d+ column \d+").unwrap());
         let mut problem = PLACE.replace(&error.to_string(), "").into_owned();
         let at = error.location().map(|location| location.index());
-        if let Some(unknown) = Unknown::from(error) {
-            let known = unknown.known.iter().map(String::as_str);
-            problem = match unknown.name.as_str() {
-                "<<" => "YAML merge keys are not read; write the keys out, or alias a whole value"
-                    .into(),
-                name => format!(
-                    "unknown {} `{name}`; {} (here it can be {})",
-                    if unknown.is_key { "key" } else { "value" },
-                    text::suggest(name, known),
-                    unknown.known.join(", ")
-                ),
-            };
-        } else if problem.contains(".run: invalid type") {
-            problem += "; no shell reads a command, so write it as a list, such as [python3, x.py]";
-        } else if problem.contains("missing field") {
-            problem = problem.replace("missing field", "add the missing key");
+        if problem.contains("repetition limit") {
+            problem = super::tree::TOO_MANY_ALIASES.into();
         } else if at.and_then(|at| source.get(at..)).is_some_and(|rest| rest.starts_with('\t')) {
             problem += "; YAML indents with spaces, not tabs";
         }
         Self::new(path, source, at, &problem)
-    }
-}
-
-/// A key or a value that is not one of those allowed.
-pub(super) struct Unknown {
-    pub name: String,
-    pub known: Vec<String>,
-    is_key: bool,
-}
-
-impl Unknown {
-    pub fn from(error: &serde_yaml::Error) -> Option<Self> {
-        static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"unknown (field|variant) `(?s)(.*)`, expected (.*)").unwrap()
-        });
-        let message = error.to_string();
-        let (_, [kind, name, known]) = UNKNOWN.captures(&message)?.extract();
-        let known = known.split('`').skip(1).step_by(2).map(str::to_owned).collect();
-        Some(Self { name: name.to_owned(), known, is_key: kind == "field" })
     }
 }

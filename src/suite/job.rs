@@ -1,26 +1,27 @@
 //! A probe or a gate on one target, with defaults and exceptions applied.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::model::{
-    Attach, Build, Container, Counters, Gate, Gpu, Map, Probe, Suite, Target, ThreadTrace,
+    Attach, Build, Container, Counters, Gate, GpuRequest, Map, Probe, Suite, Target, ThreadTrace,
 };
 use super::shapes::EnvValue;
-use super::values::{Time, WorkPath};
+use super::values::{Iterations, Pattern, Time, WorkPath};
+use crate::id::{JobId, SETUP};
 use crate::trace::Region;
 
-/// The job that readies a target.
-pub const SETUP: &str = "setup";
 const DEFAULT_TIMEOUT: Time = Time(Duration::from_secs(600));
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub target: String,
-    pub name: String,
+    pub id: JobId,
+    /// Of the suite that it is from.
+    pub suite_digest: Arc<str>,
     pub kind: Kind,
     pub work: Work,
     pub skip: Option<String>,
@@ -40,10 +41,12 @@ pub enum Kind {
 pub struct Setup {
     pub rocm: Option<String>,
     pub gpus: Vec<Need>,
+    /// There is a probe among them.
     pub profiler: bool,
+    pub gates: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Need {
     pub arch: String,
     pub count: usize,
@@ -58,8 +61,8 @@ pub enum Origin {
     Host,
 }
 
-/// What is run, as opposed to what is expected of it. `job.json` keeps it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What is run, as opposed to what is expected of it.
+#[derive(Clone, Debug)]
 pub struct Work {
     pub origin: Origin,
     pub container: Container,
@@ -82,21 +85,18 @@ pub struct Profile {
     pub attach: Option<Attach>,
 }
 
-impl Work {
-    /// The first key that makes this another run than `other`, whose evidence then says nothing.
-    pub fn differs_from(&self, other: &Self) -> Option<&'static str> {
-        let count = |work: &Self| work.gpu.as_ref().map(|need| need.count);
-        let differences = [
-            (self.run != other.run, "command"),
-            (self.origin != other.origin, "image"),
-            (self.env != other.env, "environment"),
-            (self.profile != other.profile, "profiler settings"),
-            (self.container != other.container, "container settings"),
-            (count(self) != count(other), "number of GPUs"),
-        ];
-        differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
+impl Profile {
+    /// The kernels and the launches of each that counters or a thread trace are limited to.
+    pub fn filter(&self) -> (Option<&Pattern>, Option<Iterations>) {
+        match (&self.counters, &self.thread_trace) {
+            (_, Some(trace)) => (trace.kernels.as_ref(), Some(trace.launches())),
+            (Some(counters), None) => (counters.kernels.as_ref(), counters.iterations.clone()),
+            (None, None) => (None, None),
+        }
     }
+}
 
+impl Work {
     /// The variables that come from the runner: the job's name for each, and the runner's.
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
         self.env.iter().filter_map(|(name, value)| match value {
@@ -107,10 +107,6 @@ impl Work {
 }
 
 impl Job {
-    pub fn id(&self) -> String {
-        format!("{}/{}", self.target, self.name)
-    }
-
     pub fn probe(&self) -> Option<&Probe> {
         if let Kind::Probe(probe, _) = &self.kind { Some(probe) } else { None }
     }
@@ -141,21 +137,32 @@ fn replace<T>(own: &mut Option<T>, other: Option<T>) {
 }
 
 impl Suite {
-    pub(super) fn need(&self, own: Option<&Gpu>) -> Option<Need> {
+    /// The key by which `other` gives its jobs other files.
+    pub fn source_difference(&self, other: &Self) -> Option<&'static str> {
+        let plain = |path: &PathBuf| PathBuf::from(".").join(path);
+        let differences = [
+            (plain(&self.source) != plain(&other.source), "source"),
+            (self.with_git != other.with_git, "with_git"),
+        ];
+        differences.into_iter().find_map(|(differs, key)| differs.then_some(key))
+    }
+
+    pub(super) fn need(&self, own: Option<&GpuRequest>) -> Option<Need> {
         let gpu = own.unwrap_or(&self.gpu);
         let arch = gpu.arch.as_ref().or(self.gpu.arch.as_ref())?.to_lowercase();
         Some(Need { arch, count: gpu.count.unwrap_or(1) }).filter(|need| need.count > 0)
     }
 
-    /// The target's probes, then its gates.
-    pub fn jobs(&self, name: &str, target: &Target) -> Vec<Job> {
-        let probes = self.probes.iter().map(|(own, probe)| self.probe(name, target, own, probe));
-        probes
-            .chain(self.gates.iter().map(|(own, gate)| self.gate(name, target, own, gate)))
-            .collect()
+    pub(super) fn jobs(&self, on: &str, target: &Target, digest: &Arc<str>) -> Vec<Job> {
+        let id = |name| JobId::new(on, name);
+        let probes =
+            self.probes.iter().map(|(name, own)| self.probe(id(name), target, own, digest));
+        let gates = self.gates.iter().map(|(name, own)| self.gate(id(name), target, own, digest));
+        probes.chain(gates).collect()
     }
 
-    fn probe(&self, on: &str, target: &Target, name: &str, probe: &Probe) -> Job {
+    fn probe(&self, id: JobId, target: &Target, probe: &Probe, digest: &Arc<str>) -> Job {
+        let (on, name) = (id.target(), id.name());
         let mut probe = Box::new(probe.clone());
         let exception = std::mem::take(&mut probe.per_target).swap_remove(on).unwrap_or_default();
         replace(&mut probe.expect.dispatches, exception.expect.dispatches);
@@ -177,8 +184,8 @@ impl Suite {
             work.container.cap_add.push("SYS_PTRACE".into());
         }
         Job {
-            target: on.into(),
-            name: name.into(),
+            id: id.clone(),
+            suite_digest: digest.clone(),
             skip: exception.skip.or(probe.skip.clone()),
             xfail: probe.xfail.clone().into_iter().chain(exception.xfail).collect(),
             kind: Kind::Probe(probe, target.recorded.as_ref().map(|folder| folder.join(name))),
@@ -186,7 +193,8 @@ impl Suite {
         }
     }
 
-    fn gate(&self, on: &str, target: &Target, name: &str, gate: &Gate) -> Job {
+    fn gate(&self, id: JobId, target: &Target, gate: &Gate, digest: &Arc<str>) -> Job {
+        let on = id.target();
         let mut gate = Box::new(gate.clone());
         let exception = std::mem::take(&mut gate.per_target).swap_remove(on).unwrap_or_default();
         replace(&mut gate.expect.junit, exception.expect.junit);
@@ -201,8 +209,8 @@ impl Suite {
         work.outputs = gate.expect.files.clone().unwrap_or_default();
         work.outputs.extend(gate.expect.junit.as_ref().map(|junit| junit.path.clone()));
         Job {
-            target: on.into(),
-            name: name.into(),
+            id,
+            suite_digest: digest.clone(),
             skip: exception.skip.or(gate.skip.clone()),
             xfail: gate.xfail.clone().into_iter().chain(exception.xfail).collect(),
             kind: Kind::Gate(gate),
@@ -228,8 +236,9 @@ impl Target {
         }
     }
 
-    /// The job that readies this target for `jobs`.
-    pub fn setup(&self, name: &str, jobs: &[&Job]) -> Job {
+    /// The job that readies this target for `jobs`, if there are any.
+    pub fn setup(&self, jobs: &[&Job]) -> Option<Job> {
+        let first = jobs.first()?;
         let mut setup = Setup { rocm: self.rocm.clone(), ..Setup::default() };
         for need in jobs.iter().filter_map(|job| job.work.gpu.as_ref()) {
             if !setup.gpus.contains(need) {
@@ -239,9 +248,17 @@ impl Target {
         let mut work = self.work(&[], Some(Time(Duration::from_secs(180))), &Map::new());
         let probe = jobs.iter().find(|job| job.probe().is_some());
         setup.profiler = probe.is_some();
+        setup.gates = jobs.iter().any(|job| job.gate().is_some());
         work.gpu = probe.and_then(|job| job.work.gpu.clone()).map(|need| Need { count: 1, ..need });
         work.env.retain(|_, value| !matches!(value, EnvValue::Secret(_)));
-        let (target, name) = (name.into(), SETUP.into());
-        Job { target, name, kind: Kind::Setup(setup), work, skip: None, xfail: Map::new() }
+        let (id, suite_digest) = (JobId::new(first.id.target(), SETUP), first.suite_digest.clone());
+        Some(Job {
+            id,
+            suite_digest,
+            kind: Kind::Setup(setup),
+            work,
+            skip: None,
+            xfail: Map::new(),
+        })
     }
 }

@@ -2,35 +2,44 @@
 
 mod error;
 mod job;
-mod locate;
+
 mod model;
+mod mount;
 mod shapes;
+mod tree;
+mod typed;
 mod validate;
 mod values;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use tree::Node;
+
 pub use error::SuiteError;
-pub use job::{Job, Kind, Need, Origin, Profile, SETUP, Work};
+pub use job::{Job, Kind, Need, Origin, Profile, Work};
 pub use model::{
-    Build, Container, Counters, JunitExpect, KernelExpect, Limits, Map, Passes, ResourceMode,
-    Suite, Target,
+    Build, Container, Counters, JunitExpect, KernelExpect, Limits, Map, Passes, Suite, Target,
 };
+pub use mount::WORKSPACE;
 pub use shapes::{Bounds, Count, EnvValue, Sought};
-pub use values::{Iterations, Pattern, Size, Time, WorkPath};
+pub use values::{Iterations, Pattern, Time, WorkPath};
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_BRACKETS_DEEP: i64 = 1000;
 
 /// A suite that loaded, with the text that it came from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SuiteFile {
     pub path: PathBuf,
     /// The folder that its paths are relative to.
     pub folder: PathBuf,
     pub text: String,
+    /// Of `text`.
+    pub digest: std::sync::Arc<str>,
     pub suite: Suite,
+    tree: Node,
 }
 
 impl SuiteFile {
@@ -74,67 +83,48 @@ impl SuiteFile {
                 "brackets nest too deeply; close them",
             ));
         }
-        let suite = loop {
-            match locate::lint(&text).and_then(|()| serde_yaml::from_str(&text)) {
-                Ok(suite) => break suite,
-                Err(error) if mend_case(&mut text, &error).is_some() => {}
-                Err(error) => return Err(SuiteError::from_yaml(path, &text, &error)),
-            }
-        };
+        let tree =
+            Node::parse(&text).map_err(|error| SuiteError::from_yaml(path, &text, &error))?;
+        let suite = Suite::deserialize(&tree)
+            .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
-        let mut file = Self { path: path.to_owned(), folder, text, suite };
-        file.restore_unquoted()?;
+        let digest = crate::text::sha256(&text).into();
+        let file = Self { path: path.to_owned(), folder, text, digest, suite, tree };
         validate::suite(&file)?;
         Ok(file)
     }
 
     /// An error that quotes the line of the key at `path`.
     pub fn error(&self, path: &[&str], problem: impl AsRef<str>) -> SuiteError {
-        SuiteError::new(
-            &self.path,
-            &self.text,
-            locate::position(&self.text, path),
-            problem.as_ref(),
-        )
+        SuiteError::new(&self.path, &self.text, self.tree.position(path), problem.as_ref())
+    }
+
+    /// As [`Self::error`], for a path within a job. An exception for its target comes first.
+    pub fn job_error(&self, job: &Job, path: &[&str], problem: impl AsRef<str>) -> SuiteError {
+        let own = [if job.probe().is_some() { "probes" } else { "gates" }, job.id.name()];
+        let exception = [&own, &["per_target", job.id.target()], path].concat();
+        let is_there = exception.iter().try_fold(&self.tree, |node, key| node.get(key)).is_some();
+        self.error(&if is_there { exception } else { [&own, path].concat() }, problem)
+    }
+
+    /// As [`Self::error`], for a path within the job's target.
+    pub fn target_error(&self, job: &Job, path: &[&str], problem: impl AsRef<str>) -> SuiteError {
+        self.error(&[&["targets", job.id.target()], path].concat(), problem)
+    }
+
+    /// The target's probes, then its gates.
+    pub fn jobs(&self, name: &str, target: &Target) -> Vec<Job> {
+        self.suite.jobs(name, target, &self.digest)
+    }
+
+    /// Every job of every target.
+    pub fn every_job(&self) -> Vec<Job> {
+        self.suite.targets.iter().flat_map(|(name, target)| self.jobs(name, target)).collect()
     }
 
     pub fn source(&self) -> PathBuf {
         self.folder.join(&self.suite.source)
     }
-
-    /// `RATE: 0.10` must reach the job as `0.10`.
-    fn restore_unquoted(&mut self) -> Result<(), SuiteError> {
-        let Suite { targets, probes, gates, .. } = &mut self.suite;
-        let envs = (targets.iter_mut().map(|(name, target)| ("targets", name, &mut target.env)))
-            .chain(probes.iter_mut().map(|(name, probe)| ("probes", name, &mut probe.env)))
-            .chain(gates.iter_mut().map(|(name, gate)| ("gates", name, &mut gate.env)));
-        let mut unquoted = Vec::new();
-        for (section, name, env) in envs {
-            let own = env.iter_mut().filter(|(_, value)| matches!(value, EnvValue::Unquoted(())));
-            unquoted.extend(own.map(|(key, value)| {
-                ([section, name, "env", key].map(String::from).to_vec(), value)
-            }));
-        }
-        let mut texts: locate::Scalars =
-            unquoted.iter().map(|(path, _)| (path.clone(), String::new())).collect();
-        if !texts.is_empty() {
-            locate::raw(&self.text, &mut texts)
-                .map_err(|error| SuiteError::from_yaml(&self.path, &self.text, &error))?;
-        }
-        for (path, value) in unquoted {
-            *value = EnvValue::Text(texts.remove(&path).unwrap_or_default());
-        }
-        Ok(())
-    }
-}
-
-/// Rewrites a key that differs from a known one only in letter case.
-fn mend_case(text: &mut String, error: &serde_yaml::Error) -> Option<()> {
-    let unknown = error::Unknown::from(error)?;
-    let known = unknown.known.iter().find(|known| known.eq_ignore_ascii_case(&unknown.name))?;
-    let start = error.location()?.index();
-    let span = start..start + known.len();
-    (*text.get(span.clone())? == unknown.name).then(|| text.replace_range(span, known))
 }
 
 pub fn schema() -> schemars::Schema {

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::mount::{Mount, WORKSPACE};
 use super::shapes::{Bounds, Count, EnvValue, Sought};
 use super::values::{Iterations, Pattern, Size, Time, Ulimit, WorkPath};
 use crate::trace::Threads;
@@ -28,7 +29,7 @@ pub struct Suite {
     pub with_git: bool,
     /// The GPUs that each probe gets.
     #[serde(default)]
-    pub gpu: Gpu,
+    pub gpu: GpuRequest,
     /// Caps on what a job may leave.
     #[serde(default)]
     pub limits: Limits,
@@ -48,7 +49,7 @@ fn here() -> PathBuf {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Gpu {
+pub struct GpuRequest {
     /// Such as gfx942. A job's own `gpu` takes the suite's if it leaves this out.
     pub arch: Option<String>,
     /// How many; 1 by default.
@@ -127,8 +128,8 @@ pub struct Container {
     #[schemars(extend("type" = ["string", "integer"]))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
-    /// Each is SOURCE:TARGET or SOURCE:TARGET:ro.
-    pub mounts: Vec<String>,
+    /// A SOURCE that begins with ~ is in your home folder.
+    pub mounts: Vec<Mount>,
     /// Devices other than GPUs; each is HOST, HOST:CONTAINER or HOST:CONTAINER:rwm.
     pub devices: Vec<String>,
     pub cap_add: Vec<String>,
@@ -139,6 +140,14 @@ pub struct Container {
     pub memory: Option<Size>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipc: Option<String>,
+}
+
+impl Container {
+    /// The paths of the workspace at which something is mounted.
+    pub fn mounted_in_workspace(&self) -> Vec<PathBuf> {
+        let places = self.mounts.iter().map(Mount::place);
+        places.filter_map(|place| Some(place.strip_prefix(WORKSPACE).ok()?.to_owned())).collect()
+    }
 }
 
 /// Declares a kind of job, with the keys that every job has. `flatten` would do it too, but it
@@ -154,7 +163,7 @@ macro_rules! job {
             /// 10m by default.
             pub timeout: Option<Time>,
             /// This job's GPUs.
-            pub gpu: Option<Gpu>,
+            pub gpu: Option<GpuRequest>,
             /// Added to the target's variables.
             #[serde(default)]
             pub env: Map<EnvValue>,
@@ -306,8 +315,9 @@ impl ThreadTrace {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ResourceMode {
     Default,
     Hsa,

@@ -95,14 +95,12 @@ impl<T: JsonSchema> JsonSchema for Bounds<T> {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum EnvValue {
-    Text(String),
+    Text(#[schemars(schema_with = "any_scalar")] String),
     Secret(FromEnv),
-    /// YAML read it as a number or a boolean. Loading puts back the text as it was written.
-    Unquoted(#[schemars(schema_with = "number_or_boolean")] ()),
 }
 
-fn number_or_boolean(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "type": ["number", "boolean"] })
+fn any_scalar(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": ["string", "number", "boolean"] })
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -113,7 +111,7 @@ pub struct FromEnv {
 
 impl<'de> Deserialize<'de> for EnvValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::Unquoted(()))
+        deserializer.deserialize_str(Self::Text(String::new()))
     }
 }
 
@@ -126,22 +124,6 @@ impl<'de> Visitor<'de> for EnvValue {
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
         Ok(Self::Text(text.into()))
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
-        Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {

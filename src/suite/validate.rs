@@ -1,12 +1,13 @@
 //! The rules that span several keys.
 
-use super::model::{Container, Exception, GateExpect, Gpu, Map, Probe, ProbeExpect, Target};
-use super::{EnvValue, SETUP, Sought, SuiteError, SuiteFile};
+use super::model::{Container, Exception, GateExpect, GpuRequest, Map, Probe, ProbeExpect, Target};
+use super::{EnvValue, Sought, SuiteError, SuiteFile};
+use crate::id::SETUP;
 use crate::text;
 
 /// Names that a run folder or a check id already uses.
-const RESERVED_TARGETS: [&str; 6] =
-    ["probegate", "junit.xml", "run.json", "summary.md", "report.html", "suite.yaml"];
+const RESERVED_TARGETS: [&str; 7] =
+    ["probegate", "debug.log", "junit.xml", "run.json", "summary.md", "report.html", "suite.yaml"];
 
 type Checked = Result<(), SuiteError>;
 
@@ -53,7 +54,7 @@ impl<'a> At<'a> {
         self.key("run").require(named, "`run` must start with a program, as in [python3, x.py]")
     }
 
-    fn gpu(&self, gpu: Option<&Gpu>) -> Checked {
+    fn gpu(&self, gpu: Option<&GpuRequest>) -> Checked {
         let is_arch = |arch: &str| {
             arch.strip_prefix("gfx")
                 .is_some_and(|n| n.len() > 2 && n.chars().all(|c| c.is_ascii_alphanumeric()))
@@ -172,20 +173,14 @@ fn target<'a>(at: &At<'a>, target: &'a Target) -> Checked {
         !target.host || *container == Container::default(),
         "a host target has no container; remove this",
     )?;
-    let is_mount = |mount: &String| match mount.split(':').collect::<Vec<_>>()[..] {
-        [source, target] | [source, target, _] => !source.is_empty() && target.starts_with('/'),
-        _ => false,
-    };
-    at.key("mounts").require(
-        container.mounts.iter().all(is_mount),
-        "write SOURCE:/TARGET or SOURCE:/TARGET:ro",
-    )?;
+
     let is_gpu = |device: &String| device.starts_with("/dev/dri") || device.starts_with("/dev/kfd");
     let problem = "GPUs are passed for you, and only the job's own; ask for them with `gpu`";
     at.key("devices").require(!container.devices.iter().any(is_gpu), problem)
 }
 
 fn probe(at: &At, probe: &Probe) -> Checked {
+    at.key("accept_lost").reason(probe.accept_lost.as_ref())?;
     let both = probe.region.is_some() && probe.region_regex.is_some();
     at.key("region_regex").require(!both, "give `region` or `region_regex`, not both")?;
     at.key("region")

@@ -13,6 +13,8 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::mount::Mount;
+
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
 struct Scalar<T>(&'static str, PhantomData<T>);
 
@@ -233,6 +235,8 @@ impl Display for Ulimit {
         write!(f, "{}:{}", self.soft, self.hard)
     }
 }
+
+scalar!(Mount, deserialize_str, "SOURCE:/TARGET or SOURCE:/TARGET:ro", "string");
 
 /// A path within the job's working folder.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

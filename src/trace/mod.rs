@@ -23,6 +23,7 @@ pub(crate) use flaws::{Asked, Flaw, FlawKind, flaws};
 pub(crate) use input::Meter;
 pub(crate) use kernel_report::{Claim, axes, header, known};
 pub use kernel_report::{KernelReport, KernelRow};
+pub(crate) use logs::ROLL_CALL;
 pub(crate) use model::{Counter, Dispatch, Shape, Trace, tally};
 pub use scope::{Attribution, Region, Threads};
 pub(crate) use scope::{Scoped, State};

@@ -3,7 +3,7 @@
 use probegate::trace::{Region, kernel_report};
 
 use crate::story::{spoiled, trace};
-use crate::support::{Project, has, lacks, shared};
+use crate::support::{Project, captures, has, lacks};
 
 #[test]
 fn damaged_csv_names_the_file_and_the_place() {
@@ -53,31 +53,30 @@ fn a_gzip_bomb_is_refused() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn damaged_json_and_databases_name_the_file() {
-    let real = shared("captures/profiler/7.x/matmul-hip/nullgpu").display().to_string();
+    let real = captures("emulated/hip-7.2/basic/trace/vm").display().to_string();
     let cases = [
-        ("json", "truncate -s -9 *", "10231_results.json: EOF while parsing"),
+        ("json", "truncate -s -9 *", "3109_results.json: EOF while parsing"),
         ("json", "sed -i 's/\"dispatch_id\"/\"other\"/' *", "missing field `dispatch_id`"),
-        ("db", "truncate -s 200000 *", "10231_results.db: "),
+        ("db", "truncate -s 200000 *", "3109_results.db: "),
         (
             "db",
             "dd if=/dev/zero of=$(ls) bs=4096 seek=12 count=20 conv=notrunc",
-            "10231_results.db: ",
+            "3109_results.db: ",
         ),
-        ("db", "echo rows >10231_results.db-wal", "-wal file"),
-        ("db", "gzip * && truncate -s -100 *", "10231_results.db.gz: gzip fails after"),
+        ("db", "echo rows >3109_results.db-wal", "-wal file"),
+        ("db", "gzip * && truncate -s -100 *", "3109_results.db.gz: gzip fails after"),
     ];
     for (format, spoil, said) in cases {
         let project = Project::new();
-        project.sh(&format!("cp '{real}'/*.{format} . && chmod u+w * && {spoil}"));
+        project.sh(&format!("cp '{real}'/*.{format}.gz . && gzip -d * && {spoil}"));
         project.probegate("trace .").exits(2).says(said);
     }
     let project = Project::new();
-    project.sh(&format!("cp '{real}'/*.db . && chmod u+w *"));
+    project.sh(&format!("cp '{real}'/*.db.gz . && gzip -d *"));
     let endless = "DROP VIEW rocpd_info_agent; CREATE VIEW rocpd_info_agent AS WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL \
         SELECT x + 1 FROM c) SELECT '' guid, x absolute_index, '' name FROM c WHERE x = 0";
-    rusqlite::Connection::open(project.dir.join("10231_results.db"))
+    rusqlite::Connection::open(project.dir.join("3109_results.db"))
         .unwrap()
         .execute_batch(endless)
         .unwrap();

@@ -1,15 +1,21 @@
 //! Real profiler output gives the answers that are known for it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use probegate::trace::{KernelReport, Region, Threads, kernel_report};
 use serde_json::Value;
 
 use crate::support::generate::find;
-use crate::support::{Project, has, lacks, repo, shared, utf8};
+use crate::support::{Project, captures, has, lacks, repo, shared, utf8};
 
-fn cases() -> Vec<Value> {
-    serde_json::from_slice(&std::fs::read(shared("captures/expected.json")).unwrap()).unwrap()
+/// Each line of a folder's `expected.json`, with the path that it names.
+fn cases_in(folder: &Path) -> Vec<(Value, PathBuf)> {
+    let cases: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    cases
+        .into_iter()
+        .map(|case| (case.clone(), folder.join(case["path"].as_str().unwrap())))
+        .collect()
 }
 
 fn holds(case: &Value, path: &Path) -> KernelReport {
@@ -32,21 +38,37 @@ fn holds(case: &Value, path: &Path) -> KernelReport {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn every_expected_case_holds() {
-    assert!(cases().len() > 100);
-    for case in cases() {
-        holds(&case, &shared("captures").join(case["path"].as_str().unwrap()));
-    }
+    let cases = [cases_in(&captures("profiler")), cases_in(&captures("emulated"))];
+    assert_eq!(cases.each_ref().map(Vec::len), [80, 59]);
+    cases.concat().iter().for_each(|(case, path)| drop(holds(case, path)));
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn each_format_alone_gives_the_same_rows_gzipped_or_not() {
+fn every_expected_case_from_hardware_and_the_manuals_holds() {
+    let cases = cases_in(&shared("captures"));
+    assert!(cases.len() > 100);
+    cases.iter().for_each(|(case, path)| drop(holds(case, path)));
+}
+
+#[test]
+fn real_hip_gives_the_same_rows_in_each_format() {
+    assert!(formats_compared(&cases_in(&captures("emulated"))) > 10);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn both_profiler_lines_give_the_same_rows_in_each_format() {
+    let mut cases = cases_in(&shared("captures"));
+    cases.retain(|(case, _)| case["path"].as_str().unwrap().starts_with("profiler"));
+    assert!(formats_compared(&cases) > 30);
+}
+
+/// Reads each format alone, gzipped and not, and counts those that are not CSV.
+fn formats_compared(cases: &[(Value, PathBuf)]) -> usize {
     let mut compared = 0;
-    for case in cases().iter().filter(|case| case["path"].as_str().unwrap().starts_with("profiler"))
-    {
-        let folder = shared("captures").join(case["path"].as_str().unwrap());
+    for (case, folder) in cases {
         let rows = |report: KernelReport| -> Vec<_> {
             report
                 .dispatches
@@ -56,7 +78,7 @@ fn each_format_alone_gives_the_same_rows_gzipped_or_not() {
                 })
                 .collect()
         };
-        let whole = rows(holds(case, &folder));
+        let whole = rows(holds(case, folder));
         for format in ["csv", "json", "db"] {
             let project = Project::new();
             project.sh(&format!(
@@ -74,17 +96,16 @@ fn each_format_alone_gives_the_same_rows_gzipped_or_not() {
             compared += usize::from(format != "csv");
         }
     }
-    assert!(compared > 30, "{compared}");
+    compared
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn the_kernels_inside_are_those_that_the_program_logged() {
-    for case in cases()
+    let cases = cases_in(&captures("profiler"));
+    for (case, folder) in cases
         .iter()
-        .filter(|case| case["attribution"] == "launch" && case["region"] == "probe_region")
+        .filter(|(case, _)| case["attribution"] == "launch" && case["region"] == "probe_region")
     {
-        let folder = shared("captures").join(case["path"].as_str().unwrap());
         let truth: Value =
             serde_json::from_slice(&std::fs::read(folder.join("truth.json")).unwrap()).unwrap();
         let inside = truth["dispatches"]
@@ -94,7 +115,7 @@ fn the_kernels_inside_are_those_that_the_program_logged() {
             .filter(|dispatch| dispatch["inside"] == true);
         let mut wanted: Vec<_> =
             inside.map(|d| (d["pid"].as_u64(), d["dispatch_id"].as_u64())).collect();
-        let mut seen: Vec<_> = holds(case, &folder)
+        let mut seen: Vec<_> = holds(case, folder)
             .dispatches
             .iter()
             .map(|d| (d.pid.map(u64::from), d.dispatch_id))
@@ -123,12 +144,11 @@ fn every_csv_file_of_the_manuals_is_read() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_database_is_opened_read_only_and_an_export_of_it_counts_once() {
-    let (project, real) = (Project::new(), shared("captures/profiler/7.x/matmul-hip/nullgpu"));
-    project.sh(&format!("mkdir 'a?b#c' export && cp '{0}'/*.db 'a?b#c' && cp '{0}'/*kernel_trace.csv export/out_kernel_trace.csv", real.display()));
+    let (project, real) = (Project::new(), captures("emulated/hip-7.2/basic/trace/vm"));
+    project.sh(&format!("mkdir 'a?b#c' export && gzip -dc '{0}'/*.db.gz >'a?b#c/3109_results.db' && cp '{0}'/*kernel_trace.csv export/out_kernel_trace.csv", real.display()));
     let before = project.sh("find . -type f -exec cksum {} +");
-    project.probegate("trace . --region probe_region").exits(0).says("(2 of 3)");
+    project.probegate("trace . --region probe_region").exits(0).says("(1 of 3)");
     assert_eq!(project.sh("find . -type f -exec cksum {} +"), before);
 }
 
@@ -160,17 +180,12 @@ fn a_rounded_timestamp_gives_no_duration_and_says_so() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_forked_childs_own_range_holds_none_of_its_parents_kernels() {
     for capture in ["6.4/fork-hip", "7.x/fork-hip", "7.x/fork-nohip"] {
         let inside = |region| {
-            kernel_report(
-                &shared("captures/profiler").join(capture),
-                Some(&Region::named(region)),
-                0,
-            )
-            .unwrap()
-            .inside
+            kernel_report(&captures("profiler").join(capture), Some(&Region::named(region)), 0)
+                .unwrap()
+                .inside
         };
         assert_eq!((inside("in_child"), inside("before")), (0, 1), "{capture}");
     }

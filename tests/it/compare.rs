@@ -106,3 +106,18 @@ fn two_targets_of_one_run_are_compared_job_by_job() {
     project.probegate("compare out:rocm-6.4 out:rocm-7").exits(2).says("did you mean `rocm-7.2`?");
     project.probegate("compare out out:rocm-7.2").exits(2).says("two runs, or two targets");
 }
+
+#[test]
+fn a_new_red_check_is_a_regression_and_its_words_are_no_command() {
+    let project = Project::plain("gates:\n  a: { run: ['true'], unproven: why }\n");
+    project.run_to("a", "run").exits(0);
+    project.edit(
+        "probegate.yaml",
+        "gates:",
+        "gates:\n  b: { run: [echo, x], expect: { output: { matches: ['##[add-mask]x'] } } }",
+    );
+    project.run_to("b", "run").exits(1);
+    let compared = project.probegate("compare a b --format json").exits(1);
+    crate::support::lacks(&compared.stdout, "##[");
+    crate::support::has(compared.json()["checks"][0]["message"].as_str().unwrap(), "##[add-mask]");
+}

@@ -16,10 +16,10 @@ fn built(steps: &str, jobs: &str) -> Project {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn the_built_in_probes_pass_on_both_rocm_lines() {
     let project = Project::built_in();
-    project.machine("kfd-mi300x-cpx");
+    project.machine(&crate::support::MI300X);
     let mut suite =
         project.read("probegate.yaml").replace("run: [python3, probes/", "run: [ls, probes/");
     suite = suite.replacen(
@@ -70,7 +70,7 @@ fn the_built_in_probes_pass_on_both_rocm_lines() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn a_build_gets_its_arguments_and_honours_dockerignore() {
     let project = built(
         "COPY . /context\nRUN echo \"$WORD\" >/context/word",
@@ -86,7 +86,7 @@ fn a_build_gets_its_arguments_and_honours_dockerignore() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn an_entrypoint_and_a_non_root_user_work() {
     let project = built("USER 1234\nENTRYPOINT [\"false\"]\nCMD [\"x\"]", PROBE);
     project.write("file", "");
@@ -96,7 +96,7 @@ fn an_entrypoint_and_a_non_root_user_work() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn a_failing_step_is_the_workloads_fault_and_a_missing_image_the_runners() {
     let project = built("RUN echo the reason && false", PROBE);
     project
@@ -128,7 +128,7 @@ fn no_engine_at_docker_host_is_the_runners_fault() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn container_settings_reach_the_job() {
     let settings = "container: { network: none, shm: 33m, user: '77', mounts: [./data:/data:ro], devices: [/dev/zero:/dev/mine], \
         cap_add: [SYS_PTRACE], ulimits: { nofile: '500:600', nproc: 4096 }, memory: 200m }, env: { A: b }";
@@ -144,7 +144,7 @@ fn container_settings_reach_the_job() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn the_source_is_copied_less_ignored_files_and_run_folders() {
     let project =
         Project::on(Place::Docker, "gates: { g: { run: [./list, '$HOME; *'], unproven: why } }");
@@ -163,9 +163,7 @@ fn the_source_is_copied_less_ignored_files_and_run_folders() {
     project.run("").exits(2).says("as in a worktree");
 }
 
-#[test]
-#[ignore = "needs Docker, root, ../shared and xmllint"]
-fn junit_is_valid_whatever_bytes_a_job_prints() {
+fn with_every_byte(check: impl Fn(&Project)) {
     let jobs = "gates: { g: { run: [sh, -c, 'cat bytes; cat bytes >&2; exit 1'], expect: { output: { lacks: [testcase] } } }, h: { run: [x], skip: \"a <b> \\e\", unproven: '\"&' } }";
     let project = Project::on(Place::Docker, jobs);
     let all: Vec<u8> = (0..=255).collect();
@@ -173,14 +171,26 @@ fn junit_is_valid_whatever_bytes_a_job_prints() {
     let run = project.run("").exits(1);
     lacks(&run.junit, "<testcase name=\"forged\"");
     assert!(run.stdout.lines().all(|line| !line.trim_start().starts_with("::")));
-    project.sh(&format!(
-        "xmllint --noout --schema '{}' out/junit.xml",
-        shared("reference/junit-10.xsd").display()
-    ));
+    check(&project);
 }
 
 #[test]
-#[ignore = "needs Docker, root, ../shared and ruff"]
+#[ignore = "needs Docker and xmllint"]
+fn a_jobs_bytes_cannot_break_a_report() {
+    with_every_byte(|project| drop(project.sh("xmllint --noout out/junit.xml")));
+}
+
+#[test]
+#[ignore = "needs Docker, xmllint and ../shared"]
+fn junit_xml_is_valid_against_jenkins_schema() {
+    let schema = shared("reference/junit-10.xsd");
+    with_every_byte(|project| {
+        drop(project.sh(&format!("xmllint --noout --schema '{}' out/junit.xml", schema.display())))
+    });
+}
+
+#[test]
+#[ignore = "needs Docker and ruff"]
 fn the_real_ruff_is_green_only_when_it_can_fail() {
     let run = |file: &str, text: &str, flag: &str| {
         let project = Project::built_in();
@@ -221,7 +231,7 @@ fn every_folder_that_holds_python_has_a_canary() {
 }
 
 #[test]
-#[ignore = "needs Docker, root, ../shared and tmux"]
+#[ignore = "needs Docker and tmux"]
 fn a_terminal_shows_progress_and_ci_gets_plain_lines() {
     let project = built(&format!("RUN sleep 2 && echo {}", fastrand::u64(..)), PROBE);
     let screen = Screen::open(&project);

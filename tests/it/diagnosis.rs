@@ -11,7 +11,6 @@ fn probe(script: &str, prepare: impl Fn(&Project)) -> Outcome {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn every_signature_has_its_cause_and_remedy() {
     let cases = [
         (
@@ -21,11 +20,27 @@ fn every_signature_has_its_cause_and_remedy() {
         ),
         ("Unable to open /dev/kfd read-write: Permission denied", 3, "give the node's group"),
         ("Unable to open /dev/kfd read-write: Invalid argument", 3, "reload amdgpu"),
-        ("Unable to find group render: no matching entries in group file", 3, "use its number"),
+        ("Unable to find group render: no matching entries in group file", 1, "use its number"),
         ("RuntimeError: No HIP GPUs are available", 3, "masks stack"),
-        ("No space left on device", 3, "free some space"),
+        ("No space left on device", 1, "free some space"),
         ("Error while creating shared memory segment", 1, "shm: 16g"),
-        ("Unable to clean or reset the repository", 3, "root-owned"),
+        ("Unable to clean or reset the repository", 1, "root-owned"),
+        ("HIP error: no ROCm-capable device is detected", 3, "masks stack"),
+        (
+            "Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES: The runtime failed",
+            3,
+            "could not start",
+        ),
+        (
+            "Queue aborting with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES: The runtime",
+            1,
+            "scratch",
+        ),
+        ("device kernel image is invalid", 1, "--offload-arch"),
+        ("uncorrectable ECC error encountered", 3, "reset it"),
+        ("HIP error: invalid device ordinal", 1, "gpu.count"),
+        ("No space left on device\nError while creating shared memory segment", 1, "shm: 16g"),
+        ("Caught signal 7 (Bus error: nonexistent physical address)", 1, "shm: 16g"),
         ("HIP error: invalid device function", 1, "build for it"),
         ("hipErrorNoBinaryForGpu", 1, "build for it"),
         ("Memory access fault by GPU node-2", 1, "HSA_OVERRIDE_GFX_VERSION"),
@@ -48,11 +63,12 @@ fn every_signature_has_its_cause_and_remedy() {
         // A broken runner blocks the other checks; a broken workload's trace is still judged.
         run.has("t/p/arch", if code == 3 { "error runner" } else { "pass" }, "");
     }
-    probe("echo reason :GPU Hang", |_| {}).exits(0);
+    probe("echo reason :GPU Hang", |_| {})
+        .exits(0)
+        .says("warning: known failure `reason :GPU Hang`");
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn a_failed_probe_is_run_once_without_the_profiler() {
     probe("exit 1", |_| {}).exits(1).has(
         "t/p/exit",
@@ -66,7 +82,6 @@ fn a_failed_probe_is_run_once_without_the_profiler() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn vram_that_was_in_use_at_the_start_shifts_the_blame() {
     for (used, code, result) in [("94", 3, "error runner"), ("5", 1, "fail workload")] {
         let fill = |project: &Project| {
@@ -86,7 +101,6 @@ fn vram_that_was_in_use_at_the_start_shifts_the_blame() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn what_the_profiler_only_logs_becomes_a_warning() {
     let run = probe("echo 'start time is after end time; could not be locked for profiling due to lack of permissions' >&2", |_| {}).exits(0);
     has(&run.junit, "had to repair timestamps");
@@ -101,4 +115,46 @@ fn a_gate_that_was_given_no_gpu_is_told_to_ask_for_one() {
         ));
         project.run("").exits(1).has("t/g/exit", "fail workload", "given no GPU");
     }
+}
+
+#[test]
+fn a_phrase_from_a_passing_test_or_a_warning_blames_nobody_else() {
+    let scripts = [
+        "echo 'test_hang[reason :GPU Hang] PASSED'; echo test_race FAILED",
+        "echo reason :GPU Hang; echo '[       OK ] A.a'; echo '[  FAILED  ] A.b'",
+        "echo reason :GPU Hang >&2; echo test_race FAILED",
+        "echo UserWarning: reason :GPU Hang",
+        "echo reason :GPU Hang; seq 300",
+    ];
+    for script in scripts {
+        probe(&format!("{script}; exit 1"), |_| {}).exits(1).has(
+            "t/p/exit",
+            "fail workload",
+            "reset it",
+        );
+    }
+    probe("echo a PASSED; echo b FAILED; echo reason :GPU Hang; exit 1", |_| {}).exits(3);
+}
+
+#[test]
+fn a_probe_that_falls_back_to_the_cpu_is_the_runners_fault() {
+    let no_trace = |project: &Project| project.edit("probegate.yaml", "CAPTURE: matmul", "");
+    probe("echo Unable to open /dev/kfd read-write: Permission denied >&2", no_trace).exits(3).has(
+        "t/p/trace",
+        "error runner",
+        "kfd",
+    );
+    probe("true", no_trace).exits(1);
+}
+
+#[test]
+fn a_rerun_that_fails_in_another_way_shows_nothing_and_its_time_counts() {
+    for script in [
+        "[ -z \"$PROFILED\" ] || exit 1; exit 2",
+        "echo cause $PROFILED: ${PROFILED:-other} >&2; exit 1",
+    ] {
+        probe(script, |_| {}).exits(1).has("t/p/exit", "fail workload", "fails in another way");
+    }
+    let run = probe("sleep 1; false", |_| {});
+    assert!(run.run["jobs"][1]["seconds"].as_f64().unwrap() >= 2.0);
 }

@@ -17,7 +17,7 @@ fn finds(project: &Project, code: i32, wanted: &[(&str, &str)]) {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn each_finding_is_ok_failed_or_unknown_as_the_runner_is() {
     let fresh = || Project::on(Place::Docker, "probes: { p: { run: [x] } }");
     let (project, sys) = (fresh(), "../aside/sysroot/sys");
@@ -45,7 +45,7 @@ fn each_finding_is_ok_failed_or_unknown_as_the_runner_is() {
         finds(&project, 3, &[(id, "fail")]);
     }
     let project = fresh();
-    project.machine("kfd-mi210");
+    project.machine(&crate::support::MI210);
     project.sh("chmod 600 ../aside/sysroot/dev/kfd");
     finds(&project, 3, &[("arch", "fail"), ("devices", "fail")]);
     project.sh("rm ../aside/sysroot/dev/kfd");

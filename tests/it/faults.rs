@@ -35,7 +35,7 @@ fn proxy(project: &mut Project) -> impl Fn() + use<> {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn the_engines_connection_is_cut_in_mid_job() {
     let mut project = Project::on(Place::Docker, SLEEPER);
     let cut = proxy(&mut project);
@@ -53,7 +53,7 @@ fn the_engines_connection_is_cut_in_mid_job() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn a_container_is_killed_from_outside() {
     for verb in ["kill", "rm -f"] {
         let project = Project::on(Place::Docker, SLEEPER);
@@ -69,7 +69,7 @@ fn a_container_is_killed_from_outside() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn a_job_runs_out_of_memory() {
     let hog =
         "gates: { g: { run: [dd, if=/dev/zero, of=/dev/null, bs=500M, count=1], unproven: why } }";
@@ -78,7 +78,7 @@ fn a_job_runs_out_of_memory() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn no_xfail_excuses_a_runner_that_is_out_of_memory() {
     let project = Project::on(
         Place::Docker,
@@ -101,7 +101,7 @@ fn no_xfail_excuses_a_runner_that_is_out_of_memory() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn the_disk_fills_up() {
     let project = Project::on(
         Place::Docker,
@@ -130,7 +130,7 @@ fn the_run_folder_is_unwritable() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn two_runs_are_given_one_out() {
     let project = Project::on(Place::Docker, SLEEPER);
     let first = started(&project, "out", "", &["p"]);
@@ -141,7 +141,7 @@ fn two_runs_are_given_one_out() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn links_that_a_container_hands_back_lead_nowhere() {
     let project = Project::on(
         Place::Docker,

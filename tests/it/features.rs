@@ -1,7 +1,8 @@
 //! Counters, launch selection, thread trace, attach and `profile`.
 
+use crate::support::generate::find;
 use crate::support::images::ROCM;
-use crate::support::{Outcome, Place, Project, has, lacks, shared};
+use crate::support::{Outcome, Place, Project, captures, has, lacks, shared};
 
 /// The capture has one randn launch, and four of one GEMM, whose dispatch ids are 1, 2, 3 and 5.
 fn probe(place: Place, keys: &str, env: &str) -> Project {
@@ -19,7 +20,6 @@ fn run(keys: &str, env: &str) -> Outcome {
 const WAVES: &str = "t/p/counter.SQ_WAVES";
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn exactly_the_selected_launches_must_be_counted() {
     let keys = |iterations: &str| {
         format!(
@@ -58,7 +58,7 @@ fn exactly_the_selected_launches_must_be_counted() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn several_passes_work_in_containers_and_an_unknown_counter_is_red() {
     let keys = "counters: { pmc: [[SQ_WAVES, GRBM_COUNT], [UNKNOWN, TCC_HIT]] }, region: probe_region, expect: { dispatches: 1, ranges: 1, processes: 1 }";
     let run = probe(Place::Docker, keys, "").run("").exits(1).has(
@@ -70,11 +70,10 @@ fn several_passes_work_in_containers_and_an_unknown_counter_is_red() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn a_pause_allows_a_gap_but_no_counters_within_it() {
-    let pause = shared("captures/manuals/markers-core-api/pause-resume/marker_api_trace.csv");
+    let pause = captures("emulated/hip-7.2/paused/trace/vm/3597_marker_api_trace.csv");
     let pause = format!(
-        "grep Pause {} | sed s/315155/$(ls host | head -1 | cut -d_ -f1)/g >>$(ls host/*marker*); sed -i 3d host/*kernel*",
+        "grep Pause {} | sed s/3597/$(ls host | head -1 | cut -d_ -f1)/g >>$(ls host/*marker*); sed -i 3d host/*kernel*",
         pause.display()
     );
     let keys = "counters: { pmc: [SQ_WAVES] }";
@@ -123,7 +122,6 @@ fn real_counter_files_are_judged() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn a_flag_that_the_profiler_lacks_is_an_error_that_names_it() {
     let lacking = |keys: &str, line: &str, flag: &str| {
         let project = probe(Place::Host, keys, "");
@@ -140,8 +138,11 @@ fn a_flag_that_the_profiler_lacks_is_an_error_that_names_it() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
+#[ignore = "needs ../shared"]
 fn thread_trace_must_be_decoded_for_exactly_the_selected_dispatches() {
+    let stats = find(&shared("captures/hardware/att-mi325x-stats"), "stats_ui");
+    let run =
+        |keys: &str, env: &str| run(keys, &format!("ATT_STATS: '{}', {env}", stats.display()));
     let (keys, id) = ("thread_trace: { kernels: Cijk_, iterations: '2,4' }", "t/p/thread-trace");
     let mut project = probe(Place::Host, "thread_trace: { resource_mode: code-object }", "");
     project.set("MORE_HELP", "  --att-resource-mode MODE");
@@ -176,13 +177,12 @@ fn thread_trace_must_be_decoded_for_exactly_the_selected_dispatches() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn attached_on_the_host() {
     the_workload_must_outlive_the_profiler_and_exit_cleanly(Place::Host);
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn attached_in_containers() {
     the_workload_must_outlive_the_profiler_and_exit_cleanly(Place::Docker);
 }
@@ -216,7 +216,7 @@ fn the_workload_must_outlive_the_profiler_and_exit_cleanly(place: Place) {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn profile_prints_a_kernel_report_and_keeps_its_evidence() {
     let project = Project::with_target(Place::Docker, "env: { CAPTURE: unsynced }", "");
     let profile = |flags: &str| {

@@ -53,7 +53,7 @@ fn a_missing_stale_or_broken_report_is_red() {
     };
     let (copy, good) = (
         "cp new.xml r.xml",
-        "<testsuite tests='9'><testcase name='a'/><testcase name='a'/><testcase/></testsuite>",
+        "<testsuite tests='9'><testcase name='a'/><testcase name='a'/><testcase name='b'/></testsuite>",
     );
     run(copy, good).exits(0).has("t/g/junit", "pass", "3 passed").has("t/g/junit.a #2", "pass", "");
     run("true", good).exits(1).has("t/g/junit", "error workload", "did not write it").has(

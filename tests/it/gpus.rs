@@ -7,12 +7,13 @@ const DEVICES: &str = "../aside/sysroot/etc/podinfo/gha-render-devices";
 const SETTINGS: &str = "../aside/sysroot/etc/podinfo/gha-gpu-isolation-settings";
 
 /// The render minors that a run is assigned, or its error. Each setting is a variable or a pod file.
-fn assigned(dump: &str, settings: &[(&str, &str)], flags: &str) -> Result<String, String> {
+fn assigned(
+    machine: impl Fn(&Project),
+    settings: &[(&str, &str)],
+    flags: &str,
+) -> Result<String, String> {
     let mut project = Project::on(Place::Host, SHOW);
-    project.machine(dump);
-    if dump == "kfd-mi210" {
-        project.edit("probegate.yaml", "gfx942", "gfx90a");
-    }
+    machine(&project);
     for (name, value) in settings {
         if name.contains('/') { project.write(name, value) } else { project.set(name, value) }
     }
@@ -26,21 +27,33 @@ fn assigned(dump: &str, settings: &[(&str, &str)], flags: &str) -> Result<String
     Ok(minors.collect::<Vec<_>>().join(" "))
 }
 
-#[test]
-#[ignore = "needs root and ../shared"]
-fn every_gpu_of_each_real_host_is_found() {
-    for (dump, count) in [("kfd-mi300x-cpx", 63), ("kfd-mi308-partitioned", 32), ("kfd-mi210", 8)] {
-        assert_eq!(assigned(dump, &[], "").unwrap().split(' ').count(), count);
+fn real(dump: &str) -> impl Fn(&Project) {
+    move |project| {
+        project.real_machine(dump);
+        if dump == "kfd-mi210" {
+            project.edit("probegate.yaml", "gfx942", "gfx90a");
+        }
     }
-    assert_eq!(assigned("kfd-mi308-partitioned", &[], "--gpus 3,4").unwrap(), "131 136");
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
-fn channels_narrow_and_never_widen() {
+#[ignore = "needs ../shared"]
+fn every_gpu_of_each_real_host_is_found() {
+    for (dump, count) in [("kfd-mi300x-cpx", 63), ("kfd-mi308-partitioned", 32), ("kfd-mi210", 8)] {
+        assert_eq!(assigned(real(dump), &[], "").unwrap().split(' ').count(), count);
+    }
+    assert_eq!(assigned(real("kfd-mi308-partitioned"), &[], "--gpus 3,4").unwrap(), "131 136");
+}
+
+#[test]
+fn limits_narrow_and_never_widen() {
     let (rocr, hip, cuda) = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES");
     let buildkite = "BUILDKITE_AGENT_META_DATA_RENDER_DEVICES";
-    let ours = |settings: &[(&str, &str)], flags: &str| assigned("kfd-mi300x-cpx", settings, flags);
+    let ours = |settings: &[(&str, &str)], flags: &str| assigned(|_| {}, settings, flags);
+    // HIP reads CUDA's mask only when its own is unset or empty.
+    assert_eq!(ours(&[(hip, "2"), (cuda, "")], "").unwrap(), "130");
+    assert_eq!(ours(&[(hip, "2"), (cuda, "3")], "").unwrap(), "130");
+    assert_eq!(ours(&[(hip, ""), (cuda, "3")], "").unwrap(), "131");
     assert_eq!(ours(&[], "--gpus 1,renderD131").unwrap(), "129 131");
     assert_eq!(ours(&[(rocr, "5,2,7"), (hip, "0,2")], "").unwrap(), "133 135");
     assert_eq!(ours(&[(rocr, "4,5"), (cuda, "1")], "").unwrap(), "133");
@@ -78,30 +91,21 @@ fn channels_narrow_and_never_widen() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn a_uuid_names_one_gpu_or_is_an_error() {
-    let uuid = |dump: &str| {
-        let id = crate::support::sh(
-            &crate::support::shared("hosts"),
-            &format!("sed -n 's/^unique_id //p' {dump}/nodes/3/properties"),
-        );
-        format!("GPU-{:016x}", id.parse::<u64>().unwrap())
-    };
+    let second_card = format!("GPU-{:016x}", 0x1001);
     assert_eq!(
-        assigned("kfd-mi210", &[], &format!("--gpus {}", uuid("kfd-mi210"))),
-        assigned("kfd-mi210", &[], "--gpus 1")
+        assigned(|it| it.machine(&[("gfx942", 1); 3]), &[], &format!("--gpus {second_card}"))
+            .unwrap(),
+        "129"
     );
+    has(&assigned(|_| {}, &[], &format!("--gpus {second_card}")).unwrap_err(), "is ambiguous");
     has(
-        &assigned("kfd-mi300x-cpx", &[], &format!("--gpus {}", uuid("kfd-mi300x-cpx")))
-            .unwrap_err(),
+        &assigned(|_| {}, &[("ROCR_VISIBLE_DEVICES", &second_card)], "").unwrap_err(),
         "is ambiguous",
     );
-    let dump = "kfd-mi308-partitioned";
-    has(&assigned(dump, &[("ROCR_VISIBLE_DEVICES", &uuid(dump))], "").unwrap_err(), "is ambiguous");
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn a_host_job_gets_one_mask_counted_among_the_nodes_that_are_there() {
     let mut project = Project::on(Place::Host, SHOW);
     project.set("HIP_VISIBLE_DEVICES", "1");
@@ -121,7 +125,7 @@ fn a_host_job_gets_one_mask_counted_among_the_nodes_that_are_there() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn a_container_gets_only_its_own_nodes_their_groups_and_no_mask() {
     let show = "[sh, -c, 'ls /dev/kfd /dev/dri/* | xargs; id -G; env | grep -c VISIBLE; true']";
     let jobs = format!(
@@ -168,7 +172,7 @@ fn sharing(place: Place, count: usize, script: &str) -> Project {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn jobs_run_at_once_on_gpus_of_their_own_and_reports_keep_the_plans_order() {
     // None can end until three have begun, and none can begin on a GPU that is taken.
     let script = "mkdir $D/$gpu; touch $D/began$1; until [ $(ls $D/began* | wc -l) -ge 3 ]; do sleep 0.05; done; sleep 0.$((7 - $1)); rmdir $D/$gpu";
@@ -185,7 +189,6 @@ fn jobs_run_at_once_on_gpus_of_their_own_and_reports_keep_the_plans_order() {
 }
 
 #[test]
-#[ignore = "needs root and ../shared"]
 fn two_runs_keep_off_the_same_gpu_and_the_wait_is_visible_and_bounded() {
     let project = sharing(
         Place::Host,

@@ -1,6 +1,6 @@
 //! Rows lost from the end of a kernel trace leave no gap, but their launches are on record.
 
-use crate::support::{Outcome, Project, shared};
+use crate::support::{Outcome, Project, captures};
 
 /// Judges a real recording, after `spoil`, by nothing but that one kernel never ran.
 fn judged(recording: &str, spoil: &str, keys: &str) -> Outcome {
@@ -53,9 +53,8 @@ fn counters_of_a_few_dispatches_neither_show_a_loss_nor_hide_one() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_forked_child_need_not_repeat_a_kernel_that_was_still_running() {
-    let fork = shared("captures/profiler/7.x/fork-hip/nullgpu").display().to_string();
+    let fork = captures("profiler/7.x/fork-hip/nullgpu").display().to_string();
     judged(&fork, "rm $K", "").exits(0);
     judged(&fork, "sed -i '$d' 10583_kernel_trace.csv", "").exits(1).says("last launch in 10583");
 }

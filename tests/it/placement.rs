@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use crate::story::{spoil_copy, trace};
-use crate::support::shared;
+use crate::support::captures;
 
 /// The dispatch ids inside, and the attribution.
 fn placed(capture: &str, spoil: &str, flags: &str) -> (Vec<u64>, Value) {
-    let project = spoil_copy(&shared("captures/profiler").join(capture).join("nullgpu"), spoil);
+    let project = spoil_copy(&captures("profiler").join(capture).join("nullgpu"), spoil);
     let report =
         project.probegate(&format!("trace . --region probe_region --format json {flags}")).json();
     let rows = report["dispatches"].as_array().unwrap().iter().filter(|_| report["scoped"] == true);
@@ -60,7 +60,6 @@ fn a_lost_call_for_a_kernel_that_ended_before_any_range_weakens_nothing() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn an_inherited_id_needs_no_kernel_times_and_no_domain() {
     let rounded = r"sed -i 's/,[0-9]\{13\}/,2.8E+12/g' $K";
     assert_eq!(placed("7.x/disjoint-nohip", rounded, ""), (vec![2, 5, 6, 7], "marker".into()));
@@ -74,7 +73,6 @@ fn an_inherited_id_needs_no_kernel_times_and_no_domain() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn under_marker_only_another_threads_range_is_judged_by_time() {
     assert_eq!(placed("7.x/unsynced-nohip", &foreign("1", "2"), ""), (vec![5], "marker".into()));
     let first = |field| format!("$(sed -n 2p $K | rev | cut -d, -f{field} | rev)");
@@ -96,7 +94,6 @@ fn under_marker_only_another_threads_range_is_judged_by_time() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn an_empty_region_names_the_method_that_its_evidence_allowed() {
     for (capture, method) in
         [("7.x/matmul-hip", "launch"), ("7.x/matmul-nohip", "marker"), ("6.4/matmul-nohip", "time")]

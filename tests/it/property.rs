@@ -57,11 +57,14 @@ fn csv() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn json_and_rocpd() {
-    [Layout::Json64, Layout::Json7, Layout::Rocpd]
-        .into_iter()
-        .for_each(|layout| gives_the_truth(layout, 12));
+    [Layout::Json7, Layout::Rocpd].into_iter().for_each(|layout| gives_the_truth(layout, 12));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn json_of_rocm_6_4() {
+    gives_the_truth(Layout::Json64, 12);
 }
 
 /// Files of over a megabyte are read by several threads, with a fallback for any odd row.

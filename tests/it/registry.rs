@@ -35,7 +35,7 @@ impl Drop for Registry {
 }
 
 #[test]
-#[ignore = "needs Docker, root, ../shared, docker-registry and htpasswd"]
+#[ignore = "needs Docker, docker-registry and htpasswd"]
 fn a_private_image_is_pulled_with_the_stored_login_wherever_it_is_named() {
     let mut project = Project::on(Place::Docker, "gates: { g: { run: ['true'], unproven: why } }");
     let (_registry, address) = Registry::start(&project);

@@ -112,7 +112,7 @@ fn a_missing_cut_or_edited_file_is_named() {
         ("rm run.json", "run.json is missing"),
         ("truncate -s -99 run.json", "run.json: it was cut or edited"),
         ("sed -i 0,/pass/s//skip/ run.json", "run.json: it was cut or edited"),
-        ("sed -i 's/\"schema\": 1/\"schema\": 2/' run.json", "schema 2, which is newer"),
+        ("sed -i 's/\"schema\": 2/\"schema\": 3/' run.json", "schema 3, which is newer"),
         ("sed -i s/max:.4/max:\\ 5/ suite.yaml", "suite.yaml was cut or edited"),
         ("rm suite.yaml", "suite.yaml is missing"),
         ("rm -r $J", "matmul/job.json is missing"),

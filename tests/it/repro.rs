@@ -21,7 +21,7 @@ fn failed(place: Place, keys: &str) -> Project {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn it_runs_one_job_as_it_ran_and_says_what_differs() {
     let project = failed(Place::Docker, "container: { user: '7' }");
     project.run_to("again", "repro out t/p").exits(1).says("nothing that is on record differs");
@@ -36,7 +36,7 @@ fn it_runs_one_job_as_it_ran_and_says_what_differs() {
         .exits(0)
         .says("source digest was")
         .says("driver was unknown, and is 6.16.6");
-    project.machine("kfd-mi210");
+    project.machine(&crate::support::MI210);
     project
         .run_to("again", "repro out t/p/exit")
         .says("architecture was gfx942, and is gfx90a")
@@ -46,7 +46,7 @@ fn it_runs_one_job_as_it_ran_and_says_what_differs() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn it_says_when_the_image_is_another() {
     let project = Project::on(Place::Docker, JOBS);
     let base = &*crate::support::images::ROCM;
@@ -62,7 +62,7 @@ fn it_says_when_the_image_is_another() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn the_printed_commands_work_when_pasted() {
     for (place, keys) in [
         (Place::Docker, "container: { user: '7' }, env: { T: { from_env: TOKEN } }"),
@@ -82,7 +82,7 @@ fn the_printed_commands_work_when_pasted() {
 }
 
 #[test]
-#[ignore = "needs Docker, root, ../shared and tmux"]
+#[ignore = "needs Docker and tmux"]
 fn anything_beyond_the_gpus_is_shown_and_asked_for() {
     let keys = "container: { mounts: [./file:/m:ro], devices: [/dev/zero], cap_add: [SYS_PTRACE], security_opt: [seccomp=unconfined], \
         network: host, ipc: host }, env: { T: { from_env: TOKEN } }";
@@ -129,7 +129,7 @@ fn a_host_target_or_a_path_beyond_the_source_is_asked_for() {
 }
 
 #[test]
-#[ignore = "needs Docker, root, ../shared and tmux"]
+#[ignore = "needs Docker and tmux"]
 fn the_shell_is_interactive_and_has_the_profilers_command_at_hand() {
     for place in [Place::Docker, Place::Host] {
         let project = failed(place, "");

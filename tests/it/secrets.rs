@@ -19,7 +19,7 @@ gates:
 "#;
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn no_log_trace_report_plan_or_command_holds_a_secret() {
     for place in [Place::Docker, Place::Host] {
         let mut project = Project::on(
@@ -61,4 +61,70 @@ fn a_missing_secret_is_an_error_before_anything_runs() {
     project.run("--only t/a").exits(0);
     project.set("ABSENT", "1");
     project.run("").exits(2).says("too short");
+}
+
+fn with_secret(secret: &str, gate: &str) -> Project {
+    let mut project =
+        Project::plain(&format!("gates: {{ g: {{ env: {{ T: {{ from_env: T }} }}, {gate} }} }}"));
+    project.set("T", secret);
+    project
+}
+
+#[test]
+fn striking_a_secret_hides_nothing_from_a_check() {
+    let gate = |lacks: &str| {
+        format!(
+            "run: [sh, -c, 'echo started $T'], expect: {{ output: {{ matches: [started], lacks: [{lacks}] }} }}"
+        )
+    };
+    let project = with_secret("hf_Zq81kkPa77xY", &gate("{ regex: 'hf_\\w+', example: hf_a }"));
+    let run = project.run("").exits(1).has("t/g/output", "fail workload", "a secret was struck");
+    assert_eq!(project.run_to("again", "replay out").verdicts(), run.verdicts());
+    lacks(&(run.said() + &project.sh("cat out/*.* out/t/g/*")), "Zq81");
+
+    let project = with_secret("ERROR", &gate("Traceback"));
+    project.run("").exits(0);
+    project.edit("probegate.yaml", "Traceback", "ERROR");
+    project
+        .probegate("replay out --suite probegate.yaml")
+        .exits(4)
+        .says("a secret was struck from stdout.log");
+}
+
+#[test]
+fn a_secret_that_names_a_forbidden_kernel_does_not_hide_it() {
+    let kernels = "expect: { kernels: { k: { match: Cijk_, absent: Cijk_ } } }";
+    let mut project = Project::on(
+        Place::Host,
+        &format!(
+            "probes: {{ p: {{ run: ['true'], env: {{ CAPTURE: matmul, T: {{ from_env: T }} }}, {kernels} }} }}"
+        ),
+    );
+    project.set("T", "Cijk");
+    project
+        .run("")
+        .exits(1)
+        .has("t/p/kernel.k", "fail workload", "struck")
+        .says("struck from trace/host/10231_kernel_trace.csv");
+}
+
+#[test]
+fn a_binary_that_is_altered_is_warned_of() {
+    let project = with_secret(
+        "secret",
+        "run: [sh, -c, 'printf \"\\0$T\\0\" >built'], expect: { files: [built] }",
+    );
+    project.run("").exits(0).says("warning: a secret was struck from files/built");
+}
+
+#[test]
+fn we_rebuild_no_secret_from_colours_or_escapes() {
+    let project =
+        with_secret("pa'ssw0rd99\n", "run: [sh, job], expect: { junit: { path: r.xml } }");
+    project.write("job", r#"echo $T | GREP_COLORS= grep --color=always ss; echo a $T b
+        printf '<testsuite><testcase name="a"><failure message="%s"/></testcase></testsuite>' "$(echo $T | sed "s/'/\&#39;/")" >r.xml; false"#);
+    lacks(
+        &(project.run("").exits(1).said() + &project.sh("find out -type f -exec cat {} +")),
+        "w0rd99",
+    );
 }

@@ -83,7 +83,7 @@ fn of_a_job_that_ran_twice_the_worse_of_each_check_stands_with_its_evidence() {
 }
 
 #[test]
-fn bad_input_is_refused_and_changes_nothing() {
+fn bad_input_is_refused_and_leaves_no_green_report() {
     let project = Project::built_in();
     for shard in ["0/2", "3/2", "1/0", "1", "a/b"] {
         project
@@ -92,13 +92,22 @@ fn bad_input_is_refused_and_changes_nothing() {
             .says("I from 1 to N");
     }
     run_shards(&project, "--recorded", 2);
-    project.probegate("merge s1 probes --out merged").exits(2).says("probes/run.json is missing");
+    for shards in ["s1 probes", "s1 gone", ""] {
+        project.run_to("merged", "merge s1 s2").exits(0);
+        project.run_to("merged", &format!("merge {shards}")).exits(2).has(
+            "probegate/run/shards",
+            "error unproved",
+            "not judged",
+        );
+    }
+    project.run_to("merged", "replay s1").exits(0);
+    project.run_to("merged", "replay gone").exits(2).says("gone/run.json is missing");
     project.probegate("merge s1 s2 --out s2").exits(2).says("would change the run in s2");
-    assert!(!project.dir.join("merged").exists() && !project.dir.join("probegate-out").exists());
+    assert!(!project.dir.join("probegate-out").exists());
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
     let project = Project::on(
         Place::Docker,
@@ -119,4 +128,31 @@ fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
     has(&merged.junit, "differing image ids");
     lacks(&project.run_to("half", "merge s1").junit, "differing image ids");
     assert_eq!(project.run_to("again", "replay merged").verdicts(), merged.verdicts());
+}
+
+#[test]
+fn a_shard_asks_only_for_the_gpus_of_its_own_jobs() {
+    use crate::support::{MI210, Place};
+    let gate = |arch: &str| format!("{{ run: ['true'], gpu: {{ {arch} }}, unproven: why }}");
+    let jobs = format!(
+        "probes: {{ p: {{ run: ['true'], env: {{ CAPTURE: matmul }} }} }}\ngates: {{ a: {}, b: {} }}",
+        gate("arch: gfx90a"),
+        gate("count: 0")
+    );
+    let project = Project::on(Place::Host, &jobs);
+    project.run_to("../aside/s1", "run --shard 1/3").exits(0);
+    project.machine(&MI210);
+    project.run_to("../aside/s2", "run --shard 2/3").exits(0);
+    project.machine(&[]);
+    project.run_to("../aside/s3", "run --shard 3/3").exits(0);
+    let merged = project
+        .run_to("merged", "merge ../aside/s1 ../aside/s2 ../aside/s3")
+        .exits(0)
+        .has("t/setup/profiler", "pass", "");
+    assert_eq!(project.run_to("again", "replay merged").verdicts(), merged.verdicts());
+    project.run_to("merged", "merge ../aside/s2 ../aside/s3").exits(4).has(
+        "t/setup/profiler",
+        "error unproved",
+        "shard that needed it",
+    );
 }

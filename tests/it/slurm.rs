@@ -82,7 +82,7 @@ impl Drop for Cluster<'_> {
 }
 
 #[test]
-#[ignore = "needs Slurm, munge, root and ../shared"]
+#[ignore = "needs Slurm, munge and root"]
 fn shards_keep_to_their_gpus_and_a_cancelled_task_makes_the_merge_red() {
     let job = |name| {
         format!(

@@ -24,7 +24,7 @@ pub fn started(project: &Project, out: &str, flags: &str, jobs: &[&str]) -> Chil
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn a_signal_stops_jobs_keeps_their_evidence_and_leaves_red_reports() {
     let more = "gates:\n  deaf: { run: [sh, -c, 'trap \"\" TERM; echo began; sleep 600'], unproven: why }\n  waiting: { run: ['true'], unproven: why }";
     for (place, signal, code) in
@@ -52,7 +52,7 @@ fn a_signal_stops_jobs_keeps_their_evidence_and_leaves_red_reports() {
 }
 
 #[test]
-#[ignore = "needs Docker, root and ../shared"]
+#[ignore = "needs Docker"]
 fn after_sigkill_the_report_is_red_and_clean_removes_only_that_runs_leftovers() {
     let project = Project::on(Place::Docker, SLEEPER);
     let (live, mut dead) =
@@ -123,7 +123,9 @@ fn clean_needs_no_engine_on_a_machine_that_has_none() {
 #[test]
 fn only_the_runners_faults_are_retried_and_reports_show_each_attempt() {
     let gate = |name: &str, script: &str| {
-        format!("  {name}: {{ run: [sh, -c, 'echo >>$D/{name}; {script}'], unproven: why }}\n")
+        format!(
+            "  {name}: {{ run: [sh, -c, 'echo >>$D/{name}; {script}'], gpu: {{ count: 1 }}, unproven: why }}\n"
+        )
     };
     let hang = "echo reason :GPU Hang; exit 1";
     let gates = [
@@ -131,7 +133,7 @@ fn only_the_runners_faults_are_retried_and_reports_show_each_attempt() {
         gate("stuck", hang),
         gate("wrong", "false"),
     ];
-    let mut project = Project::plain(&format!("gates:\n{}", gates.concat()));
+    let mut project = Project::on(Place::Host, &format!("gates:\n{}", gates.concat()));
     project.set("D", &project.aside.display().to_string());
     let run = project.run("--retries 2").exits(1).has("t/flaky/exit", "pass", "").has(
         "t/stuck/exit",
@@ -149,4 +151,89 @@ fn only_the_runners_faults_are_retried_and_reports_show_each_attempt() {
     has(&project.read("out/report.html"), "Attempt 2: ");
     has(&project.read("out/t/flaky/attempt-1/stdout.log"), "GPU Hang");
     lacks(&project.read("out/t/flaky/stdout.log"), "GPU Hang");
+}
+
+#[test]
+fn hup_and_quit_stop_a_run_as_term_does() {
+    for (signal, code) in [("HUP", 129), ("QUIT", 131)] {
+        let project = Project::on(Place::Host, SLEEPER);
+        let child = started(&project, "out", "", &["p"]);
+        project.sh(&format!("kill -{signal} {}", child.id()));
+        project.finish(child, "out").exits(code).has(
+            "probegate/run/interrupted",
+            "error unproved",
+            signal,
+        );
+        assert_eq!(project.sh("ls -A ../aside/tmp"), "");
+    }
+}
+
+#[test]
+fn a_signal_while_the_source_is_copied_leaves_no_copy() {
+    let project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
+    project.sh("truncate -s 4G weights");
+    let child = project.spawn("run --out out");
+    wait_for("the copy", || !project.sh("find ../aside/tmp -name weights").is_empty());
+    project.sh(&format!("kill -TERM {}", child.id()));
+    project.finish(child, "out").exits(143);
+    assert_eq!(project.sh("ls -A ../aside/tmp"), "");
+}
+
+#[test]
+fn a_run_ends_and_saves_its_reports_while_nothing_reads_its_output() {
+    let loud = (0..60).map(|n| {
+        format!("  loud{n}: {{ run: [sh, -c, 'seq -f %0290g {n} 99; false'], unproven: why }}\n")
+    });
+    let jobs = format!(
+        "gates:\n{}  slow: {{ run: [sleep, '600'], timeout: 1s, unproven: why }}",
+        loud.collect::<String>()
+    );
+    let project = Project::plain(&jobs);
+    let mut child = project.spawn("run --out out");
+    wait_for("the timeout", || {
+        std::fs::read_to_string(project.dir.join("out/summary.md"))
+            .is_ok_and(|it| it.contains("saw a timeout"))
+    });
+    assert!(child.try_wait().unwrap().is_none(), "its output fitted in the pipe");
+    project.sh(&format!("kill -TERM {}", child.id()));
+    wait_for("the exit", || child.try_wait().unwrap().is_some());
+}
+
+fn a_dead_runs_job_keeps_its_gpu(place: Place) {
+    let project = Project::on(place, SLEEPER);
+    let mut dead = started(&project, "dead", "--gpus 0", &["p"]);
+    dead.kill().and_then(|()| dead.wait()).unwrap();
+    project.edit("probegate.yaml", "exec sleep 600", "true");
+    // Another test's `clean` may remove the container first, so each outcome is held to the truth.
+    let run = project.run("--gpus 0 --gpu-wait 1s");
+    if place == Place::Host || !project.containers(dead.id()).is_empty() {
+        run.exits(3).says("that a dead run's").says("run `probegate clean`");
+    }
+    project.run("--gpus 0,1").exits(0);
+    project.probegate("clean");
+    wait_for("the GPU", || project.run("--gpus 0 --gpu-wait 1s").code == Some(0));
+}
+
+#[test]
+fn a_dead_runs_process_keeps_its_gpu() {
+    a_dead_runs_job_keeps_its_gpu(Place::Host);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_dead_runs_container_keeps_its_gpu() {
+    a_dead_runs_job_keeps_its_gpu(Place::Docker);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn clean_removes_a_dead_runs_volumes() {
+    let project = Project::on(Place::Docker, SLEEPER);
+    crate::workspaces::add_many_files(&project);
+    let mut dead = started(&project, "out", "", &["p"]);
+    assert_eq!(project.volumes_and_images(dead.id()), 4);
+    dead.kill().and_then(|()| dead.wait()).unwrap();
+    wait_for("their removal", || {
+        project.probegate("clean").code.is_some() && project.volumes_and_images(dead.id()) == 0
+    });
 }

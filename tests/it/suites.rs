@@ -150,3 +150,26 @@ fn the_schema_accepts_the_built_in_suites_and_not_a_misspelt_key() {
         assert!(!valid(&project.read(name).replace("recorded:", "recoded:")));
     }
 }
+
+#[test]
+fn aliases_may_repeat_much_but_not_without_limit() {
+    let gate = |run: String| format!("{HEAD}gates:\n  g: {{ unproven: why, run: [{run}] }}\n");
+    let long = |times| gate(format!("&a {}{}", "x".repeat(100_000), ", *a".repeat(times)));
+    project(&long(50)).probegate("plan").exits(0);
+    project(&long(5000)).probegate("plan").exits(2).says("aliases repeat over 16 MiB");
+    let nested = (1..12).map(|n| format!(", &a{n} [{}]", format!("*a{},", n - 1).repeat(9)));
+    project(&gate(format!("&a0 x{}", nested.collect::<String>())))
+        .probegate("plan")
+        .exits(2)
+        .says("aliases repeat");
+}
+
+#[test]
+fn only_a_near_key_is_offered() {
+    let said = project(&format!("{HEAD}gates:\n  g: {{ run: [x], directory: a }}\n"))
+        .probegate("plan")
+        .exits(2)
+        .said();
+    crate::support::lacks(&said, "did you mean");
+    has(&said, "unknown key `directory` (here it can be run, ");
+}

@@ -17,6 +17,7 @@ use crate::text;
 /// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
 const SECTION_BYTES: usize = 3_500_000;
 const MAX_CHECKS: usize = 300;
+const MAX_MESSAGE: usize = 4000;
 const MAX_CELLS: usize = 4000;
 const MAX_LISTED: usize = 500;
 
@@ -26,8 +27,8 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     templates.add_template("page.html", include_str!("page.html"))?;
     templates.add_template("job.html", include_str!("job.html"))?;
 
-    let mut jobs = report.jobs();
-    let mut targets: IndexMap<&str, ()> = jobs.iter().map(|job| (halves(job).0, ())).collect();
+    let mut jobs = report.jobs.clone();
+    let mut targets: IndexMap<&str, ()> = jobs.iter().map(|job| (job.id.target(), ())).collect();
     targets.truncate(MAX_LISTED);
     jobs.sort_by_key(|job| Reverse(job.status().is_red()));
     let (mut sections, mut bytes) = (Vec::new(), 0);
@@ -43,7 +44,7 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
 
     let mut rows: IndexMap<&str, Vec<Value>> = IndexMap::new();
     for (index, job) in jobs.iter().enumerate() {
-        let (target, name) = halves(job);
+        let (target, name) = (job.id.target(), job.id.name());
         let fits = rows.contains_key(name) || rows.len() * targets.len() < MAX_CELLS;
         if let Some(column) = targets.get_index_of(target).filter(|_| fits) {
             rows.entry(name).or_insert_with(|| vec![Value::Null; targets.len()])[column] = json!({ "anchor": (index < sections.len()).then_some(index), "status": job.status(), "tally": job.tally() });
@@ -52,7 +53,7 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     let run = &report.run;
     let page = json!({
         "name": text::line(&run.name),
-        "headline": run.headline(),
+        "headline": report.headline(),
         "status": if run.exit_code == 0 { "pass" } else { "fail" },
         "started": run.started,
         "seconds": format!("{:.1}", run.seconds),
@@ -68,14 +69,10 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     templates.get_template("page.html")?.render(Serde(page))
 }
 
-fn halves<'a>(job: &JobView<'a>) -> (&'a str, &'a str) {
-    job.id.split_once('/').unwrap_or_default()
-}
-
 fn section(index: usize, job: &JobView, report: &Report) -> Value {
-    let mut checks = job.checks.clone();
-    checks.sort_by_key(|check| Reverse(check.is_red()));
-    let shown = |text: &str| text::block(&text::clip(text, 2000));
+    let mut checks: Vec<_> = job.checks.iter().collect();
+    checks.sort_by_key(|check| Reverse((check.is_red(), check.is_flaky())));
+    let shown = |text: &str| text::block(&text::clip_middle(text, MAX_MESSAGE));
     let rows = checks.iter().take(MAX_CHECKS).map(|check| {
         json!({
             "name": text::line(check.name()),
@@ -97,6 +94,6 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
         "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),
         "detail": job.detail,
         "folder": job.entry.map(|entry| &entry.folder),
-        "repro": (job.entry.is_some() || job.repro().is_some()).then(|| text::line(&repro_line(&report.folder, job.id))),
+        "repro": (job.entry.is_some() || job.repro().is_some()).then(|| text::line(&repro_line(report.folder, job.id))),
     })
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::{repo, shared};
+use super::{captures, repo, shared};
 
 pub const REGION: &str = "probe_region";
 const EPOCH: u64 = 2_862_716_582_457;
@@ -155,8 +155,10 @@ impl Process {
             Layout::Csv64 => self.csv("rocm-6.4", true, path),
             Layout::Csv7 => self.csv("rocm-7.2", true, path),
             Layout::Csv7NoHip => self.csv("rocm-7.2", false, path),
-            Layout::Json64 => self.json("6.4", &path("results.json")),
-            Layout::Json7 => self.json("7.x", &path("results.json")),
+            Layout::Json64 => {
+                self.json(&shared("captures/profiler/6.4/matmul-hip"), &path("results.json"))
+            }
+            Layout::Json7 => self.json(&captures("emulated/hip-7.2/basic"), &path("results.json")),
             Layout::Rocpd => self.rocpd(&path("results.db")),
         }
     }
@@ -216,9 +218,8 @@ impl Process {
         }
     }
 
-    fn json(&self, line: &str, path: &Path) {
-        let real =
-            find(&shared(&format!("captures/profiler/{line}/matmul-hip/nullgpu")), "results.json");
+    fn json(&self, capture: &Path, path: &Path) {
+        let real = find(capture, "results.json");
         let text = super::sh(path.parent().unwrap(), &format!("gzip -dcf '{}'", real.display()));
         let mut root: Value = serde_json::from_str(&text).unwrap();
         let tool = &mut root["rocprofiler-sdk-tool"][0];
@@ -262,10 +263,11 @@ impl Process {
     }
 
     fn rocpd(&self, path: &Path) {
-        const GUID: &str = "0000002b-ae02-7e02-9536-166fac0a8a9c";
+        const GUID: &str = "00000035-f9f1-79f1-ad0a-f3aa0f826202";
+        let mut real = Vec::new();
+        let packed = File::open(find(&captures("emulated/hip-7.2/basic"), "results.db")).unwrap();
+        std::io::copy(&mut flate2::read::GzDecoder::new(packed), &mut real).unwrap();
         // Each process has a GUID of its own, and of the same length.
-        let real =
-            fs::read(shared("captures/profiler/7.x/matmul-hip/nullgpu/10231_results.db")).unwrap();
         let guid = format!("{:08x}{}", self.pid, &GUID[8..]);
         fs::write(
             path,
@@ -285,20 +287,20 @@ impl Process {
         let insert = |sql: String| database.prepare(&sql).unwrap();
         let string = |text| format!("(SELECT id FROM rocpd_string WHERE string = {text})");
         let mut threads = insert(format!(
-            "INSERT OR IGNORE INTO {thread} (id, nid, pid, tid) VALUES (?1, 0, 10231, ?1)"
+            "INSERT OR IGNORE INTO {thread} (id, nid, pid, tid) VALUES (?1, 0, 3109, ?1)"
         ));
         let mut events = insert(format!(
             "INSERT INTO {event} (category_id, stack_id, correlation_id, extdata) VALUES ({}, ?2, 0, ?3)",
             string("?1")
         ));
         let mut regions = insert(format!(
-            "INSERT INTO {region} (nid, pid, tid, start, end, name_id, event_id) VALUES (0, 10231, ?1, ?2, ?3, {}, last_insert_rowid())",
+            "INSERT INTO {region} (nid, pid, tid, start, end, name_id, event_id) VALUES (0, 3109, ?1, ?2, ?3, {}, last_insert_rowid())",
             string("?4")
         ));
         let mut kernels = insert(format!(
             "INSERT INTO {kernel} (nid, pid, tid, start, end, dispatch_id, event_id, agent_id, kernel_id, queue_id, stream_id,
                 workgroup_size_x, workgroup_size_y, workgroup_size_z, grid_size_x, grid_size_y, grid_size_z, region_name_id)
-            VALUES (0, 10231, ?1, ?2, ?3, ?4, last_insert_rowid(), 1, 1, 1, 0, 256, 1, 1, 622592, 1, 1, 1)"
+            VALUES (0, 3109, ?1, ?2, ?3, ?4, last_insert_rowid(), 1, 18, 2, 0, 256, 1, 1, 622592, 1, 1, 1)"
         ));
         let mut add = |span: &Span, category: &str, extdata: String| {
             threads.execute([span.thread]).unwrap();

@@ -3,24 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::{repo, sh, shared};
+use super::{captures, repo, sh};
 
 /// A root with the stand-in profiler, the captures that it replays, and two ROCm version files.
 pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (script, captures) = (repo("tests/it/support/rocprofv3"), shared("captures"));
+    let (script, captures) = (repo("tests/it/support/rocprofv3"), captures(""));
     let (script, captures) = (script.display(), captures.display());
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let root = scratch
-        .join(format!("stand-in-{}", sh(scratch, &format!("cksum <'{script}' | tr -d ' '"))));
-    let draft = tempfile::tempdir_in(scratch).unwrap();
-    sh(draft.path(), &format!(
-        "mkdir -p bin captures opt/rocm/.info opt/rocm-6.4/.info etc && cp '{script}' bin
-        echo 7.2.0 >opt/rocm/.info/version && echo 6.4.1-83 >opt/rocm-6.4/.info/version
-        (cd '{captures}/profiler' && find . -name '*.csv' -o -name '*.stdout' | tar -cT -) | tar -xC captures
-        cp '{captures}/manuals/2025-rocm70/counter_collection.csv' captures
-        cp '{captures}'/hardware/att-mi325x-stats/stats_*.csv captures/att-stats.csv
-        chmod -R u+w,a+rX ."
+    let root = scratch.join(format!(
+        "stand-in-{}",
+        sh(scratch, &format!("(cat '{script}'; ls -R '{captures}') | cksum | tr -d ' '"))
     ));
+    let draft = tempfile::tempdir_in(scratch).unwrap();
+    sh(
+        draft.path(),
+        &format!(
+            "mkdir -p bin tmp opt/rocm/.info opt/rocm-6.4/.info etc && cp '{script}' bin
+        echo 7.2.0 >opt/rocm/.info/version && echo 6.4.1-83 >opt/rocm-6.4/.info/version
+        cp -R '{captures}' captures && chmod -R u+w,a+rX . && chmod 1777 tmp"
+        ),
+    );
     // It fails if another test process got there first, which is as good.
     let _ = std::fs::rename(draft.path(), &root);
     root
@@ -30,7 +32,7 @@ pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
 fn import(name: &str, more: &str) -> String {
     let root = tempfile::tempdir().unwrap();
     sh(root.path(), &format!(
-        "cp -R '{}'/. . && cp \"$(command -v busybox)\" bin && chmod 755 .
+        "cp -Rp '{}'/. . && cp \"$(command -v busybox)\" bin && chmod 755 .
         for applet in $(bin/busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done
         {more}
         tag=probegate-test-{name}:$(find . -type f | sort | xargs cat | cksum | tr -d ' ')

@@ -2,6 +2,7 @@
 
 pub mod generate;
 pub mod images;
+mod machine;
 mod outcome;
 mod project;
 pub mod screen;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use machine::{MI210, MI300X};
 pub use outcome::Outcome;
 pub use project::{Place, Project};
 
@@ -19,7 +21,12 @@ pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Real profiler output and host dumps, which lie beside the checkout.
+/// What the real profiler wrote.
+pub fn captures(path: &str) -> PathBuf {
+    repo("tests/captures").join(path)
+}
+
+/// Other people's captures and host dumps, which lie beside the checkout.
 pub fn shared(path: &str) -> PathBuf {
     let root = std::env::var_os("PROBEGATE_SHARED").map_or(repo("../shared"), PathBuf::from);
     assert!(root.is_dir(), "{} is missing", root.display());

@@ -4,11 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{BIN, Outcome, images, sh, shared, utf8};
+use super::{BIN, MI300X, Outcome, images, sh, utf8};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
@@ -57,7 +56,7 @@ impl Project {
     /// As [`Self::on`], with more keys for the target.
     pub fn with_target(place: Place, keys: &str, jobs: &str) -> Self {
         let mut project = Self::new();
-        project.machine("kfd-mi300x-cpx");
+        project.machine(&MI300X);
         let origin = match place {
             Place::Docker => format!("image: '{}'", *images::ROCM),
             Place::Host => {
@@ -73,24 +72,6 @@ impl Project {
             format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {target} }}\n{jobs}"),
         );
         project
-    }
-
-    /// Makes the sysroot from a real host's dump. Its device nodes are twins of /dev/null.
-    pub fn machine(&self, dump: &str) {
-        let minors = sh(&self.aside, &format!(
-            "rm -rf sysroot && mkdir -p sysroot/sys/class/kfd/kfd sysroot/dev/dri sysroot/etc/podinfo
-            cp -R '{}' sysroot/sys/class/kfd/kfd/topology && chmod -R u+w sysroot
-            cat sysroot/sys/class/kfd/kfd/topology/nodes/*/properties | sed -n 's/^drm_render_minor \\([1-9]\\)/\\1/p'",
-            shared(&format!("hosts/{dump}")).display()
-        ));
-        let renders = minors.lines().map(|minor| (format!("dri/renderD{minor}"), 993));
-        for (name, group) in renders.chain([("kfd".into(), 992)]) {
-            let path = self.sysroot().join("dev").join(name);
-            mknodat(CWD, &path, FileType::CharacterDevice, Mode::empty(), makedev(1, 3))
-                .expect("mknod needs root");
-            std::os::unix::fs::chown(&path, None, Some(group)).unwrap();
-            rustix::fs::chmod(&path, Mode::from_raw_mode(0o660)).unwrap();
-        }
     }
 
     pub fn sysroot(&self) -> PathBuf {
@@ -144,7 +125,7 @@ impl Project {
     /// `arguments` are split as a shell would; `--sysroot` is added where there is one to use.
     pub fn command(&self, arguments: &str) -> Command {
         let mut words = shlex::split(arguments).unwrap();
-        if ["run", "plan", "doctor", "repro", "profile"].contains(&&*words[0])
+        if ["run", "plan", "doctor", "repro", "profile", "bisect"].contains(&&*words[0])
             && self.sysroot().exists()
         {
             words.splice(1..1, ["--sysroot".into(), utf8(&self.sysroot()).into()]);
@@ -175,6 +156,14 @@ impl Project {
     /// `probegate run` into `out`.
     pub fn run(&self, flags: &str) -> Outcome {
         self.run_to("out", &format!("run {flags}"))
+    }
+
+    /// The volumes and images that a run's process made and that are still there.
+    pub fn volumes_and_images(&self, pid: u32) -> usize {
+        let volumes = "docker volume ls --filter label=probegate.owner --format '{{.Label \"probegate.owner\"}}'";
+        let images = "docker images -q --filter label=probegate.owner | xargs -r docker inspect -f '{{index .Config.Labels \"probegate.owner\"}}' || true";
+        let all = self.sh(&format!("{volumes}; {images}"));
+        all.lines().filter(|owner| owner.split('-').nth(3) == Some(&pid.to_string())).count()
     }
 
     /// The containers that a run's process made and that are still there.

@@ -1,0 +1,256 @@
+//! Readies a target's image and source in the engine, and makes a container for each step.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::container::{Container, VolumeMount};
+use super::overlay::{CHANGES, Overlay, Volume};
+use super::sandbox::{InContainer, in_workspace};
+use super::spec::{Spec, WORKSPACE};
+use crate::backend::keep::{below_top, cut};
+use crate::backend::{Backend, Baseline, Destination, Sandbox, Say, Shared, blocking};
+use crate::machine::Gpu;
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::store::Image;
+use crate::suite::{Job, Origin};
+use crate::text;
+
+/// Up to this, copying the source in and out for each step is as quick as an overlay.
+const SMALL_FILES: usize = 50;
+const SMALL_BYTES: u64 = 2 << 20;
+/// How much of an image's own `/workspace` is looked through.
+const SURVEY_BYTES: u64 = 256 << 20;
+
+pub struct Containers {
+    shared: Rc<Shared>,
+    setup: Job,
+    /// The id of the image that steps start from.
+    image: String,
+    /// The volumes under each step's overlay, from the top down. With none, each step gets a copy.
+    layers: RefCell<Vec<Volume>>,
+    baseline: Arc<Baseline>,
+}
+
+/// What an image has at `/workspace`.
+struct Survey {
+    is_folder: bool,
+    /// Its files that the source lacks.
+    extra: Vec<PathBuf>,
+}
+
+impl Containers {
+    pub fn new(shared: Rc<Shared>, setup: Job) -> Self {
+        let mounted = setup.work.container.mounted_in_workspace();
+        let baseline = Baseline::new(shared.snapshot.clone(), mounted).into();
+        Self { shared, setup, image: String::new(), layers: RefCell::default(), baseline }
+    }
+
+    /// A container that is never started, and has none of the user's mounts.
+    async fn with_idle_container<T>(
+        &self,
+        volumes: &[VolumeMount],
+        work: impl AsyncFnOnce(&Container) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let (engine, spec) = (self.shared.engine().await?, Spec::idle(&self.image));
+        let container = Container::create(&engine, &spec, volumes, &self.shared.secrets).await?;
+        let result = self.shared.unless_interrupted(work(&container)).await;
+        // If this fails, the run's last sweep tries again.
+        let _ = container.remove().await;
+        result
+    }
+
+    async fn survey(&self) -> Result<Survey, Fault> {
+        let baseline = self.baseline();
+        let look = async |container: &Container| {
+            let tar = container.download(WORKSPACE);
+            blocking(move || survey(tar, &baseline)).await?
+        };
+        self.with_idle_container(&[], look).await
+    }
+
+    /// Sends the source into a volume, and tries an overlay of it. Some engines can mount none.
+    async fn send_once(&self) -> Result<Option<Fault>, Fault> {
+        let volume = Volume::create(&self.shared.engine().await?, &[]).await?;
+        let (snapshot, mount) = (
+            self.shared.snapshot.clone(),
+            VolumeMount { from_image: true, ..volume.at(WORKSPACE) },
+        );
+        let send = async |container: &Container| {
+            container.upload(move |tar| tar.add_source(&snapshot.listing, &[] as &[&Path])).await
+        };
+        self.with_idle_container(&[mount], send).await?;
+        let engine = self.shared.engine().await?;
+        let trial = async {
+            let overlay = Overlay::create(&engine, std::slice::from_ref(&volume)).await?;
+            let mounted = self
+                .with_idle_container(&overlay.mounts(), async |it: &Container| {
+                    it.upload(|tar| tar.add_job_folders()).await
+                })
+                .await;
+            mounted.and(overlay.remove(&engine).await)
+        };
+        let refusal = trial.await.err();
+        self.layers.borrow_mut().extend(refusal.is_none().then_some(volume));
+        Ok(refusal)
+    }
+
+    async fn fill(&self, sandbox: &mut InContainer, step: &Step) -> Result<(), Fault> {
+        let (baseline, has_overlay) = (self.baseline(), sandbox.overlay.is_some());
+        let planted = step
+            .inputs
+            .planted
+            .as_ref()
+            .map(|(path, text)| Ok((baseline.place_of_canary(path)?, text.clone())));
+        let (planted, needs_copy) = (planted.transpose()?, step.inputs.source && !has_overlay);
+        let upload = sandbox.container.upload(move |tar| {
+            tar.add_job_folders()?;
+            if has_overlay {
+                tar.add_folder(Path::new(&CHANGES[1..]))?;
+            } else if needs_copy {
+                tar.add_source(&baseline.source.listing, &baseline.mounted)?;
+            }
+            planted.map_or(Ok(()), |(path, text)| {
+                tar.add_file(Path::new(&in_workspace(&path)[1..]), &text)
+            })
+        });
+        upload.await?;
+        for file in
+            step.outputs.files.iter().filter(|_| !self.setup.work.container.mounts.is_empty())
+        {
+            let path = PathBuf::from(&file.0);
+            let stamp = sandbox.container.stamp(&in_workspace(&path)).await?;
+            sandbox.stamps.insert(path, stamp);
+        }
+        Ok(())
+    }
+}
+
+fn survey(tar: impl Read, baseline: &Baseline) -> Result<Survey, Fault> {
+    let (mut survey, mut bytes) = (Survey { is_folder: false, extra: Vec::new() }, 0);
+    for entry in tar::Archive::new(tar).entries().map_err(cut)? {
+        let entry = entry.map_err(cut)?;
+        let (path, is_folder) =
+            (below_top(&entry.path().map_err(cut)?)?, entry.header().entry_type().is_dir());
+        if path == Path::new("") {
+            survey.is_folder = is_folder;
+        } else if !is_folder
+            && !baseline.source.listing.entries.contains_key(&path)
+            && !baseline.is_mounted(&path)
+        {
+            survey.extra.push(path);
+        }
+        bytes += entry.size().max(4096);
+        if bytes > SURVEY_BYTES && !survey.extra.is_empty() {
+            break;
+        }
+    }
+    Ok(survey)
+}
+
+#[async_trait(?Send)]
+impl Backend for Containers {
+    async fn fetch_image(
+        &mut self,
+        log: &Destination,
+        say: Say<'_>,
+    ) -> Result<Option<Image>, Fault> {
+        let engine = self.shared.engine().await?;
+        let image = match &self.setup.work.origin {
+            Origin::Host => return Ok(None),
+            Origin::Image(name) => Image { id: engine.pull(name, say).await?, name: name.clone() },
+            Origin::Build(build) => {
+                let name = super::tag(self.setup.id.target(), build);
+                Image {
+                    id: engine.build(&name, build, &self.shared.site.folder, log, say).await?,
+                    name,
+                }
+            }
+        };
+        self.image.clone_from(&image.id);
+        Ok(Some(image))
+    }
+
+    async fn send_source(&self) -> Result<Vec<String>, Fault> {
+        let (survey, mut warnings) = (self.survey().await?, Vec::new());
+        if !survey.extra.is_empty() {
+            warnings.push(format!(
+                "the image's own /workspace adds files that the source lacks, and jobs see them: {}; \
+                 build the image in another folder",
+                text::list(survey.extra.iter().map(|path| path.display()))
+            ));
+        }
+        let snapshot = &self.shared.snapshot;
+        let hidden = text::list(
+            snapshot
+                .manifest
+                .0
+                .keys()
+                .filter(|path| self.baseline.is_mounted(path))
+                .map(|path| path.display()),
+        );
+        if !hidden.is_empty() {
+            warnings.push(format!("a mount hides these source files from jobs: {hidden}"));
+        }
+        let is_small =
+            snapshot.listing.entries.len() <= SMALL_FILES && snapshot.bytes <= SMALL_BYTES;
+        // An overlay sends nothing to a container that has the user's mounts, and reads none of them.
+        let wanted = !is_small || !self.setup.work.container.mounts.is_empty();
+        // The image's own volumes would hide parts of an overlay.
+        let volumes = self.shared.engine().await?.volumes_of(&self.image).await?;
+        let possible = survey.is_folder
+            && !volumes.iter().any(|path| path.starts_with(&format!("{WORKSPACE}/")));
+        if wanted
+            && possible
+            && let Some(refusal) = self.send_once().await?
+        {
+            tracing::warn!("no overlay: {refusal}");
+            warnings.extend((!is_small).then(|| {
+                format!(
+                    "each job gets a whole copy of the source, which is slower, since {refusal}"
+                )
+            }));
+        }
+        Ok(warnings)
+    }
+
+    fn baseline(&self) -> Arc<Baseline> {
+        self.baseline.clone()
+    }
+
+    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
+        let engine = self.shared.engine().await?;
+        let layers = self.layers.borrow().clone();
+        let has_overlay = step.inputs.source && !layers.is_empty();
+        let overlay =
+            if has_overlay { Some(Overlay::create(&engine, &layers).await?) } else { None };
+        let spec = Spec::new(
+            &self.shared.site,
+            &self.setup.work.container,
+            step,
+            &self.image,
+            gpus,
+            &self.baseline.mounted,
+        );
+        let spec = spec.supervised(
+            step,
+            (has_overlay && step.outputs.reads_workspace()).then_some(&*self.baseline),
+        );
+        let volumes: Vec<_> = overlay.iter().flat_map(Overlay::mounts).collect();
+        let container = Container::create(&engine, &spec, &volumes, &self.shared.secrets).await?;
+        let mut sandbox = Box::new(InContainer { container, overlay, stamps: HashMap::new() });
+        match self.shared.unless_interrupted(self.fill(&mut sandbox, step)).await {
+            Ok(()) => Ok(sandbox),
+            Err(fault) => {
+                let _ = sandbox.remove().await;
+                Err(fault)
+            }
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! One container: made, filled, started, signalled, read and removed.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bollard::container::AttachContainerResults;
+use bollard::errors::Error;
+use bollard::exec::StartExecOptions;
+use bollard::models::{
+    ContainerCreateBody, DeviceMapping, ExecConfig, HostConfig, HostConfigLogConfig, Mount,
+    MountType, MountVolumeOptions, ResourcesUlimits,
+};
+use bollard::query_parameters::{
+    AttachContainerOptions, ContainerArchiveInfoOptions, DownloadFromContainerOptions,
+    EventsOptions, KillContainerOptions, UploadToContainerOptions,
+};
+use futures_util::{StreamExt, stream};
+use tokio::sync::Notify;
+use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+
+use super::engine::{Engine, explain, failed, silent};
+use super::labels::{self, Kind};
+use super::spec::{Spec, WORKSPACE};
+use crate::backend::blocking;
+use crate::outcome::Fault;
+use crate::secrets::Secrets;
+use crate::source::Archive;
+use crate::store::Ending;
+
+const OUTSIDER: &str = "look for a cleanup job on this runner";
+const CHUNK: usize = 256 << 10;
+
+pub struct Container {
+    pub(super) engine: Engine,
+    pub(super) id: String,
+}
+
+/// A volume of ours, and its place in a container.
+pub struct VolumeMount {
+    pub volume: String,
+    pub target: String,
+    pub read_only: bool,
+    /// A new volume starts with what the image has at its place.
+    pub from_image: bool,
+}
+
+impl VolumeMount {
+    fn request(&self) -> Mount {
+        Mount {
+            typ: Some(MountType::VOLUME),
+            source: Some(self.volume.clone()),
+            target: Some(self.target.clone()),
+            read_only: Some(self.read_only),
+            volume_options: Some(MountVolumeOptions {
+                no_copy: Some(!self.from_image),
+                ..Default::default()
+            }),
+            ..Default::default()
+        }
+    }
+}
+
+fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
+    let settings = &spec.container;
+    let device = |host: &str, there: &str, mode: &str| DeviceMapping {
+        path_on_host: Some(host.into()),
+        path_in_container: Some(there.into()),
+        cgroup_permissions: Some(mode.into()),
+    };
+    let nodes = spec.nodes.iter().map(|(host, there)| device(&host.to_string_lossy(), there, "rw"));
+    let others =
+        settings.devices.iter().map(|text| match text.split(':').collect::<Vec<_>>()[..] {
+            [host, there, mode] => device(host, there, mode),
+            [host, mode] if !mode.starts_with('/') => device(host, host, mode),
+            [host, there] => device(host, there, "rwm"),
+            _ => device(text, text, "rwm"),
+        });
+    let ulimits = settings.ulimits.iter().map(|(name, limit)| ResourcesUlimits {
+        name: Some(name.clone()),
+        soft: Some(limit.soft),
+        hard: Some(limit.hard),
+    });
+    let memory = settings.memory.map(|size| size.0 as i64);
+    HostConfig {
+        // An init reaps zombies, which would hold VRAM.
+        init: Some(true),
+        devices: Some(nodes.chain(others).collect()),
+        group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
+        network_mode: settings.network.clone(),
+        shm_size: settings.shm.map(|size| size.0 as i64),
+        binds: Some(settings.mounts.iter().map(ToString::to_string).collect()),
+        mounts: Some(volumes.iter().map(VolumeMount::request).collect()),
+        cap_add: Some(settings.cap_add.clone()),
+        security_opt: Some(settings.security_opt.clone()),
+        ulimits: Some(ulimits.collect()),
+        memory,
+        memory_swap: memory,
+        ipc_mode: settings.ipc.clone(),
+        // The engine's own copy of the log would have no cap, and would hold the secrets.
+        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+        ..Default::default()
+    }
+}
+
+/// The engine refuses a container both for faults of its own and for the image's.
+fn blame(doing: &str, error: Error) -> Fault {
+    let why = explain(&error);
+    if why.contains("unable to find user") || why.contains("executable file not found") {
+        return Fault::workload(format!("the image cannot run the job: {why}"));
+    }
+    failed(doing)(error)
+}
+
+impl Container {
+    pub async fn create(
+        engine: &Engine,
+        spec: &Spec,
+        volumes: &[VolumeMount],
+        secrets: &Secrets,
+    ) -> Result<Self, Fault> {
+        let env = spec.env.iter().map(|(name, value)| format!("{name}={}", secrets.reveal(value)));
+        let body = ContainerCreateBody {
+            image: Some(spec.image.clone()),
+            entrypoint: Some(spec.command.iter().take(1).cloned().collect()),
+            cmd: Some(spec.command.iter().skip(1).cloned().collect()),
+            env: Some(env.collect()),
+            user: spec.container.user.clone(),
+            working_dir: Some(WORKSPACE.into()),
+            labels: Some(labels::ours(spec.timeout)),
+            host_config: Some(host_config(spec, volumes)),
+            tty: Some(spec.interactive),
+            open_stdin: Some(spec.interactive),
+            stdin_once: Some(spec.interactive),
+            ..Default::default()
+        };
+        let created =
+            engine.ask("create a container", engine.api.create_container(None, body)).await?;
+        Ok(Self { engine: engine.clone(), id: created.id })
+    }
+
+    /// Unpacks at the container's root what `fill` adds to a tar, on a blocking thread.
+    pub async fn upload(
+        &self,
+        fill: impl FnOnce(&mut Archive<&mut dyn io::Write>) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), Fault> {
+        const DOING: &str = "take the job's files";
+        let ((reader, writer), taken) = (tokio::io::duplex(CHUNK), Arc::new(Notify::new()));
+        let mut writer = io::BufWriter::with_capacity(CHUNK, SyncIoBridge::new(writer));
+        let packing = blocking(move || {
+            let mut archive = Archive::new(&mut writer as &mut dyn io::Write);
+            fill(&mut archive).and_then(|()| archive.finish())
+        });
+        let progress = taken.clone();
+        let body =
+            ReaderStream::with_capacity(reader, CHUNK).inspect(move |_| progress.notify_one());
+        let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
+        let sending = self.engine.api.upload_to_container(
+            &self.id,
+            Some(options),
+            bollard::body_try_stream(body),
+        );
+        let silence = async {
+            while tokio::time::timeout(self.engine.patience, taken.notified()).await.is_ok() {}
+        };
+        let sent = async {
+            tokio::select! {
+                sent = sending => sent.map_err(|error| blame(DOING, error)),
+                () = silence => Err(silent(DOING, self.engine.patience)),
+            }
+        };
+        let ((), packed) = tokio::try_join!(sent, packing)?;
+        packed.map_err(|error| Fault::runner(format!("cannot send the source: {error}")))
+    }
+
+    /// Attaches first, so that no output is missed.
+    pub async fn start(&self, stdin: bool) -> Result<AttachContainerResults, Fault> {
+        const DOING: &str = "start the container";
+        let (engine, api) = (&self.engine, &self.engine.api);
+        let options = AttachContainerOptions {
+            stream: true,
+            stdout: true,
+            stderr: true,
+            stdin,
+            ..Default::default()
+        };
+        let attached = engine.ask("attach", api.attach_container(&self.id, Some(options))).await?;
+        engine
+            .answer(DOING, api.start_container(&self.id, None))
+            .await?
+            .map_err(|error| blame(DOING, error))?;
+        Ok(attached)
+    }
+
+    /// The caller must bound this wait.
+    pub async fn wait(&self) -> Result<i64, Fault> {
+        match self.engine.api.wait_container(&self.id, None).next().await {
+            Some(Ok(ended)) => Ok(ended.status_code),
+            Some(Err(Error::DockerContainerWaitError { code, .. })) => Ok(code),
+            Some(Err(error)) => Err(failed("wait for the job")(error)),
+            None => Err(Fault::runner("the engine's connection was cut while the job ran")),
+        }
+    }
+
+    /// Sends TERM to every process in the container. The engine's own `kill` reaches only the first.
+    pub async fn terminate(&self) -> Result<(), Fault> {
+        let command = ["sh", "-c", "kill -TERM -1"].map(String::from).to_vec();
+        let config = ExecConfig {
+            cmd: Some(command),
+            user: Some("0".into()),
+            working_dir: Some("/".into()),
+            ..Default::default()
+        };
+        let (engine, api) = (&self.engine, &self.engine.api);
+        let exec = engine.ask("stop the job", api.create_exec(&self.id, config)).await?;
+        let options = StartExecOptions { detach: true, ..Default::default() };
+        engine.ask("stop the job", api.start_exec(&exec.id, Some(options))).await.map(drop)
+    }
+
+    pub async fn kill(&self) -> Result<(), Fault> {
+        let options = KillContainerOptions { signal: "SIGKILL".into() };
+        self.engine
+            .ask("kill the job", self.engine.api.kill_container(&self.id, Some(options)))
+            .await
+    }
+
+    /// Tells a kill for memory, or from outside, from a status of the job's own.
+    pub async fn ending(&self, code: i64) -> Result<Ending, Fault> {
+        if code == 0 {
+            return Ok(Ending::Code(0));
+        }
+        let inspected = self.engine.api.inspect_container(&self.id, None);
+        let Some(inspected) = self.engine.look_up("find a container", inspected).await? else {
+            return Err(Fault::runner(format!(
+                "the container was removed from outside; {OUTSIDER}"
+            )));
+        };
+        let state = inspected.state.unwrap_or_default();
+        let events = self.events().await;
+        if events.iter().any(|action| action == "kill") {
+            return Err(Fault::runner(format!(
+                "the container was killed from outside (exit {code}); {OUTSIDER}"
+            )));
+        }
+        let starved = state.oom_killed == Some(true) || events.iter().any(|action| action == "oom");
+        Ok(if starved { Ending::OutOfMemory } else { Ending::Code(code) })
+    }
+
+    /// What befell a container that has ended. Only this tells `docker kill` from a job that was
+    /// killed from within.
+    async fn events(&self) -> Vec<String> {
+        let filters = Some(HashMap::from([("container".to_owned(), vec![self.id.clone()])]));
+        // With no end time, since the engine's clock need not be ours.
+        let options = EventsOptions { since: Some("1".into()), until: None, filters };
+        let mut events = std::pin::pin!(self.engine.api.events(Some(options)));
+        let (mut actions, mut patience) = (Vec::new(), Duration::from_secs(2));
+        while let Ok(Some(Ok(event))) = tokio::time::timeout(patience, events.next()).await {
+            if event.action.as_deref() == Some("die") {
+                patience = Duration::from_millis(50);
+            }
+            actions.extend(event.action);
+        }
+        actions
+    }
+
+    /// A file or a folder as a tar, to be read on a blocking thread.
+    pub fn download(&self, path: &str) -> Box<dyn Read + Send> {
+        let options = DownloadFromContainerOptions { path: path.into() };
+        let (chunks, patience) = (
+            self.engine.api.download_from_container(&self.id, Some(options)),
+            self.engine.patience,
+        );
+        let bounded = stream::unfold(chunks.boxed(), move |mut chunks| async move {
+            let chunk = match tokio::time::timeout(patience, chunks.next()).await {
+                Ok(chunk) => chunk?.map_err(|error| explain(&error)),
+                Err(_) => Err(silent("hand them back", patience).message),
+            };
+            Some((chunk.map_err(io::Error::other), chunks))
+        });
+        Box::new(SyncIoBridge::new(StreamReader::new(bounded.boxed())))
+    }
+
+    /// A file's size and time, if it is there.
+    pub async fn stamp(&self, path: &str) -> Result<Option<(i64, Option<String>)>, Fault> {
+        let options = ContainerArchiveInfoOptions { path: path.into() };
+        let request = self.engine.api.get_container_archive_info(&self.id, Some(options));
+        let found = self.engine.look_up("look at a file", request).await?;
+        Ok(found.map(|file| (file.size, file.modification_time)))
+    }
+
+    pub async fn remove(&self) -> Result<(), Fault> {
+        self.engine.remove(Kind::Container, &self.id).await
+    }
+}

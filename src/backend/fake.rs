@@ -1,0 +1,107 @@
+//! A back end for the scheduler's tests. It runs nothing, and writes down what it is asked.
+//!
+//! A step's command says how it behaves: `work SECONDS`, `fail`, `break-runner TIMES` or `panic`.
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::{Backend, Baseline, Deadline, Destination, Ended, Logs, Part, Sandbox, Say};
+use crate::machine::{Gpu, Holder};
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::store::{Ending, Image, Role};
+
+/// A step that ran.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub role: Role,
+    pub command: String,
+    pub gpus: Vec<usize>,
+    /// In whole seconds from the first step.
+    pub start: u64,
+}
+
+#[derive(Clone)]
+pub struct Fake {
+    pub entries: Rc<RefCell<Vec<Entry>>>,
+    began: Instant,
+}
+
+impl Fake {
+    pub fn new() -> Self {
+        Self { entries: Rc::default(), began: Instant::now() }
+    }
+}
+
+#[async_trait(?Send)]
+impl Backend for Fake {
+    async fn fetch_image(&mut self, _: &Destination, _: Say<'_>) -> Result<Option<Image>, Fault> {
+        Ok(None)
+    }
+
+    async fn send_source(&self) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+
+    fn baseline(&self) -> Arc<Baseline> {
+        Arc::default()
+    }
+
+    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
+        let gpus = gpus.iter().map(|gpu| gpu.index).collect();
+        Ok(Box::new(FakeStep(
+            self.clone(),
+            Entry { role: step.role, command: step.command.join(" "), gpus, start: 0 },
+        )))
+    }
+}
+
+struct FakeStep(Fake, Entry);
+
+#[async_trait(?Send)]
+impl Sandbox for FakeStep {
+    async fn run(
+        &mut self,
+        _: &Logs,
+        deadline: Deadline,
+        _: &dyn Fn(Holder),
+    ) -> Result<Ended, Fault> {
+        let Self(fake, entry) = self;
+        let earlier =
+            fake.entries.borrow().iter().filter(|other| other.command == entry.command).count();
+        fake.entries
+            .borrow_mut()
+            .push(Entry { start: fake.began.elapsed().as_secs(), ..entry.clone() });
+        let ending = match entry.command.split(' ').collect::<Vec<_>>()[..] {
+            ["work", seconds, ..] => tokio::select! {
+                () = tokio::time::sleep(Duration::from_secs(seconds.parse().unwrap())) => Ending::SUCCESS,
+                (stopped, _) = deadline.passed() => stopped?,
+            },
+            ["break-runner", times] if earlier < times.parse().unwrap() => {
+                return Err(Fault::runner("broken"));
+            }
+            ["break-runner", _] => Ending::SUCCESS,
+            ["panic"] => panic!("as the test asks"),
+            _ => Ending::Code(42),
+        };
+        Ok(Ended { ending, time: Duration::ZERO, logs_are_whole: true, disk_full: None })
+    }
+
+    async fn interact(&mut self) -> Result<i64, Fault> {
+        Err(Fault::internal("a fake has no shell"))
+    }
+
+    fn archive(&self, part: Part) -> Option<Box<dyn Read + Send>> {
+        matches!(part, Part::Workspace).then(|| Box::new(std::io::empty()) as _)
+    }
+
+    async fn remove(self: Box<Self>) -> Result<(), Fault> {
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! A step's two logs, written as they come on a thread of their own, with secrets struck out and
+//! their size capped.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Destination;
+use crate::outcome::Fault;
+use crate::profiler;
+use crate::secrets::Striking;
+use crate::store::{FileKind, Role, create_file};
+
+const MAX_TAIL: u64 = 1 << 20;
+const MAX_LINE: usize = 4096;
+/// After an abort, the profiler's handler often hangs. This much silence is taken for that.
+const HANG_AFTER_ABORT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+
+    fn kind(self) -> FileKind {
+        if self == Self::Stdout { FileKind::Stdout } else { FileKind::Stderr }
+    }
+}
+
+/// Keeps the start and the end, where a failure usually is.
+struct Capped {
+    file: File,
+    /// What may still go straight to the file.
+    room: u64,
+    tail: Vec<u8>,
+    tail_size: usize,
+    dropped: u64,
+}
+
+impl Capped {
+    fn create(path: &std::path::Path, cap: u64) -> Result<Self, Fault> {
+        let (file, tail_size) = (create_file(path)?, MAX_TAIL.min(cap / 4));
+        Ok(Self {
+            file,
+            room: cap - tail_size,
+            tail: Vec::new(),
+            tail_size: tail_size as usize,
+            dropped: 0,
+        })
+    }
+
+    fn trim_tail(&mut self) {
+        let excess = self.tail.len().saturating_sub(self.tail_size);
+        self.tail.drain(..excess);
+        self.dropped += excess as u64;
+    }
+
+    /// Returns whether the cap was passed.
+    fn finish(mut self) -> io::Result<bool> {
+        self.trim_tail();
+        if self.dropped > 0 {
+            write!(
+                self.file,
+                "\n[probegate: {} bytes are left out here; see limits.log]\n",
+                self.dropped
+            )?;
+        }
+        self.file.write_all(&self.tail).map(|()| self.dropped > 0)
+    }
+}
+
+impl Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (head, rest) = bytes.split_at(self.room.min(bytes.len() as u64) as usize);
+        self.file.write_all(head)?;
+        self.room -= head.len() as u64;
+        self.tail.extend_from_slice(rest);
+        if self.tail.len() > 4 * self.tail_size {
+            self.trim_tail();
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+type EachLine<'a> = Option<&'a mut dyn FnMut(&[u8])>;
+
+/// One log file.
+pub struct Log {
+    path: PathBuf,
+    /// What has been struck and is yet to be written.
+    striking: Striking<Vec<u8>>,
+    file: Capped,
+    unmasked: Option<Capped>,
+    /// The start of the line that is being written.
+    line: Vec<u8>,
+}
+
+/// How a log was left.
+pub struct Written {
+    pub capped: bool,
+    pub struck: bool,
+}
+
+impl Log {
+    pub fn create(to: &Destination, name: &str) -> Result<Self, Fault> {
+        let (path, cap) = (to.folder.join(name), to.limits.log.0);
+        let unmasked = to.unmasked.as_ref().map(|folder| Capped::create(&folder.join(name), cap));
+        Ok(Self {
+            striking: to.secrets.striking(Vec::new()),
+            file: Capped::create(&path, cap)?,
+            unmasked: unmasked.transpose()?,
+            line: Vec::new(),
+            path,
+        })
+    }
+
+    /// Gives `each_line` the start of every line that these bytes complete, less its secrets.
+    pub fn write(&mut self, bytes: &[u8], each_line: EachLine) -> Result<(), Fault> {
+        self.write_all(bytes, each_line).map_err(|error| Fault::unwritable(&self.path, error))
+    }
+
+    fn write_all(&mut self, bytes: &[u8], each_line: EachLine) -> io::Result<()> {
+        self.unmasked.iter_mut().try_for_each(|file| file.write_all(bytes))?;
+        self.striking.write_all(bytes)?;
+        let struck = self.striking.get_mut();
+        self.file.write_all(struck)?;
+        if let Some(each_line) = each_line {
+            split_lines(&mut self.line, struck, each_line);
+        }
+        struck.clear();
+        Ok(())
+    }
+
+    pub fn finish(mut self, each_line: EachLine) -> Result<Written, Fault> {
+        let finish = || {
+            let (rest, struck) = self.striking.finish()?;
+            self.file.write_all(&rest)?;
+            if let Some(each_line) = each_line {
+                split_lines(&mut self.line, &rest, each_line);
+                Some(&self.line).filter(|line| !line.is_empty()).inspect(|line| each_line(line));
+            }
+            let unmasked = self.unmasked.map_or(Ok(false), Capped::finish)?;
+            Ok(Written { capped: self.file.finish()? || unmasked, struck })
+        };
+        finish().map_err(|error| Fault::unwritable(&self.path, error))
+    }
+}
+
+fn split_lines(line: &mut Vec<u8>, bytes: &[u8], each_line: &mut dyn FnMut(&[u8])) {
+    for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+        let text = piece.strip_suffix(b"\n");
+        let room = MAX_LINE - line.len();
+        line.extend(text.unwrap_or(piece).iter().take(room));
+        if text.is_some() {
+            each_line(line);
+            line.clear();
+        }
+    }
+}
+
+/// Follows what the profiler says of an abort.
+#[derive(Default)]
+struct AbortWatch {
+    aborted: bool,
+    /// The profiler itself aborted, so no trace can follow.
+    fatal: bool,
+}
+
+impl AbortWatch {
+    fn read(&mut self, line: &[u8]) {
+        let line = String::from_utf8_lossy(line);
+        self.fatal |= profiler::log::is_fatal(&line);
+        self.aborted =
+            (self.aborted || profiler::log::is_abort(&line)) && !profiler::log::is_finalized(&line);
+    }
+}
+
+pub struct Logs {
+    chunks: mpsc::Sender<(Stream, Bytes)>,
+    written: oneshot::Receiver<Result<Vec<(FileKind, Written)>, Fault>>,
+    /// Cancelled if the step falls silent after an abort under the profiler.
+    pub hung: CancellationToken,
+}
+
+impl Logs {
+    pub fn start(to: Destination, role: Role, profiled: bool) -> Self {
+        let ((chunks, inbox), hung) = (mpsc::channel(16), CancellationToken::new());
+        let watch = profiled.then(|| hung.clone());
+        let ((done, written), runtime) = (oneshot::channel(), Handle::current());
+        // Not one of the runtime's blocking threads, of which long jobs could take them all.
+        std::thread::spawn(move || {
+            done.send(write_logs(&to, role, inbox, watch, &runtime)).is_ok()
+        });
+        Self { chunks, written, hung }
+    }
+
+    /// If it fails, [`Self::finish`] says why.
+    pub async fn write(&self, stream: Stream, bytes: Bytes) -> Result<(), Fault> {
+        self.chunks.send((stream, bytes)).await.map_err(|_| Fault::runner("cannot write a log"))
+    }
+
+    pub async fn finish(self) -> Result<Vec<(FileKind, Written)>, Fault> {
+        drop(self.chunks);
+        let written = self.written;
+        super::blocking(move || written.blocking_recv()).await?.map_err(Fault::internal)?
+    }
+}
+
+fn write_logs(
+    to: &Destination,
+    role: Role,
+    mut inbox: mpsc::Receiver<(Stream, Bytes)>,
+    hung: Option<CancellationToken>,
+    runtime: &Handle,
+) -> Result<Vec<(FileKind, Written)>, Fault> {
+    let [stdout, stderr] =
+        Stream::BOTH.map(|own| Log::create(to, &(role.folder() + own.kind().file_name())));
+    let (mut logs, mut watch) = ([stdout?, stderr?], AbortWatch::default());
+
+    loop {
+        let next = async {
+            if let Some(hung) = hung.as_ref().filter(|_| watch.aborted || watch.fatal) {
+                match tokio::time::timeout(HANG_AFTER_ABORT, inbox.recv()).await {
+                    Ok(chunk) => return chunk,
+                    Err(_) => hung.cancel(),
+                }
+            }
+            inbox.recv().await
+        };
+        let Some((stream, bytes)) = runtime.block_on(next) else { break };
+        let is_watched = hung.is_some() && stream == Stream::Stderr;
+        let mut each_line = |line: &[u8]| watch.read(line);
+        logs[stream as usize].write(&bytes, is_watched.then_some(&mut each_line))?;
+    }
+    Stream::BOTH
+        .into_iter()
+        .zip(logs)
+        .map(|(stream, log)| Ok((stream.kind(), log.finish(None)?)))
+        .collect()
+}

@@ -1,0 +1,89 @@
+//! All the processes of a step: its process group, and those that left the group, as torchrun's
+//! workers do. A variable in their environment gives those away.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+
+use crate::backend::blocking;
+use crate::machine::ProcessId;
+
+/// Its value is the step's folder.
+pub const MARK: &str = "PROBEGATE_SANDBOX";
+/// Names the step's first process, so that `clean` can stop a job whose run was killed.
+const LEADER: &str = "leader";
+
+/// Kills its process group when it is dropped, whatever ended the wait.
+pub struct Family {
+    pub leader: ProcessId,
+    group: Option<Pid>,
+    mark: Vec<u8>,
+}
+
+fn mark_of(folder: &Path) -> Vec<u8> {
+    [MARK.as_bytes(), b"=", folder.as_os_str().as_bytes()].concat()
+}
+
+/// The living processes of ours whose environment has this entry.
+fn marked(mark: &[u8]) -> Vec<Pid> {
+    let all = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let environment = std::fs::read(entry.path().join("environ")).ok()?;
+        environment.split(|&byte| byte == 0).any(|entry| entry == mark).then_some(pid)
+    });
+    all.collect()
+}
+
+/// Each gets the signal once: a second TERM would kill a profiler that is writing its trace.
+fn signal_those_outside(group: Option<Pid>, mark: &[u8], signal: Signal) {
+    for pid in marked(mark).into_iter().filter(|&pid| getpgid(Some(pid)).ok() != group) {
+        let _ = kill_process(pid, signal);
+    }
+}
+
+impl Family {
+    pub fn new(pid: u32, folder: &Path) -> io::Result<Self> {
+        let family = Self {
+            leader: ProcessId::child(pid),
+            group: Pid::from_raw(pid as i32),
+            mark: mark_of(folder),
+        };
+        std::fs::write(folder.join(LEADER), family.leader.to_string()).map(|()| family)
+    }
+
+    pub async fn signal(&self, signal: Signal) {
+        let (group, mark) = (self.group, self.mark.clone());
+        group.map(|group| kill_process_group(group, signal));
+        let _ = blocking(move || signal_those_outside(group, &mark, signal)).await;
+    }
+
+    pub async fn gone(&self) {
+        loop {
+            let mark = self.mark.clone();
+            if blocking(move || marked(&mark).is_empty()).await.unwrap_or(true) {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        self.group.map(|group| kill_process_group(group, Signal::KILL));
+    }
+}
+
+/// Kills the steps that still run in a dead run's temporary folder.
+pub fn stop_orphans(scratch: &Path) {
+    for step in scratch.read_dir().into_iter().flatten().flatten() {
+        let Ok(leader) = std::fs::read_to_string(step.path().join(LEADER)) else { continue };
+        let group =
+            ProcessId::parse(&leader).and_then(|leader| Pid::from_raw(leader.living_pid()?));
+        group.map(|group| kill_process_group(group, Signal::KILL));
+        signal_those_outside(group, &mark_of(&step.path()), Signal::KILL);
+    }
+}

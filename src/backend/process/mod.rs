@@ -1,0 +1,218 @@
+//! The back end of `host` targets: each step runs on this machine, in a private copy of the source.
+
+mod family;
+mod pack;
+
+use std::io::{self, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use family::Family;
+pub use family::stop_orphans;
+use pack::Stamps;
+use rustix::process::Signal;
+use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+
+use super::script::{self, Layout};
+use super::{
+    Backend, Baseline, Deadline, Destination, Ended, Logs, Part, Sandbox, Say, Shared, Stream,
+    blocking,
+};
+use crate::machine::{self, Gpu, Holder, MASKS};
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::source::copy_folder;
+use crate::store::{Ending, Image};
+
+/// How long a process that we could not find may keep the job's output open.
+const DRAIN: Duration = Duration::from_secs(2);
+const WORKSPACE: &str = "workspace";
+const HOME: &str = "probegate/home";
+const OUT: &str = "probegate/out";
+
+fn fault(error: io::Error) -> Fault {
+    Fault::runner(format!("cannot run on this machine: {error}"))
+}
+
+/// ROCr's mask alone, since the others would count within it.
+pub fn mask(gpus: &[Gpu]) -> String {
+    let indexes: Vec<_> = gpus.iter().map(|gpu| gpu.index.to_string()).collect();
+    if indexes.is_empty() { "-1".into() } else { indexes.join(",") }
+}
+
+pub struct Processes {
+    shared: Rc<Shared>,
+    baseline: Arc<Baseline>,
+}
+
+impl Processes {
+    pub fn new(shared: Rc<Shared>) -> Self {
+        Self { baseline: Baseline::new(shared.snapshot.clone(), Vec::new()).into(), shared }
+    }
+
+    fn command(&self, step: &Step, gpus: &[Gpu], root: &Path) -> Command {
+        let layout = Layout { root: &root.to_string_lossy(), in_container: false, mounted: &[] };
+        let (words, secrets) = (script::command_line(step, &layout), &self.shared.secrets);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(root.join(WORKSPACE)).env("HOME", root.join(HOME));
+        for name in secrets.names().map(String::as_str).chain(MASKS) {
+            command.env_remove(name);
+        }
+        command.env(MASKS[0], mask(gpus)).env(family::MARK, root);
+        command.envs(step.env.iter().map(|(name, value)| (name, secrets.reveal(value))));
+        command
+    }
+}
+
+#[async_trait(?Send)]
+impl Backend for Processes {
+    async fn fetch_image(&mut self, _: &Destination, _: Say<'_>) -> Result<Option<Image>, Fault> {
+        Ok(None)
+    }
+
+    async fn send_source(&self) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+
+    fn baseline(&self) -> Arc<Baseline> {
+        self.baseline.clone()
+    }
+
+    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
+        let folder = tempfile::tempdir_in(&self.shared.scratch).map_err(fault)?;
+        let command = self.command(step, gpus, folder.path());
+        let source = step.inputs.source.then(|| self.shared.snapshot.listing.root.clone());
+        let planted = step
+            .inputs
+            .planted
+            .as_ref()
+            .map(|(path, text)| Ok((self.baseline.place_of_canary(path)?, text.clone())));
+        let (planted, cancel) = (planted.transpose()?, self.shared.cancel.clone());
+        let reads_changes = step.outputs.reads_workspace();
+        let fill = move || {
+            let workspace = folder.path().join(WORKSPACE);
+            [WORKSPACE, HOME, OUT]
+                .iter()
+                .try_for_each(|name| std::fs::create_dir_all(folder.path().join(name)))?;
+            source.map_or(Ok(()), |source| copy_folder(&source, &workspace, &cancel))?;
+            planted.map_or(Ok(()), |(path, text)| plant(&workspace.join(path), &text))?;
+            let stamps = if reads_changes { Stamps::of(&workspace)? } else { Stamps::default() };
+            Ok((folder, stamps))
+        };
+        let filled = blocking(fill).await?;
+        let (folder, stamps) =
+            self.shared.unless_interrupted(async { filled.map_err(fault) }).await?;
+        Ok(Box::new(Workdir { folder, command, stamps: stamps.into(), baseline: self.baseline() }))
+    }
+}
+
+fn plant(path: &Path, text: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    // What is there may be a link, which a write would follow.
+    let _ = std::fs::remove_file(path);
+    std::fs::write(path, text)
+}
+
+struct Workdir {
+    folder: TempDir,
+    command: Command,
+    stamps: Arc<Stamps>,
+    baseline: Arc<Baseline>,
+}
+
+async fn pump(
+    pipe: Option<impl AsyncRead + Unpin>,
+    stream: Stream,
+    logs: &Logs,
+) -> Result<(), Fault> {
+    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else { return Ok(()) };
+    while let count @ 1.. = pipe.read(&mut buffer).await.map_err(fault)? {
+        logs.write(stream, buffer[..count].to_vec().into()).await?;
+    }
+    Ok(())
+}
+
+impl Workdir {
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+#[async_trait(?Send)]
+impl Sandbox for Workdir {
+    async fn run(
+        &mut self,
+        logs: &Logs,
+        deadline: Deadline,
+        started: &dyn Fn(Holder),
+    ) -> Result<Ended, Fault> {
+        let command =
+            self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, began) = (command.process_group(0).spawn().map_err(fault)?, Instant::now());
+        let family =
+            Family::new(child.id().unwrap_or_default(), self.folder.path()).map_err(fault)?;
+        started(Holder::Process(family.leader.clone()));
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let pumps = async {
+            tokio::try_join!(pump(stdout, Stream::Stdout, logs), pump(stderr, Stream::Stderr, logs))
+        };
+        let job = async {
+            let ending = tokio::select! {
+                status = child.wait() => status.map_err(fault).map(|status| {
+                    Ending::Code(status.code().unwrap_or(128 + status.signal().unwrap_or(0)).into())
+                }),
+                (stopped, grace) = deadline.passed() => {
+                    family.signal(Signal::TERM).await;
+                    let all_gone = async { (child.wait().await, family.gone().await) };
+                    tokio::select! { _ = all_gone => {}, () = deadline.grace(grace) => {} }
+                    stopped
+                }
+            };
+            let time = began.elapsed();
+            family.signal(Signal::KILL).await;
+            let _ = tokio::time::timeout(DRAIN, child.wait()).await;
+            ending.map(|ending| (ending, time))
+        };
+        let (mut pumps, mut job) = (std::pin::pin!(pumps), std::pin::pin!(job));
+        let (ended, logs_are_whole) = tokio::select! {
+            pumped = &mut pumps => {
+                pumped?;
+                (job.await, true)
+            }
+            ended = &mut job => (ended, tokio::time::timeout(DRAIN, pumps).await.ok().transpose()?.is_some()),
+        };
+        let ((ending, time), disks) = (ended?, [self.folder.path().to_owned(), "/tmp".into()]);
+        let disk_full = Some(disks.iter().any(|disk| machine::is_disk_full(disk)));
+        Ok(Ended { ending, time, logs_are_whole, disk_full })
+    }
+
+    async fn interact(&mut self) -> Result<i64, Fault> {
+        Ok(self.command.status().await.map_err(fault)?.code().unwrap_or(1).into())
+    }
+
+    fn archive(&self, part: Part) -> Option<Box<dyn Read + Send>> {
+        let workspace = self.path(WORKSPACE);
+        Some(match part {
+            Part::ScriptFiles => pack::whole(self.path(OUT)),
+            Part::Workspace => pack::whole(workspace),
+            Part::File(path) => pack::whole(workspace.join(path)),
+            Part::Changes => pack::changes(
+                workspace,
+                self.stamps.clone(),
+                self.baseline.witness().map(Path::to_owned),
+            ),
+        })
+    }
+
+    async fn remove(self: Box<Self>) -> Result<(), Fault> {
+        let folder = self.folder;
+        blocking(move || drop(folder)).await
+    }
+}

@@ -1,0 +1,107 @@
+//! Puts together the `sh` script that starts a step, from the files in `scripts/`. The job's own
+//! words are its arguments, or are quoted, so the shell never interprets them.
+
+use std::path::PathBuf;
+
+use crate::machine::MASKS;
+use crate::plan::Step;
+use crate::store::{FileKind, Role};
+use crate::text::{self, command, quote};
+
+const ENTER: &str = include_str!("scripts/enter.sh");
+const INSPECT: &str = include_str!("scripts/inspect.sh");
+const PROFILE: &str = include_str!("scripts/profile.sh");
+const SHELL: &str = include_str!("scripts/shell.sh");
+pub const SUPERVISE: &str = include_str!("scripts/supervise.sh");
+const RUN: &str = r#"exec "$@""#;
+
+/// Where a step finds things in its sandbox.
+pub struct Layout<'a> {
+    /// The folder above `workspace` and `probegate`; empty in a container.
+    pub root: &'a str,
+    pub in_container: bool,
+    /// Paths of the workspace that are the user's own files.
+    pub mounted: &'a [PathBuf],
+}
+
+/// `sh -c SCRIPT probegate WORDS`, where the script sets those of `variables` that its parts use.
+pub fn sh(variables: &[(String, String)], parts: &[&str], words: &[String]) -> Vec<String> {
+    let lines = parts.iter().flat_map(|part| part.lines()).map(str::trim);
+    let code: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let code = code.join("\n");
+    let used = variables.iter().filter(|(name, _)| code.contains(&format!("$_PG_{name}")));
+    let settings: String =
+        used.map(|(name, value)| format!("_PG_{name}={}\n", quote(value))).collect();
+    [&["sh".into(), "-c".into(), settings + &code, "probegate".into()], words].concat()
+}
+
+/// The whole command line of a step.
+pub fn command_line(step: &Step, layout: &Layout) -> Vec<String> {
+    let variables = variables(step, layout);
+    let run = if step.profiler.is_some() { PROFILE } else { RUN };
+    match step.role {
+        Role::Inspect => sh(&variables, &[ENTER, INSPECT, run], &step.command),
+        Role::Shell => {
+            let job = Step { role: Role::Main, ..step.clone() };
+            let typed = text::line(&command(plain(step, &out(layout))));
+            sh(&variables, &[ENTER, SHELL], &[command(command_line(&job, layout)), typed])
+        }
+        _ => sh(&variables, &[ENTER, run], &step.command),
+    }
+}
+
+/// The step's command as a person would type it, profiler and all.
+pub fn plain(step: &Step, out: &str) -> Vec<String> {
+    match &step.profiler {
+        Some(profiler) if profiler.profile.attach.is_none() => {
+            [profiler.command(out), vec!["--".into()], step.command.clone()].concat()
+        }
+        _ => step.command.clone(),
+    }
+}
+
+fn out(layout: &Layout) -> String {
+    format!("{}/probegate/out", layout.root)
+}
+
+fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
+    let (out, scratch) = (out(layout), format!("{}/probegate/scratch", layout.root));
+    let trace_copy = format!("{scratch}/trace");
+    let is_unset = |name: &&str| layout.in_container && !step.env.contains_key(*name);
+    let is_removable = |path: &&str| !layout.mounted.iter().any(|mount| mount.as_os_str() == *path);
+    let stale = step.inputs.stale.iter().map(|path| path.0.as_str()).filter(is_removable);
+    let profiler = step.profiler.as_ref();
+    let attach = profiler.and_then(|profiler| profiler.profile.attach);
+    let report = step.report.iter().flatten().map(|word| word.replace("{trace}", &trace_copy));
+    let settings = [
+        ("UNSET", command(MASKS.into_iter().filter(is_unset))),
+        ("SPARE_HOME", if is_unset(&"HOME") { "/probegate/home".into() } else { String::new() }),
+        ("MOUNTED", command(layout.mounted.iter().map(|path| path.to_string_lossy()))),
+        ("STALE", command(stale)),
+        ("PROFILER", profiler.map(|profiler| command(profiler.command(&out))).unwrap_or_default()),
+        ("PASSES", profiler.and_then(|profiler| profiler.passes_file()).unwrap_or_default()),
+        ("PASSES_FILE", crate::profiler::passes_path(&out)),
+        ("ATTACH_AFTER", attach.map(|it| it.after.0.as_secs_f64().to_string()).unwrap_or_default()),
+        ("REPORT", command(report)),
+        ("WORKSPACE", format!("{}/workspace", layout.root)),
+        ("TRACE_COPY", trace_copy),
+        ("SCRATCH", scratch),
+        ("OUT", out.clone()),
+    ];
+    let files =
+        FileKind::of_scripts().map(|kind| (kind.into(), format!("{out}/{}", kind.file_name())));
+    settings.into_iter().chain(files).map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_that_a_check_expects_is_written_by_a_script() {
+        let scripts = [INSPECT, PROFILE].concat();
+        for name in FileKind::of_scripts().map(<&str>::from) {
+            assert!(scripts.contains(&format!("\"$_PG_{name}\"")), "{name}");
+        }
+    }
+}

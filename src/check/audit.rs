@@ -1,0 +1,53 @@
+//! `report`: another tool's header claims the region, with the counts that the trace shows.
+
+use super::control::cannot_fail;
+use super::{Check, Evidence, Judged, header};
+use crate::outcome::{Fault, Verdict};
+use crate::store::FileKind;
+use crate::suite::Job;
+use crate::text;
+use crate::trace::{Claim, State};
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    job.work.report.as_ref().map(|_| Check::live("report", judge)).into_iter().collect()
+}
+
+fn judge(evidence: &Evidence) -> Judged {
+    if evidence.job.work.report != evidence.record.work.report {
+        return Err(Fault::undecidable("that run did not use this tool"));
+    }
+    let scoped = evidence.trace()?;
+    let status = evidence.text(FileKind::ReportStatus)?;
+    let (status, line) =
+        (status.trim(), header::first_line(&evidence.text(FileKind::ReportStdout)?));
+    let region = text::line(scoped.region.as_ref().map_or("", |region| region.name()));
+    let (inside, total) = (scoped.count_inside(), scoped.total());
+    let expected = format!("region '{region}' ({inside} of {total})");
+    if status != "0" {
+        let said = evidence
+            .record
+            .file(FileKind::ReportStderr)
+            .map(|log| evidence.tail(log, 5))
+            .unwrap_or_default();
+        return Ok(Verdict::fail(
+            format!("expected the tool to exit 0, saw exit {status}\n{said}").trim_end(),
+        ));
+    }
+    if scoped.state != State::Scoped || Claim::parse(&line) != Some(Claim { region, inside, total })
+    {
+        let seen = text::clip(&line, 300);
+        return Ok(Verdict::fail(format!(
+            "expected a scoped header for {expected}, as the trace shows, saw: {seen}"
+        )));
+    }
+    // The status shows that the second run came to its end.
+    evidence.text(FileKind::ControlStatus)?;
+    let unmarked = header::first_line(&evidence.text(FileKind::ControlStdout)?);
+    Ok(match Claim::parse(&unmarked) {
+        Some(_) => cannot_fail("the tool prints a scoped header even for a trace with no markers")
+            .with_control(format!("still claimed the region with the markers removed: {unmarked}")),
+        None => Verdict::pass(format!("the tool's header claims {expected}")).with_control(
+            format!("failed, as it must, with the markers removed: {}", text::clip(&unmarked, 200)),
+        ),
+    })
+}

@@ -1,0 +1,98 @@
+//! What a step's logs say about how it ended, beyond its exit status.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::check::Evidence;
+use crate::profiler::log;
+use crate::store::{Ending, FileKind, Role, StepRecord};
+use crate::text;
+
+/// How the workload itself ended, which a profiler that runs several passes keeps to itself.
+pub fn ending_of(evidence: &Evidence, step: &StepRecord) -> Ending {
+    let ending = step.ending.unwrap_or(Ending::SUCCESS);
+    let hidden = (ending == Ending::Code(1) && evidence.job.probe().is_some())
+        .then(|| log::status_in_pass(&evidence.end_of(step, FileKind::Stderr)));
+    hidden.flatten().filter(|&status| status != 0).map_or(ending, Ending::Code)
+}
+
+/// The program was not there, or its interpreter found no script to run.
+pub fn never_started(evidence: &Evidence, step: &StepRecord) -> bool {
+    static NO_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\S*python[\d.]*: (can't open file|No module named|Error while finding module)|^\S*sh: (0: )?(cannot|[Cc]an't) open").unwrap()
+    });
+    let stderr = evidence.end_of(step, FileKind::Stderr);
+    let unprofiled = evidence.record.ending(Role::Unprofiled).filter(|_| step.role == Role::Main);
+    ending_of(evidence, step).is_failure_to_start()
+        || (unprofiled.is_some_and(Ending::is_failure_to_start)
+            && step.ending == Some(Ending::Code(1)))
+        || log::failed_to_launch(&stderr)
+        || telling_lines(&stderr).last().is_some_and(|line| NO_SCRIPT.is_match(line))
+}
+
+fn telling_lines(log: &str) -> Vec<&str> {
+    log.lines().map(str::trim).filter(|line| !line.is_empty() && !log::is_routine(line)).collect()
+}
+
+/// The lines that say why something aborted under the profiler. Stack frames bury them.
+pub fn abort_cause(evidence: &Evidence, step: &StepRecord) -> Option<String> {
+    let stderr = evidence.end_of(step, FileKind::Stderr);
+    let lines: Vec<_> = stderr.lines().collect();
+    let abort = lines.iter().position(|line| log::is_abort(line));
+    let cause = match lines.iter().position(|line| log::is_fatal(line)) {
+        Some(fatal) => {
+            let said = lines[fatal..].iter().take_while(|line| !log::is_routine(line));
+            said.map(|line| line.trim()).filter(|line| !line.is_empty()).take(4).collect()
+        }
+        None => {
+            let before = lines[..abort?].iter().rev().take_while(|line| !log::is_routine(line));
+            before
+                .take(2)
+                .map(|line| line.trim())
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .collect::<Vec<_>>()
+        }
+    };
+    let cause: Vec<_> = cause.into_iter().map(|line| text::clip(line, 300)).collect();
+    (!cause.is_empty()).then(|| format!("the abort's cause: {}", cause.join("\n")))
+}
+
+/// Whether two steps ended alike and with the same last words, but for their numbers.
+pub fn failed_alike(evidence: &Evidence, first: &StepRecord, second: &StepRecord) -> bool {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"0x[0-9a-f]+|\d+").unwrap());
+    let said = |step| NUMBER.replace_all(&evidence.end_of(step, FileKind::Stderr), "").into_owned();
+    let (first_said, second_said) = (said(first), said(second));
+    // The profiler adds lines of its own, so the first may have more.
+    let same_words = match telling_lines(&second_said).last() {
+        Some(last) => first_said.contains(last),
+        None => abort_cause(evidence, first).is_none(),
+    };
+    ending_of(evidence, first) == ending_of(evidence, second) && same_words
+}
+
+/// Why a test runner did not run all its tests, by its own report or its own words.
+pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
+    static SIGNS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+        [
+            (r"^!+ Interrupted: .* during collection|^_+ ERROR collecting ", "tests could not be collected"),
+            (
+                r"^!+ (Interrupted|_pytest\.outcomes\.Exit|KeyboardInterrupt|stopping after|xdist\.dsession)|^INTERNALERROR>|xdist: (maximum crashed|worker .* restarting disabled)",
+                "the test session was cut short",
+            ),
+            (
+                r"^(=+ )?(no tests ran|\d+ deselected) in |^No tests were found|^ERROR: (usage: |file or directory not found|not found: )|^ImportError while loading conftest",
+                "no test ran",
+            ),
+            (r"\(Not Run\)\s*$|^\[  FAILED  \] .*: SetUpTestSuite", "a test could not start"),
+        ]
+        .map(|(pattern, why)| (Regex::new(&format!("(?m){pattern}")).unwrap(), why))
+    });
+    let by_report = evidence.tests().and_then(Result::ok).and_then(|tests| tests.unfinished());
+    let main = evidence.record.main()?;
+    let said =
+        evidence.end_of(main, FileKind::Stdout) + "\n" + &evidence.end_of(main, FileKind::Stderr);
+    by_report.or_else(|| SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|sign| sign.1))
+}

@@ -1,0 +1,275 @@
+//! Known failures, by the phrases that give them away. HIP's phrases are from `hip_error.cpp` in
+//! ROCm/clr, HSA's from `hsa.cpp` in ROCR-Runtime, and the profiler's from rocprofiler-sdk.
+
+/// Who is at fault when a job fails in this way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blame {
+    Workload,
+    /// The runner, if the job had a GPU.
+    Gpu,
+    /// The runner, if the GPU's memory was in use when the job began.
+    Vram,
+    /// The runner, if a disk is measured to be full.
+    Disk,
+}
+
+/// What else must hold for a family to apply.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Given {
+    Anything,
+    NoGpu,
+    WorksUnprofiled,
+    VramInUse,
+    /// It is never the cause of a failure.
+    OnlyAWarning,
+}
+
+pub struct Family {
+    pub phrases: &'static [&'static str],
+    pub given: Given,
+    pub blame: Blame,
+    pub remedy: &'static str,
+}
+
+const fn family(blame: Blame, phrases: &'static [&'static str], remedy: &'static str) -> Family {
+    Family { phrases, given: Given::Anything, blame, remedy }
+}
+
+use Blame::{Disk, Gpu, Vram, Workload};
+
+const KFD: &[&str] = &["Unable to open /dev/kfd"];
+const NO_DEVICE: &[&str] = &[
+    "No HIP GPUs are available",
+    "no ROCm-capable device is detected",
+    "hipErrorNoDevice",
+    "ROCk module is NOT loaded",
+];
+const NO_MEMORY: &[&str] =
+    &["HIP out of memory", "hipErrorOutOfMemory", "HIP error: out of memory"];
+const ASK_FOR_GPU: &str = "this job was given no GPU; add `gpu: { count: 1 }` to it";
+const VRAM_HELD: &str =
+    "an earlier job still holds VRAM; run `probegate clean`, and stop what is left";
+
+/// Of those that apply, the first is taken for a failure's cause.
+pub const FAMILIES: &[Family] = &[
+    Family { given: Given::NoGpu, ..family(Workload, KFD, ASK_FOR_GPU) },
+    Family { given: Given::NoGpu, ..family(Workload, NO_DEVICE, ASK_FOR_GPU) },
+    family(
+        Gpu,
+        &["Unable to open /dev/kfd read-write: No such file or directory"],
+        "/dev/kfd did not reach the job; pass it, and the render nodes, to the engine's own container",
+    ),
+    family(
+        Gpu,
+        &[
+            "Unable to open /dev/kfd read-write: Permission denied",
+            "Unable to open /dev/kfd read-write: Operation not permitted",
+        ],
+        "the job's user may not open /dev/kfd; give the node's group read and write access",
+    ),
+    family(Gpu, KFD, "the driver refused to open /dev/kfd; read dmesg, and reload amdgpu"),
+    Family {
+        given: Given::WorksUnprofiled,
+        ..family(
+            Workload,
+            NO_DEVICE,
+            "the wheel may bundle a second ROCm; install the torch that was built for the image's",
+        )
+    },
+    family(
+        Gpu,
+        NO_DEVICE,
+        "the runtime sees no GPU; masks stack, so set only one *_VISIBLE_DEVICES, and run `probegate doctor`",
+    ),
+    family(
+        Gpu,
+        &[
+            "driver version is insufficient for runtime version",
+            "hipErrorInsufficientDriver",
+            "depends on a newer version of KFD",
+        ],
+        "the driver is too old for this ROCm; run `probegate doctor`",
+    ),
+    // A small /dev/shm also says that no space is left, so it comes before a full disk.
+    family(
+        Workload,
+        &[
+            "Error while creating shared memory segment",
+            "uct_iface_open(posix/memory) failed",
+            "Bus error: nonexistent physical address",
+            "insufficient shared memory (shm)",
+            "out of shared memory",
+            "unable to write to file </torch_",
+        ],
+        "/dev/shm is too small; set `container: { shm: 16g }` on the target",
+    ),
+    family(
+        Workload,
+        &[
+            "invalid device function",
+            "hipErrorInvalidDeviceFunction",
+            "no kernel image is available for execution on the device",
+            "hipErrorNoBinaryForGpu",
+            "device kernel image is invalid",
+            "hipErrorInvalidImage",
+            "HSA_STATUS_ERROR_INVALID_ISA",
+            "HSA_STATUS_ERROR_INVALID_CODE_OBJECT",
+            "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
+        ],
+        "there is no code for this GPU; build for it, as with --offload-arch or PYTORCH_ROCM_ARCH",
+    ),
+    family(
+        Workload,
+        &[
+            "Memory access fault by GPU node-",
+            "an illegal memory access was encountered",
+            "hipErrorIllegalAddress",
+            "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
+            "HSA_STATUS_ERROR_MEMORY_FAULT",
+        ],
+        "unset HSA_OVERRIDE_GFX_VERSION if it is set; if not, a kernel went out of bounds",
+    ),
+    family(
+        Gpu,
+        &[
+            "HW Exception by GPU node-",
+            "reason :GPU Hang",
+            "uncorrectable ECC error encountered",
+            "hipErrorECCNotCorrectable",
+        ],
+        "the GPU hung or is faulty; reset it, and run `probegate doctor` before the next job",
+    ),
+    family(
+        Workload,
+        &[
+            "too many resources requested for launch",
+            "hipErrorLaunchOutOfResources",
+            "HSA_STATUS_ERROR_OUT_OF_REGISTERS",
+        ],
+        "a kernel asks for more registers or LDS than the GPU has; launch smaller workgroups",
+    ),
+    family(
+        Workload,
+        &["invalid device ordinal", "HSA_STATUS_ERROR_INVALID_AGENT"],
+        "the job asked for a GPU that it was not given; raise its `gpu.count`",
+    ),
+    family(Gpu, &["The memory capacity is unbalanced"], VRAM_HELD),
+    Family { given: Given::VramInUse, ..family(Vram, NO_MEMORY, VRAM_HELD) },
+    family(Workload, NO_MEMORY, "the workload needs more VRAM than the GPU has; make it smaller"),
+    // As rocminfo words it. A queue that aborts with the same status ran out of scratch memory.
+    family(
+        Gpu,
+        &["Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES", "hsa_init failed", "hsa_init Failed"],
+        "the HSA runtime could not start on this runner; read dmesg, and run `probegate doctor`",
+    ),
+    family(
+        Vram,
+        &["HSA_STATUS_ERROR_OUT_OF_RESOURCES"],
+        "the GPU ran out of memory for scratch or queues; use less, and see that no other job holds it",
+    ),
+    family(
+        Disk,
+        &["No space left on device", "Disk quota exceeded"],
+        "a disk may be full; free some space, as with `docker system prune`",
+    ),
+    family(
+        Workload,
+        &["Unable to find group"],
+        "the image lacks that group's name; use its number",
+    ),
+    family(
+        Workload,
+        &["Unable to clean or reset the repository"],
+        "an earlier job left root-owned files in the checkout; restore their owner",
+    ),
+    family(
+        Workload,
+        &["Request exceeds the capabilities of the hardware to collect"],
+        "the counters do not fit in one pass; split `pmc` into passes, as in [[A], [B]]",
+    ),
+    family(
+        Workload,
+        &[
+            "Metric is not valid for the agent",
+            "no counter metrics found",
+            "Profile could not find counter for GPU",
+        ],
+        "this GPU lacks a counter that the probe asks for; list its counters with `rocprofv3 -L`",
+    ),
+    family(
+        Workload,
+        &["libdw.so.1: cannot open shared object file"],
+        "rocprofv3 needs libdw; install libdw1t64 (libdw1 on Ubuntu 22.04) in the image",
+    ),
+    family(
+        Workload,
+        &["Loading 'libhsa-amd-aqlprofile64.so' failed", "aqlprofile API table load failed"],
+        "counters need libhsa-amd-aqlprofile64.so; install it, or with ROCm from pip link that name to the versioned file",
+    ),
+    family(
+        Workload,
+        &["Found 0 rocprofiler agents"],
+        "the profiler found no GPU in /sys/class/kfd, as under an emulator that starts after it",
+    ),
+    family(
+        Workload,
+        &["rocprof-trace-decoder library path not found"],
+        "the thread-trace decoder is missing; install librocprof-trace-decoder.so, or set thread_trace.library_path",
+    ),
+    family(
+        Workload,
+        &["registered more than once"],
+        "two copies of comgr or LLVM are loaded; keep only the image's ROCm",
+    ),
+    family(
+        Workload,
+        &[
+            "CONFIGURATION_LOCKED",
+            "valid rocprofiler configuration period",
+            "ROCPROFILER_REGISTER_LIBRARY is already set",
+        ],
+        "the wheel bundles its own rocprofiler-sdk; use the rocprofv3 that came with it, or link its libraries to the system's",
+    ),
+    family(
+        Workload,
+        &[
+            "cannot create directories: Permission denied [",
+            "cannot create directories: Read-only file system [",
+        ],
+        "if that is the profiler's .rocprofv3, set ROCPROF_TMPDIR to a folder that the job can write",
+    ),
+    family(
+        Workload,
+        &["mmap failed with errno"],
+        "the profiler could not map its buffer, and lost that process's rows; give ROCPROF_TMPDIR a local disk with room",
+    ),
+    family(
+        Workload,
+        &["Signal 11 (SIGSEGV)"],
+        "if it crashed as it exited, keep torch.profiler out of a process that rocprofv3 profiles",
+    ),
+    family(
+        Workload,
+        &["fixed, 0 remaining"],
+        "the linter rewrote the source; run it with --no-fix",
+    ),
+    Family {
+        given: Given::OnlyAWarning,
+        ..family(
+            Workload,
+            &[
+                "could not be locked for profiling due to lack of permissions",
+                "(CAP_PERFMON) is not set",
+            ],
+            "the GPU could not be locked for profiling, so counters may be wrong; add the PERFMON capability",
+        )
+    },
+    Family {
+        given: Given::OnlyAWarning,
+        ..family(
+            Workload,
+            &["Unable to find all counters"],
+            "rocprofv3 does not know a counter; list them with `rocprofv3 -L`",
+        )
+    },
+];

@@ -1,0 +1,110 @@
+//! Why a job failed. A known phrase in its logs always earns its remedy, but moves the blame to
+//! the runner only when something confirms it, since a retry could hide the workload's own fault.
+
+mod ending;
+mod known;
+mod scan;
+
+pub use ending::{abort_cause, ending_of, failed_alike, never_started, unfinished_tests};
+use known::{Blame, FAMILIES, Family, Given};
+pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
+
+use super::Evidence;
+use crate::outcome::{Cause, Fault};
+use crate::store::{Ending, Role};
+
+struct Match {
+    family: &'static Family,
+    phrase: &'static str,
+    is_part_of_failure: bool,
+}
+
+impl Match {
+    fn advice(&self) -> String {
+        match self.family.given {
+            Given::OnlyAWarning => self.family.remedy.into(),
+            _ => format!("known failure `{}`: {}", self.phrase, self.family.remedy),
+        }
+    }
+
+    fn cause(&self, evidence: &Evidence) -> Cause {
+        let confirmed = match self.family.blame {
+            Blame::Workload => false,
+            Blame::Gpu => evidence.job.work.gpu.is_some() && self.is_part_of_failure,
+            Blame::Vram => began_on_used_gpu(evidence) && self.is_part_of_failure,
+            // Older runs did not measure it.
+            Blame::Disk => (evidence.record.main().and_then(|step| step.disk_full))
+                .unwrap_or(evidence.record.predates_controls() && self.is_part_of_failure),
+        };
+        if confirmed { Cause::Runner } else { Cause::Workload }
+    }
+}
+
+fn began_on_used_gpu(evidence: &Evidence) -> bool {
+    evidence.record.gpus.iter().any(|gpu| gpu.is_in_use())
+}
+
+fn applies(given: Given, evidence: &Evidence) -> bool {
+    match given {
+        Given::Anything | Given::OnlyAWarning => true,
+        Given::NoGpu => evidence.job.work.gpu.is_none(),
+        Given::WorksUnprofiled => evidence.record.ending(Role::Unprofiled) == Some(Ending::SUCCESS),
+        Given::VramInUse => began_on_used_gpu(evidence),
+    }
+}
+
+/// Each family that the logs or the gate's own report show, with no phrase taken twice.
+fn matches(evidence: &Evidence) -> Vec<Match> {
+    // A report says exactly which tests failed, and with what words. Later failures may be effects.
+    let first_failure =
+        evidence.tests().and_then(Result::ok).and_then(|tests| tests.first_failure());
+    let mut matches: Vec<Match> = Vec::new();
+    for family in FAMILIES.iter().filter(|family| applies(family.given, evidence)) {
+        let found = family.phrases.iter().filter_map(|&phrase| {
+            let in_logs = evidence.scan().found.get(phrase).copied();
+            let in_report = first_failure.map(|failure| failure.contains(phrase));
+            let is_part_of_failure = in_report.or(in_logs)?;
+            (is_part_of_failure || in_logs.is_some()).then_some(Match {
+                family,
+                phrase,
+                is_part_of_failure,
+            })
+        });
+        let best = found.min_by_key(|found| !found.is_part_of_failure);
+        let overlaps = |a: &str, b: &str| a.contains(b) || b.contains(a);
+        let is_new =
+            |found: &Match| !matches.iter().any(|earlier| overlaps(earlier.phrase, found.phrase));
+        matches.extend(best.filter(is_new));
+    }
+    matches
+}
+
+/// The match that best explains a failure.
+fn likeliest(evidence: &Evidence) -> Option<Match> {
+    let causes = matches(evidence).into_iter().filter(|it| it.family.given != Given::OnlyAWarning);
+    causes.min_by_key(|found| !found.is_part_of_failure)
+}
+
+/// The cause of a failure that we know, and a line that says what to do about it.
+pub fn known_failure(evidence: &Evidence) -> Option<(Cause, String)> {
+    likeliest(evidence).map(|found| (found.cause(evidence), found.advice()))
+}
+
+/// Adds what we know to a fault of a job that may itself have exited 0.
+pub fn explain(evidence: &Evidence, fault: Fault) -> Fault {
+    match known_failure(evidence) {
+        Some((cause, advice)) => Fault::new(cause, format!("{}; {advice}", fault.message)),
+        None => fault,
+    }
+}
+
+/// The advice for every phrase but the one that `exit` gives as the cause.
+pub fn remedies(evidence: &Evidence) -> Vec<String> {
+    let failed = evidence.main().is_ok_and(|(_, ending)| ending != Ending::SUCCESS);
+    let given = likeliest(evidence).filter(|_| failed).map(|found| found.phrase);
+    matches(evidence)
+        .iter()
+        .filter(|found| Some(found.phrase) != given)
+        .map(Match::advice)
+        .collect()
+}

@@ -1,0 +1,112 @@
+//! `junit`: a gate's own test report shows enough passes and few enough skips. Its cases join ours.
+
+mod model;
+mod parse;
+
+use std::fs::File;
+use std::io::BufReader;
+
+pub use model::TestReport;
+
+use super::control::{Control, Finding, prove};
+use super::{Check, Evidence, Judged, diagnose, files, xfail};
+use crate::outcome::{CheckResult, Fault, Status, Verdict};
+use crate::suite::{Job, JunitExpect};
+
+/// How the name of each of a gate's own cases begins.
+const CASE: &str = "junit.";
+const MAX_BYTES: u64 = 256 << 20;
+
+pub fn is_case(check: &str) -> bool {
+    check.starts_with(CASE)
+}
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let expect = job.gate().and_then(|gate| gate.expect.junit.as_ref());
+    expect
+        .map(|expect| Check::live("junit", |evidence| judge(evidence, expect)))
+        .into_iter()
+        .collect()
+}
+
+pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
+    let unread = |why: &str| {
+        Fault::workload(format!("expected a JUnit report at {}, but {why}", expect.path))
+    };
+    let file = files::kept(evidence, &expect.path)?.and_then(|path| File::open(path).ok());
+    let file = file.ok_or_else(|| unread(files::NOT_WRITTEN))?;
+    if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+        return Err(unread("it is over the limit of 256 MiB; log less into it"));
+    }
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(file);
+    parse::report(BufReader::new(text)).map_err(|why| unread(&why))
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    passed: usize,
+    skipped: usize,
+    failed: usize,
+}
+
+fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
+    let report =
+        evidence.tests().unwrap_or_else(|| Err(Fault::internal("no report is expected")))?;
+    let excuses = &evidence.job.xfail;
+    let is_stray =
+        |name: &&String| is_case(name) && report.tests.iter().all(|test| test.name != **name);
+    if let Some(name) = excuses.keys().find(is_stray) {
+        return Err(Fault::workload(format!(
+            "an xfail names {name}, and {} has no such case",
+            expect.path
+        )));
+    }
+    let count = |status| report.tests.iter().filter(move |test| test.status == status);
+    let tally = Tally {
+        passed: count(Status::Pass).count(),
+        skipped: count(Status::Skip).count(),
+        // A case with an xfail of its own answers for itself.
+        failed: count(Status::Fail).filter(|test| !excuses.contains_key(&test.name)).count(),
+    };
+    let (min, max) = (expect.min_passed.unwrap_or(1), expect.max_skipped);
+    let test = |&Tally { passed, skipped, failed }: &Tally| -> Finding {
+        let seen = format!("{passed} passed, {skipped} skipped and {failed} failed");
+        let budget = max.map(|max| format!(", at most {max} skipped")).unwrap_or_default();
+        match passed >= min && max.is_none_or(|max| skipped <= max) && failed == 0 {
+            true => Ok(seen),
+            false => {
+                Err(format!("expected at least {min} passed{budget} and none failed, saw {seen}"))
+            }
+        }
+    };
+    let no_passes = Control::new("the passes removed", || Ok(Tally { passed: 0, ..tally }));
+    let skips = max.map(|max| max.saturating_add(1));
+    let skips = skips.map(|skipped| {
+        Control::new(format!("{skipped} skips"), move || Ok(Tally { skipped, ..tally }))
+    });
+    let too_few = (tally.passed < min).then_some("too few tests passed");
+    let inexcusable = diagnose::unfinished_tests(evidence).or(too_few);
+    Ok(Verdict { inexcusable, ..prove(&tally, test, skips.into_iter().chain([no_passes])) })
+}
+
+/// A result for each test, if `junit` got as far as reading them.
+pub fn case_results<'a>(
+    evidence: &'a Evidence,
+    planned: &[CheckResult],
+) -> impl Iterator<Item = CheckResult> + use<'a> {
+    let was_judged =
+        planned.iter().any(|check| check.name() == "junit" && check.verdict.blocked_by.is_none());
+    let report =
+        evidence.tests.get().and_then(|report| report.as_ref().ok()).filter(|_| was_judged);
+    let job = evidence.job;
+    report.into_iter().flat_map(|report| &report.tests).map(move |test| {
+        let for_all = job.xfail.get("junit").filter(|_| test.status == Status::Fail);
+        let verdict = xfail::apply(test.verdict(), job.xfail.get(&test.name).or(for_all));
+        let attempts =
+            vec!["it failed, and its runner ran it again".to_owned(); test.reruns as usize];
+        CheckResult { attempts, ..CheckResult::new(&job.id, &test.name, verdict) }
+    })
+}

@@ -1,0 +1,328 @@
+//! Reads JUnit XML as pytest, ctest, GoogleTest, Surefire and node write it. The file is streamed,
+//! and its totals are counted, never taken on trust.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, Read};
+
+use indexmap::IndexMap;
+use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, XmlVersion};
+
+use super::CASE;
+use super::model::{Test, TestReport};
+use crate::outcome::Status;
+use crate::text;
+
+const MAX_CASES: usize = 1_000_000;
+const MAX_DEPTH: usize = 100;
+/// In characters. Once the failures' texts have reached the total, the rest get the least.
+const MAX_FAILURE: usize = 16_000;
+const MIN_FAILURE: usize = 500;
+const TOTAL_FOR_FAILURES: usize = 16 << 20;
+
+type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
+fn attribute(element: &BytesStart, name: &str) -> Fallible<String> {
+    let found = element.try_get_attribute(name)?;
+    let value = found.map(|found| found.normalized_value(XmlVersion::Implicit1_0));
+    Ok(value.transpose()?.unwrap_or_default().into_owned())
+}
+
+/// One `testcase` element.
+#[derive(Default)]
+struct Case {
+    name: String,
+    /// GoogleTest and ctest mark some cases only by this.
+    status: String,
+    /// The first `failure` or `error`, with its message.
+    failure: Option<String>,
+    traceback: String,
+    output: String,
+    /// The `type` and `message` of `skipped`.
+    skipped: Option<(String, String)>,
+    reruns: u32,
+}
+
+impl Case {
+    fn into_test(self, room: usize) -> Test {
+        let test = |status, message: String, unfinished| Test {
+            name: format!("{CASE}{}", if self.name.is_empty() { "(no name)" } else { &self.name }),
+            status,
+            message: text::clip_middle(message.trim_end(), room),
+            reruns: self.reruns,
+            unfinished,
+        };
+        // ctest gives a failed test's words only as its output.
+        let detail =
+            [&self.traceback, &self.output].into_iter().find(|text| !text.trim().is_empty());
+        let failed = |head: &str| {
+            format!("{head}\n{}", detail.map_or("", |text| text.trim_start_matches('\n')))
+        };
+        match (&self.failure, &self.skipped, self.status.as_str()) {
+            (failure, ..) if self.name.is_empty() => {
+                let head = "a case with no name, which pytest leaves when its session is aborted";
+                test(
+                    Status::Fail,
+                    failed(failure.as_deref().unwrap_or(head)),
+                    Some("the test session was cut short"),
+                )
+            }
+            // To node, a test that is still to do may fail.
+            (_, Some((kind, _)), _) if kind == "todo" => {
+                test(Status::Skip, "skipped: to do".into(), None)
+            }
+            (Some(head), ..) => {
+                let uncollected = head
+                    .ends_with(": collection failure")
+                    .then_some("tests could not be collected");
+                test(
+                    Status::Fail,
+                    failed(head),
+                    uncollected.or(head
+                        .ends_with(": internal error")
+                        .then_some("the test session was cut short")),
+                )
+            }
+            (None, _, "fail" | "failed") => {
+                test(Status::Fail, failed("its status is failed"), None)
+            }
+            // ctest calls a test skipped both when it asks to be and when it cannot be started.
+            (None, Some((_, why)), "notrun")
+                if !why.starts_with("SKIP_") && !why.is_empty() && why != "Disabled" =>
+            {
+                test(
+                    Status::Fail,
+                    failed(&format!("it could not start: {why}")),
+                    Some("a test could not start"),
+                )
+            }
+            (None, Some((_, why)), _) => {
+                test(Status::Skip, format!("skipped: {}", text::clip(why, MIN_FAILURE)), None)
+            }
+            (None, None, "notrun" | "disabled" | "skipped") => {
+                test(Status::Skip, "disabled".into(), None)
+            }
+            (None, None, _) => test(Status::Pass, String::new(), None),
+        }
+    }
+}
+
+struct Suite {
+    /// Where its tests begin.
+    first: usize,
+    is_pytest: bool,
+    claimed_tests: Option<usize>,
+}
+
+#[derive(Default)]
+struct Parser {
+    tests: Vec<Test>,
+    /// The names of the open elements.
+    open: Vec<String>,
+    suites: Vec<Suite>,
+    case: Option<Case>,
+    has_suite: bool,
+    claims_failures: bool,
+    /// A case failed, even if its runner forgave it.
+    shows_failures: bool,
+    failure_text: usize,
+}
+
+impl Parser {
+    fn start(&mut self, element: &BytesStart) -> Fallible<()> {
+        let tag = element.local_name().as_ref().to_owned();
+        let in_case = self.open.last().is_some_and(|parent| parent == "testcase");
+        let (message, is_within_case) = (|| attribute(element, "message"), self.case.is_some());
+        match (tag.as_str(), self.case.as_mut().filter(|_| in_case)) {
+            _ if self.open.len() == MAX_DEPTH => {
+                return Err(format!("it nests past the limit of {MAX_DEPTH}").into());
+            }
+            ("testsuite" | "testsuites", _) => self.start_suite(element)?,
+            ("testcase", _) if is_within_case => {
+                return Err("it has a case within a case".into());
+            }
+            ("testcase", _) => self.start_case(element)?,
+            ("failure" | "error", Some(case)) => {
+                case.failure.get_or_insert(format!("{tag}: {}", text::clip(&message()?, 2000)));
+                self.shows_failures = true;
+            }
+            ("failure" | "error", None) if !is_within_case => {
+                return Err(format!("it has an {tag} outside any case").into());
+            }
+            ("skipped", Some(case)) => {
+                case.skipped = Some((attribute(element, "type")?, message()?))
+            }
+            (
+                "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" | "rerun",
+                Some(case),
+            ) => case.reruns += 1,
+            _ => {}
+        }
+        self.open.push(tag);
+        // So that a secret's halves, on either side of a tag, are not joined.
+        self.text("\n");
+        Ok(())
+    }
+
+    fn start_suite(&mut self, element: &BytesStart) -> Fallible<()> {
+        let number = |name| Fallible::Ok(attribute(element, name)?.parse::<usize>().ok());
+        self.has_suite = true;
+        self.claims_failures |= number("failures")? > Some(0) || number("errors")? > Some(0);
+        let is_pytest = attribute(element, "name")?.starts_with("pytest")
+            || self.suites.last().is_some_and(|it| it.is_pytest);
+        self.suites.push(Suite {
+            first: self.tests.len(),
+            is_pytest,
+            claimed_tests: number("tests")?,
+        });
+        Ok(())
+    }
+
+    fn start_case(&mut self, element: &BytesStart) -> Fallible<()> {
+        if self.tests.len() == MAX_CASES {
+            return Err(format!("it is over the limit of {MAX_CASES} cases; split the gate").into());
+        }
+        let (class, name) = (attribute(element, "classname")?, attribute(element, "name")?);
+        let name = match (class.is_empty(), name.trim().is_empty()) {
+            (_, true) => String::new(),
+            (true, false) => name,
+            (false, false) => format!("{class}.{name}"),
+        };
+        let (name, status) =
+            (text::line(&text::clip(&name, 500)), attribute(element, "status")?.to_lowercase());
+        self.case = Some(Case { name, status, ..Case::default() });
+        Ok(())
+    }
+
+    fn text(&mut self, more: &str) {
+        let ([.., parent, tag], Some(case)) = (&self.open[..], &mut self.case) else { return };
+        let text = match (parent.as_str(), tag.as_str()) {
+            ("testcase", "failure" | "error") => &mut case.traceback,
+            ("testcase", "system-out" | "system-err") => &mut case.output,
+            _ => return,
+        };
+        text.push_str(more);
+        if text.len() > 16 * MAX_FAILURE {
+            *text = text::clip_middle(text, 2 * MAX_FAILURE);
+        }
+    }
+
+    fn end(&mut self) {
+        match self.open.pop().as_deref() {
+            Some("testcase") => {
+                let room =
+                    if self.failure_text < TOTAL_FOR_FAILURES { MAX_FAILURE } else { MIN_FAILURE };
+                let Some(test) = self.case.take().map(|case| case.into_test(room)) else { return };
+                if test.status == Status::Fail {
+                    self.shows_failures = true;
+                    self.failure_text += test.message.len();
+                }
+                self.tests.push(test);
+            }
+            Some("testsuite") => self.end_suite(),
+            Some("testsuites") => drop(self.suites.pop()),
+            _ => {}
+        }
+    }
+
+    /// pytest writes an empty case for each attempt that it ran again, and a second case for a
+    /// teardown that failed. Other runners may give two tests one name, and then count both.
+    fn end_suite(&mut self) {
+        let Some(suite) = self.suites.pop() else { return };
+        let cases = self.tests.len() - suite.first;
+        if !suite.is_pytest && suite.claimed_tests.is_none_or(|claimed| claimed >= cases) {
+            return;
+        }
+        let mut tests: IndexMap<String, Test> = IndexMap::new();
+        for mut test in self.tests.drain(suite.first..) {
+            match tests.get_mut(&test.name) {
+                None => drop(tests.insert(std::mem::take(&mut test.name), test)),
+                Some(earlier) if earlier.status == Status::Fail => {
+                    earlier.message = text::clip_middle(
+                        &format!("{}\n{}", earlier.message, test.message),
+                        MAX_FAILURE,
+                    );
+                    earlier.unfinished = earlier.unfinished.or(test.unfinished);
+                }
+                Some(earlier) => {
+                    *earlier = Test { reruns: earlier.reruns + test.reruns + 1, ..test }
+                }
+            }
+        }
+        self.tests.extend(tests.into_iter().map(|(name, test)| Test { name, ..test }));
+    }
+
+    /// Returns false at the end of the file.
+    fn take(&mut self, event: Event) -> Fallible<bool> {
+        match event {
+            Event::Start(element) => self.start(&element)?,
+            Event::End(_) => self.end(),
+            Event::Text(text) => self.text(&text.xml10_content()),
+            Event::CData(text) => self.text(&text.xml10_content()),
+            Event::GeneralRef(name) => match name.resolve_char_ref() {
+                Ok(Some(character)) => self.text(character.encode_utf8(&mut [0; 4])),
+                _ => self
+                    .text(resolve_predefined_entity(&name.xml10_content()).unwrap_or("\u{fffd}")),
+            },
+            Event::Eof if !self.open.is_empty() => return Err("it is cut short".into()),
+            Event::Eof if !self.has_suite => return Err("it has no testsuite".into()),
+            Event::Eof if self.claims_failures && !self.shows_failures => {
+                return Err("its totals count failures that none of its cases shows".into());
+            }
+            Event::Eof => return Ok(false),
+            _ => self.text("\n"),
+        }
+        Ok(true)
+    }
+}
+
+/// Counts the lines that have been read, for an error to name.
+struct Lines<R>(R, usize);
+
+impl<R: BufRead> Read for Lines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl<R: BufRead> BufRead for Lines<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.0.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        let read = self.0.fill_buf().map_or(&[][..], |buffer| &buffer[..count.min(buffer.len())]);
+        self.1 += memchr::memchr_iter(b'\n', read).count();
+        self.0.consume(count);
+    }
+}
+
+pub fn report(xml: impl BufRead) -> Result<TestReport, String> {
+    let (mut reader, mut parser, mut buffer) =
+        (Reader::from_reader(Lines(xml, 1)), Parser::default(), Vec::new());
+    reader.config_mut().expand_empty_elements = true;
+    loop {
+        buffer.clear();
+        match reader
+            .read_event_into(&mut buffer)
+            .map_err(Into::into)
+            .and_then(|event| parser.take(event))
+        {
+            Ok(true) => {}
+            Ok(false) => break,
+            Err(error) => return Err(format!("at line {}: {error}", reader.get_ref().1)),
+        }
+    }
+    let mut seen = HashMap::new();
+    for test in &mut parser.tests {
+        while let repeats @ 2.. =
+            *seen.entry(test.name.clone()).and_modify(|n| *n += 1).or_insert(1)
+        {
+            test.name += &format!(" #{repeats}");
+        }
+    }
+    Ok(TestReport { tests: parser.tests })
+}

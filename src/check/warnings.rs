@@ -1,0 +1,47 @@
+//! What weakens a job's results without failing a check.
+
+use super::{Evidence, diagnose};
+use crate::store::FileKind;
+use crate::text;
+use crate::trace::FlawKind;
+
+pub fn warnings(evidence: &Evidence) -> Vec<String> {
+    let (job, record) = (evidence.job, evidence.record);
+    let mut warnings = record.warnings.clone();
+    for step in &record.steps {
+        warnings.extend(step.partial_logs.iter().filter_map(|&log| step.file(log)).map(|log| {
+            format!("{log} passed its cap (limits.log) or was cut off by a kill, so part of it is left out")
+        }));
+    }
+    // In a log, *** speaks for itself.
+    let is_log = |file: &&String| {
+        [FileKind::Stdout, FileKind::Stderr].iter().any(|log| file.ends_with(log.file_name()))
+    };
+    let altered = text::list(record.struck.iter().filter(|file| !is_log(file)));
+    if !altered.is_empty() {
+        warnings.push(format!(
+            "a secret was struck from {altered}, so that is not as the job wrote it; if the value is no secret, take it from `vars`"
+        ));
+    }
+    if let Some(word) =
+        job.work.run.iter().find(|word| ["&&", "||", "|", ">"].contains(&word.as_str()))
+    {
+        warnings.push(format!(
+            "`{word}` is passed as an argument, since no shell reads the command; use [sh, -c, ...]"
+        ));
+    }
+    if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
+        warnings.push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
+    }
+    if let Some(probe) = job.probe().filter(|_| record.fault.is_none()) {
+        warnings.extend(evidence.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
+        let lost =
+            evidence.flaws().into_iter().flatten().find(|flaw| flaw.kind == FlawKind::LostProcess);
+        if let Some((reason, lost)) = probe.accept_lost.as_ref().zip(lost) {
+            let which = lost.message.split_once(". ").map_or(&*lost.message, |parts| parts.0);
+            warnings.push(format!("{which}; that is accepted: {reason}"));
+        }
+    }
+    warnings.extend(diagnose::remedies(evidence));
+    warnings
+}

@@ -1,0 +1,196 @@
+//! A run's results so far, and the reports made from them. It starts red.
+
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use super::job::seconds;
+use super::results::JobResults;
+use crate::id::JobId;
+use crate::outcome::{Cause, CheckResult, Fault, exit, worst_cause};
+use crate::plan::Plan;
+use crate::report::printer::Printing;
+use crate::report::terminal::Terminal;
+use crate::report::{JobView, Report, html, junit, markdown, notes, repro_line};
+use crate::store::{JUNIT, Note, NoteKind, RUN, Run, RunFolder, SCHEMA, SUITE, run_json};
+use crate::suite::{Job, SuiteFile};
+
+struct Slot {
+    results: JobResults,
+    /// Its real results have come in, in place of "not run".
+    is_done: bool,
+}
+
+pub struct Ledger {
+    /// All but the checks.
+    pub run: Run,
+    file: Option<SuiteFile>,
+    /// One for each planned job, in order.
+    slots: Vec<Slot>,
+    /// Checks on the run as a whole.
+    own: JobResults,
+    /// In place of the exit code that the checks give.
+    forced: Option<u8>,
+    /// The run folder as `repro` lines name it.
+    shown: PathBuf,
+    folder: Option<RunFolder>,
+    pub terminal: Terminal,
+    began: Instant,
+}
+
+fn view(results: &JobResults) -> Option<JobView<'_>> {
+    let JobResults { checks, entries, detail } = results;
+    Some(JobView {
+        id: checks.first()?.job(),
+        checks,
+        entry: entries.first(),
+        detail: detail.as_ref(),
+    })
+}
+
+impl Ledger {
+    pub fn new(run: Run, folder: Option<RunFolder>, shown: &Path, terminal: Terminal) -> Self {
+        let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let run = Run {
+            schema: SCHEMA,
+            probegate: env!("CARGO_PKG_VERSION").into(),
+            name: "probegate".into(),
+            started,
+            partial: run.selection.partial().is_some(),
+            ..run
+        };
+        let (slots, own, shown) = (Vec::new(), JobResults::default(), shown.to_owned());
+        Self {
+            run,
+            file: None,
+            slots,
+            own,
+            forced: None,
+            shown,
+            folder,
+            terminal,
+            began: Instant::now(),
+        }
+    }
+
+    /// Enters every planned check as not run, for the reason `why`.
+    pub fn plan(&mut self, file: &SuiteFile, plan: &Plan, why: impl Fn(&Job) -> String) {
+        self.run.name = file.suite.name.clone().unwrap_or("probegate".into());
+        self.run.suite_digest = Some(file.digest.to_string());
+        self.run.left_out.clone_from(&plan.left_out);
+        self.run.notes_by_kind.splice(0..0, notes::of_plan(&self.run, plan));
+        self.file = Some(file.clone());
+        for planned in &plan.jobs {
+            let mut checks = planned.pending(&why(&planned.job));
+            self.add_repro(&mut checks);
+            self.slots.push(Slot {
+                results: JobResults { checks, ..JobResults::default() },
+                is_done: false,
+            });
+        }
+        self.own.checks.extend(plan.emptiness());
+        self.terminal.start(&self.run.name, plan);
+    }
+
+    /// Writes all the reports as they stand, and the suite beside them.
+    pub fn open(&mut self) -> Result<(), Fault> {
+        self.refresh();
+        let (Some(folder), Some(file)) = (&self.folder, &self.file) else { return Ok(()) };
+        self.write_results()?;
+        folder.write(SUITE, |out| out.write_all(file.text.as_bytes()))?;
+        self.write_pages().map(|()| folder.reserve(self.report().checks().count()))
+    }
+
+    fn add_repro(&self, checks: &mut [CheckResult]) {
+        for check in checks.iter_mut().filter(|check| check.is_red()) {
+            check.repro = Some(repro_line(&self.shown, check.job()));
+        }
+    }
+
+    /// Enters the results of the plan's nth job.
+    pub fn enter(&mut self, index: usize, mut results: JobResults) {
+        self.add_repro(&mut results.checks);
+        view(&results).inspect(|job| self.terminal.job(job));
+        self.slots[index] = Slot { results, is_done: true };
+    }
+
+    pub fn note(&mut self, note: Note) {
+        self.run.notes_by_kind.push(note);
+    }
+
+    /// Makes the run itself red.
+    pub fn fail(&mut self, name: &str, fault: Fault, exit_code: Option<u8>) {
+        let check = CheckResult::new(&JobId::whole_run(), name, fault);
+        match self.own.checks.iter_mut().find(|own| own.id == check.id) {
+            Some(own) if own.verdict.message.contains(&check.verdict.message) => {}
+            Some(own) => own.verdict.message += &format!("\n{}", check.verdict.message),
+            None => self.own.checks.push(check),
+        }
+        self.forced = self.forced.max(exit_code);
+    }
+
+    /// Brings up to date what `run` says of the results.
+    fn refresh(&mut self) {
+        let cause = worst_cause(self.report().checks());
+        let run = &mut self.run;
+        run.exit_code = self.forced.unwrap_or(cause.map_or(exit::OK, Cause::exit_code));
+        run.seconds = seconds(self.began.elapsed());
+        run.jobs = self.slots.iter().flat_map(|slot| slot.results.entries.clone()).collect();
+        run.notes_by_kind.retain(|note| note.kind != NoteKind::Judging);
+        run.notes_by_kind.extend(notes::of_results(run));
+        run.notes = run.notes_by_kind.iter().map(|note| note.text.clone()).collect();
+    }
+
+    fn report(&self) -> Report<'_> {
+        let results = self.slots.iter().map(|slot| &slot.results).chain([&self.own]);
+        Report { run: &self.run, jobs: results.filter_map(view).collect(), folder: &self.shown }
+    }
+
+    /// The reports that programs read.
+    fn write_results(&self) -> Result<(), Fault> {
+        let (Some(folder), report) = (&self.folder, self.report()) else { return Ok(()) };
+        let checks: Vec<_> = report.checks().collect();
+        folder.write(RUN, |out| run_json::write(&self.run, &checks, out))?;
+        folder.write(JUNIT, |out| junit::write(&report, out))
+    }
+
+    /// The reports that people read.
+    fn write_pages(&self) -> Result<(), Fault> {
+        let (Some(folder), report) = (&self.folder, self.report()) else { return Ok(()) };
+        let page = html::render(&report).map_err(Fault::internal)?;
+        folder.write("summary.md", |out| out.write_all(markdown::render(&report).as_bytes()))?;
+        folder.write("report.html", |out| out.write_all(page.as_bytes()))
+    }
+
+    /// Writes the results so far. Only [`Self::close`] may write green, as more can go wrong.
+    pub fn save(&mut self) {
+        self.refresh();
+        if self.run.exit_code != 0 {
+            // If this fails the earlier, redder report stands, and `close` tries again.
+            let _ = self.write_results();
+        }
+    }
+
+    /// Leaves red reports for a run that cannot start. The caller tells the user why.
+    pub fn refuse(mut self, check: &str, fault: Fault, exit_code: u8) {
+        self.fail(check, fault, Some(exit_code));
+        self.save();
+        let _ = self.write_pages();
+    }
+
+    /// Writes the final reports.
+    pub fn close(mut self) -> (Run, Printing) {
+        self.refresh();
+        if let Err(fault) = self.write_pages().and_then(|()| self.write_results()) {
+            self.fail("reports", fault, None);
+            self.save();
+            let _ = self.write_pages();
+        }
+        let mut terminal = std::mem::take(&mut self.terminal);
+        let unshown = self.slots.iter().filter(|slot| !slot.is_done).map(|slot| &slot.results);
+        unshown.chain([&self.own]).filter_map(view).for_each(|job| terminal.job(&job));
+        let printing =
+            terminal.finish(&self.report(), self.folder.as_ref().map(|folder| &*folder.path));
+        let results = self.slots.into_iter().map(|slot| slot.results).chain([self.own]);
+        (Run { checks: results.flat_map(|results| results.checks).collect(), ..self.run }, printing)
+    }
+}

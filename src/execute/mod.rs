@@ -1,0 +1,198 @@
+//! Runs a plan into a run folder, and judges stored runs again.
+
+mod debug_log;
+mod job;
+mod ledger;
+mod merge;
+mod recorded;
+mod rejudge;
+mod reporter;
+pub mod repro;
+mod request;
+mod results;
+mod scheduler;
+mod setup;
+mod signals;
+mod turns;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use job::Runner;
+use ledger::Ledger;
+pub use merge::merge;
+pub use rejudge::replay;
+use reporter::{Event, Events, Reporter};
+pub use request::Request;
+use scheduler::Scheduler;
+pub use signals::Signals;
+pub use turns::Sharing;
+
+use crate::backend::{self, Shared, blocking};
+use crate::machine::Machine;
+use crate::outcome::{Fault, exit};
+use crate::plan::Plan;
+use crate::report::terminal::{Style, Terminal};
+use crate::secrets::Secrets;
+use crate::source::Snapshot;
+use crate::store::{Note, NoteKind, Provenance, Run, RunFolder};
+
+/// After a signal: how long jobs get to stop and hand back their evidence, and then how long
+/// what they made in the engine gets to go. CI sends SIGKILL after about ten seconds.
+const WIND_DOWN: Duration = Duration::from_secs(6);
+const LAST_SWEEP: Duration = Duration::from_millis(1500);
+
+/// How to run, whatever the suite.
+#[derive(Clone)]
+pub struct Options {
+    pub out: PathBuf,
+    pub evidence: Provenance,
+    pub machine: Machine,
+    pub sharing: Sharing,
+    pub retries: u32,
+    pub style: Style,
+}
+
+/// Runs a suite into a run folder. A request that could not be made still leaves a red report.
+pub async fn run(
+    request: anyhow::Result<Request>,
+    options: Options,
+    signals: &Signals,
+) -> anyhow::Result<Run> {
+    let run = Run {
+        evidence: options.evidence,
+        sysroot: options.machine.sysroot.clone(),
+        selection: request.as_ref().map(|request| request.selection.clone()).unwrap_or_default(),
+        ..Run::default()
+    };
+    let folder = RunFolder::claim(&options.out)?;
+    let mut ledger = Ledger::new(run, Some(folder), &options.out, Terminal::new(options.style));
+    let checked = request.and_then(|request| Ok((request.check(options.evidence)?, request)));
+    let ((plan, secrets), request) = match checked {
+        Ok(checked) => checked,
+        Err(error) => {
+            ledger.refuse("suite", Fault::unproved(format!("not run: {error:#}")), exit::INPUT);
+            return Err(error);
+        }
+    };
+    ledger.run.notes_by_kind.clone_from(&request.notes);
+    ledger.run.suite_folder = request.suite_folder().unwrap_or_default();
+    ledger.plan(&request.file, &plan, |_| "the run ended before this job did".into());
+    ledger.open()?;
+    let _log = debug_log::open(&options.out);
+
+    let (reporter, events) = Reporter::start(ledger);
+    let executed = match options.evidence {
+        Provenance::Recorded => {
+            recorded::judge_all(&request, &plan, &options, signals, &events).await
+        }
+        Provenance::Live => execute(&request, &plan, secrets, &options, signals, &events).await,
+    };
+    match (signals.caught(), executed) {
+        (Some((signal, code)), _) => {
+            let fault = Fault::unproved(format!("the run was stopped by {signal}"));
+            events.send(Event::RunFailed("interrupted", fault, Some(code)));
+        }
+        (None, Err(fault)) => events.send(Event::RunFailed("source", fault, None)),
+        (None, Ok(())) => {}
+    }
+    Ok(reporter.finish(events, signals).await?)
+}
+
+/// A runner, and the temporary folder that it works in.
+struct Live {
+    runner: Runner,
+    scratch: tempfile::TempDir,
+}
+
+impl Live {
+    /// Copies the source, and finds our GPUs.
+    async fn start(
+        request: &Request,
+        secrets: Secrets,
+        options: &Options,
+        signals: &Signals,
+    ) -> Result<Self, Fault> {
+        let (site, cancel) = (request.site(&options.machine), signals.cancel.clone());
+        let rules = site.source.clone();
+        let copy = move || {
+            let scratch = backend::scratch_folder()?;
+            Snapshot::take(&rules, &scratch.path().join("source"), &cancel)
+                .map(|taken| (taken, scratch))
+        };
+        // The copying heeds a signal itself, and then removes what it has copied.
+        let copied =
+            signals.within(WIND_DOWN, blocking(copy)).await.ok_or_else(Fault::interrupted)??;
+        let (snapshot, scratch) = copied.map_err(|error: std::io::Error| {
+            Fault::runner(format!(
+                "cannot copy the source to {}: {error}",
+                std::env::temp_dir().display()
+            ))
+        })?;
+        let shared = Rc::new(Shared::new(
+            site,
+            secrets,
+            signals.cancel.clone(),
+            snapshot,
+            scratch.path().into(),
+        ));
+        Ok(Self {
+            runner: Runner::new(shared, request.file.suite.limits, &options.sharing),
+            scratch,
+        })
+    }
+
+    /// Removes what the run made, in the engine and on this machine.
+    async fn finish(self, signals: &Signals) -> Result<(), Fault> {
+        let scratch = self.scratch;
+        let both =
+            async { tokio::join!(self.runner.shared.sweep(), blocking(move || drop(scratch))).0 };
+        signals
+            .within(LAST_SWEEP, both)
+            .await
+            .unwrap_or_else(|| Err(Fault::runner("there was no time to tidy up")))
+    }
+}
+
+async fn execute(
+    request: &Request,
+    plan: &Plan,
+    secrets: Secrets,
+    options: &Options,
+    signals: &Signals,
+    events: &Events,
+) -> Result<(), Fault> {
+    let live = Live::start(request, secrets, options, signals).await?;
+    let shared = &live.runner.shared;
+    events.send(Event::SourceDigest(shared.snapshot.manifest.digest()));
+    source_notes(request, &shared.snapshot)
+        .into_iter()
+        .for_each(|note| events.send(Event::Note(note)));
+    let backends = |setup: &_| backend::for_target(shared, setup);
+    let scheduler = Scheduler {
+        plan,
+        runner: &live.runner,
+        backends: &backends,
+        out: &options.out,
+        retries: options.retries,
+        events,
+    };
+    signals.within(WIND_DOWN, scheduler.run()).await;
+    if let Err(fault) = live.finish(signals).await {
+        events.send(Event::Note(Note::warning(format!("{fault}; run `probegate clean`"))));
+    }
+    Ok(())
+}
+
+/// What jobs get as their source, since a file that is not copied cannot fail a gate.
+fn source_notes(request: &Request, snapshot: &Snapshot) -> Vec<Note> {
+    let root: PathBuf = request.source.components().collect();
+    let mut summary =
+        format!("source: {} file(s) from {}", snapshot.manifest.0.len(), root.display());
+    if snapshot.listing.ignored_blindly {
+        summary += "; it is no git checkout, so all that .gitignore names is left out, even what git would track";
+    }
+    let warnings = snapshot.listing.warnings.iter().map(Note::warning);
+    [Note::new(NoteKind::Source, summary)].into_iter().chain(warnings).collect()
+}

@@ -1,0 +1,250 @@
+//! Judges stored evidence again, for `replay` and `merge`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use super::ledger::Ledger;
+use super::results::JobResults;
+use crate::id::JobId;
+use crate::outcome::{CheckResult, Fault, exit};
+use crate::plan::{Plan, Planned};
+use crate::report::terminal::{Style, Terminal};
+use crate::store::{Note, NoteKind, Run, RunFolder, Stored, copy_tree, keep_apart};
+use crate::suite::{Job, SuiteFile};
+
+/// Stored evidence, and how it is to be judged.
+pub(super) struct Rejudging {
+    /// What the new run inherits.
+    pub run: Run,
+    pub file: SuiteFile,
+    pub parts: Vec<Stored>,
+    /// What is wrong with the parts as a whole.
+    pub problems: Vec<String>,
+}
+
+/// Judges a run again, by its own suite or another. Reports are written only if there is an `out`.
+pub fn replay(
+    root: &Path,
+    other: Option<&Path>,
+    out: Option<&Path>,
+    style: Style,
+) -> anyhow::Result<Run> {
+    rejudge(&[root], out, style, "suite", || {
+        let stored = Stored::open(root)?;
+        let mut run = Run { replay: true, ..inherit(&stored) };
+        let file = match other {
+            Some(path) => other_suite(path, &stored, &mut run)?,
+            None => stored.suite()?,
+        };
+        Ok(Rejudging { run, file, parts: vec![stored], problems: Vec::new() })
+    })
+}
+
+fn other_suite(path: &Path, stored: &Stored, run: &mut Run) -> anyhow::Result<SuiteFile> {
+    let file = SuiteFile::load(path)?;
+    let note = format!("judged by {}, not by the suite that it ran with", file.path.display());
+    run.notes_by_kind.push(Note::new(NoteKind::Planning, note));
+    run.selection.images.retain(|target, _| file.suite.targets.contains_key(target));
+    // Another suite would be split into other shards.
+    if run.selection.shard.take().is_some() {
+        run.selection.jobs =
+            Some(stored.run.checks.iter().map(|check| check.job().clone()).collect());
+    }
+    Ok(file)
+}
+
+pub(super) fn inherit(stored: &Stored) -> Run {
+    let run = &stored.run;
+    Run {
+        notes_by_kind: run
+            .notes_by_kind
+            .iter()
+            .filter(|note| note.is_of_the_evidence())
+            .cloned()
+            .collect(),
+        evidence: run.evidence,
+        sysroot: run.sysroot.clone(),
+        selection: run.selection.clone(),
+        source_digest: run.source_digest.clone(),
+        suite_folder: run.suite_folder.clone(),
+        ..Run::default()
+    }
+}
+
+/// `out` is claimed before `read` can fail, so that no earlier green report is left there. If it
+/// does fail, `check` is the check on the run that says so.
+pub(super) fn rejudge(
+    roots: &[&Path],
+    out: Option<&Path>,
+    style: Style,
+    check: &str,
+    read: impl FnOnce() -> anyhow::Result<Rejudging>,
+) -> anyhow::Result<Run> {
+    out.map(|out| roots.iter().try_for_each(|root| keep_apart(root, out))).transpose()?;
+    let (folder, shown) = (
+        out.map(RunFolder::claim).transpose()?,
+        out.or(roots.first().copied()).unwrap_or(Path::new(".")),
+    );
+    let planned =
+        read().and_then(|it| Ok((Plan::new(&it.file, &it.run.selection, it.run.evidence)?, it)));
+    let (plan, rejudging) = match planned {
+        Ok(planned) => planned,
+        Err(error) => {
+            let ledger = Ledger::new(Run::default(), folder, shown, Terminal::default());
+            ledger.refuse(check, Fault::unproved(format!("not judged: {error:#}")), exit::INPUT);
+            return Err(error);
+        }
+    };
+    let mut ledger = Ledger::new(rejudging.run.clone(), folder, shown, Terminal::new(style));
+    rejudging.enter_plan(&plan, &mut ledger);
+    ledger.open()?;
+    if let Err(fault) = rejudging.enter_results(&plan, out, &mut ledger) {
+        ledger.fail("reports", fault, None);
+    }
+    let (run, printing) = ledger.close();
+    printing.wait();
+    Ok(run)
+}
+
+impl Rejudging {
+    fn enter_plan(&self, plan: &Plan, ledger: &mut Ledger) {
+        let earlier = || self.parts.iter().flat_map(|stored| &stored.run.checks);
+        let planned_before: BTreeSet<_> = earlier().map(CheckResult::job).collect();
+        ledger.plan(&self.file, plan, |job| match planned_before.contains(&job.id) {
+            true => "the run ended before this job did".into(),
+            false => {
+                "there is no evidence of this job; the run did not plan it, or its shard is missing"
+                    .into()
+            }
+        });
+        // The plan says afresh whether anything is selected. All else that befell the run stands.
+        for check in
+            earlier().filter(|check| check.job().is_whole_run() && check.name() != "selection")
+        {
+            check
+                .verdict
+                .fault()
+                .into_iter()
+                .for_each(|fault| ledger.fail(check.name(), fault, None));
+        }
+        self.problems
+            .iter()
+            .for_each(|problem| ledger.fail("shards", Fault::unproved(problem), None));
+        if let Some(key) = self.parts.first().and_then(|stored| self.source_difference(stored)) {
+            let why = format!(
+                "its jobs were given other files than this suite's `{key}` gives; run it again"
+            );
+            ledger.fail("source", Fault::undecidable(why), None);
+        }
+    }
+
+    /// The key by which the suite gives jobs other files than the stored run's did.
+    fn source_difference(&self, stored: &Stored) -> Option<&'static str> {
+        let is_other_suite = stored.run.suite_digest.as_deref() != Some(&self.file.digest);
+        let is_live = stored.run.evidence == crate::store::Provenance::Live;
+        let own = (is_other_suite && is_live).then(|| stored.suite().ok())??;
+        own.suite.source_difference(&self.file.suite)
+    }
+
+    fn enter_results(
+        &self,
+        plan: &Plan,
+        out: Option<&Path>,
+        ledger: &mut Ledger,
+    ) -> Result<(), Fault> {
+        let by_id: HashMap<_, _> =
+            plan.jobs.iter().map(|planned| (&planned.job.id, planned)).collect();
+        let mut evidence: HashMap<_, Vec<_>> = HashMap::new();
+        for stored in &self.parts {
+            stored
+                .jobs()
+                .for_each(|found| evidence.entry(&found.0.id).or_default().push((stored, found)));
+        }
+        for (index, planned) in plan.jobs.iter().enumerate().filter(|(_, planned)| planned.runs()) {
+            let (id, mut worst) = (&planned.job.id, None::<JobResults>);
+            let copies = evidence.remove(id).unwrap_or_default();
+            let is_shared = copies.len() > 1;
+            for (copy, (stored, (entry, record, from))) in copies.into_iter().enumerate() {
+                let name = if copy == 0 { id.to_string() } else { format!("{id}@{}", copy + 1) };
+                if let Some(out) = out {
+                    copy_tree(&from.0, &out.join(&name))
+                        .map_err(|error| Fault::unwritable(&out.join(&name), error))?;
+                }
+                let served = entry.served.clone().unwrap_or_else(|| jobs_of(stored, id));
+                let own_setup = (id.is_setup()
+                    && (is_shared || stored.run.selection.shard.is_some()))
+                .then(|| setup_of_part(plan, &by_id, &served, stored))
+                .flatten();
+                let mut results = JobResults::judge(
+                    own_setup.as_ref().unwrap_or(&planned.job),
+                    record,
+                    &from,
+                    name,
+                    entry.digest.clone(),
+                );
+                results.entries[0].served = own_setup.map(|_| served);
+                worst = Some(match worst {
+                    Some(earlier) => worse(earlier, results),
+                    None => results,
+                });
+            }
+            worst
+                .into_iter()
+                .for_each(|results| ledger.enter(index, with_every_check(planned, results)));
+        }
+        Ok(())
+    }
+}
+
+/// The jobs that a stored run planned on the target of this `setup` job.
+fn jobs_of(stored: &Stored, setup: &JobId) -> Vec<JobId> {
+    let jobs = stored
+        .run
+        .checks
+        .iter()
+        .map(CheckResult::job)
+        .filter(|job| setup.is_setup() && job.target() == setup.target());
+    jobs.filter(|job| !job.is_setup()).cloned().collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// A shard's `setup` answers only for what its own jobs needed.
+fn setup_of_part(
+    plan: &Plan,
+    by_id: &HashMap<&JobId, &Planned>,
+    served: &[JobId],
+    stored: &Stored,
+) -> Option<Job> {
+    let served: Vec<_> = served.iter().filter_map(|id| by_id.get(id).copied()).collect();
+    plan.setup_for(&served).filter(|_| !stored.run.selection.sets_up_for_all_shards)
+}
+
+/// Puts the results in the plan's order. A planned check that no part decided is an error.
+fn with_every_check(planned: &Planned, mut results: JobResults) -> JobResults {
+    if planned.job.id.is_setup() {
+        let mut decided: HashMap<_, _> =
+            results.checks.drain(..).map(|check| (check.id.clone(), check)).collect();
+        let all = planned.pending("the shard that needed it is missing").into_iter();
+        results.checks =
+            all.map(|pending| decided.remove(&pending.id).unwrap_or(pending)).collect();
+    }
+    results
+}
+
+/// Joins two runs of one job. Of each check the worse result stands, and its evidence comes first.
+fn worse(mut a: JobResults, mut b: JobResults) -> JobResults {
+    let badness = |check: &CheckResult| (check.verdict.cause, check.verdict.status);
+    if b.checks.iter().map(badness).max() > a.checks.iter().map(badness).max() {
+        std::mem::swap(&mut a, &mut b);
+    }
+    let mut places: HashMap<_, _> =
+        a.checks.iter().enumerate().map(|(at, check)| (check.id.clone(), at)).collect();
+    for check in b.checks {
+        match places.remove(&check.id) {
+            Some(at) if badness(&check) > badness(&a.checks[at]) => a.checks[at] = check,
+            Some(_) => {}
+            None => a.checks.push(check),
+        }
+    }
+    a.entries.append(&mut b.entries);
+    a
+}

@@ -1,0 +1,247 @@
+//! One job of a stored run, made ready to run again here.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+use super::{Live, Options, Request, Signals};
+use crate::backend::{self, Destination, Engine, Progress};
+use crate::id::JobId;
+use crate::machine::{self, Gpu};
+use crate::plan::{Plan, Step, main_step};
+use crate::source::Snapshot;
+use crate::store::{
+    FileKind, JobFolder, Note, NoteKind, Provenance, Record, Role, Selection, Stored,
+};
+use crate::suite::{Job, Kind, Origin};
+use crate::text;
+
+pub struct Repro {
+    pub request: Request,
+    pub job: Job,
+    /// The GPUs that it would get.
+    pub gpus: Vec<Gpu>,
+    /// How this machine and checkout differ from the run's.
+    pub differences: Vec<String>,
+    /// What the job would get beyond its GPUs, which the run folder's author chose.
+    pub grants: Vec<String>,
+    /// What the target's profiler said of itself in that run.
+    pub profiler_help: String,
+}
+
+/// The job called `id`; for a `setup` job, the first that depends on it.
+fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
+    let Some(at) = plan.jobs.iter().position(|planned| planned.job.id == *id) else {
+        let ids: Vec<_> = plan.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
+        bail!(
+            "that run has no job `{id}`; {}",
+            text::suggest(&id.to_string(), ids.iter().map(String::as_str))
+        );
+    };
+    if let Some(reason) = &plan.jobs[at].job.skip {
+        bail!("{id} was skipped ({reason}), so there is nothing to run again");
+    }
+    let mut jobs = plan.jobs.into_iter().skip(at).map(|planned| planned.job);
+    jobs.find(|job| job.setup().is_none() && job.skip.is_none()).context("that target has no job")
+}
+
+impl Repro {
+    pub async fn new(
+        stored: &Stored,
+        id: &JobId,
+        source: &Path,
+        options: &Options,
+    ) -> anyhow::Result<Self> {
+        let source =
+            source.canonicalize().with_context(|| format!("--source {}", source.display()))?;
+        let mut file = stored.suite()?;
+        file.folder = source.join(&stored.run.suite_folder);
+        let job = find(Plan::new(&file, &stored.run.selection, options.evidence)?, id)?;
+        let name = job.id.clone();
+        let record = stored.job(&name).map(|(record, _)| record);
+        let setup = stored.job(&JobId::new(name.target(), crate::id::SETUP));
+        let profiler_help = setup
+            .and_then(|(record, folder)| folder.text(record.file(FileKind::ProfilerHelp)?).ok());
+        let selection = Selection {
+            jobs: Some([name.clone()].into()),
+            only: Vec::new(),
+            shard: None,
+            ..stored.run.selection.clone()
+        };
+
+        let request = Request { file, selection, source, notes: Vec::new() };
+        let mut repro = Self {
+            request,
+            job,
+            gpus: Vec::new(),
+            differences: Vec::new(),
+            grants: Vec::new(),
+            profiler_help: profiler_help.unwrap_or_default(),
+        };
+        if options.evidence == Provenance::Live {
+            repro.compare_image(record).await;
+            repro.compare_machine(record, options);
+            let digest = Snapshot::digest_at(&repro.request.source_rules())
+                .context("cannot read --source")?;
+            repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
+        }
+        // The comparisons may have chosen another image or architecture.
+        repro.job = find(
+            Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?,
+            &name,
+        )?;
+        repro.grants = repro.grants(options.evidence);
+        let note = |difference| Note::new(NoteKind::Differs, format!("differs: {difference}"));
+        repro.request.notes = repro.differences.iter().map(note).collect();
+        Ok(repro)
+    }
+
+    fn differ(&mut self, what: &str, then: Option<String>, now: Option<String>) {
+        if then != now {
+            let [then, now] = [then, now].map(|value| value.unwrap_or("unknown".into()));
+            self.differences.push(format!("{what} was {then}, and is {now} here"));
+        }
+    }
+
+    /// Uses the very image that ran if it is here, though its tag may have moved.
+    async fn compare_image(&mut self, record: Option<&Record>) {
+        let Some(image) = record.and_then(|record| record.image.as_ref()) else { return };
+        let engine = Engine::connect().await.ok();
+        let id_of = async |name: &str| engine.as_ref()?.image_id(name).await.ok()?;
+        let is_digest = image
+            .id
+            .strip_prefix("sha256:")
+            .is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        if is_digest && id_of(&image.id).await.is_some() {
+            self.request.selection.images.insert(self.job.id.target().into(), image.id.clone());
+        } else {
+            let tagged = if let Origin::Image(name) = &self.job.work.origin {
+                id_of(name).await
+            } else {
+                None
+            };
+            self.differ(
+                "image id",
+                Some(image.id.clone()),
+                tagged.or(Some("yet to be built or pulled".into())),
+            );
+        }
+    }
+
+    fn compare_machine(&mut self, record: Option<&Record>, options: &Options) {
+        self.differ(
+            "driver",
+            record.and_then(|record| record.driver.clone()),
+            options.machine.driver(),
+        );
+        let Some(need) = self.job.work.gpu.clone() else { return };
+        let ours = machine::assign(&options.machine, options.sharing.gpus.as_deref())
+            .map(|ours| ours.gpus)
+            .unwrap_or_default();
+        let arch = ours
+            .iter()
+            .find(|gpu| gpu.arch == need.arch)
+            .or(ours.first())
+            .map(|gpu| gpu.arch.clone());
+        self.gpus = ours
+            .into_iter()
+            .filter(|gpu| Some(&gpu.arch) == arch.as_ref())
+            .take(need.count)
+            .collect();
+        if arch.as_ref().is_some_and(|arch| *arch != need.arch) {
+            self.request.selection.other_arch.clone_from(&arch);
+        }
+        self.differ("architecture", Some(need.arch), arch.or(Some("absent (no GPU)".into())));
+    }
+
+    fn grants(&self, evidence: Provenance) -> Vec<String> {
+        let (work, container) = (&self.job.work, &self.job.work.container);
+        let beyond_source = |path: &Path| {
+            let path = self.request.file.folder.join(path).canonicalize().ok()?;
+            (!path.starts_with(&self.request.source))
+                .then(|| format!("reading {}, outside the source", path.display()))
+        };
+        if evidence == Provenance::Recorded {
+            let Kind::Probe(_, Some(recording)) = &self.job.kind else { return Vec::new() };
+            return beyond_source(recording).into_iter().collect();
+        }
+        let mut grants = Vec::new();
+        match &work.origin {
+            Origin::Host => grants.push(format!(
+                "a host target: running `{}` on this machine, with no container",
+                text::command(&work.run)
+            )),
+            Origin::Build(build) => {
+                grants.extend(
+                    [build.context.clone(), build.context.join(&build.dockerfile)]
+                        .iter()
+                        .filter_map(|path| beyond_source(path)),
+                );
+            }
+            Origin::Image(_) => {}
+        }
+        let mounts = container.mounts.iter().map(ToString::to_string).collect();
+        let lists = [
+            ("mount", &mounts),
+            ("device", &container.devices),
+            ("capability", &container.cap_add),
+            ("security option", &container.security_opt),
+        ];
+        grants.extend(
+            lists
+                .iter()
+                .flat_map(|(what, all)| all.iter().map(move |one| format!("the {what} {one}"))),
+        );
+        for (what, mode) in [("network", &container.network), ("ipc", &container.ipc)] {
+            let is_own = |mode: &&String| {
+                ["none", "bridge", "default", "private", "shareable"].contains(&mode.as_str())
+            };
+            grants.extend(
+                mode.iter()
+                    .filter(|mode| !is_own(mode))
+                    .map(|mode| format!("the {what} namespace `{mode}`")),
+            );
+        }
+        grants.extend(work.secrets().map(|(name, from)| format!("the secret {from}, as {name}")));
+        grants
+    }
+
+    /// Opens a shell where the job would run, and returns its exit status.
+    pub async fn shell(self, options: &Options, say: impl Fn(String)) -> anyhow::Result<u8> {
+        let signals = Signals::listen()?;
+        let (plan, secrets) = self.request.check(Provenance::Live)?;
+        let setup = plan.setups.get(self.job.id.target()).context("that target has no job")?;
+        let live = Live::start(&self.request, secrets, options, &signals).await?;
+        let (runner, shared) = (&live.runner, &live.runner.shared);
+        let say = |progress| {
+            if let Progress::Notice(news) = progress {
+                say(news);
+            }
+        };
+        let folder = JobFolder(shared.scratch.join("setup"));
+        let to = Destination {
+            folder,
+            unmasked: None,
+            secrets: shared.secrets.clone(),
+            limits: runner.limits,
+        };
+        let open = async {
+            let target = runner
+                .set_up(setup, &[&self.job], backend::for_target(shared, setup), &to, &say)
+                .await;
+            // A failed `rocm` or `profiler` check is a reason to want a shell, not to refuse one.
+            target.record.fault.clone().map_or(Ok(()), Err)?;
+            let step = Step { role: Role::Shell, ..main_step(&self.job, &target.profiler_help) };
+            let (mut sandbox, _turn) =
+                runner.turns.take(shared, &*target.backend, &step, &say).await?;
+            let status = shared.unless_interrupted(sandbox.interact()).await;
+            sandbox.remove().await.and(status)
+        };
+        let status = open.await;
+        let tidied = live.finish(&signals).await;
+        match signals.caught() {
+            Some((_, code)) => Ok(code),
+            None => Ok(status.and_then(|status| tidied.map(|()| status as u8))?),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What to run, and what would stop it, found before anything starts.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+
+use crate::backend::{Engine, Site};
+use crate::machine::Machine;
+use crate::plan::Plan;
+use crate::profiler::portable_pattern;
+use crate::secrets::Secrets;
+use crate::source::Rules;
+use crate::store::{Note, Provenance, Selection};
+use crate::suite::{Job, Origin, SuiteFile, WORKSPACE};
+
+pub struct Request {
+    pub file: SuiteFile,
+    pub selection: Selection,
+    pub source: PathBuf,
+    pub notes: Vec<Note>,
+}
+
+fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
+    plan.jobs.iter().filter(|planned| planned.runs()).map(|planned| &planned.job)
+}
+
+impl Request {
+    pub fn new(file: SuiteFile, selection: Selection) -> Self {
+        Self { source: file.source(), file, selection, notes: Vec::new() }
+    }
+
+    pub fn source_rules(&self) -> Rules {
+        Rules { root: self.source.clone(), with_git: self.file.suite.with_git }
+    }
+
+    pub fn site(&self, machine: &Machine) -> Site {
+        Site {
+            machine: machine.clone(),
+            folder: self.file.folder.clone(),
+            source: self.source_rules(),
+        }
+    }
+
+    /// Plans the run, and refuses what could run on no machine. A stored run is judged without
+    /// these rules, since it may be older than they are.
+    pub fn plan(&self, evidence: Provenance) -> anyhow::Result<Plan> {
+        let plan = Plan::new(&self.file, &self.selection, evidence)?;
+        if evidence == Provenance::Live {
+            running(&plan).try_for_each(|job| {
+                self.check_filter(job).and_then(|()| self.check_canaries(job))
+            })?;
+            plan.setups.values().try_for_each(|setup| self.check_mount_places(setup))?;
+        }
+        Ok(plan)
+    }
+
+    /// Plans the run, and refuses what could not run here.
+    pub(super) fn check(&self, evidence: Provenance) -> anyhow::Result<(Plan, Secrets)> {
+        let (file, plan) = (&self.file, self.plan(evidence)?);
+        if !self.source.is_dir() {
+            let problem =
+                format!("the source, {}, is not a folder; mend its path", self.source.display());
+            bail!(file.error(&["source"], problem));
+        }
+        if evidence == Provenance::Recorded {
+            return Ok((plan, Secrets::default()));
+        }
+        if file.suite.with_git && self.source.join(".git").is_file() {
+            let problem =
+                ".git here only points to another folder, as in a worktree; run from a clone";
+            bail!(file.error(&["with_git"], problem));
+        }
+        for setup in plan.setups.values() {
+            self.check_dockerfile(setup)?;
+            self.check_mount_sources(setup)?;
+        }
+        let all = file.every_job();
+        let secrets = Secrets::from_env(
+            running(&plan).map(|job| &job.work),
+            all.iter().map(|job| &job.work),
+        )?;
+        Ok((plan, secrets))
+    }
+
+    fn check_filter(&self, job: &Job) -> anyhow::Result<()> {
+        let Some(profile) = &job.work.profile else { return Ok(()) };
+        let Some(Err(part)) = profile.filter().0.map(portable_pattern) else { return Ok(()) };
+        let key = if profile.counters.is_some() { "counters" } else { "thread_trace" };
+        let problem = format!(
+            "rocprofv3 reads this pattern itself, and does not know `{part}`; use only plain text, \
+             . ^ $ | ( ), [a-z] classes, \\d \\w \\s, and repeats"
+        );
+        bail!(self.file.job_error(job, &[key, "kernels"], problem))
+    }
+
+    fn check_canaries(&self, job: &Job) -> anyhow::Result<()> {
+        for mount in job.work.container.mounted_in_workspace() {
+            let touches = |canary: &Path| canary.starts_with(&mount) || mount.starts_with(canary);
+            if let Some(canary) =
+                job.work.canaries.keys().find(|canary| touches(Path::new(&canary.0)))
+            {
+                let problem = format!(
+                    "this canary lies in the mount at {WORKSPACE}/{}, and we write nothing through a mount; plant it elsewhere",
+                    mount.display()
+                );
+                bail!(self.file.job_error(job, &["canaries", &canary.0], problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn mount_error(&self, setup: &Job, problem: String) -> anyhow::Error {
+        self.file.target_error(setup, &["container", "mounts"], problem).into()
+    }
+
+    fn check_mount_places(&self, setup: &Job) -> anyhow::Result<()> {
+        let is_taken = |place: PathBuf| {
+            Path::new(WORKSPACE).starts_with(&place) || place.starts_with("/probegate")
+        };
+        match setup.work.container.mounts.iter().find(|mount| is_taken(mount.place())) {
+            None => Ok(()),
+            Some(mount) => Err(self.mount_error(setup, format!(
+                "each job gets its own files at {}, and we write nothing through a mount; remove `{mount}`, or mount it elsewhere",
+                mount.target
+            ))),
+        }
+    }
+
+    /// The engine would make a missing folder itself, and as root.
+    fn check_mount_sources(&self, setup: &Job) -> anyhow::Result<()> {
+        let checkout = [&self.source, &self.file.folder].map(|folder| folder.canonicalize().ok());
+        for mount in &setup.work.container.mounts {
+            let Some(path) = mount.host_path(&self.file.folder).filter(|path| !path.exists())
+            else {
+                continue;
+            };
+            let nearest =
+                std::path::absolute(&path)?.ancestors().find_map(|above| above.canonicalize().ok());
+            let in_checkout = checkout
+                .iter()
+                .flatten()
+                .any(|top| nearest.as_ref().is_some_and(|it| it.starts_with(top)));
+            if in_checkout {
+                let problem = format!(
+                    "there is no {}, and a mount makes no folder in the checkout; make it, or mend its path",
+                    path.display()
+                );
+                return Err(self.mount_error(setup, problem));
+            } else if !mount.source.starts_with('/') && Engine::is_local() {
+                let made = std::fs::create_dir_all(&path);
+                made.map_err(|error| {
+                    self.mount_error(setup, format!("cannot make {}: {error}", path.display()))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_dockerfile(&self, setup: &Job) -> anyhow::Result<()> {
+        let Origin::Build(build) = &setup.work.origin else { return Ok(()) };
+        let dockerfile = self.file.folder.join(&build.context).join(&build.dockerfile);
+        if !dockerfile.is_file() {
+            let problem = format!(
+                "there is no {}; `dockerfile` is found from `context`",
+                dockerfile.display()
+            );
+            bail!(self.file.target_error(setup, &["build"], problem));
+        }
+        Ok(())
+    }
+
+    /// The way from the source to the suite's folder, which `repro` follows in another checkout.
+    pub(super) fn suite_folder(&self) -> Option<PathBuf> {
+        pathdiff::diff_paths(
+            self.file.folder.canonicalize().ok()?,
+            self.source.canonicalize().ok()?,
+        )
+    }
+}

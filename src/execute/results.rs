@@ -1,0 +1,62 @@
+//! One job's evidence, sealed and judged.
+
+use crate::backend::{Destination, blocking};
+use crate::check::{self, Evidence};
+use crate::outcome::{CheckResult, Fault};
+use crate::plan::Planned;
+use crate::report::Detail;
+use crate::store::{JobEntry, JobFolder, Record, Unmasked};
+use crate::suite::Job;
+
+#[derive(Default)]
+pub struct JobResults {
+    pub checks: Vec<CheckResult>,
+    /// One, but for a job that several merged shards ran.
+    pub entries: Vec<JobEntry>,
+    pub detail: Option<Detail>,
+}
+
+impl JobResults {
+    /// Judges evidence that lies in the run folder as `name`, whose record has this digest.
+    pub fn judge(
+        job: &Job,
+        record: &Record,
+        folder: &JobFolder,
+        name: String,
+        digest: String,
+    ) -> Self {
+        let evidence = Evidence::new(job, record, folder);
+        let checks = check::judge(&evidence);
+        let entry = JobEntry {
+            id: job.id.clone(),
+            folder: name,
+            digest,
+            seconds: record.seconds,
+            warnings: check::warnings(&evidence),
+            roll_call: evidence.has_roll_call(),
+            served: None,
+        };
+        Self { checks, entries: vec![entry], detail: Some(Detail::of(&evidence)) }
+    }
+
+    pub fn all_red(planned: &Planned, fault: Fault) -> Self {
+        Self { checks: planned.all(&fault.into()), ..Self::default() }
+    }
+
+    /// Seals and judges a job's new evidence, off the thread that serves the running jobs.
+    pub async fn of_new(planned: &Planned, mut record: Record, to: &Destination) -> Self {
+        let (job, folder, unmasked) = (planned.job.clone(), to.folder.clone(), to.unmasked.clone());
+        let judged = blocking(move || {
+            // Striking a secret may also strike what a check forbids.
+            if let Some(unmasked) = unmasked.filter(|_| !record.struck.is_empty()) {
+                let failed = check::failing(&Evidence::new(&job, &record, &unmasked));
+                record.unmasked =
+                    Some(Unmasked { suite_digest: job.suite_digest.to_string(), failed });
+            }
+            let digest =
+                folder.seal(&mut record).map_err(|error| Fault::unwritable(&folder.0, error))?;
+            Ok(Self::judge(&job, &record, &folder, job.id.to_string(), digest))
+        });
+        judged.await.flatten().unwrap_or_else(|fault| Self::all_red(planned, fault))
+    }
+}

@@ -1,0 +1,196 @@
+//! Runs a plan's jobs, each target's after its `setup`, and sends word of them as events.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tempfile::TempDir;
+
+use super::job::Runner;
+use super::reporter::{Event, Events};
+use super::results::JobResults;
+use super::setup::ReadyTarget;
+use crate::backend::{Backend, Destination, Progress, blocking};
+use crate::outcome::{Cause, Fault, worst_cause};
+use crate::plan::{Plan, Planned};
+use crate::store::{JobFolder, Record};
+use crate::suite::Job;
+
+/// Gives a passing fault a moment to pass.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// For each attempt that failed, its red checks' messages by name.
+type Attempts = Vec<BTreeMap<String, String>>;
+
+pub struct Scheduler<'a> {
+    pub plan: &'a Plan,
+    pub runner: &'a Runner,
+    /// Makes the back end for a target's `setup` job.
+    pub backends: &'a dyn Fn(&Job) -> Box<dyn Backend>,
+    pub out: &'a Path,
+    pub retries: u32,
+    pub events: &'a Events,
+}
+
+impl Scheduler<'_> {
+    pub async fn run(&self) {
+        let running = self.plan.jobs.iter().enumerate().filter(|(_, planned)| planned.runs());
+        let running: Vec<_> = running.collect();
+        let by_target = running.chunk_by(|a, b| a.1.job.id.target() == b.1.job.id.target());
+        join_all(by_target.map(|jobs| self.run_target(jobs))).await;
+    }
+
+    async fn run_target(&self, planned: &[(usize, &Planned)]) {
+        let (setup, jobs): (Vec<_>, Vec<_>) =
+            planned.iter().partition(|(_, it)| it.job.id.is_setup());
+        let target = unless_it_panics(self.set_up(setup.first().copied(), &jobs)).await.flatten();
+        if let (Err(fault), Some(&(index, planned))) = (&target, setup.first()) {
+            self.events.send(Event::Judged(index, JobResults::all_red(planned, fault.clone())));
+        }
+        let run = async |&(index, planned): &(usize, &Planned)| {
+            let results = match &target {
+                Ok(target) => unless_it_panics(self.run_job(planned, target)).await.flatten(),
+                Err(fault) => Err(fault.blocking("setup")),
+            };
+            let results = results.unwrap_or_else(|fault| JobResults::all_red(planned, fault));
+            self.events.send(Event::Judged(index, results));
+        };
+        join_all(jobs.iter().map(run)).await;
+    }
+
+    /// Where a job's evidence goes, and a private folder that must outlive the judging of it.
+    fn destination(
+        &self,
+        job: &Job,
+        in_run_folder: bool,
+    ) -> Result<(Destination, Option<TempDir>), Fault> {
+        let shared = &self.runner.shared;
+        let private = (!in_run_folder || !shared.secrets.is_empty())
+            .then(|| tempfile::tempdir_in(&shared.scratch));
+        let private =
+            private.transpose().map_err(|error| Fault::unwritable(&shared.scratch, error))?;
+        let hidden = |name| private.as_ref().map(|private| JobFolder(private.path().join(name)));
+        let to = Destination {
+            folder: hidden("job")
+                .filter(|_| !in_run_folder)
+                .unwrap_or(JobFolder(self.out.join(job.id.to_string()))),
+            unmasked: hidden("unmasked").filter(|_| !shared.secrets.is_empty()),
+            secrets: shared.secrets.clone(),
+            limits: self.runner.limits,
+        };
+        Ok((to, private))
+    }
+
+    /// `planned` is the `setup` job's place in the plan. One with no check has none, and no folder.
+    async fn set_up(
+        &self,
+        planned: Option<(usize, &Planned)>,
+        jobs: &[(usize, &Planned)],
+    ) -> Result<ReadyTarget, Fault> {
+        let jobs: Vec<_> = jobs.iter().map(|(_, planned)| &planned.job).collect();
+        let any = jobs.first().copied().or(planned.map(|(_, planned)| &planned.job));
+        let setup = any.and_then(|job| self.plan.setups.get(job.id.target()));
+        let setup = setup.ok_or_else(|| Fault::internal("a target has no setup"))?;
+        let say = |progress| self.events.send(Event::Progress(setup.id.clone(), progress));
+        let mut attempts = Attempts::new();
+        loop {
+            let (to, _private) = self.destination(setup, planned.is_some())?;
+            let mut target =
+                self.runner.set_up(setup, &jobs, (self.backends)(setup), &to, &say).await;
+            let record = Record { attempts: attempts.clone(), ..target.record.clone() };
+            let results = match planned {
+                Some((_, planned)) => JobResults::of_new(planned, record, &to).await,
+                None => JobResults::default(),
+            };
+            let cause =
+                worst_cause(&results.checks).or(target.has_runner_fault().then_some(Cause::Runner));
+            if !self.retry(setup, cause, &results, &to.folder, &mut attempts).await {
+                target.results.clone_from(&results.checks);
+                planned.into_iter().zip([results]).for_each(|((index, _), results)| {
+                    self.events.send(Event::Judged(index, results))
+                });
+                return Ok(target);
+            }
+        }
+    }
+
+    async fn run_job(&self, planned: &Planned, target: &ReadyTarget) -> Result<JobResults, Fault> {
+        let (job, mut attempts) = (&planned.job, Attempts::new());
+        let say = |progress| self.events.send(Event::Progress(job.id.clone(), progress));
+        let blocker = target.blocker(job);
+        loop {
+            let (to, private) = self.destination(job, true)?;
+            let record = match &blocker {
+                Some(fault) => Record {
+                    fault: Some(fault.clone()),
+                    ..target.record_for(self.runner.record(job), job)
+                },
+                None => self.runner.run_job(job, target, &to, &say).await,
+            };
+            let results =
+                JobResults::of_new(planned, Record { attempts: attempts.clone(), ..record }, &to)
+                    .await;
+            blocking(move || drop(private)).await?;
+            if blocker.is_some()
+                || !self
+                    .retry(job, worst_cause(&results.checks), &results, &to.folder, &mut attempts)
+                    .await
+            {
+                return Ok(results);
+            }
+        }
+    }
+
+    /// Gets ready for another attempt, if the runner alone is to blame and retries remain.
+    async fn retry(
+        &self,
+        job: &Job,
+        cause: Option<Cause>,
+        results: &JobResults,
+        folder: &JobFolder,
+        attempts: &mut Attempts,
+    ) -> bool {
+        let pause = self.runner.shared.cancel.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE));
+        if cause != Some(Cause::Runner)
+            || attempts.len() >= self.retries as usize
+            || pause.await.is_none()
+            || set_aside(folder, attempts.len() + 1).is_err()
+        {
+            return false;
+        }
+        let red = || results.checks.iter().filter(|check| check.is_red());
+        let why = red()
+            .next()
+            .map_or("the control of `exit` could not run", |check| &check.verdict.message);
+        let news = format!("attempt {} failed, so it is retried: {why}", attempts.len() + 1);
+        self.events.send(Event::Progress(job.id.clone(), Progress::Notice(news)));
+        attempts.push(
+            red().map(|check| (check.name().to_owned(), check.verdict.message.clone())).collect(),
+        );
+        true
+    }
+}
+
+/// A bug of ours in one job must not take the others' results with it.
+async fn unless_it_panics<T>(work: impl Future<Output = T>) -> Result<T, Fault> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|_| Fault::internal("a panic"))
+}
+
+/// Keeps a failed attempt's evidence, apart from the next one's.
+fn set_aside(folder: &JobFolder, attempt: usize) -> std::io::Result<()> {
+    let aside = folder.join(format!("attempt-{attempt}"));
+    std::fs::create_dir_all(&aside)?;
+    for entry in folder.0.read_dir()? {
+        let name = entry?.file_name();
+        if !name.as_encoded_bytes().starts_with(b"attempt-") {
+            std::fs::rename(folder.join(&name), aside.join(&name))?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

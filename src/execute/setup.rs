@@ -1,0 +1,150 @@
+//! Readies a target: its image and source, what it holds, and the control of `exit`.
+
+use std::cell::RefCell;
+use std::time::Instant;
+
+use futures_util::future::join_all;
+
+use super::job::{Context, Runner, seconds};
+use crate::backend::{Backend, Destination, Say};
+use crate::outcome::{CheckResult, Fault};
+use crate::plan::{self, Step};
+use crate::store::{Ending, ExitControl, FileKind, Record, Role};
+use crate::suite::{Job, Kind, Origin};
+use crate::{check, profiler, text};
+
+pub struct ReadyTarget {
+    pub backend: Box<dyn Backend>,
+    /// Of its `setup` job.
+    pub record: Record,
+    pub results: Vec<CheckResult>,
+    pub profiler_help: String,
+    controls: Vec<(Role, ExitControl)>,
+}
+
+impl ReadyTarget {
+    /// Adds to a job's record what is known of its target.
+    pub fn record_for(&self, record: Record, job: &Job) -> Record {
+        let role =
+            if job.probe().is_some() { Role::ProfiledExitControl } else { Role::ExitControl };
+        let control = self.controls.iter().find(|control| control.0 == role);
+        let Record { image, rocm, profiler, .. } = self.record.clone();
+        Record {
+            image,
+            rocm,
+            profiler,
+            exit_control: control.map(|control| control.1.clone()),
+            ..record
+        }
+    }
+
+    /// What keeps `job` from running here.
+    pub fn blocker(&self, job: &Job) -> Option<Fault> {
+        check::blocker(&self.record, &self.results, job)
+    }
+
+    /// A control that the runner spoiled is worth another attempt, though it fails no check here.
+    pub fn has_runner_fault(&self) -> bool {
+        let is_runners = |fault: &Fault| fault.cause == crate::outcome::Cause::Runner;
+        self.controls
+            .iter()
+            .any(|(_, control)| matches!(control, ExitControl::NotRun(fault) if is_runners(fault)))
+    }
+}
+
+impl Runner {
+    /// Runs a `setup` job for `jobs`.
+    pub async fn set_up(
+        &self,
+        setup: &Job,
+        jobs: &[&Job],
+        mut backend: Box<dyn Backend>,
+        to: &Destination,
+        say: Say<'_>,
+    ) -> ReadyTarget {
+        let record = Record {
+            gpus: self.turns.pool.gpus.clone(),
+            no_gpus: self.no_gpus.clone(),
+            ..self.record(setup)
+        };
+        let (began, record, mut controls) = (Instant::now(), RefCell::new(record), Vec::new());
+        let result = async {
+            require_gpus_for_any(&record.borrow(), jobs)?;
+            let image = self.shared.unless_interrupted(backend.fetch_image(to, say)).await?;
+            record.borrow_mut().image = image;
+            self.look_at(
+                setup,
+                &mut controls,
+                Context { backend: &*backend, to, say, record: &record },
+            )
+            .await
+        };
+        let result = result.await;
+        let mut record = self.conclude(record, result);
+        record.seconds = seconds(began.elapsed());
+
+        let read = |kind| record.file(kind).and_then(|name| to.folder.text(name).ok());
+        let short = |text: String| text::line(&text::clip(text.trim(), 100));
+        let profiler_help = read(FileKind::ProfilerHelp).unwrap_or_default();
+        let version = read(FileKind::ProfilerVersion).and_then(|text| profiler::version(&text));
+        (record.rocm, record.profiler) =
+            (read(FileKind::RocmVersion).map(short), version.map(short));
+        ReadyTarget { backend, record, results: Vec::new(), profiler_help, controls }
+    }
+
+    /// Sends the source, and meanwhile runs the steps that need none.
+    async fn look_at(
+        &self,
+        setup: &Job,
+        controls: &mut Vec<(Role, ExitControl)>,
+        context: Context<'_>,
+    ) -> Result<(), Fault> {
+        let steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
+        let looks = join_all(steps.iter().map(|step| self.run_setup_step(step, context)));
+        let (sent, endings) = tokio::join!(context.backend.send_source(), looks);
+        let mut unusable =
+            sent.map(|warnings| context.record.borrow_mut().warnings.extend(warnings));
+        let mut inspected = Ok(());
+        for (step, ending) in steps.iter().zip(endings) {
+            match (step.role, ending) {
+                (Role::Inspect, ending) => inspected = ending.map(drop),
+                // Where not even this can start, no job will.
+                (Role::ExitControl, Err(fault)) if setup.work.origin != Origin::Host => {
+                    unusable = Err(fault)
+                }
+                (role, ending) => controls
+                    .push((role, ending.map_or_else(ExitControl::NotRun, ExitControl::Ended))),
+            }
+        }
+        // So that `setup/image` is the check that fails.
+        unusable.inspect_err(|_| context.record.borrow_mut().image = None).and(inspected)
+    }
+
+    /// One that needs no GPU is over in a moment, and takes no turn.
+    async fn run_setup_step(&self, step: &Step, context: Context<'_>) -> Result<Ending, Fault> {
+        if step.gpu.is_none() {
+            return self.run_whole_step(step, &[], context).await;
+        }
+        let (sandbox, turn) =
+            self.turns.take(&self.shared, context.backend, step, context.say).await?;
+        let ran = self.run_step(sandbox, step, &turn.lease.gpus, context).await;
+        drop(turn);
+        self.finish_step(ran, step, context).await
+    }
+}
+
+/// An image is tens of gigabytes, so none is fetched for a target that can run nothing.
+fn require_gpus_for_any(setup: &Record, jobs: &[&Job]) -> Result<(), Fault> {
+    let unmet: Option<Vec<_>> =
+        jobs.iter().map(|job| check::unmet(setup, job.work.gpu.as_ref()?)).collect();
+    unmet.and_then(|mut all| all.pop()).map_or(Ok(()), |fault| Err(fault.blocking("setup/gpu")))
+}
+
+/// With no GPU for it the profiler is not tried, but the gates can still run.
+fn without_unmet_needs(setup: &Job, record: &Record) -> Job {
+    let mut job = setup.clone();
+    if let (Kind::Setup(needs), Some(need)) = (&mut job.kind, &job.work.gpu) {
+        needs.profiler &= check::unmet(record, need).is_none();
+    }
+    job
+}

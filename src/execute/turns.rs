@@ -1,0 +1,173 @@
+//! Decides when a step may start. Steps with the same need wait in one queue, in the plan's order,
+//! and no queue holds up another. So no job waits beside an idle GPU that would do for it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+
+use crate::backend::{Backend, Progress, Sandbox, Say, Shared};
+use crate::machine::{Attempt, Gpu, Holder, Lease, Pool, Selector};
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::suite::{Need, Time};
+
+/// Other runs do not tell us when they let go of a GPU.
+const POLL: Duration = Duration::from_millis(200);
+const MAX_PARALLEL: usize = 4096;
+
+/// How this runner is to be shared.
+#[derive(Clone, Debug)]
+pub struct Sharing {
+    pub gpus: Option<Vec<Selector>>,
+    /// How many jobs may run at once, of any kind.
+    pub parallel: Option<usize>,
+    pub gpu_wait: Time,
+}
+
+/// Its lock is the place at the head of the queue. It holds when other runs began to keep the
+/// queue waiting, which bounds the wait of all its steps together.
+type Queue = Rc<Mutex<Option<Instant>>>;
+
+pub struct Turns {
+    pub pool: Pool,
+    sharing: Sharing,
+    slots: Semaphore,
+    queues: RefCell<HashMap<Option<Need>, Queue>>,
+}
+
+/// A step's right to run, and its GPUs.
+pub struct Turn<'a> {
+    pub lease: Lease,
+    _slot: Option<SemaphorePermit<'a>>,
+}
+
+impl Turns {
+    pub fn new(pool: Pool, sharing: &Sharing) -> Self {
+        let slots =
+            Semaphore::new(sharing.parallel.unwrap_or(pool.gpus.len()).clamp(1, MAX_PARALLEL));
+        Self { pool, sharing: sharing.clone(), slots, queues: RefCell::default() }
+    }
+
+    /// Without `--parallel`, the GPUs themselves limit the steps that use them.
+    fn slots_for(&self, step: &Step) -> Option<&Semaphore> {
+        (self.sharing.parallel.is_some() || step.gpu.is_none()).then_some(&self.slots)
+    }
+
+    /// Waits for the step's turn, and makes its sandbox. A step that has to wait makes that
+    /// meanwhile, for the GPUs that it will most likely get.
+    pub async fn take(
+        &self,
+        shared: &Shared,
+        backend: &dyn Backend,
+        step: &Step,
+        say: Say<'_>,
+    ) -> Result<(Box<dyn Sandbox>, Turn<'_>), Fault> {
+        let queue = self.queues.borrow_mut().entry(step.gpu.clone()).or_default().clone();
+        let mut head = shared.unless_interrupted(async { Ok(queue.lock().await) }).await?;
+        if let Some(turn) = self.try_take(shared, step).await? {
+            *head = None;
+            drop(head);
+            return Ok((backend.sandbox(step, &turn.lease.gpus).await?, turn));
+        }
+        let in_series = self.sharing.parallel == Some(1);
+        let guess =
+            step.gpu.as_ref().map(|need| self.pool.guess(need, in_series)).unwrap_or_default();
+        let sandbox = backend.sandbox(step, &guess).await?;
+        let turn = shared.unless_interrupted(self.wait(shared, step, &guess, &mut head, say)).await;
+        drop(head);
+        match turn {
+            Ok(turn) if turn.lease.gpus == guess => Ok((sandbox, turn)),
+            turn => {
+                // If this fails, the run's last sweep tries again.
+                let _ = sandbox.remove().await;
+                let turn = turn?;
+                Ok((backend.sandbox(step, &turn.lease.gpus).await?, turn))
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        shared: &Shared,
+        step: &Step,
+        preferred: &[Gpu],
+    ) -> Result<Attempt, Fault> {
+        match &step.gpu {
+            Some(need) => {
+                self.pool
+                    .try_lease(need, preferred, async |holder| shared.is_alive(holder).await)
+                    .await
+            }
+            None => Ok(Attempt::Leased(Lease::default())),
+        }
+    }
+
+    async fn try_take(&self, shared: &Shared, step: &Step) -> Result<Option<Turn<'_>>, Fault> {
+        let Ok(slot) = self.slots_for(step).map(Semaphore::try_acquire).transpose() else {
+            return Ok(None);
+        };
+        Ok(match self.attempt(shared, step, &[]).await? {
+            Attempt::Leased(lease) => Some(Turn { lease, _slot: slot }),
+            _ => None,
+        })
+    }
+
+    /// Only time spent waiting for other runs counts against `--gpu-wait`.
+    async fn wait(
+        &self,
+        shared: &Shared,
+        step: &Step,
+        preferred: &[Gpu],
+        since: &mut Option<Instant>,
+        say: Say<'_>,
+    ) -> Result<Turn<'_>, Fault> {
+        loop {
+            // A slot is taken only with a chance of GPUs, or it would keep another queue waiting.
+            if step.gpu.as_ref().is_none_or(|need| self.pool.has_room_for(need)) {
+                let slot = match self.slots_for(step) {
+                    Some(slots) => Some(slots.acquire().await.map_err(Fault::internal)?),
+                    None => None,
+                };
+                match (self.attempt(shared, step, preferred).await?, &step.gpu) {
+                    (Attempt::Leased(lease), _) => {
+                        *since = None;
+                        return Ok(Turn { lease, _slot: slot });
+                    }
+                    (Attempt::HeldByOthers(orphan), Some(need)) => {
+                        self.be_patient(need, orphan, since, say)?
+                    }
+                    _ => *since = None,
+                }
+            }
+            let _ = tokio::time::timeout(POLL, self.pool.released()).await;
+        }
+    }
+
+    fn be_patient(
+        &self,
+        need: &Need,
+        orphan: Option<Holder>,
+        since: &mut Option<Instant>,
+        say: Say,
+    ) -> Result<(), Fault> {
+        let (who, remedy) = match orphan {
+            Some(holder) => (format!("a dead run's {holder} still holds"), "run `probegate clean`"),
+            None => {
+                ("another run holds".into(), "raise --gpu-wait, or give the runs different GPUs")
+            }
+        };
+        let (wanted, patience) =
+            (format!("{} {} GPU(s) that {who}", need.count, need.arch), self.sharing.gpu_wait);
+        let since = since.get_or_insert_with(|| {
+            say(Progress::Notice(format!("waiting up to {patience} for {wanted}")));
+            Instant::now()
+        });
+        match since.elapsed() > patience.0 {
+            true => Err(Fault::runner(format!("waited {patience} for {wanted}; {remedy}"))),
+            false => Ok(()),
+        }
+    }
+}

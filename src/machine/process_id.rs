@@ -1,0 +1,92 @@
+//! Names a run's process, so that another process can tell later whether it is dead.
+
+use std::fmt;
+use std::os::unix::fs::MetadataExt;
+
+/// Its text form labels containers and names temporary folders.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProcessId {
+    uid: u64,
+    /// With `namespace`, where `pid` means something.
+    boot: u64,
+    namespace: u64,
+    pid: u64,
+    /// Tells a process from a later one with its id.
+    started: u64,
+}
+
+/// When the process began, in ticks since boot; `None` if it has ended.
+fn started(pid: u64) -> Option<u64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|&state| state != "Z")?;
+    fields.nth(18)?.parse().ok()
+}
+
+impl ProcessId {
+    pub fn current() -> Self {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot =
+            boot.replace('-', "").get(..15).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        let pid = std::process::id().into();
+        Self {
+            uid: rustix::process::getuid().as_raw().into(),
+            boot: boot.unwrap_or(0),
+            namespace: std::fs::metadata("/proc/self/ns/pid").map_or(0, |link| link.ino()),
+            pid,
+            started: started(pid).unwrap_or(0),
+        }
+    }
+
+    /// A child of this process.
+    pub fn child(pid: u32) -> Self {
+        Self { pid: pid.into(), started: started(pid.into()).unwrap_or(0), ..Self::current() }
+    }
+
+    pub fn pid(&self) -> u64 {
+        self.pid
+    }
+
+    /// Its process id, if it is seen to be alive.
+    pub fn living_pid(&self) -> Option<i32> {
+        self.pid.try_into().ok().filter(|_| self.is_dead() == Some(false))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let numbers: Option<Vec<_>> = text.split('-').map(|part| part.parse().ok()).collect();
+        let [uid, boot, namespace, pid, started] = numbers?.try_into().ok()?;
+        Some(Self { uid, boot, namespace, pid, started })
+    }
+
+    pub fn is_our_user(&self) -> bool {
+        self.uid == Self::current().uid
+    }
+
+    /// `None` if it ran on another machine or in another container, where we cannot look.
+    pub fn is_dead(&self) -> Option<bool> {
+        let here = Self::current();
+        let visible =
+            (self.boot, self.namespace) == (here.boot, here.namespace) && self.started != 0;
+        visible.then(|| started(self.pid) != Some(self.started))
+    }
+}
+
+impl fmt::Display for ProcessId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}-{}-{}-{}", self.uid, self.boot, self.namespace, self.pid, self.started)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn only_a_process_that_we_can_see_to_be_gone_is_dead() {
+        let us = ProcessId::parse(&ProcessId::current().to_string()).unwrap();
+        assert_eq!(us.is_dead(), Some(false));
+        assert_eq!(ProcessId { started: us.started + 1, ..us.clone() }.is_dead(), Some(true));
+        assert_eq!(ProcessId { namespace: 1, started: 1, ..us }.is_dead(), None);
+    }
+}

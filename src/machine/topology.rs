@@ -1,0 +1,167 @@
+//! GPUs, as the kernel driver lists them.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// Its place among the GPUs that this process can see, which is how masks count.
+    pub index: usize,
+    pub arch: String,
+    /// Such as `renderD128`.
+    pub render: String,
+    /// Partitions of one card share it.
+    pub uuid: Option<String>,
+    pub vram_used_percent: Option<u64>,
+}
+
+impl Gpu {
+    /// GPUs of these architectures, with the nodes that a plain runner gives them.
+    pub fn numbered(archs: &[&str]) -> Vec<Self> {
+        let gpu = |(index, arch): (usize, &&str)| Self {
+            index,
+            arch: (*arch).into(),
+            render: format!("renderD{}", 128 + index),
+            uuid: None,
+            vram_used_percent: None,
+        };
+        archs.iter().enumerate().map(gpu).collect()
+    }
+
+    /// More VRAM was in use than an idle GPU shows, so another job's memory was on it.
+    pub fn is_in_use(&self) -> bool {
+        self.vram_used_percent > Some(5)
+    }
+}
+
+/// The root under which `sys`, `dev` and `etc` are looked for.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub sysroot: Option<PathBuf>,
+}
+
+/// 90402 is gfx942, and 90010 is gfx90a.
+fn arch(version: u64) -> String {
+    format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100)
+}
+
+impl Machine {
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.sysroot.as_deref().unwrap_or(Path::new("/")).join(relative)
+    }
+
+    pub fn read(&self, relative: &str) -> Option<String> {
+        Some(fs::read_to_string(self.path(relative)).ok()?.trim().to_owned())
+    }
+
+    /// The amdgpu module's version; the driver that ships inside a kernel has none.
+    pub fn driver(&self) -> Option<String> {
+        self.read("sys/module/amdgpu/version")
+    }
+
+    pub fn vram_used_percent(&self, render: &str) -> Option<u64> {
+        let bytes =
+            |name| self.read(&format!("sys/class/drm/{render}/device/mem_info_vram_{name}"));
+        let [used, total] = ["used", "total"].map(|name| bytes(name)?.parse::<u64>().ok());
+        used?.saturating_mul(100).checked_div(total?)
+    }
+
+    /// The GPUs that the ROCm runtime would find here, in its order.
+    pub fn gpus(&self) -> Result<Vec<Gpu>, String> {
+        let folder = self.path("sys/class/kfd/kfd/topology/nodes");
+        let listing = fs::read_dir(&folder).map_err(|error| {
+            format!(
+                "no AMD GPU is here ({}: {error}); load amdgpu, or use a GPU runner",
+                folder.display()
+            )
+        })?;
+        let mut nodes: Vec<u32> = listing
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect();
+        nodes.sort_unstable();
+        let mut gpus = Vec::new();
+        for node in nodes {
+            let file = folder.join(format!("{node}/properties"));
+            let text = match fs::read(&file) {
+                Ok(bytes) => crate::text::decode(&bytes),
+                // The driver hides the nodes that our device cgroup denies.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => continue,
+                Err(error) => return Err(format!("{}: {error}", file.display())),
+            };
+            let pairs = text.lines().filter_map(|line| line.trim().split_once(char::is_whitespace));
+            let values: HashMap<_, u64> =
+                pairs.filter_map(|(key, value)| Some((key, value.trim().parse().ok()?))).collect();
+            let value = |key| {
+                let problem =
+                    || format!("{} has no number for {key}; is the driver sound?", file.display());
+                values.get(key).copied().ok_or_else(problem)
+            };
+            if value("simd_count")? == 0 {
+                continue;
+            }
+            let render = format!("renderD{}", value("drm_render_minor")?);
+            if self.reaches(&render) {
+                gpus.push(Gpu {
+                    index: gpus.len(),
+                    arch: arch(value("gfx_target_version")?),
+                    uuid: value("unique_id")
+                        .ok()
+                        .filter(|&id| id != 0)
+                        .map(|id| format!("GPU-{id:016x}")),
+                    vram_used_percent: self.vram_used_percent(&render),
+                    render,
+                });
+            }
+        }
+        if !self.path("dev/kfd").exists() {
+            let path = self.path("dev/kfd");
+            return Err(format!(
+                "{} is missing; pass --device /dev/kfd to this container",
+                path.display()
+            ));
+        }
+        Ok(gpus)
+    }
+
+    /// The runtime skips a node that is missing or that a cgroup denies, and renumbers the rest.
+    /// One that only its file mode denies can still be handed to a container.
+    fn reaches(&self, render: &str) -> bool {
+        let path = self.path(&format!("dev/dri/{render}"));
+        let denied = || {
+            let error = fs::File::open(&path).err().and_then(|error| error.raw_os_error());
+            error == Some(rustix::io::Errno::PERM.raw_os_error())
+        };
+        path.exists() && (self.sysroot.is_some() || !denied())
+    }
+
+    /// What a container needs for these GPUs: each node's path here, and its usual name.
+    pub fn nodes(&self, gpus: &[Gpu]) -> Vec<(PathBuf, String)> {
+        let kfd = gpus.first().map(|_| "dev/kfd".to_owned());
+        let names = kfd.into_iter().chain(gpus.iter().map(|gpu| format!("dev/dri/{}", gpu.render)));
+        names.map(|name| (self.path(&name), format!("/{name}"))).collect()
+    }
+
+    /// The groups that own those nodes, as numbers, since an image may lack their names.
+    pub fn groups(&self, gpus: &[Gpu]) -> Vec<u32> {
+        let nodes = self.nodes(gpus);
+        let mut groups: Vec<_> =
+            nodes.iter().filter_map(|n| Some(n.0.metadata().ok()?.gid())).collect();
+        groups.sort_unstable();
+        groups.dedup();
+        groups
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_step_of_an_architecture_is_hexadecimal() {
+        assert_eq!([90402, 90010, 110501].map(super::arch), ["gfx942", "gfx90a", "gfx1151"]);
+    }
+}

@@ -1,0 +1,147 @@
+//! A job as the steps that a back end runs. They are plain data.
+
+use serde::Serialize;
+
+use crate::profiler::Invocation;
+use crate::store::{Ending, Role};
+use crate::suite::{EnvValue, Job, Map, Need, Time, WorkPath};
+
+/// One command in one fresh sandbox.
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    pub role: Role,
+    pub when: When,
+    pub command: Vec<String>,
+    #[serde(skip)]
+    pub profiler: Option<Invocation>,
+    /// A tool that is run on the trace afterwards, in the same sandbox.
+    #[serde(skip)]
+    pub report: Option<Vec<String>>,
+    #[serde(skip)]
+    pub env: Map<EnvValue>,
+    pub timeout: Time,
+    pub gpu: Option<Need>,
+    pub inputs: Inputs,
+    pub outputs: Outputs,
+}
+
+/// When a step runs, by how the job's main step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    Always,
+    #[strum(to_string = "if main fails")]
+    MainFailed,
+    #[strum(to_string = "if main exits")]
+    MainExited,
+    #[strum(to_string = "if main exits with a failure")]
+    MainExitedBadly,
+}
+
+impl When {
+    pub fn holds(self, main: Ending) -> bool {
+        let (exited, failed) = (matches!(main, Ending::Code(_)), main != Ending::SUCCESS);
+        match self {
+            Self::Always => true,
+            Self::MainFailed => failed,
+            Self::MainExited => exited,
+            Self::MainExitedBadly => exited && failed,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Inputs {
+    pub source: bool,
+    /// A file to add to the source, and its text.
+    pub planted: Option<(WorkPath, String)>,
+    /// Files to remove from the source first.
+    pub stale: Vec<WorkPath>,
+}
+
+/// What is brought back, besides the logs.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Outputs {
+    /// What the step's script wrote: the trace, or what it found out about the target.
+    pub script_files: bool,
+    pub files: Vec<WorkPath>,
+    /// Which source files the step changed.
+    pub changes: bool,
+}
+
+impl Outputs {
+    pub fn reads_workspace(&self) -> bool {
+        self.changes || !self.files.is_empty()
+    }
+}
+
+/// The job's steps, in order. `profiler_help` is its target's `rocprofv3 --help`, if that is known.
+pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
+    if job.setup().is_some() {
+        return setup_steps(job);
+    }
+    let main = main_step(job, profiler_help);
+    let again = |role, when| Step {
+        role,
+        when,
+        profiler: None,
+        report: None,
+        outputs: Outputs::default(),
+        ..main.clone()
+    };
+    let mut steps = vec![main.clone()];
+    if job.probe().is_some() {
+        steps.push(again(Role::Unprofiled, When::MainFailed));
+    }
+    for (number, (path, text)) in (1..).zip(&job.work.canaries) {
+        let planting = |mut step: Step, text: &str| {
+            step.inputs.planted = Some((path.clone(), text.into()));
+            step
+        };
+        steps.push(planting(again(Role::Canary(number), When::MainExited), text));
+        steps.push(planting(again(Role::EmptyCanary(number), When::MainExitedBadly), ""));
+    }
+    steps
+}
+
+pub fn main_step(job: &Job, profiler_help: &str) -> Step {
+    let work = &job.work;
+    Step {
+        role: Role::Main,
+        when: When::Always,
+        command: work.run.clone(),
+        profiler: work.profile.as_ref().map(|profile| Invocation::new(profile, profiler_help)),
+        report: work.report.clone(),
+        env: work.env.clone(),
+        timeout: work.timeout,
+        gpu: work.gpu.clone(),
+        inputs: Inputs { source: true, planted: None, stale: work.outputs.clone() },
+        outputs: Outputs {
+            script_files: work.profile.is_some(),
+            files: work.outputs.clone(),
+            changes: job.gate().is_some(),
+        },
+    }
+}
+
+fn setup_steps(job: &Job) -> Vec<Step> {
+    let Some(setup) = job.setup() else { return Vec::new() };
+    let step = |role, command: &[&str], profiled: bool| Step {
+        role,
+        command: command.iter().map(|&word| word.into()).collect(),
+        profiler: profiled.then(Invocation::default),
+        gpu: job.work.gpu.clone().filter(|_| profiled),
+        inputs: Inputs::default(),
+        outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
+        ..main_step(job, "")
+    };
+    let failing = ["sh", "-c", "exit 42"];
+    let all = [
+        // Only a real start loads the profiler's libraries; --help is plain Python.
+        (setup.profiler || setup.rocm.is_some())
+            .then(|| step(Role::Inspect, &["true"], setup.profiler)),
+        setup.gates.then(|| step(Role::ExitControl, &failing, false)),
+        setup.profiler.then(|| step(Role::ProfiledExitControl, &failing, true)),
+    ];
+    all.into_iter().flatten().collect()
+}

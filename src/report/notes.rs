@@ -1,0 +1,52 @@
+//! What every report of a run must say, whatever its verdicts.
+
+use crate::plan::Plan;
+use crate::store::{Note, NoteKind, Provenance, Run};
+use crate::text;
+
+pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
+    let (selection, left_out) = (&run.selection, plan.left_out.len());
+    let general = [
+        (run.evidence == Provenance::Recorded).then(|| {
+            format!(
+                "recorded: these are recordings, and nothing ran; {left_out} check(s) are left out"
+            )
+        }),
+        run.replay.then(|| {
+            "replay: an earlier run's evidence was judged again, and nothing ran".to_owned()
+        }),
+        selection.partial().map(|how| format!("partial: {how}")),
+        (plan.jobs.is_empty() && plan.empty.is_none())
+            .then(|| "this shard has no jobs; `merge` gives the verdict".to_owned()),
+        (run.sysroot.as_ref()).map(|root| {
+            format!(
+                "sysroot: GPUs were looked for under {}, not on the machine itself",
+                root.display()
+            )
+        }),
+        (selection.other_arch.as_ref())
+            .map(|arch| format!("it ran on {arch}, in place of the suite's architecture")),
+    ];
+    let images =
+        selection.images.iter().map(|(target, image)| format!("{target} ran the image {image}"));
+    let running = plan.jobs.iter().filter(|planned| planned.runs()).map(|planned| &planned.job);
+    let unproven = running.filter_map(|job| {
+        Some(format!("unproven: {}: {}", job.id, job.gate()?.unproven.as_ref()?))
+    });
+    let all = general.into_iter().flatten().chain(images).chain(unproven);
+    all.map(|text| Note::new(NoteKind::Planning, text)).collect()
+}
+
+pub fn of_results(run: &Run) -> Vec<Note> {
+    let without: Vec<_> =
+        run.jobs.iter().filter(|job| job.roll_call == Some(false)).map(|job| &job.id).collect();
+    let which = match without.len() {
+        0 => return Vec::new(),
+        1..=3 => text::list(without),
+        count => format!("{count} probes"),
+    };
+    let text = format!(
+        "no roll call of HIP's processes for {which}, so one that left no trace would go unseen"
+    );
+    vec![Note::new(NoteKind::Judging, text)]
+}

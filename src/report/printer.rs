@@ -1,0 +1,71 @@
+//! Writes our output on a thread of its own, so that a reader who stops reading stops nothing else.
+
+use std::io::Write;
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+use indicatif::MultiProgress;
+
+enum Message {
+    Text(String),
+    /// Progress bars, which must be hidden while a line is written.
+    Bars(Option<MultiProgress>),
+    End,
+}
+
+#[derive(Clone)]
+pub struct Printer {
+    queue: mpsc::Sender<Message>,
+}
+
+/// Output that may still be waiting for its reader.
+#[derive(Default)]
+pub struct Printing(Option<(Printer, JoinHandle<()>)>);
+
+impl Printing {
+    pub fn start(to_stderr: bool) -> Self {
+        let (queue, inbox) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            let mut bars = None::<MultiProgress>;
+            for message in inbox {
+                match (message, &bars) {
+                    (Message::Text(text), Some(bars)) => bars.suspend(|| write(&text, to_stderr)),
+                    (Message::Text(text), None) => write(&text, to_stderr),
+                    (Message::Bars(new), _) => bars = new,
+                    (Message::End, _) => return,
+                }
+            }
+        });
+        Self(Some((Printer { queue }, thread)))
+    }
+
+    pub fn printer(&self) -> Option<&Printer> {
+        self.0.as_ref().map(|(printer, _)| printer)
+    }
+
+    pub fn wait(self) {
+        if let Some((printer, thread)) = self.0 {
+            let _ = printer.queue.send(Message::End);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// A closed pipe must not stop the run: the files are the result.
+fn write(text: &str, to_stderr: bool) {
+    let _ = match to_stderr {
+        true => std::io::stderr().write_all(text.as_bytes()),
+        false => std::io::stdout().write_all(text.as_bytes()),
+    };
+}
+
+impl Printer {
+    /// `text` is whole lines, already made safe.
+    pub fn print(&self, text: String) {
+        let _ = self.queue.send(Message::Text(text));
+    }
+
+    pub fn draw_round(&self, bars: Option<MultiProgress>) {
+        let _ = self.queue.send(Message::Bars(bars));
+    }
+}

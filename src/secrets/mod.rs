@@ -1,0 +1,137 @@
+//! `from_env` values: handed to jobs, and struck from everything that jobs hand back.
+
+mod database;
+mod spellings;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::bail;
+use regex::bytes::Regex;
+pub use stream::Striking;
+
+use crate::suite::{EnvValue, Work};
+
+const MASK: &str = "***";
+/// Striking out anything shorter would corrupt the numbers in a trace.
+const MIN_LENGTH: usize = 4;
+
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// By the runner's name for each.
+    values: BTreeMap<String, String>,
+    finder: Option<Regex>,
+}
+
+impl Secrets {
+    /// Reads the secrets that `needed` jobs name, and those of `others` that happen to be set.
+    pub fn from_env<'a>(
+        needed: impl Iterator<Item = &'a Work>,
+        others: impl Iterator<Item = &'a Work>,
+    ) -> anyhow::Result<Self> {
+        let read = |name: &str| std::env::var(name).unwrap_or_default();
+        let mut values = BTreeMap::new();
+        for (_, name) in needed.flat_map(Work::secrets) {
+            match read(name).trim().len() {
+                0 => bail!(
+                    "the suite takes a secret from {name}, which is not set or is empty; export it"
+                ),
+                ..MIN_LENGTH => bail!(
+                    "{name} is under {MIN_LENGTH} characters, too short to keep out of logs; if it is no secret, write it in the suite"
+                ),
+                _ => values.insert(name.to_owned(), read(name)),
+            };
+        }
+        let others = others.flat_map(Work::secrets).map(|(_, name)| (name.to_owned(), read(name)));
+        values.extend(others.filter(|(_, value)| value.trim().len() >= MIN_LENGTH));
+        Self::new(values)
+    }
+
+    fn new(values: BTreeMap<String, String>) -> anyhow::Result<Self> {
+        let finder =
+            (!values.is_empty()).then(|| spellings::finder(values.values())).transpose()?;
+        Ok(Self { finder, values })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    /// The runner's names for them.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.values.keys()
+    }
+
+    pub fn reveal<'a>(&'a self, value: &'a EnvValue) -> &'a str {
+        match value {
+            EnvValue::Text(text) => text,
+            EnvValue::Secret(secret) => {
+                self.values.get(&secret.from_env).map_or("", String::as_str)
+            }
+        }
+    }
+
+    pub fn strike(&self, text: &str) -> String {
+        let Some(finder) = &self.finder else { return text.to_owned() };
+        String::from_utf8_lossy(&finder.replace_all(text.as_bytes(), MASK.as_bytes())).into_owned()
+    }
+
+    pub fn striking<W: Write>(&self, inner: W) -> Striking<W> {
+        let longest = self.values.values().map(String::len).max().unwrap_or(0);
+        let line_ends = self.values.values().map(|value| value.trim().matches('\n').count());
+        Striking::new(self.finder.clone(), longest, line_ends.max().unwrap_or(0), inner)
+    }
+
+    /// Copies a file, less the secrets. Returns whether it held any.
+    pub fn strike_file(&self, from: &Path, to: &mut File) -> io::Result<bool> {
+        let mut copy = self.striking(io::BufWriter::new(to)).unhurried();
+        io::copy(&mut File::open(from)?, &mut copy)?;
+        let (mut file, struck) = copy.finish()?;
+        file.flush().map(|()| struck)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secrets(values: &[&str]) -> Secrets {
+        Secrets::new(values.iter().map(|&value| (value.into(), value.into())).collect()).unwrap()
+    }
+
+    #[test]
+    fn a_secret_is_struck_wherever_the_chunks_break() {
+        let secrets = secrets(&["hunter2", "hunter2&more", "two\nlines\n"]);
+        let text = b"a hunter2 b\nhunter2&more c hunter2&amp;more\ntwo\r\nlines\nhunter hunter2";
+        for size in 1..=text.len() {
+            let mut writer = secrets.striking(Vec::new());
+            text.chunks(size).for_each(|chunk| writer.write_all(chunk).unwrap());
+            let (struck, any) = writer.finish().unwrap();
+            assert_eq!(
+                (&struck[..], any),
+                (&b"a *** b\n*** c ***\n***\nhunter ***"[..], true),
+                "{size}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_spelling_that_we_would_decode_is_struck() {
+        let secrets = secrets(&["pa'ss é\"x\n"]);
+        for spelling in [
+            "pa'ss é\"x",
+            "\x1b[31mpa\x1b[m\x1b[K'ss é\"x",
+            "pa&#39;ss &#xE9;&quot;x",
+            "p&#097;&apos;s]]><![CDATA[s é&#x22;x",
+            r#"pa\u0027ss \u00E9\"x"#,
+            "pa''ss é\"\"x",
+            "p\0a\0'\0s\0s\0 \0é\0\"\0x",
+        ] {
+            let struck = secrets.strike(&format!("<{spelling}>"));
+            assert_eq!(struck.replace("\x1b[31m", ""), "<***>", "{spelling:?}");
+        }
+    }
+}

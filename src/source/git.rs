@@ -1,0 +1,53 @@
+//! What only git can say about a checkout.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::text;
+
+/// The top of the repository that holds `folder`.
+pub fn repository(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
+}
+
+/// Runs a git command that only reads. The error is git's own reason.
+fn read(folder: &Path, options: &[&OsStr], command: &[&str]) -> Result<Vec<u8>, String> {
+    let mut git = Command::new("git");
+    // A git hook sets these for its own repository.
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(options).args(command);
+    let output = git.current_dir(folder).stdin(Stdio::null()).output();
+    match output.map_err(|error| format!("git cannot be run: {error}"))? {
+        output if output.status.success() => Ok(output.stdout),
+        output => Err(text::first_line(&String::from_utf8_lossy(&output.stderr)).to_owned()),
+    }
+}
+
+/// As [`read`], in a checkout that may belong to another user, as it often does in a CI container.
+/// git refuses such a one since its settings can name programs, so this is only for commands that
+/// run none.
+fn read_whoever_owns(folder: &Path, command: &[&str]) -> Result<Vec<u8>, String> {
+    let top = repository(folder).unwrap_or(folder);
+    let git_folder = top.join(".git");
+    let options =
+        ["--git-dir".as_ref(), git_folder.as_os_str(), "--work-tree".as_ref(), top.as_os_str()];
+    read(folder, &options, command)
+}
+
+pub struct Tracked {
+    pub path: PathBuf,
+    pub is_submodule: bool,
+}
+
+/// The files under `folder` that git tracks, whatever `.gitignore` says of them.
+pub fn tracked(folder: &Path) -> Result<Vec<Tracked>, String> {
+    let listing = read_whoever_owns(folder, &["ls-files", "-z", "--stage"])?;
+    let entries = listing.split(|&byte| byte == 0).filter_map(|entry| {
+        let name = &entry[memchr::memchr(b'\t', entry)? + 1..];
+        let path = folder.join(OsStr::from_bytes(name));
+        Some(Tracked { path, is_submodule: entry.starts_with(b"160000") })
+    });
+    Ok(entries.collect())
+}

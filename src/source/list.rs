@@ -1,0 +1,159 @@
+//! Decides which files make up the source.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{SCRATCH_PREFIX, git, links};
+use crate::store::is_run_folder;
+use crate::text;
+
+/// Where the source is, and what the suite adds to it.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub root: PathBuf,
+    pub with_git: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    Folder,
+    File,
+    /// With the target that the job's copy gets.
+    Link(PathBuf),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub root: PathBuf,
+    /// By path from the root, so each folder comes before what it holds.
+    pub entries: BTreeMap<PathBuf, Entry>,
+    /// Where jobs may get other files than the user expects.
+    pub warnings: Vec<String>,
+    /// `.gitignore` left files out, with no repository to say whether they are tracked.
+    pub ignored_blindly: bool,
+}
+
+fn is_ours(path: &Path) -> bool {
+    let is_scratch =
+        |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes());
+    path.file_name().is_some_and(is_scratch) || is_run_folder(path)
+}
+
+impl Listing {
+    pub fn of(rules: &Rules) -> io::Result<Self> {
+        let mut listing = Self { root: rules.root.canonicalize()?, ..Self::default() };
+        let root = listing.root.clone();
+        listing.add_checkout(&root)?;
+        if rules.with_git && root.join(".git").exists() {
+            listing.add_everything(&root.join(".git"))?;
+        }
+        listing.ignored_blindly = git::repository(&root).is_none()
+            && listing.entries.keys().any(|path| path.ends_with(".gitignore"));
+        links::mend(&mut listing);
+        Ok(listing)
+    }
+
+    /// Adds a path and the folders above it. One that is gone, or lies behind a link, is left out.
+    fn add(&mut self, path: &Path) -> io::Result<()> {
+        let Ok(relative) = path.strip_prefix(&self.root) else { return Ok(()) };
+        let Some(parent) = relative.parent().filter(|_| !self.entries.contains_key(relative))
+        else {
+            return Ok(());
+        };
+        let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+        if parent != "" {
+            self.add(&self.root.join(parent))?;
+            if self.entries.get(parent) != Some(&Entry::Folder) {
+                return Ok(());
+            }
+        }
+        let entry = match metadata.file_type() {
+            kind if kind.is_dir() => Entry::Folder,
+            kind if kind.is_file() => Entry::File,
+            kind if kind.is_symlink() => Entry::Link(path.read_link()?),
+            _ => return Ok(()),
+        };
+        self.entries.insert(relative.to_owned(), entry);
+        Ok(())
+    }
+
+    fn add_everything(&mut self, top: &Path) -> io::Result<()> {
+        let walk = walkdir::WalkDir::new(top).follow_root_links(false).into_iter();
+        for entry in walk.filter_entry(|entry| !is_ours(entry.path())) {
+            self.add(entry.map_err(io::Error::other)?.path())?;
+        }
+        Ok(())
+    }
+
+    /// Adds what no `.gitignore` names, and what git tracks all the same. A repository within it
+    /// has rules of its own, so it is added as a checkout of its own.
+    fn add_checkout(&mut self, top: &Path) -> io::Result<()> {
+        let in_repository = git::repository(top).is_some();
+        let mut walk = ignore::WalkBuilder::new(top);
+        // Only the rules that travel with the source, so that every machine gives the same files.
+        walk.hidden(false).ignore(false).git_global(false).git_exclude(false);
+        walk.require_git(in_repository).parents(in_repository);
+        let outermost = top.to_owned();
+        walk.filter_entry(move |entry| {
+            let folder = entry.path().parent().unwrap_or(&outermost);
+            let in_inner_repository = folder != outermost && folder.join(".git").exists();
+            entry.file_name() != ".git" && !in_inner_repository && !is_ours(entry.path())
+        });
+        let mut inner = BTreeSet::new();
+        for entry in walk.build().skip(1) {
+            let entry = entry.map_err(io::Error::other)?;
+            self.add(entry.path())?;
+            if entry.file_type().is_some_and(|kind| kind.is_dir())
+                && entry.path().join(".git").exists()
+            {
+                inner.insert(entry.into_path());
+            }
+        }
+        if in_repository {
+            inner.extend(self.add_tracked(top)?);
+        }
+        inner.iter().try_for_each(|repository| self.add_checkout(repository))
+    }
+
+    /// Returns the submodules that are checked out.
+    fn add_tracked(&mut self, top: &Path) -> io::Result<Vec<PathBuf>> {
+        let tracked = git::tracked(top).unwrap_or_else(|why| {
+            self.warnings.push(format!(
+                "git cannot list the files of {} ({why}), so jobs do not get those that it tracks \
+                 though .gitignore names them; mend git, or name them under `include`",
+                top.display()
+            ));
+            Vec::new()
+        });
+        let (mut submodules, mut empty) = (Vec::new(), Vec::new());
+        // A run folder is left out even if it is committed.
+        let mut ours = BTreeMap::new();
+        for git::Tracked { path, is_submodule } in tracked {
+            let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != top);
+            if folders
+                .any(|folder| *ours.entry(folder.to_owned()).or_insert_with(|| is_ours(folder)))
+            {
+                continue;
+            }
+            self.add(&path)?;
+            match is_submodule {
+                true if path.join(".git").exists() => submodules.push(path),
+                true if path.read_dir().map_or(true, |mut all| all.next().is_none()) => {
+                    empty.push(path)
+                }
+                _ => {}
+            }
+        }
+        if !empty.is_empty() {
+            let names =
+                empty.iter().map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
+            self.warnings.push(format!(
+                "these submodules are not checked out, so jobs get none of their files: {}; run \
+                 `git submodule update --init --recursive`",
+                text::list(names)
+            ));
+        }
+        Ok(submodules)
+    }
+}

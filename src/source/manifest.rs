@@ -1,0 +1,44 @@
+//! What each file of a workspace holds, so that a change to it can be seen.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::links;
+use crate::store::digest;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    /// Its SHA-256.
+    File(String),
+    Link(PathBuf),
+}
+
+impl fmt::Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(digest) => f.write_str(digest),
+            Self::Link(target) => write!(f, "link to {}", target.display()),
+        }
+    }
+}
+
+/// By path from the top of the workspace. Folders are not listed.
+#[derive(Clone, Debug, Default)]
+pub struct Manifest(pub BTreeMap<PathBuf, Content>);
+
+impl Manifest {
+    pub fn digest(&self) -> String {
+        let lines = self.0.iter().map(|(path, content)| format!("{}\0{content}\0", path.display()));
+        digest::of(lines.collect::<String>())
+    }
+
+    /// Where `path` lies once the links above it are followed; `None` if that is outside.
+    pub fn locate(&self, path: &Path) -> Option<PathBuf> {
+        let folder = links::resolve(path.parent()?, |path| match self.0.get(path) {
+            Some(Content::Link(target)) => Some(target.as_path()),
+            _ => None,
+        });
+        Some(folder?.join(path.file_name()?))
+    }
+}

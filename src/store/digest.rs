@@ -1,0 +1,147 @@
+//! Digests, which show that evidence is as it was left.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Component, Path};
+
+use anyhow::{Context, bail, ensure};
+use sha2::{Digest, Sha256};
+
+use super::schema_1::{self, StepSummary};
+use super::{JobFolder, Record, refuse_newer};
+pub use crate::text::sha256 as of;
+
+const RECORD: &str = "job.json";
+
+/// Takes the digest of what is written to it.
+#[derive(Default)]
+pub struct Digester(Sha256);
+
+impl Digester {
+    pub fn finish(self) -> String {
+        hex(self.0)
+    }
+}
+
+impl io::Write for Digester {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes the digest of what is read through it.
+pub struct Hashing<R>(R, Sha256);
+
+impl<R: Read> Hashing<R> {
+    pub fn new(reader: R) -> Self {
+        Self(reader, Sha256::new())
+    }
+
+    /// Reads the rest, and gives the digest of it all.
+    pub fn finish(mut self) -> io::Result<String> {
+        io::copy(&mut self, &mut io::sink())?;
+        Ok(hex(self.1))
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.update(&buffer[..count]))
+    }
+}
+
+fn hex(hasher: Sha256) -> String {
+    crate::text::hex(&hasher.finalize())
+}
+
+/// The digest of every file under `folder` but the record. Links are refused: they could lead
+/// out of a folder that came from a stranger.
+fn of_files(folder: &Path) -> io::Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+        let entry = entry.map_err(io::Error::other)?;
+        let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
+        if !entry.file_type().is_dir() && !entry.file_type().is_file() {
+            return Err(io::Error::other(format!(
+                "{} is not a plain file",
+                entry.path().display()
+            )));
+        }
+        // A Mac's file browser leaves this in any folder that it shows.
+        if entry.file_type().is_file() && name != RECORD && entry.file_name() != ".DS_Store" {
+            files.insert(
+                name.into_owned(),
+                Hashing::new(std::fs::File::open(entry.path())?).finish()?,
+            );
+        }
+    }
+    Ok(files)
+}
+
+impl JobFolder {
+    /// Writes the record, with the digests of the files beside it, and returns its own digest.
+    pub fn seal(&self, record: &mut Record) -> io::Result<String> {
+        std::fs::create_dir_all(&self.0)?;
+        record.summary = StepSummary::of(record);
+        record.files = of_files(&self.0)?;
+        let bytes = serde_json::to_vec_pretty(record)?;
+        std::fs::write(self.join(RECORD), &bytes)?;
+        Ok(of(bytes))
+    }
+
+    /// Reads the record, if it has this digest.
+    pub fn record(&self, digest: &str) -> anyhow::Result<Record> {
+        let path = self.join(RECORD);
+        let found = path.symlink_metadata().with_context(|| missing(&path))?;
+        ensure!(found.is_file(), "{} is not a plain file", path.display());
+        let bytes = std::fs::read(&path).with_context(|| missing(&path))?;
+        ensure!(of(&bytes) == digest, edited(&path));
+        let content = serde_json::from_slice(&bytes).with_context(|| edited(&path))?;
+        refuse_newer(&content).with_context(|| path.display().to_string())?;
+        let mut record: Record = serde_json::from_value(content).with_context(|| edited(&path))?;
+        if record.schema == 1 {
+            schema_1::upgrade_record(&mut record, self);
+        }
+        let named = record.steps.iter().flat_map(|step| step.files.values());
+        let is_within = |name: &String| {
+            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        ensure!(
+            named.into_iter().all(is_within),
+            "{} names a file outside its folder",
+            path.display()
+        );
+        Ok(record)
+    }
+
+    /// Fails unless every file is as the record says.
+    pub fn verify(&self, record: &Record) -> anyhow::Result<()> {
+        let mut found = of_files(&self.0)?;
+        for (name, digest) in &record.files {
+            match found.remove(name) {
+                None => bail!(missing(&self.join(name))),
+                Some(own) if own != *digest => bail!(edited(&self.join(name))),
+                Some(_) => {}
+            }
+        }
+        match found.keys().next() {
+            Some(extra) => {
+                bail!("{} was added after the run; remove it", self.join(extra).display())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn missing(path: &Path) -> String {
+    format!("{} is missing; fetch the run folder again", path.display())
+}
+
+fn edited(path: &Path) -> String {
+    format!("{} was cut or edited after the run; fetch the run folder again", path.display())
+}

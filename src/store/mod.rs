@@ -1,0 +1,41 @@
+//! The run folder: writing it, its digests, and reading every released format.
+//!
+//! Stored runs outlive releases. So the types here hold none of the suite's, and a new field needs
+//! a default.
+
+pub mod digest;
+mod job_folder;
+mod record;
+mod run;
+mod run_folder;
+pub mod run_json;
+mod schema_1;
+mod selection;
+mod shard;
+mod step;
+mod stored;
+mod work;
+
+pub use job_folder::{JobFolder, copy_tree, create_file};
+pub use record::{ExitControl, Image, Provenance, Record, Unmasked, Witness};
+pub use run::{JobEntry, LeftOut, Note, NoteKind, Run};
+pub use run_folder::{DEBUG_LOG, JUNIT, RUN, RunFolder, SUITE, is_run_folder, keep_apart};
+pub use selection::Selection;
+pub use shard::Shard;
+pub use step::{Attached, Ending, FileKind, Role, StepRecord};
+pub use stored::Stored;
+pub use work::StoredWork;
+
+/// The version of the run folder's format.
+pub const SCHEMA: u32 = 2;
+/// In a `setup` folder: what the engine said as it built the image.
+pub const BUILD_LOG: &str = "build.log";
+
+fn refuse_newer(content: &serde_json::Value) -> anyhow::Result<()> {
+    match content["schema"].as_u64() {
+        Some(schema) if schema > SCHEMA.into() => anyhow::bail!(
+            "it has schema {schema}, which is newer than this release's {SCHEMA}; upgrade probegate"
+        ),
+        _ => Ok(()),
+    }
+}

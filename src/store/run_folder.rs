@@ -1,0 +1,134 @@
+//! The run folder: claimed by one run, and never left holding a stale or half-written report.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+
+use crate::outcome::Fault;
+
+pub const RUN: &str = "run.json";
+pub const SUITE: &str = "suite.yaml";
+pub const JUNIT: &str = "junit.xml";
+pub const DEBUG_LOG: &str = "debug.log";
+const TEMPORARY: &str = ".probegate-writing";
+const RESERVE: &str = ".probegate-reserve";
+
+pub struct RunFolder {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl RunFolder {
+    /// Takes `path` for a new run. An earlier run's files are moved to a numbered folder beside it.
+    pub fn claim(path: &Path) -> anyhow::Result<Self> {
+        if path.exists() && !path.is_dir() {
+            bail!("{} is not a folder; choose another --out", path.display());
+        }
+        let lock = fs::create_dir_all(path)
+            .and_then(|()| File::open(path))
+            .map_err(|error| Fault::unwritable(path, error))?;
+        // Some network file systems lock no folders, which must not stop a run.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another run is writing to {}; choose another --out", path.display());
+        }
+        let listing =
+            fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> =
+            listing.map_err(|error: io::Error| Fault::unwritable(path, error))?;
+        names.retain(|name| name != "lost+found" && name != TEMPORARY);
+        if !names.is_empty() {
+            if !is_run_folder(path) {
+                bail!(
+                    "{} is not empty, and holds no earlier run; choose another --out",
+                    path.display()
+                );
+            }
+            // The old verdict goes first, and the mark of a run folder last.
+            names.sort_by_key(|name| (name != JUNIT, name == RUN));
+            move_aside(path, &names).map_err(|error| {
+                Fault::runner(format!(
+                    "cannot move the earlier run out of {}: {error}; choose another --out",
+                    path.display()
+                ))
+            })?;
+        }
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Replaces a file in one step. If the disk is full, the reserve makes room.
+    pub fn write(
+        &self,
+        name: &str,
+        content: impl Fn(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Fault> {
+        let (temporary, path) = (self.path.join(TEMPORARY), self.path.join(name));
+        let attempt = || {
+            let mut file = BufWriter::new(File::create(&temporary)?);
+            content(&mut file)
+                .and_then(|()| file.flush())
+                .and_then(|()| fs::rename(&temporary, &path))
+        };
+        let with_reserve = |error| {
+            fs::remove_file(self.path.join(RESERVE)).map_err(|_| error).and_then(|()| attempt())
+        };
+        attempt().or_else(with_reserve).map_err(|error| {
+            let _ = fs::remove_file(&temporary);
+            Fault::unwritable(&path, error)
+        })
+    }
+
+    /// Holds room for the reports of this many checks, so that a full disk can still be reported.
+    pub fn reserve(&self, checks: usize) {
+        let room = vec![0; ((64 + 2 * checks) << 10).min(16 << 20)];
+        let _ = self.write(RESERVE, |out| out.write_all(&room));
+    }
+}
+
+/// Whether a run was stored in this folder.
+pub fn is_run_folder(folder: &Path) -> bool {
+    let mut start = Vec::new();
+    let path = folder.join(RUN);
+    let read = path.is_file()
+        && File::open(path).and_then(|f| f.take(256).read_to_end(&mut start)).is_ok();
+    read && memchr::memmem::find(&start, b"\"probegate\"").is_some()
+}
+
+/// Refuses an output folder that would change the run in `run`.
+pub fn keep_apart(run: &Path, out: &Path) -> anyhow::Result<()> {
+    let Ok(root) = run.canonicalize() else { return Ok(()) };
+    let whole = std::path::absolute(out)?;
+    let nearest = whole.ancestors().find_map(|above| above.canonicalize().ok()).unwrap_or_default();
+    if nearest.starts_with(&root) || (out.exists() && root.starts_with(&nearest)) {
+        bail!(
+            "--out {} would change the run in {}; choose a folder apart from it",
+            out.display(),
+            run.display()
+        );
+    }
+    Ok(())
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.path.join(RESERVE));
+    }
+}
+
+fn move_aside(path: &Path, names: &[std::ffi::OsString]) -> io::Result<()> {
+    let path = path.canonicalize()?;
+    for number in 1.. {
+        let mut aside = path.clone().into_os_string();
+        aside.push(format!(".{number}"));
+        match fs::create_dir(&aside) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+            made => made?,
+        }
+        let moved = names
+            .iter()
+            .try_for_each(|name| fs::rename(path.join(name), Path::new(&aside).join(name)));
+        return moved.inspect_err(|_| drop(fs::remove_dir(&aside)));
+    }
+    Ok(())
+}

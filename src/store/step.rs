@@ -1,0 +1,216 @@
+//! What one step did: how it ended, and the files that it left.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+
+use super::JobFolder;
+
+/// Why a step is run. Checks find their evidence by it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Reads the ROCm version, and tries the profiler.
+    Inspect,
+    /// A command that fails, to show that a failure's status reaches us.
+    ExitControl,
+    /// The same, under the profiler.
+    ProfiledExitControl,
+    Main,
+    /// A failed probe's command, with no profiler.
+    Unprofiled,
+    /// A gate's command with its nth canary planted, counting from 1.
+    Canary(usize),
+    /// The same with that file empty, for a gate that fails even on the clean source.
+    EmptyCanary(usize),
+    /// An interactive shell, which leaves no record.
+    Shell,
+}
+
+impl Role {
+    /// Where the step's files go within the job's folder; empty or with a final slash.
+    pub fn folder(self) -> String {
+        match self {
+            Self::Inspect | Self::Main => String::new(),
+            _ => format!("{self}/"),
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Inspect => f.write_str("inspect"),
+            Self::ExitControl => f.write_str("exit-control"),
+            Self::ProfiledExitControl => f.write_str("profiled-exit-control"),
+            Self::Main => f.write_str("main"),
+            Self::Unprofiled => f.write_str("unprofiled"),
+            Self::Canary(number) => write!(f, "canary-{number}"),
+            Self::EmptyCanary(number) => write!(f, "empty-canary-{number}"),
+            Self::Shell => f.write_str("shell"),
+        }
+    }
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Code(i64),
+    Timeout,
+    OutOfMemory,
+    /// It hung after an abort under the profiler, so we stopped it.
+    HungAfterAbort,
+}
+
+impl Ending {
+    pub const SUCCESS: Self = Self::Code(0);
+
+    pub fn signal(self) -> Option<i64> {
+        if let Self::Code(code @ 129..=192) = self { Some(code - 128) } else { None }
+    }
+
+    /// A shell's way to say that it found no such program, or could not run it.
+    pub fn is_failure_to_start(self) -> bool {
+        matches!(self, Self::Code(126 | 127))
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self, self.signal()) {
+            (Self::Code(code), Some(signal)) => write!(f, "exit {code} (signal {signal})"),
+            (Self::Code(code), None) => write!(f, "exit {code}"),
+            (Self::Timeout, _) => f.write_str("a timeout"),
+            (Self::OutOfMemory, _) => f.write_str("a kill for running out of memory"),
+            (Self::HungAfterAbort, _) => f.write_str("an abort, and then a hang that we stopped"),
+        }
+    }
+}
+
+/// The files and folders that a step can leave. The scripts get their names from here.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    EnumIter,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum FileKind {
+    Stdout,
+    Stderr,
+    /// The files that the job was asked for.
+    Outputs,
+    Trace,
+    HipLogs,
+    RocmVersion,
+    ProfilerHelp,
+    ProfilerVersion,
+    ReportStdout,
+    ReportStderr,
+    ReportStatus,
+    ControlStdout,
+    ControlStderr,
+    ControlStatus,
+    AttachLog,
+    AttachStatus,
+    /// The trace files that the profiler wrote again after we had copied them.
+    AttachRewritten,
+}
+
+impl FileKind {
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout.log",
+            Self::Stderr => "stderr.log",
+            Self::Outputs => "files",
+            Self::Trace => "trace",
+            Self::HipLogs => crate::trace::ROLL_CALL,
+            Self::RocmVersion => "rocm-version.txt",
+            Self::ProfilerHelp => "rocprofv3-help.txt",
+            Self::ProfilerVersion => "rocprofv3-version.txt",
+            Self::ReportStdout => "report.log",
+            Self::ReportStderr => "report.stderr.log",
+            Self::ReportStatus => "report.exit",
+            Self::ControlStdout => "report-control.log",
+            Self::ControlStderr => "report-control.stderr.log",
+            Self::ControlStatus => "report-control.exit",
+            Self::AttachLog => "attach.log",
+            Self::AttachStatus => "attach.exit",
+            Self::AttachRewritten => "attach.rewritten",
+        }
+    }
+
+    /// The kinds that a step's script writes. The others we write ourselves.
+    pub fn of_scripts() -> impl Iterator<Item = Self> {
+        Self::iter().filter(|kind| !matches!(kind, Self::Stdout | Self::Stderr | Self::Outputs))
+    }
+}
+
+/// How attaching went.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attached {
+    /// rocprofv3's exit status.
+    pub status: i64,
+    pub workload_outlived: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub role: Role,
+    /// `None` if a fault or a signal ended it.
+    pub ending: Option<Ending>,
+    pub seconds: f64,
+    /// Render nodes.
+    pub gpus: Vec<String>,
+    /// Paths from the job's folder.
+    pub files: BTreeMap<FileKind, String>,
+    /// The logs that lack a part.
+    pub partial_logs: Vec<FileKind>,
+    /// Whether a disk that it writes was full when it failed; `None` if that was not measured.
+    pub disk_full: Option<bool>,
+    pub attached: Option<Attached>,
+}
+
+impl StepRecord {
+    pub fn new(role: Role) -> Self {
+        Self {
+            role,
+            ending: None,
+            seconds: 0.0,
+            gpus: Vec::new(),
+            files: BTreeMap::new(),
+            partial_logs: Vec::new(),
+            disk_full: None,
+            attached: None,
+        }
+    }
+
+    /// Enters the files that the step left in its job's folder.
+    pub fn find_files(&mut self, folder: &JobFolder) {
+        let all = FileKind::iter().map(|kind| (kind, self.role.folder() + kind.file_name()));
+        self.files = all.filter(|(_, name)| folder.join(name).exists()).collect();
+        let status = self.file(FileKind::AttachStatus).and_then(|name| folder.text(name).ok());
+        self.attached = status.and_then(|status| {
+            let (status, workload) = status.trim().split_once(' ')?;
+            Some(Attached {
+                status: status.parse().ok()?,
+                workload_outlived: workload == "running",
+            })
+        });
+    }
+
+    pub fn file(&self, kind: FileKind) -> Option<&str> {
+        self.files.get(&kind).map(String::as_str)
+    }
+}

@@ -1,0 +1,63 @@
+//! What a job ran, as `job.json` keeps it. The suite's own types refuse keys that they do not
+//! know, so here its settings are plain JSON.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::suite::{Time, Work};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoredWork {
+    pub origin: Value,
+    pub container: Value,
+    pub env: Value,
+    pub gpu: Value,
+    pub run: Vec<String>,
+    pub timeout: String,
+    pub profile: Value,
+    pub report: Option<Vec<String>>,
+    pub canaries: IndexMap<String, String>,
+    pub outputs: Vec<String>,
+}
+
+impl StoredWork {
+    pub fn of(work: &Work) -> Self {
+        Self {
+            origin: json!(work.origin),
+            container: json!(work.container),
+            env: json!(work.env),
+            gpu: json!(work.gpu),
+            run: work.run.clone(),
+            timeout: work.timeout.to_string(),
+            profile: json!(work.profile),
+            report: work.report.clone(),
+            canaries: work
+                .canaries
+                .iter()
+                .map(|(path, text)| (path.0.clone(), text.clone()))
+                .collect(),
+            outputs: work.outputs.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    pub fn timeout(&self) -> Option<Time> {
+        self.timeout.parse().ok()
+    }
+
+    /// The first setting that makes `work` another run than this one, whose evidence then says
+    /// nothing about it.
+    pub fn difference_from(&self, work: &Work) -> Option<&'static str> {
+        let other = Self::of(work);
+        let differences = [
+            (self.run != other.run, "command"),
+            (self.origin != other.origin, "image"),
+            (self.env != other.env, "environment"),
+            (self.profile != other.profile, "profiler settings"),
+            (self.container != other.container, "container settings"),
+            (self.gpu["count"] != other.gpu["count"], "number of GPUs"),
+        ];
+        differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
+    }
+}

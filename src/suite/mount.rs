@@ -1,0 +1,74 @@
+//! `SOURCE:/TARGET[:MODE]`, as `docker run --volume` takes it.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+/// Where a container has its copy of the source.
+pub const WORKSPACE: &str = "/workspace";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    pub source: String,
+    pub target: String,
+    mode: Option<String>,
+}
+
+impl Mount {
+    /// The folder or file that it names on the host; `None` for a volume, which is a bare word.
+    /// `folder` is the suite's.
+    pub fn host_path(&self, folder: &Path) -> Option<PathBuf> {
+        let is_path = self.source.contains('/') || self.source.starts_with(['.', '~']);
+        match Path::new(&self.source).strip_prefix("~") {
+            Ok(rest) => Some(std::env::home_dir()?.join(rest)),
+            Err(_) => is_path.then(|| folder.join(&self.source)),
+        }
+    }
+
+    pub fn with_source(&self, source: String) -> Self {
+        Self { source, ..self.clone() }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.mode.as_ref().is_some_and(|mode| mode.split(',').any(|word| word == "ro"))
+    }
+
+    /// Its target, with no `.`, `..` or doubled slash.
+    pub fn place(&self) -> PathBuf {
+        let mut place = PathBuf::new();
+        for part in Path::new(&self.target).components() {
+            match part {
+                Component::ParentDir => drop(place.pop()),
+                part => place.push(part),
+            }
+        }
+        place
+    }
+}
+
+impl FromStr for Mount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts: Vec<_> = text.split(':').collect();
+        match parts[..] {
+            [source, target] | [source, target, _]
+                if !source.is_empty() && target.starts_with('/') =>
+            {
+                Ok(Self {
+                    source: source.into(),
+                    target: target.into(),
+                    mode: parts.get(2).map(|&mode| mode.into()),
+                })
+            }
+            _ => Err("write SOURCE:/TARGET or SOURCE:/TARGET:ro".into()),
+        }
+    }
+}
+
+impl fmt::Display for Mount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.source, self.target)?;
+        self.mode.iter().try_for_each(|mode| write!(f, ":{mode}"))
+    }
+}

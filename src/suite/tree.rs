@@ -1,0 +1,262 @@
+//! The YAML text as a tree that knows where each key is written and how each scalar is spelt.
+//! Aliases and merge keys are expanded here, within a limit.
+
+use std::cell::Cell;
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+/// What aliases may add to a suite, where each value counts as its text and `NODE_COST` bytes.
+const MAX_ALIASED_BYTES: usize = 16 << 20;
+const NODE_COST: usize = 32;
+pub const TOO_MANY_ALIASES: &str =
+    "aliases repeat over 16 MiB of this suite; use `matrix`, or keep long text in a file";
+const MERGE_KEY: &str = "<<";
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// The byte at which its key is written; for a list's item, the item itself if that is known.
+    pub at: Option<usize>,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// The text exactly as written, since `RATE: 0.10` must reach a job as `0.10`.
+    Scalar(String, Type),
+    List(Vec<Node>),
+    Map(IndexMap<String, Node>),
+}
+
+/// What YAML takes a scalar for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    Null,
+    Bool(bool),
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    Text,
+}
+
+impl Node {
+    pub fn parse(text: &str) -> Result<Self, serde_yaml::Error> {
+        // A file with no alias has at most one value for every two bytes.
+        let budget = Cell::new(MAX_ALIASED_BYTES + text.len() * NODE_COST / 2);
+        let yaml = || serde_yaml::Deserializer::from_str(text);
+        let mut root = Builder { text, budget: &budget }.deserialize(yaml())?;
+        Speller(&mut root).deserialize(yaml())?;
+        root.apply_merge_keys();
+        Ok(root)
+    }
+
+    /// The value of a key, in any letter case.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Map(map) = &self.value else { return None };
+        let other_case = || map.iter().find(|(own, _)| own.eq_ignore_ascii_case(key));
+        map.get(key).or_else(|| other_case().map(|(_, node)| node))
+    }
+
+    /// Where the last key of `path` is written, or else the nearest key above it.
+    pub fn position(&self, path: &[&str]) -> Option<usize> {
+        let (first, rest) = path.split_first()?;
+        let node = self.get(first)?;
+        node.position(rest).or(node.at)
+    }
+
+    /// A map's own keys win over merged ones, and an earlier merged map over a later one.
+    fn apply_merge_keys(&mut self) {
+        match &mut self.value {
+            Value::Scalar(..) => {}
+            Value::List(items) => items.iter_mut().for_each(Self::apply_merge_keys),
+            Value::Map(map) => {
+                map.values_mut().for_each(Self::apply_merge_keys);
+                let merged = map.get(MERGE_KEY).and_then(Self::maps_to_merge).map(|maps| {
+                    maps.into_iter().flat_map(|other| other.clone()).collect::<Vec<_>>()
+                });
+                let Some(merged) = merged else { return };
+                map.shift_remove(MERGE_KEY);
+                for (key, node) in merged {
+                    map.entry(key).or_insert(node);
+                }
+            }
+        }
+    }
+
+    /// `None` unless this is a map or a list of maps.
+    fn maps_to_merge(&self) -> Option<Vec<&IndexMap<String, Self>>> {
+        let nodes = match &self.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(self),
+        };
+        let maps = nodes.iter().map(|node| match &node.value {
+            Value::Map(map) => Some(map),
+            _ => None,
+        });
+        maps.collect()
+    }
+}
+
+/// The first reading, which finds the shape and the types.
+#[derive(Clone, Copy)]
+struct Builder<'a> {
+    text: &'a str,
+    budget: &'a Cell<usize>,
+}
+
+impl Builder<'_> {
+    fn node<E: de::Error>(self, value: Value) -> Result<Node, E> {
+        let length = if let Value::Scalar(text, _) = &value { text.len() } else { 0 };
+        let left = self.budget.get().checked_sub(NODE_COST + length);
+        self.budget.set(left.ok_or_else(|| E::custom(TOO_MANY_ALIASES))?);
+        Ok(Node { at: None, value })
+    }
+
+    fn typed<E: de::Error>(self, kind: Type) -> Result<Node, E> {
+        self.node(Value::Scalar(String::new(), kind))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_typed {
+    ($($method:ident($type:ty) => $kind:expr),*) => {
+        $(fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
+            self.typed($kind(value))
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Builder<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("plain YAML; put quotes round text that begins with !")
+    }
+
+    visit_typed!(
+        visit_bool(bool) => Type::Bool,
+        visit_u64(u64) => Type::Unsigned,
+        visit_i64(i64) => Type::Signed,
+        visit_f64(f64) => Type::Float,
+        visit_u128(u128) => |number| Type::Float(number as f64),
+        visit_i128(i128) => |number| Type::Float(number as f64)
+    );
+
+    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
+        self.typed(Type::Null)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Node, E> {
+        Err(E::custom("the file is empty; write a suite with `probegate init`"))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+        if text.contains('\0') {
+            return Err(E::custom("a NUL character; remove it"));
+        }
+        self.node(Value::Scalar(text.into(), Type::Text))
+    }
+
+    /// The parser gives no positions, but it lends out a slice of the file where it can.
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Node, E> {
+        let at = text.as_ptr().addr().checked_sub(self.text.as_ptr().addr());
+        Ok(Node { at: at.filter(|&at| at < self.text.len()), ..self.visit_str(text)? })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element_seed(self)? {
+            list.push(item);
+        }
+        self.node(Value::List(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        let mut map = IndexMap::new();
+        while let Some((key, at)) = entries.next_key_seed(NewKey(self, &map))? {
+            map.insert(key, Node { at, ..entries.next_value_seed(self)? });
+        }
+        self.node(Value::Map(map))
+    }
+}
+
+/// Reads a key and its position. It refuses a duplicate, which YAML parsers drop silently.
+struct NewKey<'a>(Builder<'a>, &'a IndexMap<String, Node>);
+
+impl NewKey<'_> {
+    fn accept<E: de::Error>(&self, key: &str, node: Node) -> Result<(String, Option<usize>), E> {
+        match self.1.contains_key(key) {
+            true => Err(E::custom(format!("duplicate key `{key}`; rename or remove one"))),
+            false => Ok((key.to_owned(), node.at)),
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for NewKey<'_> {
+    type Value = (String, Option<usize>);
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<'de> Visitor<'de> for NewKey<'_> {
+    type Value = (String, Option<usize>);
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key; put quotes round text that begins with {")
+    }
+
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
+        self.accept(key, self.0.visit_str(key)?)
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, key: &'de str) -> Result<Self::Value, E> {
+        self.accept(key, self.0.visit_borrowed_str(key)?)
+    }
+}
+
+/// The second reading. The parser gives a number's spelling only to a reader that asks for text,
+/// and only the first reading shows where there is a scalar to ask for.
+struct Speller<'a>(&'a mut Node);
+
+impl<'de> DeserializeSeed<'de> for Speller<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match &mut self.0.value {
+            Value::Scalar(text, _) => String::deserialize(deserializer).map(|spelt| *text = spelt),
+            _ => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Speller<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("what the first reading found")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let Value::List(list) = &mut self.0.value else { return Ok(()) };
+        list.iter_mut().try_for_each(|node| items.next_element_seed(Speller(node)).map(drop))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let Value::Map(map) = &mut self.0.value else { return Ok(()) };
+        map.values_mut().try_for_each(|node| {
+            entries.next_key::<String>()?;
+            entries.next_value_seed(Speller(node))
+        })
+    }
+}

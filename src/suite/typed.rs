@@ -1,0 +1,202 @@
+//! Reads the suite's types out of the tree. Known keys and words match in any letter case, and an
+//! error keeps the place of the value that caused it.
+
+use std::fmt::Display;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use serde::forward_to_deserialize_any;
+
+use super::tree::{Node, Type, Value};
+use crate::text;
+
+/// Keys that mean the same when left empty as when left out. Any other would silently drop a check.
+const MAY_BE_EMPTY: [&str; 4] = ["probes", "gates", "env", "per_target"];
+
+/// Something wrong with a suite, and the byte at which it is written.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub at: Option<usize>,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn at(node: &Node, message: impl Display) -> Self {
+        Self { at: node.at, message: message.to_string() }
+    }
+
+    fn or_at(self, node: &Node) -> Self {
+        Self { at: self.at.or(node.at), ..self }
+    }
+
+    fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
+        let hint = text::did_you_mean(name, known.iter().copied());
+        let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+        de::Error::custom(format!(
+            "unknown {what} `{name}`{hint} (here it can be {})",
+            known.join(", ")
+        ))
+    }
+}
+
+impl de::Error for Problem {
+    fn custom<T: Display>(message: T) -> Self {
+        Self { at: None, message: message.to_string() }
+    }
+
+    fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
+        match name {
+            "<<" => Self::custom("a merge key takes an alias of a map, or a list of them"),
+            _ => Self::unknown("key", name, known),
+        }
+    }
+
+    fn unknown_variant(name: &str, known: &'static [&'static str]) -> Self {
+        Self::unknown("value", name, known)
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        Self::custom(format!("add the missing key `{name}`"))
+    }
+}
+
+fn in_known_case<'a>(word: &'a str, known: &[&'a str]) -> &'a str {
+    known.iter().find(|known| known.eq_ignore_ascii_case(word)).unwrap_or(&word)
+}
+
+impl Node {
+    fn visit_map<'de, V: Visitor<'de>>(
+        &self,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        let entries: Vec<_> = match &self.value {
+            Value::Map(map) => map.iter().map(|(key, node)| (key.as_str(), node)).collect(),
+            Value::Scalar(_, Type::Null) => Vec::new(),
+            _ => return self.deserialize_any(visitor),
+        };
+        visitor.visit_map(Entries { rest: entries.into_iter(), known, current: None })
+    }
+}
+
+impl<'de> Deserializer<'de> for &Node {
+    type Error = Problem;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match &self.value {
+            Value::Scalar(_, Type::Null) => visitor.visit_unit(),
+            Value::Scalar(_, Type::Bool(value)) => visitor.visit_bool(*value),
+            Value::Scalar(_, Type::Unsigned(number)) => visitor.visit_u64(*number),
+            Value::Scalar(_, Type::Signed(number)) => visitor.visit_i64(*number),
+            Value::Scalar(_, Type::Float(number)) => visitor.visit_f64(*number),
+            Value::Scalar(text, Type::Text) => visitor.visit_str(text),
+            Value::List(items) => visitor.visit_seq(Items(items.iter())),
+            Value::Map(_) => self.visit_map(&[], visitor),
+        }
+    }
+
+    /// Any scalar will do as text, exactly as it is spelt.
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match &self.value {
+            Value::Scalar(text, _) => visitor.visit_str(text),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match &self.value {
+            Value::Scalar(..) => Err(de::Error::custom(
+                "write it as a list, such as [python3, x.py]; no shell splits a text into words",
+            )),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.visit_map(&[], visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        match self.value {
+            Value::List(_) => Err(de::Error::custom("write keys and values here, not a list")),
+            _ => self.visit_map(keys, visitor),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        words: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        match &self.value {
+            Value::Scalar(word, _) => {
+                visitor.visit_enum(in_known_case(word, words).into_deserializer())
+            }
+            _ => Err(de::Error::custom(format!("write one of {}", words.join(", ")))),
+        }
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct
+        newtype_struct tuple tuple_struct identifier ignored_any
+    }
+}
+
+struct Items<'a>(std::slice::Iter<'a, Node>);
+
+impl<'de> de::SeqAccess<'de> for Items<'_> {
+    type Error = Problem;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        let read = |node| seed.deserialize(node).map_err(|problem: Problem| problem.or_at(node));
+        self.0.next().map(read).transpose()
+    }
+}
+
+struct Entries<'a> {
+    rest: std::vec::IntoIter<(&'a str, &'a Node)>,
+    known: &'static [&'static str],
+    current: Option<(&'a str, &'a Node)>,
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_> {
+    type Error = Problem;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        self.current = self.rest.next().map(|(key, node)| (in_known_case(key, self.known), node));
+        let Some((key, node)) = self.current else { return Ok(None) };
+        let read = seed.deserialize(key.into_deserializer());
+        read.map(Some).map_err(|problem: Problem| problem.or_at(node))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+        let (key, node) = self.current.ok_or_else(|| de::Error::custom("a value has no key"))?;
+        if matches!(node.value, Value::Scalar(_, Type::Null)) && !MAY_BE_EMPTY.contains(&key) {
+            return Err(Problem::at(
+                node,
+                format!("`{key}` has no value; give it one, or remove it"),
+            ));
+        }
+        seed.deserialize(node).map_err(|problem| problem.or_at(node))
+    }
+}

@@ -1,0 +1,21 @@
+//! Small helpers for text.
+
+mod decode;
+mod escape;
+mod shell;
+mod shorten;
+mod suggest;
+
+pub use decode::{decode, utf16};
+pub use escape::{COLOUR, block, line, terminal, uncolour};
+pub use shell::{command, quote};
+pub use shorten::{clip, clip_middle, first_line, list};
+pub use suggest::{did_you_mean, nearest, suggest};
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex(&<sha2::Sha256 as sha2::Digest>::digest(bytes))
+}

@@ -1,0 +1,51 @@
+//! Imports run one way, so that any module can be read with only those before it.
+
+use crate::support::{lacks, repo};
+
+const LAYERS: [&str; 18] = [
+    "text", "id", "outcome", "trace", "suite", "machine", "profiler", "store", "source", "secrets",
+    "check", "plan", "backend", "report", "execute", "compare", "doctor", "cli",
+];
+
+/// Each source file's path from `src`, and its text.
+fn sources() -> Vec<(String, String)> {
+    let files =
+        walkdir::WalkDir::new(repo("src")).into_iter().map(|entry| entry.unwrap().into_path());
+    let read = |path: std::path::PathBuf| {
+        (
+            path.strip_prefix(repo("src")).unwrap().display().to_string(),
+            std::fs::read_to_string(path).unwrap(),
+        )
+    };
+    files.filter(|path| path.extension().is_some_and(|it| it == "rs")).map(read).collect()
+}
+
+#[test]
+fn no_module_imports_from_one_after_it() {
+    for (path, text) in sources() {
+        let top = path.split(['/', '.']).next().unwrap();
+        let Some(own) = LAYERS.iter().position(|layer| *layer == top) else {
+            assert!(["lib", "main"].contains(&top), "give {top} a place among the layers");
+            continue;
+        };
+        for later in &LAYERS[own + 1..] {
+            [format!("crate::{later}::"), format!("crate::{later};")]
+                .iter()
+                .for_each(|import| lacks(&text, import));
+        }
+    }
+}
+
+#[test]
+fn only_the_docker_back_end_knows_bollard() {
+    let users = sources().into_iter().filter(|(_, text)| text.contains("bollard::"));
+    users.for_each(|(path, _)| assert!(path.starts_with("backend/docker/"), "{path}"));
+}
+
+#[test]
+fn no_trace_reader_imports_the_module_that_finds_its_files() {
+    let readers = sources()
+        .into_iter()
+        .filter(|(path, _)| path.starts_with("trace/") && path != "trace/mod.rs");
+    readers.for_each(|(_, text)| lacks(&text, "discover::"));
+}

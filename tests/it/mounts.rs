@@ -1,0 +1,152 @@
+//! Nothing that we copy in, plant or remove reaches the user's files through a mount.
+
+use crate::support::images::ROCM;
+use crate::support::{Place, Project, has, lacks};
+
+/// The user's folder `../aside/data` is mounted at `target`, and holds the file `f`.
+fn mounted(target: &str, gate: &str) -> Project {
+    let keys = format!("container: {{ mounts: ['../aside/data:{target}'] }}");
+    let project =
+        Project::with_target(Place::Docker, &keys, &format!("gates: {{ g: {{ {gate} }} }}"));
+    project.write("../aside/data/f", "theirs\n");
+    project.sh("chmod 700 ../aside/data; chmod 600 ../aside/data/f");
+    project
+}
+
+fn state(project: &Project) -> String {
+    project.sh("cd ../aside/data; ls -lAd . *; cat *")
+}
+
+/// Makes the target an image built on the test image.
+pub fn extend_image(project: &Project, steps: &str) {
+    project.write("../aside/image/Dockerfile", format!("FROM {}\n{steps}\n", *ROCM));
+    project.edit(
+        "probegate.yaml",
+        &format!("image: '{}'", *ROCM),
+        "build: { context: ../aside/image }",
+    );
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_source_is_not_written_through_a_mount() {
+    let sources = [
+        "mkdir -p a/data; echo ours | tee a/data/f a/data/new",
+        "mkdir -p a real; ln -s ../real a/data; echo ours >real/f",
+    ];
+    // An image with a volume in its workspace gets a copy of the source in place of an overlay.
+    for (source, image) in
+        sources.iter().flat_map(|source| [(source, ""), (source, "VOLUME /workspace/other")])
+    {
+        let project = mounted(
+            "/workspace//a/data/",
+            "run: [cat, a/data/f], expect: { output: { matches: [theirs] } }",
+        );
+        extend_image(&project, image);
+        project.sh(source);
+        let before = state(&project);
+        project.run("").exits(0).says("a mount hides these source files");
+        project.sh(&format!(
+            "'{}' repro out t/g --print >../aside/lines; sh ../aside/lines",
+            crate::support::BIN
+        ));
+        assert_eq!(state(&project), before);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_canary_in_a_mount_or_a_mount_over_the_workspace_is_refused() {
+    let lint = |canary: &str| {
+        format!("run: [sh, -c, '! grep -rl BAD data/'], canaries: {{ {canary}: BAD }}")
+    };
+    mounted("/workspace/data", &lint("data/bad"))
+        .run("")
+        .exits(2)
+        .says("this canary lies in the mount at /workspace/data");
+    mounted("/workspace", &lint("bad")).run("").exits(2).says("we write nothing through a mount");
+    for (target, link) in [("/workspace/data", "data"), ("/data", "/data")] {
+        let project = mounted(target, &lint("link/bad"));
+        project.sh(&format!("ln -s {link} link"));
+        let before = state(&project);
+        project.run("").exits(4).says("lies behind a link");
+        assert_eq!(state(&project), before);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn an_expected_file_in_a_mount_is_never_removed_and_never_stale() {
+    for (target, link) in [("/workspace/results", "true"), ("/results", "ln -s /results results")] {
+        let project = mounted(target, "run: [sh, job], expect: { files: [results/f] }");
+        project.sh(link);
+        project.write("job", "");
+        project.run("").exits(1).has("t/g/files", "fail workload", "did not write it");
+        assert_eq!(project.read("../aside/data/f"), "theirs\n");
+        project.write("job", "echo mine >results/f");
+        project.run("").exits(0);
+        assert_eq!(project.read("out/t/g/files/results/f"), "mine\n");
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_tilde_is_the_home_folder_and_no_mount_makes_a_folder_in_the_checkout() {
+    let mut project = mounted("/m", "run: [touch, /m/made], unproven: why");
+    project.set("HOME", &project.aside.display().to_string());
+    project.edit("probegate.yaml", "../aside/data", "~/.cache/new");
+    project.run("").exits(0);
+    assert_eq!(project.sh("ls ../aside/.cache/new"), "made");
+    for source in ["./missing", "$HOME/data", "~nobody/data"] {
+        let suite = project.read("probegate.yaml");
+        project.edit("probegate.yaml", "~/.cache/new", source);
+        project
+            .run_to("../aside/out", "run")
+            .exits(2)
+            .says("a mount makes no folder in the checkout");
+        project.write("probegate.yaml", suite);
+    }
+    assert_eq!(project.sh("ls | xargs"), "out probegate.yaml");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_images_home_is_kept_if_its_user_can_write_there() {
+    for (user, home) in [("0", "/root"), ("1000", "/probegate/home")] {
+        let project = Project::on(
+            Place::Docker,
+            "gates: { g: { run: [sh, -c, 'touch ~/x && echo $HOME'], unproven: why } }",
+        );
+        extend_image(&project, &format!("RUN mkdir /root\nENV HOME=/root\nUSER {user}"));
+        project.run("").exits(0);
+        assert_eq!(project.read("out/t/g/stdout.log").trim(), home);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn files_that_only_the_images_workspace_has_are_warned_of() {
+    let project = Project::on(
+        Place::Docker,
+        "gates: { g: { run: [cat, shared], expect: { output: { matches: [ours] } } } }",
+    );
+    extend_image(&project, "RUN mkdir /workspace && touch /workspace/shared /workspace/stale");
+    project.write("shared", "ours");
+    has(
+        &project.run("").exits(0).stdout,
+        "adds files that the source lacks, and jobs see them: stale;",
+    );
+    project.write("stale", "");
+    lacks(&project.run("").exits(0).stdout, "warning");
+}
+
+#[test]
+#[ignore = "needs Docker and root"]
+fn only_a_disk_that_is_measured_to_be_full_is_the_runners_fault() {
+    let project =
+        mounted("/m", "run: [dd, if=/dev/zero, of=/m/big, bs=1M, count=2], unproven: why");
+    project.sh("mount -t tmpfs -o size=1m none ../aside/data");
+    let run = project.run("");
+    project.sh("umount ../aside/data");
+    run.exits(3).has("t/g/exit", "error runner", "free some space");
+}

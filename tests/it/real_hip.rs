@@ -1,0 +1,178 @@
+//! Live runs whose profiler hands back what real HIP and the real rocprofv3 wrote.
+
+use crate::support::{Outcome, Place, Project, captures, has, lacks};
+
+/// Scenarios in which no check has anything to find.
+const HEALTHY: [&str; 22] = [
+    "basic",
+    "blit",
+    "capture_inside",
+    "capture_last",
+    "cooperative",
+    "failed_middle",
+    "graph",
+    "graph_last",
+    "graph_mem",
+    "graph_twice",
+    "host_copy",
+    "host_func",
+    "no_sync",
+    "odd_memset",
+    "paused",
+    "queued",
+    "shape",
+    "start_stop",
+    "streams",
+    "thread",
+    "two_gpus",
+    "two_processes",
+];
+
+fn probe(name: &str, capture: &str, keys: &str) -> String {
+    let never = "never: { match: '^never_', absent: never_a }";
+    format!(
+        "  {name}: {{ run: ['true'], region: probe_region, env: {{ EMULATED: {capture} }}, expect: {{ kernels: {{ {never} }} }}, {keys} }}\n"
+    )
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_healthy_scenarios_are_green_and_a_lost_child_is_named() {
+    let mut probes = String::from("probes:\n");
+    for (line, lost) in [("6.4", "fork"), ("7.2", "exec")] {
+        for scenario in HEALTHY {
+            probes += &probe(&format!("{line}-{scenario}"), &format!("hip-{line}/{scenario}"), "");
+        }
+        probes += &probe(&format!("{line}-idle"), &format!("roll-call/hip-{line}/idle-child"), "");
+        probes += &probe(&format!("{line}-lost"), &format!("roll-call/hip-{line}/{lost}"), "");
+    }
+    let run = Project::on(Place::Docker, &probes).run("--parallel 2").exits(1);
+    assert_eq!(run.red(), ["t/6.4-lost/trace", "t/7.2-lost/trace"]);
+    has(run.check("t/7.2-idle/trace")["control"].as_str().unwrap(), "added to the roll call");
+    run.has("t/6.4-lost/trace", "fail workload", "process(es) 39 started HIP and left no trace")
+        .has("t/7.2-lost/trace", "fail workload", "`spawn`");
+}
+
+fn lost_child(keys: &str) -> Project {
+    Project::on(Place::Host, &format!("probes:\n{}", probe("p", "roll-call/hip-7.2/fork", keys)))
+}
+
+#[test]
+fn a_lost_process_can_be_accepted_and_every_report_still_names_it() {
+    let project = lost_child("accept_lost: a loader that launches nothing");
+    project.run("").exits(0).says("process(es) 38 started HIP");
+    for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
+        has(&project.read(&format!("out/{report}")), "accepted: a loader that launches nothing");
+    }
+    project.probegate("trace out/t/p/trace").exits(0).says("warning: process(es) 38");
+}
+
+#[test]
+fn a_jobs_own_hip_log_settings_stand_and_the_reports_say_that_there_is_no_roll_call() {
+    let project = lost_child("");
+    project.edit("probegate.yaml", "env: {", "env: { AMD_LOG_LEVEL: 1,");
+    project.edit(
+        "probegate.yaml",
+        "['true']",
+        "[sh, -c, 'echo $AMD_LOG_LEVEL/$AMD_LOG_LEVEL_FILE']",
+    );
+    project.run("").exits(0).says("no roll call of HIP's processes for t/p");
+    assert_eq!(project.read("out/t/p/stdout.log"), "1/\n");
+}
+
+#[test]
+fn hips_own_log_is_searched_for_known_failures() {
+    let project = lost_child("");
+    project.edit(
+        "probegate.yaml",
+        "['true']",
+        "[sh, -c, 'echo hipErrorNoBinaryForGpu >${AMD_LOG_LEVEL_FILE}_1; false']",
+    );
+    project.run("").exits(1).has("t/p/exit", "fail workload", "no code for this GPU");
+}
+
+#[test]
+fn a_healthy_log_of_the_real_profiler_earns_no_warning() {
+    let log = captures("emulated/hip-7.2/basic/stderr.txt");
+    let project =
+        Project::on(Place::Host, &format!("probes:\n{}", probe("p", "hip-7.2/basic", "")));
+    project.edit("probegate.yaml", "['true']", &format!("[sh, -c, 'cat {} >&2']", log.display()));
+    lacks(&project.run("").exits(0).stdout, "warning");
+}
+
+/// `trace`, and `run --recorded`, of the files of one format in a capture, after `spoil`.
+fn in_format(capture: &str, format: &str, spoil: impl Fn(&Project)) -> (Outcome, Outcome) {
+    let project = Project::new();
+    project.sh(&format!(
+        "mkdir p; cp {}/trace/vm/*.{format}* p; gzip -dqr p || true",
+        captures(capture).display()
+    ));
+    spoil(&project);
+    let probes = "probes: { p: { run: [x] } }";
+    project.write("probegate.yaml", format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {{ host: true, recorded: . }} }}\n{probes}"));
+    (project.probegate("trace p"), project.run("--recorded"))
+}
+
+#[test]
+fn a_last_launch_with_no_dispatch_is_found_in_every_format() {
+    for format in ["csv", "json", "db"] {
+        let (trace, run) = in_format("emulated/hip-7.2/failed_last", format, |_| {});
+        trace.exits(0).says("(correlation id 9) has no dispatch");
+        run.exits(1).has("t/p/trace", "fail workload", "the last launch in");
+        let (trace, run) = in_format("emulated/hip-7.2/graph_mem", format, |_| {});
+        lacks(&(trace.exits(0).stdout + &run.exits(0).stdout), "warning");
+    }
+}
+
+/// Keeps only the dispatches whose ids pass a test, in whichever format the project holds.
+fn keep_dispatches(project: &Project, keep: fn(u64) -> bool) {
+    let name = format!("p/{}", project.sh("ls p | grep 'kernel_trace\\|results'"));
+    if name.ends_with("json") {
+        let mut root = project.json(&name);
+        let rows = root["rocprofiler-sdk-tool"][0]["buffer_records"]["kernel_dispatch"]
+            .as_array_mut()
+            .unwrap();
+        rows.retain(|row| keep(row["dispatch_info"]["dispatch_id"].as_u64().unwrap()));
+        project.write(&name, root.to_string());
+    } else if name.ends_with("db") {
+        let database = rusqlite::Connection::open(project.dir.join(&name)).unwrap();
+        let find = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_kernel_dispatch%'";
+        let table: String = database.query_row(find, [], |row| row.get(0)).unwrap();
+        for id in (1..10).filter(|&id| !keep(id)) {
+            database.execute(&format!("DELETE FROM {table} WHERE dispatch_id = {id}"), []).unwrap();
+        }
+    } else {
+        let text = project.read(&name);
+        let is_kept = |row: &&str| row.split(',').nth(5).unwrap().parse().map_or(true, keep);
+        project.write(&name, text.split_inclusive('\n').filter(is_kept).collect::<String>());
+    }
+}
+
+#[test]
+fn lost_dispatches_are_found_in_every_format() {
+    for format in ["csv", "json", "db"] {
+        let (trace, run) =
+            in_format("emulated/hip-7.2/graph_mem", format, |it| keep_dispatches(it, |id| id == 1));
+        trace.says("warning: a graph launch in");
+        run.exits(1).has("t/p/trace", "fail workload", "a graph launch in");
+        let (trace, run) =
+            in_format("emulated/hip-7.2/basic", format, |it| keep_dispatches(it, |id| id != 2));
+        trace.says("it lacks 2");
+        run.exits(1).has("t/p/arch", "error workload", "it lacks 2");
+    }
+}
+
+#[test]
+fn counters_are_the_same_in_every_format() {
+    let counters = |format| {
+        let project = Project::new();
+        project.sh(&format!(
+            "cp {}/*.{format}* .",
+            captures("emulated/hip-7.2-counters/traced/trace/vm").display()
+        ));
+        let rows = project.probegate("trace . --format json").exits(0).json()["dispatches"].clone();
+        rows.as_array().unwrap().iter().map(|row| row["counters"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(counters("csv")[0].as_object().unwrap().len(), 3);
+    assert_eq!([counters("json"), counters("db")], [counters("csv"), counters("csv")]);
+}
