@@ -51,3 +51,32 @@ pub fn parallel() {
     show("in series", series);
     goal("their ratio", together.seconds / series.seconds, 1.0 / 3.0);
 }
+
+fn gates(keys: &str, count: usize) -> Project {
+    let gates = (0..count).map(|n| format!("  g{n}: {{ run: ['true'], unproven: a benchmark }}\n"));
+    Project::with_target(Place::Docker, keys, &format!("gates:\n{}", gates.collect::<String>()))
+}
+
+/// 10,000 files and 200 MB.
+fn add_large_source(project: &Project) {
+    for number in 0..10_000 {
+        let bytes: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(20_000).collect();
+        project.write(format!("src/{}/{number}.bin", number % 100), bytes);
+    }
+}
+
+pub fn source() {
+    const FURTHER: usize = 20;
+    let project = gates("", 1 + FURTHER);
+    add_large_source(&project);
+    let bare = format!(
+        "sh -ec 'for n in $(seq {FURTHER}); do docker run --rm -v \"$PWD:/src\" {} true; done'",
+        *ROCM
+    );
+    let [one, all, bare] =
+        time(&project, [&run(&project, "--only t/g0"), &run(&project, "--parallel 1"), &bare]);
+    show("one gate on 10,000 files and 200 MB", one);
+    show("21 gates in series", all);
+    show("20 times `docker run --rm -v`", bare);
+    goal("each further gate over the bare run", (all.seconds - one.seconds) / bare.seconds, 3.0);
+}

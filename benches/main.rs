@@ -61,7 +61,9 @@ fn goal(what: &str, value: f64, limit: f64) {
 }
 
 fn main() {
-    let all: [(&str, fn()); 9] = [
+    let all: &[(&str, fn())] = &[
+        ("cases", runs::cases),
+        ("loading", runs::loading),
         ("recorded", runs::recorded),
         ("fleet", runs::fleet),
         ("page", runs::page),
@@ -71,11 +73,11 @@ fn main() {
         ("logs", containers::logs),
         ("overhead", containers::overhead),
         ("parallel", containers::parallel),
+        ("source", containers::source),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, bench) in all
-        .into_iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|own| own == name))
+    for (name, bench) in
+        all.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|own| own == name))
     {
         println!("{name}");
         bench();

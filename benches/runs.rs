@@ -66,3 +66,29 @@ pub fn page() {
     crate::support::has(&project.read("out/report.html"), "Summarised");
     goal("report.html, in MB", project.read("out/report.html").len() as f64 / 1e6, 5.0);
 }
+
+pub fn cases() {
+    let project = Project::plain(
+        "gates: { g: { run: [sh, -c, 'cp ../aside/all.xml r.xml'], expect: { junit: { path: r.xml } } } }",
+    );
+    project.edit("probegate.yaml", "../aside", &project.aside.display().to_string());
+    project.write(
+        "test_a.py",
+        "import pytest\n@pytest.mark.parametrize('n', range(100_000))\ndef test_gemm_matches_the_reference(n): pass\n",
+    );
+    project.sh("pytest -q -p no:cacheprovider --junitxml ../aside/all.xml >/dev/null");
+    let (cost, said) = once(&project, "$P run --out out", 0);
+    crate::support::has(&said, "100003 passed");
+    show("a gate with 100,000 cases from pytest", cost);
+    goal("its memory, in MB", cost.mb, 100.0);
+}
+
+pub fn loading() {
+    let [small, large] = [2000, 20_000].map(|count| {
+        let gates = (0..count).map(|n| format!("  g{n}: {{ Run: [x], UNPROVEN: why }}\n"));
+        let project = Project::plain(&format!("Gates:\n{}", gates.collect::<String>()));
+        time(&project, ["$P plan"])[0]
+    });
+    show("planning 20,000 gates whose keys are in other letter case", large);
+    goal("over 2,000 gates", large.seconds / small.seconds, 13.0);
+}

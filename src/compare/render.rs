@@ -69,9 +69,9 @@ impl Comparison {
             out += &format!(
                 "\n## {title}\n\n| Change | Where | Before | After | What |\n|---|---|---|---|---|\n"
             );
-            out.extend(rows.iter().map(|row| {
-                format!("| {} |\n", row.each_ref().map(|cell| plain(cell)).join(" | "))
-            }));
+            out.extend(
+                rows.iter().map(|row| format!("| {} |\n", row.each_ref().map(plain).join(" | "))),
+            );
         }
         out
     }

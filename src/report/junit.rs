@@ -178,7 +178,7 @@ fn case(xml: &mut Xml, check: &CheckResult, ending: &str, room: Room) -> io::Res
             Status::Pass => {}
         }
         // We retry only a runner's fault; a test runner reruns its own failures.
-        let (tag, cause) = match (is_case(check.name()), check.is_red()) {
+        let (tag, cause) = match (is_case(check.name()), verdict.status != Status::Pass) {
             (false, false) => ("flakyError", "runner"),
             (false, true) => ("rerunError", "runner"),
             (true, false) => ("flakyFailure", "workload"),

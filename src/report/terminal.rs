@@ -74,11 +74,6 @@ impl Terminal {
         self.width =
             plan.jobs.iter().map(|it| it.job.id.to_string().chars().count()).max().unwrap_or(0);
         let checks: usize = plan.jobs.iter().map(|planned| planned.checks.len()).sum();
-        self.print(
-            None,
-            "",
-            &format!("{}: {} job(s), {checks} check(s)", text::line(name), plan.jobs.len()),
-        );
         if is_interactive() {
             let bars = MultiProgress::with_draw_target(ProgressDrawTarget::stderr());
             let all = ProgressBar::new(plan.jobs.len() as u64)
@@ -88,6 +83,8 @@ impl Terminal {
             self.printing.printer().inspect(|printer| printer.draw_round(Some(bars.clone())));
             self.bars = Some((bars, all));
         }
+        let line = format!("{}: {} job(s), {checks} check(s)", text::line(name), plan.jobs.len());
+        self.print(None, "", &line);
     }
 
     /// Shows what a job is doing. Outside a terminal only `lasting` news gets a line.

@@ -49,7 +49,7 @@ impl Secrets {
                 continue;
             }
             let all = database.prepare(&format!("SELECT * FROM {name}"))?;
-            for column in all.column_names().into_iter().map(quoted) {
+            for column in all.column_names().map(quoted) {
                 let holds_one =
                     format!("typeof({column}) = 'text' AND strike({column}) <> {column}");
                 struck += database.execute(

@@ -39,7 +39,7 @@ impl Secrets {
                 0 => bail!(
                     "the suite takes a secret from {name}, which is not set or is empty; export it"
                 ),
-                ..MIN_LENGTH => bail!(
+                1..MIN_LENGTH => bail!(
                     "{name} is under {MIN_LENGTH} characters, too short to keep out of logs; if it is no secret, write it in the suite"
                 ),
                 _ => values.insert(name.to_owned(), read(name)),

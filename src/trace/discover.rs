@@ -106,7 +106,8 @@ impl Found {
         let Some(job) = folder.parent().filter(|_| folder.ends_with("trace")) else { return };
         let hip_logs = job.join(ROLL_CALL).read_dir().into_iter().flatten().flatten();
         let hip_logs = hip_logs.map(|entry| entry.path()).filter(|log| hip_log_pid(log).is_some());
-        self.logs.extend(hip_logs.chain([job.join("stderr.log")]).filter(|log| log.is_file()));
+        let own = ["stderr.log", "attach.log"].map(|name| job.join(name));
+        self.logs.extend(hip_logs.chain(own).filter(|log| log.is_file()));
     }
 
     /// A file brings in the marker, HIP and agent files with its prefix.

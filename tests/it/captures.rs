@@ -46,7 +46,7 @@ fn every_expected_case_holds() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_expected_case_from_hardware_and_the_manuals_holds() {
+fn third_party_every_expected_case_from_hardware_and_the_manuals_holds() {
     let cases = cases_in(&shared("captures"));
     assert!(cases.len() > 100);
     cases.iter().for_each(|(case, path)| drop(holds(case, path)));
@@ -59,7 +59,7 @@ fn real_hip_gives_the_same_rows_in_each_format() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn both_profiler_lines_give_the_same_rows_in_each_format() {
+fn third_party_both_profiler_lines_give_the_same_rows_in_each_format() {
     let mut cases = cases_in(&shared("captures"));
     cases.retain(|(case, _)| case["path"].as_str().unwrap().starts_with("profiler"));
     assert!(formats_compared(&cases) > 30);
@@ -128,7 +128,7 @@ fn the_kernels_inside_are_those_that_the_program_logged() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_csv_file_of_the_manuals_is_read() {
+fn third_party_every_csv_file_of_the_manuals_is_read() {
     let files = walkdir::WalkDir::new(shared("captures/manuals"))
         .into_iter()
         .map(|entry| entry.unwrap().into_path());
@@ -154,7 +154,7 @@ fn a_database_is_opened_read_only_and_an_export_of_it_counts_once() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn formats_that_we_do_not_read_are_refused_by_name() {
+fn third_party_formats_that_we_do_not_read_are_refused_by_name() {
     let project = Project::new();
     project.write("p/1_results.pftrace", [10, 0]);
     project.write("o/1_results.otf2", "OTF2");
@@ -168,7 +168,7 @@ fn formats_that_we_do_not_read_are_refused_by_name() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn a_rounded_timestamp_gives_no_duration_and_says_so() {
+fn third_party_a_rounded_timestamp_gives_no_duration_and_says_so() {
     let report = kernel_report(&shared("captures/hardware/compute-mi300x-wide"), None, 0).unwrap();
     assert!(
         report

@@ -182,7 +182,7 @@ fn a_jobs_bytes_cannot_break_a_report() {
 
 #[test]
 #[ignore = "needs Docker, xmllint and ../shared"]
-fn junit_xml_is_valid_against_jenkins_schema() {
+fn third_party_junit_xml_is_valid_against_jenkins_schema() {
     let schema = shared("reference/junit-10.xsd");
     with_every_byte(|project| {
         drop(project.sh(&format!("xmllint --noout --schema '{}' out/junit.xml", schema.display())))

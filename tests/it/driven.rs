@@ -34,7 +34,7 @@ fn attach_markers_overwritten() {
 #[test]
 fn attach_calls_overwritten() {
     let run = run("attach-calls-overwritten", ATTACH, "").exits(1);
-    run.has("t/p/trace", "fail workload", "lacks the calls of 176 of its 176");
+    run.has("t/p/trace", "fail workload", "lacks the calls of 175 of its 176");
 }
 
 #[test]

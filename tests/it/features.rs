@@ -87,7 +87,7 @@ fn a_pause_allows_a_gap_but_no_counters_within_it() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn real_counter_files_are_judged() {
+fn third_party_real_counter_files_are_judged() {
     let judge = |capture: &str, arch: &str, counters: &str| {
         let project = Project::new();
         project.sh(&format!(
@@ -139,13 +139,14 @@ fn a_flag_that_the_profiler_lacks_is_an_error_that_names_it() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn thread_trace_must_be_decoded_for_exactly_the_selected_dispatches() {
+fn third_party_thread_trace_must_be_decoded_for_exactly_the_selected_dispatches() {
     let stats = find(&shared("captures/hardware/att-mi325x-stats"), "stats_ui");
     let run =
         |keys: &str, env: &str| run(keys, &format!("ATT_STATS: '{}', {env}", stats.display()));
     let (keys, id) = ("thread_trace: { kernels: Cijk_, iterations: '2,4' }", "t/p/thread-trace");
     let mut project = probe(Place::Host, "thread_trace: { resource_mode: code-object }", "");
     project.set("MORE_HELP", "  --att-resource-mode MODE");
+    project.set("ATT_STATS", stats.to_str().unwrap());
     project.run("").exits(0).has(id, "pass", "dispatch(es) 1, 4");
     has(&project.read("out/t/p/stderr.log"), "resource mode code-object");
 

@@ -71,7 +71,7 @@ fn a_missing_stale_or_broken_report_is_red() {
         "error workload",
         "no testsuite",
     );
-    run(copy, &good.replace("<testcase/>", "<error/>")).exits(1).has(
+    run(copy, &good.replace("<testcase name='b'/>", "<error/>")).exits(1).has(
         "t/g/junit",
         "error workload",
         "outside any case",
@@ -82,8 +82,11 @@ fn a_missing_stale_or_broken_report_is_red() {
         "disabled",
     );
     for (status, result) in [("disabled", "skip"), ("fail", "fail workload"), ("run", "pass")] {
-        run(copy, &good.replace("<testcase/>", &format!("<testcase name='b' status='{status}'/>")))
-            .has("t/g/junit.b", result, "");
+        run(copy, &good.replace("name='b'", &format!("name='b' status='{status}'"))).has(
+            "t/g/junit.b",
+            result,
+            "",
+        );
     }
     run(copy, &good.replace("tests='9'", "failures='0' errors='1'")).exits(1).has(
         "t/g/junit",

@@ -38,7 +38,7 @@ fn real(dump: &str) -> impl Fn(&Project) {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_gpu_of_each_real_host_is_found() {
+fn third_party_every_gpu_of_each_real_host_is_found() {
     for (dump, count) in [("kfd-mi300x-cpx", 63), ("kfd-mi308-partitioned", 32), ("kfd-mi210", 8)] {
         assert_eq!(assigned(real(dump), &[], "").unwrap().split(' ').count(), count);
     }

@@ -83,7 +83,7 @@ fn a_sound_database_of_another_kind_is_not_called_damaged() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn public_counter_files_are_read_as_their_tools_meant_them() {
+fn third_party_public_counter_files_are_read_as_their_tools_meant_them() {
     let trace = |name: &str| {
         Project::new()
             .probegate(&format!("trace {}", shared("faults/data/public").join(name).display()))

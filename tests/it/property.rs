@@ -63,7 +63,7 @@ fn json_and_rocpd() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn json_of_rocm_6_4() {
+fn third_party_json_of_rocm_6_4() {
     gives_the_truth(Layout::Json64, 12);
 }
 

@@ -26,7 +26,7 @@ fn run(place: Place, keys: &str, scripts: &[(&str, &str)], expect: &str) -> (Pro
 
 fn every_change_is_seen(place: Place, keys: &str) {
     let changes = [
-        ("disguised", "cp -p b/7 x; echo XX >b/7; touch -r x b/7", "b/7"),
+        ("disguised", "cp -p b/7 x; echo XX >b/7; touch -r x b/7 || true", "b/7"),
         ("deleted", "rm c/d/9", "c/d/9"),
         ("remade", "cp b/1 x; rm -r b; mkdir b; mv x b/1", "b/10, b/11"),
         ("emptied", "rm -r c; mkdir c", "c/d/1, "),

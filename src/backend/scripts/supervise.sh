@@ -3,6 +3,7 @@
 # It runs the step, marks the end of both logs, and lists what the step's changes leave in place.
 
 # Whether any of these folders has under 1% of its disk free, and under a GiB.
+# shellcheck disable=SC2317
 any_disk_is_full() {
     df -Pk "$@" | {
         read -r _
