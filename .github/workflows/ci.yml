@@ -9,18 +9,23 @@ permissions:
   contents: read
 
 jobs:
-  # All that needs only this repository. `.ci/run` adds the tests that read ../shared, whose
-  # captures are not ours to publish.
+  # All that needs only this repository, containers included. `.ci/run` adds the few tests of
+  # other people's data, which is not ours to publish.
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+      - run: sudo .ci/install target/ci-tools && sudo chown -R "$USER" target
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: pipx run ruff==0.17.8 check --no-fix . scripts/mutants
       - run: pipx run mypy==2.5.0 --strict --ignore-missing-imports probes benches scripts/mutants
-      - run: cargo test --locked
+      # As root, since some tests make device nodes and start Slurm.
+      - run: >-
+          sudo -E env "PATH=$PWD/target/ci-tools/python/bin:$PATH"
+          cargo test --locked -- --include-ignored --skip third_party_
+      - run: sudo chown -R "$USER" target ~/.cargo
       - run: scripts/check-install --debug
 
   oldest-rust:

@@ -21,7 +21,10 @@ struct Seen {
     counters: BTreeMap<Arc<str>, f64>,
 }
 
-pub struct Summary(BTreeMap<Arc<str>, Seen>);
+pub struct Summary {
+    kernels: BTreeMap<Arc<str>, Seen>,
+    has_static_lds: bool,
+}
 
 #[derive(Serialize)]
 pub struct KernelChange {
@@ -52,11 +55,16 @@ impl Summary {
             }
         }
         kernels.values_mut().for_each(|seen| seen.durations.sort_unstable());
-        Self(kernels.into_iter().collect())
+        let has_static_lds = scoped.trace.processes.iter().any(|process| process.has_static_lds);
+        Self { kernels: kernels.into_iter().collect(), has_static_lds }
     }
 }
 
 type Describe = fn(&Shape) -> Option<String>;
+
+/// In place of `memory`, where one side gives a kernel's static LDS and the other its dispatch's.
+const SCRATCH_ALONE: (&str, Describe) =
+    ("memory", |shape| Some(format!("scratch {}", shape.scratch?)));
 
 /// A value that one side's trace does not give is no change.
 const TRAITS: [(&str, Describe); 3] = [
@@ -76,8 +84,10 @@ const TRAITS: [(&str, Describe); 3] = [
 
 pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange> {
     let (mut changes, none) = (Vec::new(), Seen::default());
-    for name in before.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
-        let sides = [before, after].map(|summary| summary.0.get(name).unwrap_or(&none));
+    let [geometry, registers, memory] = TRAITS;
+    let memory = if before.has_static_lds == after.has_static_lds { memory } else { SCRATCH_ALONE };
+    for name in before.kernels.keys().chain(after.kernels.keys()).collect::<BTreeSet<_>>() {
+        let sides = [before, after].map(|summary| summary.kernels.get(name).unwrap_or(&none));
         let mut note = |change, [before, after]: [String; 2]| {
             if before != after {
                 changes.push(KernelChange {
@@ -95,7 +105,7 @@ pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange
             _ => "count",
         };
         note(change, sides.map(|seen| format!("{} inside, {} outside", seen.inside, seen.outside)));
-        for (change, describe) in TRAITS {
+        for (change, describe) in [geometry, registers, memory] {
             let values =
                 sides.map(|seen| seen.shapes.iter().filter_map(describe).collect::<BTreeSet<_>>());
             if values.iter().all(|own| !own.is_empty()) {

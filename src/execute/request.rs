@@ -130,6 +130,13 @@ impl Request {
     fn check_mount_sources(&self, setup: &Job) -> anyhow::Result<()> {
         let checkout = [&self.source, &self.file.folder].map(|folder| folder.canonicalize().ok());
         for mount in &setup.work.container.mounts {
+            if mount.source.starts_with('~') && !Path::new(&mount.source).starts_with("~") {
+                let problem = format!(
+                    "~ stands only for your own home folder; write {} in full",
+                    mount.source
+                );
+                return Err(self.mount_error(setup, problem));
+            }
             let Some(path) = mount.host_path(&self.file.folder).filter(|path| !path.exists())
             else {
                 continue;

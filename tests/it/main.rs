@@ -39,5 +39,6 @@ mod stopping;
 mod story;
 mod suites;
 mod test_runners;
+mod whole_output;
 mod workflows;
 mod workspaces;

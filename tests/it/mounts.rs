@@ -150,3 +150,14 @@ fn only_a_disk_that_is_measured_to_be_full_is_the_runners_fault() {
     project.sh("umount ../aside/data");
     run.exits(3).has("t/g/exit", "error runner", "free some space");
 }
+
+#[test]
+fn another_users_home_is_not_taken_for_a_folder_of_the_checkout() {
+    let project = Project::plain("gates: { g: { run: [x], unproven: why } }");
+    project.edit(
+        "probegate.yaml",
+        "host: true",
+        "image: i, container: { mounts: ['~ci/models:/m'] }",
+    );
+    project.run("").exits(2).says("write ~ci/models in full");
+}

@@ -155,7 +155,9 @@ impl Engine {
                     return Err(blame(&error, &step, full));
                 }
             };
-            id = event.aux.and_then(|image| image.id).or(id);
+            if let Some(bollard::models::BuildInfoAux::Default(image)) = event.aux {
+                id = image.id;
+            }
             let text = event.stream.unwrap_or_default();
             log.write(text.as_bytes(), None)?;
             full |= text.contains("No space left on device");
