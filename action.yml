@@ -29,7 +29,7 @@ inputs:
 
 outputs:
   matrix:
-    description: For plan, a matrix whose entries have `shard` and `index`.
+    description: For plan, a matrix whose entries have `shard`, `index` and `arch`.
     value: ${{ steps.probegate.outputs.matrix }}
 
 runs:
@@ -54,7 +54,7 @@ runs:
         INPUT_OUT: ${{ inputs.out }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/github-action"
     - if: ${{ always() && inputs.command != 'plan' }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
         path: ${{ inputs.out }}

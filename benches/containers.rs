@@ -1,7 +1,7 @@
 //! Live runs, on the real engine.
 
 use crate::support::images::ROCM;
-use crate::support::{Place, Project};
+use crate::support::{BIN, Place, Project};
 use crate::{goal, once, show, time};
 
 fn run(project: &Project, flags: &str) -> String {
@@ -79,4 +79,24 @@ pub fn source() {
     show("21 gates in series", all);
     show("20 times `docker run --rm -v`", bare);
     goal("each further gate over the bare run", (all.seconds - one.seconds) / bare.seconds, 3.0);
+}
+
+pub fn prepare() {
+    let projects = ["", "prepare: { run: [sh, -c, 'sleep 10; echo x | tee built /installed'] }"].map(|keys| gates(keys, 20));
+    let [without, with] = crate::medians(|index| once(&projects[index], &run(&projects[index], "--parallel 1"), 0).0);
+    show("20 gates in series", without);
+    show("the same after a 10-second prepare", with);
+    goal("seconds that it adds", with.seconds - without.seconds, 15.0);
+}
+
+pub fn follow() {
+    let line = "x".repeat(79);
+    let project = probes(1, &format!("[sh, -c, 'yes {line} | head -c 1000000000']"));
+    let to = |reader: &str| format!("sh -c '{} | {reader}'", run(&project, "--follow").replace("$P", BIN));
+    let lines = [run(&project, ""), to("wc -c"), to("(sleep 30; wc -c)")];
+    let [quiet, followed, stalled] = lines.map(|line| once(&project, &line, 0).0);
+    show("a job that prints 1 GB in lines", quiet);
+    show("with --follow", followed);
+    show("with a reader that waits 30 seconds first", stalled);
+    goal("memory that --follow adds, in MB", followed.mb.max(stalled.mb) - quiet.mb, 50.0);
 }

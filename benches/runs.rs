@@ -92,3 +92,15 @@ pub fn loading() {
     show("planning 20,000 gates whose keys are in other letter case", large);
     goal("over 2,000 gates", large.seconds / small.seconds, 13.0);
 }
+
+pub fn matrix() {
+    let project = Project::plain(
+        "gates:\n  ops:\n    matrix: { dtype: [a, b, c, d], file: { glob: 'tests/*.py' } }\n    \
+         run: [pytest, '${{ matrix.file }}', -k, '${{ matrix.dtype }}']\n    artifacts: ['**/*.log']\n    \
+         expect: { junit: { path: report.xml } }",
+    );
+    (0..250).for_each(|n| project.write(format!("tests/test_{n}.py"), ""));
+    (0..10_000).for_each(|n| project.write(format!("src/{}/{n}.py", n % 100), ""));
+    crate::support::has(&once(&project, "$P plan", 0).1, "1000 job(s)");
+    goal("planning a matrix of 1,000 jobs among 10,000 files, in seconds", time(&project, ["$P plan"])[0].seconds, 1.0);
+}

@@ -68,6 +68,10 @@ pub struct Fault {
     pub blocked_by: Option<String>,
 }
 
+fn blocked_by(check: &str) -> String {
+    format!("blocked by {check}: ")
+}
+
 impl Fault {
     pub fn new(cause: Cause, message: impl ToString) -> Self {
         Self { cause, message: message.to_string(), blocked_by: None }
@@ -112,7 +116,7 @@ impl Fault {
         if self.blocked_by.is_some() {
             return self.clone();
         }
-        let message = format!("blocked by {check}: {}", text::first_line(&self.message));
+        let message = blocked_by(check) + text::first_line(&self.message);
         Self { cause: self.cause, message, blocked_by: Some(check.into()) }
     }
 }
@@ -153,6 +157,13 @@ impl Verdict {
         Self { control: Some(control.to_string()), ..self }
     }
 
+    /// The first line of what went wrong, whichever check it went wrong for.
+    pub fn root_cause(&self) -> &str {
+        let line = text::first_line(&self.message);
+        let own = self.blocked_by.as_ref().and_then(|check| line.strip_prefix(&blocked_by(check)));
+        own.unwrap_or(line)
+    }
+
     /// The fault behind a red verdict.
     pub fn fault(&self) -> Option<Fault> {
         let cause = self.cause.unwrap_or(Cause::Unproved);
@@ -179,6 +190,9 @@ pub struct CheckResult {
     /// Why each earlier attempt was red.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<String>,
+    /// For a check that does not hold, the line of the suite that asks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite_line: Option<String>,
     /// For a red check, the command that runs its job again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repro: Option<String>,
@@ -187,7 +201,7 @@ pub struct CheckResult {
 impl CheckResult {
     pub fn new(job: &JobId, name: impl Into<String>, verdict: impl Into<Verdict>) -> Self {
         let (id, verdict) = (CheckId::new(job, name), verdict.into());
-        Self { id, verdict, attempts: Vec::new(), repro: None }
+        Self { id, verdict, attempts: Vec::new(), suite_line: None, repro: None }
     }
 
     pub fn job(&self) -> &JobId {

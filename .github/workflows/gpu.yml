@@ -26,7 +26,7 @@ jobs:
         run: |
           echo "A fork's code does not run on the GPU runners. A maintainer can push it to a branch here."
           exit 1
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - id: plan
         uses: ./
         with:
@@ -34,13 +34,13 @@ jobs:
 
   shard:
     needs: plan
-    runs-on: [self-hosted, linux, gfx942]
+    runs-on: [self-hosted, linux, "${{ matrix.arch }}"]
     timeout-minutes: 180
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: ./
@@ -59,8 +59,8 @@ jobs:
     steps:
       - if: needs.plan.result != 'success'
         run: exit 1
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with:
           pattern: probegate-shard-*
           path: ${{ runner.temp }}/shards

@@ -7,6 +7,29 @@ use crate::machine::ProcessId;
 use crate::outcome::Fault;
 use crate::source::SCRATCH_PREFIX;
 
+/// Removes every cache of this user's, in the engine and on this machine.
+pub async fn clean_caches(dry_run: bool, say: impl Fn(String)) -> Result<(), Fault> {
+    let verb = if dry_run { "would remove" } else { "removed" };
+    for cache in super::process::cache_folder().read_dir().into_iter().flatten().flatten() {
+        let path = cache.path();
+        if !dry_run {
+            let failed =
+                |error| Fault::runner(format!("cannot remove {}: {error}", path.display()));
+            std::fs::remove_dir_all(&path).map_err(failed)?;
+        }
+        say(format!("{verb} the cache {}", path.display()));
+    }
+    if Engine::is_absent() {
+        return Ok(());
+    }
+    let (engine, mut result) = (Engine::connect().await?, Ok(()));
+    for name in engine.caches().await? {
+        let removed = if dry_run { Ok(()) } else { engine.remove_cache(&name).await };
+        result = result.and(removed.map(|()| say(format!("{verb} the cache {name}"))));
+    }
+    result
+}
+
 /// Says what it does with each leftover. With `dry_run` it removes none.
 pub async fn clean(dry_run: bool, say: impl Fn(String)) -> Result<(), Fault> {
     let verb = if dry_run { "would remove" } else { "removed" };

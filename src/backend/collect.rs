@@ -18,6 +18,10 @@ pub struct Collected {
     /// The source files that the step changed or deleted, if it was asked.
     pub changed: Option<Vec<String>>,
     pub witness: Option<Witness>,
+    /// What the workspace held at the end, if it was read.
+    pub workspace: Option<Manifest>,
+    /// The artifacts that are as the step found them.
+    pub inherited: Vec<String>,
     /// The files from which a secret was struck.
     pub struck: Vec<String>,
 }
@@ -59,6 +63,11 @@ pub async fn collect(
             if step.outputs.changes {
                 compare(&baseline, &after, step, collected);
             }
+            let is_inherited = |path: &&PathBuf| baseline.files.0.get(*path) == after.0.get(*path);
+            let inherited = artifacts(&step.outputs, &after).filter(is_inherited);
+            collected.inherited =
+                inherited.map(|path| path.to_string_lossy().into_owned()).collect();
+            collected.workspace = Some(after);
         }
         Ok(())
     };
@@ -96,8 +105,20 @@ async fn read_workspace(
     after.ok_or_else(|| Fault::internal("a sandbox has no workspace"))
 }
 
+fn is_artifact(outputs: &Outputs, path: &Path) -> bool {
+    outputs.artifacts.iter().any(|glob| glob.covers(path))
+}
+
+fn artifacts<'a>(
+    outputs: &'a Outputs,
+    workspace: &'a Manifest,
+) -> impl Iterator<Item = &'a PathBuf> {
+    let files = workspace.0.iter().filter(|(_, content)| matches!(content, Content::File(_)));
+    files.map(|(path, _)| path).filter(|path| is_artifact(outputs, path))
+}
+
 /// Fetches, one by one, the files that did not pass by under their own names: those behind a
-/// linked folder, hard links, and those in a mount.
+/// linked folder, hard links, those in a mount, and artifacts that the step did not change.
 async fn fetch_the_rest(
     collector: &mut Option<Collector>,
     sandbox: &dyn Sandbox,
@@ -111,6 +132,12 @@ async fn fetch_the_rest(
         .map(|path| PathBuf::from(&path.0))
         .filter(|path| !kept.contains(path))
         .collect();
+    let unchanged: Vec<_> =
+        artifacts(outputs, after).filter(|path| !kept.contains(*path)).cloned().collect();
+    for path in unchanged {
+        read(collector, sandbox.archive(Part::File(&path)), move |it, tar| it.read_one(tar, &path))
+            .await?;
+    }
     for path in missing {
         let written = match after.locate(&path).filter(|place| !baseline.is_mounted(place)) {
             Some(place) => {
@@ -166,14 +193,12 @@ impl Collector {
 
     fn read_files(&mut self, tar: impl Read, is_changes: bool) -> Result<Returned, Fault> {
         let baseline = self.baseline.clone();
-        Returned::read(tar, is_changes, &baseline, &mut |path, mode, size, content| match self
-            .outputs
-            .files
-            .iter()
-            .any(|wanted| path == Path::new(&wanted.0))
-        {
-            true => self.keep(path, mode, size, content),
-            false => Ok(()),
+        Returned::read(tar, is_changes, &baseline, &mut |path, mode, size, content| {
+            let is_expected = self.outputs.files.iter().any(|wanted| path == Path::new(&wanted.0));
+            match is_expected || is_artifact(&self.outputs, path) {
+                true => self.keep(path, mode, size, content),
+                false => Ok(()),
+            }
         })
     }
 

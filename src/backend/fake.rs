@@ -101,6 +101,14 @@ impl Sandbox for FakeStep {
         matches!(part, Part::Workspace).then(|| Box::new(std::io::empty()) as _)
     }
 
+    async fn written_elsewhere(&self) -> Result<Vec<std::path::PathBuf>, Fault> {
+        Ok(Vec::new())
+    }
+
+    async fn become_start(&mut self, _: crate::source::Manifest) -> Result<(), Fault> {
+        Ok(())
+    }
+
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
         Ok(())
     }

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use tar::{Archive, Entry, EntryType};
 
+use super::Follow;
 use crate::outcome::Fault;
 use crate::secrets::Secrets;
 use crate::store::{FileKind, JobFolder, create_file};
@@ -24,6 +25,7 @@ pub struct Destination {
     pub unmasked: Option<JobFolder>,
     pub secrets: Secrets,
     pub limits: Limits,
+    pub follow: Option<Follow>,
 }
 
 pub fn cut(error: io::Error) -> Fault {
@@ -150,6 +152,7 @@ mod tests {
             tar.append(&header, io::empty()).unwrap();
             let folder = JobFolder(root.path().join("job"));
             let to = Destination {
+                follow: None,
                 folder,
                 unmasked: None,
                 secrets: Secrets::default(),

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -97,6 +98,36 @@ impl Write for Capped {
 
 type EachLine<'a> = Option<&'a mut dyn FnMut(&[u8])>;
 
+/// Is given a log's name and more of its lines as they come, with no secret in them.
+pub type Follow = Arc<dyn Fn(&str, &[u8]) + Send + Sync>;
+
+struct Follower {
+    follow: Follow,
+    name: String,
+    /// The start of the line that is being written.
+    line: Vec<u8>,
+}
+
+impl Follower {
+    fn pass_on(&mut self, bytes: &[u8]) {
+        let mut lines = Vec::new();
+        split_lines(&mut self.line, bytes, &mut |line| {
+            lines.extend(line);
+            lines.push(b'\n');
+        });
+        if !lines.is_empty() {
+            (self.follow)(&self.name, &lines);
+        }
+    }
+
+    fn finish(mut self, rest: &[u8]) {
+        self.pass_on(rest);
+        if !self.line.is_empty() {
+            self.pass_on(b"\n");
+        }
+    }
+}
+
 /// One log file.
 pub struct Log {
     path: PathBuf,
@@ -104,6 +135,7 @@ pub struct Log {
     striking: Striking<Vec<u8>>,
     file: Capped,
     unmasked: Option<Capped>,
+    follower: Option<Follower>,
     /// The start of the line that is being written.
     line: Vec<u8>,
 }
@@ -122,6 +154,11 @@ impl Log {
             striking: to.secrets.striking(Vec::new()),
             file: Capped::create(&path, cap)?,
             unmasked: unmasked.transpose()?,
+            follower: to.follow.clone().map(|follow| Follower {
+                follow,
+                name: name.into(),
+                line: Vec::new(),
+            }),
             line: Vec::new(),
             path,
         })
@@ -137,6 +174,7 @@ impl Log {
         self.striking.write_all(bytes)?;
         let struck = self.striking.get_mut();
         self.file.write_all(struck)?;
+        self.follower.iter_mut().for_each(|follower| follower.pass_on(struck));
         if let Some(each_line) = each_line {
             split_lines(&mut self.line, struck, each_line);
         }
@@ -148,6 +186,7 @@ impl Log {
         let finish = || {
             let (rest, struck) = self.striking.finish()?;
             self.file.write_all(&rest)?;
+            self.follower.into_iter().for_each(|follower| follower.finish(&rest));
             if let Some(each_line) = each_line {
                 split_lines(&mut self.line, &rest, each_line);
                 Some(&self.line).filter(|line| !line.is_empty()).inspect(|line| each_line(line));
@@ -163,7 +202,8 @@ fn split_lines(line: &mut Vec<u8>, bytes: &[u8], each_line: &mut dyn FnMut(&[u8]
     for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
         let text = piece.strip_suffix(b"\n");
         let room = MAX_LINE - line.len();
-        line.extend(text.unwrap_or(piece).iter().take(room));
+        let content = text.unwrap_or(piece);
+        line.extend_from_slice(&content[..content.len().min(room)]);
         if text.is_some() {
             each_line(line);
             line.clear();

@@ -7,9 +7,11 @@ mod docker;
 #[cfg(test)]
 pub mod fake;
 mod keep;
+mod leftovers;
 mod logs;
 mod process;
 mod script;
+mod site;
 mod workspace;
 
 use std::io::Read;
@@ -22,16 +24,18 @@ use async_trait::async_trait;
 pub use collect::{Collected, collect};
 pub use docker::Engine;
 pub use keep::Destination;
-pub use logs::{Logs, Stream};
+pub use leftovers::refuse_secrets;
+pub use logs::{Follow, Logs, Stream};
+pub use site::Site;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 pub use workspace::Baseline;
 
-use crate::machine::{Gpu, Holder, Machine, ProcessId};
+use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
 use crate::plan::Step;
 use crate::secrets::Secrets;
-use crate::source::{self, SCRATCH_PREFIX, Snapshot};
+use crate::source::{Manifest, SCRATCH_PREFIX, Snapshot};
 use crate::store::{Ending, Image};
 use crate::suite::{Job, Origin};
 
@@ -43,7 +47,7 @@ const PROFILER_GRACE: Duration = Duration::from_secs(10);
 /// One target's way to run steps.
 #[async_trait(?Send)]
 pub trait Backend {
-    /// Builds or pulls the target's image, if it has one.
+    /// Builds or pulls the target's image, if it has one. Steps that need no source can then run.
     async fn fetch_image(
         &mut self,
         log: &Destination,
@@ -82,6 +86,12 @@ pub trait Sandbox {
         Ok(false)
     }
 
+    /// The paths outside the workspace that hold what the step wrote, and that later steps would get.
+    async fn written_elsewhere(&self) -> Result<Vec<PathBuf>, Fault>;
+
+    /// Makes what the step left the start of the target's later sandboxes.
+    async fn become_start(&mut self, workspace: Manifest) -> Result<(), Fault>;
+
     async fn remove(self: Box<Self>) -> Result<(), Fault>;
 }
 
@@ -94,6 +104,8 @@ pub enum Part<'a> {
     Changes,
     /// One file of the workspace.
     File(&'a Path),
+    /// One of the paths that [`Sandbox::written_elsewhere`] gives.
+    Elsewhere(&'a Path),
 }
 
 pub struct Ended {
@@ -143,15 +155,6 @@ pub enum Progress {
 }
 
 pub type Say<'a> = &'a dyn Fn(Progress);
-
-/// Where a suite's jobs run from.
-#[derive(Clone)]
-pub struct Site {
-    pub machine: Machine,
-    /// The suite's folder.
-    pub folder: PathBuf,
-    pub source: source::Rules,
-}
 
 /// What the back ends of one run share.
 pub struct Shared {
@@ -213,7 +216,7 @@ impl Shared {
 /// The back end that a target's `setup` job calls for.
 pub fn for_target(shared: &Rc<Shared>, setup: &Job) -> Box<dyn Backend> {
     match setup.work.origin {
-        Origin::Host => Box::new(process::Processes::new(shared.clone())),
+        Origin::Host => Box::new(process::Processes::new(shared.clone(), setup)),
         _ => Box::new(docker::Containers::new(shared.clone(), setup.clone())),
     }
 }

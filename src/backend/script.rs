@@ -78,6 +78,14 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("SPARE_HOME", if is_unset(&"HOME") { "/probegate/home".into() } else { String::new() }),
         ("MOUNTED", command(layout.mounted.iter().map(|path| path.to_string_lossy()))),
         ("STALE", command(stale)),
+        (
+            "WORKDIR",
+            step.workdir
+                .as_ref()
+                .filter(|_| step.role != Role::Shell)
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+        ),
         ("PROFILER", profiler.map(|profiler| command(profiler.command(&out))).unwrap_or_default()),
         ("PASSES", profiler.and_then(|profiler| profiler.passes_file()).unwrap_or_default()),
         ("PASSES_FILE", crate::profiler::passes_path(&out)),

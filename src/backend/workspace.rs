@@ -41,6 +41,11 @@ impl Baseline {
         Self { source, files, mounted }
     }
 
+    /// The same source, once `prepare` has made these files of it.
+    pub fn with_files(&self, files: Manifest) -> Self {
+        Self { source: self.source.clone(), files, mounted: self.mounted.clone() }
+    }
+
     pub fn is_mounted(&self, path: &Path) -> bool {
         self.mounted.iter().any(|mount| path.starts_with(mount))
     }

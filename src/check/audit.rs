@@ -19,7 +19,7 @@ fn judge(evidence: &Evidence) -> Judged {
     let scoped = evidence.trace()?;
     let status = evidence.text(FileKind::ReportStatus)?;
     let (status, line) =
-        (status.trim(), header::first_line(&evidence.text(FileKind::ReportStdout)?));
+        (status.trim(), header::header_line(&evidence.text(FileKind::ReportStdout)?));
     let region = text::line(scoped.region.as_ref().map_or("", |region| region.name()));
     let (inside, total) = (scoped.count_inside(), scoped.total());
     let expected = format!("region '{region}' ({inside} of {total})");
@@ -42,7 +42,7 @@ fn judge(evidence: &Evidence) -> Judged {
     }
     // The status shows that the second run came to its end.
     evidence.text(FileKind::ControlStatus)?;
-    let unmarked = header::first_line(&evidence.text(FileKind::ControlStdout)?);
+    let unmarked = header::header_line(&evidence.text(FileKind::ControlStdout)?);
     Ok(match Claim::parse(&unmarked) {
         Some(_) => cannot_fail("the tool prints a scoped header even for a trace with no markers")
             .with_control(format!("still claimed the region with the markers removed: {unmarked}")),

@@ -44,7 +44,10 @@ fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
         });
     };
     let (ending, empty) = (planted.ending, run(evidence, Role::EmptyCanary(number))?);
-    let Err(problem) = rejection(&path.0, &clean, &planted, empty.as_ref()) else {
+    // A gate names a file from where it runs.
+    let folder = evidence.job.work.workdir.as_ref().map(|folder| format!("{folder}/"));
+    let name = folder.and_then(|folder| path.0.strip_prefix(&folder)).unwrap_or(&path.0);
+    let Err(problem) = rejection(name, &clean, &planted, empty.as_ref()) else {
         let control = format!("failed, as it must, with {path} planted: {ending}");
         return Ok(Verdict::pass(format!("the gate rejected {path} by name")).with_control(control));
     };

@@ -32,7 +32,8 @@ impl<'a> Evidence<'a> {
 
     /// What keeps this evidence from deciding any of the job's checks.
     pub(super) fn blocker(&self) -> Option<Fault> {
-        let differs = self.record.work.difference_from(&self.job.work);
+        let is_same_suite = self.record.suite_digest.as_deref() == Some(&self.job.suite_digest);
+        let differs = self.record.work.difference_from(&self.job.work, is_same_suite);
         let differs = differs
             .map(|what| Fault::undecidable(format!("the job's {what} differed; run it again")));
         // Each of `setup`'s checks has its own use for a fault.

@@ -6,8 +6,9 @@ use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
 use crate::outcome::Fault;
 use crate::store::FileKind;
-use crate::suite::{Job, WorkPath};
+use crate::suite::{Glob, Job, WorkPath};
 use crate::text;
+use walkdir::WalkDir;
 
 pub const NOT_WRITTEN: &str =
     "this job did not write it as a plain file (a stale copy is removed before the job starts)";
@@ -19,36 +20,59 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     vec![Check::live("files", |evidence| judge(evidence, paths))]
 }
 
-/// Where the job's copy of `path` is, if it wrote one.
-pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<Option<PathBuf>, Fault> {
-    if !evidence.record.work.outputs.contains(&path.0) {
+/// What the job wrote at `path`, or else where that matches as a glob: each file's name, and our copy.
+pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<Vec<(String, PathBuf)>, Fault> {
+    let (work, record) = (&evidence.job.work, evidence.record);
+    let own = work.in_workdir(path).0;
+    if !record.work.outputs.contains(&own) {
         return Err(Fault::undecidable(format!("that run did not keep {path}")));
     }
-    let copy = evidence
-        .record
-        .file(FileKind::Outputs)
-        .map(|folder| evidence.folder.join(folder).join(&path.0));
-    Ok(copy.filter(|copy| copy.is_file()))
+    let Some(folder) = record.file(FileKind::Outputs).map(|name| evidence.folder.join(name)) else {
+        return Ok(Vec::new());
+    };
+    if folder.join(&own).is_file() {
+        return Ok(vec![(path.0.clone(), folder.join(own))]);
+    }
+    let globs = work.other_places(path);
+    let files = WalkDir::new(&folder).sort_by_file_name().into_iter().flatten();
+    let written = files.filter(|file| file.file_type().is_file()).filter_map(|file| {
+        let name = file.path().strip_prefix(&folder).ok()?;
+        let matches = globs.iter().any(|glob| glob.matches(name));
+        let name = name.to_string_lossy().into_owned();
+        (matches && !record.inherited.contains(&name)).then(|| (name, file.into_path()))
+    });
+    Ok(written.collect())
+}
+
+/// For each expected path, the names and sizes of its files.
+type Sizes = Vec<Vec<(String, u64)>>;
+
+fn test(paths: &[WorkPath], sizes: &Sizes) -> Finding {
+    for (path, files) in paths.iter().zip(sizes) {
+        if let Some((name, _)) = files.iter().find(|(_, size)| *size == 0) {
+            return Err(format!("expected {name} to hold something, but it is empty"));
+        } else if files.is_empty() && Glob::is_pattern(&path.0) {
+            return Err(format!(
+                "expected {path}, but this job made or changed no file that matches"
+            ));
+        } else if files.is_empty() {
+            return Err(format!("expected {path}, but {NOT_WRITTEN}"));
+        }
+    }
+    Ok(format!("the job wrote {}", text::list(sizes.iter().flatten().map(|(name, _)| name))))
 }
 
 fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
-    let size = |path| Ok(kept(evidence, path)?.and_then(|copy| Some(copy.metadata().ok()?.len())));
-    let sizes = &paths.iter().map(size).collect::<Result<Vec<_>, Fault>>()?;
-    let test = |sizes: &Vec<Option<u64>>| -> Finding {
-        match paths.iter().zip(sizes).find(|(_, size)| size.unwrap_or(0) == 0) {
-            Some((path, Some(_))) => {
-                Err(format!("expected {path} to hold something, but it is empty"))
-            }
-            Some((path, None)) => Err(format!("expected {path}, but {NOT_WRITTEN}")),
-            None => Ok(format!("the job wrote {}", text::list(paths))),
-        }
-    };
+    let size =
+        |(name, copy): (String, PathBuf)| (name, copy.metadata().map_or(0, |file| file.len()));
+    let sizes_at = |path| Ok(kept(evidence, path)?.into_iter().map(size).collect());
+    let sizes = &paths.iter().map(sizes_at).collect::<Result<Sizes, Fault>>()?;
     let removed = paths.iter().enumerate().map(|(at, path)| {
         Control::new(format!("{path} removed"), move || {
             let mut sizes = sizes.clone();
-            sizes[at] = None;
+            sizes[at].clear();
             Ok(sizes)
         })
     });
-    Ok(prove(sizes, test, removed))
+    Ok(prove(sizes, |sizes| test(paths, sizes), removed))
 }

@@ -1,4 +1,4 @@
-//! `header`: the first line of a gate's stdout is a scoped header.
+//! `header`: the first kernel report on a gate's stdout has a scoped header.
 
 use super::control::{Control, Finding, prove};
 use super::{Check, scoped};
@@ -12,7 +12,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         return Vec::new();
     };
     vec![Check::live("header", |evidence| {
-        let line = first_line(&evidence.text(FileKind::Stdout)?);
+        let line = header_line(&evidence.text(FileKind::Stdout)?);
         let scope = format!("region '{}'", text::line(&expect.region));
         let unscoped = Control::new("the region removed from the header", || {
             Ok(line.replace(&scope, "ALL kernels"))
@@ -21,9 +21,16 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     })]
 }
 
-/// Only this line counts: scope words in a report's body prove nothing.
-pub fn first_line(output: &str) -> String {
-    output.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default().to_owned()
+/// The one line that counts: the first header of any kind, after any banner. Nothing in or after
+/// a report's body will do, as a kernel may be called anything.
+pub fn header_line(output: &str) -> String {
+    let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_row = |line: &str| line.contains(" us |");
+    let is_header = |line: &&str| {
+        line.starts_with("rocprofv3 kernel profile (") || line.contains("ALL kernels")
+    };
+    let header = lines.clone().take_while(|line| !is_row(line)).find(is_header);
+    header.or(lines.next()).unwrap_or_default().to_owned()
 }
 
 fn test(line: &str, region: &str, all_inside: bool) -> Finding {

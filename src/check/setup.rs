@@ -1,6 +1,6 @@
 //! `setup/*`: the GPUs, the image, its ROCm and its profiler are as declared.
 
-use super::{Check, Evidence, Judged, exit};
+use super::{Check, Evidence, Judged, exit, prepare};
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
 use crate::store::Record;
 use crate::suite::{Job, Need, Origin};
@@ -12,6 +12,10 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         (!setup.gpus.is_empty())
             .then(|| Check::live("gpu", |evidence| gpu(evidence.record, &setup.gpus))),
         (job.work.origin != Origin::Host).then(|| Check::live("image", image)),
+        job.work
+            .prepare
+            .as_ref()
+            .map(|declared| Check::live("prepare", |evidence| prepare::judge(evidence, declared))),
         setup
             .rocm
             .as_ref()
@@ -37,7 +41,7 @@ pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
 
 /// What keeps `job` from running, given its target's `setup` record and results.
 pub fn blocker(record: &Record, results: &[CheckResult], job: &Job) -> Option<Fault> {
-    if let Some(fault) = job.work.gpu.as_ref().and_then(|need| unmet(record, need)) {
+    if let Some(fault) = job.work.needs().find_map(|need| unmet(record, need)) {
         return Some(fault.blocking("setup/gpu"));
     }
     let needed = |check: &&CheckResult| match check.name() {
@@ -70,17 +74,25 @@ fn image(evidence: &Evidence) -> Judged {
     }
 }
 
+/// Fails if the target has no image to run in.
+pub fn require_image(evidence: &Evidence) -> Result<(), Fault> {
+    let lacks_image = evidence.record.image.is_none() && evidence.job.work.origin != Origin::Host;
+    match &evidence.record.fault {
+        Some(fault) if lacks_image => Err(fault.blocking("setup/image")),
+        _ => Ok(()),
+    }
+}
+
 /// Fails if nothing was run in the target.
 fn inspected(evidence: &Evidence) -> Result<(), Fault> {
-    match &evidence.record.fault {
-        Some(fault)
-            if evidence.record.image.is_none() && evidence.job.work.origin != Origin::Host =>
-        {
-            Err(fault.blocking("setup/image"))
-        }
-        Some(fault) => Err(fault.clone()),
-        None => evidence.main().map(drop),
+    require_image(evidence)?;
+    if let Some(declared) = &evidence.job.work.prepare
+        && let Some(fault) =
+            prepare::judge(evidence, declared).unwrap_or_else(Verdict::from).fault()
+    {
+        return Err(fault.blocking("setup/prepare"));
     }
+    evidence.record.fault.clone().map_or_else(|| evidence.main().map(drop), Err)
 }
 
 fn rocm(evidence: &Evidence, declared: &str) -> Judged {

@@ -1,5 +1,5 @@
 use super::{Exit, print};
-use crate::backend::clean::clean;
+use crate::backend::clean::{clean, clean_caches};
 use crate::outcome::exit;
 
 /// Remove the containers and temporary folders of your dead runs
@@ -9,12 +9,19 @@ pub struct Args {
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
+    /// Also remove all your suites' caches
+    #[arg(long)]
+    caches: bool,
 }
 
 impl Args {
     pub async fn run(self) -> Exit {
         let found = std::cell::Cell::new(false);
-        clean(self.dry_run, |line| found.set(print::text(&line).is_ok())).await?;
+        let say = |line: String| found.set(print::text(&line).is_ok());
+        clean(self.dry_run, say).await?;
+        if self.caches {
+            clean_caches(self.dry_run, say).await?;
+        }
         if !found.get() {
             print::text("nothing to clean")?;
         }

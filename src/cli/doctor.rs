@@ -6,7 +6,6 @@ use super::flags::{Format, Gpus};
 use super::{Exit, print};
 use crate::doctor::{Health, Item, examine};
 use crate::outcome::exit;
-use crate::suite::SuiteFile;
 
 /// Say whether this runner can do the job, and how to mend it
 #[derive(clap::Args)]
@@ -22,6 +21,11 @@ pub struct Args {
     strict: bool,
     #[command(flatten)]
     gpus: Gpus,
+    /// Ask only for this architecture's GPUs
+    #[arg(long, value_name = "ARCH")]
+    arch: Option<String>,
+    #[command(flatten)]
+    set: super::flags::Set,
 }
 
 fn line(finding: &Item) -> String {
@@ -41,9 +45,14 @@ impl Args {
             .suite
             .as_deref()
             .or(Some(Path::new("probegate.yaml")).filter(|path| path.exists()));
-        let file = path.map(SuiteFile::load).transpose()?;
-        let findings =
-            examine(file.as_ref(), &self.gpus.machine(), self.gpus.gpus.as_deref()).await;
+        let file = path.map(|path| self.set.load(path, &Default::default())).transpose()?;
+        let findings = examine(
+            file.as_ref(),
+            self.arch.as_deref(),
+            &self.gpus.machine(),
+            self.gpus.gpus.as_deref(),
+        )
+        .await;
         let [failed, unknown] = [Health::Fail, Health::Unknown]
             .map(|status| findings.iter().filter(|f| f.status == status).count());
         let code = match (failed, unknown) {

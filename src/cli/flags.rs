@@ -1,7 +1,8 @@
 //! Flags that several commands share.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 
@@ -9,13 +10,39 @@ use crate::execute::{Options, Sharing};
 use crate::machine::{Machine, Selector};
 use crate::report::terminal::Style;
 use crate::store::{Provenance, Selection, Shard};
-use crate::suite::{SuiteFile, Time};
+use crate::suite::{SuiteFile, Time, Values};
 use crate::trace::{Region, Threads};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+}
+
+#[derive(clap::Args)]
+pub struct Set {
+    /// Give one of the suite's `vars` this value; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
+}
+
+impl Set {
+    /// `earlier` is what an earlier run's `--set` gave.
+    pub fn load(
+        &self,
+        path: &Path,
+        earlier: &BTreeMap<String, String>,
+    ) -> anyhow::Result<SuiteFile> {
+        let set = earlier.clone().into_iter().chain(self.set.clone()).collect();
+        let file =
+            SuiteFile::load(path, &Values { set, ..Values::default() }, crate::source::paths)?;
+        file.check_set(self.set.iter().map(|(name, _)| name))?;
+        Ok(file)
+    }
 }
 
 #[derive(clap::Args)]
@@ -32,6 +59,14 @@ pub struct Choose {
     /// Only the Ith of N parts of the jobs, counting from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Only this architecture's part of the jobs
+    #[arg(long, value_name = "ARCH")]
+    arch: Option<String>,
+    #[command(flatten)]
+    set: Set,
+    /// Run without the targets' caches
+    #[arg(long)]
+    no_cache: bool,
     /// Judge each target's recordings; needs no GPU, Docker or network
     #[arg(long)]
     recorded: bool,
@@ -42,12 +77,21 @@ impl Choose {
         if self.recorded { Provenance::Recorded } else { Provenance::Live }
     }
 
-    pub fn load(&self) -> anyhow::Result<(SuiteFile, Selection)> {
-        let file = SuiteFile::load(&self.suite)?;
-        let mut selection =
-            Selection { only: self.only.clone(), shard: self.shard, ..Selection::default() };
+    /// `earlier` is that of a run whose images and variables are to be used again.
+    pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
+        let file = self.set.load(&self.suite, &earlier.set)?;
+        let mut selection = Selection {
+            only: self.only.clone(),
+            shard: self.shard,
+            only_arch: self.arch.as_deref().map(str::to_lowercase),
+            no_cache: self.no_cache,
+            images: earlier.images,
+            ..Selection::default()
+        };
+        let declared: BTreeSet<_> =
+            file.targets.values().map(|target| &target.lineage.declared).collect();
         for given in &self.image {
-            let sole = file.suite.targets.keys().next().filter(|_| file.suite.targets.len() == 1);
+            let sole = declared.first().copied().filter(|_| declared.len() == 1);
             match given.split_once('=').or(sole.map(|target| (&**target, &**given))) {
                 Some((target, image)) if !image.is_empty() => {
                     selection.images.insert(target.into(), image.into())
@@ -89,6 +133,12 @@ pub struct Runner {
     /// How long to wait for GPUs that another run holds
     #[arg(long, value_name = "TIME", default_value = "30m")]
     gpu_wait: Time,
+    /// Print the jobs' output as it comes, each line behind its job's name
+    #[arg(long)]
+    follow: bool,
+    /// Outside a terminal, how often to say what is still running
+    #[arg(long, value_name = "TIME", default_value = "30s")]
+    heartbeat: Time,
     /// Run a job again, up to N times, if the runner is at fault
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
@@ -112,7 +162,11 @@ impl Runner {
             machine: self.gpus.machine(),
             sharing,
             retries: self.retries,
-            style: Style::default(),
+            style: Style {
+                follow: self.follow,
+                heartbeat: Some(self.heartbeat.0),
+                ..Style::default()
+            },
         }
     }
 }
@@ -149,7 +203,7 @@ impl Scope {
 pub struct Annotate {
     /// Also print each failure as a GitHub Actions annotation
     #[arg(long)]
-    annotate: bool,
+    pub annotate: bool,
 }
 
 impl Annotate {

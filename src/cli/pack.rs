@@ -5,7 +5,8 @@ use anyhow::ensure;
 
 use super::{Exit, print};
 use crate::outcome::exit;
-use crate::source::{Archive, Listing, Rules};
+use crate::source::{Archive, Listing};
+use crate::suite::{Glob, SourceRules};
 
 /// Write, as a tar, the files that a job starts with; `repro --print` uses it
 #[derive(clap::Args)]
@@ -17,6 +18,9 @@ pub struct Args {
     /// Also pack .git
     #[arg(long)]
     with_git: bool,
+    /// Also pack the ignored files that match; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<Glob>,
     /// Leave out this path of the workspace, where something is mounted; may be repeated
     #[arg(long, value_name = "PATH")]
     mounted: Vec<PathBuf>,
@@ -30,7 +34,11 @@ impl Args {
             "this writes a tar; pipe it, as in `probegate pack | tar -t`"
         );
         print::with(|out| {
-            let listing = Listing::of(&Rules { root: self.dir, with_git: self.with_git })?;
+            let listing = Listing::of(&SourceRules {
+                root: self.dir,
+                with_git: self.with_git,
+                include: self.include,
+            })?;
             listing
                 .warnings
                 .iter()

@@ -8,7 +8,7 @@ use crate::backend::commands;
 use crate::execute::Request;
 use crate::machine::{self, Gpu};
 use crate::outcome::exit;
-use crate::plan::{self, Plan, Planned, Step};
+use crate::plan::{self, Parts, Plan, Planned, Step};
 use crate::store::Provenance;
 use crate::store::Shard;
 use crate::suite::Job;
@@ -42,7 +42,7 @@ const MAX_MATRIX: usize = 256;
 
 impl Args {
     pub fn run(self) -> Exit {
-        let (file, selection) = self.choose.load()?;
+        let (file, selection) = self.choose.load(Default::default())?;
         let request = Request::new(file, selection);
         let (plan, site) =
             (request.plan(self.choose.evidence())?, request.site(&self.gpus.machine()));
@@ -61,27 +61,39 @@ impl Args {
             Format::Json => {
                 let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
                     let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
-                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "command": line(job), "steps": steps(job) })
+                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "arch": job.arch, "command": line(job), "steps": steps(job) })
                 });
                 print::json(
                     &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
                 )?;
             }
-            Format::Github => print::text(&self.matrix(&plan)?.to_string())?,
+            Format::Github => print::text(
+                &self.matrix(&plan.parts, request.selection.only_arch.as_deref())?.to_string(),
+            )?,
         }
         plan.empty.as_ref().inspect(|why| print::aside(&format!("error: {why}")));
         Ok(plan.empty.map_or(exit::OK, |_| exit::UNPROVED))
     }
 
-    fn matrix(&self, plan: &Plan) -> anyhow::Result<serde_json::Value> {
-        let targets = plan.jobs.chunk_by(|a, b| a.job.id.target() == b.job.id.target()).count();
-        let count = self.shards.map_or(targets.clamp(1, MAX_MATRIX), usize::from);
+    fn matrix(&self, parts: &Parts, only_arch: Option<&str>) -> anyhow::Result<serde_json::Value> {
+        let count = self.shards.map_or(parts.usual_shards().clamp(1, MAX_MATRIX), usize::from);
+        let archs = parts.archs().count();
+        anyhow::ensure!(
+            count >= archs,
+            "each of the {archs} architectures needs a shard of its own; raise --shards"
+        );
         anyhow::ensure!(
             count <= MAX_MATRIX,
             "a GitHub matrix holds at most {MAX_MATRIX} jobs; lower --shards"
         );
-        let entries =
-            (1..=count).map(|index| json!({ "shard": Shard { index, count }, "index": index }));
+        let entries = (1..=count).filter_map(|index| {
+            let shard = Shard { index, count };
+            // A shard with no job still needs some runner.
+            let arch =
+                parts.of_shard(Some(shard)).first().map_or(parts.archs().next(), |(arch, _)| *arch);
+            (only_arch.is_none() || only_arch == arch)
+                .then(|| json!({ "shard": shard, "index": index, "arch": arch }))
+        });
         Ok(json!({ "include": entries.collect::<Vec<_>>() }))
     }
 }
@@ -119,6 +131,10 @@ fn text(
                 .map(|reason| format!("  unproven: {reason}")),
         );
         lines.extend(line(job).map(|line| format!("  {line}")));
+        let prepare = job.setup().and(job.work.prepare.as_ref());
+        lines.extend(
+            prepare.map(|prepare| format!("  prepare: {}", crate::text::command(&prepare.run))),
+        );
     }
     lines.extend(
         plan.left_out.iter().map(|check| format!("left out: {} ({})", check.id, check.reason)),

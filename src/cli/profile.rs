@@ -8,7 +8,6 @@ use super::flags::{Runner, Scope};
 use super::{Exit, trace};
 use crate::execute::{self, Options, Request, Signals};
 use crate::machine;
-use crate::report::terminal::Style;
 use crate::store::{FileKind, Provenance, Selection};
 use crate::suite::{Counters, Iterations, Passes, Pattern, SuiteFile, Target, Time};
 use crate::text;
@@ -59,6 +58,8 @@ pub struct Args {
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
+    set: super::flags::Set,
+    #[command(flatten)]
     runner: Runner,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
@@ -67,10 +68,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Exit {
-        let options = Options {
-            style: Style { to_stderr: true, ..Style::default() },
-            ..self.runner.options(self.out.clone(), Provenance::Live, None)
-        };
+        let mut options = self.runner.options(self.out.clone(), Provenance::Live, None);
+        options.style.to_stderr = true;
         let signals = Signals::listen()?;
         let run = execute::run(self.request(&options), options, &signals).await?;
         let job = run.jobs.iter().find(|entry| entry.id.name() == JOB);
@@ -84,12 +83,16 @@ impl Args {
 
     /// A suite of one probe. The run folder keeps it, so `replay` and `repro` work as on any run.
     fn request(&self, options: &Options) -> anyhow::Result<Request> {
-        let file = self.image.is_none().then(|| SuiteFile::load(&self.suite)).transpose()?;
+        let file = self
+            .image
+            .is_none()
+            .then(|| self.set.load(&self.suite, &Default::default()))
+            .transpose()?;
         let (name, target) = match &file {
             Some(file) => self.target(file)?,
             None => ("image".into(), Target { image: self.image.clone(), ..Target::default() }),
         };
-        let declared = file.as_ref().and_then(|file| file.suite.gpu.arch.clone());
+        let declared = target.arch().map(str::to_owned);
         let found = || {
             Some(
                 machine::assign(&options.machine, options.sharing.gpus.as_deref())
@@ -123,21 +126,26 @@ impl Args {
         let suite = json!({
             "version": 1,
             "name": JOB,
-            "source": file.as_ref().map_or(".".into(), |file| file.suite.source.clone()),
-            "with_git": file.as_ref().is_some_and(|file| file.suite.with_git),
+            "source": file.as_ref().map_or(".".into(), |file| file.suite().source.clone()),
+            "include": file.as_ref().map_or(Vec::new(), |file| file.suite().include.clone()),
+            "with_git": file.as_ref().is_some_and(|file| file.suite().with_git),
             // With no GPU at all, any architecture gives the right error.
-            "gpu": { "arch": declared.or_else(found).unwrap_or("gfx942".into()), "count": file.as_ref().and_then(|file| file.suite.gpu.count).unwrap_or(1) },
+            "gpu": { "arch": declared.or_else(found).unwrap_or("gfx942".into()), "count": file.as_ref().and_then(|file| file.suite().gpu.count).unwrap_or(1) },
             "targets": { name: target },
             "probes": { JOB: probe },
         });
-        let mut made =
-            SuiteFile::parse("the flags, as a suite".as_ref(), serde_yaml::to_string(&suite)?)?;
+        let mut made = SuiteFile::parse(
+            "the flags, as a suite".as_ref(),
+            serde_yaml::to_string(&suite)?,
+            &Default::default(),
+            crate::suite::NO_SOURCE,
+        )?;
         made.folder = file.map_or(".".into(), |file| file.folder);
         Ok(Request::new(made, Selection::default()))
     }
 
     fn target(&self, file: &SuiteFile) -> anyhow::Result<(String, Target)> {
-        let targets = &file.suite.targets;
+        let targets = &file.targets;
         let name = match (&self.target, targets.first()) {
             (Some(name), _) => name,
             (None, Some((name, _))) if targets.len() == 1 => name,

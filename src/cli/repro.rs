@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use super::flags::Runner;
 use super::{Exit, print};
 use crate::backend::commands;
-use crate::execute::repro::Repro;
+use crate::execute::repro::{Changes, Repro};
 use crate::execute::{self, Options, Signals};
 use crate::id::JobId;
 use crate::outcome::{Fault, exit};
@@ -34,6 +34,11 @@ pub struct Args {
     /// The checkout to copy in
     #[arg(long, value_name = "DIR", default_value = ".")]
     source: PathBuf,
+    /// Run on this image instead of the run's
+    #[arg(long, value_name = "IMAGE")]
+    image: Option<String>,
+    #[command(flatten)]
+    set: super::flags::Set,
     /// Grant what the run asks for beyond its GPUs, without asking
     #[arg(long)]
     yes: bool,
@@ -51,7 +56,11 @@ impl Args {
         let evidence =
             if self.shell || self.print { Provenance::Live } else { stored.run.evidence };
         let options = self.runner.options(self.out.clone(), evidence, None);
-        let repro = Repro::new(&stored, &self.job, &self.source, &options).await?;
+        // `run` takes TARGET=IMAGE, so that will do here too.
+        let image =
+            self.image.as_ref().and_then(|given| given.rsplit('=').next()).map(str::to_owned);
+        let changes = Changes { image, set: self.set.set.clone() };
+        let repro = Repro::new(&stored, &self.job, &self.source, changes, &options).await?;
         repro
             .differences
             .iter()
@@ -94,7 +103,7 @@ impl Args {
 }
 
 fn transcript(repro: &Repro, options: &Options) -> Exit {
-    if repro.job.work.gpu.as_ref().is_some_and(|need| need.count > repro.gpus.len()) {
+    if repro.job.work.needs().any(|need| need.count > repro.gpus.len()) {
         bail!(Fault::runner(
             "the commands name this machine's GPUs, and it has too few; run `probegate doctor`"
         ));

@@ -6,7 +6,7 @@ use anyhow::bail;
 
 use super::Exit;
 use super::flags::{Annotate, Choose, Runner};
-use crate::execute::{self, Options, Request, Signals};
+use crate::execute::{self, Request, Signals};
 use crate::store::Stored;
 
 /// Build the images, run the probes and gates, judge them, and write the reports
@@ -23,6 +23,9 @@ pub struct Args {
     /// How many jobs run at once [default: as many as our GPUs allow]
     #[arg(long, value_name = "N")]
     parallel: Option<NonZeroUsize>,
+    /// Pull each image, and each build's base images, even if one of that name is here
+    #[arg(long)]
+    pull: bool,
     /// Only the jobs that were red in this run folder
     #[arg(long, value_name = "RUN")]
     rerun_failed: Option<PathBuf>,
@@ -34,16 +37,19 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Exit {
-        let options = self.runner.options(self.out.clone(), self.choose.evidence(), self.parallel);
-        let (options, signals) =
-            (Options { style: self.annotate.style(), ..options }, Signals::listen()?);
+        let mut options =
+            self.runner.options(self.out.clone(), self.choose.evidence(), self.parallel);
+        options.style.annotate = self.annotate.annotate;
+        let signals = Signals::listen()?;
         Ok(execute::run(self.request(), options, &signals).await?.exit_code)
     }
 
     fn request(&self) -> anyhow::Result<Request> {
-        let (file, mut selection) = self.choose.load()?;
-        if let Some(folder) = &self.rerun_failed {
-            let earlier = Stored::summary(folder)?;
+        let earlier = self.rerun_failed.as_deref().map(Stored::summary).transpose()?;
+        let (file, mut selection) = self
+            .choose
+            .load(earlier.as_ref().map(|run| run.selection.clone()).unwrap_or_default())?;
+        if let Some((folder, earlier)) = self.rerun_failed.as_ref().zip(earlier) {
             // A red `setup` made red the jobs that it blocked, and they bring it with them.
             let red = earlier.checks.iter().filter(|check| check.is_red() && check.repro.is_some());
             let red: BTreeSet<_> = red.map(|check| check.job().to_owned()).collect();
@@ -56,9 +62,7 @@ impl Args {
                 );
             }
             selection.jobs = Some(red);
-            selection.images =
-                earlier.selection.images.into_iter().chain(selection.images).collect();
         }
-        Ok(Request::new(file, selection))
+        Ok(Request { pull: self.pull, ..Request::new(file, selection) })
     }
 }

@@ -13,7 +13,7 @@ use crate::check::Evidence;
 use crate::id::JobId;
 use crate::outcome::{CheckResult, Status};
 use crate::plan::Plan;
-use crate::store::{Provenance, Stored};
+use crate::store::{Image, Provenance, Stored};
 use crate::text;
 
 /// A run, or one target of it.
@@ -80,6 +80,15 @@ impl Side {
         Ok(summaries.collect())
     }
 
+    /// The image that each of its targets ran.
+    fn images(&self) -> IndexMap<String, Image> {
+        let ours = self.stored.jobs().filter(|(entry, ..)| self.key(&entry.id).is_some());
+        ours.filter_map(|(entry, record, _)| {
+            Some((entry.id.target().to_owned(), record.image.clone()?))
+        })
+        .collect()
+    }
+
     fn caveat(&self) -> Option<String> {
         let run = &self.stored.run;
         let recorded = (run.evidence == Provenance::Recorded).then(|| "recorded".to_owned());
@@ -120,6 +129,9 @@ pub struct Comparison {
     /// A check got worse, became skipped or vanished.
     pub regressed: bool,
     notes: Vec<String>,
+    /// By target.
+    images_a: IndexMap<String, Image>,
+    images_b: IndexMap<String, Image>,
     unchanged: usize,
     checks: Vec<CheckChange>,
     kernels: Vec<kernels::KernelChange>,
@@ -171,6 +183,8 @@ pub fn compare(a: &Side, b: &Side) -> anyhow::Result<Comparison> {
         b: b.name.clone(),
         regressed: checks.iter().any(|check| check.change <= Change::Vanished),
         notes: [a, b].iter().filter_map(|side| side.caveat()).collect(),
+        images_a: a.images(),
+        images_b: b.images(),
         unchanged: ids.len() - checks.len(),
         checks,
         kernels: kernels.flatten().collect(),

@@ -17,6 +17,16 @@ impl Comparison {
         )
     }
 
+    fn images(&self) -> impl Iterator<Item = String> {
+        [("before", &self.images_a), ("after", &self.images_b)].into_iter().flat_map(
+            |(side, images)| {
+                images.iter().map(move |(target, image)| {
+                    format!("{side}: {target} ran {} ({:.19})", image.name, image.id)
+                })
+            },
+        )
+    }
+
     /// Each table's title and rows: the change, its subject, before, after and a remark.
     fn tables(&self) -> [(&str, Vec<[String; 5]>); 2] {
         let word =
@@ -47,6 +57,7 @@ impl Comparison {
 
     pub fn text(&self) -> String {
         let mut lines = vec![format!("{} -> {}", self.a, self.b)];
+        lines.extend(self.images());
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
             lines.extend([String::new(), title.into()]);
@@ -64,7 +75,9 @@ impl Comparison {
     pub fn markdown(&self) -> String {
         let mut out =
             format!("# {} to {}\n\n**{}**\n\n", plain(&self.a), plain(&self.b), self.verdict());
-        out.extend(self.notes.iter().map(|note| format!("- {}\n", plain(note))));
+        out.extend(
+            self.images().chain(self.notes.clone()).map(|note| format!("- {}\n", plain(note))),
+        );
         for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
             out += &format!(
                 "\n## {title}\n\n| Change | Where | Before | After | What |\n|---|---|---|---|---|\n"

@@ -7,6 +7,10 @@ fn release(module: &str) -> Option<(u32, u32)> {
     let numbers: Vec<u32> = module.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
     Some(match numbers[..] {
         [major @ 30..=99, minor, ..] => (major, minor),
+        // From 31.x the release follows, with two digits for each part: 6.19.14.31400000.
+        [_, _, _, release @ 30_000_000..=99_999_999, ..] => {
+            (release / 1_000_000, release / 10_000 % 100)
+        }
         [6, 7, 0, ..] => (6, 1),
         [6, 8, 5, ..] => (6, 2),
         [6, 10, 5, ..] => (6, 3),
@@ -51,5 +55,16 @@ pub(super) fn driver(exam: &mut Exam, id: &str, module: Option<String>, rocm: Op
             format!("amdgpu is {module}, whose window for this ROCm we do not know"),
             "see AMD's driver support matrix",
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_release_is_found_in_each_form_of_the_modules_version() {
+        let found = ["6.12.12", "6.19.14.31400000", "7.1.3.31500000", "6.19.14"].map(release);
+        assert_eq!(found, [Some((6, 4)), Some((31, 40)), Some((31, 50)), None]);
     }
 }

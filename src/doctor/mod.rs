@@ -52,14 +52,16 @@ fn ok_if(holds: bool) -> Health {
 
 pub async fn examine(
     file: Option<&SuiteFile>,
+    only_arch: Option<&str>,
     machine: &Machine,
     asked: Option<&[Selector]>,
 ) -> Vec<Item> {
-    let targets = file.iter().flat_map(|file| {
-        file.suite.targets.iter().map(|(name, target)| (&file.suite, name, target))
-    });
+    let targets = file.iter().flat_map(|file| &file.targets);
     let mut jobs: Vec<Job> = file.map(SuiteFile::every_job).unwrap_or_default();
-    jobs.retain(|job| job.skip.is_none());
+    jobs.retain(|job| {
+        job.skip.is_none()
+            && (only_arch.is_none() || job.arch.is_none() || job.arch.as_deref() == only_arch)
+    });
     let on_host = |job: &Job| job.work.origin == Origin::Host;
     let mut exam = Exam::default();
 
@@ -68,24 +70,26 @@ pub async fn examine(
     if file.is_none() || !jobs.iter().all(on_host) {
         let described = async { Engine::connect().await?.describe().await }.await;
         match &described {
-            Ok((version, _)) => exam.add("engine", Health::Ok, version, ""),
+            Ok(engine) if engine.is_rootless => exam.add(
+    "engine",
+    Health::Warn,
+    format!("{}; it is rootless, so a job sees every GPU in sysfs, and its groups do not open the devices", engine.version),
+    "let the engine's user open /dev/kfd and the render nodes; if `arch` then names no GPU, use a rootful engine",
+),
+Ok(engine) => exam.add("engine", Health::Ok, &engine.version, ""),
             Err(fault) => exam.add("engine", Health::Fail, fault, ""),
         }
 
         disks.push((
             "images",
-            described
-                .ok()
-                .and_then(|found| found.1)
-                .filter(|_| Engine::is_local())
-                .map(PathBuf::from),
+            described.ok().and_then(|engine| engine.images).filter(|_| Engine::is_local()),
         ));
     }
     if file.is_none() || jobs.iter().any(|job| job.work.gpu.is_some()) {
         gpus(&mut exam, machine, asked, &jobs, jobs.iter().any(on_host));
     }
     disks.into_iter().for_each(|(name, path)| disk(&mut exam, name, path.as_deref()));
-    for (_, name, target) in targets {
+    for (name, target) in targets {
         driver(&mut exam, &format!("driver.{name}"), machine.driver(), target.rocm.as_deref());
     }
     if file.is_none() {

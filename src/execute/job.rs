@@ -12,8 +12,9 @@ use crate::backend::{
 use crate::machine::{self, Gpu, Holder, Locks, Pool};
 use crate::outcome::Fault;
 use crate::plan::{self, Step};
+use crate::source::Manifest;
 use crate::store::{Ending, Provenance, Record, Role, StepRecord};
-use crate::suite::{Job, Limits};
+use crate::suite::{EnvValue, Job, Limits};
 
 /// What runs steps on this machine's GPUs.
 pub struct Runner {
@@ -220,6 +221,19 @@ impl Runner {
         Ran { sandbox, record, ending }
     }
 
+    /// Has the target's later steps start from what `prepare` left in this sandbox.
+    async fn start_from(
+        &self,
+        sandbox: &mut dyn Sandbox,
+        prepare: &Step,
+        workspace: Manifest,
+    ) -> Result<(), Fault> {
+        if prepare.env.values().any(|value| matches!(value, EnvValue::Secret(_))) {
+            backend::refuse_secrets(sandbox, &self.shared.secrets).await?;
+        }
+        sandbox.become_start(workspace).await
+    }
+
     /// Brings back the step's files however it ended, removes its sandbox, and enters it in the record.
     pub async fn finish_step(
         &self,
@@ -227,9 +241,9 @@ impl Runner {
         step: &Step,
         context: Context<'_>,
     ) -> Result<Ending, Fault> {
-        let Ran { sandbox, record: mut own, ending } = ran;
+        let Ran { mut sandbox, record: mut own, ending } = ran;
         let (mut collected, mut step) = (Collected::default(), step.clone());
-        // After a signal there is time for the trace, but not for a workspace.
+        // After a signal, only the trace and the artifacts are worth the little time that is left.
         if ending.is_err() {
             (step.outputs.changes, step.outputs.files) = (false, Vec::new());
         }
@@ -241,6 +255,16 @@ impl Runner {
             &mut collected,
         )
         .await;
+        let is_prepared =
+            step.role == Role::Prepare && brought.is_ok() && ending == Ok(Ending::SUCCESS);
+        let brought = match collected.workspace.take().filter(|_| is_prepared) {
+            Some(workspace) => {
+                self.shared
+                    .unless_interrupted(self.start_from(&mut *sandbox, &step, workspace))
+                    .await
+            }
+            None => brought,
+        };
         let removed = sandbox.remove().await;
         own.find_files(&context.to.folder);
 
@@ -251,6 +275,14 @@ impl Runner {
         record.struck.extend(collected.struck);
         if step.role == Role::Main {
             (record.changed, record.witness) = (collected.changed, collected.witness);
+            record.inherited = collected.inherited;
+        } else if is_prepared {
+            record.prepared = brought.is_ok();
+            let changed =
+                collected.changed.filter(|changed| !changed.is_empty()).map(crate::text::list);
+            record.warnings.extend(changed.map(|files| {
+                format!("`prepare` changed or deleted source files, and jobs get them so: {files}")
+            }));
         }
         record.steps.push(own);
         ending.and_then(|ending| brought.map(|()| ending))

@@ -5,6 +5,7 @@ use std::time::{Instant, SystemTime};
 
 use super::job::seconds;
 use super::results::JobResults;
+use crate::check::suite_key;
 use crate::id::JobId;
 use crate::outcome::{Cause, CheckResult, Fault, exit, worst_cause};
 use crate::plan::Plan;
@@ -74,7 +75,7 @@ impl Ledger {
 
     /// Enters every planned check as not run, for the reason `why`.
     pub fn plan(&mut self, file: &SuiteFile, plan: &Plan, why: impl Fn(&Job) -> String) {
-        self.run.name = file.suite.name.clone().unwrap_or("probegate".into());
+        self.run.name = file.suite().name.clone().unwrap_or("probegate".into());
         self.run.suite_digest = Some(file.digest.to_string());
         self.run.left_out.clone_from(&plan.left_out);
         self.run.notes_by_kind.splice(0..0, notes::of_plan(&self.run, plan));
@@ -109,6 +110,15 @@ impl Ledger {
     /// Enters the results of the plan's nth job.
     pub fn enter(&mut self, index: usize, mut results: JobResults) {
         self.add_repro(&mut results.checks);
+        let own_failures = results
+            .checks
+            .iter_mut()
+            .filter(|check| check.is_red() && check.verdict.blocked_by.is_none());
+        for check in own_failures.filter(|check| check.verdict.cause != Some(Cause::Runner)) {
+            let line = suite_key(check.name())
+                .and_then(|key| self.file.as_ref()?.quote(check.job(), &key));
+            check.suite_line = line;
+        }
         view(&results).inspect(|job| self.terminal.job(job));
         self.slots[index] = Slot { results, is_done: true };
     }

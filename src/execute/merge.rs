@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::rejudge::{Rejudging, inherit, rejudge};
+use crate::plan::{Parts, Plan};
 use crate::report::terminal::Style;
 use crate::store::{Note, NoteKind, Run, Selection, Shard, Stored};
+use crate::suite::SuiteFile;
 use crate::text;
 
 /// Joins shards into the run that they are parts of.
@@ -24,17 +26,34 @@ fn shard_of(stored: &Stored) -> Shard {
 
 /// The selection of the whole run that this is a part of.
 fn whole_selection(stored: &Stored) -> Selection {
-    Selection { shard: None, ..stored.run.selection.clone() }
+    Selection { shard: None, only_arch: None, ..stored.run.selection.clone() }
+}
+
+/// As [`whole_selection`], less what may differ from one runner to the next.
+fn common_selection(stored: &Stored, file: &SuiteFile) -> Selection {
+    let mut selection = Selection { no_cache: false, ..whole_selection(stored) };
+    selection.vars.retain(|name, _| file.decisive_vars.contains(name));
+    selection.set.clear();
+    selection
+}
+
+fn arch_of(stored: &Stored) -> Option<&str> {
+    stored.run.selection.only_arch.as_deref()
 }
 
 /// What makes `stored` a part of another run than `first`.
-fn difference(stored: &Stored, first: &Stored) -> Option<&'static str> {
+fn difference(stored: &Stored, first: &Stored, file: &SuiteFile) -> Option<&'static str> {
+    let [ours, theirs] = [stored, first].map(|stored| common_selection(stored, file));
     let (own, other) = (&stored.run, &first.run);
     let differences = [
         (own.suite_digest != other.suite_digest, "suite"),
         (own.evidence != other.evidence, "kind of evidence"),
-        (shard_of(stored).count != shard_of(first).count, "number of shards"),
-        (whole_selection(stored) != whole_selection(first), "selection of jobs or images"),
+        (
+            arch_of(stored) == arch_of(first) && shard_of(stored).count != shard_of(first).count,
+            "number of shards",
+        ),
+        (ours.vars != theirs.vars, "value of a variable"),
+        (ours != theirs, "selection of jobs or images"),
         (own.source_digest != other.source_digest && own.source_digest.is_some(), "source"),
     ];
     differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
@@ -49,7 +68,7 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
         (first.suite()?, Run { selection: whole_selection(first), ..inherit(first) });
     let strangers: Vec<_> = (shards.iter())
         .map(|stored| {
-            let what = difference(stored, first)?;
+            let what = difference(stored, first, &file)?;
             Some(format!(
                 "{} has another {what} than {}, so it is left out",
                 stored.root.display(),
@@ -62,35 +81,61 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     parts.sort_by_key(|stored| shard_of(stored).index);
 
     let mut problems: Vec<_> = strangers.into_iter().flatten().collect();
-    let merged = count_shards(&parts, &mut problems);
+    let whole = Plan::new(&file, &run.selection, run.evidence)?;
+    let merged = count_parts(&parts, &whole.parts, &mut problems);
     for stored in &parts {
         run.sysroot = run.sysroot.or(stored.run.sysroot.clone());
         run.replay |= stored.run.replay;
+        run.selection.no_cache &= stored.run.selection.no_cache;
     }
     run.notes_by_kind.push(Note::new(NoteKind::Merged, merged));
     run.notes_by_kind.extend(differing_images(&parts));
     Ok(Rejudging { run, file, parts, problems })
 }
 
-/// Adds a problem for each shard that is missing or repeated, and says how many there are.
-fn count_shards(parts: &[Stored], problems: &mut Vec<String>) -> String {
+/// Adds a problem for each part that is missing or repeated, and says how many there are.
+fn count_parts(stored: &[Stored], whole: &Parts, problems: &mut Vec<String>) -> String {
+    let mut by_arch: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    stored.iter().for_each(|part| by_arch.entry(arch_of(part)).or_default().push(part));
+    let missing = text::list(whole.archs().filter(|arch| !by_arch.contains_key(&Some(arch))));
+    if !missing.is_empty() && !by_arch.contains_key(&None) {
+        problems.push(format!(
+            "missing architecture(s): {missing}; run each with --arch, and merge again"
+        ));
+    }
+    let counts = by_arch.iter().map(|(&arch, own)| count_shards(own, arch, whole, problems));
+    format!("merged from {}", text::list(counts.collect::<Vec<_>>()))
+}
+
+/// As [`count_parts`], for those that were run with one `--arch`, or with none.
+fn count_shards(
+    parts: &[&Stored],
+    arch: Option<&str>,
+    whole: &Parts,
+    problems: &mut Vec<String>,
+) -> String {
     let (count, mut seen) =
         (parts.first().map_or(1, |first| shard_of(first).count), HashMap::new());
+    let of_arch = arch.map(|arch| format!(" of {arch}")).unwrap_or_default();
     for stored in parts {
         if let Some(earlier) = seen.insert(shard_of(stored).index, &stored.root) {
             let (shard, earlier, later) =
                 (shard_of(stored), earlier.display(), stored.root.display());
-            problems.push(format!("shard {shard} is repeated, in {earlier} and {later}"));
+            problems.push(format!("shard {shard}{of_arch} is repeated, in {earlier} and {later}"));
         }
     }
-    let missing = text::list(
-        (1..=count).filter(|index| !seen.contains_key(index)).map(|index| Shard { index, count }),
-    );
-    problems.extend(
-        (!missing.is_empty())
-            .then(|| format!("missing shard(s): {missing}; run them, and merge again")),
-    );
-    format!("merged from {} of {count} shard(s)", seen.len())
+    let is_due = |shard: &Shard| {
+        arch.is_none() || whole.of_shard(Some(*shard)).iter().any(|(own, _)| *own == arch)
+    };
+    let unseen = (1..=count).filter(|index| !seen.contains_key(index));
+    let missing: Vec<_> = unseen.map(|index| Shard { index, count }).filter(is_due).collect();
+    if !missing.is_empty() {
+        problems.push(format!(
+            "missing shard(s){of_arch}: {}; run them, and merge again",
+            text::list(&missing)
+        ));
+    }
+    format!("{} of {} shard(s){of_arch}", seen.len(), seen.len() + missing.len())
 }
 
 fn differing_images(parts: &[Stored]) -> impl Iterator<Item = Note> {

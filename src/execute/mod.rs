@@ -33,6 +33,7 @@ use crate::backend::{self, Shared, blocking};
 use crate::machine::Machine;
 use crate::outcome::{Fault, exit};
 use crate::plan::Plan;
+use crate::report::printer::Printer;
 use crate::report::terminal::{Style, Terminal};
 use crate::secrets::Secrets;
 use crate::source::Snapshot;
@@ -77,17 +78,21 @@ pub async fn run(
         }
     };
     ledger.run.notes_by_kind.clone_from(&request.notes);
+    ledger.run.git = crate::source::checkout(&request.source);
     ledger.run.suite_folder = request.suite_folder().unwrap_or_default();
     ledger.plan(&request.file, &plan, |_| "the run ended before this job did".into());
     ledger.open()?;
     let _log = debug_log::open(&options.out);
 
+    let follower = ledger.terminal.follower();
     let (reporter, events) = Reporter::start(ledger);
     let executed = match options.evidence {
         Provenance::Recorded => {
             recorded::judge_all(&request, &plan, &options, signals, &events).await
         }
-        Provenance::Live => execute(&request, &plan, secrets, &options, signals, &events).await,
+        Provenance::Live => {
+            execute(&request, &plan, secrets, &options, signals, &events, follower).await
+        }
     };
     match (signals.caught(), executed) {
         (Some((signal, code)), _) => {
@@ -138,7 +143,7 @@ impl Live {
             scratch.path().into(),
         ));
         Ok(Self {
-            runner: Runner::new(shared, request.file.suite.limits, &options.sharing),
+            runner: Runner::new(shared, request.file.suite().limits, &options.sharing),
             scratch,
         })
     }
@@ -162,6 +167,7 @@ async fn execute(
     options: &Options,
     signals: &Signals,
     events: &Events,
+    follower: Option<Printer>,
 ) -> Result<(), Fault> {
     let live = Live::start(request, secrets, options, signals).await?;
     let shared = &live.runner.shared;
@@ -176,6 +182,7 @@ async fn execute(
         backends: &backends,
         out: &options.out,
         retries: options.retries,
+        follower,
         events,
     };
     signals.within(WIND_DOWN, scheduler.run()).await;

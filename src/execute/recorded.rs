@@ -24,7 +24,7 @@ pub async fn judge_all(
     events: &Events,
 ) -> Result<(), Fault> {
     // Only `merge` needs it, to tell that shards came from one checkout.
-    if request.selection.shard.is_some() {
+    if request.selection.is_part() {
         events.send(Event::SourceDigest(
             Snapshot::digest_at(&request.source_rules()).map_err(Fault::runner)?,
         ));
@@ -37,6 +37,7 @@ pub async fn judge_all(
             unmasked: None,
             secrets: Default::default(),
             limits: Default::default(),
+            follow: None,
         };
         Event::Judged(index, JobResults::of_new(planned, record, &to).await)
     };

@@ -41,12 +41,14 @@ pub fn replay(
 }
 
 fn other_suite(path: &Path, stored: &Stored, run: &mut Run) -> anyhow::Result<SuiteFile> {
-    let file = SuiteFile::load(path)?;
+    let file = SuiteFile::load(path, &run.selection.values(), crate::source::paths)?;
+    run.selection = std::mem::take(&mut run.selection).with_values(file.values.clone());
     let note = format!("judged by {}, not by the suite that it ran with", file.path.display());
     run.notes_by_kind.push(Note::new(NoteKind::Planning, note));
-    run.selection.images.retain(|target, _| file.suite.targets.contains_key(target));
+    run.selection.images.retain(|target, _| file.targets_called(target).next().is_some());
     // Another suite would be split into other shards.
-    if run.selection.shard.take().is_some() {
+    if run.selection.is_part() {
+        (run.selection.shard, run.selection.only_arch) = (None, None);
         run.selection.jobs =
             Some(stored.run.checks.iter().map(|check| check.job().clone()).collect());
     }
@@ -66,6 +68,7 @@ pub(super) fn inherit(stored: &Stored) -> Run {
         sysroot: run.sysroot.clone(),
         selection: run.selection.clone(),
         source_digest: run.source_digest.clone(),
+        git: run.git.clone(),
         suite_folder: run.suite_folder.clone(),
         ..Run::default()
     }
@@ -143,7 +146,7 @@ impl Rejudging {
         let is_other_suite = stored.run.suite_digest.as_deref() != Some(&self.file.digest);
         let is_live = stored.run.evidence == crate::store::Provenance::Live;
         let own = (is_other_suite && is_live).then(|| stored.suite().ok())??;
-        own.suite.source_difference(&self.file.suite)
+        own.suite().source_difference(self.file.suite())
     }
 
     fn enter_results(
@@ -171,10 +174,9 @@ impl Rejudging {
                         .map_err(|error| Fault::unwritable(&out.join(&name), error))?;
                 }
                 let served = entry.served.clone().unwrap_or_else(|| jobs_of(stored, id));
-                let own_setup = (id.is_setup()
-                    && (is_shared || stored.run.selection.shard.is_some()))
-                .then(|| setup_of_part(plan, &by_id, &served, stored))
-                .flatten();
+                let own_setup = (id.is_setup() && (is_shared || stored.run.selection.is_part()))
+                    .then(|| setup_of_part(plan, &by_id, &served, stored))
+                    .flatten();
                 let mut results = JobResults::judge(
                     own_setup.as_ref().unwrap_or(&planned.job),
                     record,

@@ -86,6 +86,7 @@ fn listen(inbox: &Receiver<Event>, mut ledger: Ledger) -> (Run, Printing) {
             Ok(Event::End) | Err(RecvTimeoutError::Disconnected) => return ledger.close(),
             Err(RecvTimeoutError::Timeout) => {}
         }
+        ledger.terminal.heartbeat();
         if unsaved && Instant::now() >= next_save {
             // A report of many checks is slow to write, so it is written less often.
             let began = Instant::now();

@@ -11,7 +11,8 @@ use crate::machine::{self, Gpu};
 use crate::plan::{Plan, Step, main_step};
 use crate::source::Snapshot;
 use crate::store::{
-    FileKind, JobFolder, Note, NoteKind, Provenance, Record, Role, Selection, Stored,
+    Checkout, Ending, FileKind, JobFolder, Note, NoteKind, Provenance, Record, Role, Selection,
+    Stored,
 };
 use crate::suite::{Job, Kind, Origin};
 use crate::text;
@@ -27,6 +28,13 @@ pub struct Repro {
     pub grants: Vec<String>,
     /// What the target's profiler said of itself in that run.
     pub profiler_help: String,
+}
+
+/// What the user wants otherwise than in the stored run.
+#[derive(Default)]
+pub struct Changes {
+    pub image: Option<String>,
+    pub set: Vec<(String, String)>,
 }
 
 /// The job called `id`; for a `setup` job, the first that depends on it.
@@ -45,18 +53,36 @@ fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
     jobs.find(|job| job.setup().is_none() && job.skip.is_none()).context("that target has no job")
 }
 
+fn what_to_check_out(then: &Checkout, source: &Path) -> String {
+    let now = crate::source::checkout(source);
+    let remedy = match (&now, then.dirty) {
+        (Some(now), Some(false)) if now.commit == then.commit => {
+            "put your own changes aside, as with `git stash -u`".into()
+        }
+        (Some(now), _) if now.commit == then.commit => "only its author has those changes".into(),
+        _ => format!("run `git checkout {}`", text::quote(&then.commit)),
+    };
+    let now = now.map_or("no git checkout".into(), |now| now.to_string());
+    format!("that run had commit {then}; this is {now}; {remedy}")
+}
+
 impl Repro {
     pub async fn new(
         stored: &Stored,
         id: &JobId,
         source: &Path,
+        changes: Changes,
         options: &Options,
     ) -> anyhow::Result<Self> {
         let source =
             source.canonicalize().with_context(|| format!("--source {}", source.display()))?;
-        let mut file = stored.suite()?;
+        let mut values = stored.run.selection.values();
+        values.set.extend(changes.set.clone());
+        let mut file = stored.suite_with(&values)?;
+        file.check_set(changes.set.iter().map(|(name, _)| name))?;
         file.folder = source.join(&stored.run.suite_folder);
         let job = find(Plan::new(&file, &stored.run.selection, options.evidence)?, id)?;
+        let had_caches = !job.work.caches.is_empty();
         let name = job.id.clone();
         let record = stored.job(&name).map(|(record, _)| record);
         let setup = stored.job(&JobId::new(name.target(), crate::id::SETUP));
@@ -66,10 +92,13 @@ impl Repro {
             jobs: Some([name.clone()].into()),
             only: Vec::new(),
             shard: None,
+            only_arch: None,
+            // A run folder may be a stranger's, and must not write in a cache of ours.
+            no_cache: true,
             ..stored.run.selection.clone()
         };
 
-        let request = Request { file, selection, source, notes: Vec::new() };
+        let request = Request { source, ..Request::new(file, selection) };
         let mut repro = Self {
             request,
             job,
@@ -79,11 +108,40 @@ impl Repro {
             profiler_help: profiler_help.unwrap_or_default(),
         };
         if options.evidence == Provenance::Live {
-            repro.compare_image(record).await;
+            match changes.image {
+                Some(image) => {
+                    repro.differ(
+                        "image",
+                        record.and_then(|it| Some(it.image.clone()?.name)),
+                        Some(image.clone()),
+                    );
+                    repro.request.selection.images.insert(name.target().into(), image);
+                }
+                None => repro.compare_image(record).await,
+            }
+            for (variable, value) in changes.set {
+                repro.differ(
+                    &variable,
+                    stored.run.selection.vars.get(&variable).cloned(),
+                    Some(value),
+                );
+            }
+            repro.differences.extend(
+                had_caches.then(|| "that run had caches, and this one starts with none".into()),
+            );
             repro.compare_machine(record, options);
             let digest = Snapshot::digest_at(&repro.request.source_rules())
                 .context("cannot read --source")?;
-            repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
+            if stored.run.source_digest.as_ref() != Some(&digest) {
+                repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
+                repro.differences.extend(
+                    stored
+                        .run
+                        .git
+                        .as_ref()
+                        .map(|then| what_to_check_out(then, &repro.request.source)),
+                );
+            }
         }
         // The comparisons may have chosen another image or architecture.
         repro.job = find(
@@ -134,7 +192,9 @@ impl Repro {
             record.and_then(|record| record.driver.clone()),
             options.machine.driver(),
         );
-        let Some(need) = self.job.work.gpu.clone() else { return };
+        let Some(need) = self.job.work.needs().max_by_key(|need| need.count).cloned() else {
+            return;
+        };
         let ours = machine::assign(&options.machine, options.sharing.gpus.as_deref())
             .map(|ours| ours.gpus)
             .unwrap_or_default();
@@ -165,12 +225,19 @@ impl Repro {
             let Kind::Probe(_, Some(recording)) = &self.job.kind else { return Vec::new() };
             return beyond_source(recording).into_iter().collect();
         }
-        let mut grants = Vec::new();
+        let included = self.request.file.suite().include.iter();
+        let mut grants: Vec<_> =
+            included.map(|glob| format!("copying in the ignored files {glob}")).collect();
         match &work.origin {
-            Origin::Host => grants.push(format!(
-                "a host target: running `{}` on this machine, with no container",
-                text::command(&work.run)
-            )),
+            Origin::Host => {
+                let commands = work.prepare.iter().map(|prepare| &prepare.run).chain([&work.run]);
+                grants.extend(commands.map(|run| {
+                    format!(
+                        "a host target: running `{}` on this machine, with no container",
+                        text::command(run)
+                    )
+                }));
+            }
             Origin::Build(build) => {
                 grants.extend(
                     [build.context.clone(), build.context.join(&build.dockerfile)]
@@ -224,13 +291,22 @@ impl Repro {
             unmasked: None,
             secrets: shared.secrets.clone(),
             limits: runner.limits,
+            follow: None,
         };
         let open = async {
             let target = runner
                 .set_up(setup, &[&self.job], backend::for_target(shared, setup), &to, &say)
                 .await;
-            // A failed `rocm` or `profiler` check is a reason to want a shell, not to refuse one.
-            target.record.fault.clone().map_or(Ok(()), Err)?;
+            // A failed `prepare`, `rocm` or `profiler` is a reason to want a shell, not to refuse one.
+            match (target.record.ending(Role::Prepare), &setup.work.prepare) {
+                (Some(ending), Some(prepare)) if ending != Ending::SUCCESS => {
+                    say(Progress::Notice(format!(
+                        "`prepare` ended in {ending}, so this shell starts without it; it is: {}",
+                        text::command(&prepare.run)
+                    )))
+                }
+                _ => target.record.fault.clone().map_or(Ok(()), Err)?,
+            }
             let step = Step { role: Role::Shell, ..main_step(&self.job, &target.profiler_help) };
             let (mut sandbox, _turn) =
                 runner.turns.take(shared, &*target.backend, &step, &say).await?;

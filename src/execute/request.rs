@@ -9,8 +9,8 @@ use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::profiler::portable_pattern;
 use crate::secrets::Secrets;
-use crate::source::Rules;
 use crate::store::{Note, Provenance, Selection};
+use crate::suite::{CachePlace, SourceRules};
 use crate::suite::{Job, Origin, SuiteFile, WORKSPACE};
 
 pub struct Request {
@@ -18,6 +18,8 @@ pub struct Request {
     pub selection: Selection,
     pub source: PathBuf,
     pub notes: Vec<Note>,
+    /// Pull images even if they are here.
+    pub pull: bool,
 }
 
 fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
@@ -26,16 +28,29 @@ fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
 
 impl Request {
     pub fn new(file: SuiteFile, selection: Selection) -> Self {
-        Self { source: file.source(), file, selection, notes: Vec::new() }
+        let selection = selection.with_values(file.values.clone());
+        Self { source: file.source(), file, selection, notes: Vec::new(), pull: false }
     }
 
-    pub fn source_rules(&self) -> Rules {
-        Rules { root: self.source.clone(), with_git: self.file.suite.with_git }
+    pub fn source_rules(&self) -> SourceRules {
+        let suite = self.file.suite();
+        SourceRules {
+            root: self.source.clone(),
+            with_git: suite.with_git,
+            include: suite.include.clone(),
+        }
     }
 
     pub fn site(&self, machine: &Machine) -> Site {
+        let path = self.file.path.canonicalize().unwrap_or(self.file.folder.join(&self.file.path));
         Site {
             machine: machine.clone(),
+            identity: format!(
+                "{}\0{}",
+                path.display(),
+                self.file.suite().name.as_deref().unwrap_or_default()
+            ),
+            pull: self.pull,
             folder: self.file.folder.clone(),
             source: self.source_rules(),
         }
@@ -49,7 +64,9 @@ impl Request {
             running(&plan).try_for_each(|job| {
                 self.check_filter(job).and_then(|()| self.check_canaries(job))
             })?;
-            plan.setups.values().try_for_each(|setup| self.check_mount_places(setup))?;
+            plan.setups.values().try_for_each(|setup| {
+                self.check_mount_places(setup).and(self.check_caches(setup))
+            })?;
         }
         Ok(plan)
     }
@@ -65,7 +82,7 @@ impl Request {
         if evidence == Provenance::Recorded {
             return Ok((plan, Secrets::default()));
         }
-        if file.suite.with_git && self.source.join(".git").is_file() {
+        if file.suite().with_git && self.source.join(".git").is_file() {
             let problem =
                 ".git here only points to another folder, as in a worktree; run from a clone";
             bail!(file.error(&["with_git"], problem));
@@ -94,7 +111,7 @@ impl Request {
     }
 
     fn check_canaries(&self, job: &Job) -> anyhow::Result<()> {
-        for mount in job.work.container.mounted_in_workspace() {
+        for mount in job.work.mounted_in_workspace() {
             let touches = |canary: &Path| canary.starts_with(&mount) || mount.starts_with(canary);
             if let Some(canary) =
                 job.work.canaries.keys().find(|canary| touches(Path::new(&canary.0)))
@@ -109,8 +126,37 @@ impl Request {
         Ok(())
     }
 
+    fn check_caches(&self, setup: &Job) -> anyhow::Result<()> {
+        let (on_host, work) = (setup.work.origin == Origin::Host, &setup.work);
+        let mut taken: Vec<_> = work.container.mounts.iter().map(|mount| mount.place()).collect();
+        taken.push("/probegate".into());
+        for (name, place) in &work.caches {
+            let path = PathBuf::from(place.to_string());
+            let problem = match place {
+                CachePlace::Home(_) if !on_host => {
+                    "in a container, write a cache's place in full, such as /root/.cache/pip"
+                }
+                CachePlace::Elsewhere(_) if on_host => {
+                    "on a host target, a cache lies in the job's source or its home, such as ~/.cache/pip"
+                }
+                _ if taken
+                    .iter()
+                    .any(|other| path.starts_with(other) || other.starts_with(&path)) =>
+                {
+                    "this cache overlaps a mount, another cache or our own files; give it a folder of its own"
+                }
+                _ => {
+                    taken.push(path);
+                    continue;
+                }
+            };
+            bail!(self.file.job_error(setup, &["caches", name], problem));
+        }
+        Ok(())
+    }
+
     fn mount_error(&self, setup: &Job, problem: String) -> anyhow::Error {
-        self.file.target_error(setup, &["container", "mounts"], problem).into()
+        self.file.job_error(setup, &["container", "mounts"], problem).into()
     }
 
     fn check_mount_places(&self, setup: &Job) -> anyhow::Result<()> {
@@ -171,7 +217,7 @@ impl Request {
                 "there is no {}; `dockerfile` is found from `context`",
                 dockerfile.display()
             );
-            bail!(self.file.target_error(setup, &["build"], problem));
+            bail!(self.file.job_error(setup, &["build"], problem));
         }
         Ok(())
     }

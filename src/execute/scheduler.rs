@@ -16,6 +16,8 @@ use super::setup::ReadyTarget;
 use crate::backend::{Backend, Destination, Progress, blocking};
 use crate::outcome::{Cause, Fault, worst_cause};
 use crate::plan::{Plan, Planned};
+use crate::report::follow;
+use crate::report::printer::Printer;
 use crate::store::{JobFolder, Record};
 use crate::suite::Job;
 
@@ -33,6 +35,8 @@ pub struct Scheduler<'a> {
     pub out: &'a Path,
     pub retries: u32,
     pub events: &'a Events,
+    /// Where jobs' output goes, if it is followed.
+    pub follower: Option<Printer>,
 }
 
 impl Scheduler<'_> {
@@ -80,6 +84,7 @@ impl Scheduler<'_> {
             unmasked: hidden("unmasked").filter(|_| !shared.secrets.is_empty()),
             secrets: shared.secrets.clone(),
             limits: self.runner.limits,
+            follow: self.follower.as_ref().map(|printer| follow(printer, &job.id)),
         };
         Ok((to, private))
     }

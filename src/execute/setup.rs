@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures_util::future::join_all;
 
 use super::job::{Context, Runner, seconds};
-use crate::backend::{Backend, Destination, Say};
+use crate::backend::{Backend, Destination, Progress, Say};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
 use crate::store::{Ending, ExitControl, FileKind, Record, Role};
@@ -92,18 +92,35 @@ impl Runner {
         ReadyTarget { backend, record, results: Vec::new(), profiler_help, controls }
     }
 
-    /// Sends the source, and meanwhile runs the steps that need none.
+    async fn send_source(&self, context: Context<'_>) -> Result<(), Fault> {
+        let warnings = context.backend.send_source().await?;
+        context.record.borrow_mut().warnings.extend(warnings);
+        Ok(())
+    }
+
+    /// Sends the source and runs `setup`'s steps: after any `prepare`, and else meanwhile.
     async fn look_at(
         &self,
         setup: &Job,
         controls: &mut Vec<(Role, ExitControl)>,
         context: Context<'_>,
     ) -> Result<(), Fault> {
-        let steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
+        // So that `setup/image` is the check that fails.
+        let blame_image = |_: &Fault| context.record.borrow_mut().image = None;
+        let mut steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
+        let prepare = steps.extract_if(.., |step| step.role == Role::Prepare).next();
+        if let Some(prepare) = &prepare {
+            self.send_source(context).await.inspect_err(blame_image)?;
+            (context.say)(Progress::Notice("preparing".into()));
+            let ending = self.run_setup_step(prepare, context).await?;
+            if ending != Ending::SUCCESS {
+                return Err(Fault::workload(format!("`prepare` ended in {ending}")));
+            }
+        }
         let looks = join_all(steps.iter().map(|step| self.run_setup_step(step, context)));
-        let (sent, endings) = tokio::join!(context.backend.send_source(), looks);
-        let mut unusable =
-            sent.map(|warnings| context.record.borrow_mut().warnings.extend(warnings));
+        let sending =
+            async { if prepare.is_none() { self.send_source(context).await } else { Ok(()) } };
+        let (mut unusable, endings) = tokio::join!(sending, looks);
         let mut inspected = Ok(());
         for (step, ending) in steps.iter().zip(endings) {
             match (step.role, ending) {
@@ -116,11 +133,10 @@ impl Runner {
                     .push((role, ending.map_or_else(ExitControl::NotRun, ExitControl::Ended))),
             }
         }
-        // So that `setup/image` is the check that fails.
-        unusable.inspect_err(|_| context.record.borrow_mut().image = None).and(inspected)
+        unusable.inspect_err(blame_image).and(inspected)
     }
 
-    /// One that needs no GPU is over in a moment, and takes no turn.
+    /// One that needs no GPU takes no turn.
     async fn run_setup_step(&self, step: &Step, context: Context<'_>) -> Result<Ending, Fault> {
         if step.gpu.is_none() {
             return self.run_whole_step(step, &[], context).await;
@@ -135,8 +151,10 @@ impl Runner {
 
 /// An image is tens of gigabytes, so none is fetched for a target that can run nothing.
 fn require_gpus_for_any(setup: &Record, jobs: &[&Job]) -> Result<(), Fault> {
-    let unmet: Option<Vec<_>> =
-        jobs.iter().map(|job| check::unmet(setup, job.work.gpu.as_ref()?)).collect();
+    let unmet: Option<Vec<_>> = jobs
+        .iter()
+        .map(|job| job.work.needs().find_map(|need| check::unmet(setup, need)))
+        .collect();
     unmet.and_then(|mut all| all.pop()).map_or(Ok(()), |fault| Err(fault.blocking("setup/gpu")))
 }
 

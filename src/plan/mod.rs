@@ -1,11 +1,13 @@
 //! Suite and selection to jobs, each with the names of all its checks, and jobs to steps.
 
+mod parts;
 mod selection;
 mod steps;
 
 use std::collections::BTreeSet;
 
-pub use steps::{Outputs, Step, When, main_step, steps};
+pub use parts::Parts;
+pub use steps::{Outputs, Step, When, main_step, prepare_step, steps};
 
 use crate::check;
 use crate::id::{CheckId, JobId};
@@ -29,6 +31,8 @@ pub struct Plan {
     /// The `setup` job of each target that runs anything, whether or not it has a check.
     pub setups: Map<Job>,
     pub left_out: Vec<LeftOut>,
+    /// How the selected jobs are split between machines.
+    pub parts: Parts,
     /// Why the selection, over all its shards, proves less than was asked for.
     pub empty: Option<String>,
 }
@@ -62,19 +66,24 @@ impl Plan {
         evidence: Provenance,
     ) -> anyhow::Result<Self> {
         let mut plan = Self { targets: selection::targets(file, selection)?, ..Self::default() };
-        let (jobs, unmatched) = selection::filter(plan.every_job(file, selection)?, selection)?;
+        let every = plan.every_job(file, selection)?;
+        let archs = parts::archs(&every, selection)?;
+        let (jobs, unmatched) = selection::filter(every, selection)?;
         let selected: Vec<_> =
             jobs.into_iter().filter_map(|job| plan.with_checks(job, evidence)).collect();
         plan.empty = unmatched.or_else(|| plan.why_empty(&selected, selection).map(str::to_owned));
 
-        let by_target: Vec<_> =
-            selected.chunk_by(|a, b| a.job.id.target() == b.job.id.target()).collect();
-        let sizes: Vec<_> = by_target.iter().map(|jobs| jobs.len()).collect();
-        let share = selection.shard.map_or(0..usize::MAX, |shard| shard.share(&sizes));
-        let mut position = 0..;
-        for all in by_target {
-            let is_ours = |_: &&Planned| position.next().is_some_and(|at| share.contains(&at));
-            let ours: Vec<_> = all.iter().filter(is_ours).collect();
+        plan.parts = Parts::new(&selected, archs, selection);
+        let mut is_ours =
+            plan.parts.choose(selection.only_arch.as_deref(), selection.shard).into_iter();
+        if selection.shard.is_none()
+            && selection.only_arch.is_some()
+            && !is_ours.clone().any(|ours| ours)
+        {
+            plan.empty.get_or_insert("nothing selected: no such job is for this --arch".into());
+        }
+        for all in selected.chunk_by(|a, b| a.job.id.target() == b.job.id.target()) {
+            let ours: Vec<_> = all.iter().filter(|_| is_ours.next() == Some(true)).collect();
             if ours.iter().any(|planned| planned.runs()) {
                 let served = if selection.sets_up_for_all_shards {
                     all.iter().collect()
@@ -91,8 +100,9 @@ impl Plan {
     fn every_job(&self, file: &SuiteFile, selection: &Selection) -> anyhow::Result<Vec<Job>> {
         let jobs = self.targets.iter().flat_map(|(name, target)| file.jobs(name, target));
         let checked = jobs.map(|mut job| {
-            if let (Some(need), Some(arch)) = (&mut job.work.gpu, &selection.other_arch) {
-                need.arch.clone_from(arch);
+            if let Some(arch) = &selection.other_arch {
+                let of_prepare = job.work.prepare.iter_mut().flat_map(|prepare| &mut prepare.gpu);
+                of_prepare.chain(&mut job.work.gpu).for_each(|need| need.arch.clone_from(arch));
             }
             check_xfails(file, &job).map(|()| job)
         });

@@ -2,21 +2,35 @@
 
 use anyhow::{Context, bail};
 
+use crate::id::JobId;
 use crate::store::Selection;
 use crate::suite::{Job, Map, SuiteFile, Target};
 use crate::text;
 
 /// The suite's targets, after `--image`.
 pub fn targets(file: &SuiteFile, selection: &Selection) -> anyhow::Result<Map<Target>> {
-    let mut targets = file.suite.targets.clone();
+    let mut targets = file.targets.clone();
+    // In order, so that a name with its architecture comes after the name alone.
     for (name, image) in &selection.images {
-        let Some(target) = targets.get_mut(name) else {
-            let hint = text::suggest(name, file.suite.targets.keys().map(String::as_str));
+        if file.targets_called(name).next().is_none() {
+            let hint = file.suggest_target(name);
             bail!("--image names the target `{name}`, which {} lacks; {hint}", file.path.display());
-        };
-        (target.image, target.build, target.host) = (Some(image.clone()), None, false);
+        }
+        for (whole, _) in file.targets_called(name) {
+            let target = &mut targets[whole];
+            (target.image, target.build, target.host) = (Some(image.clone()), None, false);
+        }
+    }
+    if selection.no_cache {
+        targets.values_mut().for_each(|target| target.caches.clear());
     }
     Ok(targets)
+}
+
+/// The job's id, with and without its target's architecture and its matrix's values.
+fn spellings(job: &Job) -> impl Iterator<Item = JobId> {
+    let ids = [&job.id, &job.declared];
+    ids.into_iter().flat_map(move |on| ids.map(|called| JobId::new(on.target(), called.name())))
 }
 
 /// The selected jobs, and a complaint if one of the globs matches none, as a typo would.
@@ -27,7 +41,9 @@ pub fn filter(
     let globs = selection.only.iter().map(|glob| Ok(globset::Glob::new(glob)?.compile_matcher()));
     let globs: Vec<_> =
         globs.collect::<anyhow::Result<_>>().context("--only takes a glob such as 'rocm-7.2/*'")?;
-    let matches = |glob: &globset::GlobMatcher, job: &Job| glob.is_match(job.id.to_string());
+    let matches = |glob: &globset::GlobMatcher, job: &Job| {
+        spellings(job).any(|id| glob.is_match(id.to_string()))
+    };
     let unmatched =
         globs.iter().find(|glob| !jobs.iter().any(|job| matches(glob, job))).map(|glob| {
             let ids: Vec<_> = jobs.iter().map(|job| job.id.to_string()).collect();

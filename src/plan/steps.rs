@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::profiler::Invocation;
 use crate::store::{Ending, Role};
-use crate::suite::{EnvValue, Job, Map, Need, Time, WorkPath};
+use crate::suite::{EnvValue, Glob, Job, Map, Need, Time, WorkPath};
 
 /// One command in one fresh sandbox.
 #[derive(Clone, Debug, Serialize)]
@@ -12,6 +12,8 @@ pub struct Step {
     pub role: Role,
     pub when: When,
     pub command: Vec<String>,
+    /// Where the command starts, if not at the top of the source.
+    pub workdir: Option<WorkPath>,
     #[serde(skip)]
     pub profiler: Option<Invocation>,
     /// A tool that is run on the trace afterwards, in the same sandbox.
@@ -65,13 +67,14 @@ pub struct Outputs {
     /// What the step's script wrote: the trace, or what it found out about the target.
     pub script_files: bool,
     pub files: Vec<WorkPath>,
+    pub artifacts: Vec<Glob>,
     /// Which source files the step changed.
     pub changes: bool,
 }
 
 impl Outputs {
     pub fn reads_workspace(&self) -> bool {
-        self.changes || !self.files.is_empty()
+        self.changes || !self.files.is_empty() || !self.artifacts.is_empty()
     }
 }
 
@@ -110,6 +113,7 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
         role: Role::Main,
         when: When::Always,
         command: work.run.clone(),
+        workdir: work.workdir.clone(),
         profiler: work.profile.as_ref().map(|profile| Invocation::new(profile, profiler_help)),
         report: work.report.clone(),
         env: work.env.clone(),
@@ -119,9 +123,28 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
         outputs: Outputs {
             script_files: work.profile.is_some(),
             files: work.outputs.clone(),
+            artifacts: work.artifacts.clone(),
             changes: job.gate().is_some(),
         },
     }
+}
+
+/// The `prepare` of the job's target.
+pub fn prepare_step(job: &Job) -> Option<Step> {
+    let prepare = job.work.prepare.clone()?;
+    Some(Step {
+        role: Role::Prepare,
+        when: When::Always,
+        command: prepare.run,
+        workdir: None,
+        profiler: None,
+        report: None,
+        env: prepare.env,
+        timeout: prepare.timeout,
+        gpu: prepare.gpu,
+        inputs: Inputs { source: true, ..Inputs::default() },
+        outputs: Outputs { changes: true, ..Outputs::default() },
+    })
 }
 
 fn setup_steps(job: &Job) -> Vec<Step> {
@@ -131,12 +154,14 @@ fn setup_steps(job: &Job) -> Vec<Step> {
         command: command.iter().map(|&word| word.into()).collect(),
         profiler: profiled.then(Invocation::default),
         gpu: job.work.gpu.clone().filter(|_| profiled),
-        inputs: Inputs::default(),
+        // `prepare` may have put the profiler in the workspace.
+        inputs: Inputs { source: job.work.prepare.is_some(), ..Inputs::default() },
         outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
         ..main_step(job, "")
     };
     let failing = ["sh", "-c", "exit 42"];
     let all = [
+        prepare_step(job),
         // Only a real start loads the profiler's libraries; --help is plain Python.
         (setup.profiler || setup.rocm.is_some())
             .then(|| step(Role::Inspect, &["true"], setup.profiler)),

@@ -1,6 +1,7 @@
 //! GitHub Actions annotations.
 
 use super::Report;
+use super::model::asked_by;
 use crate::text;
 
 /// GitHub shows no more than this for a job.
@@ -13,12 +14,17 @@ fn data(text: &str) -> String {
 
 pub fn annotations(report: &Report) -> String {
     let jobs = &report.jobs;
-    let failures =
-        jobs.iter().flat_map(|job| job.failures().into_iter().map(move |failure| (job, failure)));
+    let failures = jobs
+        .iter()
+        .filter(|job| job.blocked_by_setup().is_none())
+        .flat_map(|job| job.failures().into_iter().map(move |failure| (job, failure)));
     let lines = failures.take(MAX_ANNOTATIONS).map(|(job, (names, check))| {
         let title = data(&format!("{}/{names}", job.id)).replace(':', "%3A").replace(',', "%2C");
-        let message =
-            format!("{}\n{}", text::clip_middle(&check.verdict.message, 2000), job.footer());
+        let message = format!(
+            "{}\n{}",
+            text::clip_middle(&check.verdict.message, 2000) + &asked_by(check),
+            job.footer()
+        );
         format!("::error title={title}::{}\n", data(message.trim_end()))
     });
     lines.collect()

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use quick_xml::{ElementWriter, Writer};
 
+use super::model::asked_by;
 use super::{JobView, Report};
 use crate::check::is_case;
 use crate::outcome::{CheckResult, Status};
@@ -162,7 +163,7 @@ fn case(xml: &mut Xml, check: &CheckResult, ending: &str, room: Room) -> io::Res
         .control
         .as_ref()
         .map(|control| format!("\ncontrol: {}", text::clip(control, room.message)));
-    let said = message.clone() + &control.unwrap_or_default();
+    let said = message.clone() + &asked_by(check) + &control.unwrap_or_default();
     let kind = verdict.cause.map_or(verdict.status.to_string(), |cause| cause.to_string());
     let attributes = [("type", kind.as_str()), ("message", summary)];
     let names = [("classname", &*check.job().to_string()), ("name", check.name())];

@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use super::Report;
-use super::model::{JobView, label};
+use super::causes::causes;
+use super::model::{JobView, asked_by, label};
 use crate::text;
 
-/// GitHub drops a summary of over 1 MiB. Each of four sections gets this much.
+/// GitHub drops a summary of over 1 MiB. Each of four sections can reach this much.
 const SECTION_BYTES: usize = 220_000;
 
 /// Text that stays text, even in a table's cell.
@@ -55,7 +56,7 @@ fn failure(job: &JobView) -> String {
             body,
             "{names} ({}): {}",
             label(check),
-            text::clip_middle(&check.verdict.message, 3000)
+            text::clip_middle(&check.verdict.message, 3000) + &asked_by(check)
         );
     }
     format!("\n### {}\n\n{}", plain(job.id), fenced(&(body + &job.tails(15) + &job.footer())))
@@ -79,11 +80,15 @@ pub fn render(report: &Report) -> String {
     let (run, jobs) = (report.run, &report.jobs);
     let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(report.headline()));
     section(&mut out, "", run.notes.iter().map(|note| format!("- {}\n", plain(note))));
+    let causes = causes(report).into_iter();
     section(
         &mut out,
-        "## Failures\n",
-        jobs.iter().filter(|job| job.status().is_red()).map(failure),
+        "## Causes\n\n",
+        causes.map(|[cause, affected]| format!("- {} ({})\n", plain(cause), plain(affected))),
     );
+    let failed =
+        jobs.iter().filter(|job| job.status().is_red() && job.blocked_by_setup().is_none());
+    section(&mut out, "## Failures\n", failed.map(failure));
     section(&mut out, "## Warnings and retries\n\n", jobs.iter().map(remarks));
     let rows = report.checks().map(|check| {
         let message = text::clip(check.verdict.message.lines().next().unwrap_or_default(), 200);

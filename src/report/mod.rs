@@ -1,6 +1,8 @@
 //! A file for each format, all made from one view of a run's results.
 
+mod causes;
 mod detail;
+mod follow;
 mod github;
 pub mod html;
 pub mod junit;
@@ -11,4 +13,5 @@ pub mod printer;
 pub mod terminal;
 
 pub use detail::Detail;
+pub use follow::follow;
 pub use model::{JobView, Report, repro_line};

@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::Detail;
-use crate::id::JobId;
+use crate::id::{JobId, SETUP};
 use crate::outcome::{CheckResult, Status};
 use crate::store::{JobEntry, Provenance, Run};
 
@@ -103,6 +103,13 @@ impl<'a> JobView<'a> {
             .collect()
     }
 
+    /// The check of `setup` that kept this job from running, and whose own failure says why.
+    pub fn blocked_by_setup(&self) -> Option<&'a str> {
+        let blocker = self.checks.first()?.verdict.blocked_by.as_deref()?;
+        let is_setups = blocker.split('/').next() == Some(SETUP) && !self.id.is_setup();
+        is_setups.then_some(blocker)
+    }
+
     pub fn repro(&self) -> Option<&'a str> {
         self.checks.iter().find_map(|check| check.repro.as_deref())
     }
@@ -128,6 +135,11 @@ impl<'a> JobView<'a> {
         });
         quoted.collect()
     }
+}
+
+/// A line to add to a failure's message, which quotes the suite.
+pub fn asked_by(check: &CheckResult) -> String {
+    check.suite_line.as_ref().map(|line| format!("\n--> {line}")).unwrap_or_default()
 }
 
 /// Such as `fail, workload`.

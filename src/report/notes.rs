@@ -29,11 +29,28 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
     ];
     let images =
         selection.images.iter().map(|(target, image)| format!("{target} ran the image {image}"));
+    let set = selection.set.iter().map(|(name, value)| format!("--set {name}={value}"));
+    let commit = run.git.iter().map(|checkout| format!("commit: {checkout}"));
+    let live = plan.setups.iter().filter(|_| run.evidence == Provenance::Live);
+    let caches = live.filter(|(_, setup)| !setup.work.caches.is_empty()).map(|(target, setup)| {
+        let each = setup.work.caches.iter().map(|(name, place)| format!("{name} at {place}"));
+        format!(
+            "caches: {target} may use what earlier runs left in {}; --no-cache runs without",
+            text::list(each)
+        )
+    });
     let running = plan.jobs.iter().filter(|planned| planned.runs()).map(|planned| &planned.job);
     let unproven = running.filter_map(|job| {
         Some(format!("unproven: {}: {}", job.id, job.gate()?.unproven.as_ref()?))
     });
-    let all = general.into_iter().flatten().chain(images).chain(unproven);
+    let all = general
+        .into_iter()
+        .flatten()
+        .chain(commit)
+        .chain(images)
+        .chain(set)
+        .chain(caches)
+        .chain(unproven);
     all.map(|text| Note::new(NoteKind::Planning, text)).collect()
 }
 

@@ -1,7 +1,8 @@
 //! Writes our output on a thread of its own, so that a reader who stops reading stops nothing else.
 
 use std::io::Write;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use indicatif::MultiProgress;
@@ -16,6 +17,7 @@ enum Message {
 #[derive(Clone)]
 pub struct Printer {
     queue: mpsc::Sender<Message>,
+    waiting_bytes: Arc<AtomicUsize>,
 }
 
 /// Output that may still be waiting for its reader.
@@ -25,18 +27,25 @@ pub struct Printing(Option<(Printer, JoinHandle<()>)>);
 impl Printing {
     pub fn start(to_stderr: bool) -> Self {
         let (queue, inbox) = mpsc::channel();
+        let printer = Printer { queue, waiting_bytes: Arc::default() };
+        let waiting_bytes = printer.waiting_bytes.clone();
         let thread = std::thread::spawn(move || {
             let mut bars = None::<MultiProgress>;
             for message in inbox {
-                match (message, &bars) {
-                    (Message::Text(text), Some(bars)) => bars.suspend(|| write(&text, to_stderr)),
-                    (Message::Text(text), None) => write(&text, to_stderr),
-                    (Message::Bars(new), _) => bars = new,
-                    (Message::End, _) => return,
+                match message {
+                    Message::Text(text) => {
+                        match &bars {
+                            Some(bars) => bars.suspend(|| write(&text, to_stderr)),
+                            None => write(&text, to_stderr),
+                        }
+                        waiting_bytes.fetch_sub(text.len(), Ordering::Relaxed);
+                    }
+                    Message::Bars(new) => bars = new,
+                    Message::End => return,
                 }
             }
         });
-        Self(Some((Printer { queue }, thread)))
+        Self(Some((printer, thread)))
     }
 
     pub fn printer(&self) -> Option<&Printer> {
@@ -62,7 +71,12 @@ fn write(text: &str, to_stderr: bool) {
 impl Printer {
     /// `text` is whole lines, already made safe.
     pub fn print(&self, text: String) {
+        self.waiting_bytes.fetch_add(text.len(), Ordering::Relaxed);
         let _ = self.queue.send(Message::Text(text));
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting_bytes.load(Ordering::Relaxed)
     }
 
     pub fn draw_round(&self, bars: Option<MultiProgress>) {

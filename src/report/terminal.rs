@@ -1,13 +1,17 @@
 //! Progress bars in a terminal, and plain lines anywhere else.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::model::label;
+use super::causes::causes;
+use super::model::{asked_by, label};
+use super::printer::Printer;
 use super::printer::Printing;
 use super::{JobView, Report, github};
 use crate::id::JobId;
@@ -26,6 +30,10 @@ pub struct Style {
     pub to_stderr: bool,
     /// Also print each failure as a GitHub Actions annotation.
     pub annotate: bool,
+    /// Print jobs' output as it comes.
+    pub follow: bool,
+    /// Outside a terminal, how often to say what is still running.
+    pub heartbeat: Option<Duration>,
 }
 
 /// The default shows nothing.
@@ -36,6 +44,11 @@ pub struct Terminal {
     /// `None` outside a terminal.
     bars: Option<(MultiProgress, ProgressBar)>,
     spinners: HashMap<JobId, ProgressBar>,
+    /// Each job that has begun and not ended: since when, and what it last said.
+    active: IndexMap<JobId, (Instant, String)>,
+    last_beat: Option<Instant>,
+    /// The messages of `setup`'s failures, which several targets may share.
+    said: HashSet<String>,
     /// Of the longest job id.
     width: usize,
 }
@@ -52,6 +65,26 @@ pub fn bar_style(template: &str) -> ProgressStyle {
 impl Terminal {
     pub fn new(style: Style) -> Self {
         Self { style, printing: Printing::start(style.to_stderr), ..Self::default() }
+    }
+
+    /// Where jobs' output goes, if it is followed.
+    pub fn follower(&self) -> Option<Printer> {
+        self.printing.printer().filter(|_| self.style.follow).cloned()
+    }
+
+    /// Says what is still running, if it is time to. CI systems kill a job that stays silent.
+    pub fn heartbeat(&mut self) {
+        let Some(period) = self.style.heartbeat.filter(|_| self.bars.is_none()) else { return };
+        if self.last_beat.get_or_insert_with(Instant::now).elapsed() < period {
+            return;
+        }
+        self.last_beat = Some(Instant::now());
+        let each = self.active.iter().map(|(job, (since, news))| {
+            let time = humantime::format_duration(Duration::from_secs(since.elapsed().as_secs()));
+            format!("{job} ({time}, {})", text::clip(news, 80))
+        });
+        let what = if self.active.is_empty() { "getting ready".into() } else { text::list(each) };
+        self.print_indented(&format!("still going: {what}"));
     }
 
     /// `label` is ours, and is coloured; `rest` may be anyone's.
@@ -90,6 +123,11 @@ impl Terminal {
     /// Shows what a job is doing. Outside a terminal only `lasting` news gets a line.
     pub fn progress(&mut self, job: &JobId, news: &str, lasting: bool) {
         let news = text::line(&text::clip(news, 200));
+        self.active
+            .entry(job.clone())
+            .or_insert((Instant::now(), String::new()))
+            .1
+            .clone_from(&news);
         match &self.bars {
             Some((bars, _)) => {
                 let spinner = self.spinners.entry(job.clone()).or_insert_with(|| {
@@ -112,13 +150,15 @@ impl Terminal {
     pub fn job(&mut self, job: &JobView) {
         self.spinners.remove(job.id).inspect(|spinner| spinner.finish_and_clear());
         self.bars.iter().for_each(|(_, all)| all.inc(1));
-        let status = job.status();
+        self.active.shift_remove(job.id);
+        let (status, blocker) = (job.status(), job.blocked_by_setup());
         let gist = job.checks.iter().find(|check| match check.verdict.status {
             Status::Pass => check.name() == "scoped",
             own => own == Status::Skip && status == own,
         });
         let gist = gist
             .map(|check| format!("; {}", text::line(&check.verdict.message)))
+            .or(blocker.map(|check| format!("; blocked by {check}")))
             .unwrap_or_default();
         let time = job
             .entry
@@ -136,14 +176,27 @@ impl Terminal {
         for warning in job.warnings() {
             self.print_indented(&format!("warning: {}", text::line(warning)));
         }
+        if status.is_red() && blocker.is_none() {
+            self.failures(job);
+        }
+    }
+
+    fn failures(&mut self, job: &JobView) {
+        let mut causes = HashSet::new();
         for (names, check) in job.failures().into_iter().take(MAX_FAILURES) {
-            let message =
-                text::clip_middle(&check.verdict.message, MAX_MESSAGE).replace('\n', "\n  ");
+            let verdict = &check.verdict;
+            let is_new = causes.insert(verdict.root_cause());
+            let message = match &verdict.blocked_by {
+                Some(blocker) if !is_new => format!("blocked by {blocker}"),
+                _ if job.id.is_setup() && !self.said.insert(verdict.message.clone()) => {
+                    "as above".into()
+                }
+                _ => text::clip_middle(&verdict.message, MAX_MESSAGE),
+            };
+            let message = (message + &asked_by(check)).replace('\n', "\n  ");
             self.print_indented(&format!("{names} ({}): {message}", label(check)));
         }
-        if status.is_red() {
-            self.print_indented(&(job.tails(LOG_LINES) + &job.footer()));
-        }
+        self.print_indented(&(job.tails(LOG_LINES) + &job.footer()));
     }
 
     pub fn finish(mut self, report: &Report, folder: Option<&Path>) -> Printing {
@@ -154,6 +207,9 @@ impl Terminal {
             .notes
             .iter()
             .for_each(|note| self.print(None, "note:", &format!(" {}", text::line(note))));
+        for [cause, affected] in causes(report) {
+            self.print(Some(Status::Fail), "cause:", &format!(" {cause}\n       {affected}"));
+        }
         let status = if report.run.exit_code == 0 { Status::Pass } else { Status::Fail };
         let reports = folder.map(|folder| format!("; reports are in {}", folder.display()));
         self.print(Some(status), &report.headline(), &reports.unwrap_or_default());

@@ -87,8 +87,12 @@ impl Secrets {
 
     /// Copies a file, less the secrets. Returns whether it held any.
     pub fn strike_file(&self, from: &Path, to: &mut File) -> io::Result<bool> {
-        let mut copy = self.striking(io::BufWriter::new(to)).unhurried();
-        io::copy(&mut File::open(from)?, &mut copy)?;
+        self.strike_stream(&mut File::open(from)?, io::BufWriter::new(to))
+    }
+
+    pub fn strike_stream(&self, from: &mut impl io::Read, to: impl Write) -> io::Result<bool> {
+        let mut copy = self.striking(to).unhurried();
+        io::copy(from, &mut copy)?;
         let (mut file, struck) = copy.finish()?;
         file.flush().map(|()| struck)
     }

@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::list::is_ours;
+use crate::store::Checkout;
 use crate::text;
 
 /// The top of the repository that holds `folder`.
@@ -34,6 +36,28 @@ fn read_whoever_owns(folder: &Path, command: &[&str]) -> Result<Vec<u8>, String>
     let options =
         ["--git-dir".as_ref(), git_folder.as_os_str(), "--work-tree".as_ref(), top.as_os_str()];
     read(folder, &options, command)
+}
+
+/// `None` if `folder` is in no repository, or that has no commit.
+pub fn checkout(folder: &Path) -> Option<Checkout> {
+    let folder = folder.canonicalize().ok()?;
+    repository(&folder)?;
+    let commit = read_whoever_owns(&folder, &["rev-parse", "--verify", "HEAD"]).ok()?;
+    Some(Checkout {
+        commit: String::from_utf8_lossy(&commit).trim().into(),
+        dirty: is_dirty(&folder).ok(),
+    })
+}
+
+/// `status` may run the repository's filters, so here git's refusal of a stranger's stands.
+fn is_dirty(folder: &Path) -> Result<bool, String> {
+    let changed = read(folder, &[], &["status", "--porcelain", "--untracked-files=no", "--", "."])?;
+    let new = read(folder, &[], &["ls-files", "-z", "--others", "--exclude-standard"])?;
+    let mut new = new.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    let is_source = |name| {
+        !Path::new(OsStr::from_bytes(name)).ancestors().any(|above| is_ours(&folder.join(above)))
+    };
+    Ok(!changed.is_empty() || new.any(is_source))
 }
 
 pub struct Tracked {

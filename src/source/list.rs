@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::{SCRATCH_PREFIX, git, links};
 use crate::store::is_run_folder;
+use crate::suite::{Glob, SourceRules};
 use crate::text;
 
-/// Where the source is, and what the suite adds to it.
-#[derive(Clone, Debug)]
-pub struct Rules {
-    pub root: PathBuf,
-    pub with_git: bool,
+/// The files and folders that jobs get.
+pub fn paths(rules: &SourceRules) -> io::Result<Vec<PathBuf>> {
+    Ok(Listing::of(rules)?.entries.into_keys().collect())
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,20 +33,21 @@ pub struct Listing {
     pub ignored_blindly: bool,
 }
 
-fn is_ours(path: &Path) -> bool {
+pub(super) fn is_ours(path: &Path) -> bool {
     let is_scratch =
         |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes());
     path.file_name().is_some_and(is_scratch) || is_run_folder(path)
 }
 
 impl Listing {
-    pub fn of(rules: &Rules) -> io::Result<Self> {
+    pub fn of(rules: &SourceRules) -> io::Result<Self> {
         let mut listing = Self { root: rules.root.canonicalize()?, ..Self::default() };
         let root = listing.root.clone();
         listing.add_checkout(&root)?;
         if rules.with_git && root.join(".git").exists() {
             listing.add_everything(&root.join(".git"))?;
         }
+        rules.include.iter().try_for_each(|glob| listing.add_included(glob))?;
         listing.ignored_blindly = git::repository(&root).is_none()
             && listing.entries.keys().any(|path| path.ends_with(".gitignore"));
         links::mend(&mut listing);
@@ -82,6 +82,27 @@ impl Listing {
         let walk = walkdir::WalkDir::new(top).follow_root_links(false).into_iter();
         for entry in walk.filter_entry(|entry| !is_ours(entry.path())) {
             self.add(entry.map_err(io::Error::other)?.path())?;
+        }
+        Ok(())
+    }
+
+    fn add_included(&mut self, glob: &Glob) -> io::Result<()> {
+        let (root, mut found) = (self.root.clone(), false);
+        let start = root.join(glob.fixed_start());
+        let walk = walkdir::WalkDir::new(&start).follow_root_links(false).into_iter();
+        let is_wanted =
+            |entry: &walkdir::DirEntry| entry.file_name() != ".git" && !is_ours(entry.path());
+        for entry in walk.filter_entry(is_wanted).take_while(|_| start.symlink_metadata().is_ok()) {
+            let path = entry.map_err(io::Error::other)?.into_path();
+            let relative = path.strip_prefix(&root).unwrap_or(&path);
+            if glob.covers(relative) {
+                self.add(&path)?;
+                found |= self.entries.contains_key(relative);
+            }
+        }
+        if !found {
+            self.warnings
+                .push(format!("`include` names {glob}, which matches nothing in the source"));
         }
         Ok(())
     }

@@ -10,7 +10,8 @@ mod snapshot;
 
 pub use archive::{Archive, append_link};
 pub use copy::{copy_file, copy_folder};
-pub use list::{Listing, Rules};
+pub use git::checkout;
+pub use list::{Listing, paths};
 pub use manifest::{Content, Manifest};
 pub use snapshot::Snapshot;
 

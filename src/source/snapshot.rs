@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::copy::Cancellable;
-use super::list::{Entry, Listing, Rules};
+use super::list::{Entry, Listing};
 use super::{Content, Manifest, copy_file};
 use crate::store::digest::Hashing;
+use crate::suite::SourceRules;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -29,7 +30,7 @@ fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
 
 impl Snapshot {
     /// Copies the source to the new folder `copy`.
-    pub fn take(rules: &Rules, copy: &Path, cancel: &CancellationToken) -> io::Result<Self> {
+    pub fn take(rules: &SourceRules, copy: &Path, cancel: &CancellationToken) -> io::Result<Self> {
         let mut listing = Listing::of(rules)?;
         fs::create_dir(copy)?;
         for (path, entry) in &listing.entries {
@@ -51,7 +52,7 @@ impl Snapshot {
     }
 
     /// The digest that a run would record for this source.
-    pub fn digest_at(rules: &Rules) -> io::Result<String> {
+    pub fn digest_at(rules: &SourceRules) -> io::Result<String> {
         Ok(Self::of(Listing::of(rules)?, &CancellationToken::new())?.manifest.digest())
     }
 

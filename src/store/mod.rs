@@ -18,7 +18,7 @@ mod work;
 
 pub use job_folder::{JobFolder, copy_tree, create_file};
 pub use record::{ExitControl, Image, Provenance, Record, Unmasked, Witness};
-pub use run::{JobEntry, LeftOut, Note, NoteKind, Run};
+pub use run::{Checkout, JobEntry, LeftOut, Note, NoteKind, Run};
 pub use run_folder::{DEBUG_LOG, JUNIT, RUN, RunFolder, SUITE, is_run_folder, keep_apart};
 pub use selection::Selection;
 pub use shard::Shard;

@@ -59,6 +59,8 @@ pub struct Record {
     pub id: JobId,
     pub evidence: Provenance,
     pub work: StoredWork,
+    #[serde(default)]
+    pub suite_digest: Option<String>,
 
     pub image: Option<Image>,
     pub rocm: Option<String>,
@@ -78,6 +80,12 @@ pub struct Record {
     pub steps: Vec<StepRecord>,
     #[serde(default)]
     pub exit_control: Option<ExitControl>,
+    /// For `setup`: what `prepare` left is what the target's jobs start from.
+    #[serde(default)]
+    pub prepared: bool,
+    /// The artifacts that are as the job found them.
+    #[serde(default)]
+    pub inherited: Vec<String>,
     /// Source files that a gate changed or deleted; `None` if they were not compared.
     pub changed: Option<Vec<String>>,
     #[serde(default)]
@@ -105,6 +113,9 @@ impl Record {
             id: job.id.clone(),
             evidence,
             work: StoredWork::of(&job.work),
+            suite_digest: Some(job.suite_digest.to_string()),
+            prepared: false,
+            inherited: Vec::new(),
             image: None,
             rocm: None,
             profiler: None,

@@ -28,6 +28,8 @@ pub struct Run {
     pub selection: Selection,
     pub suite_digest: Option<String>,
     pub source_digest: Option<String>,
+    #[serde(default)]
+    pub git: Option<Checkout>,
     /// The suite's folder, from the source's.
     pub suite_folder: PathBuf,
     pub left_out: Vec<LeftOut>,
@@ -36,6 +38,25 @@ pub struct Run {
     /// There may be a million, so `run_json` writes them one by one.
     #[serde(skip)]
     pub checks: Vec<CheckResult>,
+}
+
+/// The state of the repository that holds the source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub commit: String,
+    /// Whether the source had changes or new files; `None` if git would not say.
+    pub dirty: Option<bool>,
+}
+
+impl std::fmt::Display for Checkout {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.commit)?;
+        f.write_str(match self.dirty {
+            Some(false) => "",
+            Some(true) => ", with uncommitted changes",
+            None => ", perhaps with uncommitted changes",
+        })
+    }
 }
 
 /// What a reader must know before trusting the result.

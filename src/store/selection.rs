@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Shard;
 use crate::id::JobId;
+use crate::suite::Values;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,17 +21,45 @@ pub struct Selection {
     #[serde(rename = "arch")]
     pub other_arch: Option<String>,
     pub shard: Option<Shard>,
+    /// Only this architecture's part, from `--arch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_arch: Option<String>,
+    /// From `--set`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub set: BTreeMap<String, String>,
+    /// What each of the suite's variables came to.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<String, String>,
+    /// The paths that each glob of a matrix matched.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub matches: BTreeMap<String, Vec<String>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_cache: bool,
     /// In schema 1, a shard's `setup` checked what every shard's jobs needed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sets_up_for_all_shards: bool,
 }
 
 impl Selection {
+    /// What the suite took from outside its text.
+    pub fn values(&self) -> Values {
+        Values { set: self.set.clone(), vars: self.vars.clone(), matches: self.matches.clone() }
+    }
+
+    pub fn with_values(self, Values { set, vars, matches }: Values) -> Self {
+        Self { set, vars, matches, ..self }
+    }
+
+    /// It is one of the parts that `merge` joins.
+    pub fn is_part(&self) -> bool {
+        self.shard.is_some() || self.only_arch.is_some()
+    }
     /// How this run is less than the whole suite, if it is.
     pub fn partial(&self) -> Option<String> {
         let parts = [
             (!self.only.is_empty()).then(|| format!("only {}", self.only.join(" and "))),
             self.jobs.as_ref().map(|ids| format!("only {} job(s) of an earlier run", ids.len())),
+            self.only_arch.as_ref().map(|arch| format!("only {arch}")),
             self.shard.map(|shard| format!("shard {shard}")),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();

@@ -12,6 +12,8 @@ use super::JobFolder;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
+    /// A target's `prepare`, from whose result its other steps start.
+    Prepare,
     /// Reads the ROCm version, and tries the profiler.
     Inspect,
     /// A command that fails, to show that a failure's status reaches us.
@@ -42,6 +44,7 @@ impl Role {
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Prepare => f.write_str("prepare"),
             Self::Inspect => f.write_str("inspect"),
             Self::ExitControl => f.write_str("exit-control"),
             Self::ProfiledExitControl => f.write_str("profiled-exit-control"),

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::{JobEntry, JobFolder, RUN, Record, Run, SUITE, digest, run_json};
 use crate::id::JobId;
-use crate::suite::SuiteFile;
+use crate::suite::{NO_SOURCE, SuiteFile, Values};
 use crate::text;
 
 pub struct Stored {
@@ -72,13 +72,26 @@ impl Stored {
     }
 
     pub fn suite(&self) -> anyhow::Result<SuiteFile> {
+        self.suite_with(&self.run.selection.values())
+    }
+
+    pub fn suite_with(&self, values: &Values) -> anyhow::Result<SuiteFile> {
         let Some(text) = self.suite.clone() else {
             bail!(
                 "{} holds no evidence, as that run's suite did not load; see its {RUN}",
                 self.root.display()
             );
         };
-        Ok(SuiteFile::parse(&self.root.join(SUITE), text)?)
+        let file = SuiteFile::parse(&self.root.join(SUITE), text, values, NO_SOURCE)?;
+        // Or a stranger's run folder could read this machine's environment.
+        let unrecorded = file.values.vars.keys().find(|name| !values.vars.contains_key(*name));
+        match unrecorded {
+            Some(name) => bail!(
+                "{} has no value for vars.{name}; fetch the run folder again",
+                self.root.join(RUN).display()
+            ),
+            None => Ok(file),
+        }
     }
 
     /// The evidence of each job that left some.

@@ -20,6 +20,12 @@ pub struct StoredWork {
     pub report: Option<Vec<String>>,
     pub canaries: IndexMap<String, String>,
     pub outputs: Vec<String>,
+    pub workdir: Option<String>,
+    pub artifacts: Vec<String>,
+    /// Its command and its variables.
+    pub prepare: Value,
+    /// Each one's place.
+    pub caches: IndexMap<String, String>,
 }
 
 impl StoredWork {
@@ -39,6 +45,14 @@ impl StoredWork {
                 .map(|(path, text)| (path.0.clone(), text.clone()))
                 .collect(),
             outputs: work.outputs.iter().map(ToString::to_string).collect(),
+            workdir: work.workdir.as_ref().map(ToString::to_string),
+            artifacts: work.artifacts.iter().map(ToString::to_string).collect(),
+            prepare: json!(work.prepare.as_ref().map(|it| json!({ "run": it.run, "env": it.env }))),
+            caches: work
+                .caches
+                .iter()
+                .map(|(name, place)| (name.clone(), place.to_string()))
+                .collect(),
         }
     }
 
@@ -47,13 +61,18 @@ impl StoredWork {
     }
 
     /// The first setting that makes `work` another run than this one, whose evidence then says
-    /// nothing about it.
-    pub fn difference_from(&self, work: &Work) -> Option<&'static str> {
-        let other = Self::of(work);
+    /// nothing about it. Under the suite that ran, a mount's source may differ from runner to runner.
+    pub fn difference_from(&self, work: &Work, is_same_suite: bool) -> Option<&'static str> {
+        let mut other = Self::of(work);
+        if is_same_suite {
+            other.container["mounts"] = self.container["mounts"].clone();
+        }
         let differences = [
             (self.run != other.run, "command"),
             (self.origin != other.origin, "image"),
             (self.env != other.env, "environment"),
+            (self.workdir != other.workdir, "workdir"),
+            (self.prepare != other.prepare, "prepare"),
             (self.profile != other.profile, "profiler settings"),
             (self.container != other.container, "container settings"),
             (self.gpu["count"] != other.gpu["count"], "number of GPUs"),

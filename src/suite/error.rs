@@ -48,6 +48,11 @@ impl SuiteError {
             problem = super::tree::TOO_MANY_ALIASES.into();
         } else if at.and_then(|at| source.get(at..)).is_some_and(|rest| rest.starts_with('\t')) {
             problem += "; YAML indents with spaces, not tabs";
+        } else if at
+            .and_then(|at| source.get(at.checked_sub(1)?..))
+            .is_some_and(|rest| rest.starts_with("${{"))
+        {
+            problem += "; put quotes round a value that holds ${{ }}";
         }
         Self::new(path, source, at, &problem)
     }

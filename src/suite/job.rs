@@ -5,21 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
-use super::model::{
-    Attach, Build, Container, Counters, Gate, GpuRequest, Map, Probe, Suite, Target, ThreadTrace,
-};
-use super::shapes::EnvValue;
-use super::values::{Iterations, Pattern, Time, WorkPath};
+use super::expand::{Lineage, Variant};
+use super::model::{Exception, Gate, GpuRequest, Map, Probe, Suite, Target};
+use super::work::{Need, Origin, Preparation, Profile, Work};
+use super::{EnvValue, Time};
 use crate::id::{JobId, SETUP};
 use crate::trace::Region;
 
+const PREPARE_TIMEOUT: Time = Time(Duration::from_secs(3600));
 const DEFAULT_TIMEOUT: Time = Time(Duration::from_secs(600));
 
 #[derive(Clone, Debug)]
 pub struct Job {
     pub id: JobId,
+    /// As the file has it, with no architecture and no values of a matrix.
+    pub declared: JobId,
+    /// Its own architecture or its target's, even if it uses no GPU.
+    pub arch: Option<String>,
     /// Of the suite that it is from.
     pub suite_digest: Arc<str>,
     pub kind: Kind,
@@ -44,66 +47,6 @@ pub struct Setup {
     /// There is a probe among them.
     pub profiler: bool,
     pub gates: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Need {
-    pub arch: String,
-    pub count: usize,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Origin {
-    Build(Build),
-    Image(String),
-    #[default]
-    Host,
-}
-
-/// What is run, as opposed to what is expected of it.
-#[derive(Clone, Debug)]
-pub struct Work {
-    pub origin: Origin,
-    pub container: Container,
-    pub env: Map<EnvValue>,
-    pub gpu: Option<Need>,
-    pub run: Vec<String>,
-    pub timeout: Time,
-    pub profile: Option<Profile>,
-    pub report: Option<Vec<String>>,
-    pub canaries: IndexMap<WorkPath, String>,
-    /// Files that the job must write.
-    pub outputs: Vec<WorkPath>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Profile {
-    pub hip_trace: bool,
-    pub counters: Option<Counters>,
-    pub thread_trace: Option<ThreadTrace>,
-    pub attach: Option<Attach>,
-}
-
-impl Profile {
-    /// The kernels and the launches of each that counters or a thread trace are limited to.
-    pub fn filter(&self) -> (Option<&Pattern>, Option<Iterations>) {
-        match (&self.counters, &self.thread_trace) {
-            (_, Some(trace)) => (trace.kernels.as_ref(), Some(trace.launches())),
-            (Some(counters), None) => (counters.kernels.as_ref(), counters.iterations.clone()),
-            (None, None) => (None, None),
-        }
-    }
-}
-
-impl Work {
-    /// The variables that come from the runner: the job's name for each, and the runner's.
-    pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.env.iter().filter_map(|(name, value)| match value {
-            EnvValue::Secret(secret) => Some((name.as_str(), secret.from_env.as_str())),
-            _ => None,
-        })
-    }
 }
 
 impl Job {
@@ -143,118 +86,197 @@ impl Suite {
         let differences = [
             (plain(&self.source) != plain(&other.source), "source"),
             (self.with_git != other.with_git, "with_git"),
+            (self.include != other.include, "include"),
         ];
         differences.into_iter().find_map(|(differs, key)| differs.then_some(key))
     }
 
-    pub(super) fn need(&self, own: Option<&GpuRequest>) -> Option<Need> {
-        let gpu = own.unwrap_or(&self.gpu);
-        let arch = gpu.arch.as_ref().or(self.gpu.arch.as_ref())?.to_lowercase();
-        Some(Need { arch, count: gpu.count.unwrap_or(1) }).filter(|need| need.count > 0)
+    /// The target called `name`, with what it takes from the suite filled in.
+    pub(super) fn complete_target(&self, name: &str, lineage: Lineage) -> Target {
+        let target = self.targets[name].clone();
+        let mut gpu = target.gpu.unwrap_or(self.gpu.clone());
+        gpu.arch = gpu.arch.or(self.gpu.arch.clone()).map(|arch| arch.to_lowercase());
+        Target { env: layered(&self.env, &target.env), gpu: Some(gpu), lineage, ..target }
     }
+}
 
+fn layered(under: &Map<EnvValue>, over: &Map<EnvValue>) -> Map<EnvValue> {
+    under.clone().into_iter().chain(over.clone()).collect()
+}
+
+impl Variant {
     pub(super) fn jobs(&self, on: &str, target: &Target, digest: &Arc<str>) -> Vec<Job> {
-        let id = |name| JobId::new(on, name);
-        let probes =
-            self.probes.iter().map(|(name, own)| self.probe(id(name), target, own, digest));
-        let gates = self.gates.iter().map(|(name, own)| self.gate(id(name), target, own, digest));
-        probes.chain(gates).collect()
+        let job = |name: &str, own: Option<&GpuRequest>, kind, work| {
+            let declared = self.declared.get(name).map_or(name, String::as_str);
+            Job {
+                id: JobId::new(on, name),
+                declared: JobId::new(&target.lineage.declared, declared),
+                arch: target.arch_of(own),
+                suite_digest: digest.clone(),
+                kind,
+                work,
+                skip: None,
+                xfail: Map::new(),
+            }
+        };
+        let probes = self.suite.probes.iter().map(|(name, probe)| {
+            let (probe, recording) =
+                (probe.on(on, target), target.recorded.as_ref().map(|folder| folder.join(name)));
+            let (skip, xfail, gpu, work) =
+                (probe.skip.clone(), probe.xfail.clone(), probe.gpu.clone(), probe.work(target));
+            Job {
+                skip,
+                xfail,
+                ..job(name, gpu.as_ref(), Kind::Probe(probe.into(), recording), work)
+            }
+        });
+        let gates = self.suite.gates.iter().map(|(name, gate)| {
+            let gate = gate.on(on, target);
+            let (skip, xfail, gpu, work) =
+                (gate.skip.clone(), gate.xfail.clone(), gate.gpu.clone(), gate.work(target));
+            Job { skip, xfail, ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work) }
+        });
+        probes.chain(gates).filter(|job| target.takes(job.arch.as_deref())).collect()
+    }
+}
+
+/// Takes out the exceptions for the target called `name`. One that names its architecture is last.
+fn exceptions<E>(all: &mut Map<Exception<E>>, name: &str, target: &Target) -> Vec<Exception<E>> {
+    let mut all = std::mem::take(all);
+    [&target.lineage.declared, name].into_iter().filter_map(|name| all.swap_remove(name)).collect()
+}
+
+impl Probe {
+    /// With its exceptions for one target applied.
+    pub(super) fn on(&self, name: &str, target: &Target) -> Self {
+        let mut probe = self.clone();
+        for Exception { skip, xfail, expect } in exceptions(&mut probe.per_target, name, target) {
+            replace(&mut probe.skip, skip);
+            probe.xfail.extend(xfail);
+            replace(&mut probe.expect.dispatches, expect.dispatches);
+            replace(&mut probe.expect.ranges, expect.ranges);
+            replace(&mut probe.expect.processes, expect.processes);
+            probe.expect.kernels.extend(expect.kernels);
+            probe.expect.counters.extend(expect.counters);
+        }
+        probe
     }
 
-    fn probe(&self, id: JobId, target: &Target, probe: &Probe, digest: &Arc<str>) -> Job {
-        let (on, name) = (id.target(), id.name());
-        let mut probe = Box::new(probe.clone());
-        let exception = std::mem::take(&mut probe.per_target).swap_remove(on).unwrap_or_default();
-        replace(&mut probe.expect.dispatches, exception.expect.dispatches);
-        replace(&mut probe.expect.ranges, exception.expect.ranges);
-        replace(&mut probe.expect.processes, exception.expect.processes);
-        probe.expect.kernels.extend(exception.expect.kernels);
-        probe.expect.counters.extend(exception.expect.counters);
-
-        let mut work = target.work(&probe.run, probe.timeout, &probe.env);
-        work.gpu = self.need(probe.gpu.as_ref());
-        work.report = probe.report.as_ref().map(|report| report.run.clone());
+    fn work(&self, target: &Target) -> Work {
+        let mut work = target.work(&self.run, self.timeout, &self.env);
+        work.workdir.clone_from(&self.workdir.0);
+        work.keep(&self.artifacts);
+        work.gpu = target.need(self.gpu.as_ref().or(target.gpu.as_ref()));
+        work.report = self.report.as_ref().map(|report| report.run.clone());
         work.profile = Some(Profile {
-            hip_trace: probe.hip_trace,
-            counters: probe.counters.clone(),
-            thread_trace: probe.thread_trace.clone(),
-            attach: probe.attach,
+            hip_trace: self.hip_trace,
+            counters: self.counters.clone(),
+            thread_trace: self.thread_trace.clone(),
+            attach: self.attach,
         });
-        if probe.attach.is_some() && !target.host {
+        if self.attach.is_some() && !target.host {
             work.container.cap_add.push("SYS_PTRACE".into());
         }
-        Job {
-            id: id.clone(),
-            suite_digest: digest.clone(),
-            skip: exception.skip.or(probe.skip.clone()),
-            xfail: probe.xfail.clone().into_iter().chain(exception.xfail).collect(),
-            kind: Kind::Probe(probe, target.recorded.as_ref().map(|folder| folder.join(name))),
-            work,
+        work
+    }
+}
+
+impl Gate {
+    /// With its exceptions for one target applied.
+    pub(super) fn on(&self, name: &str, target: &Target) -> Self {
+        let mut gate = self.clone();
+        for Exception { skip, xfail, expect } in exceptions(&mut gate.per_target, name, target) {
+            replace(&mut gate.skip, skip);
+            gate.xfail.extend(xfail);
+            replace(&mut gate.expect.junit, expect.junit);
+            replace(&mut gate.expect.header, expect.header);
+            replace(&mut gate.expect.output, expect.output);
+            replace(&mut gate.expect.flags, expect.flags);
+            replace(&mut gate.expect.files, expect.files);
         }
+        gate
     }
 
-    fn gate(&self, id: JobId, target: &Target, gate: &Gate, digest: &Arc<str>) -> Job {
-        let on = id.target();
-        let mut gate = Box::new(gate.clone());
-        let exception = std::mem::take(&mut gate.per_target).swap_remove(on).unwrap_or_default();
-        replace(&mut gate.expect.junit, exception.expect.junit);
-        replace(&mut gate.expect.header, exception.expect.header);
-        replace(&mut gate.expect.output, exception.expect.output);
-        replace(&mut gate.expect.flags, exception.expect.flags);
-        replace(&mut gate.expect.files, exception.expect.files);
-
-        let mut work = target.work(&gate.run, gate.timeout, &gate.env);
-        work.gpu = gate.gpu.as_ref().and_then(|gpu| self.need(Some(gpu)));
-        work.canaries = gate.canaries.clone();
-        work.outputs = gate.expect.files.clone().unwrap_or_default();
-        work.outputs.extend(gate.expect.junit.as_ref().map(|junit| junit.path.clone()));
-        Job {
-            id,
-            suite_digest: digest.clone(),
-            skip: exception.skip.or(gate.skip.clone()),
-            xfail: gate.xfail.clone().into_iter().chain(exception.xfail).collect(),
-            kind: Kind::Gate(gate),
-            work,
-        }
+    fn work(&self, target: &Target) -> Work {
+        let mut work = target.work(&self.run, self.timeout, &self.env);
+        work.workdir.clone_from(&self.workdir.0);
+        work.keep(&self.artifacts);
+        work.gpu = target.need(self.gpu.as_ref());
+        work.canaries = self.canaries.clone();
+        let report = self.expect.junit.as_ref().map(|junit| &junit.path);
+        self.expect.files.iter().flatten().chain(report).for_each(|path| work.expect(path));
+        work
     }
 }
 
 impl Target {
+    pub fn arch(&self) -> Option<&str> {
+        self.gpu.as_ref()?.arch.as_deref()
+    }
+
+    /// The architecture of a job that has this `gpu` of its own.
+    fn arch_of(&self, own: Option<&GpuRequest>) -> Option<String> {
+        own.and_then(|gpu| gpu.arch.as_deref()).or(self.arch()).map(str::to_lowercase)
+    }
+
+    /// Whether a job for this architecture runs here.
+    pub(super) fn takes(&self, arch: Option<&str>) -> bool {
+        !self.lineage.is_bound || arch == self.arch()
+    }
+
+    pub(super) fn need(&self, own: Option<&GpuRequest>) -> Option<Need> {
+        let need = Need { arch: self.arch_of(own)?, count: own?.count.unwrap_or(1) };
+        Some(need).filter(|need| need.count > 0)
+    }
+
     fn work(&self, run: &[String], timeout: Option<Time>, env: &Map<EnvValue>) -> Work {
         let built = self.build.clone().map(Origin::Build);
+        let prepare = self.prepare.as_ref().map(|prepare| Preparation {
+            run: prepare.run.clone(),
+            env: layered(&self.env, &prepare.env),
+            timeout: prepare.timeout.unwrap_or(PREPARE_TIMEOUT),
+            gpu: self.need(prepare.gpu.as_ref()),
+        });
         Work {
             origin: self.image.clone().map(Origin::Image).or(built).unwrap_or(Origin::Host),
             container: self.container.clone(),
-            env: self.env.clone().into_iter().chain(env.clone()).collect(),
+            caches: self.caches.clone(),
+            prepare,
+            env: layered(&self.env, env),
             gpu: None,
             run: run.to_vec(),
+            workdir: None,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
             profile: None,
             report: None,
             canaries: IndexMap::new(),
             outputs: Vec::new(),
+            artifacts: Vec::new(),
         }
     }
 
     /// The job that readies this target for `jobs`, if there are any.
     pub fn setup(&self, jobs: &[&Job]) -> Option<Job> {
         let first = jobs.first()?;
+        let mut work = self.work(&[], Some(Time(Duration::from_secs(180))), &Map::new());
+        work.prepare.clone_from(&first.work.prepare);
         let mut setup = Setup { rocm: self.rocm.clone(), ..Setup::default() };
-        for need in jobs.iter().filter_map(|job| job.work.gpu.as_ref()) {
+        let of_prepare = work.prepare.iter().filter_map(|prepare| prepare.gpu.as_ref());
+        for need in of_prepare.chain(jobs.iter().filter_map(|job| job.work.gpu.as_ref())) {
             if !setup.gpus.contains(need) {
                 setup.gpus.push(need.clone());
             }
         }
-        let mut work = self.work(&[], Some(Time(Duration::from_secs(180))), &Map::new());
         let probe = jobs.iter().find(|job| job.probe().is_some());
         setup.profiler = probe.is_some();
         setup.gates = jobs.iter().any(|job| job.gate().is_some());
         work.gpu = probe.and_then(|job| job.work.gpu.clone()).map(|need| Need { count: 1, ..need });
         work.env.retain(|_, value| !matches!(value, EnvValue::Secret(_)));
-        let (id, suite_digest) = (JobId::new(first.id.target(), SETUP), first.suite_digest.clone());
         Some(Job {
-            id,
-            suite_digest,
+            id: JobId::new(first.id.target(), SETUP),
+            declared: JobId::new(first.declared.target(), SETUP),
+            arch: first.arch.clone(),
+            suite_digest: first.suite_digest.clone(),
             kind: Kind::Setup(setup),
             work,
             skip: None,

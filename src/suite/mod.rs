@@ -1,7 +1,14 @@
 //! YAML to a validated suite, and the suite to jobs.
 
 mod error;
+mod expand;
+mod glob;
 mod job;
+mod matrix;
+mod place;
+mod substitute;
+mod vars;
+mod work;
 
 mod model;
 mod mount;
@@ -11,23 +18,42 @@ mod typed;
 mod validate;
 mod values;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use expand::{Expanded, Lineage, Variant};
 use tree::Node;
 
 pub use error::SuiteError;
-pub use job::{Job, Kind, Need, Origin, Profile, Work};
+pub use glob::Glob;
+pub use job::{Job, Kind};
 pub use model::{
     Build, Container, Counters, JunitExpect, KernelExpect, Limits, Map, Passes, Suite, Target,
 };
-pub use mount::WORKSPACE;
+pub use mount::{CachePlace, WORKSPACE};
 pub use shapes::{Bounds, Count, EnvValue, Sought};
 pub use values::{Iterations, Pattern, Time, WorkPath};
+pub use vars::Values;
+pub use work::{Need, Origin, Preparation, Profile, Work};
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_BRACKETS_DEEP: i64 = 1000;
+
+/// Where the source is, and what the suite adds to it.
+#[derive(Clone, Debug)]
+pub struct SourceRules {
+    pub root: PathBuf,
+    pub with_git: bool,
+    /// Ignored files to copy all the same.
+    pub include: Vec<Glob>,
+}
+
+/// Lists the files and folders that jobs get, for the globs of a matrix.
+pub type ListSource = fn(&SourceRules) -> std::io::Result<Vec<PathBuf>>;
+
+/// For a suite that comes with no checkout.
+pub const NO_SOURCE: ListSource = |_| Err(std::io::Error::other("this suite has none"));
 
 /// A suite that loaded, with the text that it came from.
 #[derive(Clone, Debug)]
@@ -38,12 +64,16 @@ pub struct SuiteFile {
     pub text: String,
     /// Of `text`.
     pub digest: std::sync::Arc<str>,
-    pub suite: Suite,
-    tree: Node,
+    /// Each once for each of its architectures, with what it takes from the suite filled in.
+    pub targets: Map<Target>,
+    pub values: Values,
+    /// The variables that can change what a job does, or how it is judged.
+    pub decisive_vars: BTreeSet<String>,
+    variants: Vec<Variant>,
 }
 
 impl SuiteFile {
-    pub fn load(path: &Path) -> Result<Self, SuiteError> {
+    pub fn load(path: &Path, given: &Values, list: ListSource) -> Result<Self, SuiteError> {
         let path = &if path.is_dir() { path.join("probegate.yaml") } else { path.to_owned() };
         let mut bytes = Vec::new();
         let read =
@@ -52,13 +82,18 @@ impl SuiteFile {
             Ok(size) if size as u64 > MAX_BYTES => {
                 "over the limit of 16 MiB; is it a suite?".into()
             }
-            Ok(_) => return Self::parse(path, crate::text::decode(&bytes)),
+            Ok(_) => return Self::parse(path, crate::text::decode(&bytes), given, list),
             Err(error) => format!("{error}; name a suite file, or write one with `probegate init`"),
         };
         Err(SuiteError::new(path, "", None, &problem))
     }
 
-    pub fn parse(path: &Path, text: String) -> Result<Self, SuiteError> {
+    pub fn parse(
+        path: &Path,
+        text: String,
+        given: &Values,
+        list: ListSource,
+    ) -> Result<Self, SuiteError> {
         let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
         // YAML forbids tabs, but where they are the only indentation they can mean nothing else.
         if text.contains("\n\t") && !text.contains("\n ") {
@@ -85,45 +120,78 @@ impl SuiteFile {
         }
         let tree =
             Node::parse(&text).map_err(|error| SuiteError::from_yaml(path, &text, &error))?;
-        let suite = Suite::deserialize(&tree)
-            .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
+        let folder: PathBuf =
+            path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
+        let Expanded { variants, targets, values, decisive_vars } =
+            expand::expand(tree, &folder, given, list)
+                .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
+        let completed = |(name, lineage): (String, Lineage)| {
+            let target = variants[lineage.variant].suite.complete_target(&name, lineage);
+            (name, target)
+        };
+        let targets = targets.into_iter().map(completed).collect();
         let digest = crate::text::sha256(&text).into();
-        let file = Self { path: path.to_owned(), folder, text, digest, suite, tree };
+        let file = Self {
+            path: path.to_owned(),
+            folder,
+            text,
+            digest,
+            targets,
+            values,
+            decisive_vars,
+            variants,
+        };
         validate::suite(&file)?;
         Ok(file)
     }
 
-    /// An error that quotes the line of the key at `path`.
-    pub fn error(&self, path: &[&str], problem: impl AsRef<str>) -> SuiteError {
-        SuiteError::new(&self.path, &self.text, self.tree.position(path), problem.as_ref())
+    /// For the keys that hold for the whole suite.
+    pub fn suite(&self) -> &Suite {
+        &self.variants[0].suite
     }
 
-    /// As [`Self::error`], for a path within a job. An exception for its target comes first.
-    pub fn job_error(&self, job: &Job, path: &[&str], problem: impl AsRef<str>) -> SuiteError {
-        let own = [if job.probe().is_some() { "probes" } else { "gates" }, job.id.name()];
-        let exception = [&own, &["per_target", job.id.target()], path].concat();
-        let is_there = exception.iter().try_fold(&self.tree, |node, key| node.get(key)).is_some();
-        self.error(&if is_there { exception } else { [&own, path].concat() }, problem)
+    /// The targets that `name` stands for: one, or one for each of its architectures.
+    pub fn targets_called<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Target)> {
+        self.targets
+            .iter()
+            .filter(move |(whole, target)| *whole == name || target.lineage.declared == name)
     }
 
-    /// As [`Self::error`], for a path within the job's target.
-    pub fn target_error(&self, job: &Job, path: &[&str], problem: impl AsRef<str>) -> SuiteError {
-        self.error(&[&["targets", job.id.target()], path].concat(), problem)
+    /// Refuses a `--set` that names no variable, as a typo would.
+    pub fn check_set<'a>(
+        &self,
+        mut names: impl Iterator<Item = &'a String>,
+    ) -> Result<(), SuiteError> {
+        let Some(name) = names.find(|name| !self.values.vars.contains_key(*name)) else {
+            return Ok(());
+        };
+        let hint = crate::text::suggest(name, self.values.vars.keys().map(String::as_str));
+        Err(self
+            .error(&["vars"], format!("--set names `{name}`, which is not under `vars`; {hint}")))
+    }
+
+    /// The end of an error about a target that the suite lacks.
+    pub fn suggest_target(&self, name: &str) -> String {
+        let names =
+            self.targets.iter().flat_map(|(whole, target)| [&target.lineage.declared, whole]);
+        crate::text::suggest(name, names.map(String::as_str))
     }
 
     /// The target's probes, then its gates.
     pub fn jobs(&self, name: &str, target: &Target) -> Vec<Job> {
-        self.suite.jobs(name, target, &self.digest)
+        self.variants[target.lineage.variant].jobs(name, target, &self.digest)
     }
 
     /// Every job of every target.
     pub fn every_job(&self) -> Vec<Job> {
-        self.suite.targets.iter().flat_map(|(name, target)| self.jobs(name, target)).collect()
+        self.targets.iter().flat_map(|(name, target)| self.jobs(name, target)).collect()
     }
 
     pub fn source(&self) -> PathBuf {
-        self.folder.join(&self.suite.source)
+        self.folder.join(&self.suite().source)
     }
 }
 

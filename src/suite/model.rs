@@ -11,11 +11,19 @@ use super::shapes::{Bounds, Count, EnvValue, Sought};
 use super::values::{Iterations, Pattern, Size, Time, Ulimit, WorkPath};
 use crate::trace::Threads;
 
+use super::Glob;
+use super::expand::Lineage;
+use super::matrix::Axis;
+use super::mount::CachePlace;
+use super::values::WorkFolder;
+use super::vars::Var;
+
 pub type Map<T> = IndexMap<String, T>;
 
 /// A probegate suite. Paths are relative to this file.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("patternProperties" = { "^x-": { "description": "Ignored; a place for anchors." } }))]
 pub struct Suite {
     /// The version of this format: 1.
     pub version: u32,
@@ -27,6 +35,16 @@ pub struct Suite {
     /// Also copy .git.
     #[serde(default)]
     pub with_git: bool,
+    /// Ignored files and folders to copy all the same.
+    #[serde(default)]
+    pub include: Vec<Glob>,
+    /// Variables for every job, under its target's and its own.
+    #[serde(default)]
+    pub env: Map<EnvValue>,
+    /// Values for `${{ vars.NAME }}`. `--set NAME=VALUE` wins.
+    #[serde(default)]
+    #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
+    vars: Map<Var>,
     /// The GPUs that each probe gets.
     #[serde(default)]
     pub gpu: GpuRequest,
@@ -47,12 +65,16 @@ fn here() -> PathBuf {
     ".".into()
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GpuRequest {
-    /// Such as gfx942. A job's own `gpu` takes the suite's if it leaves this out.
+    /// Such as gfx942. A list, at the top or on a target, gives the target once for each. A job's
+    /// own `gpu` takes its target's if it leaves this out.
+    #[schemars(extend("type" = ["string", "array"], "items" = { "type": "string" }))]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub arch: Option<String>,
     /// How many; 1 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<usize>,
 }
 
@@ -94,6 +116,33 @@ pub struct Target {
     pub container: Container,
     /// Variables for each job.
     pub env: Map<EnvValue>,
+    /// In place of the suite's `gpu`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<GpuRequest>,
+    /// A command that runs once. Every job starts from what it left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prepare: Option<Prepare>,
+    /// Folders that outlive the run: a name for each, and its place where jobs run.
+    pub caches: Map<CachePlace>,
+    #[serde(skip)]
+    pub lineage: Lineage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Prepare {
+    /// The program and its arguments. No shell reads them.
+    #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
+    pub run: Vec<String>,
+    /// 1h by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Time>,
+    /// Added to the target's variables.
+    #[serde(default)]
+    pub env: Map<EnvValue>,
+    /// It has no GPU unless it asks for one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<GpuRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +154,9 @@ pub struct Build {
     pub dockerfile: PathBuf,
     /// Build arguments.
     pub args: Map<String>,
+    /// The stage to build; the last by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// For the whole build; 2h by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Time>,
@@ -112,7 +164,13 @@ pub struct Build {
 
 impl Default for Build {
     fn default() -> Self {
-        Self { context: here(), dockerfile: "Dockerfile".into(), args: Map::new(), timeout: None }
+        Self {
+            context: here(),
+            dockerfile: "Dockerfile".into(),
+            args: Map::new(),
+            target: None,
+            timeout: None,
+        }
     }
 }
 
@@ -160,6 +218,16 @@ macro_rules! job {
             /// The program and its arguments. No shell reads them.
             #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
             pub run: Vec<String>,
+            /// One job for each combination of these values, as `${{ matrix.KEY }}`.
+            #[serde(default)]
+            #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
+            matrix: Map<Axis>,
+            /// The folder of the source that the command starts in.
+            #[serde(default)]
+            pub workdir: WorkFolder,
+            /// Files and folders to keep, however the job ends. None need be there.
+            #[serde(default)]
+            pub artifacts: Vec<Glob>,
             /// 10m by default.
             pub timeout: Option<Time>,
             /// This job's GPUs.
@@ -338,13 +406,13 @@ pub struct Attach {
 pub struct GateExpect {
     /// A JUnit report that the gate writes; its cases join ours.
     pub junit: Option<JunitExpect>,
-    /// The first line of stdout is a scoped header.
+    /// The first kernel report on stdout has a scoped header.
     pub header: Option<HeaderExpect>,
     /// Stdout and stderr together.
     pub output: Option<OutputExpect>,
     /// Whole flags in a help text.
     pub flags: Option<FlagsExpect>,
-    /// Files that this job writes, none of them empty.
+    /// Files that this job writes, none of them empty. A glob must match at least one.
     pub files: Option<Vec<WorkPath>>,
 }
 

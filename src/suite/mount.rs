@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
+use super::WorkPath;
+
 /// Where a container has its copy of the source.
 pub const WORKSPACE: &str = "/workspace";
 
@@ -43,6 +45,52 @@ impl Mount {
             }
         }
         place
+    }
+}
+
+/// Where jobs find a cache.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CachePlace {
+    Workspace(WorkPath),
+    /// In a host job's own home folder.
+    Home(WorkPath),
+    /// From a container's root.
+    Elsewhere(WorkPath),
+}
+
+impl CachePlace {
+    /// The mount that gives a container this cache from `volume`.
+    pub fn mount(&self, volume: String) -> Mount {
+        Mount { source: volume, target: self.to_string(), mode: None }
+    }
+}
+
+impl FromStr for CachePlace {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let path = Path::new(text);
+        let (place, rest): (fn(WorkPath) -> Self, _) =
+            match (path.strip_prefix("~"), path.strip_prefix(WORKSPACE), path.strip_prefix("/")) {
+                (Ok(rest), ..) => (Self::Home, rest),
+                (_, Ok(rest), _) => (Self::Workspace, rest),
+                (.., Ok(rest)) => (Self::Elsewhere, rest),
+                _ => (Self::Workspace, path),
+            };
+        let rest = rest.to_string_lossy().parse().ok().filter(|_| !text.contains(':'));
+        rest.map(place).ok_or(format!(
+            "`{text}` cannot hold a cache; name a folder of its own, with no .. and no :"
+        ))
+    }
+}
+
+impl fmt::Display for CachePlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Workspace(path) => write!(f, "{WORKSPACE}/{path}"),
+            Self::Home(path) => write!(f, "~/{path}"),
+            Self::Elsewhere(path) => write!(f, "/{path}"),
+        }
     }
 }
 

@@ -70,6 +70,15 @@ impl<'de, T: Deserialize<'de> + Copy + PartialOrd> Visitor<'de> for Bounds<T> {
         T::deserialize(number.into_deserializer()).map(Self::exactly)
     }
 
+    /// `${{ }}` gives a number as text.
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        match (text.parse(), text.parse()) {
+            (Ok(whole), _) => self.visit_u64(whole),
+            (_, Ok(number)) => self.visit_f64(number),
+            _ => Err(E::invalid_type(de::Unexpected::Str(text), &self)),
+        }
+    }
+
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
         match MinMax::deserialize(MapAccessDeserializer::new(map))? {
             MinMax { min: None, max: None } => Err(de::Error::custom("give min, max or both")),
@@ -99,7 +108,7 @@ pub enum EnvValue {
     Secret(FromEnv),
 }
 
-fn any_scalar(_: &mut SchemaGenerator) -> Schema {
+pub fn any_scalar(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": ["string", "number", "boolean"] })
 }
 

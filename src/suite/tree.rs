@@ -39,6 +39,8 @@ pub enum Type {
     Signed(i64),
     Float(f64),
     Text,
+    /// Text with a `${{ }}` replaced, which is read as a number only where a key takes one.
+    Substituted,
 }
 
 impl Node {
@@ -54,9 +56,40 @@ impl Node {
 
     /// The value of a key, in any letter case.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let Value::Map(map) = &self.value else { return None };
-        let other_case = || map.iter().find(|(own, _)| own.eq_ignore_ascii_case(key));
-        map.get(key).or_else(|| other_case().map(|(_, node)| node))
+        Some(&self.entries()?[self.index_of(key)?])
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let index = self.index_of(key)?;
+        Some(&mut self.entries_mut()?[index])
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Self> {
+        let index = self.index_of(key)?;
+        self.entries_mut()?.shift_remove_index(index).map(|(_, node)| node)
+    }
+
+    fn index_of(&self, key: &str) -> Option<usize> {
+        let map = self.entries()?;
+        map.get_index_of(key).or_else(|| map.keys().position(|own| own.eq_ignore_ascii_case(key)))
+    }
+
+    pub fn entries(&self) -> Option<&IndexMap<String, Self>> {
+        if let Value::Map(map) = &self.value { Some(map) } else { None }
+    }
+
+    pub fn entries_mut(&mut self) -> Option<&mut IndexMap<String, Self>> {
+        if let Value::Map(map) = &mut self.value { Some(map) } else { None }
+    }
+
+    /// In bytes, as the limits on a suite count them.
+    pub fn size(&self) -> usize {
+        NODE_COST
+            + match &self.value {
+                Value::Scalar(text, _) => text.len(),
+                Value::List(items) => items.iter().map(Self::size).sum(),
+                Value::Map(map) => map.iter().map(|(key, node)| key.len() + node.size()).sum(),
+            }
     }
 
     /// Where the last key of `path` is written, or else the nearest key above it.
@@ -91,11 +124,7 @@ impl Node {
             Value::List(items) => items,
             _ => std::slice::from_ref(self),
         };
-        let maps = nodes.iter().map(|node| match &node.value {
-            Value::Map(map) => Some(map),
-            _ => None,
-        });
-        maps.collect()
+        nodes.iter().map(Self::entries).collect()
     }
 }
 

@@ -25,7 +25,7 @@ impl Problem {
         Self { at: node.at, message: message.to_string() }
     }
 
-    fn or_at(self, node: &Node) -> Self {
+    pub fn or_at(self, node: &Node) -> Self {
         Self { at: self.at.or(node.at), ..self }
     }
 
@@ -65,6 +65,20 @@ fn in_known_case<'a>(word: &'a str, known: &[&'a str]) -> &'a str {
 }
 
 impl Node {
+    pub fn read<T: de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        if matches!(self.value, Value::Scalar(_, Type::Null)) && self.at.is_some() {
+            return Err(Problem::at(self, "this has no value; give it one, or remove it"));
+        }
+        T::deserialize(self).map_err(|problem| problem.or_at(self))
+    }
+
+    fn substituted<T: std::str::FromStr>(&self) -> Option<T> {
+        if let Value::Scalar(text, Type::Substituted) = &self.value {
+            text.parse().ok()
+        } else {
+            None
+        }
+    }
     fn visit_map<'de, V: Visitor<'de>>(
         &self,
         known: &'static [&'static str],
@@ -79,8 +93,27 @@ impl Node {
     }
 }
 
+/// A key that takes a number or a truth value also takes one that `${{ }}` gave.
+macro_rules! also_substituted {
+    ($($method:ident => $visit:ident),*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+            match self.substituted() {
+                Some(value) => visitor.$visit(value),
+                None => self.deserialize_any(visitor),
+            }
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for &Node {
     type Error = Problem;
+
+    also_substituted!(
+        deserialize_bool => visit_bool,
+        deserialize_u32 => visit_u64,
+        deserialize_u64 => visit_u64,
+        deserialize_f64 => visit_f64
+    );
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         match &self.value {
@@ -89,7 +122,7 @@ impl<'de> Deserializer<'de> for &Node {
             Value::Scalar(_, Type::Unsigned(number)) => visitor.visit_u64(*number),
             Value::Scalar(_, Type::Signed(number)) => visitor.visit_i64(*number),
             Value::Scalar(_, Type::Float(number)) => visitor.visit_f64(*number),
-            Value::Scalar(text, Type::Text) => visitor.visit_str(text),
+            Value::Scalar(text, Type::Text | Type::Substituted) => visitor.visit_str(text),
             Value::List(items) => visitor.visit_seq(Items(items.iter())),
             Value::Map(_) => self.visit_map(&[], visitor),
         }
@@ -151,7 +184,7 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct
+        i8 i16 i32 i64 u8 u16 f32 char bytes byte_buf unit unit_struct
         newtype_struct tuple tuple_struct identifier ignored_any
     }
 }

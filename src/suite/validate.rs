@@ -3,44 +3,90 @@
 use super::model::{Container, Exception, GateExpect, GpuRequest, Map, Probe, ProbeExpect, Target};
 use super::{EnvValue, Sought, SuiteError, SuiteFile};
 use crate::id::SETUP;
-use crate::text;
 
 /// Names that a run folder or a check id already uses.
 const RESERVED_TARGETS: [&str; 7] =
     ["probegate", "debug.log", "junit.xml", "run.json", "summary.md", "report.html", "suite.yaml"];
 
+use super::expand::Variant;
+use super::model::Suite;
+
 type Checked = Result<(), SuiteError>;
 
-fn is_word(name: &str) -> bool {
+const NO_ARCH: &str = "say which GPU it needs, here or at the top: gpu: { arch: gfx942 }";
+
+/// A job's name is a folder's, which holds 255 bytes.
+const MAX_EXPANDED_NAME: usize = 230;
+
+pub fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || "._+-".contains(c)
+}
+
+pub fn is_word(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// A place in the suite.
 #[derive(Clone)]
-struct At<'a>(&'a SuiteFile, Vec<&'a str>);
+struct At<'a> {
+    file: &'a SuiteFile,
+    variant: &'a Variant,
+    path: Vec<&'a str>,
+}
 
 impl<'a> At<'a> {
     fn key(&self, key: &'a str) -> Self {
-        Self(self.0, [&self.1[..], &[key]].concat())
+        Self { path: [&self.path[..], &[key]].concat(), ..*self }
     }
 
     fn require(&self, holds: bool, problem: impl AsRef<str>) -> Checked {
-        if holds { Ok(()) } else { Err(self.0.error(&self.1, problem)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(self.file.error_at(self.variant.tree.position(&self.path), problem))
+        }
     }
 
     /// Enters a key that the user named. Such names become folders and parts of ids.
     fn named(&self, name: &'a str) -> Result<Self, SuiteError> {
-        let allowed = |c: char| c.is_alphanumeric() || "._+-".contains(c);
-        let fine = name.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-            && name.chars().all(allowed)
-            && name.len() <= 100;
         let at = self.key(name);
+        let written = self.variant.declared.get(name).map_or(name, String::as_str);
+        let problem = format!(
+            "the name `{name}` is over {MAX_EXPANDED_NAME} bytes; shorten the matrix's values"
+        );
+        at.require(written == name || name.len() <= MAX_EXPANDED_NAME, problem)?;
+        let fine = written.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+            && written.chars().all(is_in_name)
+            && written.len() <= 100;
         at.require(
             fine,
             "a name has up to 100 letters, digits and . _ + -, and starts with a letter or digit",
         )?;
         Ok(at)
+    }
+
+    fn job(
+        &self,
+        section: &'a str,
+        name: &'a str,
+        gpu: Option<&GpuRequest>,
+    ) -> Result<Self, SuiteError> {
+        let at = self.key(section).named(name)?;
+        at.require(name != SETUP, "`setup` is reserved; choose another name")?;
+        at.gpu(gpu)?;
+        if let Some(arch) = gpu.and_then(|gpu| gpu.arch.as_ref()).map(|arch| arch.to_lowercase()) {
+            let has_target = self.file.targets.values().any(|target| target.takes(Some(&arch)));
+            let problem =
+                format!("no target is for {arch}, so this job would never run; add it to the list");
+            at.key("gpu").key("arch").require(has_target, problem)?;
+        }
+        Ok(at)
+    }
+
+    fn has_arch(&self, gpu: Option<&GpuRequest>, target: &Target) -> Checked {
+        let wanted = gpu.filter(|gpu| gpu.count != Some(0));
+        self.require(wanted.is_none() || target.need(wanted).is_some(), NO_ARCH)
     }
 
     fn reason(&self, reason: Option<&String>) -> Checked {
@@ -89,11 +135,10 @@ impl<'a> At<'a> {
         all: &'a Map<Exception<E>>,
         expect: impl Fn(Self, &'a E) -> Checked,
     ) -> Checked {
-        let targets = &self.0.suite.targets;
         for (name, exception) in all {
             let at = self.key("per_target").key(name);
-            if !targets.contains_key(name) {
-                let hint = text::suggest(name, targets.keys().map(String::as_str));
+            if self.file.targets_called(name).next().is_none() {
+                let hint = self.file.suggest_target(name);
                 at.require(false, format!("there is no target `{name}`; {hint}"))?;
             }
             at.excuses(exception.skip.as_ref(), &exception.xfail)?;
@@ -104,55 +149,73 @@ impl<'a> At<'a> {
 }
 
 pub fn suite(file: &SuiteFile) -> Checked {
-    let (root, suite) = (At(file, Vec::new()), &file.suite);
+    for (index, variant) in file.variants.iter().enumerate() {
+        let root = At { file, variant, path: Vec::new() };
+        let targets: Vec<_> =
+            file.targets.iter().filter(|(_, target)| target.lineage.variant == index).collect();
+        top(&root, &variant.suite)?;
+        for (name, own) in &targets {
+            let at = root.key("targets").named(name)?;
+            at.require(
+                !RESERVED_TARGETS.contains(&name.as_str()),
+                "this name is reserved; choose another",
+            )?;
+            target(&at, &variant.suite.targets[*name])?;
+            let gpu = own.prepare.as_ref().and_then(|prepare| prepare.gpu.as_ref());
+            at.key("prepare").key("gpu").has_arch(gpu, own)?;
+        }
+        probes(&root, &targets)?;
+        gates(&root, &targets)?;
+    }
+    Ok(())
+}
+
+fn top<'a>(root: &At<'a>, suite: &'a Suite) -> Checked {
     let problem = "this release reads version 1; write `version: 1`, or upgrade probegate";
     root.key("version").require(suite.version == 1, problem)?;
     root.gpu(Some(&suite.gpu))?;
-    root.key("targets")
-        .require(!suite.targets.is_empty(), "add a target with build, image or host")?;
-    for (name, own) in &suite.targets {
-        let at = root.key("targets").named(name)?;
-        at.require(
-            !RESERVED_TARGETS.contains(&name.as_str()),
-            "this name is reserved; choose another",
-        )?;
-        target(&at, own)?;
-    }
-    let job = |section, name| -> Result<At, SuiteError> {
-        let at = root.key(section).named(name)?;
-        at.require(name != SETUP, "`setup` is reserved; choose another name")?;
-        Ok(at)
-    };
-    let no_arch = "say which GPU it needs, here or at the top: gpu: { arch: gfx942 }";
-    for (name, own) in &suite.probes {
-        let at = job("probes", name)?;
-        at.command(&own.run).and(at.gpu(own.gpu.as_ref())).and(at.env(&own.env))?;
+    root.env(&suite.env)?;
+    root.key("targets").require(!suite.targets.is_empty(), "add a target with build, image or host")
+}
+
+fn probes(root: &At, targets: &[(&String, &Target)]) -> Checked {
+    for (name, own) in &root.variant.suite.probes {
+        let at = root.job("probes", name, own.gpu.as_ref())?;
+        at.command(&own.run).and(at.env(&own.env))?;
         at.excuses(own.skip.as_ref(), &own.xfail)?;
-        at.require(suite.need(own.gpu.as_ref()).is_some(), no_arch)?;
+        for (name, target) in targets {
+            let has_gpu = target.need(own.gpu.as_ref().or(target.gpu.as_ref())).is_some();
+            at.require(has_gpu || own.on(name, target).skip.is_some(), NO_ARCH)?;
+        }
         probe(&at, own)?;
         probe_expect(&at.key("expect"), own, &own.expect)?;
         at.exceptions(&own.per_target, |at, expect| probe_expect(&at, own, expect))?;
     }
+    Ok(())
+}
+
+fn gates(root: &At, targets: &[(&String, &Target)]) -> Checked {
+    let suite = &root.variant.suite;
     for (name, own) in &suite.gates {
-        let at = job("gates", name)?;
+        let at = root.job("gates", name, own.gpu.as_ref())?;
         at.require(!suite.probes.contains_key(name), "a probe has this name too; rename one")?;
-        at.command(&own.run).and(at.gpu(own.gpu.as_ref())).and(at.env(&own.env))?;
+        at.command(&own.run).and(at.env(&own.env))?;
         at.excuses(own.skip.as_ref(), &own.xfail)?;
-        let wanted = own.gpu.as_ref().filter(|gpu| gpu.count != Some(0));
-        at.key("gpu").require(wanted.is_none() || suite.need(wanted).is_some(), no_arch)?;
         at.key("unproven").reason(own.unproven.as_ref())?;
         gate_expect(&at.key("expect"), &own.expect)?;
         at.exceptions(&own.per_target, |at, expect| gate_expect(&at, expect))?;
-        let proved_on = |target: &String| {
-            own.per_target.get(target).is_some_and(|e| e.skip.is_some() || reads_output(&e.expect))
-        };
-        let proved = !own.canaries.is_empty()
-            || own.unproven.is_some()
-            || reads_output(&own.expect)
-            || suite.targets.keys().all(proved_on);
-        let problem = "nothing shows that this gate can fail; give it `canaries`, a check on its \
-            output under `expect`, or `unproven: REASON`";
-        at.require(proved, problem)?;
+        for (name, target) in targets {
+            let gate = own.on(name, target);
+            if gate.skip.is_none() {
+                at.key("gpu").has_arch(own.gpu.as_ref(), target)?;
+            }
+            let is_skipped_here = gate.skip != own.skip;
+            let is_proved =
+                !gate.canaries.is_empty() || gate.unproven.is_some() || reads_output(&gate.expect);
+            let problem = "nothing shows that this gate can fail; give it `canaries`, a check on its \
+                           output under `expect`, or `unproven: REASON`";
+            at.require(is_proved || is_skipped_here, problem)?;
+        }
     }
     Ok(())
 }
@@ -166,7 +229,12 @@ fn target<'a>(at: &At<'a>, target: &'a Target) -> Checked {
     let is_version = |v: &String| v.split('.').all(|part| part.parse::<u32>().is_ok());
     at.key("rocm")
         .require(target.rocm.as_ref().is_none_or(is_version), "write a version such as 7.2")?;
-    at.env(&target.env)?;
+    at.env(&target.env).and(at.gpu(target.gpu.as_ref()))?;
+    if let Some(prepare) = &target.prepare {
+        let at = at.key("prepare");
+        at.command(&prepare.run).and(at.env(&prepare.env)).and(at.gpu(prepare.gpu.as_ref()))?;
+    }
+    target.caches.keys().try_for_each(|name| at.key("caches").named(name).map(drop))?;
 
     let (at, container) = (at.key("container"), &target.container);
     at.require(

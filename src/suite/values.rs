@@ -13,7 +13,8 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::mount::Mount;
+use super::Glob;
+use super::mount::{CachePlace, Mount};
 
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
 struct Scalar<T>(&'static str, PhantomData<T>);
@@ -237,8 +238,40 @@ impl Display for Ulimit {
 }
 
 scalar!(Mount, deserialize_str, "SOURCE:/TARGET or SOURCE:/TARGET:ro", "string");
+scalar!(CachePlace, deserialize_str, "a folder, such as /root/.cache/pip", "string");
 
-/// A path within the job's working folder.
+scalar!(
+    Glob,
+    deserialize_str,
+    "a path within the source, or a glob such as logs/**/*.txt",
+    "string"
+);
+
+/// A folder of the source; `None` is its top.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkFolder(pub Option<WorkPath>);
+scalar!(WorkFolder, deserialize_str, "a folder within the source", "string");
+
+impl FromStr for WorkFolder {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.starts_with('/') && text.split('/').all(|part| matches!(part, "" | ".")) {
+            return Ok(Self(None));
+        }
+        let problem =
+            |_| format!("`{text}` must be a folder within the source: no leading / and no ..");
+        text.parse().map(|path| Self(Some(path))).map_err(problem)
+    }
+}
+
+impl Display for WorkFolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_ref().map_or(".", |path| &path.0))
+    }
+}
+
+/// A path within the job's copy of the source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WorkPath(pub String);
 scalar!(WorkPath, deserialize_str, "a path within the source", "string");

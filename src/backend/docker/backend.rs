@@ -9,16 +9,21 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::client;
 use super::container::{Container, VolumeMount};
 use super::overlay::{CHANGES, Overlay, Volume};
 use super::sandbox::{InContainer, in_workspace};
-use super::spec::{Spec, WORKSPACE};
+use super::spec::{Spec, VARIABLES, WORKSPACE};
+use super::start::Start;
 use crate::backend::keep::{below_top, cut};
+use crate::backend::workspace::NAMES;
 use crate::backend::{Backend, Baseline, Destination, Sandbox, Say, Shared, blocking};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::Step;
 use crate::store::Image;
+use crate::store::Role;
+use crate::suite;
 use crate::suite::{Job, Origin};
 use crate::text;
 
@@ -31,11 +36,9 @@ const SURVEY_BYTES: u64 = 256 << 20;
 pub struct Containers {
     shared: Rc<Shared>,
     setup: Job,
-    /// The id of the image that steps start from.
-    image: String,
-    /// The volumes under each step's overlay, from the top down. With none, each step gets a copy.
-    layers: RefCell<Vec<Volume>>,
-    baseline: Arc<Baseline>,
+    /// The target's settings, with a mount for each cache.
+    settings: suite::Container,
+    start: Rc<RefCell<Start>>,
 }
 
 /// What an image has at `/workspace`.
@@ -47,9 +50,54 @@ struct Survey {
 
 impl Containers {
     pub fn new(shared: Rc<Shared>, setup: Job) -> Self {
-        let mounted = setup.work.container.mounted_in_workspace();
-        let baseline = Baseline::new(shared.snapshot.clone(), mounted).into();
-        Self { shared, setup, image: String::new(), layers: RefCell::default(), baseline }
+        let baseline =
+            Baseline::new(shared.snapshot.clone(), setup.work.mounted_in_workspace()).into();
+        let (settings, start) =
+            (shared.site.settings_of(&setup), Start { baseline, ..Start::default() });
+        Self { shared, setup, settings, start: RefCell::new(start).into() }
+    }
+
+    fn image(&self) -> String {
+        self.start.borrow().image.clone()
+    }
+
+    /// Makes the caches that are not there yet, and lets any user write them.
+    async fn open_caches(&self) -> Result<(), Fault> {
+        for (name, place) in self.shared.site.caches_of(&self.setup) {
+            self.shared.engine().await?.create_cache(&name).await?;
+            let target = place.to_string();
+            let mount = VolumeMount {
+                volume: name,
+                target: target.clone(),
+                read_only: false,
+                from_image: true,
+            };
+            let open = async |it: &Container| {
+                it.upload(move |tar| tar.add_folder(Path::new(&target[1..]))).await
+            };
+            self.with_idle_container(&[mount], open).await?;
+        }
+        Ok(())
+    }
+
+    /// What the image's own `/workspace` and the mounts do to the source.
+    fn warnings(&self, survey: &Survey, volumes: &[String]) -> Vec<String> {
+        let baseline = self.baseline();
+        let extra = text::list(survey.extra.iter().map(|path| path.display()));
+        let hidden = baseline.source.manifest.0.keys().filter(|path| baseline.is_mounted(path));
+        let hidden = text::list(hidden.map(|path| path.display()));
+        let lost = text::list(
+            volumes.iter().filter(|path| self.setup.work.prepare.is_some() && *path != WORKSPACE),
+        );
+        let all = [
+        (!extra.is_empty()).then(|| format!(
+            "the image's own /workspace adds files that the source lacks, and jobs see them: {extra}; \
+             build the image in another folder"
+        )),
+        (!hidden.is_empty()).then(|| format!("a mount hides these source files from jobs: {hidden}")),
+        (!lost.is_empty()).then(|| format!("jobs do not get what `prepare` writes in the image's own volumes: {lost}")),
+    ];
+        all.into_iter().flatten().collect()
     }
 
     /// A container that is never started, and has none of the user's mounts.
@@ -58,7 +106,7 @@ impl Containers {
         volumes: &[VolumeMount],
         work: impl AsyncFnOnce(&Container) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let (engine, spec) = (self.shared.engine().await?, Spec::idle(&self.image));
+        let (engine, spec) = (self.shared.engine().await?, Spec::idle(&self.image()));
         let container = Container::create(&engine, &spec, volumes, &self.shared.secrets).await?;
         let result = self.shared.unless_interrupted(work(&container)).await;
         // If this fails, the run's last sweep tries again.
@@ -97,22 +145,33 @@ impl Containers {
             mounted.and(overlay.remove(&engine).await)
         };
         let refusal = trial.await.err();
-        self.layers.borrow_mut().extend(refusal.is_none().then_some(volume));
+        self.start.borrow_mut().layers.extend(refusal.is_none().then_some(volume));
         Ok(refusal)
     }
 
-    async fn fill(&self, sandbox: &mut InContainer, step: &Step) -> Result<(), Fault> {
+    /// `variables` is a script that sets them, for a step whose container must hold none.
+    async fn fill(
+        &self,
+        sandbox: &mut InContainer,
+        step: &Step,
+        variables: Option<String>,
+    ) -> Result<(), Fault> {
         let (baseline, has_overlay) = (self.baseline(), sandbox.overlay.is_some());
         let planted = step
             .inputs
             .planted
             .as_ref()
             .map(|(path, text)| Ok((baseline.place_of_canary(path)?, text.clone())));
-        let (planted, needs_copy) = (planted.transpose()?, step.inputs.source && !has_overlay);
+        let needs_copy = step.inputs.source && !has_overlay && !self.start.borrow().has_workspace;
+        let planted = planted.transpose()?;
         let upload = sandbox.container.upload(move |tar| {
             tar.add_job_folders()?;
+            variables
+                .iter()
+                .try_for_each(|script| tar.add_file(Path::new(&VARIABLES[1..]), script))?;
             if has_overlay {
-                tar.add_folder(Path::new(&CHANGES[1..]))?;
+                // A prepared image has the list that `prepare` left.
+                tar.add_file(&Path::new(&CHANGES[1..]).join(NAMES), "")?;
             } else if needs_copy {
                 tar.add_source(&baseline.source.listing, &baseline.mounted)?;
             }
@@ -121,9 +180,7 @@ impl Containers {
             })
         });
         upload.await?;
-        for file in
-            step.outputs.files.iter().filter(|_| !self.setup.work.container.mounts.is_empty())
-        {
+        for file in step.outputs.files.iter().filter(|_| !self.settings.mounts.is_empty()) {
             let path = PathBuf::from(&file.0);
             let stamp = sandbox.container.stamp(&in_workspace(&path)).await?;
             sandbox.stamps.insert(path, stamp);
@@ -164,46 +221,32 @@ impl Backend for Containers {
         let engine = self.shared.engine().await?;
         let image = match &self.setup.work.origin {
             Origin::Host => return Ok(None),
-            Origin::Image(name) => Image { id: engine.pull(name, say).await?, name: name.clone() },
+            Origin::Image(name) => Image {
+                id: engine.pull(name, self.shared.site.pull, say).await?,
+                name: name.clone(),
+            },
             Origin::Build(build) => {
                 let name = super::tag(self.setup.id.target(), build);
-                Image {
-                    id: engine.build(&name, build, &self.shared.site.folder, log, say).await?,
-                    name,
-                }
+                Image { id: engine.build(&name, build, &self.shared.site, log, say).await?, name }
             }
         };
-        self.image.clone_from(&image.id);
-        Ok(Some(image))
+        self.start.borrow_mut().image.clone_from(&image.id);
+        // Before any step, whose mounts would make them with no label.
+self.open_caches().await?;
+Ok(Some(image))
     }
 
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        let (survey, mut warnings) = (self.survey().await?, Vec::new());
-        if !survey.extra.is_empty() {
-            warnings.push(format!(
-                "the image's own /workspace adds files that the source lacks, and jobs see them: {}; \
-                 build the image in another folder",
-                text::list(survey.extra.iter().map(|path| path.display()))
-            ));
-        }
-        let snapshot = &self.shared.snapshot;
-        let hidden = text::list(
-            snapshot
-                .manifest
-                .0
-                .keys()
-                .filter(|path| self.baseline.is_mounted(path))
-                .map(|path| path.display()),
-        );
-        if !hidden.is_empty() {
-            warnings.push(format!("a mount hides these source files from jobs: {hidden}"));
-        }
+        
+        let (survey, snapshot) = (self.survey().await?, &self.shared.snapshot);
+        let volumes = self.shared.engine().await?.volumes_of(&self.image()).await?;
+        let (mut warnings, prepares) =
+            (self.warnings(&survey, &volumes), self.setup.work.prepare.is_some());
         let is_small =
             snapshot.listing.entries.len() <= SMALL_FILES && snapshot.bytes <= SMALL_BYTES;
         // An overlay sends nothing to a container that has the user's mounts, and reads none of them.
-        let wanted = !is_small || !self.setup.work.container.mounts.is_empty();
+        let wanted = !is_small || prepares || !self.settings.mounts.is_empty();
         // The image's own volumes would hide parts of an overlay.
-        let volumes = self.shared.engine().await?.volumes_of(&self.image).await?;
         let possible = survey.is_folder
             && !volumes.iter().any(|path| path.starts_with(&format!("{WORKSPACE}/")));
         if wanted
@@ -217,35 +260,44 @@ impl Backend for Containers {
                 )
             }));
         }
+        if prepares
+            && self.start.borrow().layers.is_empty()
+            && volumes.iter().any(|path| path == WORKSPACE)
+        {
+            return Err(Fault::runner(
+                "this engine cannot keep what `prepare` leaves in the image's VOLUME /workspace; remove that from the image",
+            ));
+        }
         Ok(warnings)
     }
 
     fn baseline(&self) -> Arc<Baseline> {
-        self.baseline.clone()
+        self.start.borrow().baseline.clone()
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
         let engine = self.shared.engine().await?;
-        let layers = self.layers.borrow().clone();
+        let Start { image, layers, baseline, .. } = self.start.borrow().clone();
         let has_overlay = step.inputs.source && !layers.is_empty();
         let overlay =
             if has_overlay { Some(Overlay::create(&engine, &layers).await?) } else { None };
-        let spec = Spec::new(
-            &self.shared.site,
-            &self.setup.work.container,
-            step,
-            &self.image,
-            gpus,
-            &self.baseline.mounted,
-        );
+        let mut spec =
+            Spec::new(&self.shared.site, &self.settings, step, &image, gpus, &baseline.mounted);
+        let variables = (step.role == Role::Prepare)
+            .then(|| spec.take_variables(client::proxies(), &self.shared.secrets));
         let spec = spec.supervised(
             step,
-            (has_overlay && step.outputs.reads_workspace()).then_some(&*self.baseline),
+            (has_overlay && step.outputs.reads_workspace()).then_some(&*baseline),
         );
         let volumes: Vec<_> = overlay.iter().flat_map(Overlay::mounts).collect();
         let container = Container::create(&engine, &spec, &volumes, &self.shared.secrets).await?;
-        let mut sandbox = Box::new(InContainer { container, overlay, stamps: HashMap::new() });
-        match self.shared.unless_interrupted(self.fill(&mut sandbox, step)).await {
+        let mut sandbox = Box::new(InContainer {
+            container,
+            overlay,
+            start: self.start.clone(),
+            stamps: HashMap::new(),
+        });
+        match self.shared.unless_interrupted(self.fill(&mut sandbox, step, variables)).await {
             Ok(()) => Ok(sandbox),
             Err(fault) => {
                 let _ = sandbox.remove().await;

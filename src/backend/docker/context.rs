@@ -7,8 +7,8 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use crate::store::is_run_folder;
 
-/// The Dockerfile's name in the tar, since it may lie outside the context or be ignored.
-pub const DOCKERFILE: &str = ".probegate.Dockerfile";
+/// The Dockerfile's name in the tar, if it lies outside the context or is ignored.
+const DOCKERFILE: &str = ".probegate.Dockerfile";
 
 /// Unlike git's, these rules start from the root. The last one that matches a path, or a folder
 /// above it, decides.
@@ -47,23 +47,38 @@ impl Rules {
     }
 }
 
-pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<std::fs::File> {
+/// Keeps its mode and time, and belongs to root, as `docker build` sends it.
+fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path) -> io::Result<()> {
+    let (metadata, mut header) = (path.symlink_metadata()?, tar::Header::new_gnu());
+    if metadata.is_symlink() {
+        return crate::source::append_link(tar, name, &path.read_link()?);
+    }
+    header.set_metadata(&metadata);
+    header.set_uid(0);
+    header.set_gid(0);
+    match metadata.is_file() {
+        true => tar.append_data(&mut header, name, std::fs::File::open(path)?),
+        false => tar.append_data(&mut header, name, io::empty()),
+    }
+}
+
+/// Returns the tar, and the Dockerfile's name in it.
+pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, String)> {
     let named = |path: &Path, problem: &dyn ToString| {
         io::Error::other(format!("{}: {}", path.display(), problem.to_string()))
     };
-    let list = context.join(".dockerignore");
+    let dockerfile = context.join(dockerfile);
+    let dockerfile = dockerfile.canonicalize().map_err(|error| named(&dockerfile, &error))?;
+    let own_list =
+        Some(dockerfile.with_added_extension("dockerignore")).filter(|list| list.exists());
+    let list = own_list.unwrap_or(context.join(".dockerignore"));
     let text =
         if list.exists() { crate::text::decode(&std::fs::read(&list)?) } else { String::new() };
     let rules = Rules::parse(&text).map_err(|problem| named(&list, &problem))?;
     let has_exceptions = rules.0.iter().any(|rule| !rule.1);
 
     let mut tar = tar::Builder::new(io::BufWriter::new(tempfile::tempfile()?));
-    // Owners and times would differ between machines, and with them the image.
-    tar.mode(tar::HeaderMode::Deterministic);
-    let dockerfile = context.join(dockerfile);
-    tar.append_path_with_name(&dockerfile, DOCKERFILE)
-        .map_err(|error| named(&dockerfile, &error))?;
-    tar.follow_symlinks(false);
+
     let mut walk = walkdir::WalkDir::new(context).min_depth(1).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let entry = entry.map_err(io::Error::other)?;
@@ -72,21 +87,19 @@ pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<std::fs::File> {
         let excluded = rules.exclude(name);
         if kind.is_dir() && ((excluded && !has_exceptions) || is_run_folder(entry.path())) {
             walk.skip_current_dir();
-        } else if !excluded
-            && name != ".dockerignore"
-            && (kind.is_dir() || kind.is_file() || kind.is_symlink())
-        {
-            tar.append_path_with_name(entry.path(), name)
-                .map_err(|error| named(entry.path(), &error))?;
+        } else if !excluded && (kind.is_dir() || kind.is_file() || kind.is_symlink()) {
+            append(&mut tar, entry.path(), name).map_err(|error| named(entry.path(), &error))?;
         }
     }
-    // The engine reads only this list's own entries, and so keeps both files out of `COPY .`.
-    let (own, mut header) = (format!("{DOCKERFILE}\n.dockerignore\n"), tar::Header::new_gnu());
-    header.set_size(own.len() as u64);
-    header.set_mode(0o644);
-    tar.append_data(&mut header, ".dockerignore", own.as_bytes())?;
+    let within =
+        dockerfile.strip_prefix(context.canonicalize()?).ok().filter(|name| !rules.exclude(name));
+    if within.is_none() {
+        append(&mut tar, &dockerfile, Path::new(DOCKERFILE))
+            .map_err(|error| named(&dockerfile, &error))?;
+    }
     let mut file = tar.into_inner()?.into_inner()?;
-    file.rewind().map(|()| file)
+    file.rewind()?;
+    Ok((file, within.map_or(DOCKERFILE.into(), |name| name.display().to_string())))
 }
 
 #[cfg(test)]

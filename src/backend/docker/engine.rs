@@ -1,14 +1,16 @@
 //! A thin facade over bollard, in which every wait is bounded.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
+use bollard::models::SystemInfo;
 
+use super::client::{self, Endpoint, SOCKET, variable};
 use crate::outcome::Fault;
 use crate::suite::Time;
 
-const SOCKET: &str = "/var/run/docker.sock";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long the engine may stay silent, unless this variable says otherwise.
 const PATIENCE: (&str, Duration) = ("PROBEGATE_ENGINE_TIMEOUT", Duration::from_secs(60));
@@ -50,34 +52,81 @@ pub(super) fn is_missing(error: &Error) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+fn open(endpoint: &Endpoint) -> Result<Docker, Error> {
+    match (&endpoint.host, &endpoint.certificates) {
+        (Some(host), Some(folder)) => {
+            let [key, certificate, authority] =
+                ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+            Docker::connect_with_ssl(
+                host,
+                &key,
+                &certificate,
+                &authority,
+                NO_LIMIT.as_secs(),
+                bollard::API_DEFAULT_VERSION,
+            )
+        }
+        (Some(host), None) => Docker::connect_with_host(host),
+        (None, _) => Docker::connect_with_local_defaults(),
+    }
+}
+
+/// What `doctor` needs to know of an engine.
+pub struct Description {
+    pub version: String,
+    /// Where it keeps images, on its own machine.
+    pub images: Option<PathBuf>,
+    pub is_rootless: bool,
+}
+
+impl Description {
+    fn of(info: SystemInfo, api: impl std::fmt::Display) -> Self {
+        let uses_containerd = info
+            .driver_status
+            .iter()
+            .flatten()
+            .flatten()
+            .any(|word| word.starts_with("io.containerd.snapshotter"));
+        // A containerd that the engine starts for itself keeps its files in the engine's folder.
+        let is_systems = info
+            .containerd
+            .and_then(|it| it.address)
+            .is_some_and(|socket| socket.ends_with("/run/containerd/containerd.sock"));
+        let images = if uses_containerd && is_systems {
+            Some("/var/lib/containerd".into())
+        } else {
+            info.docker_root_dir
+        };
+        Self {
+            version: format!("version {}, API {api}", info.server_version.unwrap_or_default()),
+            images: images.map(PathBuf::from),
+            is_rootless: info
+                .security_options
+                .iter()
+                .flatten()
+                .any(|option| option == "name=rootless"),
+        }
+    }
 }
 
 impl Engine {
     /// Nothing names an engine, as on a machine for `host` targets alone.
     pub fn is_absent() -> bool {
-        variable("DOCKER_HOST").is_none() && !std::path::Path::new(SOCKET).exists()
+        client::endpoint().is_ok_and(|it| it.host.is_none())
+            && !std::path::Path::new(SOCKET).exists()
     }
 
     /// Whether its folders are this machine's.
     pub fn is_local() -> bool {
-        variable("DOCKER_HOST").is_none_or(|host| host.starts_with("unix:"))
+        client::endpoint().is_ok_and(|it| it.host.is_none_or(|host| host.starts_with("unix:")))
     }
 
-    /// Connects to `DOCKER_HOST`, or else to the usual socket.
+    /// Connects to the engine that the `docker` command would use.
     pub async fn connect() -> Result<Self, Fault> {
         let patience = variable(PATIENCE.0).map(|time| time.parse::<Time>()).transpose();
         let patience = patience.map_err(|why| Fault::runner(format!("{}: {why}", PATIENCE.0)))?;
-        let host = variable("DOCKER_HOST");
-        let connect = async {
-            let api = if host.is_some() {
-                Docker::connect_with_defaults()
-            } else {
-                Docker::connect_with_local_defaults()
-            };
-            api?.with_timeout(NO_LIMIT).negotiate_version().await
-        };
+        let endpoint = client::endpoint().map_err(Fault::runner)?;
+        let connect = async { open(&endpoint)?.with_timeout(NO_LIMIT).negotiate_version().await };
         let why = match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
             Ok(Ok(api)) => {
                 return Ok(Self { api, patience: patience.map_or(PATIENCE.1, |time| time.0) });
@@ -87,7 +136,7 @@ impl Engine {
         };
         Err(Fault::runner(format!(
             "no Docker engine at {} ({why}); start one, set DOCKER_HOST, or use a `host` target",
-            host.as_deref().unwrap_or(SOCKET)
+            endpoint.host.as_deref().unwrap_or(SOCKET)
         )))
     }
 
@@ -122,20 +171,42 @@ impl Engine {
         }
     }
 
-    /// Its version, and the folder in which it keeps images.
-    pub async fn describe(&self) -> Result<(String, Option<String>), Fault> {
+    pub async fn describe(&self) -> Result<Description, Fault> {
         let info = self.ask("describe itself", self.api.info()).await?;
-        let version = format!(
-            "version {}, API {}",
-            info.server_version.unwrap_or_default(),
-            self.api.client_version()
-        );
-        Ok((version, info.docker_root_dir))
+        Ok(Description::of(info, self.api.client_version()))
     }
 
     pub async fn is_running(&self, container: &str) -> Result<bool, Fault> {
         let found =
             self.look_up("find a container", self.api.inspect_container(container, None)).await?;
         Ok(found.and_then(|found| found.state?.running).unwrap_or(false))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn images_are_in_containerds_folder_only_if_the_systems_own_keeps_them() {
+        let describe = |driver: &str, socket: &str, option: &str| {
+            let info = SystemInfo {
+                docker_root_dir: Some("/var/lib/docker".into()),
+                driver_status: Some(vec![vec!["driver-type".into(), driver.into()]]),
+                containerd: Some(bollard::models::ContainerdInfo {
+                    address: Some(socket.into()),
+                    namespaces: None,
+                }),
+                security_options: Some(vec![option.into()]),
+                ..Default::default()
+            };
+            let found = Description::of(info, "1.52");
+            (found.images.unwrap().display().to_string(), found.is_rootless)
+        };
+        let (store, system) = ("io.containerd.snapshotter.v1", "/run/containerd/containerd.sock");
+        assert_eq!(describe(store, system, "name=seccomp"), ("/var/lib/containerd".into(), false));
+        assert_eq!(describe("overlay2", system, "name=seccomp"), ("/var/lib/docker".into(), false));
+        let own = "/run/user/1000/docker/containerd/containerd.sock";
+        assert_eq!(describe(store, own, "name=rootless"), ("/var/lib/docker".into(), true));
     }
 }

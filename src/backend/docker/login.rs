@@ -9,6 +9,8 @@ use crate::suite::Map;
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 
+const DOCKER_HUB_TO_BUILDKIT: &str = "registry-1.docker.io";
+
 /// An image's first part is its registry if it looks like a host.
 fn registry(image: &str) -> &str {
     let host = image.split_once('/').map(|parts| parts.0);
@@ -46,5 +48,10 @@ pub fn for_build(dockerfile: &str, args: &Map<String>) -> HashMap<String, Docker
         .map(|value| format!("{}/", value.trim_matches(['"', '\''])))
         .collect();
     let registries: BTreeSet<_> = images.iter().map(|image| registry(image)).collect();
-    registries.into_iter().filter_map(|name| Some((name.to_owned(), stored(name)?))).collect()
+    let mut logins: HashMap<_, _> =
+        registries.into_iter().filter_map(|name| Some((name.to_owned(), stored(name)?))).collect();
+    let for_buildkit =
+        logins.get(DOCKER_HUB).map(|login| (DOCKER_HUB_TO_BUILDKIT.into(), login.clone()));
+    logins.extend(for_buildkit);
+    logins
 }

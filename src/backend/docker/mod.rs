@@ -1,8 +1,13 @@
 //! The back end that runs each step in a container. Nothing outside this folder knows bollard.
 
 mod backend;
+mod build;
+mod build_log;
+mod cache;
+mod client;
 mod container;
 mod context;
+mod dockerfile;
 mod engine;
 mod image;
 mod labels;
@@ -12,7 +17,8 @@ mod overlay;
 mod sandbox;
 mod shell;
 pub mod spec;
+mod start;
 
 pub use backend::Containers;
+pub use build::tag;
 pub use engine::Engine;
-pub use image::tag;

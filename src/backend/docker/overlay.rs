@@ -53,6 +53,8 @@ pub struct Overlay {
     merged: Volume,
     pub upper: Volume,
     work: Volume,
+    /// `upper` has become a layer under later steps, and stays until the run ends.
+    pub is_kept: bool,
 }
 
 impl Overlay {
@@ -72,7 +74,7 @@ impl Overlay {
         let merged =
             Volume::create(engine, &[("type", "overlay"), ("device", "overlay"), ("o", &folders)])
                 .await?;
-        Ok(Self { merged, upper, work })
+        Ok(Self { merged, upper, work, is_kept: false })
     }
 
     pub fn mounts(&self) -> [VolumeMount; 2] {
@@ -88,6 +90,9 @@ impl Overlay {
             async move { engine.remove(Kind::Volume, &name).await }
         };
         remove(&self.merged).await?;
+        if self.is_kept {
+            return remove(&self.work).await;
+        }
         tokio::try_join!(remove(&self.upper), remove(&self.work)).map(drop)
     }
 }

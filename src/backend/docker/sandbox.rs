@@ -1,8 +1,10 @@
 //! One step in one container, from its start to its stop.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -12,9 +14,11 @@ use super::engine::silent;
 use super::output::{self, Marks};
 use super::overlay::{CHANGES, Overlay};
 use super::spec::{OUT, WORKSPACE};
+use super::start::Start;
 use crate::backend::{Deadline, Ended, Logs, Part, Sandbox};
 use crate::machine::Holder;
 use crate::outcome::Fault;
+use crate::source::Manifest;
 use crate::store::Ending;
 
 /// After its command, a container still lists the names in its workspace.
@@ -27,6 +31,7 @@ type Stamp = Option<(i64, Option<String>)>;
 pub struct InContainer {
     pub container: Container,
     pub overlay: Option<Overlay>,
+    pub start: Rc<RefCell<Start>>,
     /// How the files that the step must write looked before it, if any could lie in a mount.
     pub stamps: HashMap<PathBuf, Stamp>,
 }
@@ -140,6 +145,7 @@ impl Sandbox for InContainer {
             Part::Workspace => format!("{WORKSPACE}/"),
             Part::Changes => self.overlay.as_ref().map(|_| CHANGES.to_owned())?,
             Part::File(path) => in_workspace(path),
+            Part::Elsewhere(path) => path.display().to_string(),
         }))
     }
 
@@ -147,6 +153,24 @@ impl Sandbox for InContainer {
         let Some(before) = self.stamps.get(path) else { return Ok(false) };
         let after = self.container.stamp(&in_workspace(path)).await?;
         Ok(after.is_some() && after != *before)
+    }
+
+    async fn written_elsewhere(&self) -> Result<Vec<PathBuf>, Fault> {
+        self.container.written().await
+    }
+
+    async fn become_start(&mut self, workspace: Manifest) -> Result<(), Fault> {
+        let image = self.container.commit().await?;
+        let mut start = self.start.borrow_mut();
+        (start.image, start.baseline) = (image, start.baseline.with_files(workspace).into());
+        match &mut self.overlay {
+            Some(overlay) => {
+                overlay.is_kept = true;
+                start.layers.insert(0, overlay.upper.clone());
+            }
+            None => start.has_workspace = true,
+        }
+        Ok(())
     }
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {

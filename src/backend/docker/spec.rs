@@ -9,12 +9,16 @@ use crate::backend::workspace::{CHANGED_FILES, END_MARK, NAMES};
 use crate::backend::{Baseline, Site};
 use crate::machine::Gpu;
 use crate::plan::Step;
+use crate::secrets::Secrets;
 use crate::store::Role;
 pub use crate::suite::WORKSPACE;
 use crate::suite::{Container, EnvValue, Map};
-use crate::text::command;
+use crate::text::{command, quote};
 
 pub const OUT: &str = "/probegate/out";
+
+/// A script that sets a step's variables, which the step removes as it starts.
+pub const VARIABLES: &str = "/probegate/variables";
 
 #[derive(Default)]
 pub struct Spec {
@@ -26,6 +30,8 @@ pub struct Spec {
     pub groups: Vec<u32>,
     pub env: Map<EnvValue>,
     pub command: Vec<String>,
+    /// For a line that runs a job's own command, with no script to enter this folder first.
+    pub workdir: Option<String>,
     pub timeout: Duration,
     pub interactive: bool,
 }
@@ -66,6 +72,7 @@ impl Spec {
             groups: site.machine.groups(gpus),
             env: trust.chain(step.env.clone()).collect(),
             command: script::command_line(step, &Layout { root: "", in_container: true, mounted }),
+            workdir: None,
             timeout: step.timeout.0,
             interactive: step.role == Role::Shell,
         }
@@ -74,6 +81,17 @@ impl Spec {
     /// For a container that is never started.
     pub fn idle(image: &str) -> Self {
         Self { image: image.into(), command: vec!["true".into()], ..Self::default() }
+    }
+
+    /// Moves the variables into a script for [`VARIABLES`], since an image that is made from a
+    /// container keeps those of the container.
+    pub fn take_variables(&mut self, proxies: Map<String>, secrets: &Secrets) -> String {
+        let own = std::mem::take(&mut self.env);
+        let own = own.iter().map(|(name, value)| (name, secrets.reveal(value)));
+        let all = proxies.iter().map(|(name, value)| (name, value.as_str())).chain(own);
+        let read = format!(". {VARIABLES} && command -p rm {VARIABLES} && exec \"$@\"");
+        self.command = script::sh(&[], &[&read], &self.command);
+        all.map(|(name, value)| format!("export {name}={}\n", quote(value))).collect()
     }
 
     /// Runs the command under `supervise.sh`, which lists the changes to `changes_to` if it is given.
@@ -136,19 +154,21 @@ impl Spec {
             flag(name, &mut values.iter().cloned());
         }
         flag("ulimit", &mut ulimits.iter().map(|(name, limit)| format!("{name}={limit}")));
-        flag(
-            "env",
-            &mut self.env.iter().map(|(name, value)| match value {
-                EnvValue::Text(text) => format!("{name}={text}"),
-                _ => name.clone(),
-            }),
-        );
-        flag("workdir", &mut [WORKSPACE.to_owned()].into_iter());
+        flag("env", &mut env_values(&self.env));
+        flag("workdir", &mut [self.workdir.clone().unwrap_or(WORKSPACE.into())].into_iter());
         flag("entrypoint", &mut program.iter().take(1).cloned());
         words.push(self.image.clone());
         words.extend(program.iter().skip(1).cloned());
         format!("{}docker {}", secret_assignments(&self.env), command(words))
     }
+}
+
+/// What follows each `--env`. A secret is only named.
+pub fn env_values(env: &Map<EnvValue>) -> impl Iterator<Item = String> {
+    env.iter().map(|(name, value)| match value {
+        EnvValue::Text(text) => format!("{name}={text}"),
+        EnvValue::Secret(_) => name.clone(),
+    })
 }
 
 /// `NAME="$FROM" ` for each secret. The suite's names are checked to be plain words.

@@ -1,8 +1,11 @@
 //! The back end of `host` targets: each step runs on this machine, in a private copy of the source.
 
+mod cache;
 mod family;
 mod pack;
+mod start;
 
+use std::cell::RefCell;
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -11,11 +14,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::source::Manifest;
+use crate::suite::{CachePlace, Job};
 use async_trait::async_trait;
+pub use cache::cache_folder;
 use family::Family;
 pub use family::stop_orphans;
 use pack::Stamps;
 use rustix::process::Signal;
+use start::Prepared;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
@@ -47,14 +54,25 @@ pub fn mask(gpus: &[Gpu]) -> String {
     if indexes.is_empty() { "-1".into() } else { indexes.join(",") }
 }
 
+/// What a target's sandboxes start from.
+#[derive(Clone)]
+struct Start {
+    baseline: Arc<Baseline>,
+    prepared: Option<Arc<Prepared>>,
+}
+
 pub struct Processes {
     shared: Rc<Shared>,
-    baseline: Arc<Baseline>,
+    caches: Vec<(String, CachePlace)>,
+    start: Rc<RefCell<Start>>,
 }
 
 impl Processes {
-    pub fn new(shared: Rc<Shared>) -> Self {
-        Self { baseline: Baseline::new(shared.snapshot.clone(), Vec::new()).into(), shared }
+    pub fn new(shared: Rc<Shared>, setup: &Job) -> Self {
+        let baseline =
+            Baseline::new(shared.snapshot.clone(), setup.work.mounted_in_workspace()).into();
+        let start = RefCell::new(Start { baseline, prepared: None }).into();
+        Self { caches: shared.site.caches_of(setup), start, shared }
     }
 
     fn command(&self, step: &Step, gpus: &[Gpu], root: &Path) -> Command {
@@ -82,7 +100,7 @@ impl Backend for Processes {
     }
 
     fn baseline(&self) -> Arc<Baseline> {
-        self.baseline.clone()
+        self.start.borrow().baseline.clone()
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
@@ -93,15 +111,21 @@ impl Backend for Processes {
             .inputs
             .planted
             .as_ref()
-            .map(|(path, text)| Ok((self.baseline.place_of_canary(path)?, text.clone())));
+            .map(|(path, text)| Ok((self.baseline().place_of_canary(path)?, text.clone())));
         let (planted, cancel) = (planted.transpose()?, self.shared.cancel.clone());
         let reads_changes = step.outputs.reads_workspace();
+        let (prepared, caches) = (self.start.borrow().prepared.clone(), self.caches.clone());
         let fill = move || {
             let workspace = folder.path().join(WORKSPACE);
             [WORKSPACE, HOME, OUT]
                 .iter()
                 .try_for_each(|name| std::fs::create_dir_all(folder.path().join(name)))?;
-            source.map_or(Ok(()), |source| copy_folder(&source, &workspace, &cancel))?;
+            match (source, prepared) {
+                (Some(_), Some(prepared)) => prepared.copy_to(folder.path(), &cancel)?,
+                (Some(source), None) => copy_folder(&source, &workspace, &cancel)?,
+                (None, _) => {}
+            }
+            caches.iter().try_for_each(|(name, place)| cache::link(folder.path(), name, place))?;
             planted.map_or(Ok(()), |(path, text)| plant(&workspace.join(path), &text))?;
             let stamps = if reads_changes { Stamps::of(&workspace)? } else { Stamps::default() };
             Ok((folder, stamps))
@@ -109,7 +133,8 @@ impl Backend for Processes {
         let filled = blocking(fill).await?;
         let (folder, stamps) =
             self.shared.unless_interrupted(async { filled.map_err(fault) }).await?;
-        Ok(Box::new(Workdir { folder, command, stamps: stamps.into(), baseline: self.baseline() }))
+        let (root, start) = (folder.path().to_owned(), self.start.clone());
+        Ok(Box::new(Workdir { root, folder: Some(folder), command, stamps: stamps.into(), start }))
     }
 }
 
@@ -121,10 +146,12 @@ fn plant(path: &Path, text: &str) -> io::Result<()> {
 }
 
 struct Workdir {
-    folder: TempDir,
+    root: PathBuf,
+    /// `None` once later sandboxes start from it.
+    folder: Option<TempDir>,
     command: Command,
     stamps: Arc<Stamps>,
-    baseline: Arc<Baseline>,
+    start: Rc<RefCell<Start>>,
 }
 
 async fn pump(
@@ -141,7 +168,7 @@ async fn pump(
 
 impl Workdir {
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.root.join(name)
     }
 }
 
@@ -156,8 +183,7 @@ impl Sandbox for Workdir {
         let command =
             self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, began) = (command.process_group(0).spawn().map_err(fault)?, Instant::now());
-        let family =
-            Family::new(child.id().unwrap_or_default(), self.folder.path()).map_err(fault)?;
+        let family = Family::new(child.id().unwrap_or_default(), &self.root).map_err(fault)?;
         started(Holder::Process(family.leader.clone()));
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let pumps = async {
@@ -188,7 +214,7 @@ impl Sandbox for Workdir {
             }
             ended = &mut job => (ended, tokio::time::timeout(DRAIN, pumps).await.ok().transpose()?.is_some()),
         };
-        let ((ending, time), disks) = (ended?, [self.folder.path().to_owned(), "/tmp".into()]);
+        let ((ending, time), disks) = (ended?, [self.root.clone(), "/tmp".into()]);
         let disk_full = Some(disks.iter().any(|disk| machine::is_disk_full(disk)));
         Ok(Ended { ending, time, logs_are_whole, disk_full })
     }
@@ -203,12 +229,29 @@ impl Sandbox for Workdir {
             Part::ScriptFiles => pack::whole(self.path(OUT)),
             Part::Workspace => pack::whole(workspace),
             Part::File(path) => pack::whole(workspace.join(path)),
+            Part::Elsewhere(path) => pack::whole(path.to_owned()),
             Part::Changes => pack::changes(
                 workspace,
                 self.stamps.clone(),
-                self.baseline.witness().map(Path::to_owned),
+                self.start.borrow().baseline.witness().map(Path::to_owned),
             ),
         })
+    }
+
+    async fn written_elsewhere(&self) -> Result<Vec<PathBuf>, Fault> {
+        Ok(vec![self.path(HOME)])
+    }
+
+    async fn become_start(&mut self, workspace: Manifest) -> Result<(), Fault> {
+        let folder =
+            self.folder.take().ok_or_else(|| Fault::internal("a sandbox is kept twice"))?;
+        let prepared = blocking(move || Prepared::of(folder)).await?.map_err(fault)?;
+        let mut start = self.start.borrow_mut();
+        *start = Start {
+            baseline: start.baseline.with_files(workspace).into(),
+            prepared: Some(prepared.into()),
+        };
+        Ok(())
     }
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {

@@ -29,3 +29,9 @@ remove_stale() {
     done
 }
 eval "remove_stale $_PG_STALE"
+
+# 127 says that the command never started.
+if [ -n "$_PG_WORKDIR" ] && ! cd "./$_PG_WORKDIR" 2>/dev/null; then
+    echo "probegate: the workdir $_PG_WORKDIR is not among the job's files" >&2
+    exit 127
+fi

@@ -33,7 +33,11 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
     let unread = |why: &str| {
         Fault::workload(format!("expected a JUnit report at {}, but {why}", expect.path))
     };
-    let file = files::kept(evidence, &expect.path)?.and_then(|path| File::open(path).ok());
+    let file = files::kept(evidence, &expect.path)?;
+    if file.len() > 1 {
+        return Err(unread("several files match; name one"));
+    }
+    let file = file.first().and_then(|(_, copy)| File::open(copy).ok());
     let file = file.ok_or_else(|| unread(files::NOT_WRITTEN))?;
     if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
         return Err(unread("it is over the limit of 256 MiB; log less into it"));

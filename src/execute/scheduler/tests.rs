@@ -52,8 +52,11 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
         "version: 1\ntargets: {{ t: {{ host: true }} }}\ngates:\n{}",
         gates.collect::<String>()
     );
-    let request =
-        Request::new(SuiteFile::parse("suite.yaml".as_ref(), text).unwrap(), Selection::default());
+    let request = Request::new(
+        SuiteFile::parse("suite.yaml".as_ref(), text, &Default::default(), crate::suite::NO_SOURCE)
+            .unwrap(),
+        Selection::default(),
+    );
     let (plan, folder) = (request.plan(Provenance::Live).unwrap(), tempfile::tempdir().unwrap());
 
     let (cancel, site) = (CancellationToken::new(), request.site(&Machine::default()));
@@ -82,6 +85,7 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
         backends: &backends,
         out: folder.path(),
         retries: setting.retries,
+        follower: None,
         events: &events,
     };
     scheduler.run().await;

@@ -7,11 +7,12 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 pub use timeline::Timeline;
 
 use super::Report;
-use super::model::{JobView, label, repro_line};
+use super::model::{JobView, asked_by, label, repro_line};
 use crate::text;
 
 /// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
@@ -59,7 +60,8 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "seconds": format!("{:.1}", run.seconds),
         "release": run.probegate,
         "notes": run.notes.iter().take(MAX_LISTED).map(|note| text::line(note)).collect::<Vec<_>>(),
-        "targets": targets.keys().collect::<Vec<_>>(),
+        "causes": super::causes::causes(report),
+    "targets": targets.keys().collect::<Vec<_>>(),
         "rows": rows.into_iter().collect::<Vec<_>>(),
         "omitted": jobs.len() - sections.len(),
         "sections": sections,
@@ -67,6 +69,16 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "left_out_count": run.left_out.len(),
     });
     templates.get_template("page.html")?.render(Serde(page))
+}
+
+/// Each file's name, and its address from the page.
+fn links(job: &JobView) -> Vec<[String; 2]> {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'+');
+    let Some((entry, detail)) = job.entry.zip(job.detail) else { return Vec::new() };
+    let address =
+        |name| utf8_percent_encode(&format!("{}/{name}", entry.folder), ESCAPED).to_string();
+    detail.files.iter().map(|name| [text::line(name), address(name)]).collect()
 }
 
 fn section(index: usize, job: &JobView, report: &Report) -> Value {
@@ -78,7 +90,7 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
             "name": text::line(check.name()),
             "status": check.verdict.status,
             "label": label(check),
-            "message": shown(&check.verdict.message).lines().collect::<Vec<_>>(),
+            "message": shown(&(check.verdict.message.clone() + &asked_by(check))).lines().collect::<Vec<_>>(),
             "control": check.verdict.control.as_deref().map(shown),
             "attempts": check.attempts.iter().map(|attempt| shown(attempt)).collect::<Vec<_>>(),
         })
@@ -93,6 +105,7 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
         "more": checks.len().saturating_sub(MAX_CHECKS),
         "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),
         "detail": job.detail,
+    "links": links(job),
         "folder": job.entry.map(|entry| &entry.folder),
         "repro": (job.entry.is_some() || job.repro().is_some()).then(|| text::line(&repro_line(report.folder, job.id))),
     })

@@ -35,7 +35,7 @@ fn import(name: &str, more: &str) -> String {
         "cp -Rp '{}'/. . && cp \"$(command -v busybox)\" bin && chmod 755 .
         for applet in $(bin/busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done
         {more}
-        tag=probegate-test-{name}:$(find . -type f | sort | xargs cat | cksum | tr -d ' ')
+        tag=probegate-test-{name}:$(find . -type f -print0 | sort -z | xargs -0 cat | cksum | tr -d ' ')
         docker image inspect $tag >/dev/null 2>&1 || tar -c . | docker import -c 'ENV PATH=/bin' - $tag >/dev/null
         echo $tag",
         STAND_IN.display()
@@ -44,6 +44,25 @@ fn import(name: &str, more: &str) -> String {
 
 /// Needs Debian's busybox-static.
 pub static ROCM: LazyLock<String> = LazyLock::new(|| import("rocm", ""));
+
+/// Holds the Python that is on the PATH, with its pip, setuptools, pytest and ruff. It has no
+/// package index, so pip builds with what is there.
+pub static PYTHON: LazyLock<String> = LazyLock::new(|| {
+    let files = r#"
+        ask() { python3 -c "import os, sys, sysconfig; print($1)"; }
+        lib=usr/lib/$(ask '"python%d.%d" % sys.version_info[:2]')
+        mkdir -p usr/bin "$lib/site-packages" root && cp "$(ask 'os.path.realpath(sys.executable)')" usr/bin/python3
+        tar -C "$(ask 'sysconfig.get_path("stdlib")')" -ch --exclude=./site-packages --exclude=./test \
+            --exclude='./config-*' --exclude='*.opt-?.pyc' . | tar -xC "$lib"
+        tar -C "$(ask 'sysconfig.get_path("purelib")')" -c --exclude='*mypy*' --exclude='*polars*' . | tar -xC "$lib/site-packages"
+        cp "$(command -v ruff)" bin
+        ldd usr/bin/python3 bin/ruff "$lib"/lib-dynload/*.so | grep -o '\s/[^ ]*' | sort -u | xargs cp -L --parents -t .
+        ln -s ../usr/bin/python3 bin/python3
+        for tool in pip pytest; do printf '#!/bin/sh\nexec python3 -m %s "$@"\n' $tool >bin/$tool; chmod +x bin/$tool; done
+        printf '[global]\nno-index = true\nno-build-isolation = false\n' >etc/pip.conf
+        echo root:x:0:0::/root:/bin/sh >etc/passwd"#;
+    import("python", files)
+});
 
 /// Holds the real ruff that is on the PATH.
 pub static RUFF: LazyLock<String> = LazyLock::new(|| {

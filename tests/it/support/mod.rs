@@ -5,6 +5,7 @@ pub mod images;
 mod machine;
 mod outcome;
 mod project;
+mod registry;
 pub mod screen;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use machine::{MI210, MI300X};
 pub use outcome::Outcome;
 pub use project::{Place, Project};
+pub use registry::Registry;
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_probegate");
 

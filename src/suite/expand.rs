@@ -1,0 +1,271 @@
+//! The suite as it is written, to one plain suite for each architecture, with no matrix or
+//! variable left in it. Every value keeps its place in the file.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use super::matrix::{self, Globs, MAX_JOBS, Matrix};
+use super::substitute::{Scope, Variables};
+use super::tree::{Node, Type, Value};
+use super::typed::Problem;
+use super::{ListSource, SourceRules, Suite, Values, vars};
+
+const JOB_SECTIONS: [&str; 2] = ["probes", "gates"];
+
+/// The suite for the targets of one architecture.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub suite: Suite,
+    pub tree: Node,
+    /// For each job of a matrix, its name in the file.
+    pub declared: HashMap<String, String>,
+}
+
+/// How a target came about.
+#[derive(Clone, Debug, Default)]
+pub struct Lineage {
+    /// Its name in the file.
+    pub declared: String,
+    pub variant: usize,
+    /// It is there for one architecture, so it leaves out the jobs that ask for another.
+    pub is_bound: bool,
+}
+
+pub struct Expanded {
+    pub variants: Vec<Variant>,
+    /// By each target's whole name, in the file's order.
+    pub targets: IndexMap<String, Lineage>,
+    pub values: Values,
+    pub decisive_vars: BTreeSet<String>,
+}
+
+/// What a `gpu` key says of architectures.
+#[derive(Clone)]
+struct Archs {
+    names: Vec<String>,
+    is_list: bool,
+}
+
+fn arch_key(owner: &Node) -> Option<&Node> {
+    owner.get("gpu")?.get("arch")
+}
+
+fn is_list(node: &Node) -> bool {
+    matches!(node.value, Value::List(_))
+}
+
+fn children<'a>(root: &'a Node, section: &str) -> impl Iterator<Item = (&'a String, &'a Node)> {
+    root.get(section).and_then(Node::entries).into_iter().flatten()
+}
+
+fn archs_of(owner: &Node, scope: Scope) -> Result<Option<Archs>, Problem> {
+    let Some(node) = arch_key(owner) else { return Ok(None) };
+    let node = scope.applied_to(node)?;
+    let names: Vec<String> = if is_list(&node) { node.read()? } else { vec![node.read()?] };
+    if names.is_empty() {
+        return Err(Problem::at(&node, "list an architecture, such as gfx942"));
+    }
+    Ok(Some(Archs { names, is_list: is_list(&node) }))
+}
+
+/// Puts `arch` in the place of a list of architectures.
+fn choose_arch(owner: &mut Node, arch: &str) {
+    let node = owner.get_mut("gpu").and_then(|gpu| gpu.get_mut("arch"));
+    if let Some(node) = node.filter(|node| is_list(node)) {
+        node.value = Value::Scalar(arch.into(), Type::Substituted);
+    }
+}
+
+fn uses_expressions(root: &Node) -> bool {
+    let mut jobs = JOB_SECTIONS.iter().flat_map(|section| children(root, section));
+    let owners = children(root, "targets").map(|(_, target)| target).chain([root]);
+    root.get("vars").is_some()
+        || jobs.any(|(_, job)| job.get("matrix").is_some())
+        || owners.filter_map(arch_key).any(is_list)
+}
+
+fn source_rules(root: &Node, folder: &Path, scope: Scope) -> Result<SourceRules, Problem> {
+    let value = |key| root.get(key).map(|node| scope.applied_to(node)).transpose();
+    Ok(SourceRules {
+        root: folder.join(value("source")?.map_or(Ok(String::new()), |node| node.read())?),
+        with_git: false,
+        include: value("include")?.map_or(Ok(Vec::new()), |node| node.read())?,
+    })
+}
+
+type TargetsByArch = IndexMap<Option<String>, IndexMap<String, Node>>;
+
+/// Gives each target once for each of its architectures.
+fn sort_targets(
+    root: &Node,
+    scope: Scope,
+) -> Result<(TargetsByArch, IndexMap<String, Lineage>), Problem> {
+    let of_suite = archs_of(root, scope)?;
+    let (mut by_arch, mut lineages) = (TargetsByArch::new(), IndexMap::new());
+    for (declared, node) in children(root, "targets") {
+        let own = archs_of(node, scope)?;
+        let archs = own.as_ref().or(of_suite.as_ref());
+        let is_list = archs.is_some_and(|archs| archs.is_list);
+        let each =
+            archs.map_or(vec![None], |archs| archs.names.iter().cloned().map(Some).collect());
+        for arch in each {
+            scope.variables.charge(node.size()).map_err(|why| Problem::at(node, why))?;
+            let (mut name, mut target) = (declared.clone(), node.clone());
+            if let Some(arch) = arch.as_ref().filter(|_| is_list) {
+                name += &format!("+{arch}");
+                choose_arch(&mut target, arch);
+            }
+            let entry = by_arch.entry(arch);
+            let lineage = Lineage {
+                declared: declared.clone(),
+                variant: entry.index(),
+                is_bound: is_list || own.is_some(),
+            };
+            if lineages.insert(name.clone(), lineage).is_some() {
+                return Err(Problem::at(
+                    node,
+                    format!(
+                        "two targets are called `{name}`; rename one, or list each architecture once"
+                    ),
+                ));
+            }
+            entry.or_default().insert(name, target);
+        }
+    }
+    Ok((by_arch, lineages))
+}
+
+/// Within a job, `gpu.arch` is its own if it names one.
+fn apply_to_job(mut job: Node, scope: Scope) -> Result<Node, Problem> {
+    let own = archs_of(&job, scope)?;
+    if own.as_ref().is_some_and(|archs| archs.is_list) {
+        let problem =
+            "a list of architectures belongs at the top or on a target; a job can have a `matrix`";
+        return Err(Problem::at(arch_key(&job).unwrap_or(&job), problem));
+    }
+    let arch = own.as_ref().map(|archs| archs.names[0].as_str());
+    Scope { arch: arch.or(scope.arch), ..scope }.apply(&mut job).map(|()| job)
+}
+
+/// `declared` gains the jobs that a matrix makes.
+fn expand_jobs(
+    written: IndexMap<String, Node>,
+    scope: Scope,
+    globs: &mut Globs,
+    declared: &mut HashMap<String, String>,
+) -> Result<IndexMap<String, Node>, Problem> {
+    let mut jobs = IndexMap::new();
+    let mut add = |name: String, job: Node, at: Option<usize>| match jobs.insert(name.clone(), job)
+    {
+        None => Ok(()),
+        Some(_) => {
+            let message = format!(
+                "two jobs are called `{name}`; rename one, or make the values differ in a letter or digit"
+            );
+            Err(Problem { at, message })
+        }
+    };
+    for (name, mut job) in written {
+        let Some(node) = job.remove("matrix") else {
+            let at = job.at;
+            add(name, apply_to_job(job, scope)?, at)?;
+            continue;
+        };
+        let matrix = Matrix::read(&scope.applied_to(&node)?, globs)?;
+        if matrix.size() > MAX_JOBS - declared.len() {
+            let problem = format!(
+                "this matrix takes the suite past the limit of {MAX_JOBS} jobs; give each job more to do"
+            );
+            return Err(Problem::at(&node, problem));
+        }
+        let added = matrix.size().saturating_mul(job.size());
+        scope.variables.charge(added).map_err(|why| Problem::at(&node, why))?;
+        for combination in (0..matrix.size()).map(|number| matrix.combination(number)) {
+            let whole = matrix::job_name(&name, &combination);
+            declared.insert(whole.clone(), name.clone());
+            add(
+                whole,
+                apply_to_job(job.clone(), Scope { matrix: &combination, ..scope })?,
+                node.at,
+            )?;
+        }
+    }
+    Ok(jobs)
+}
+
+fn variant(
+    mut tree: Node,
+    targets: IndexMap<String, Node>,
+    scope: Scope,
+    globs: &mut Globs,
+) -> Result<Variant, Problem> {
+    if let Some(Value::Map(written)) = tree.get_mut("targets").map(|node| &mut node.value) {
+        *written = targets;
+    }
+    scope.arch.inspect(|arch| choose_arch(&mut tree, arch));
+    let mut declared = HashMap::new();
+    for (key, node) in tree.entries_mut().into_iter().flatten() {
+        let is_jobs = JOB_SECTIONS.iter().any(|section| section.eq_ignore_ascii_case(key));
+        match &mut node.value {
+            Value::Map(jobs) if is_jobs => {
+                *jobs = expand_jobs(std::mem::take(jobs), scope, globs, &mut declared)?
+            }
+            _ => scope.apply(node)?,
+        }
+    }
+    Ok(Variant { suite: tree.read()?, tree, declared })
+}
+
+/// `folder` is the suite's.
+pub fn expand(
+    mut root: Node,
+    folder: &Path,
+    given: &Values,
+    list: ListSource,
+) -> Result<Expanded, Problem> {
+    if let Some(keys) = root.entries_mut() {
+        keys.retain(|key, _| !key.to_lowercase().starts_with("x-"));
+    }
+    let is_enabled = uses_expressions(&root);
+    let values = root.get("vars").map(|node| vars::resolve(node, given)).transpose()?;
+    // The key stays, so that an error can quote its line.
+    root.get_mut("vars").and_then(Node::entries_mut).map(IndexMap::clear);
+    let variables = Variables::new(values.unwrap_or_default(), is_enabled);
+
+    let list_source = || {
+        let rules = source_rules(&root, folder, variables.scope(None))
+            .map_err(|problem| problem.message)?;
+        list(&rules).map_err(|error| format!("cannot list the source: {error}"))
+    };
+    let mut globs = Globs {
+        stored: &given.matches,
+        list_source: &list_source,
+        listed: None,
+        matches: Default::default(),
+    };
+
+    let (mut by_arch, targets) = sort_targets(&root, variables.scope(None))?;
+    if by_arch.is_empty() {
+        // The plain suite then says what is wrong with its targets.
+        let first = archs_of(&root, variables.scope(None))?.map(|archs| archs.names[0].clone());
+        by_arch.insert(first, IndexMap::new());
+    }
+    let mut variants = Vec::new();
+    for (arch, targets) in by_arch {
+        let added = if variants.is_empty() { 0 } else { root.size() };
+        variables
+            .charge(added)
+            .map_err(|why| Problem::at(arch_key(&root).unwrap_or(&root), why))?;
+        variants.push(variant(
+            root.clone(),
+            targets,
+            variables.scope(arch.as_deref()),
+            &mut globs,
+        )?);
+    }
+    let values =
+        Values { set: given.set.clone(), vars: variables.values.clone(), matches: globs.matches };
+    Ok(Expanded { variants, targets, values, decisive_vars: variables.decisive.take() })
+}

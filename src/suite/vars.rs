@@ -1,0 +1,77 @@
+//! `vars`, and the other values that a suite takes from outside its own text.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::shapes::any_scalar;
+use super::tree::{Node, Value};
+use super::typed::Problem;
+use super::validate::is_word;
+
+/// A run folder keeps these, so that its suite can be read again with no checkout.
+#[derive(Clone, Debug, Default)]
+pub struct Values {
+    /// From `--set`.
+    pub set: BTreeMap<String, String>,
+    /// What each variable came to. Given to a suite, it stands in for the environment.
+    pub vars: BTreeMap<String, String>,
+    /// The paths that each glob of a matrix matched.
+    pub matches: BTreeMap<String, Vec<String>>,
+}
+
+/// A plain value, which is never masked.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Var {
+    Text(#[schemars(schema_with = "any_scalar")] String),
+    FromEnv(VarFromEnv),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VarFromEnv {
+    from_env: String,
+    /// For when the variable is not set, or is empty.
+    #[schemars(extend("type" = ["string", "number", "boolean"]))]
+    default: Option<String>,
+}
+
+impl Var {
+    fn read(node: &Node) -> Result<Self, Problem> {
+        match node.value {
+            Value::Map(_) => node.read().map(Self::FromEnv),
+            _ => node.read().map(Self::Text),
+        }
+    }
+
+    fn value(self, name: &str, given: &Values) -> Result<String, String> {
+        if let Some(value) = given.set.get(name) {
+            return Ok(value.clone());
+        }
+        let VarFromEnv { from_env, default } = match self {
+            Self::Text(text) => return Ok(text),
+            Self::FromEnv(source) => source,
+        };
+        let found = || std::env::var(&from_env).ok().filter(|value| !value.is_empty());
+        given.vars.get(name).cloned().or_else(found).or(default).ok_or_else(|| {
+            format!("{from_env} is not set; export it, add a `default`, or pass --set {name}=VALUE")
+        })
+    }
+}
+
+pub fn resolve(vars: &Node, given: &Values) -> Result<BTreeMap<String, String>, Problem> {
+    let Value::Map(declared) = &vars.value else {
+        return Err(Problem::at(vars, "write names and values here, as in { NIGHTLY: 7.13.0 }"));
+    };
+    let mut values = BTreeMap::new();
+    for (name, node) in declared {
+        if !is_word(&name.replace('-', "_")) {
+            return Err(Problem::at(node, "a variable's name has only letters, digits, - and _"));
+        }
+        let value = Var::read(node)?.value(name, given).map_err(|why| Problem::at(node, why))?;
+        values.insert(name.clone(), value);
+    }
+    Ok(values)
+}

@@ -1,0 +1,124 @@
+//! What a job runs, as opposed to what is expected of it.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::model::{Attach, Build, Container, Counters, Map, ThreadTrace};
+use super::{CachePlace, EnvValue, Glob, Iterations, Pattern, Time, WorkPath};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Need {
+    pub arch: String,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Build(Build),
+    Image(String),
+    #[default]
+    Host,
+}
+
+#[derive(Clone, Debug)]
+pub struct Work {
+    pub origin: Origin,
+    pub container: Container,
+    pub caches: Map<CachePlace>,
+    pub prepare: Option<Preparation>,
+    pub env: Map<EnvValue>,
+    pub gpu: Option<Need>,
+    pub run: Vec<String>,
+    pub workdir: Option<WorkPath>,
+    pub timeout: Time,
+    pub profile: Option<Profile>,
+    pub report: Option<Vec<String>>,
+    pub canaries: IndexMap<WorkPath, String>,
+    /// Files that the job must write.
+    pub outputs: Vec<WorkPath>,
+    /// Files that are kept if they are there. Like `outputs`, they start at the top of the source.
+    pub artifacts: Vec<Glob>,
+}
+
+/// A target's `prepare`, with its defaults applied.
+#[derive(Clone, Debug)]
+pub struct Preparation {
+    pub run: Vec<String>,
+    pub env: Map<EnvValue>,
+    pub timeout: Time,
+    pub gpu: Option<Need>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub hip_trace: bool,
+    pub counters: Option<Counters>,
+    pub thread_trace: Option<ThreadTrace>,
+    pub attach: Option<Attach>,
+}
+
+impl Profile {
+    /// The kernels and the launches of each that counters or a thread trace are limited to.
+    pub fn filter(&self) -> (Option<&Pattern>, Option<Iterations>) {
+        match (&self.counters, &self.thread_trace) {
+            (_, Some(trace)) => (trace.kernels.as_ref(), Some(trace.launches())),
+            (Some(counters), None) => (counters.kernels.as_ref(), counters.iterations.clone()),
+            (None, None) => (None, None),
+        }
+    }
+}
+
+impl Work {
+    /// A path that the job's command would give as `path`, from the top of the source.
+    pub fn in_workdir(&self, path: &WorkPath) -> WorkPath {
+        self.workdir.as_ref().map_or(path.clone(), |folder| WorkPath(format!("{folder}/{path}")))
+    }
+
+    /// What a job's glob stands for: from its `workdir`, and from the top of the source.
+    fn readings(&self, glob: &Glob) -> Vec<Glob> {
+        let within = self.workdir.as_ref().and_then(|folder| glob.within(folder));
+        within.into_iter().chain([glob.clone()]).collect()
+    }
+
+    /// Where else an expected file may be, if it is not at its path in the `workdir`.
+    pub fn other_places(&self, path: &WorkPath) -> Vec<Glob> {
+        let from_top = self.workdir.as_ref().and_then(|_| Glob::literal(path));
+        let glob = Glob::is_pattern(&path.0).then(|| path.0.parse().ok()).flatten();
+        from_top.into_iter().chain(glob.iter().flat_map(|glob| self.readings(glob))).collect()
+    }
+
+    pub(super) fn keep(&mut self, artifacts: &[Glob]) {
+        self.artifacts = artifacts.iter().flat_map(|glob| self.readings(glob)).collect();
+    }
+
+    pub(super) fn expect(&mut self, path: &WorkPath) {
+        self.outputs.push(self.in_workdir(path));
+        self.artifacts.extend(self.other_places(path));
+    }
+
+    /// The paths of the workspace that a mount or a cache lies over.
+    pub fn mounted_in_workspace(&self) -> Vec<PathBuf> {
+        let caches = self.caches.values().filter_map(|place| match place {
+            CachePlace::Workspace(path) => Some(PathBuf::from(&path.0)),
+            _ => None,
+        });
+        self.container.mounted_in_workspace().into_iter().chain(caches).collect()
+    }
+
+    /// Every GPU that it takes to get this work done.
+    pub fn needs(&self) -> impl Iterator<Item = &Need> {
+        self.prepare.iter().flat_map(|prepare| &prepare.gpu).chain(&self.gpu)
+    }
+    /// The variables that come from the runner: the job's name for each, and the runner's.
+    pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
+        let of_prepare = self.prepare.iter().flat_map(|prepare| &prepare.env);
+        let of_prepare = of_prepare.filter(|(name, value)| self.env.get(*name) != Some(value));
+        self.env.iter().chain(of_prepare).filter_map(|(name, value)| match value {
+            EnvValue::Secret(secret) => Some((name.as_str(), secret.from_env.as_str())),
+            _ => None,
+        })
+    }
+}
