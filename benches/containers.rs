@@ -82,8 +82,10 @@ pub fn source() {
 }
 
 pub fn prepare() {
-    let projects = ["", "prepare: { run: [sh, -c, 'sleep 10; echo x | tee built /installed'] }"].map(|keys| gates(keys, 20));
-    let [without, with] = crate::medians(|index| once(&projects[index], &run(&projects[index], "--parallel 1"), 0).0);
+    let projects = ["", "prepare: { run: [sh, -c, 'sleep 10; echo x | tee built /installed'] }"]
+        .map(|keys| gates(keys, 20));
+    let [without, with] =
+        crate::medians(|index| once(&projects[index], &run(&projects[index], "--parallel 1"), 0).0);
     show("20 gates in series", without);
     show("the same after a 10-second prepare", with);
     goal("seconds that it adds", with.seconds - without.seconds, 15.0);
@@ -92,7 +94,9 @@ pub fn prepare() {
 pub fn follow() {
     let line = "x".repeat(79);
     let project = probes(1, &format!("[sh, -c, 'yes {line} | head -c 1000000000']"));
-    let to = |reader: &str| format!("sh -c '{} | {reader}'", run(&project, "--follow").replace("$P", BIN));
+    let to = |reader: &str| {
+        format!("sh -c '{} | {reader}'", run(&project, "--follow").replace("$P", BIN))
+    };
     let lines = [run(&project, ""), to("wc -c"), to("(sleep 30; wc -c)")];
     let [quiet, followed, stalled] = lines.map(|line| once(&project, &line, 0).0);
     show("a job that prints 1 GB in lines", quiet);

@@ -74,9 +74,9 @@ fn main() {
         ("overhead", containers::overhead),
         ("parallel", containers::parallel),
         ("source", containers::source),
-("prepare", containers::prepare),
-("follow", containers::follow),
-("matrix", runs::matrix),
+        ("prepare", containers::prepare),
+        ("follow", containers::follow),
+        ("matrix", runs::matrix),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, bench) in

@@ -1,7 +1,7 @@
 //! `report`: another tool's header claims the region, with the counts that the trace shows.
 
 use super::control::cannot_fail;
-use super::{Check, Evidence, Judged, header};
+use super::{Check, Evidence, Judged};
 use crate::outcome::{Fault, Verdict};
 use crate::store::FileKind;
 use crate::suite::Job;
@@ -12,6 +12,11 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     job.work.report.as_ref().map(|_| Check::live("report", judge)).into_iter().collect()
 }
 
+/// The tool is given a trace and nothing else, so its header comes first.
+fn first_line(output: &str) -> String {
+    text::first_line(output.trim_start()).trim().to_owned()
+}
+
 fn judge(evidence: &Evidence) -> Judged {
     if evidence.job.work.report != evidence.record.work.report {
         return Err(Fault::undecidable("that run did not use this tool"));
@@ -19,7 +24,7 @@ fn judge(evidence: &Evidence) -> Judged {
     let scoped = evidence.trace()?;
     let status = evidence.text(FileKind::ReportStatus)?;
     let (status, line) =
-        (status.trim(), header::header_line(&evidence.text(FileKind::ReportStdout)?));
+        (status.trim(), first_line(&evidence.text(FileKind::ReportStdout)?));
     let region = text::line(scoped.region.as_ref().map_or("", |region| region.name()));
     let (inside, total) = (scoped.count_inside(), scoped.total());
     let expected = format!("region '{region}' ({inside} of {total})");
@@ -42,7 +47,7 @@ fn judge(evidence: &Evidence) -> Judged {
     }
     // The status shows that the second run came to its end.
     evidence.text(FileKind::ControlStatus)?;
-    let unmarked = header::header_line(&evidence.text(FileKind::ControlStdout)?);
+    let unmarked = first_line(&evidence.text(FileKind::ControlStdout)?);
     Ok(match Claim::parse(&unmarked) {
         Some(_) => cannot_fail("the tool prints a scoped header even for a trace with no markers")
             .with_control(format!("still claimed the region with the markers removed: {unmarked}")),

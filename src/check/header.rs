@@ -23,7 +23,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 /// The one line that counts: the first header of any kind, after any banner. Nothing in or after
 /// a report's body will do, as a kernel may be called anything.
-pub fn header_line(output: &str) -> String {
+fn header_line(output: &str) -> String {
     let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
     let is_row = |line: &str| line.contains(" us |");
     let is_header = |line: &&str| {

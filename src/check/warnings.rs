@@ -2,6 +2,7 @@
 
 use super::{Evidence, diagnose};
 use crate::store::FileKind;
+use crate::suite::Glob;
 use crate::text;
 use crate::trace::FlawKind;
 
@@ -30,7 +31,12 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
             "`{word}` is passed as an argument, since no shell reads the command; use [sh, -c, ...]"
         ));
     }
-    if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
+    let mounted = job.work.mounted_in_workspace();
+let is_mounted = |glob: &&Glob| mounted.iter().any(|mount| glob.fixed_start().starts_with(mount));
+warnings.extend(job.work.artifacts.iter().filter(is_mounted).map(|glob| {
+    format!("{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere")
+}));
+if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
         warnings.push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
     }
     if let Some(probe) = job.probe().filter(|_| record.fault.is_none()) {

@@ -2,7 +2,7 @@ use super::{Exit, print};
 use crate::backend::clean::{clean, clean_caches};
 use crate::outcome::exit;
 
-/// Remove the containers and temporary folders of your dead runs
+/// Remove what your dead runs left: containers, volumes, images and temporary folders
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate clean --dry-run")]
 pub struct Args {

@@ -46,9 +46,11 @@ impl Args {
             .as_deref()
             .or(Some(Path::new("probegate.yaml")).filter(|path| path.exists()));
         let file = path.map(|path| self.set.load(path, &Default::default())).transpose()?;
-        let findings = examine(
-            file.as_ref(),
-            self.arch.as_deref(),
+        let arch = self.arch.as_deref().map(str::to_lowercase);
+if let Some(file) = &file {
+    crate::plan::archs(&file.every_job(), arch.as_deref())?;
+}
+let findings = examine(file.as_ref(), arch.as_deref(),
             &self.gpus.machine(),
             self.gpus.gpus.as_deref(),
         )

@@ -30,7 +30,7 @@ pub struct Args {
     /// How to print the plan
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// How many shards the matrix has [default: one for each target]
+    /// How many shards the matrix has [default: one for each target and architecture]
     #[arg(long, value_name = "N", conflicts_with = "shard")]
     shards: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -133,7 +133,7 @@ fn text(
         lines.extend(line(job).map(|line| format!("  {line}")));
         let prepare = job.setup().and(job.work.prepare.as_ref());
         lines.extend(
-            prepare.map(|prepare| format!("  prepare: {}", crate::text::command(&prepare.run))),
+            prepare.map(|prepare| format!("  prepare, before each job's line: {}", crate::text::command(&prepare.run))),
         );
     }
     lines.extend(

@@ -39,7 +39,11 @@ pub struct Changes {
 
 /// The job called `id`; for a `setup` job, the first that depends on it.
 fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
-    let Some(at) = plan.jobs.iter().position(|planned| planned.job.id == *id) else {
+    // A target needs no architecture if it has only one.
+let is_meant = |job: &Job| (job.declared.target(), job.id.name()) == (id.target(), id.name());
+let meant: Vec<_> = (0..plan.jobs.len()).filter(|&at| is_meant(&plan.jobs[at].job)).collect();
+let exact = plan.jobs.iter().position(|planned| planned.job.id == *id);
+let Some(at) = exact.or(meant.first().copied().filter(|_| meant.len() == 1)) else {
         let ids: Vec<_> = plan.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
         bail!(
             "that run has no job `{id}`; {}",

@@ -6,7 +6,7 @@ mod steps;
 
 use std::collections::BTreeSet;
 
-pub use parts::Parts;
+pub use parts::{Parts, archs};
 pub use steps::{Outputs, Step, When, main_step, prepare_step, steps};
 
 use crate::check;
@@ -67,7 +67,7 @@ impl Plan {
     ) -> anyhow::Result<Self> {
         let mut plan = Self { targets: selection::targets(file, selection)?, ..Self::default() };
         let every = plan.every_job(file, selection)?;
-        let archs = parts::archs(&every, selection)?;
+        let archs = archs(&every, selection.only_arch.as_deref())?;
         let (jobs, unmatched) = selection::filter(every, selection)?;
         let selected: Vec<_> =
             jobs.into_iter().filter_map(|job| plan.with_checks(job, evidence)).collect();

@@ -18,9 +18,9 @@ pub struct Parts {
 }
 
 /// The architectures of these jobs, which must include any that `--arch` names.
-pub fn archs(jobs: &[Job], selection: &Selection) -> anyhow::Result<IndexSet<String>> {
+pub fn archs(jobs: &[Job], only_arch: Option<&str>) -> anyhow::Result<IndexSet<String>> {
     let archs: IndexSet<_> = jobs.iter().filter_map(|job| job.arch.clone()).collect();
-    if let Some(arch) = selection.only_arch.as_ref().filter(|arch| !archs.contains(*arch)) {
+    if let Some(arch) = only_arch.filter(|arch| !archs.contains(*arch)) {
         bail!(
             "--arch {arch}: the suite has no job for it; {}",
             text::suggest(arch, archs.iter().map(String::as_str))

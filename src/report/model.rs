@@ -124,7 +124,12 @@ impl<'a> JobView<'a> {
 
     /// The ends of its logs, each line behind a bar.
     pub fn tails(&self, lines: usize) -> String {
-        let logs = self.detail.iter().flat_map(|detail| &detail.logs);
+        // No log says why a GPU is missing.
+let lacks_gpu = |check: &CheckResult| check.name() == "gpu" || check.verdict.blocked_by.as_deref() == Some("setup/gpu");
+if self.id.is_setup() && self.checks.iter().filter(|check| check.is_red()).all(lacks_gpu) {
+    return String::new();
+}
+let logs = self.detail.iter().flat_map(|detail| &detail.logs);
         let quoted = logs.map(|(name, tail)| {
             let all: Vec<_> = tail.lines().collect();
             let last: String = all[all.len().saturating_sub(lines)..]

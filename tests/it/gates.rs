@@ -94,7 +94,7 @@ fn a_missing_stale_or_broken_report_is_red() {
         "none of its cases",
     );
     let hidden = good
-        .replace("<testcase/>", "<testcase name='b'><error message='boom'/><skipped/></testcase>");
+        .replace("<testcase name='b'/>", "<testcase name='b'><error message='boom'/><skipped/></testcase>");
     run(copy, &hidden).exits(1).has("t/g/junit", "fail workload", "1 failed").has(
         "t/g/junit.b",
         "fail workload",

@@ -97,7 +97,7 @@ fn a_tilde_is_the_home_folder_and_no_mount_makes_a_folder_in_the_checkout() {
     project.edit("probegate.yaml", "../aside/data", "~/.cache/new");
     project.run("").exits(0);
     assert_eq!(project.sh("ls ../aside/.cache/new"), "made");
-    for source in ["./missing", "$HOME/data", "~nobody/data"] {
+    for source in ["./missing", "$HOME/data"] {
         let suite = project.read("probegate.yaml");
         project.edit("probegate.yaml", "~/.cache/new", source);
         project

@@ -141,9 +141,9 @@ fn a_shard_asks_only_for_the_gpus_of_its_own_jobs() {
     );
     let project = Project::on(Place::Host, &jobs);
     project.run_to("../aside/s1", "run --shard 1/3").exits(0);
-    project.machine(&MI210);
-    project.run_to("../aside/s2", "run --shard 2/3").exits(0);
     project.machine(&[]);
+    project.run_to("../aside/s2", "run --shard 2/3").exits(0);
+    project.machine(&MI210);
     project.run_to("../aside/s3", "run --shard 3/3").exits(0);
     let merged = project
         .run_to("merged", "merge ../aside/s1 ../aside/s2 ../aside/s3")

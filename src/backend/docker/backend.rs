@@ -232,12 +232,11 @@ impl Backend for Containers {
         };
         self.start.borrow_mut().image.clone_from(&image.id);
         // Before any step, whose mounts would make them with no label.
-self.open_caches().await?;
-Ok(Some(image))
+        self.open_caches().await?;
+        Ok(Some(image))
     }
 
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        
         let (survey, snapshot) = (self.survey().await?, &self.shared.snapshot);
         let volumes = self.shared.engine().await?.volumes_of(&self.image()).await?;
         let (mut warnings, prepares) =
