@@ -39,7 +39,10 @@ pub fn build_line(site: &Site, job: &Job) -> Option<String> {
 
 fn host_line(step: &Step, gpus: &[Gpu], program: &[String]) -> String {
     let mut words = ["env", "-u", MASKS[1], "-u", MASKS[2]].map(String::from).to_vec();
-    words.push(format!("{}={}", MASKS[0], mask(gpus)));
+    match step.emulated {
+        true => words.extend(["-u", MASKS[0]].map(String::from)),
+        false => words.push(format!("{}={}", MASKS[0], mask(gpus))),
+    }
     words.extend(step.env.iter().filter_map(|(name, value)| match value {
         EnvValue::Text(text) => Some(format!("{name}={text}")),
         EnvValue::Secret(_) => None,

@@ -21,6 +21,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         Check::on_trace(format!("counter.{name}"), move |evidence| {
             judge(evidence, counters, name, bounds)
         })
+        .on_hardware()
     });
     all.collect()
 }

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use super::applies::skip_reason;
 use super::diagnose::{self, Scan};
 use super::junit::{self, TestReport};
 use crate::outcome::Fault;
@@ -37,7 +38,20 @@ impl<'a> Evidence<'a> {
         let differs = differs
             .map(|what| Fault::undecidable(format!("the job's {what} differed; run it again")));
         // Each of `setup`'s checks has its own use for a fault.
-        differs.or(self.record.fault.clone().filter(|_| self.job.setup().is_none()))
+        let fault = self.record.fault.clone().filter(|_| self.job.setup().is_none());
+        differs.or(fault).or_else(|| {
+            match (skip_reason(self.job, self.record), &self.record.skipped) {
+                (Err(fault), _) => Some(fault),
+                (Ok(None), Some(reason)) => {
+                    Some(Fault::undecidable(format!("that run skipped the job: {reason}")))
+                }
+                (Ok(_), _) => None,
+            }
+        })
+    }
+
+    pub(super) fn skip_reason(&self) -> Option<String> {
+        skip_reason(self.job, self.record).ok().flatten()
     }
 
     pub(super) fn main(&self) -> Result<(&StepRecord, Ending), Fault> {

@@ -1,5 +1,6 @@
 //! Expectation and evidence to a verdict. Each check's file holds its control too.
 
+mod applies;
 mod arch;
 mod attach;
 mod audit;
@@ -27,6 +28,7 @@ mod unchanged;
 mod warnings;
 mod xfail;
 
+pub use applies::skip_reason;
 pub use evidence::Evidence;
 pub use junit::is_case;
 pub use setup::{blocker, unmet};
@@ -73,21 +75,35 @@ enum Needs {
 pub struct Check<'a> {
     pub name: String,
     needs: Needs,
+    /// It is of time or of counter values, which mean nothing under an emulator.
+    needs_hardware: bool,
     judge: Box<dyn Fn(&Evidence) -> Judged + 'a>,
 }
 
 impl<'a> Check<'a> {
     fn live(name: impl ToString, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
-        Self { name: name.to_string(), needs: Needs::LiveRun, judge: Box::new(judge) }
+        Self {
+            name: name.to_string(),
+            needs: Needs::LiveRun,
+            needs_hardware: false,
+            judge: Box::new(judge),
+        }
     }
 
     fn on_trace(name: impl ToString, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
         Self { needs: Needs::Trace, ..Self::live(name, judge) }
     }
 
+    fn on_hardware(self) -> Self {
+        Self { needs_hardware: true, ..self }
+    }
+
     /// Why this kind of evidence cannot decide the check, if it cannot.
     pub fn why_left_out(&self, job: &Job, evidence: Provenance) -> Option<&'static str> {
         match evidence {
+            _ if self.needs_hardware && job.work.emulated => {
+                Some("needs hardware, and the target is emulated")
+            }
             Provenance::Live => None,
             Provenance::Recorded if job.probe().is_some_and(|probe| !probe.recorded) => {
                 Some("has no recording")
@@ -123,11 +139,13 @@ pub fn failing(evidence: &Evidence) -> Vec<String> {
 fn verdicts(evidence: &Evidence) -> Vec<(String, Verdict)> {
     let (job, record) = (evidence.job, evidence.record);
     let mut blocker = evidence.blocker();
+    let skip = evidence.skip_reason().map(|reason| Ok(Verdict::skip(reason)));
     let mut verdicts = Vec::new();
     for check in
         checks(job).into_iter().filter(|it| it.why_left_out(job, record.evidence).is_none())
     {
-        let judged = blocker.clone().map_or_else(|| (check.judge)(evidence), Err);
+        let judged =
+            blocker.clone().map(Err).or(skip.clone()).unwrap_or_else(|| (check.judge)(evidence));
         let mut verdict = judged.unwrap_or_else(Verdict::from);
         if verdict.status == Status::Pass && evidence.failed_unmasked(&check.name) {
             verdict = Verdict::fail(

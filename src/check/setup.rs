@@ -1,5 +1,6 @@
 //! `setup/*`: the GPUs, the image, its ROCm and its profiler are as declared.
 
+use super::applies::NO_VERSION;
 use super::{Check, Evidence, Judged, exit, prepare};
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
 use crate::store::Record;
@@ -41,7 +42,7 @@ pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
 
 /// What keeps `job` from running, given its target's `setup` record and results.
 pub fn blocker(record: &Record, results: &[CheckResult], job: &Job) -> Option<Fault> {
-    if let Some(fault) = job.work.needs().find_map(|need| unmet(record, need)) {
+    if let Some(fault) = job.work.needs().find_map(|need| unmet(record, &need)) {
         return Some(fault.blocking("setup/gpu"));
     }
     let needed = |check: &&CheckResult| match check.name() {
@@ -100,9 +101,7 @@ fn rocm(evidence: &Evidence, declared: &str) -> Judged {
     Ok(match &evidence.record.rocm {
         Some(found) if is_version(found, declared) => Verdict::pass(format!("ROCm {found}")),
         Some(found) => Verdict::fail(format!("expected ROCm {declared}, found {found}")),
-        None => Verdict::fail(format!(
-            "expected ROCm {declared}, found no /opt/rocm/.info/version, nor one under $ROCM_PATH"
-        )),
+        None => Verdict::fail(format!("expected ROCm {declared}, found {NO_VERSION}")),
     })
 }
 
@@ -112,9 +111,7 @@ fn is_version(found: &str, declared: &str) -> bool {
 }
 
 fn profiler(evidence: &Evidence) -> Judged {
-    if let Some(fault) =
-        evidence.job.work.gpu.as_ref().and_then(|need| unmet(evidence.record, need))
-    {
+    if let Some(fault) = evidence.job.work.device().and_then(|need| unmet(evidence.record, need)) {
         return Err(fault.blocking("setup/gpu"));
     }
     inspected(evidence)?;

@@ -32,14 +32,16 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
         ));
     }
     let mounted = job.work.mounted_in_workspace();
-let is_mounted = |glob: &&Glob| mounted.iter().any(|mount| glob.fixed_start().starts_with(mount));
-warnings.extend(job.work.artifacts.iter().filter(is_mounted).map(|glob| {
-    format!("{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere")
-}));
-if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
+    let is_mounted =
+        |glob: &&Glob| mounted.iter().any(|mount| glob.fixed_start().starts_with(mount));
+    warnings.extend(job.work.artifacts.iter().filter(is_mounted).map(|glob| {
+        format!("{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere")
+    }));
+    if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
         warnings.push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
     }
-    if let Some(probe) = job.probe().filter(|_| record.fault.is_none()) {
+    if let Some(probe) = job.probe().filter(|_| record.fault.is_none() && record.skipped.is_none())
+    {
         warnings.extend(evidence.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
         let lost =
             evidence.flaws().into_iter().flatten().find(|flaw| flaw.kind == FlawKind::LostProcess);

@@ -47,10 +47,12 @@ impl Args {
             .or(Some(Path::new("probegate.yaml")).filter(|path| path.exists()));
         let file = path.map(|path| self.set.load(path, &Default::default())).transpose()?;
         let arch = self.arch.as_deref().map(str::to_lowercase);
-if let Some(file) = &file {
-    crate::plan::archs(&file.every_job(), arch.as_deref())?;
-}
-let findings = examine(file.as_ref(), arch.as_deref(),
+        if let Some(file) = &file {
+            crate::plan::archs(&file.every_job(), arch.as_deref())?;
+        }
+        let findings = examine(
+            file.as_ref(),
+            arch.as_deref(),
             &self.gpus.machine(),
             self.gpus.gpus.as_deref(),
         )

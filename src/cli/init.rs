@@ -7,8 +7,9 @@ use super::{Exit, print};
 use crate::outcome::exit;
 use crate::text;
 
-const FILES: [(&str, &str); 2] = [
+const FILES: [(&str, &str); 3] = [
     ("probegate.yaml", include_str!("../../probegate.yaml")),
+    ("conformance.yaml", include_str!("../../conformance.yaml")),
     ("prerelease.yaml", include_str!("../../prerelease.yaml")),
 ];
 static FOLDERS: [(&str, Dir); 2] = [

@@ -61,7 +61,7 @@ impl Args {
             Format::Json => {
                 let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
                     let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
-                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "arch": job.arch, "command": line(job), "steps": steps(job) })
+                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "emulated": job.work.emulated, "since": job.since, "arch": job.arch, "command": line(job), "steps": steps(job) })
                 });
                 print::json(
                     &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
@@ -91,8 +91,11 @@ impl Args {
             // A shard with no job still needs some runner.
             let arch =
                 parts.of_shard(Some(shard)).first().map_or(parts.archs().next(), |(arch, _)| *arch);
-            (only_arch.is_none() || only_arch == arch)
-                .then(|| json!({ "shard": shard, "index": index, "arch": arch }))
+            let mut entry = json!({ "shard": shard, "index": index, "arch": arch });
+            if parts.is_emulated(shard) {
+                entry["emulated"] = true.into();
+            }
+            (only_arch.is_none() || only_arch == arch).then_some(entry)
         });
         Ok(json!({ "include": entries.collect::<Vec<_>>() }))
     }
@@ -100,7 +103,7 @@ impl Args {
 
 /// Our first GPUs that fit. Off a GPU runner, the nodes that one would most likely have.
 fn gpus_for(job: &Job, ours: &[Gpu]) -> Vec<Gpu> {
-    let Some(need) = &job.work.gpu else { return Vec::new() };
+    let Some(need) = job.work.device() else { return Vec::new() };
     let fitting: Vec<_> =
         ours.iter().filter(|gpu| gpu.arch == need.arch).take(need.count).cloned().collect();
     if fitting.is_empty() { Gpu::numbered(&vec![&*need.arch; need.count.min(64)]) } else { fitting }
@@ -124,6 +127,8 @@ fn text(
         let steps: Vec<_> = steps(job).iter().map(describe).collect();
         lines.extend((!steps.is_empty()).then(|| format!("  steps: {}", steps.join(", "))));
         lines.extend(job.skip.as_ref().map(|reason| format!("  skipped: {reason}")));
+        lines.extend(job.since.as_ref().map(|release| format!("  since: ROCm {release}")));
+        lines.extend(job.work.emulated.then(|| "  emulated: it gets no device".into()));
         lines.extend(job.xfail.iter().map(|(check, reason)| format!("  xfail {check}: {reason}")));
         lines.extend(
             job.gate()
@@ -132,9 +137,9 @@ fn text(
         );
         lines.extend(line(job).map(|line| format!("  {line}")));
         let prepare = job.setup().and(job.work.prepare.as_ref());
-        lines.extend(
-            prepare.map(|prepare| format!("  prepare, before each job's line: {}", crate::text::command(&prepare.run))),
-        );
+        lines.extend(prepare.map(|prepare| {
+            format!("  prepare, before each job's line: {}", crate::text::command(&prepare.run))
+        }));
     }
     lines.extend(
         plan.left_out.iter().map(|check| format!("left out: {} ({})", check.id, check.reason)),

@@ -46,7 +46,7 @@ pub(super) fn gpus(
     let archs = text::list(
         ours.gpus.iter().map(|gpu| &gpu.arch).collect::<std::collections::BTreeSet<_>>(),
     );
-    let mut needs = jobs.iter().filter_map(|job| Some((&job.id, job.work.gpu.as_ref()?)));
+    let mut needs = jobs.iter().flat_map(|job| job.work.needs().map(|need| (&job.id, need)));
     match needs
         .find(|(_, need)| ours.gpus.iter().filter(|gpu| gpu.arch == need.arch).count() < need.count)
     {

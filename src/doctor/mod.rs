@@ -85,11 +85,11 @@ Ok(engine) => exam.add("engine", Health::Ok, &engine.version, ""),
             described.ok().and_then(|engine| engine.images).filter(|_| Engine::is_local()),
         ));
     }
-    if file.is_none() || jobs.iter().any(|job| job.work.gpu.is_some()) {
+    if file.is_none() || jobs.iter().any(|job| job.work.device().is_some()) {
         gpus(&mut exam, machine, asked, &jobs, jobs.iter().any(on_host));
     }
     disks.into_iter().for_each(|(name, path)| disk(&mut exam, name, path.as_deref()));
-    for (name, target) in targets {
+    for (name, target) in targets.filter(|(_, target)| !target.emulated) {
         driver(&mut exam, &format!("driver.{name}"), machine.driver(), target.rocm.as_deref());
     }
     if file.is_none() {

@@ -88,7 +88,13 @@ impl Runner {
         to: &Destination,
         say: Say<'_>,
     ) -> Record {
-        let record = RefCell::new(target.record_for(self.record(job), job));
+        let record = target.record_for(self.record(job), job);
+        match crate::check::skip_reason(job, &record) {
+            Ok(None) => {}
+            Ok(skipped) => return Record { skipped, ..record },
+            Err(fault) => return Record { fault: Some(fault), ..record },
+        }
+        let record = RefCell::new(record);
         let context = Context { backend: &*target.backend, to, say, record: &record };
         let result = self
             .run_steps(&plan::steps(job, &target.profiler_help), &target.profiler_help, context)

@@ -7,8 +7,8 @@ use super::job::seconds;
 use super::results::JobResults;
 use crate::check::suite_key;
 use crate::id::JobId;
-use crate::outcome::{Cause, CheckResult, Fault, exit, worst_cause};
-use crate::plan::Plan;
+use crate::outcome::{Cause, CheckResult, Fault, Status, exit, worst_cause};
+use crate::plan::{ALL_SKIPPED, Plan};
 use crate::report::printer::Printing;
 use crate::report::terminal::Terminal;
 use crate::report::{JobView, Report, html, junit, markdown, notes, repro_line};
@@ -38,14 +38,11 @@ pub struct Ledger {
     began: Instant,
 }
 
-fn view(results: &JobResults) -> Option<JobView<'_>> {
+fn view<'a>(results: &'a JobResults, run: &Run) -> Option<JobView<'a>> {
     let JobResults { checks, entries, detail } = results;
-    Some(JobView {
-        id: checks.first()?.job(),
-        checks,
-        entry: entries.first(),
-        detail: detail.as_ref(),
-    })
+    let id = checks.first()?.job();
+    let emulated = run.emulated.contains(id.target());
+    Some(JobView { id, checks, entry: entries.first(), detail: detail.as_ref(), emulated })
 }
 
 impl Ledger {
@@ -78,6 +75,8 @@ impl Ledger {
         self.run.name = file.suite().name.clone().unwrap_or("probegate".into());
         self.run.suite_digest = Some(file.digest.to_string());
         self.run.left_out.clone_from(&plan.left_out);
+        let emulated = plan.jobs.iter().map(|planned| &planned.job).filter(|job| job.work.emulated);
+        self.run.emulated.extend(emulated.map(|job| job.id.target().to_owned()));
         self.run.notes_by_kind.splice(0..0, notes::of_plan(&self.run, plan));
         self.file = Some(file.clone());
         for planned in &plan.jobs {
@@ -119,7 +118,7 @@ impl Ledger {
                 .and_then(|key| self.file.as_ref()?.quote(check.job(), &key));
             check.suite_line = line;
         }
-        view(&results).inspect(|job| self.terminal.job(job));
+        view(&results, &self.run).inspect(|job| self.terminal.job(job));
         self.slots[index] = Slot { results, is_done: true };
     }
 
@@ -152,7 +151,11 @@ impl Ledger {
 
     fn report(&self) -> Report<'_> {
         let results = self.slots.iter().map(|slot| &slot.results).chain([&self.own]);
-        Report { run: &self.run, jobs: results.filter_map(view).collect(), folder: &self.shown }
+        Report {
+            run: &self.run,
+            jobs: results.filter_map(|results| view(results, &self.run)).collect(),
+            folder: &self.shown,
+        }
     }
 
     /// The reports that programs read.
@@ -187,8 +190,19 @@ impl Ledger {
         let _ = self.write_pages();
     }
 
+    /// Some jobs are found not to apply only as they start. A part leaves this to `merge`.
+    fn refuse_all_skipped(&mut self) {
+        let checks = self.slots.iter().flat_map(|slot| &slot.results.checks);
+        let mut of_jobs = checks.filter(|check| !check.job().is_setup());
+        let is_whole = !self.run.selection.is_part() && self.own.checks.is_empty();
+        if is_whole && of_jobs.all(|check| check.verdict.status == Status::Skip) {
+            self.fail("selection", Fault::unproved(ALL_SKIPPED), None);
+        }
+    }
+
     /// Writes the final reports.
     pub fn close(mut self) -> (Run, Printing) {
+        self.refuse_all_skipped();
         self.refresh();
         if let Err(fault) = self.write_pages().and_then(|()| self.write_results()) {
             self.fail("reports", fault, None);
@@ -197,7 +211,10 @@ impl Ledger {
         }
         let mut terminal = std::mem::take(&mut self.terminal);
         let unshown = self.slots.iter().filter(|slot| !slot.is_done).map(|slot| &slot.results);
-        unshown.chain([&self.own]).filter_map(view).for_each(|job| terminal.job(&job));
+        unshown
+            .chain([&self.own])
+            .filter_map(|results| view(results, &self.run))
+            .for_each(|job| terminal.job(&job));
         let printing =
             terminal.finish(&self.report(), self.folder.as_ref().map(|folder| &*folder.path));
         let results = self.slots.into_iter().map(|slot| slot.results).chain([self.own]);

@@ -86,6 +86,7 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     for stored in &parts {
         run.sysroot = run.sysroot.or(stored.run.sysroot.clone());
         run.replay |= stored.run.replay;
+        run.emulated.extend(stored.run.emulated.clone());
         run.selection.no_cache &= stored.run.selection.no_cache;
     }
     run.notes_by_kind.push(Note::new(NoteKind::Merged, merged));

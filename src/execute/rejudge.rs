@@ -66,6 +66,7 @@ pub(super) fn inherit(stored: &Stored) -> Run {
             .collect(),
         evidence: run.evidence,
         sysroot: run.sysroot.clone(),
+        emulated: run.emulated.clone(),
         selection: run.selection.clone(),
         source_digest: run.source_digest.clone(),
         git: run.git.clone(),

@@ -40,10 +40,10 @@ pub struct Changes {
 /// The job called `id`; for a `setup` job, the first that depends on it.
 fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
     // A target needs no architecture if it has only one.
-let is_meant = |job: &Job| (job.declared.target(), job.id.name()) == (id.target(), id.name());
-let meant: Vec<_> = (0..plan.jobs.len()).filter(|&at| is_meant(&plan.jobs[at].job)).collect();
-let exact = plan.jobs.iter().position(|planned| planned.job.id == *id);
-let Some(at) = exact.or(meant.first().copied().filter(|_| meant.len() == 1)) else {
+    let is_meant = |job: &Job| (job.declared.target(), job.id.name()) == (id.target(), id.name());
+    let meant: Vec<_> = (0..plan.jobs.len()).filter(|&at| is_meant(&plan.jobs[at].job)).collect();
+    let exact = plan.jobs.iter().position(|planned| planned.job.id == *id);
+    let Some(at) = exact.or(meant.first().copied().filter(|_| meant.len() == 1)) else {
         let ids: Vec<_> = plan.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
         bail!(
             "that run has no job `{id}`; {}",
@@ -196,7 +196,8 @@ impl Repro {
             record.and_then(|record| record.driver.clone()),
             options.machine.driver(),
         );
-        let Some(need) = self.job.work.needs().max_by_key(|need| need.count).cloned() else {
+        let needs = self.job.work.needs().chain(self.job.work.device().cloned());
+        let Some(need) = needs.max_by_key(|need| need.count) else {
             return;
         };
         let ours = machine::assign(&options.machine, options.sharing.gpus.as_deref())
@@ -234,7 +235,8 @@ impl Repro {
             included.map(|glob| format!("copying in the ignored files {glob}")).collect();
         match &work.origin {
             Origin::Host => {
-                let commands = work.prepare.iter().map(|prepare| &prepare.run).chain([&work.run]);
+                let own = [&work.wrap[..], &work.run].concat();
+                let commands = work.prepare.iter().map(|prepare| &prepare.run).chain([&own]);
                 grants.extend(commands.map(|run| {
                     format!(
                         "a host target: running `{}` on this machine, with no container",

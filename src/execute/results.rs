@@ -34,6 +34,7 @@ impl JobResults {
             seconds: record.seconds,
             warnings: check::warnings(&evidence),
             roll_call: evidence.has_roll_call(),
+            skipped: record.skipped.clone(),
             served: None,
         };
         Self { checks, entries: vec![entry], detail: Some(Detail::of(&evidence)) }

@@ -10,7 +10,7 @@ use crate::backend::{Backend, Destination, Progress, Say};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
 use crate::store::{Ending, ExitControl, FileKind, Record, Role};
-use crate::suite::{Job, Kind, Origin};
+use crate::suite::{Job, Kind, Need, Origin};
 use crate::{check, profiler, text};
 
 pub struct ReadyTarget {
@@ -29,10 +29,13 @@ impl ReadyTarget {
             if job.probe().is_some() { Role::ProfiledExitControl } else { Role::ExitControl };
         let control = self.controls.iter().find(|control| control.0 == role);
         let Record { image, rocm, profiler, .. } = self.record.clone();
+        let of_arch =
+            |need: &Need| self.record.gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
         Record {
             image,
             rocm,
             profiler,
+            gpus_available: job.work.device().map(of_arch),
             exit_control: control.map(|control| control.1.clone()),
             ..record
         }
@@ -98,7 +101,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Sends the source and runs `setup`'s steps: after any `prepare`, and else meanwhile.
+    /// Sends the source and runs `setup`'s steps: afterwards if one needs it, and else meanwhile.
     async fn look_at(
         &self,
         setup: &Job,
@@ -108,9 +111,12 @@ impl Runner {
         // So that `setup/image` is the check that fails.
         let blame_image = |_: &Fault| context.record.borrow_mut().image = None;
         let mut steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
+        let sends_first = steps.iter().any(|step| step.inputs.source);
+        if sends_first {
+            self.send_source(context).await.inspect_err(blame_image)?;
+        }
         let prepare = steps.extract_if(.., |step| step.role == Role::Prepare).next();
         if let Some(prepare) = &prepare {
-            self.send_source(context).await.inspect_err(blame_image)?;
             (context.say)(Progress::Notice("preparing".into()));
             let ending = self.run_setup_step(prepare, context).await?;
             if ending != Ending::SUCCESS {
@@ -118,8 +124,7 @@ impl Runner {
             }
         }
         let looks = join_all(steps.iter().map(|step| self.run_setup_step(step, context)));
-        let sending =
-            async { if prepare.is_none() { self.send_source(context).await } else { Ok(()) } };
+        let sending = async { if sends_first { Ok(()) } else { self.send_source(context).await } };
         let (mut unusable, endings) = tokio::join!(sending, looks);
         let mut inspected = Ok(());
         for (step, ending) in steps.iter().zip(endings) {
@@ -153,7 +158,7 @@ impl Runner {
 fn require_gpus_for_any(setup: &Record, jobs: &[&Job]) -> Result<(), Fault> {
     let unmet: Option<Vec<_>> = jobs
         .iter()
-        .map(|job| job.work.needs().find_map(|need| check::unmet(setup, need)))
+        .map(|job| job.work.needs().find_map(|need| check::unmet(setup, &need)))
         .collect();
     unmet.and_then(|mut all| all.pop()).map_or(Ok(()), |fault| Err(fault.blocking("setup/gpu")))
 }
@@ -161,7 +166,7 @@ fn require_gpus_for_any(setup: &Record, jobs: &[&Job]) -> Result<(), Fault> {
 /// With no GPU for it the profiler is not tried, but the gates can still run.
 fn without_unmet_needs(setup: &Job, record: &Record) -> Job {
     let mut job = setup.clone();
-    if let (Kind::Setup(needs), Some(need)) = (&mut job.kind, &job.work.gpu) {
+    if let (Kind::Setup(needs), Some(need)) = (&mut job.kind, job.work.device()) {
         needs.profiler &= check::unmet(record, need).is_none();
     }
     job

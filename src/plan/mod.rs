@@ -16,6 +16,8 @@ use crate::store::{LeftOut, Provenance, Selection};
 use crate::suite::{Job, Map, SuiteFile, Target};
 use crate::text;
 
+pub const ALL_SKIPPED: &str = "all skipped: every selected job is skipped";
+
 #[derive(Clone, Debug)]
 pub struct Planned {
     pub job: Job,
@@ -130,9 +132,7 @@ impl Plan {
             }
             [] if selection.jobs.is_some() => Some("nothing selected: no such job was red"),
             [] => Some("nothing selected: the suite has no probe or gate"),
-            _ if !selected.iter().any(Planned::runs) => {
-                Some("all skipped: every selected job is skipped")
-            }
+            _ if !selected.iter().any(Planned::runs) => Some(ALL_SKIPPED),
             _ => None,
         }
     }

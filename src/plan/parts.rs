@@ -14,7 +14,8 @@ type Targets = Vec<Vec<usize>>;
 #[derive(Clone, Debug, Default)]
 pub struct Parts {
     by_arch: IndexMap<Option<String>, Targets>,
-    jobs: usize,
+    /// For each selected job.
+    emulated: Vec<bool>,
 }
 
 /// The architectures of these jobs, which must include any that `--arch` names.
@@ -59,7 +60,10 @@ impl Parts {
         }
         let by_arch =
             by_arch.into_iter().map(|(arch, targets)| (arch, targets.into_values().collect()));
-        Self { by_arch: by_arch.collect(), jobs: selected.len() }
+        Self {
+            by_arch: by_arch.collect(),
+            emulated: selected.iter().map(|planned| planned.job.work.emulated).collect(),
+        }
     }
 
     pub fn archs(&self) -> impl Iterator<Item = &str> {
@@ -73,13 +77,20 @@ impl Parts {
 
     /// For each selected job, whether it is in this part.
     pub fn choose(&self, arch: Option<&str>, shard: Option<Shard>) -> Vec<bool> {
-        let mut chosen = vec![false; self.jobs];
+        let mut chosen = vec![false; self.emulated.len()];
         for (own, places) in self.of_shard(shard) {
             if arch.is_none() || arch == own {
                 places.into_iter().for_each(|place| chosen[place] = true);
             }
         }
         chosen
+    }
+
+    /// Whether the shard has jobs, and all of them are emulated.
+    pub fn is_emulated(&self, shard: Shard) -> bool {
+        let places: Vec<_> =
+            self.of_shard(Some(shard)).into_iter().flat_map(|(_, places)| places).collect();
+        !places.is_empty() && places.iter().all(|&place| self.emulated[place])
     }
 
     /// A shard's jobs, by architecture. It has several only if there are fewer shards than those.

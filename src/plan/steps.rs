@@ -23,6 +23,9 @@ pub struct Step {
     pub env: Map<EnvValue>,
     pub timeout: Time,
     pub gpu: Option<Need>,
+    /// Its GPUs are an emulator's, which no mask may hide.
+    #[serde(skip)]
+    pub emulated: bool,
     pub inputs: Inputs,
     pub outputs: Outputs,
 }
@@ -112,13 +115,14 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
     Step {
         role: Role::Main,
         when: When::Always,
-        command: work.run.clone(),
+        command: [&work.wrap[..], &work.run].concat(),
         workdir: work.workdir.clone(),
         profiler: work.profile.as_ref().map(|profile| Invocation::new(profile, profiler_help)),
         report: work.report.clone(),
         env: work.env.clone(),
         timeout: work.timeout,
-        gpu: work.gpu.clone(),
+        gpu: work.device().cloned(),
+        emulated: work.emulated,
         inputs: Inputs { source: true, planted: None, stale: work.outputs.clone() },
         outputs: Outputs {
             script_files: work.profile.is_some(),
@@ -142,6 +146,7 @@ pub fn prepare_step(job: &Job) -> Option<Step> {
         env: prepare.env,
         timeout: prepare.timeout,
         gpu: prepare.gpu,
+        emulated: job.work.emulated,
         inputs: Inputs { source: true, ..Inputs::default() },
         outputs: Outputs { changes: true, ..Outputs::default() },
     })
@@ -149,21 +154,28 @@ pub fn prepare_step(job: &Job) -> Option<Step> {
 
 fn setup_steps(job: &Job) -> Vec<Step> {
     let Some(setup) = job.setup() else { return Vec::new() };
-    let step = |role, command: &[&str], profiled: bool| Step {
-        role,
-        command: command.iter().map(|&word| word.into()).collect(),
-        profiler: profiled.then(Invocation::default),
-        gpu: job.work.gpu.clone().filter(|_| profiled),
-        // `prepare` may have put the profiler in the workspace.
-        inputs: Inputs { source: job.work.prepare.is_some(), ..Inputs::default() },
-        outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
-        ..main_step(job, "")
+    let step = |role, command: &[&str], profiled: bool| {
+        // A wrapper may lose a status, so the controls go through it.
+        let wrap = if role == Role::Inspect { &[] } else { &job.work.wrap[..] };
+        Step {
+            role,
+            command: wrap.iter().cloned().chain(command.iter().map(|&word| word.into())).collect(),
+            profiler: profiled.then(Invocation::default),
+            gpu: job.work.device().cloned().filter(|_| profiled),
+            // The wrapper may be in the workspace, and `prepare` may have put the profiler there.
+            inputs: Inputs {
+                source: job.work.prepare.is_some() || !wrap.is_empty(),
+                ..Inputs::default()
+            },
+            outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
+            ..main_step(job, "")
+        }
     };
     let failing = ["sh", "-c", "exit 42"];
     let all = [
         prepare_step(job),
         // Only a real start loads the profiler's libraries; --help is plain Python.
-        (setup.profiler || setup.rocm.is_some())
+        (setup.profiler || setup.reads_version)
             .then(|| step(Role::Inspect, &["true"], setup.profiler)),
         setup.gates.then(|| step(Role::ExitControl, &failing, false)),
         setup.profiler.then(|| step(Role::ProfiledExitControl, &failing, true)),

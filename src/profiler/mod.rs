@@ -1,5 +1,6 @@
 //! What a given rocprofv3 supports, its command line, and the lines of its log.
 
+mod format;
 pub mod log;
 mod pattern;
 
@@ -9,7 +10,7 @@ use std::sync::LazyLock;
 pub use pattern::portable_pattern;
 use regex::Regex;
 
-use crate::suite::Profile;
+use crate::suite::{Profile, TraceFormat};
 
 /// Newer releases write their files after the detach, unless they are given this.
 const SYNC_OUTPUT: &str = "--attach-sync-output";
@@ -26,7 +27,7 @@ pub fn flags_in(help: &str) -> BTreeSet<&str> {
 pub struct Invocation {
     pub profile: Profile,
     /// `None` leaves it to the profiler.
-    format: Option<&'static str>,
+    format: Option<TraceFormat>,
     sync_output: bool,
 }
 
@@ -34,11 +35,20 @@ impl Invocation {
     /// For the rocprofv3 whose `--help` this is; with an empty one, for any.
     pub fn new(profile: &Profile, help: &str) -> Self {
         let sync_output = profile.attach.is_some() && flags_in(help).contains(SYNC_OUTPUT);
-        Self { profile: profile.clone(), format: Some("csv"), sync_output }
+        Self {
+            profile: profile.clone(),
+            format: Some(format::choose(profile.format, help)),
+            sync_output,
+        }
     }
 
     /// The first flag that this needs beyond the portable ones and `help` does not list.
     pub fn missing_flag(&self, help: &str) -> Option<String> {
+        if let Some(format) =
+            self.format.filter(|&format| format::is_offered(format, help) == Some(false))
+        {
+            return Some(format!("--output-format {format}"));
+        }
         let portable =
             Self::new(&Profile { hip_trace: true, ..Profile::default() }, "").command("");
         let attach = self.profile.attach.map(|_| "--attach".to_owned());
@@ -92,7 +102,7 @@ impl Invocation {
         if self.sync_output {
             add(&[SYNC_OUTPUT]);
         }
-        self.format.inspect(|format| add(&["--output-format", format]));
+        self.format.inspect(|format| add(&["--output-format", &format.to_string()]));
         // With no -o each process writes its own files; with one, the last overwrites the rest.
         add(&["-d", &format!("{out}/trace")]);
         words

@@ -133,6 +133,7 @@ fn suite(
     let unlisted = (unlisted > 0)
         .then(|| format!("{unlisted} more case(s) are in run.json, to keep this file small"));
     let mut properties = vec![("evidence", evidence.as_str())];
+    properties.extend(job.emulated.then_some(("emulated", "true")));
     properties.extend(notes.iter().chain(&unlisted).map(|note| ("note", note.as_str())));
     properties.extend(job.warnings().iter().map(|warning| ("warning", warning.as_str())));
     let tails = if room.log_lines > 0 && job.status().is_red() {

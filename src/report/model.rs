@@ -31,6 +31,7 @@ pub struct JobView<'a> {
     pub checks: &'a [CheckResult],
     pub entry: Option<&'a JobEntry>,
     pub detail: Option<&'a Detail>,
+    pub emulated: bool,
 }
 
 impl<'a> Report<'a> {
@@ -47,6 +48,7 @@ impl<'a> Report<'a> {
         };
         let marks = [
             (run.evidence == Provenance::Recorded, "recorded"),
+            (!run.emulated.is_empty(), "emulated"),
             (run.replay, "replay"),
             (run.partial, "partial"),
         ];
@@ -84,7 +86,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn tally(&self) -> String {
-        tally(self.checks.iter())
+        tally(self.checks.iter()) + if self.emulated { " [emulated]" } else { "" }
     }
 
     pub fn warnings(&self) -> &'a [String] {
@@ -119,17 +121,20 @@ impl<'a> JobView<'a> {
         let evidence =
             self.entry.map(|entry| format!("evidence: {}/ in the run folder", entry.folder));
         let repro = self.repro().map(|line| format!("repro: {line}"));
-        evidence.into_iter().chain(repro).collect::<Vec<_>>().join("\n")
+        let emulated = self.emulated.then(|| "emulated: no GPU ran this".to_owned());
+        emulated.into_iter().chain(evidence).chain(repro).collect::<Vec<_>>().join("\n")
     }
 
     /// The ends of its logs, each line behind a bar.
     pub fn tails(&self, lines: usize) -> String {
         // No log says why a GPU is missing.
-let lacks_gpu = |check: &CheckResult| check.name() == "gpu" || check.verdict.blocked_by.as_deref() == Some("setup/gpu");
-if self.id.is_setup() && self.checks.iter().filter(|check| check.is_red()).all(lacks_gpu) {
-    return String::new();
-}
-let logs = self.detail.iter().flat_map(|detail| &detail.logs);
+        let lacks_gpu = |check: &CheckResult| {
+            check.name() == "gpu" || check.verdict.blocked_by.as_deref() == Some("setup/gpu")
+        };
+        if self.id.is_setup() && self.checks.iter().filter(|check| check.is_red()).all(lacks_gpu) {
+            return String::new();
+        }
+        let logs = self.detail.iter().flat_map(|detail| &detail.logs);
         let quoted = logs.map(|(name, tail)| {
             let all: Vec<_> = tail.lines().collect();
             let last: String = all[all.len().saturating_sub(lines)..]

@@ -12,6 +12,18 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
                 "recorded: these are recordings, and nothing ran; {left_out} check(s) are left out"
             )
         }),
+        (!run.emulated.is_empty()).then(|| {
+            format!(
+                "emulated: no GPU ran the jobs of {}, so they say nothing of hardware",
+                text::list(&run.emulated)
+            )
+        }),
+        (run.evidence == Provenance::Live && left_out > 0).then(|| {
+            format!(
+                "left out under the emulator: {}",
+                text::list(plan.left_out.iter().map(|check| &check.id))
+            )
+        }),
         run.replay.then(|| {
             "replay: an earlier run's evidence was judged again, and nothing ran".to_owned()
         }),
@@ -55,15 +67,23 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
 }
 
 pub fn of_results(run: &Run) -> Vec<Note> {
+    let skipped = run
+        .jobs
+        .iter()
+        .filter_map(|job| Some(format!("skipped: {}: {}", job.id, job.skipped.as_ref()?)));
+    let all = missing_roll_calls(run).into_iter().chain(skipped);
+    all.map(|text| Note::new(NoteKind::Judging, text)).collect()
+}
+
+fn missing_roll_calls(run: &Run) -> Option<String> {
     let without: Vec<_> =
         run.jobs.iter().filter(|job| job.roll_call == Some(false)).map(|job| &job.id).collect();
     let which = match without.len() {
-        0 => return Vec::new(),
+        0 => return None,
         1..=3 => text::list(without),
         count => format!("{count} probes"),
     };
-    let text = format!(
+    Some(format!(
         "no roll call of HIP's processes for {which}, so one that left no trace would go unseen"
-    );
-    vec![Note::new(NoteKind::Judging, text)]
+    ))
 }

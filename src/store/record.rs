@@ -68,6 +68,12 @@ pub struct Record {
     pub driver: Option<String>,
     /// The job's GPUs; for `setup`, all that were assigned to the run.
     pub gpus: Vec<Gpu>,
+    /// How many GPUs of the job's architecture the run had.
+    #[serde(default)]
+    pub gpus_available: Option<usize>,
+    /// Why the job was found not to apply, and so did not run.
+    #[serde(default)]
+    pub skipped: Option<String>,
     pub source_digest: Option<String>,
 
     /// Why the job did not run to its end, or did not leave its evidence.
@@ -121,6 +127,8 @@ impl Record {
             profiler: None,
             driver: None,
             gpus: Vec::new(),
+            gpus_available: None,
+            skipped: None,
             source_digest: None,
             fault: None,
             no_gpus: None,

@@ -1,5 +1,6 @@
 //! `run.json`, from which every report is made.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,9 @@ pub struct Run {
     pub notes_by_kind: Vec<Note>,
     pub replay: bool,
     pub partial: bool,
+    /// The targets whose jobs ran under an emulator.
+    #[serde(default)]
+    pub emulated: BTreeSet<String>,
     pub sysroot: Option<PathBuf>,
     pub selection: Selection,
     pub suite_digest: Option<String>,
@@ -112,6 +116,9 @@ pub struct JobEntry {
     pub digest: String,
     pub seconds: f64,
     pub warnings: Vec<String>,
+    /// Why the job was found not to apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
     /// For a probe with a trace: whether HIP's logs say which processes should have left one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll_call: Option<bool>,

@@ -26,6 +26,8 @@ pub struct StoredWork {
     pub prepare: Value,
     /// Each one's place.
     pub caches: IndexMap<String, String>,
+    pub emulated: bool,
+    pub wrap: Vec<String>,
 }
 
 impl StoredWork {
@@ -36,6 +38,8 @@ impl StoredWork {
             env: json!(work.env),
             gpu: json!(work.gpu),
             run: work.run.clone(),
+            emulated: work.emulated,
+            wrap: work.wrap.clone(),
             timeout: work.timeout.to_string(),
             profile: json!(work.profile),
             report: work.report.clone(),
@@ -69,6 +73,8 @@ impl StoredWork {
         }
         let differences = [
             (self.run != other.run, "command"),
+            (self.emulated != other.emulated, "target's `emulated`"),
+            (self.wrap != other.wrap, "target's `wrap`"),
             (self.origin != other.origin, "image"),
             (self.env != other.env, "environment"),
             (self.workdir != other.workdir, "workdir"),

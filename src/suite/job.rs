@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::expand::{Lineage, Variant};
 use super::model::{Exception, Gate, GpuRequest, Map, Probe, Suite, Target};
 use super::work::{Need, Origin, Preparation, Profile, Work};
-use super::{EnvValue, Time};
+use super::{EnvValue, Release, Time};
 use crate::id::{JobId, SETUP};
 use crate::trace::Region;
 
@@ -28,6 +28,7 @@ pub struct Job {
     pub kind: Kind,
     pub work: Work,
     pub skip: Option<String>,
+    pub since: Option<Release>,
     pub xfail: Map<String>,
 }
 
@@ -43,6 +44,8 @@ pub enum Kind {
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     pub rocm: Option<String>,
+    /// The ROCm version must be found, to check it or for a job's `since`.
+    pub reads_version: bool,
     pub gpus: Vec<Need>,
     /// There is a probe among them.
     pub profiler: bool,
@@ -96,7 +99,14 @@ impl Suite {
         let target = self.targets[name].clone();
         let mut gpu = target.gpu.unwrap_or(self.gpu.clone());
         gpu.arch = gpu.arch.or(self.gpu.arch.clone()).map(|arch| arch.to_lowercase());
-        Target { env: layered(&self.env, &target.env), gpu: Some(gpu), lineage, ..target }
+        let trace_format = target.trace_format.or(self.trace_format);
+        Target {
+            env: layered(&self.env, &target.env),
+            gpu: Some(gpu),
+            trace_format,
+            lineage,
+            ..target
+        }
     }
 }
 
@@ -116,25 +126,29 @@ impl Variant {
                 kind,
                 work,
                 skip: None,
+                since: None,
                 xfail: Map::new(),
             }
         };
         let probes = self.suite.probes.iter().map(|(name, probe)| {
             let (probe, recording) =
                 (probe.on(on, target), target.recorded.as_ref().map(|folder| folder.join(name)));
-            let (skip, xfail, gpu, work) =
-                (probe.skip.clone(), probe.xfail.clone(), probe.gpu.clone(), probe.work(target));
+            let (since, xfail, gpu) = (probe.since.clone(), probe.xfail.clone(), probe.gpu.clone());
+            let (skip, work) =
+                (probe.skip.clone().or(target.too_old_for(since.as_ref())), probe.work(target));
             Job {
                 skip,
+                since,
                 xfail,
                 ..job(name, gpu.as_ref(), Kind::Probe(probe.into(), recording), work)
             }
         });
         let gates = self.suite.gates.iter().map(|(name, gate)| {
             let gate = gate.on(on, target);
-            let (skip, xfail, gpu, work) =
-                (gate.skip.clone(), gate.xfail.clone(), gate.gpu.clone(), gate.work(target));
-            Job { skip, xfail, ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work) }
+            let (since, xfail, gpu) = (gate.since.clone(), gate.xfail.clone(), gate.gpu.clone());
+            let (skip, work) =
+                (gate.skip.clone().or(target.too_old_for(since.as_ref())), gate.work(target));
+            Job { skip, since, xfail, ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work) }
         });
         probes.chain(gates).filter(|job| target.takes(job.arch.as_deref())).collect()
     }
@@ -166,13 +180,15 @@ impl Probe {
         let mut work = target.work(&self.run, self.timeout, &self.env);
         work.workdir.clone_from(&self.workdir.0);
         work.keep(&self.artifacts);
-        work.gpu = target.need(self.gpu.as_ref().or(target.gpu.as_ref()));
+        let gpu = self.gpu.as_ref().or(target.gpu.as_ref());
+        (work.gpu, work.gpu_is_optional) = (target.need(gpu), gpu.is_some_and(|gpu| gpu.optional));
         work.report = self.report.as_ref().map(|report| report.run.clone());
         work.profile = Some(Profile {
             hip_trace: self.hip_trace,
             counters: self.counters.clone(),
             thread_trace: self.thread_trace.clone(),
             attach: self.attach,
+            format: self.trace_format.or(target.trace_format),
         });
         if self.attach.is_some() && !target.host {
             work.container.cap_add.push("SYS_PTRACE".into());
@@ -202,6 +218,7 @@ impl Gate {
         work.workdir.clone_from(&self.workdir.0);
         work.keep(&self.artifacts);
         work.gpu = target.need(self.gpu.as_ref());
+        work.gpu_is_optional = self.gpu.as_ref().is_some_and(|gpu| gpu.optional);
         work.canaries = self.canaries.clone();
         let report = self.expect.junit.as_ref().map(|junit| &junit.path);
         self.expect.files.iter().flatten().chain(report).for_each(|path| work.expect(path));
@@ -217,6 +234,12 @@ impl Target {
     /// The architecture of a job that has this `gpu` of its own.
     fn arch_of(&self, own: Option<&GpuRequest>) -> Option<String> {
         own.and_then(|gpu| gpu.arch.as_deref()).or(self.arch()).map(str::to_lowercase)
+    }
+
+    /// The reason to skip a job, if the target's own `rocm` already shows that `since` is later.
+    fn too_old_for(&self, since: Option<&Release>) -> Option<String> {
+        let (declared, since) = self.rocm.as_deref().zip(since)?;
+        Release::of_version(declared)?.is_wholly_before(since).then(|| since.skip_reason(declared))
     }
 
     /// Whether a job for this architecture runs here.
@@ -235,7 +258,7 @@ impl Target {
             run: prepare.run.clone(),
             env: layered(&self.env, &prepare.env),
             timeout: prepare.timeout.unwrap_or(PREPARE_TIMEOUT),
-            gpu: self.need(prepare.gpu.as_ref()),
+            gpu: self.need(prepare.gpu.as_ref()).filter(|_| !self.emulated),
         });
         Work {
             origin: self.image.clone().map(Origin::Image).or(built).unwrap_or(Origin::Host),
@@ -244,6 +267,9 @@ impl Target {
             prepare,
             env: layered(&self.env, env),
             gpu: None,
+            gpu_is_optional: false,
+            emulated: self.emulated,
+            wrap: self.wrap.clone(),
             run: run.to_vec(),
             workdir: None,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
@@ -261,10 +287,10 @@ impl Target {
         let mut work = self.work(&[], Some(Time(Duration::from_secs(180))), &Map::new());
         work.prepare.clone_from(&first.work.prepare);
         let mut setup = Setup { rocm: self.rocm.clone(), ..Setup::default() };
-        let of_prepare = work.prepare.iter().filter_map(|prepare| prepare.gpu.as_ref());
-        for need in of_prepare.chain(jobs.iter().filter_map(|job| job.work.gpu.as_ref())) {
-            if !setup.gpus.contains(need) {
-                setup.gpus.push(need.clone());
+        setup.reads_version = self.rocm.is_some() || jobs.iter().any(|job| job.since.is_some());
+        for need in jobs.iter().flat_map(|job| job.work.needs()) {
+            if !setup.gpus.contains(&need) {
+                setup.gpus.push(need);
             }
         }
         let probe = jobs.iter().find(|job| job.probe().is_some());
@@ -280,6 +306,7 @@ impl Target {
             kind: Kind::Setup(setup),
             work,
             skip: None,
+            since: None,
             xfail: Map::new(),
         })
     }

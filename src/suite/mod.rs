@@ -2,10 +2,13 @@
 
 mod error;
 mod expand;
+mod expect;
 mod glob;
 mod job;
 mod matrix;
 mod place;
+mod profiling;
+mod release;
 mod substitute;
 mod vars;
 mod work;
@@ -26,12 +29,13 @@ use expand::{Expanded, Lineage, Variant};
 use tree::Node;
 
 pub use error::SuiteError;
+pub use expect::{JunitExpect, KernelExpect};
 pub use glob::Glob;
 pub use job::{Job, Kind};
-pub use model::{
-    Build, Container, Counters, JunitExpect, KernelExpect, Limits, Map, Passes, Suite, Target,
-};
+pub use model::{Build, Container, Limits, Map, Suite, Target};
 pub use mount::{CachePlace, WORKSPACE};
+pub use profiling::{Counters, Passes, TraceFormat};
+pub use release::Release;
 pub use shapes::{Bounds, Count, EnvValue, Sought};
 pub use values::{Iterations, Pattern, Time, WorkPath};
 pub use vars::Values;

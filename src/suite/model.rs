@@ -6,9 +6,12 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Release;
+use super::expect::{GateExpect, ProbeExpect};
 use super::mount::{Mount, WORKSPACE};
-use super::shapes::{Bounds, Count, EnvValue, Sought};
-use super::values::{Iterations, Pattern, Size, Time, Ulimit, WorkPath};
+use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
+use super::shapes::EnvValue;
+use super::values::{Pattern, Size, Time, Ulimit, WorkPath};
 use crate::trace::Threads;
 
 use super::Glob;
@@ -48,6 +51,8 @@ pub struct Suite {
     /// The GPUs that each probe gets.
     #[serde(default)]
     pub gpu: GpuRequest,
+    /// What probes ask rocprofv3 to write. By default CSV where that is offered, and else rocpd.
+    pub trace_format: Option<TraceFormat>,
     /// Caps on what a job may leave.
     #[serde(default)]
     pub limits: Limits,
@@ -76,6 +81,9 @@ pub struct GpuRequest {
     /// How many; 1 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<usize>,
+    /// On a runner with fewer, skip the job and say so. The runner must still have one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -124,6 +132,14 @@ pub struct Target {
     pub prepare: Option<Prepare>,
     /// Folders that outlive the run: a name for each, and its place where jobs run.
     pub caches: Map<CachePlace>,
+    /// In place of the suite's `trace_format`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_format: Option<TraceFormat>,
+    /// Its GPUs are an emulator's: no device is looked for, leased or passed.
+    pub emulated: bool,
+    /// Put before each job's command, inside the profiler's.
+    #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
+    pub wrap: Vec<String>,
     #[serde(skip)]
     pub lineage: Lineage,
 }
@@ -239,6 +255,8 @@ macro_rules! job {
             pub expect: $expect,
             /// Why it does not run on any target.
             pub skip: Option<String>,
+            /// The first ROCm release that it applies to. On an earlier one it is skipped.
+            pub since: Option<Release>,
             /// Checks that are known to fail on every target, each with its reason.
             #[serde(default)]
             pub xfail: Map<String>,
@@ -269,6 +287,8 @@ job! { Probe expects ProbeExpect {
     pub recorded: bool,
     /// Why a process may start HIP and leave no trace. Every report names those that did.
     pub accept_lost: Option<String>,
+    /// In place of its target's `trace_format`.
+    pub trace_format: Option<TraceFormat>,
     /// Another tool, whose header is audited.
     pub report: Option<Report>,
     /// Collect hardware counters.
@@ -303,148 +323,9 @@ pub struct Exception<E> {
     pub expect: E,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ProbeExpect {
-    /// Dispatches inside the region.
-    pub dispatches: Option<Count>,
-    /// Ranges that match the region.
-    pub ranges: Option<Count>,
-    /// Processes that dispatched a kernel.
-    pub processes: Option<Count>,
-    pub kernels: Map<KernelExpect>,
-    /// The range of each counter's values.
-    pub counters: Map<Bounds<f64>>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct KernelExpect {
-    /// Searched for in each kernel's name.
-    #[serde(rename = "match")]
-    pub pattern: Pattern,
-    pub inside: Option<Count>,
-    pub outside: Option<Count>,
-    /// It must never run. The value is an example name that `match` would catch.
-    pub absent: Option<String>,
-}
-
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Report {
     /// `{trace}` stands for the trace's folder.
     pub run: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Counters {
-    pub pmc: Passes,
-    /// Only kernels whose name matches.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kernels: Option<Pattern>,
-    /// Only these launches of each kernel.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub iterations: Option<Iterations>,
-}
-
-/// Counter names; or a list of such lists, for each of which the workload runs once.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "write [A, B] for one pass, or [[A], [B]] for several")]
-pub enum Passes {
-    One(Vec<String>),
-    Several(Vec<Vec<String>>),
-}
-
-impl Passes {
-    pub fn each(&self) -> &[Vec<String>] {
-        match self {
-            Self::One(names) => std::slice::from_ref(names),
-            Self::Several(passes) => passes,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ThreadTrace {
-    /// Only kernels whose name matches.
-    pub kernels: Option<Pattern>,
-    /// Only these launches of each kernel; the first by default.
-    pub iterations: Option<Iterations>,
-    pub resource_mode: Option<ResourceMode>,
-    /// The folder that holds the decoder library, where the job runs.
-    pub library_path: Option<String>,
-}
-
-impl ThreadTrace {
-    pub fn launches(&self) -> Iterations {
-        self.iterations.clone().unwrap_or(Iterations::only(1))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum ResourceMode {
-    Default,
-    Hsa,
-    CodeObject,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Attach {
-    /// How long the workload runs alone first.
-    pub after: Time,
-    /// How long the profiler stays attached.
-    pub duration: Time,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct GateExpect {
-    /// A JUnit report that the gate writes; its cases join ours.
-    pub junit: Option<JunitExpect>,
-    /// The first kernel report on stdout has a scoped header.
-    pub header: Option<HeaderExpect>,
-    /// Stdout and stderr together.
-    pub output: Option<OutputExpect>,
-    /// Whole flags in a help text.
-    pub flags: Option<FlagsExpect>,
-    /// Files that this job writes, none of them empty. A glob must match at least one.
-    pub files: Option<Vec<WorkPath>>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct JunitExpect {
-    pub path: WorkPath,
-    /// 1 by default.
-    pub min_passed: Option<usize>,
-    /// No limit by default.
-    pub max_skipped: Option<usize>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct HeaderExpect {
-    pub region: String,
-    /// Every dispatch is expected inside the region.
-    #[serde(default)]
-    pub all_inside: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct OutputExpect {
-    pub matches: Vec<Sought>,
-    pub lacks: Vec<Sought>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct FlagsExpect {
-    pub has: Vec<String>,
-    pub lacks: Vec<String>,
 }

@@ -1,6 +1,7 @@
 //! The rules that span several keys.
 
-use super::model::{Container, Exception, GateExpect, GpuRequest, Map, Probe, ProbeExpect, Target};
+use super::expect::{GateExpect, ProbeExpect};
+use super::model::{Container, Exception, GpuRequest, Map, Probe, Target};
 use super::{EnvValue, Sought, SuiteError, SuiteFile};
 use crate::id::SETUP;
 
@@ -105,6 +106,9 @@ impl<'a> At<'a> {
             arch.strip_prefix("gfx")
                 .is_some_and(|n| n.len() > 2 && n.chars().all(|c| c.is_ascii_alphanumeric()))
         };
+        let is_spare = gpu.is_none_or(|gpu| !gpu.optional || gpu.count > Some(1));
+        let problem = "a runner must have one GPU, so `optional` needs a `count` of 2 or more";
+        self.key("gpu").key("optional").require(is_spare, problem)?;
         let arch = gpu.and_then(|gpu| gpu.arch.as_deref());
         self.key("gpu")
             .key("arch")
@@ -233,7 +237,12 @@ fn target<'a>(at: &At<'a>, target: &'a Target) -> Checked {
     if let Some(prepare) = &target.prepare {
         let at = at.key("prepare");
         at.command(&prepare.run).and(at.env(&prepare.env)).and(at.gpu(prepare.gpu.as_ref()))?;
+        let is_optional = prepare.gpu.as_ref().is_some_and(|gpu| gpu.optional);
+        at.key("gpu").require(!is_optional, "`prepare` is never skipped; remove `optional`")?;
     }
+    let is_program = |program: &String| !program.is_empty() && !program.starts_with('-');
+    let problem = "`wrap` must start with a program, as in [rocjitsu, --config, gfx942.json, --]";
+    at.key("wrap").require(target.wrap.first().is_none_or(is_program), problem)?;
     target.caches.keys().try_for_each(|name| at.key("caches").named(name).map(drop))?;
 
     let (at, container) = (at.key("container"), &target.container);

@@ -13,8 +13,8 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Glob;
 use super::mount::{CachePlace, Mount};
+use super::{Glob, Release};
 
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
 struct Scalar<T>(&'static str, PhantomData<T>);
@@ -237,6 +237,7 @@ impl Display for Ulimit {
     }
 }
 
+scalar!(Release, deserialize_str, "a ROCm release such as 7.1", ["string", "number"]);
 scalar!(Mount, deserialize_str, "SOURCE:/TARGET or SOURCE:/TARGET:ro", "string");
 scalar!(CachePlace, deserialize_str, "a folder, such as /root/.cache/pip", "string");
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::model::{Attach, Build, Container, Counters, Map, ThreadTrace};
+use super::model::{Build, Container, Map};
+use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
 use super::{CachePlace, EnvValue, Glob, Iterations, Pattern, Time, WorkPath};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,6 +32,10 @@ pub struct Work {
     pub prepare: Option<Preparation>,
     pub env: Map<EnvValue>,
     pub gpu: Option<Need>,
+    /// With too few GPUs the job is skipped.
+    pub gpu_is_optional: bool,
+    pub emulated: bool,
+    pub wrap: Vec<String>,
     pub run: Vec<String>,
     pub workdir: Option<WorkPath>,
     pub timeout: Time,
@@ -58,6 +63,8 @@ pub struct Profile {
     pub counters: Option<Counters>,
     pub thread_trace: Option<ThreadTrace>,
     pub attach: Option<Attach>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<TraceFormat>,
 }
 
 impl Profile {
@@ -108,9 +115,18 @@ impl Work {
         self.container.mounted_in_workspace().into_iter().chain(caches).collect()
     }
 
-    /// Every GPU that it takes to get this work done.
-    pub fn needs(&self) -> impl Iterator<Item = &Need> {
-        self.prepare.iter().flat_map(|prepare| &prepare.gpu).chain(&self.gpu)
+    /// The real GPUs that the job's command gets.
+    pub fn device(&self) -> Option<&Need> {
+        self.gpu.as_ref().filter(|_| !self.emulated)
+    }
+
+    /// The GPUs without which the runner is at fault.
+    pub fn needs(&self) -> impl Iterator<Item = Need> {
+        let least = |need: &Need| Need {
+            count: if self.gpu_is_optional { 1 } else { need.count },
+            ..need.clone()
+        };
+        self.prepare.iter().flat_map(|prepare| prepare.gpu.clone()).chain(self.device().map(least))
     }
     /// The variables that come from the runner: the job's name for each, and the runner's.
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -93,8 +93,10 @@ fn a_missing_stale_or_broken_report_is_red() {
         "error workload",
         "none of its cases",
     );
-    let hidden = good
-        .replace("<testcase name='b'/>", "<testcase name='b'><error message='boom'/><skipped/></testcase>");
+    let hidden = good.replace(
+        "<testcase name='b'/>",
+        "<testcase name='b'><error message='boom'/><skipped/></testcase>",
+    );
     run(copy, &hidden).exits(1).has("t/g/junit", "fail workload", "1 failed").has(
         "t/g/junit.b",
         "fail workload",

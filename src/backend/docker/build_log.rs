@@ -122,7 +122,8 @@ impl<'a> BuildLog<'a> {
         // The error of a RUN quotes its command, which may hold any words.
         let is_run = step.name.contains("] RUN ") || step.name.contains(": RUN ");
         let is_disk_full = why.to_lowercase().ends_with("no space left on device");
-let said = if is_run && !is_disk_full { text::uncolour(&step.tail) } else { why }.to_lowercase();
+        let said =
+            if is_run && !is_disk_full { text::uncolour(&step.tail) } else { why }.to_lowercase();
         match RUNNER_TROUBLE.iter().find(|phrase| said.contains(*phrase)) {
             Some(phrase) => Fault::runner(format!(
                 "{message}; it said `{phrase}`, so look at this runner's network, proxy and disk"

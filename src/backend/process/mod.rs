@@ -83,7 +83,7 @@ impl Processes {
         for name in secrets.names().map(String::as_str).chain(MASKS) {
             command.env_remove(name);
         }
-        command.env(MASKS[0], mask(gpus)).env(family::MARK, root);
+        command.envs((!step.emulated).then(|| (MASKS[0], mask(gpus)))).env(family::MARK, root);
         command.envs(step.env.iter().map(|(name, value)| (name, secrets.reveal(value))));
         command
     }

@@ -59,12 +59,19 @@ copy_the_trace() {
     rm -rf "$_PG_TRACE_COPY" && cp -R "$_PG_TRACE" "$_PG_TRACE_COPY"
 }
 
+# CSV has a file of markers. In a database, their category and their messages' key are overwritten
+# with words of the same length, so that it still opens.
+remove_the_markers() {
+    find "$_PG_TRACE_COPY" -type f -name '*marker*' -exec rm -f {} \;
+    LC_ALL=C find "$_PG_TRACE_COPY" -type f -name '*.db' \
+        -exec sed -i 's/MARKER_/ERASED_/g; s/"message"/"removed"/g' {} \;
+}
+
 audit() {
     copy_the_trace || return
     (eval "exec $_PG_REPORT") >"$_PG_REPORT_STDOUT" 2>"$_PG_REPORT_STDERR"
     echo $? >"$_PG_REPORT_STATUS"
-    copy_the_trace || return
-    find "$_PG_TRACE_COPY" -type f -name '*marker*' -exec rm -f {} \;
+    copy_the_trace && remove_the_markers || return
     (eval "exec $_PG_REPORT") >"$_PG_CONTROL_STDOUT" 2>"$_PG_CONTROL_STDERR"
     echo $? >"$_PG_CONTROL_STATUS"
 }

@@ -30,7 +30,7 @@ impl Match {
     fn cause(&self, evidence: &Evidence) -> Cause {
         let confirmed = match self.family.blame {
             Blame::Workload => false,
-            Blame::Gpu => evidence.job.work.gpu.is_some() && self.is_part_of_failure,
+            Blame::Gpu => evidence.job.work.device().is_some() && self.is_part_of_failure,
             Blame::Vram => began_on_used_gpu(evidence) && self.is_part_of_failure,
             // Older runs did not measure it.
             Blame::Disk => (evidence.record.main().and_then(|step| step.disk_full))

@@ -1,0 +1,107 @@
+//! Reads any rocpd through the profiler's own views, which stay the same when its tables change.
+
+use rusqlite::Row;
+use rustc_hash::FxHashMap;
+
+use super::calls::{Call, Calls};
+use super::database::{Database, Fallible, bytes, number, optional};
+use super::process_of;
+use crate::trace::assemble::Reading;
+use crate::trace::model::{Agent, Counter, Dispatch, Interner, Kernel, Shape, registers};
+
+/// The process of a row whose first two columns are `guid` and `pid`.
+#[derive(Default)]
+struct Processes(Option<(Vec<u8>, u32, u32)>);
+
+impl Processes {
+    fn of(&mut self, row: &Row, reading: &mut Reading) -> Fallible<u32> {
+        let (guid, pid) = (bytes(row, 0)?, row.get(1)?);
+        Ok(match &self.0 {
+            Some(last) if (&last.0[..], last.1) == (guid, pid) => last.2,
+            _ => self.0.insert((guid.into(), pid, process_of(guid, pid, reading))).2,
+        })
+    }
+}
+
+pub fn has_registers(database: &Database) -> bool {
+    database.connection.prepare("SELECT vgpr_count FROM kernels").is_ok()
+}
+
+pub fn dispatches(database: &Database, reading: &mut Reading) -> Fallible<Vec<Dispatch>> {
+    let (mut interner, mut processes) = (Interner::default(), Processes::default());
+    let mut agents = FxHashMap::default();
+    database.each("rocpd_info_agent", "guid, absolute_index, name", |row| {
+        let key = (interner.string(bytes(row, 0)?), number(row, 1)?);
+        agents.insert(key, Agent { node: number(row, 1)?, arch: interner.string(bytes(row, 2)?) });
+        Ok(())
+    })?;
+
+    let columns = format!(
+        "guid, pid, tid, name, dispatch_id, stack_id, start, \"end\", kernel_id, agent_abs_index, \
+         grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z, lds_size, scratch_size, {}",
+        if has_registers(database) {
+            "vgpr_count, accum_vgpr_count, sgpr_count"
+        } else {
+            "NULL, NULL, NULL"
+        }
+    );
+    let mut dispatches = Vec::new();
+    database.each("kernels", &columns, |row| {
+        let axes =
+            |x| Fallible::Ok(Some([number(row, x)?, number(row, x + 1)?, number(row, x + 2)?]));
+        let shape = Shape {
+            items: axes(10)?,
+            workgroup: axes(13)?,
+            lds: row.get(16)?,
+            scratch: row.get(17)?,
+            vgpr: registers(optional(row, 18)?),
+            accum_vgpr: registers(optional(row, 19)?),
+            sgpr: registers(optional(row, 20)?),
+        };
+        let gpu = agents.get(&(interner.string(bytes(row, 0)?), number(row, 9)?)).cloned();
+        let name = interner.string(bytes(row, 3)?);
+        dispatches.push(Dispatch {
+            kernel: interner.kernel(Kernel { name, id: number(row, 8)?, gpu, shape }),
+            id: number(row, 4)?,
+            // `corr_id` is the external id, which is not the one that joins.
+            correlation: optional(row, 5)?.unwrap_or(0),
+            start: number(row, 6)?,
+            end: number(row, 7)?,
+            launch: 0,
+            process: processes.of(row, reading)?,
+            thread: row.get(2)?,
+        });
+        Ok(())
+    })?;
+    Ok(dispatches)
+}
+
+pub fn calls(database: &Database, calls: &mut Calls, reading: &mut Reading) -> Fallible<()> {
+    let mut processes = Processes::default();
+    let columns = "guid, pid, tid, category, stack_id, start, \"end\", name, extdata";
+    database.each("regions", columns, |row| {
+        let call = Call {
+            category: bytes(row, 3)?,
+            name: bytes(row, 7)?,
+            process: processes.of(row, reading)?,
+            thread: row.get(2)?,
+            correlation: optional(row, 4)?.unwrap_or(0),
+            start: number(row, 5)?,
+        };
+        calls.add(call, || Ok((number(row, 6)?, bytes(row, 8)?.into())), reading)
+    })
+}
+
+pub fn counters(database: &Database, reading: &mut Reading) -> Fallible<()> {
+    let (mut interner, mut processes) = (Interner::default(), Processes::default());
+    if database.has("counters_collection")? {
+        let view = "counters_collection GROUP BY guid, pid, dispatch_id, counter_name";
+        database.each(view, "guid, pid, dispatch_id, counter_name, SUM(value)", |row| {
+            let (process, name) = (processes.of(row, reading)?, interner.string(bytes(row, 3)?));
+            let (dispatch, value) = (number(row, 2)?, row.get(4)?);
+            reading.trace.counters.push(Counter { name, value, dispatch, process });
+            Ok(())
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! `emulated` and `wrap`.
+
+use crate::support::{Place, Project, has, lacks};
+
+const JOBS: &str = "probes:
+  p:
+    run: ['true']
+    region: probe_region
+    env: { CAPTURE: matmul }
+    counters: { pmc: [SQ_WAVES] }
+gates:
+  g:
+    run: [sh, -c, 'echo $WRAPPED ${ROCR_VISIBLE_DEVICES-unmasked}; test ! -e /dev/kfd']
+    gpu: { count: 8 }
+    expect: { output: { matches: [yes unmasked] } }";
+
+fn emulated(place: Place) -> Project {
+    let project = Project::with_target(place, "emulated: true, wrap: [sh, emulator.sh]", JOBS);
+    project.write("emulator.sh", "echo profiled=$PROFILED; WRAPPED=yes exec \"$@\"");
+    project.machine(&[]);
+    project
+}
+
+fn runs_with_no_device_and_says_so(place: Place) {
+    let project = emulated(place);
+    let ran = project.run("").exits(0).has("t/p/arch", "pass", "gfx942").says("[emulated]");
+    has(&project.read("out/t/p/stdout.log"), "profiled=yes");
+    assert_eq!(ran.run["emulated"][0], "t");
+    assert_eq!(ran.run["left_out"][0]["id"], "t/p/counter.SQ_WAVES");
+    project.run_to("again", "replay out").exits(0);
+    for report in ["out/junit.xml", "out/summary.md", "out/report.html", "again/summary.md"] {
+        has(&project.read(report), "emulated: no GPU ran the jobs of t");
+    }
+    let plan = project.probegate("plan").exits(0).says("emulator.sh");
+    lacks(&plan.stdout, "--device");
+    assert_eq!(project.probegate("plan --format github").json()["include"][0]["emulated"], true);
+}
+
+#[test]
+fn an_emulated_host_target_gets_no_device_and_every_report_says_so() {
+    runs_with_no_device_and_says_so(Place::Host);
+    lacks(&emulated(Place::Host).probegate("doctor").stdout, "assignment");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn an_emulated_container_gets_no_device_and_every_report_says_so() {
+    runs_with_no_device_and_says_so(Place::Docker);
+}
+
+#[test]
+fn a_wrapper_that_loses_the_status_proves_nothing() {
+    let project = emulated(Place::Host);
+    project.write("emulator.sh", "WRAPPED=yes \"$@\"; true");
+    project.run("").exits(4).has("t/g/exit", "error unproved", "loses the status").has(
+        "t/p/exit",
+        "error unproved",
+        "",
+    );
+}
+
+#[test]
+fn an_emulated_run_never_stands_in_for_hardware() {
+    let project = emulated(Place::Host);
+    project.run_to("../aside/emulated", "run --shard 1/2").exits(0);
+    project.probegate("compare ../aside/emulated ../aside/emulated").exits(0).says("is emulated");
+
+    project.edit("probegate.yaml", "emulated: true", "emulated: false");
+    project
+        .run_to("again", "replay ../aside/emulated --suite probegate.yaml")
+        .exits(4)
+        .says("`emulated` differed");
+    project.machine(&crate::support::MI300X);
+    project.run_to("../aside/real", "run --shard 1/2").exits(0);
+    project.probegate("compare ../aside/real ../aside/emulated").exits(2).says("emulated");
+    project
+        .run_to("merged", "merge ../aside/real ../aside/emulated")
+        .exits(4)
+        .says("so it is left out");
+}
+
+#[test]
+fn an_emulators_missing_gpu_is_not_the_runners_fault() {
+    let gate = "gates: { g: { run: [sh, -c, 'echo hipErrorNoDevice; false'], gpu: { count: 1 }, unproven: why } }";
+    Project::with_target(Place::Host, "emulated: true", gate).run("").exits(1);
+}

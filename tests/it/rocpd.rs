@@ -1,0 +1,103 @@
+//! rocpd as the format of a live run, and its two readers.
+
+use crate::support::generate::find;
+use crate::support::{BIN, Place, Project, captures, has, lacks, utf8};
+
+const NO_CSV: &str = "s/csv,//g";
+
+fn probe(place: Place, keys: &str, more: &str) -> Project {
+    let expect =
+        "expect: { dispatches: 2, ranges: 1, kernels: { gemm: { match: Cijk_, inside: 1 } } }";
+    let jobs = format!(
+        "probes:\n  p: {{ run: ['true'], region: probe_region, env: {{ CAPTURE: matmul }}, {expect}, {more} }}"
+    );
+    Project::with_target(place, keys, &jobs)
+}
+
+#[test]
+fn rocpd_is_asked_for_by_the_suite_or_where_csv_is_gone_and_gives_the_same_verdicts() {
+    let as_csv = probe(Place::Host, "", "").run("").exits(0).verdicts();
+    let without_csv = format!("env: {{ HELP_EDIT: '{NO_CSV}' }}");
+    let at_the_top = probe(Place::Host, "", "");
+    at_the_top.edit("probegate.yaml", "targets:", "trace_format: rocpd\ntargets:");
+    let others = [
+        (&*without_csv, ""),
+        ("trace_format: rocpd", ""),
+        ("trace_format: csv", "trace_format: rocpd"),
+    ];
+    for project in
+        others.map(|(keys, more)| probe(Place::Host, keys, more)).into_iter().chain([at_the_top])
+    {
+        assert_eq!(project.run("").exits(0).verdicts(), as_csv);
+        let files = project.sh("ls out/t/p/trace/*");
+        has(&files, "results.db");
+        lacks(&files, ".csv");
+    }
+}
+
+#[test]
+fn a_format_that_the_profiler_lacks_is_refused_by_name() {
+    let old = probe(Place::Host, "trace_format: rocpd, env: { LINE: '6.4' }", "");
+    old.run("").exits(1).says("needs --output-format rocpd");
+    let new =
+        probe(Place::Host, &format!("trace_format: csv, env: {{ HELP_EDIT: '{NO_CSV}' }}"), "");
+    new.run("").exits(1).says("needs --output-format csv");
+}
+
+#[test]
+fn another_tools_header_is_audited_on_a_database_too() {
+    let honest =
+        format!("report: {{ run: ['{BIN}', trace, '{{trace}}', --region, probe_region] }}");
+    let ran = probe(Place::Host, "trace_format: rocpd", &honest).run("").exits(0);
+    has(ran.check("t/p/report")["control"].as_str().unwrap(), "not found in the marker trace");
+
+    let header = "rocprofv3 kernel profile (region 'probe_region' (2 of 3), 2 kernel dispatch(es), sorted by duration):";
+    let fixed = format!("report: {{ run: [echo, \"{header}\"] }}");
+    probe(Place::Host, "trace_format: rocpd", &fixed).run("").exits(4).has(
+        "t/p/report",
+        "error unproved",
+        "cannot fail",
+    );
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn busybox_takes_the_markers_out_of_a_database_and_leaves_its_size() {
+    let tool = "report: { run: [sh, -c, 'cat {trace}/*/*.db | wc -c >&2; cat {trace}/*/*.db | grep -ac MARKER_ >&2; \
+                echo \"rocprofv3 kernel profile (region ''probe_region'' (2 of 3), 2 kernel dispatch(es), sorted by duration):\"'] }";
+    let project = probe(Place::Docker, "trace_format: rocpd", tool);
+    project.run("").exits(4);
+    let [whole, unmarked] = ["report", "report-control"]
+        .map(|name| project.read(&format!("out/t/p/{name}.stderr.log")));
+    assert_eq!(unmarked, format!("{}\n0\n", whole.lines().next().unwrap()));
+    assert_ne!(whole, unmarked);
+}
+
+#[test]
+fn the_tables_and_the_views_give_one_report() {
+    for capture in [
+        "hip-7.2/shape",
+        "hip-7.2/two_gpus",
+        "hip-7.2/paused",
+        "hip-7.2/graph_mem",
+        "hip-7.2-counters/traced",
+    ] {
+        let (project, packed) =
+            (Project::new(), find(&captures(&format!("emulated/{capture}")), "results.db"));
+        project.sh(&format!("gzip -dc '{}' >1_results.db", utf8(&packed)));
+        let report = || {
+            project.probegate("trace 1_results.db --region-regex '.*' --top 0 --format json").json()
+        };
+        let by_tables = report();
+        assert!(by_tables["total"].as_u64() > Some(0));
+
+        let database = rusqlite::Connection::open(project.dir.join("1_results.db")).unwrap();
+        let table =
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_metadata%'";
+        let table: String = database.query_row(table, [], |row| row.get(0)).unwrap();
+        database
+            .execute(&format!("UPDATE {table} SET value = '4' WHERE tag = 'schema_version'"), [])
+            .unwrap();
+        assert_eq!(report(), by_tables, "{capture}");
+    }
+}
