@@ -1,64 +1,109 @@
-# What only a newer ROCm can pass, for a candidate image that has PyTorch and rocprof-compute:
-#   probegate run prerelease.yaml --image candidate=IMAGE
+# What newer ROCm releases add, for a candidate that has hipcc, rocprofv3 and rocprof-compute:
+#
+#   probegate run prerelease.yaml --image candidate=IMAGE [--set ARCH=gfx950]
+#
+# A job is skipped on a release before its `since`, and must hold from there on.
 version: 1
 name: rocm-prerelease
-gpu: { arch: gfx942, count: 1 }
+vars: { ARCH: gfx942 }
+gpu: { arch: "${{ vars.ARCH }}", count: 1 }
 
 targets:
   candidate:
     image: name-the-candidate-with--image
-    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined] }
+    container: { shm: 16g, security_opt: [seccomp=unconfined] }
+    prepare: # It needs a network, for pip.
+      run:
+        - sh
+        - -ec
+        - sh probes/build.sh "$0"; python3 probes/compute_packages.py build/compute-packages
+        - ${{ gpu.arch }}
+      timeout: 30m
 
 probes:
+  # Not PyTorch: its recent wheels register a profiler of their own, which shuts attaching out.
+  attached:
+    since: "7.1"
+    run: [build/conformance, steady]
+    recorded: false
+    attach: { after: 10s, duration: 5s }
+    expect:
+      kernels:
+        in_a: { match: in_a, inside: { min: 1 } }
+        out_a: { match: out_a, absent: out_a } # It ran before the attach.
+
   # ROCm 7.0 to 7.2 go on counting while paused, which gives counters for untraced dispatches.
   paused-counters:
-    run: [python3, probes/paused.py]
+    since: "7.13"
+    run: [build/conformance, paused]
     recorded: false
-    counters: { pmc: [SQ_WAVES], kernels: AbsFunctor }
+    counters: { pmc: [SQ_WAVES] }
     expect:
       counters: { SQ_WAVES: { min: 1 } }
       kernels:
-        abs: { match: AbsFunctor, inside: 4 }
+        in_a: { match: in_a, inside: 1 }
+        out_a: { match: out_a, inside: 2 }
+        out_b: { match: out_b, absent: out_b }
 
-  attached:
-    run: [python3, probes/steady.py, "75"]
-    recorded: false
-    attach: { after: 40s, duration: 5s }
-    expect:
-      kernels:
-        add: { match: CUDAFunctor_add, inside: { min: 1 } }
-
-  # Each uses one of two GPUs, and fails unless KFD shows its queues on this many.
+  # These two use one of two GPUs, and fail unless KFD shows their queues on this many.
   resource-mode-code-object:
-    run: [python3, probes/queues.py, "1"]
+    since: "10.2"
+    run: [python3, probes/queues.py, build/conformance, "1"]
     recorded: false
-    gpu: { count: 2 }
-    thread_trace: { kernels: AbsFunctor, resource_mode: code-object }
+    gpu: { count: 2, optional: true }
+    thread_trace: { kernels: in_a, resource_mode: code-object }
   resource-mode-hsa:
-    run: [python3, probes/queues.py, "2"]
+    since: "10.2"
+    run: [python3, probes/queues.py, build/conformance, "2"]
     recorded: false
-    gpu: { count: 2 }
-    thread_trace: { kernels: AbsFunctor, resource_mode: hsa }
+    gpu: { count: 2, optional: true }
+    thread_trace: { kernels: in_a, resource_mode: hsa }
+
   resource-mode-default:
-    run: [python3, probes/launches.py]
+    since: "10.2"
+    run: [build/conformance, wide]
     recorded: false
-    thread_trace: { kernels: AbsFunctor, resource_mode: default }
+    thread_trace: { kernels: in_a, resource_mode: default }
+
+x-compute: &compute
+  env: { PYTHONPATH: build/compute-packages }
 
 gates:
+  # The counters' files change from release to release, so `analyze` shows that they were written.
   compute:
-    run: [python3, probes/compute.py, gfx942, workloads/run]
+    <<: *compute
+    run: [python3, probes/compute.py, workloads/run, build/conformance, shape]
     gpu: { count: 1 }
     timeout: 30m
     expect:
-      output: { matches: [square_all], lacks: [Traceback] } # `analyze` lists the kernel
-      files: [workloads/run/sysinfo.csv, workloads/run/pmc_perf.csv]
-
-  compute-profile-help:
-    run: [rocprof-compute, profile, --help]
-    expect:
-      flags: { has: [--path], lacks: [--nodes, --list-nodes, --spatial-multiplexing] }
+      output: { matches: [in_template], lacks: [Traceback] }
+      files: [workloads/run/sysinfo.csv]
 
   compute-analyze-help:
+    <<: *compute
     run: [rocprof-compute, analyze, --help]
     expect:
-      flags: { has: [--path], lacks: [--nodes, --list-nodes, --spatial-multiplexing] }
+      flags: { has: [--path, --list-stats] }
+
+  compute-profile-help:
+    <<: *compute
+    since: "7.12"
+    run: [rocprof-compute, profile, --help]
+    expect:
+      flags: { has: [--output-directory] }
+
+  compute-path-removed:
+    <<: *compute
+    since: "7.14"
+    run: [rocprof-compute, profile, --help]
+    expect:
+      flags: { has: [--output-directory], lacks: [--path, --subpath] }
+
+  # Without --experimental, the help would hide --spatial-multiplexing even if it were there.
+  compute-nodes-removed:
+    <<: *compute
+    since: "10.0"
+    matrix: { mode: [profile, analyze] }
+    run: [rocprof-compute, "${{ matrix.mode }}", --experimental, --help]
+    expect:
+      flags: { has: [--experimental], lacks: [--nodes, --list-nodes, --spatial-multiplexing] }

@@ -1,6 +1,8 @@
-# A ROCm PyTorch image, plus what the built-in suite needs. The suite names BASE.
+# A ROCm image, plus what the built-in suites need. Each suite names BASE.
 ARG BASE
-FROM ${BASE}
+
+# conformance.yaml stops after this stage.
+FROM ${BASE} AS profiler
 
 # rocprofv3 does not start without libdw, which was renamed in Ubuntu 24.04.
 RUN apt-get update \
@@ -8,7 +10,9 @@ RUN apt-get update \
         || apt-get install -y --no-install-recommends libdw1) \
     && rm -rf /var/lib/apt/lists/*
 
+ENV PATH=${PATH}:/opt/rocm/bin
+
+FROM profiler
+
 # Pinned, since a new ruff brings new rules.
 RUN python3 -m pip install --no-cache-dir ruff==0.17.8
-
-ENV PATH=${PATH}:/opt/rocm/bin

@@ -1,16 +1,22 @@
-"""rocprof-compute profiles a HIP program built for ARCH into FOLDER, then analyses it."""
+"""rocprof-compute profiles COMMAND into FOLDER, then analyses it."""
 
 import subprocess
 import sys
 from pathlib import Path
 
-from hip_program import compile_square
 
-arch, folder = sys.argv[1], Path(sys.argv[2]).resolve()
-program = compile_square(arch)
-profile = ["rocprof-compute", "profile", "-n", "run", "-p", str(folder), "--no-roof"]
+def quietly(*command: str | Path) -> str:
+    """Its output is shown only if it fails."""
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise SystemExit(f"{result.stdout}{result.stderr}\n`profile` exited with {result.returncode}")
+    return result.stdout
+
+
+folder, program = (Path(word).resolve() for word in sys.argv[1:3])
+profile = ["rocprof-compute", "profile"]
+# --output-directory came in ROCm 7.12, and --path went in 7.14. Other gates hold a release to that.
+flag = "--output-directory" if "--output-directory" in quietly(*profile, "--help") else "--path"
 # Its log names the kernel too, and only the analysis may satisfy the gate.
-result = subprocess.run([*profile, "--", program], capture_output=True, text=True, check=False)
-if result.returncode != 0:
-    raise SystemExit(f"{result.stdout}{result.stderr}\n`profile` exited with {result.returncode}")
-subprocess.run(["rocprof-compute", "analyze", "-p", folder, "--list-stats"], check=True)
+quietly(*profile, "--name", "run", flag, folder, "--no-roof", "--", program, *sys.argv[3:])
+subprocess.run(["rocprof-compute", "analyze", "--path", folder, "--list-stats"], check=True)

@@ -1,5 +1,7 @@
 """The queue probe's reading of KFD, over a real topology with queues laid out as the driver does."""
 
+import contextlib
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "probes"))
 
+import kfd
 from kfd import KFD, our_gpus, our_queues
 
 
@@ -50,3 +53,27 @@ def test_anything_but_one_process_is_an_error(root, processes):
         add_queues(root, pid, gpus[:1])
     with pytest.raises(SystemExit, match="expected one process"):
         our_queues(root, gpus)
+
+
+HOLDS = "echo holding; cat; echo counted"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected", "error"),
+    [
+        (HOLDS, "1", None),
+        (HOLDS, "2", r"expected queues on 2 GPU\(s\), saw them on 1"),
+        (HOLDS + "; exit 1", "1", "exited with 1"),
+        ("exit 3", "1", "exited with 3 before its queues were counted"),
+    ],
+)
+def test_the_probe_counts_while_its_program_holds(root, monkeypatch, script, expected, error):
+    add_queues(root, 4001, our_gpus(root)[:1])
+    program = root / "program"
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    monkeypatch.setattr(kfd, "our_gpus", lambda _: our_gpus(root))
+    monkeypatch.setattr(kfd, "our_queues", lambda _, gpus: our_queues(root, gpus))
+    monkeypatch.setattr(sys, "argv", ["queues.py", str(program), expected])
+    with pytest.raises(SystemExit, match=error) if error else contextlib.nullcontext():
+        runpy.run_path(str(ROOT / "probes/queues.py"))

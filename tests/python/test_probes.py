@@ -85,6 +85,5 @@ def test_the_queued_matmul_runs_after_its_range_has_closed(tmp_path, monkeypatch
     assert launches("queued.py", tmp_path, monkeypatch)[-1] == ("gemm", True, False)
 
 
-@pytest.mark.parametrize("command", [["two_processes.py"], ["steady.py", "3"]])
-def test_it_exits_cleanly(command):
-    assert subprocess.run([sys.executable, *command], cwd=PROBES, check=False).returncode == 0
+def test_two_processes_exit_cleanly():
+    subprocess.run([sys.executable, "two_processes.py"], cwd=PROBES, check=True)
