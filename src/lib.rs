@@ -15,11 +15,13 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod bisect;
 mod check;
 mod cli;
 mod compare;
 mod doctor;
 mod execute;
+mod history;
 mod id;
 mod machine;
 mod outcome;
@@ -29,6 +31,7 @@ mod report;
 mod secrets;
 mod source;
 mod store;
+mod suggest;
 mod suite;
 mod text;
 pub mod trace;

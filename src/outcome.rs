@@ -29,6 +29,11 @@ pub enum Status {
 }
 
 impl Status {
+    /// The worst of a job's checks; a job that ran is not called skipped for a skipped case.
+    pub fn of_all(checks: &[CheckResult]) -> Self {
+        let statuses = checks.iter().map(|check| check.verdict.status);
+        statuses.filter(|&status| status != Self::Skip).max().unwrap_or(Self::Skip)
+    }
     pub fn is_red(self) -> bool {
         matches!(self, Self::Fail | Self::Error)
     }

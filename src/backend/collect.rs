@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::keep::{Keeper, cut, is_file};
 use super::workspace::Returned;
-use super::{Baseline, Destination, Part, Sandbox, blocking};
+use super::{Destination, Part, Pristine, Sandbox, blocking};
 use crate::outcome::Fault;
 use crate::plan::{Outputs, Step};
 use crate::source::{Content, Manifest};
@@ -30,7 +30,7 @@ pub struct Collected {
 struct Collector {
     keeper: Keeper,
     outputs: Outputs,
-    baseline: Arc<Baseline>,
+    pristine: Arc<Pristine>,
     /// Paths of the workspace.
     kept: BTreeSet<PathBuf>,
 }
@@ -39,7 +39,7 @@ struct Collector {
 pub async fn collect(
     sandbox: &dyn Sandbox,
     step: &Step,
-    baseline: Arc<Baseline>,
+    pristine: Arc<Pristine>,
     to: Destination,
     collected: &mut Collected,
 ) -> Result<(), Fault> {
@@ -47,7 +47,7 @@ pub async fn collect(
     let mut collector = Some(Collector {
         keeper,
         outputs: step.outputs.clone(),
-        baseline: baseline.clone(),
+        pristine: pristine.clone(),
         kept: BTreeSet::new(),
     });
     let result = async {
@@ -61,9 +61,9 @@ pub async fn collect(
             let after = read_workspace(&mut collector, sandbox).await?;
             fetch_the_rest(&mut collector, sandbox, &after).await?;
             if step.outputs.changes {
-                compare(&baseline, &after, step, collected);
+                compare(&pristine, &after, step, collected);
             }
-            let is_inherited = |path: &&PathBuf| baseline.files.0.get(*path) == after.0.get(*path);
+            let is_inherited = |path: &&PathBuf| pristine.files.0.get(*path) == after.0.get(*path);
             let inherited = artifacts(&step.outputs, &after).filter(is_inherited);
             collected.inherited =
                 inherited.map(|path| path.to_string_lossy().into_owned()).collect();
@@ -95,7 +95,7 @@ async fn read_workspace(
     collector: &mut Option<Collector>,
     sandbox: &dyn Sandbox,
 ) -> Result<Manifest, Fault> {
-    let changes = |it: &mut Collector, tar| Ok(it.read_files(tar, true)?.applied_to(&it.baseline));
+    let changes = |it: &mut Collector, tar| Ok(it.read_files(tar, true)?.applied_to(&it.pristine));
     if let Some(after) = read(collector, sandbox.archive(Part::Changes), changes).await?.flatten() {
         return Ok(after);
     }
@@ -124,8 +124,8 @@ async fn fetch_the_rest(
     sandbox: &dyn Sandbox,
     after: &Manifest,
 ) -> Result<(), Fault> {
-    let Some(Collector { outputs, baseline, kept, .. }) = collector else { return Ok(()) };
-    let baseline = baseline.clone();
+    let Some(Collector { outputs, pristine, kept, .. }) = collector else { return Ok(()) };
+    let pristine = pristine.clone();
     let missing: BTreeSet<_> = outputs
         .files
         .iter()
@@ -139,10 +139,10 @@ async fn fetch_the_rest(
             .await?;
     }
     for path in missing {
-        let written = match after.locate(&path).filter(|place| !baseline.is_mounted(place)) {
+        let written = match after.locate(&path).filter(|place| !pristine.is_mounted(place)) {
             Some(place) => {
-                let was_removed = baseline.files.locate(&path).as_ref() == Some(&place);
-                let (before, after) = (baseline.files.0.get(&place), after.0.get(&place));
+                let was_removed = pristine.files.locate(&path).as_ref() == Some(&place);
+                let (before, after) = (pristine.files.0.get(&place), after.0.get(&place));
                 matches!(after, Some(Content::File(_))) && (was_removed || before != after)
             }
             None => sandbox.wrote_in_mount(&path).await?,
@@ -153,13 +153,13 @@ async fn fetch_the_rest(
     Ok(())
 }
 
-fn compare(baseline: &Baseline, after: &Manifest, step: &Step, collected: &mut Collected) {
+fn compare(pristine: &Pristine, after: &Manifest, step: &Step, collected: &mut Collected) {
     let stale =
-        step.inputs.stale.iter().filter_map(|path| baseline.files.locate(Path::new(&path.0)));
+        step.inputs.stale.iter().filter_map(|path| pristine.files.locate(Path::new(&path.0)));
     let rewritten: BTreeSet<_> = stale.collect();
     let is_source =
-        |path: &PathBuf| baseline.source.manifest.0.contains_key(path) && !rewritten.contains(path);
-    let changed = baseline
+        |path: &PathBuf| pristine.source.manifest.0.contains_key(path) && !rewritten.contains(path);
+    let changed = pristine
         .files
         .0
         .iter()
@@ -167,8 +167,8 @@ fn compare(baseline: &Baseline, after: &Manifest, step: &Step, collected: &mut C
     collected.changed =
         Some(changed.map(|(path, _)| path.to_string_lossy().into_owned()).collect());
     collected.witness =
-        baseline.witness().filter(|path| !rewritten.contains(*path)).and_then(|path| {
-            let (before, after) = (baseline.files.0.get(path)?.to_string(), after.0.get(path));
+        pristine.witness().filter(|path| !rewritten.contains(*path)).and_then(|path| {
+            let (before, after) = (pristine.files.0.get(path)?.to_string(), after.0.get(path));
             Some(Witness {
                 path: path.to_string_lossy().into_owned(),
                 before,
@@ -192,8 +192,8 @@ impl Collector {
     }
 
     fn read_files(&mut self, tar: impl Read, is_changes: bool) -> Result<Returned, Fault> {
-        let baseline = self.baseline.clone();
-        Returned::read(tar, is_changes, &baseline, &mut |path, mode, size, content| {
+        let pristine = self.pristine.clone();
+        Returned::read(tar, is_changes, &pristine, &mut |path, mode, size, content| {
             let is_expected = self.outputs.files.iter().any(|wanted| path == Path::new(&wanted.0));
             match is_expected || is_artifact(&self.outputs, path) {
                 true => self.keep(path, mode, size, content),

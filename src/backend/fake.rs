@@ -11,7 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Backend, Baseline, Deadline, Destination, Ended, Logs, Part, Sandbox, Say};
+use super::{Backend, Deadline, Destination, Ended, Logs, Part, Pristine, Sandbox, Say};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -49,7 +49,7 @@ impl Backend for Fake {
         Ok(Vec::new())
     }
 
-    fn baseline(&self) -> Arc<Baseline> {
+    fn pristine(&self) -> Arc<Pristine> {
         Arc::default()
     }
 

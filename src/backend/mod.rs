@@ -29,7 +29,7 @@ pub use logs::{Follow, Logs, Stream};
 pub use site::Site;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
-pub use workspace::Baseline;
+pub use workspace::Pristine;
 
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
@@ -58,7 +58,7 @@ pub trait Backend {
     async fn send_source(&self) -> Result<Vec<String>, Fault>;
 
     /// What a sandbox's workspace holds when it is new.
-    fn baseline(&self) -> Arc<Baseline>;
+    fn pristine(&self) -> Arc<Pristine>;
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault>;
 }
@@ -100,7 +100,7 @@ pub enum Part<'a> {
     /// What the step's script wrote.
     ScriptFiles,
     Workspace,
-    /// `files/` has what differs from the baseline, and `names` lists what its folders hold.
+    /// `files/` has what differs from the pristine workspace, and `names` lists what its folders hold.
     Changes,
     /// One file of the workspace.
     File(&'a Path),

@@ -22,14 +22,14 @@ pub const NAMES: &str = "names";
 
 /// A workspace as each step finds it.
 #[derive(Default)]
-pub struct Baseline {
+pub struct Pristine {
     pub source: Arc<Snapshot>,
     pub files: Manifest,
     /// The paths at which the user's own files lie over it.
     pub mounted: Vec<PathBuf>,
 }
 
-impl Baseline {
+impl Pristine {
     pub fn new(source: Arc<Snapshot>, mut mounted: Vec<PathBuf>) -> Self {
         let mut files = source.manifest.clone();
         // The engine follows links on its way to a mount's place.
@@ -89,7 +89,7 @@ impl Returned {
     pub fn read(
         tar: impl Read,
         is_changes: bool,
-        baseline: &Baseline,
+        pristine: &Pristine,
         visit: Visit,
     ) -> Result<Self, Fault> {
         let mut returned = Self::default();
@@ -106,7 +106,7 @@ impl Returned {
             };
             let (kind, link) = (entry.header().entry_type(), entry.link_name().map_err(cut)?);
             let content = match link.map(|link| link.into_owned()) {
-                _ if baseline.is_mounted(&path) => continue,
+                _ if pristine.is_mounted(&path) => continue,
                 Some(first) if kind.is_hard_link() => {
                     in_workspace(&first)?.and_then(|first| returned.files.get(&first).cloned())
                 }
@@ -128,9 +128,9 @@ impl Returned {
         Ok(returned)
     }
 
-    /// The workspace that these changes make of `baseline`; `None` if they cannot be trusted to be
+    /// The workspace that these changes make of `pristine`; `None` if they cannot be trusted to be
     /// all of them.
-    pub fn applied_to(&self, baseline: &Baseline) -> Option<Manifest> {
+    pub fn applied_to(&self, pristine: &Pristine) -> Option<Manifest> {
         let names = self.names.as_ref()?;
         let is_listed = |path: &Path| {
             names.contains(path) || !path.parent().is_some_and(|above| self.folders.contains(above))
@@ -141,10 +141,10 @@ impl Returned {
                 && file.ancestors().all(|path| is_listed(path) && !is_replaced(path))
         };
         // The witness is always among the changes. If it seems untouched, they are blind.
-        if !self.folders.contains(Path::new("")) || baseline.witness().is_some_and(remains) {
+        if !self.folders.contains(Path::new("")) || pristine.witness().is_some_and(remains) {
             return None;
         }
-        let untouched = baseline.files.0.iter().filter(|(path, _)| remains(path));
+        let untouched = pristine.files.0.iter().filter(|(path, _)| remains(path));
         Some(Manifest(
             untouched
                 .chain(&self.files)

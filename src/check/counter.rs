@@ -39,9 +39,7 @@ fn judge(evidence: &Evidence, counters: &Counters, name: &str, bounds: Bounds<f6
         let first = rows.first().map(key);
         Ok(rows.iter().filter(|row| Some(key(row)) != first).cloned().collect())
     });
-    let step = |bound: f64| bound.abs().max(1.0);
-    let past = [bounds.min.map(|min| min - step(min)), bounds.max.map(|max| max + step(max))];
-    let pushed = past.into_iter().flatten().map(|value| {
+    let pushed = bounds.well_past().map(|value| {
         Control::new(format!("a value pushed to {value}"), move || {
             let mut rows = rows.clone();
             rows.iter_mut().take(1).for_each(|row| row.value = value);

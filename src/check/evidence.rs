@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use super::applies::skip_reason;
 use super::diagnose::{self, Scan};
 use super::junit::{self, TestReport};
+use super::speed::{self, Timings};
 use crate::outcome::Fault;
 use crate::profiler;
 use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, StepRecord};
@@ -22,19 +23,23 @@ pub struct Evidence<'a> {
     trace: OnceCell<Result<Scoped, Fault>>,
     flaws: OnceCell<Vec<Flaw>>,
     scan: OnceCell<Scan>,
+    timings: OnceCell<Result<Timings, Fault>>,
     pub(super) tests: OnceCell<Result<TestReport, Fault>>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(job: &'a Job, record: &'a Record, folder: &'a JobFolder) -> Self {
-        let (trace, flaws, scan, tests) = Default::default();
-        Self { job, record, folder, trace, flaws, scan, tests }
+        let (trace, flaws, scan, timings, tests) = Default::default();
+        Self { job, record, folder, trace, flaws, scan, timings, tests }
+    }
+
+    pub(super) fn is_same_suite(&self) -> bool {
+        self.record.suite_digest.as_deref() == Some(&self.job.suite_digest)
     }
 
     /// What keeps this evidence from deciding any of the job's checks.
     pub(super) fn blocker(&self) -> Option<Fault> {
-        let is_same_suite = self.record.suite_digest.as_deref() == Some(&self.job.suite_digest);
-        let differs = self.record.work.difference_from(&self.job.work, is_same_suite);
+        let differs = self.record.work.difference_from(&self.job.work, self.is_same_suite());
         let differs = differs
             .map(|what| Fault::undecidable(format!("the job's {what} differed; run it again")));
         // Each of `setup`'s checks has its own use for a fault.
@@ -179,7 +184,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The trace, unless it is damaged. A count from part of one would only look right.
-    pub(super) fn trace(&self) -> Result<&Scoped, Fault> {
+    pub fn trace(&self) -> Result<&Scoped, Fault> {
         self.require_unstruck(FileKind::Trace)?;
         let undamaged = self.flaws().and_then(|flaws| {
             match flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
@@ -205,6 +210,17 @@ impl<'a> Evidence<'a> {
 
     pub(super) fn scan(&self) -> &Scan {
         self.scan.get_or_init(|| Scan::of(self.record, self.folder))
+    }
+
+    /// The samples of each round, if the job has a baseline.
+    pub fn timings(&self) -> Option<Result<&Timings, Fault>> {
+        let baseline = self.job.baseline.as_ref()?;
+        Some(
+            self.timings
+                .get_or_init(|| speed::timings(self, baseline))
+                .as_ref()
+                .map_err(Fault::clone),
+        )
     }
 
     /// The gate's own test report, if it is expected to write one.

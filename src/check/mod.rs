@@ -13,14 +13,19 @@ mod evidence;
 mod exit;
 mod files;
 mod flags;
+mod gpus;
 mod header;
 mod junit;
 mod kernel;
+mod measure;
+mod metric;
 mod output;
 mod prepare;
+mod resources;
 mod scoped;
 mod selection;
 mod setup;
+pub mod speed;
 mod suite_key;
 mod thread_trace;
 mod trace;
@@ -30,7 +35,9 @@ mod xfail;
 
 pub use applies::skip_reason;
 pub use evidence::Evidence;
+pub use gpus::count_gpus;
 pub use junit::is_case;
+pub use measure::{REGION_TIME, measurements};
 pub use setup::{blocker, unmet};
 pub use suite_key::suite_key;
 pub use warnings::warnings;
@@ -48,7 +55,9 @@ const REGISTRY: &[fn(&Job) -> Vec<Check>] = &[
     arch::checks,
     scoped::checks,
     counts::checks,
+    gpus::checks,
     kernel::checks,
+    speed::checks,
     audit::checks,
     counter::checks,
     thread_trace::checks,
@@ -59,6 +68,7 @@ const REGISTRY: &[fn(&Job) -> Vec<Check>] = &[
     output::checks,
     flags::checks,
     files::checks,
+    metric::checks,
 ];
 
 /// A verdict, or the fault that kept the evidence from giving one.

@@ -5,6 +5,8 @@ pub fn suite_key(check: &str) -> Option<Vec<&str>> {
     Some(match check.split_once('.').unwrap_or((check, "")) {
         ("kernel", name) => vec!["expect", "kernels", name],
         ("counter", name) => vec!["expect", "counters", name],
+        ("metric", name) => vec!["expect", "metrics", name],
+        ("speed", _) => vec!["baseline"],
         ("canary", path) => vec!["canaries", path],
         ("exit" | "trace" | "unchanged", _) => vec!["run"],
         ("scoped", _) => vec!["region"],

@@ -1,6 +1,6 @@
 use super::{Exit, print};
 use crate::compare::{Side, compare};
-use crate::outcome::exit;
+use crate::suite::Slowdown;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -20,6 +20,9 @@ pub struct Args {
     a: String,
     /// After: RUN or RUN:TARGET
     b: String,
+    /// Also exit 1 if a region's GPU time grew by more than this, such as 15%
+    #[arg(long, value_name = "PERCENT")]
+    max_slowdown: Option<Slowdown>,
     /// How to print the changes
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -27,12 +30,12 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Exit {
-        let comparison = compare(&Side::open(&self.a)?, &Side::open(&self.b)?)?;
+        let comparison = compare(&Side::open(&self.a)?, &Side::open(&self.b)?, self.max_slowdown)?;
         match self.format {
             Format::Text => print::text(&comparison.text())?,
             Format::Markdown => print::text(&comparison.markdown())?,
             Format::Json => print::json(&comparison)?,
         }
-        Ok(if comparison.regressed { exit::WORKLOAD } else { exit::OK })
+        Ok(comparison.exit_code())
     }
 }

@@ -185,6 +185,9 @@ pub struct Scope {
     /// How many dispatches to list; 0 is all
     #[arg(long, value_name = "N", default_value_t = 20)]
     pub top: usize,
+    /// List every kernel once, with its counts, time and registers, in place of the dispatches
+    #[arg(long)]
+    pub by_kernel: bool,
     /// How to print the kernel report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,

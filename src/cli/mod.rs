@@ -1,9 +1,11 @@
 //! Arguments, with a file for each command.
 
+mod bisect;
 mod clean;
 mod compare;
 mod doctor;
 mod flags;
+mod history;
 mod init;
 mod merge;
 mod pack;
@@ -13,6 +15,7 @@ mod profile;
 mod replay;
 mod repro;
 mod run;
+mod suggest;
 mod trace;
 
 use std::process::ExitCode;
@@ -50,6 +53,9 @@ enum Command {
     Replay(replay::Args),
     Repro(repro::Args),
     Compare(compare::Args),
+    Bisect(bisect::Args),
+    History(history::Args),
+    Suggest(suggest::Args),
     Merge(merge::Args),
     Clean(clean::Args),
     Pack(pack::Args),
@@ -78,6 +84,9 @@ async fn dispatch(command: Command) -> Exit {
         Command::Replay(args) => args.run(),
         Command::Repro(args) => args.run().await,
         Command::Compare(args) => args.run(),
+        Command::Bisect(args) => args.run().await,
+        Command::History(args) => args.run(),
+        Command::Suggest(args) => args.run(),
         Command::Merge(args) => args.run(),
         Command::Clean(args) => args.run().await,
         Command::Pack(args) => args.run(),

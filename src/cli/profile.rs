@@ -5,10 +5,11 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::flags::{Runner, Scope};
-use super::{Exit, trace};
+use super::{Exit, print, trace};
 use crate::execute::{self, Options, Request, Signals};
 use crate::machine;
-use crate::store::{FileKind, Provenance, Selection};
+use crate::store::{FileKind, Provenance, Selection, Stored};
+use crate::suggest::suggest;
 use crate::suite::{Counters, Iterations, Passes, Pattern, SuiteFile, Target, Time};
 use crate::text;
 
@@ -46,6 +47,9 @@ pub struct Args {
     /// Every dispatch is expected inside the region
     #[arg(long)]
     all_inside: bool,
+    /// Print an `expect:` block that holds on the trace, in place of the kernel report
+    #[arg(long, conflicts_with_all = ["format", "by_kernel"])]
+    suggest: bool,
     /// The command does not use HIP
     #[arg(long)]
     no_hip_trace: bool,
@@ -73,6 +77,13 @@ impl Args {
         let signals = Signals::listen()?;
         let run = execute::run(self.request(&options), options, &signals).await?;
         let job = run.jobs.iter().find(|entry| entry.id.name() == JOB);
+        if let Some(entry) = job.filter(|_| self.suggest) {
+            return match suggest(&Stored::open(&self.out)?, &entry.id) {
+                Ok(block) => print::text(&block).map(|()| run.exit_code),
+                Err(error) if run.exit_code == 0 => Err(error),
+                Err(_) => Ok(run.exit_code),
+            };
+        }
         let trace = job.map(|entry| self.out.join(&entry.folder).join(FileKind::Trace.file_name()));
         match trace.map(|path| trace::show(&path, &self.scope)) {
             // The run has already said why its trace cannot be read.

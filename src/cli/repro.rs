@@ -108,6 +108,12 @@ fn transcript(repro: &Repro, options: &Options) -> Exit {
             "the commands name this machine's GPUs, and it has too few; run `probegate doctor`"
         ));
     }
+    if let Some(baseline) = &repro.job.baseline {
+        print::aside(&format!(
+            "these commands run it once, and do not time it against {}",
+            baseline.id
+        ));
+    }
     let commands = commands::transcript(
         &repro.request.site(&options.machine),
         &repro.job,

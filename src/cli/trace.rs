@@ -35,7 +35,8 @@ pub fn show(path: &Path, scope: &Scope) -> Exit {
         threads.spawn(|| draw_progress(&meter, done));
         trace::load(path, region.as_ref(), &meter)
     })?;
-    let report = KernelReport::new(&scoped, scope.top).with_flaws(&scoped);
+    let mut report = KernelReport::new(&scoped, scope.top).with_flaws(&scoped);
+    report.kernels = scope.by_kernel.then(|| trace::by_kernel(&scoped));
     // The process is about to end, and freeing a million rows one by one takes a while.
     std::mem::forget(scoped);
     match scope.format {

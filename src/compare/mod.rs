@@ -2,6 +2,7 @@
 
 mod kernels;
 mod render;
+mod times;
 
 use std::path::Path;
 
@@ -9,11 +10,11 @@ use anyhow::bail;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::check::Evidence;
 use crate::id::JobId;
-use crate::outcome::{CheckResult, Status};
-use crate::plan::Plan;
+use crate::outcome::{CheckResult, Status, exit};
+use crate::plan::{measured_entries, read_evidence};
 use crate::store::{Image, Provenance, Stored};
+use crate::suite::Slowdown;
 use crate::text;
 
 /// A run, or one target of it.
@@ -61,23 +62,23 @@ impl Side {
 
     /// Each probe's kernels, by job.
     fn kernels(&self) -> anyhow::Result<IndexMap<String, kernels::Summary>> {
-        let run = &self.stored.run;
-        if run.jobs.is_empty() {
-            return Ok(IndexMap::new());
-        }
-        let plan = Plan::new(&self.stored.suite()?, &run.selection, run.evidence)?;
-        let probes: IndexMap<_, _> = plan
-            .jobs
-            .iter()
-            .filter(|p| p.job.probe().is_some())
-            .map(|p| (&p.job.id, &p.job))
-            .collect();
-        let summaries = self.stored.jobs().filter_map(|(entry, record, folder)| {
-            let (key, evidence) =
-                (self.key(&entry.id)?, Evidence::new(probes.get(&entry.id)?, record, &folder));
-            Some((key.to_owned(), kernels::Summary::of(evidence.any_trace().ok()?)))
+        let summaries = read_evidence(&self.stored, |entry, evidence| {
+            let key = evidence.job.probe().and(self.key(&entry.id))?;
+            Some((
+                key,
+                kernels::Summary::of(evidence.any_trace().ok()?, self.is_emulated(&entry.id)),
+            ))
         });
-        Ok(summaries.collect())
+        Ok(summaries?.into_iter().collect())
+    }
+
+    fn measured(&self) -> anyhow::Result<times::Measured> {
+        let entries = measured_entries(&self.stored)?.into_iter();
+        Ok(entries.filter_map(|entry| self.key(&entry.id).zip(entry.measurements)).collect())
+    }
+
+    fn is_emulated(&self, job: &JobId) -> bool {
+        self.stored.run.emulated.contains(job.target())
     }
 
     /// The image that each of its targets ran.
@@ -92,9 +93,12 @@ impl Side {
     fn caveat(&self) -> Option<String> {
         let run = &self.stored.run;
         let recorded = (run.evidence == Provenance::Recorded).then(|| "recorded".to_owned());
+        let is_emulated = self.checks().values().any(|check| self.is_emulated(check.job()));
+        let emulated = is_emulated.then(|| "emulated".to_owned());
         let marks = text::list(
             recorded
                 .into_iter()
+                .chain(emulated)
                 .chain(run.selection.partial().map(|how| format!("partial ({how})"))),
         );
         (!marks.is_empty()).then(|| format!("{} is {marks}", self.name))
@@ -126,15 +130,46 @@ pub struct Comparison {
     schema: u32,
     a: String,
     b: String,
-    /// A check got worse, became skipped or vanished.
-    pub regressed: bool,
+    /// A check got worse, became skipped or vanished, or a region is too slow.
+    regressed: bool,
+    /// As a fraction.
+    max_slowdown: Option<f64>,
+    /// Why `max_slowdown` could not be checked.
+    untimed: Option<String>,
     notes: Vec<String>,
     /// By target.
     images_a: IndexMap<String, Image>,
     images_b: IndexMap<String, Image>,
     unchanged: usize,
     checks: Vec<CheckChange>,
+    regions: Vec<times::RegionTime>,
+    measurements: Vec<times::MeasurementChange>,
     kernels: Vec<kernels::KernelChange>,
+}
+
+impl Comparison {
+    pub fn exit_code(&self) -> u8 {
+        match (self.regressed, &self.untimed) {
+            (true, _) => exit::WORKLOAD,
+            (false, Some(_)) => exit::UNPROVED,
+            (false, None) => exit::OK,
+        }
+    }
+}
+
+/// A check that holds under an emulator says nothing of the same check on hardware.
+fn refuse_mixing(a: &Side, b: &Side) -> anyhow::Result<()> {
+    let after = b.checks();
+    for (id, check) in a.checks() {
+        let is_emulated = a.is_emulated(check.job());
+        if after.get(&id).is_some_and(|other| b.is_emulated(other.job()) != is_emulated) {
+            let [emulated, real] = if is_emulated { [a, b] } else { [b, a] }.map(|side| &side.name);
+            bail!(
+                "{id} is emulated in {emulated} and not in {real}; compare two emulated runs, or two on hardware"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn change(before: Option<Status>, after: Option<Status>) -> Option<Change> {
@@ -152,10 +187,11 @@ fn change(before: Option<Status>, after: Option<Status>) -> Option<Change> {
     }
 }
 
-pub fn compare(a: &Side, b: &Side) -> anyhow::Result<Comparison> {
+pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Result<Comparison> {
     if a.target.is_some() != b.target.is_some() {
         bail!("compare two runs, or two targets; write both sides as RUN, or both as RUN:TARGET");
     }
+    refuse_mixing(a, b)?;
     let (before, after) = (a.checks(), b.checks());
     let ids: Vec<_> =
         before.keys().chain(after.keys().filter(|id| !before.contains_key(*id))).collect();
@@ -177,11 +213,18 @@ pub fn compare(a: &Side, b: &Side) -> anyhow::Result<Comparison> {
     let (then, now) = (a.kernels()?, b.kernels()?);
     let kernels =
         then.iter().filter_map(|(job, before)| Some(kernels::changes(job, before, now.get(job)?)));
+    let measured = (a.measured()?, b.measured()?);
+    let regions = times::regions(&measured.0, &measured.1, max_slowdown);
     Ok(Comparison {
         schema: 1,
         a: a.name.clone(),
         b: b.name.clone(),
-        regressed: checks.iter().any(|check| check.change <= Change::Vanished),
+        regressed: checks.iter().any(|check| check.change <= Change::Vanished)
+            || regions.iter().any(|region| region.too_slow),
+        max_slowdown: max_slowdown.map(|limit| limit.0),
+        untimed: max_slowdown.and_then(|_| times::why_untimed(&regions)),
+        regions,
+        measurements: times::changes(&measured.0, &measured.1),
         notes: [a, b].iter().filter_map(|side| side.caveat()).collect(),
         images_a: a.images(),
         images_b: b.images(),

@@ -1,8 +1,10 @@
 //! A comparison as text and as Markdown.
 
+use super::times::{MeasurementChange, RegionTime};
 use super::{Change, Comparison};
 use crate::outcome::Status;
 use crate::report::markdown::plain;
+use crate::suite::Slowdown;
 use crate::text;
 
 const KERNELS: &str = "Kernels (information, not a verdict)";
@@ -11,10 +13,53 @@ impl Comparison {
     fn verdict(&self) -> String {
         let worse = self.checks.iter().filter(|check| check.change <= Change::Vanished).count();
         let others = self.checks.len() - worse;
+        let too_slow = self.regions.iter().filter(|region| region.too_slow).count();
+        let speed = match (self.max_slowdown, &self.untimed) {
+            (None, _) => String::new(),
+            (Some(_), Some(why)) if too_slow == 0 => {
+                format!("; --max-slowdown is unproved, as {why}")
+            }
+            (Some(limit), _) => {
+                format!("; {too_slow} region(s) grew by more than {}", Slowdown(limit))
+            }
+        };
         format!(
-            "{worse} check(s) got worse, became skipped or vanished; {others} got better or appeared; {} are unchanged",
+            "{worse} check(s) got worse, became skipped or vanished; {others} got better or appeared; {} are unchanged{speed}",
             self.unchanged
         )
+    }
+
+    fn time_rows(&self) -> Vec<[String; 5]> {
+        let time = |ns: Option<u64>| ns.map_or("no time".into(), |ns| text::nanoseconds(ns as f64));
+        let row = |region: &RegionTime| {
+            let change = if region.too_slow { "too slow" } else { "time" };
+            let growth = region
+                .ratio
+                .map(|ratio| format!("{:+.1}%", (ratio - 1.0) * 100.0))
+                .unwrap_or_default();
+            [
+                change.into(),
+                region.job.clone(),
+                time(region.before_ns),
+                time(region.after_ns),
+                growth,
+            ]
+        };
+        self.regions.iter().map(row).collect()
+    }
+
+    /// The table of kernels already shows the other measurements.
+    fn metric_rows(&self) -> Vec<[String; 5]> {
+        let row = |it: &MeasurementChange| {
+            let [before, after] =
+                [it.before, it.after].map(|value| text::measured(&it.name, value));
+            ["value".into(), it.job.clone(), before, after, it.name.clone()]
+        };
+        self.measurements
+            .iter()
+            .filter(|it| it.name.starts_with("metric.") || it.name == "speed.ratio")
+            .map(row)
+            .collect()
     }
 
     fn images(&self) -> impl Iterator<Item = String> {
@@ -28,7 +73,7 @@ impl Comparison {
     }
 
     /// Each table's title and rows: the change, its subject, before, after and a remark.
-    fn tables(&self) -> [(&str, Vec<[String; 5]>); 2] {
+    fn tables(&self) -> [(&str, Vec<[String; 5]>); 4] {
         let word =
             |status: Option<Status>| status.map_or("absent".into(), |status| status.to_string());
         let checks = self.checks.iter().map(|check| {
@@ -52,7 +97,12 @@ impl Comparison {
                 text::clip(&k.kernel, 100),
             ]
         });
-        [("Checks", checks.collect()), (KERNELS, kernels.collect())]
+        [
+            ("Checks", checks.collect()),
+            ("GPU time inside each region", self.time_rows()),
+            ("Metrics", self.metric_rows()),
+            (KERNELS, kernels.collect()),
+        ]
     }
 
     pub fn text(&self) -> String {
@@ -62,10 +112,8 @@ impl Comparison {
         for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
             lines.extend([String::new(), title.into()]);
             for [change, subject, before, after, remark] in rows {
-                lines.extend([
-                    format!("  {change:9} {subject}: {before} -> {after}"),
-                    format!("            {remark}"),
-                ]);
+                lines.push(format!("  {change:9} {subject}: {before} -> {after}"));
+                lines.extend((!remark.is_empty()).then(|| format!("            {remark}")));
             }
         }
         lines.extend([String::new(), self.verdict()]);

@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::setup::ReadyTarget;
+use super::rounds::Side;
 use super::turns::{Sharing, Turns};
 use crate::backend::{
     self, Backend, Collected, Deadline, Destination, Logs, Progress, Sandbox, Say, Shared,
 };
 use crate::machine::{self, Gpu, Holder, Locks, Pool};
 use crate::outcome::Fault;
-use crate::plan::{self, Step};
+use crate::plan::{self, Step, When};
 use crate::source::Manifest;
 use crate::store::{Ending, Provenance, Record, Role, StepRecord};
 use crate::suite::{EnvValue, Job, Limits};
@@ -83,11 +83,12 @@ impl Runner {
 
     pub async fn run_job(
         &self,
-        job: &Job,
-        target: &ReadyTarget,
+        own: Side<'_>,
+        baseline: Option<Side<'_>>,
         to: &Destination,
         say: Say<'_>,
     ) -> Record {
+        let Side { job, target } = own;
         let record = target.record_for(self.record(job), job);
         match crate::check::skip_reason(job, &record) {
             Ok(None) => {}
@@ -96,9 +97,7 @@ impl Runner {
         }
         let record = RefCell::new(record);
         let context = Context { backend: &*target.backend, to, say, record: &record };
-        let result = self
-            .run_steps(&plan::steps(job, &target.profiler_help), &target.profiler_help, context)
-            .await;
+        let result = self.run_steps(own, baseline, context).await;
         let mut record = self.conclude(record, result);
         record.seconds =
             (record.steps.iter().map(|step| step.seconds).sum::<f64>() * 1000.0).round() / 1000.0;
@@ -108,10 +107,12 @@ impl Runner {
     /// All of a job's steps take one turn, on the same GPUs.
     async fn run_steps(
         &self,
-        steps: &[Step],
-        profiler_help: &str,
+        own: Side<'_>,
+        baseline: Option<Side<'_>>,
         context: Context<'_>,
     ) -> Result<(), Fault> {
+        let profiler_help = &own.target.profiler_help;
+        let steps = plan::steps(own.job, profiler_help);
         let Some((main, rest)) = steps.split_first() else { return Ok(()) };
         if let Some(flag) =
             main.profiler.as_ref().and_then(|profiler| profiler.missing_flag(profiler_help))
@@ -138,7 +139,12 @@ impl Runner {
         let turn = (!due.is_empty()).then_some(turn);
         self.finish_step(ran, main, context).await?;
         let gpus = turn.as_ref().map_or(&[][..], |turn| &turn.lease.gpus);
-        for step in due {
+        let (rounds, others): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|step| step.when == When::InRounds);
+        if let Some(baseline) = baseline.filter(|_| !rounds.is_empty()) {
+            self.run_rounds(own, baseline, gpus, context).await;
+        }
+        for step in others {
             (context.say)(match step.role {
                 Role::Unprofiled => {
                     Progress::Notice("failed; running it once without the profiler".into())
@@ -256,7 +262,7 @@ impl Runner {
         let brought = backend::collect(
             &*sandbox,
             &step,
-            context.backend.baseline(),
+            context.backend.pristine(),
             context.to.clone(),
             &mut collected,
         )

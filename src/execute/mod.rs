@@ -10,6 +10,7 @@ mod reporter;
 pub mod repro;
 mod request;
 mod results;
+mod rounds;
 mod scheduler;
 mod setup;
 mod signals;

@@ -7,7 +7,7 @@ use super::ledger::Ledger;
 use super::results::JobResults;
 use crate::id::JobId;
 use crate::outcome::{CheckResult, Fault, exit};
-use crate::plan::{Plan, Planned};
+use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::terminal::{Style, Terminal};
 use crate::store::{Note, NoteKind, Run, RunFolder, Stored, copy_tree, keep_apart};
 use crate::suite::{Job, SuiteFile};
@@ -174,10 +174,13 @@ impl Rejudging {
                     copy_tree(&from.0, &out.join(&name))
                         .map_err(|error| Fault::unwritable(&out.join(&name), error))?;
                 }
-                let served = entry.served.clone().unwrap_or_else(|| jobs_of(stored, id));
-                let own_setup = (id.is_setup() && (is_shared || stored.run.selection.is_part()))
-                    .then(|| setup_of_part(plan, &by_id, &served, stored))
-                    .flatten();
+                let served = entry.served.clone().unwrap_or_else(|| jobs_of(stored, id, &by_id));
+                let selection = &stored.run.selection;
+                let is_of_part = id.is_setup()
+                    && (is_shared || selection.is_part())
+                    && !selection.sets_up_for_all_shards;
+                let own_setup =
+                    is_of_part.then(|| setup_of_part(plan, id.target(), &by_id, &served)).flatten();
                 let mut results = JobResults::judge(
                     own_setup.as_ref().unwrap_or(&planned.job),
                     record,
@@ -199,26 +202,31 @@ impl Rejudging {
     }
 }
 
-/// The jobs that a stored run planned on the target of this `setup` job.
-fn jobs_of(stored: &Stored, setup: &JobId) -> Vec<JobId> {
+/// The jobs of a stored run that need the target of this `setup` job, as their own or their baseline's.
+fn jobs_of(stored: &Stored, setup: &JobId, by_id: &HashMap<&JobId, &Planned>) -> Vec<JobId> {
+    let needs_it = |job: &&JobId| {
+        let baseline = by_id.get(job).and_then(|planned| planned.baseline());
+        job.target() == setup.target()
+            || baseline.is_some_and(|other| other.id.target() == setup.target())
+    };
     let jobs = stored
         .run
         .checks
         .iter()
         .map(CheckResult::job)
-        .filter(|job| setup.is_setup() && job.target() == setup.target());
-    jobs.filter(|job| !job.is_setup()).cloned().collect::<BTreeSet<_>>().into_iter().collect()
+        .filter(|job| setup.is_setup() && !job.is_setup());
+    jobs.filter(needs_it).cloned().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// A shard's `setup` answers only for what its own jobs needed.
 fn setup_of_part(
     plan: &Plan,
+    target: &str,
     by_id: &HashMap<&JobId, &Planned>,
     served: &[JobId],
-    stored: &Stored,
 ) -> Option<Job> {
-    let served: Vec<_> = served.iter().filter_map(|id| by_id.get(id).copied()).collect();
-    plan.setup_for(&served).filter(|_| !stored.run.selection.sets_up_for_all_shards)
+    let served = served_by_target(served.iter().filter_map(|id| by_id.get(id).copied()));
+    plan.setup_for(served.get(target)?)
 }
 
 /// Puts the results in the plan's order. A planned check that no part decided is an error.

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 
 use super::{Live, Options, Request, Signals};
 use crate::backend::{self, Destination, Engine, Progress};
 use crate::id::JobId;
 use crate::machine::{self, Gpu};
-use crate::plan::{Plan, Step, main_step};
+use crate::plan::{Plan, Planned, Step, main_step};
 use crate::source::Snapshot;
 use crate::store::{
-    Checkout, Ending, FileKind, JobFolder, Note, NoteKind, Provenance, Record, Role, Selection,
-    Stored,
+    Checkout, Ending, FileKind, Image, JobFolder, Note, NoteKind, Provenance, Record, Role,
+    Selection, Stored,
 };
 use crate::suite::{Job, Kind, Origin};
 use crate::text;
@@ -39,22 +39,20 @@ pub struct Changes {
 
 /// The job called `id`; for a `setup` job, the first that depends on it.
 fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
-    // A target needs no architecture if it has only one.
-    let is_meant = |job: &Job| (job.declared.target(), job.id.name()) == (id.target(), id.name());
-    let meant: Vec<_> = (0..plan.jobs.len()).filter(|&at| is_meant(&plan.jobs[at].job)).collect();
-    let exact = plan.jobs.iter().position(|planned| planned.job.id == *id);
-    let Some(at) = exact.or(meant.first().copied().filter(|_| meant.len() == 1)) else {
-        let ids: Vec<_> = plan.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
-        bail!(
-            "that run has no job `{id}`; {}",
-            text::suggest(&id.to_string(), ids.iter().map(String::as_str))
-        );
-    };
-    if let Some(reason) = &plan.jobs[at].job.skip {
+    let found = &plan.find(id).map_err(|problem| anyhow!("that run {problem}"))?.job;
+    if let Some(reason) = &found.skip {
         bail!("{id} was skipped ({reason}), so there is nothing to run again");
     }
-    let mut jobs = plan.jobs.into_iter().skip(at).map(|planned| planned.job);
-    jobs.find(|job| job.setup().is_none() && job.skip.is_none()).context("that target has no job")
+    let needs_it = |planned: &&Planned| {
+        let mut jobs = [&planned.job].into_iter().chain(planned.baseline());
+        planned.runs()
+            && !planned.job.id.is_setup()
+            && jobs.any(|job| job.id.target() == found.id.target())
+    };
+    let first =
+        plan.jobs.iter().filter(needs_it).min_by_key(|it| it.job.id.target() != found.id.target());
+    let job = if found.id.is_setup() { first.map(|planned| &planned.job) } else { Some(found) };
+    job.cloned().context("that target has no job")
 }
 
 fn what_to_check_out(then: &Checkout, source: &Path) -> String {
@@ -121,7 +119,19 @@ impl Repro {
                     );
                     repro.request.selection.images.insert(name.target().into(), image);
                 }
-                None => repro.compare_image(record).await,
+                None => {
+                    repro
+                        .compare_image(&repro.job.clone(), record.and_then(|it| it.image.as_ref()))
+                        .await
+                }
+            }
+            if let Some(other) = repro.job.baseline_job().cloned() {
+                repro
+                    .compare_image(
+                        &other,
+                        record.and_then(|it| it.baseline.as_ref()?.image.as_ref()),
+                    )
+                    .await;
             }
             for (variable, value) in changes.set {
                 repro.differ(
@@ -152,7 +162,10 @@ impl Repro {
             Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?,
             &name,
         )?;
-        repro.grants = repro.grants(options.evidence);
+        let jobs = [&repro.job].into_iter().chain(repro.job.baseline_job());
+        let grants: indexmap::IndexSet<_> =
+            jobs.flat_map(|job| repro.grants(job, options.evidence)).collect();
+        repro.grants = grants.into_iter().collect();
         let note = |difference| Note::new(NoteKind::Differs, format!("differs: {difference}"));
         repro.request.notes = repro.differences.iter().map(note).collect();
         Ok(repro)
@@ -166,8 +179,8 @@ impl Repro {
     }
 
     /// Uses the very image that ran if it is here, though its tag may have moved.
-    async fn compare_image(&mut self, record: Option<&Record>) {
-        let Some(image) = record.and_then(|record| record.image.as_ref()) else { return };
+    async fn compare_image(&mut self, job: &Job, image: Option<&Image>) {
+        let Some(image) = image else { return };
         let engine = Engine::connect().await.ok();
         let id_of = async |name: &str| engine.as_ref()?.image_id(name).await.ok()?;
         let is_digest = image
@@ -175,13 +188,10 @@ impl Repro {
             .strip_prefix("sha256:")
             .is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
         if is_digest && id_of(&image.id).await.is_some() {
-            self.request.selection.images.insert(self.job.id.target().into(), image.id.clone());
+            self.request.selection.images.insert(job.id.target().into(), image.id.clone());
         } else {
-            let tagged = if let Origin::Image(name) = &self.job.work.origin {
-                id_of(name).await
-            } else {
-                None
-            };
+            let tagged =
+                if let Origin::Image(name) = &job.work.origin { id_of(name).await } else { None };
             self.differ(
                 "image id",
                 Some(image.id.clone()),
@@ -219,15 +229,15 @@ impl Repro {
         self.differ("architecture", Some(need.arch), arch.or(Some("absent (no GPU)".into())));
     }
 
-    fn grants(&self, evidence: Provenance) -> Vec<String> {
-        let (work, container) = (&self.job.work, &self.job.work.container);
+    fn grants(&self, job: &Job, evidence: Provenance) -> Vec<String> {
+        let (work, container) = (&job.work, &job.work.container);
         let beyond_source = |path: &Path| {
             let path = self.request.file.folder.join(path).canonicalize().ok()?;
             (!path.starts_with(&self.request.source))
                 .then(|| format!("reading {}, outside the source", path.display()))
         };
         if evidence == Provenance::Recorded {
-            let Kind::Probe(_, Some(recording)) = &self.job.kind else { return Vec::new() };
+            let Kind::Probe(_, Some(recording)) = &job.kind else { return Vec::new() };
             return beyond_source(recording).into_iter().collect();
         }
         let included = self.request.file.suite().include.iter();

@@ -23,7 +23,8 @@ pub struct Request {
 }
 
 fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
-    plan.jobs.iter().filter(|planned| planned.runs()).map(|planned| &planned.job)
+    let running = plan.jobs.iter().filter(|planned| planned.runs());
+    running.flat_map(|planned| [&planned.job].into_iter().chain(planned.baseline()))
 }
 
 impl Request {

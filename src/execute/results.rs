@@ -33,6 +33,8 @@ impl JobResults {
             digest,
             seconds: record.seconds,
             warnings: check::warnings(&evidence),
+            image: record.image.clone(),
+            measurements: Some(check::measurements(&evidence)),
             roll_call: evidence.has_roll_call(),
             skipped: record.skipped.clone(),
             served: None,

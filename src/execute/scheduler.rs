@@ -1,21 +1,24 @@
 //! Runs a plan's jobs, each target's after its `setup`, and sends word of them as events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, OptionFuture, Shared, join_all};
+use indexmap::IndexMap;
 use tempfile::TempDir;
 
 use super::job::Runner;
 use super::reporter::{Event, Events};
 use super::results::JobResults;
+use super::rounds::Side;
 use super::setup::ReadyTarget;
 use crate::backend::{Backend, Destination, Progress, blocking};
 use crate::outcome::{Cause, Fault, worst_cause};
-use crate::plan::{Plan, Planned};
+use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::follow;
 use crate::report::printer::Printer;
 use crate::store::{JobFolder, Record};
@@ -39,30 +42,58 @@ pub struct Scheduler<'a> {
     pub follower: Option<Printer>,
 }
 
+/// A target's readying, which its own jobs and those that it is the baseline of all wait for.
+type Readying<'a> = Shared<LocalBoxFuture<'a, Result<Rc<ReadyTarget>, Fault>>>;
+
 impl Scheduler<'_> {
     pub async fn run(&self) {
         let running = self.plan.jobs.iter().enumerate().filter(|(_, planned)| planned.runs());
-        let running: Vec<_> = running.collect();
-        let by_target = running.chunk_by(|a, b| a.1.job.id.target() == b.1.job.id.target());
-        join_all(by_target.map(|jobs| self.run_target(jobs))).await;
+        let (setups, jobs): (Vec<_>, Vec<_>) = running.partition(|(_, it)| it.job.id.is_setup());
+        let setups: HashMap<_, _> =
+            setups.into_iter().map(|setup| (setup.1.job.id.target(), setup)).collect();
+        let served = served_by_target(&self.plan.jobs);
+        let readying =
+            |name| self.ready(setups.get(name).copied(), &served[name]).boxed_local().shared();
+        let targets: IndexMap<_, Readying> =
+            self.plan.setups.keys().map(|name| (name.as_str(), readying(name.as_str()))).collect();
+        let by_target = jobs.chunk_by(|a, b| a.1.job.id.target() == b.1.job.id.target());
+        let runs = join_all(by_target.map(|jobs| self.run_target(jobs, &targets)));
+        // A baseline's target may have no job of its own here.
+        tokio::join!(runs, join_all(targets.values().cloned()));
     }
 
-    async fn run_target(&self, planned: &[(usize, &Planned)]) {
-        let (setup, jobs): (Vec<_>, Vec<_>) =
-            planned.iter().partition(|(_, it)| it.job.id.is_setup());
-        let target = unless_it_panics(self.set_up(setup.first().copied(), &jobs)).await.flatten();
-        if let (Err(fault), Some(&(index, planned))) = (&target, setup.first()) {
-            self.events.send(Event::Judged(index, JobResults::all_red(planned, fault.clone())));
-        }
+    async fn run_target(&self, jobs: &[(usize, &Planned)], targets: &IndexMap<&str, Readying<'_>>) {
+        let target_of = async |job: &Job| {
+            targets[job.id.target()].clone().await.map_err(|fault| fault.blocking("setup"))
+        };
+        // Before any of them starts, so that they queue in the plan's order.
+        let target = target_of(&jobs[0].1.job).await;
         let run = async |&(index, planned): &(usize, &Planned)| {
-            let results = match &target {
-                Ok(target) => unless_it_panics(self.run_job(planned, target)).await.flatten(),
-                Err(fault) => Err(fault.blocking("setup")),
+            let work = async {
+                let target = target.clone()?;
+                let baseline =
+                    OptionFuture::from(planned.baseline().map(&target_of)).await.transpose()?;
+                self.run_job(planned, &target, baseline.as_deref()).await
             };
-            let results = results.unwrap_or_else(|fault| JobResults::all_red(planned, fault));
-            self.events.send(Event::Judged(index, results));
+            let results = unless_it_panics(work).await.flatten();
+            self.events.send(Event::Judged(
+                index,
+                results.unwrap_or_else(|fault| JobResults::all_red(planned, fault)),
+            ));
         };
         join_all(jobs.iter().map(run)).await;
+    }
+
+    async fn ready(
+        &self,
+        planned: Option<(usize, &Planned)>,
+        jobs: &[&Job],
+    ) -> Result<Rc<ReadyTarget>, Fault> {
+        let target = unless_it_panics(self.set_up(planned, jobs)).await.flatten();
+        if let (Err(fault), Some((index, planned))) = (&target, planned) {
+            self.events.send(Event::Judged(index, JobResults::all_red(planned, fault.clone())));
+        }
+        target.map(Rc::new)
     }
 
     /// Where a job's evidence goes, and a private folder that must outlive the judging of it.
@@ -93,18 +124,16 @@ impl Scheduler<'_> {
     async fn set_up(
         &self,
         planned: Option<(usize, &Planned)>,
-        jobs: &[(usize, &Planned)],
+        jobs: &[&Job],
     ) -> Result<ReadyTarget, Fault> {
-        let jobs: Vec<_> = jobs.iter().map(|(_, planned)| &planned.job).collect();
-        let any = jobs.first().copied().or(planned.map(|(_, planned)| &planned.job));
-        let setup = any.and_then(|job| self.plan.setups.get(job.id.target()));
+        let setup = jobs.first().and_then(|job| self.plan.setups.get(job.id.target()));
         let setup = setup.ok_or_else(|| Fault::internal("a target has no setup"))?;
         let say = |progress| self.events.send(Event::Progress(setup.id.clone(), progress));
         let mut attempts = Attempts::new();
         loop {
             let (to, _private) = self.destination(setup, planned.is_some())?;
             let mut target =
-                self.runner.set_up(setup, &jobs, (self.backends)(setup), &to, &say).await;
+                self.runner.set_up(setup, jobs, (self.backends)(setup), &to, &say).await;
             let record = Record { attempts: attempts.clone(), ..target.record.clone() };
             let results = match planned {
                 Some((_, planned)) => JobResults::of_new(planned, record, &to).await,
@@ -122,7 +151,13 @@ impl Scheduler<'_> {
         }
     }
 
-    async fn run_job(&self, planned: &Planned, target: &ReadyTarget) -> Result<JobResults, Fault> {
+    async fn run_job(
+        &self,
+        planned: &Planned,
+        target: &ReadyTarget,
+        baseline: Option<&ReadyTarget>,
+    ) -> Result<JobResults, Fault> {
+        let baseline = planned.baseline().zip(baseline).map(|(job, target)| Side { job, target });
         let (job, mut attempts) = (&planned.job, Attempts::new());
         let say = |progress| self.events.send(Event::Progress(job.id.clone(), progress));
         let blocker = target.blocker(job);
@@ -133,7 +168,7 @@ impl Scheduler<'_> {
                     fault: Some(fault.clone()),
                     ..target.record_for(self.runner.record(job), job)
                 },
-                None => self.runner.run_job(job, target, &to, &say).await,
+                None => self.runner.run_job(Side { job, target }, baseline, &to, &say).await,
             };
             let results =
                 JobResults::of_new(planned, Record { attempts: attempts.clone(), ..record }, &to)

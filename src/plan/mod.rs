@@ -1,13 +1,16 @@
 //! Suite and selection to jobs, each with the names of all its checks, and jobs to steps.
 
+mod baselines;
 mod parts;
 mod selection;
 mod steps;
+mod stored;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 pub use parts::{Parts, archs};
-pub use steps::{Outputs, Step, When, main_step, prepare_step, steps};
+pub use steps::{Outputs, Step, When, main_step, prepare_step, round_step, steps};
+pub use stored::{measured_entries, read_evidence};
 
 use crate::check;
 use crate::id::{CheckId, JobId};
@@ -44,6 +47,13 @@ impl Planned {
         self.job.skip.is_none()
     }
 
+    /// The baseline's job, if this plan times one.
+    pub fn baseline(&self) -> Option<&Job> {
+        self.job
+            .baseline_job()
+            .filter(|_| self.runs() && self.checks.iter().any(|name| name == check::speed::NAME))
+    }
+
     /// Each of its checks with one verdict.
     pub fn all(&self, verdict: &Verdict) -> Vec<CheckResult> {
         self.checks
@@ -70,33 +80,49 @@ impl Plan {
         let mut plan = Self { targets: selection::targets(file, selection)?, ..Self::default() };
         let every = plan.every_job(file, selection)?;
         let archs = archs(&every, selection.only_arch.as_deref())?;
-        let (jobs, unmatched) = selection::filter(every, selection)?;
+        let (jobs, unmatched) = selection::filter(file, every, selection)?;
         let selected: Vec<_> =
             jobs.into_iter().filter_map(|job| plan.with_checks(job, evidence)).collect();
         plan.empty = unmatched.or_else(|| plan.why_empty(&selected, selection).map(str::to_owned));
 
         plan.parts = Parts::new(&selected, archs, selection);
-        let mut is_ours =
-            plan.parts.choose(selection.only_arch.as_deref(), selection.shard).into_iter();
-        if selection.shard.is_none()
-            && selection.only_arch.is_some()
-            && !is_ours.clone().any(|ours| ours)
-        {
+        let is_ours = plan.parts.choose(selection.only_arch.as_deref(), selection.shard);
+        if selection.shard.is_none() && selection.only_arch.is_some() && !is_ours.contains(&true) {
             plan.empty.get_or_insert("nothing selected: no such job is for this --arch".into());
         }
-        for all in selected.chunk_by(|a, b| a.job.id.target() == b.job.id.target()) {
-            let ours: Vec<_> = all.iter().filter(|_| is_ours.next() == Some(true)).collect();
-            if ours.iter().any(|planned| planned.runs()) {
-                let served = if selection.sets_up_for_all_shards {
-                    all.iter().collect()
-                } else {
-                    ours.clone()
-                };
-                plan.add_setup(&served, evidence);
+        let ours: Vec<_> =
+            selected.iter().zip(is_ours).filter(|pair| pair.1).map(|pair| pair.0).collect();
+        let (served, by_all_shards) =
+            (served_by_target(ours.iter().copied()), served_by_target(&selected));
+        let mut ours = ours.into_iter().peekable();
+        for target in plan.targets.keys().cloned().collect::<Vec<_>>() {
+            if let Some(jobs) = served.get(&*target) {
+                plan.add_setup(
+                    if selection.sets_up_for_all_shards { &by_all_shards[&*target] } else { jobs },
+                    evidence,
+                );
             }
-            plan.jobs.extend(ours.into_iter().cloned());
+            plan.jobs.extend(
+                std::iter::from_fn(|| ours.next_if(|it| it.job.id.target() == target)).cloned(),
+            );
         }
         Ok(plan)
+    }
+
+    /// The job called `id`, where a target needs no architecture if it has only one.
+    pub fn find(&self, id: &JobId) -> anyhow::Result<&Planned> {
+        let is_meant = |it: &&Planned| {
+            (it.job.declared.target(), it.job.id.name()) == (id.target(), id.name())
+        };
+        let meant: Vec<_> = self.jobs.iter().filter(is_meant).collect();
+        let exact = self.jobs.iter().find(|planned| planned.job.id == *id);
+        exact.or(meant.first().copied().filter(|_| meant.len() == 1)).ok_or_else(|| {
+            let ids: Vec<_> = self.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
+            anyhow::anyhow!(
+                "has no job `{id}`; {}",
+                text::suggest(&id.to_string(), ids.iter().map(String::as_str))
+            )
+        })
     }
 
     fn every_job(&self, file: &SuiteFile, selection: &Selection) -> anyhow::Result<Vec<Job>> {
@@ -138,13 +164,11 @@ impl Plan {
     }
 
     /// The job that readies a target for these of its jobs.
-    pub fn setup_for(&self, served: &[&Planned]) -> Option<Job> {
-        let running: Vec<_> =
-            served.iter().filter(|planned| planned.runs()).map(|it| &it.job).collect();
-        self.targets.get(running.first()?.id.target())?.setup(&running)
+    pub fn setup_for(&self, served: &[&Job]) -> Option<Job> {
+        self.targets.get(served.first()?.id.target())?.setup(served)
     }
 
-    fn add_setup(&mut self, served: &[&Planned], evidence: Provenance) {
+    fn add_setup(&mut self, served: &[&Job], evidence: Provenance) {
         let Some(setup) = self.setup_for(served) else { return };
         self.setups.insert(setup.id.target().into(), setup.clone());
         let planned = self.with_checks(setup, evidence);
@@ -156,6 +180,19 @@ impl Plan {
         let why = self.empty.as_ref()?;
         Some(CheckResult::new(&JobId::whole_run(), "selection", Fault::unproved(why)))
     }
+}
+
+/// What each target is readied for: those of these jobs that run, and their baselines.
+pub fn served_by_target<'a>(
+    jobs: impl IntoIterator<Item = &'a Planned>,
+) -> HashMap<&'a str, Vec<&'a Job>> {
+    let mut served: HashMap<_, Vec<_>> = HashMap::new();
+    for planned in jobs.into_iter().filter(|planned| planned.runs() && !planned.job.id.is_setup()) {
+        for job in [&planned.job].into_iter().chain(planned.baseline()) {
+            served.entry(job.id.target()).or_default().push(job);
+        }
+    }
+    served
 }
 
 /// An `xfail` for a check that does not exist would hide a typo.

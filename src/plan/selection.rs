@@ -35,6 +35,7 @@ fn spellings(job: &Job) -> impl Iterator<Item = JobId> {
 
 /// The selected jobs, and a complaint if one of the globs matches none, as a typo would.
 pub fn filter(
+    file: &SuiteFile,
     mut jobs: Vec<Job>,
     selection: &Selection,
 ) -> anyhow::Result<(Vec<Job>, Option<String>)> {
@@ -53,9 +54,11 @@ pub fn filter(
                 glob.glob()
             )
         });
+    let is_matched = |job: &Job| globs.is_empty() || globs.iter().any(|glob| matches(glob, job));
+    // A job that is run again brings its baseline, as it brings its `setup`.
+    super::baselines::link(file, &mut jobs, is_matched)?;
     jobs.retain(|job| {
-        (globs.is_empty() || globs.iter().any(|glob| matches(glob, job)))
-            && selection.jobs.as_ref().is_none_or(|ids| ids.contains(&job.id))
+        is_matched(job) && selection.jobs.as_ref().is_none_or(|ids| ids.contains(&job.id))
     });
     Ok((jobs, unmatched))
 }

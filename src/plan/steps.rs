@@ -41,6 +41,8 @@ pub enum When {
     MainExited,
     #[strum(to_string = "if main exits with a failure")]
     MainExitedBadly,
+    #[strum(to_string = "if main succeeds, and again until speed is decided")]
+    InRounds,
 }
 
 impl When {
@@ -50,6 +52,7 @@ impl When {
             Self::Always => true,
             Self::MainFailed => failed,
             Self::MainExited => exited,
+            Self::InRounds => !failed,
             Self::MainExitedBadly => exited && failed,
         }
     }
@@ -107,7 +110,17 @@ pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
         steps.push(planting(again(Role::Canary(number), When::MainExited), text));
         steps.push(planting(again(Role::EmptyCanary(number), When::MainExitedBadly), ""));
     }
+    if let Some(baseline) = job.baseline_job() {
+        steps.push(round_step(baseline, "", Role::BaselineRound(1)));
+        steps.push(round_step(job, profiler_help, Role::Round(1)));
+    }
     steps
+}
+
+/// The job's command once more, for its trace alone.
+pub fn round_step(job: &Job, profiler_help: &str, role: Role) -> Step {
+    let outputs = Outputs { script_files: true, ..Outputs::default() };
+    Step { role, when: When::InRounds, report: None, outputs, ..main_step(job, profiler_help) }
 }
 
 pub fn main_step(job: &Job, profiler_help: &str) -> Step {

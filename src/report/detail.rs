@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::html::Timeline;
+use super::html::{SamplePlot, Timeline};
 use crate::check::Evidence;
 use crate::store::{BUILD_LOG, FileKind, Role};
 use crate::text;
@@ -21,6 +21,7 @@ pub struct Detail {
     pub kernels: Vec<[String; 9]>,
     /// How many dispatches the table leaves out.
     pub unlisted: usize,
+    pub samples: Vec<SamplePlot>,
     pub timelines: Vec<Timeline>,
     /// How many processes have no timeline.
     pub undrawn: usize,
@@ -74,6 +75,7 @@ impl Detail {
             unlisted: report.unlisted(),
             header: Some(report.header),
             undrawn: scoped.trace.dispatching().len() - timelines.len(),
+            samples: SamplePlot::all(evidence),
             timelines,
             logs,
             files,

@@ -79,10 +79,8 @@ fn tally<'a>(checks: impl Iterator<Item = &'a CheckResult> + Clone) -> String {
 }
 
 impl<'a> JobView<'a> {
-    /// The worst of its checks; a job that ran is not called skipped for a skipped case.
     pub fn status(&self) -> Status {
-        let statuses = self.checks.iter().map(|check| check.verdict.status);
-        statuses.filter(|&status| status != Status::Skip).max().unwrap_or(Status::Skip)
+        Status::of_all(self.checks)
     }
 
     pub fn tally(&self) -> String {

@@ -14,6 +14,7 @@ use super::model::{asked_by, label};
 use super::printer::Printer;
 use super::printer::Printing;
 use super::{JobView, Report, github};
+use crate::check::speed;
 use crate::id::JobId;
 use crate::outcome::Status;
 use crate::plan::Plan;
@@ -152,12 +153,13 @@ impl Terminal {
         self.bars.iter().for_each(|(_, all)| all.inc(1));
         self.active.shift_remove(job.id);
         let (status, blocker) = (job.status(), job.blocked_by_setup());
-        let gist = job.checks.iter().find(|check| match check.verdict.status {
-            Status::Pass => check.name() == "scoped",
+        let speed = job.checks.iter().filter(|check| check.name() == speed::NAME);
+        let gist = speed.chain(job.checks).find(|check| match check.verdict.status {
+            Status::Pass => [speed::NAME, "scoped"].contains(&check.name()),
             own => own == Status::Skip && status == own,
         });
         let gist = gist
-            .map(|check| format!("; {}", text::line(&check.verdict.message)))
+            .map(|check| format!("; {}", text::line(text::first_line(&check.verdict.message))))
             .or(blocker.map(|check| format!("; blocked by {check}")))
             .unwrap_or_default();
         let time = job

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{SCRATCH_PREFIX, git, links};
-use crate::store::is_run_folder;
+use crate::store::holds_results;
 use crate::suite::{Glob, SourceRules};
 use crate::text;
 
@@ -36,7 +36,7 @@ pub struct Listing {
 pub(super) fn is_ours(path: &Path) -> bool {
     let is_scratch =
         |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes());
-    path.file_name().is_some_and(is_scratch) || is_run_folder(path)
+    path.file_name().is_some_and(is_scratch) || holds_results(path)
 }
 
 impl Listing {

@@ -17,9 +17,9 @@ mod stored;
 mod work;
 
 pub use job_folder::{JobFolder, copy_tree, create_file};
-pub use record::{ExitControl, Image, Provenance, Record, Unmasked, Witness};
-pub use run::{Checkout, JobEntry, LeftOut, Note, NoteKind, Run};
-pub use run_folder::{DEBUG_LOG, JUNIT, RUN, RunFolder, SUITE, is_run_folder, keep_apart};
+pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, Unmasked, Witness};
+pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Run};
+pub use run_folder::{DEBUG_LOG, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart};
 pub use selection::Selection;
 pub use shard::Shard;
 pub use step::{Attached, Ending, FileKind, Role, StepRecord};

@@ -53,6 +53,16 @@ pub struct Unmasked {
     pub failed: Vec<String>,
 }
 
+/// The job that took turns with a probe. Its steps are among the probe's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BaselineRecord {
+    pub id: JobId,
+    pub image: Option<Image>,
+    pub work: StoredWork,
+    /// Why the rounds did not start, or broke off.
+    pub fault: Option<Fault>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub schema: u32,
@@ -86,6 +96,8 @@ pub struct Record {
     pub steps: Vec<StepRecord>,
     #[serde(default)]
     pub exit_control: Option<ExitControl>,
+    #[serde(default)]
+    pub baseline: Option<BaselineRecord>,
     /// For `setup`: what `prepare` left is what the target's jobs start from.
     #[serde(default)]
     pub prepared: bool,
@@ -135,6 +147,7 @@ impl Record {
             seconds: 0.0,
             steps: Vec::new(),
             exit_control: None,
+            baseline: None,
             changed: None,
             witness: None,
             struck: Vec::new(),

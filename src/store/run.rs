@@ -1,11 +1,11 @@
 //! `run.json`, from which every report is made.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Provenance, Selection};
+use super::{Image, Provenance, Selection};
 use crate::id::{CheckId, JobId};
 use crate::outcome::CheckResult;
 
@@ -107,6 +107,9 @@ pub struct LeftOut {
     pub reason: String,
 }
 
+/// Finite numbers by name. The name of a time that we took ends in `_ns`.
+pub type Measurements = BTreeMap<String, f64>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobEntry {
     pub id: JobId,
@@ -116,6 +119,11 @@ pub struct JobEntry {
     pub digest: String,
     pub seconds: f64,
     pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    /// `None` if the release that wrote it kept none.
+    #[serde(default)]
+    pub measurements: Option<Measurements>,
     /// Why the job was found not to apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped: Option<String>,

@@ -11,6 +11,8 @@ use crate::outcome::Fault;
 pub const RUN: &str = "run.json";
 pub const SUITE: &str = "suite.yaml";
 pub const JUNIT: &str = "junit.xml";
+/// In the folder of a `bisect`, which holds a run folder for each step.
+pub const SEARCH: &str = "bisect.json";
 pub const DEBUG_LOG: &str = "debug.log";
 const TEMPORARY: &str = ".probegate-writing";
 const RESERVE: &str = ".probegate-reserve";
@@ -23,6 +25,12 @@ pub struct RunFolder {
 impl RunFolder {
     /// Takes `path` for a new run. An earlier run's files are moved to a numbered folder beside it.
     pub fn claim(path: &Path) -> anyhow::Result<Self> {
+        let folder = Self::lock(path)?;
+        folder.clear().map(|()| folder)
+    }
+
+    /// Takes `path` as it is.
+    pub fn lock(path: &Path) -> anyhow::Result<Self> {
         if path.exists() && !path.is_dir() {
             bail!("{} is not a folder; choose another --out", path.display());
         }
@@ -33,20 +41,26 @@ impl RunFolder {
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             bail!("another run is writing to {}; choose another --out", path.display());
         }
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Moves earlier results to a numbered folder beside this one, and refuses any other files.
+    pub fn clear(&self) -> anyhow::Result<()> {
+        let path = &*self.path;
         let listing =
             fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<_> =
             listing.map_err(|error: io::Error| Fault::unwritable(path, error))?;
         names.retain(|name| name != "lost+found" && name != TEMPORARY);
         if !names.is_empty() {
-            if !is_run_folder(path) {
+            if !holds_results(path) {
                 bail!(
                     "{} is not empty, and holds no earlier run; choose another --out",
                     path.display()
                 );
             }
             // The old verdict goes first, and the mark of a run folder last.
-            names.sort_by_key(|name| (name != JUNIT, name == RUN));
+            names.sort_by_key(|name| (name != JUNIT, name == RUN || name == SEARCH));
             move_aside(path, &names).map_err(|error| {
                 Fault::runner(format!(
                     "cannot move the earlier run out of {}: {error}; choose another --out",
@@ -54,7 +68,7 @@ impl RunFolder {
                 ))
             })?;
         }
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(())
     }
 
     /// Replaces a file in one step. If the disk is full, the reserve makes room.
@@ -86,13 +100,15 @@ impl RunFolder {
     }
 }
 
-/// Whether a run was stored in this folder.
-pub fn is_run_folder(folder: &Path) -> bool {
-    let mut start = Vec::new();
-    let path = folder.join(RUN);
-    let read = path.is_file()
-        && File::open(path).and_then(|f| f.take(256).read_to_end(&mut start)).is_ok();
-    read && memchr::memmem::find(&start, b"\"probegate\"").is_some()
+/// Whether a run, or a `bisect`, was stored in this folder.
+pub fn holds_results(folder: &Path) -> bool {
+    let is_ours = |path: PathBuf| {
+        let mut start = Vec::new();
+        let read = path.is_file()
+            && File::open(path).and_then(|f| f.take(256).read_to_end(&mut start)).is_ok();
+        read && memchr::memmem::find(&start, b"\"probegate\"").is_some()
+    };
+    is_ours(folder.join(RUN)) || is_ours(folder.join(SEARCH))
 }
 
 /// Refuses an output folder that would change the run in `run`.

@@ -27,6 +27,10 @@ pub enum Role {
     Canary(usize),
     /// The same with that file empty, for a gate that fails even on the clean source.
     EmptyCanary(usize),
+    /// A probe's command once more, to time it for the nth time.
+    Round(usize),
+    /// The same on its baseline's target.
+    BaselineRound(usize),
     /// An interactive shell, which leaves no record.
     Shell,
 }
@@ -52,6 +56,8 @@ impl fmt::Display for Role {
             Self::Unprofiled => f.write_str("unprofiled"),
             Self::Canary(number) => write!(f, "canary-{number}"),
             Self::EmptyCanary(number) => write!(f, "empty-canary-{number}"),
+            Self::Round(number) => write!(f, "round-{number}"),
+            Self::BaselineRound(number) => write!(f, "baseline-round-{number}"),
             Self::Shell => f.write_str("shell"),
         }
     }

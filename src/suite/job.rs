@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::expand::{Lineage, Variant};
 use super::model::{Exception, Gate, GpuRequest, Map, Probe, Suite, Target};
 use super::work::{Need, Origin, Preparation, Profile, Work};
-use super::{EnvValue, Release, Time};
+use super::{Count, EnvValue, MetricExpect, Release, Slowdown, Time};
 use crate::id::{JobId, SETUP};
 use crate::trace::Region;
 
@@ -30,6 +30,18 @@ pub struct Job {
     pub skip: Option<String>,
     pub since: Option<Release>,
     pub xfail: Map<String>,
+    pub baseline: Option<Baseline>,
+}
+
+/// What a probe is timed against.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    /// The same probe on the baseline's target.
+    pub id: JobId,
+    /// That job, once a plan has found it; or else what it is that keeps it from running.
+    pub job: Result<Box<Job>, String>,
+    pub max_slowdown: Slowdown,
+    pub rounds: Option<Count>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +71,16 @@ impl Job {
 
     pub fn gate(&self) -> Option<&Gate> {
         if let Kind::Gate(gate) = &self.kind { Some(gate) } else { None }
+    }
+
+    pub fn metrics(&self) -> impl Iterator<Item = (&String, &MetricExpect)> {
+        let of_probe = self.probe().map(|probe| &probe.expect.metrics);
+        of_probe.or(self.gate().map(|gate| &gate.expect.metrics)).into_iter().flatten()
+    }
+
+    /// The job that takes turns with this one, if there is one that can.
+    pub fn baseline_job(&self) -> Option<&Self> {
+        self.baseline.as_ref()?.job.as_deref().ok()
     }
 
     pub fn setup(&self) -> Option<&Setup> {
@@ -115,6 +137,23 @@ fn layered(under: &Map<EnvValue>, over: &Map<EnvValue>) -> Map<EnvValue> {
 }
 
 impl Variant {
+    /// `None` on the baseline's own target.
+    fn baseline(&self, name: &str, probe: &Probe, on: &str, target: &Target) -> Option<Baseline> {
+        let asked = probe.baseline.as_ref()?;
+        let with_arch = target.arch().map(|arch| format!("{}+{arch}", asked.target));
+        let whole = self
+            .suite
+            .targets
+            .keys()
+            .find(|whole| with_arch.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(whole)));
+        let other = whole.unwrap_or(&asked.target);
+        (other != on).then(|| Baseline {
+            id: JobId::new(other, name),
+            job: Err("is not planned".into()),
+            max_slowdown: asked.max_slowdown,
+            rounds: asked.rounds,
+        })
+    }
     pub(super) fn jobs(&self, on: &str, target: &Target, digest: &Arc<str>) -> Vec<Job> {
         let job = |name: &str, own: Option<&GpuRequest>, kind, work| {
             let declared = self.declared.get(name).map_or(name, String::as_str);
@@ -126,6 +165,7 @@ impl Variant {
                 kind,
                 work,
                 skip: None,
+                baseline: None,
                 since: None,
                 xfail: Map::new(),
             }
@@ -136,10 +176,12 @@ impl Variant {
             let (since, xfail, gpu) = (probe.since.clone(), probe.xfail.clone(), probe.gpu.clone());
             let (skip, work) =
                 (probe.skip.clone().or(target.too_old_for(since.as_ref())), probe.work(target));
+            let baseline = self.baseline(name, &probe, on, target);
             Job {
                 skip,
                 since,
                 xfail,
+                baseline,
                 ..job(name, gpu.as_ref(), Kind::Probe(probe.into(), recording), work)
             }
         });
@@ -170,7 +212,9 @@ impl Probe {
             replace(&mut probe.expect.dispatches, expect.dispatches);
             replace(&mut probe.expect.ranges, expect.ranges);
             replace(&mut probe.expect.processes, expect.processes);
+            replace(&mut probe.expect.gpus, expect.gpus);
             probe.expect.kernels.extend(expect.kernels);
+            probe.expect.metrics.extend(expect.metrics);
             probe.expect.counters.extend(expect.counters);
         }
         probe
@@ -209,6 +253,7 @@ impl Gate {
             replace(&mut gate.expect.output, expect.output);
             replace(&mut gate.expect.flags, expect.flags);
             replace(&mut gate.expect.files, expect.files);
+            gate.expect.metrics.extend(expect.metrics);
         }
         gate
     }
@@ -306,6 +351,7 @@ impl Target {
             kind: Kind::Setup(setup),
             work,
             skip: None,
+            baseline: None,
             since: None,
             xfail: Map::new(),
         })

@@ -18,6 +18,7 @@ mod mount;
 mod shapes;
 mod tree;
 mod typed;
+mod units;
 mod validate;
 mod values;
 
@@ -29,14 +30,15 @@ use expand::{Expanded, Lineage, Variant};
 use tree::Node;
 
 pub use error::SuiteError;
-pub use expect::{JunitExpect, KernelExpect};
+pub use expect::{JunitExpect, KernelExpect, MetricExpect};
 pub use glob::Glob;
-pub use job::{Job, Kind};
+pub use job::{Baseline, Job, Kind};
 pub use model::{Build, Container, Limits, Map, Suite, Target};
 pub use mount::{CachePlace, WORKSPACE};
 pub use profiling::{Counters, Passes, TraceFormat};
 pub use release::Release;
 pub use shapes::{Bounds, Count, EnvValue, Sought};
+pub use units::{GpuTime, Slowdown};
 pub use values::{Iterations, Pattern, Time, WorkPath};
 pub use vars::Values;
 pub use work::{Need, Origin, Preparation, Profile, Work};

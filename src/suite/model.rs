@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Release;
-use super::expect::{GateExpect, ProbeExpect};
+use super::expect::{GateExpect, ProbeExpect, SpeedExpect};
 use super::mount::{Mount, WORKSPACE};
 use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
 use super::shapes::EnvValue;
@@ -291,6 +291,8 @@ job! { Probe expects ProbeExpect {
     pub trace_format: Option<TraceFormat>,
     /// Another tool, whose header is audited.
     pub report: Option<Report>,
+    /// Time it against another target, as the check `speed`.
+    pub baseline: Option<SpeedExpect>,
     /// Collect hardware counters.
     pub counters: Option<Counters>,
     /// Collect a thread trace.

@@ -37,6 +37,14 @@ impl<T: Copy + PartialOrd> Bounds<T> {
     }
 }
 
+impl Bounds<f64> {
+    /// A value beyond each end, for a control.
+    pub fn well_past(self) -> impl Iterator<Item = f64> {
+        let step = |bound: f64| bound.abs().max(1.0);
+        self.min.map(|min| min - step(min)).into_iter().chain(self.max.map(|max| max + step(max)))
+    }
+}
+
 impl<T: Display + PartialEq> Display for Bounds<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.min, &self.max) {
@@ -75,7 +83,9 @@ impl<'de, T: Deserialize<'de> + Copy + PartialOrd> Visitor<'de> for Bounds<T> {
         match (text.parse(), text.parse()) {
             (Ok(whole), _) => self.visit_u64(whole),
             (_, Ok(number)) => self.visit_f64(number),
-            _ => Err(E::invalid_type(de::Unexpected::Str(text), &self)),
+            _ => T::deserialize(text.into_deserializer())
+                .map(Self::exactly)
+                .map_err(|_: E| E::invalid_type(de::Unexpected::Str(text), &self)),
         }
     }
 

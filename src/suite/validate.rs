@@ -1,6 +1,6 @@
 //! The rules that span several keys.
 
-use super::expect::{GateExpect, ProbeExpect};
+use super::expect::{GateExpect, MetricExpect, ProbeExpect};
 use super::model::{Container, Exception, GpuRequest, Map, Probe, Target};
 use super::{EnvValue, Sought, SuiteError, SuiteFile};
 use crate::id::SETUP;
@@ -192,6 +192,7 @@ fn probes(root: &At, targets: &[(&String, &Target)]) -> Checked {
             at.require(has_gpu || own.on(name, target).skip.is_some(), NO_ARCH)?;
         }
         probe(&at, own)?;
+        baseline(&at, own)?;
         probe_expect(&at.key("expect"), own, &own.expect)?;
         at.exceptions(&own.per_target, |at, expect| probe_expect(&at, own, expect))?;
     }
@@ -281,23 +282,79 @@ fn probe(at: &At, probe: &Probe) -> Checked {
         .require(probe.attach.is_none() || !several, "attach allows one pass of counters")
 }
 
+fn baseline(at: &At, probe: &Probe) -> Checked {
+    let Some(baseline) = &probe.baseline else { return Ok(()) };
+    let distorting = [
+        ("counters", probe.counters.is_some()),
+        ("thread_trace", probe.thread_trace.is_some()),
+        ("attach", probe.attach.is_some()),
+    ];
+    for (key, is_there) in distorting {
+        let problem = format!(
+            "`{key}` distorts the time that `baseline` compares; give it a probe of its own"
+        );
+        at.key(key).require(!is_there, problem)?;
+    }
+    let (file, at) = (at.file, at.key("baseline"));
+    at.key("max_slowdown").require(
+        baseline.max_slowdown.0 > 0.0,
+        "no run can show that it is within 0%; allow more",
+    )?;
+    let (at, name) = (at.key("target"), &baseline.target);
+    let called: Vec<_> = file.targets_called(name).collect();
+    if called.is_empty() {
+        return at
+            .require(false, format!("there is no target `{name}`; {}", file.suggest_target(name)));
+    }
+    at.require(
+        called.len() < file.targets.len(),
+        "no other target would be timed against it; add one",
+    )?;
+    at.require(
+        called.iter().all(|(_, target)| !target.emulated),
+        "an emulated target's times mean nothing; name another",
+    )
+}
+
+fn metrics<'a>(at: &At<'a>, metrics: &'a Map<MetricExpect>) -> Checked {
+    for (name, MetricExpect { regex, min, max }) in metrics {
+        let at = at.key("metrics").named(name)?;
+        let problem =
+            "this pattern has no group; put ( ) round the number, as in 'throughput: ([0-9.]+)'";
+        at.key("regex").require(regex.0.captures_len() > 1, problem)?;
+        at.require(
+            min.iter().chain(max).all(|bound| bound.is_finite()),
+            "a bound must be a finite number",
+        )?;
+        at.require(
+            min.zip(*max).is_none_or(|(min, max)| min <= max),
+            "min is above max; swap them",
+        )?;
+    }
+    Ok(())
+}
+
 const NO_REGION: &str = "this needs a region; add `region`, or remove it";
 
 fn probe_expect<'a>(at: &At<'a>, probe: &Probe, expect: &'a ProbeExpect) -> Checked {
     at.key("ranges").require(probe.has_region() || expect.ranges.is_none(), NO_REGION)?;
     for (name, kernel) in &expect.kernels {
         let at = at.key("kernels").named(name)?;
-        let counted = kernel.inside.is_some() || kernel.outside.is_some();
+        let is_bounded = kernel.bounds_a_count() || kernel.median.is_some();
         at.require(
-            counted != kernel.absent.is_some(),
-            "give `inside` or `outside` counts, or else `absent`",
+            is_bounded != kernel.absent.is_some(),
+            "give `inside` or `outside` counts or other bounds, or else `absent`",
         )?;
+        let is_range = kernel.median.is_none_or(|median| median.min != median.max);
+        at.key("median")
+            .require(is_range, "no time is exact; write a range, such as { max: 2ms }")?;
         let example =
             kernel.absent.as_deref() != Some("true") && kernel.absent.as_deref() != Some("false");
         at.key("absent")
             .require(example, "`absent` takes an example of the name that must never run")?;
         at.key("outside").require(probe.has_region() || kernel.outside.is_none(), NO_REGION)?;
     }
+    metrics(at, &expect.metrics)?;
     let collected: Vec<_> = probe.counters.iter().flat_map(|c| c.pmc.each().concat()).collect();
     expect.counters.keys().try_for_each(|name| {
         let problem = format!("`{name}` is not collected; add it to `counters: {{ pmc: [...] }}`");
@@ -306,11 +363,17 @@ fn probe_expect<'a>(at: &At<'a>, probe: &Probe, expect: &'a ProbeExpect) -> Chec
 }
 
 fn reads_output(expect: &GateExpect) -> bool {
-    let GateExpect { junit, header, output, flags, files } = expect;
-    junit.is_some() || header.is_some() || output.is_some() || flags.is_some() || files.is_some()
+    let GateExpect { junit, header, output, flags, files, metrics } = expect;
+    junit.is_some()
+        || header.is_some()
+        || output.is_some()
+        || flags.is_some()
+        || files.is_some()
+        || !metrics.is_empty()
 }
 
-fn gate_expect(at: &At, expect: &GateExpect) -> Checked {
+fn gate_expect<'a>(at: &At<'a>, expect: &'a GateExpect) -> Checked {
+    metrics(at, &expect.metrics)?;
     if let Some(output) = &expect.output {
         let (at, any) = (at.key("output"), output.matches.len() + output.lacks.len() > 0);
         at.require(any, "list some text under `matches` or `lacks`")?;

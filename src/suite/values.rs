@@ -14,7 +14,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::mount::{CachePlace, Mount};
-use super::{Glob, Release};
+use super::{Glob, GpuTime, Release, Slowdown};
 
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
 struct Scalar<T>(&'static str, PhantomData<T>);
@@ -238,6 +238,8 @@ impl Display for Ulimit {
 }
 
 scalar!(Release, deserialize_str, "a ROCm release such as 7.1", ["string", "number"]);
+scalar!(GpuTime, deserialize_any, "a time with its unit, such as 2ms or 50us", "string");
+scalar!(Slowdown, deserialize_any, "a percentage such as 5%", "string");
 scalar!(Mount, deserialize_str, "SOURCE:/TARGET or SOURCE:/TARGET:ro", "string");
 scalar!(CachePlace, deserialize_str, "a folder, such as /root/.cache/pip", "string");
 

@@ -2,14 +2,16 @@
 
 mod decode;
 mod escape;
+mod numbers;
 mod shell;
 mod shorten;
 mod suggest;
 
 pub use decode::{decode, utf16};
 pub use escape::{COLOUR, block, line, terminal, uncolour};
+pub use numbers::{measured, nanoseconds, rounded};
 pub use shell::{command, quote};
-pub use shorten::{clip, clip_middle, first_line, list};
+pub use shorten::{bare_name, clip, clip_middle, first_line, list};
 pub use suggest::{did_you_mean, nearest, suggest};
 
 pub fn hex(bytes: &[u8]) -> String {

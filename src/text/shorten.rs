@@ -19,6 +19,13 @@ pub fn clip_middle(text: &str, limit: usize) -> String {
     format!("{start}\n[...]\n{end}")
 }
 
+/// `void ns::kernel<T>(args)` as `kernel`.
+pub fn bare_name(kernel: &str) -> String {
+    let name = kernel.replace("(anonymous namespace)::", "");
+    let bare = name.split(['<', '(']).next().unwrap_or_default();
+    bare.rsplit([':', ' ']).next().unwrap_or_default().to_owned()
+}
+
 pub fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }

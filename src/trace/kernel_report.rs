@@ -9,6 +9,7 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::by_kernel::{KernelSummary, write_table};
 use super::flaws::{Asked, flaws};
 use super::model::Dispatch;
 use super::scope::{Attribution, Scoped, State};
@@ -34,6 +35,9 @@ pub struct KernelReport {
     pub warnings: Vec<String>,
     /// The region's dispatches, or all if it is not scoped, slowest first.
     pub dispatches: Vec<KernelRow>,
+    /// With `trace --by-kernel`: each kernel, with the one that took the most time first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<Vec<KernelSummary>>,
 }
 
 /// One dispatch. A value that the trace does not give is `None`.
@@ -158,6 +162,7 @@ impl KernelReport {
             inside: if is_scoped { scoped.count_inside() } else { 0 },
             warnings: scoped.warnings.clone(),
             dispatches: listed().map(row).collect(),
+            kernels: None,
         }
     }
 
@@ -197,9 +202,8 @@ pub(crate) fn axes(value: Option<[u64; 3]>) -> String {
     known(value.map(|[x, y, z]| format!("{x}x{y}x{z}")))
 }
 
-impl fmt::Display for KernelReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.header)?;
+impl KernelReport {
+    fn write_dispatches(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for row in &self.dispatches {
             let [vgpr, sgpr, lds, scratch] = [row.vgpr, row.sgpr, row.lds, row.scratch].map(known);
             writeln!(
@@ -217,6 +221,17 @@ impl fmt::Display for KernelReport {
         }
         if let more @ 1.. = self.unlisted() {
             writeln!(f, "  ... and {more} more; --top 0 lists them all")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for KernelReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.header)?;
+        match &self.kernels {
+            Some(kernels) => write_table(kernels, f)?,
+            None => self.write_dispatches(f)?,
         }
         if !self.dispatches.is_empty() && self.dispatches.iter().all(|row| row.vgpr.is_none()) {
             writeln!(

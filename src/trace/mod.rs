@@ -1,6 +1,7 @@
 //! Profiler files to one model; scoping; the kernel report.
 
 mod assemble;
+mod by_kernel;
 mod csv;
 mod discover;
 mod error;
@@ -18,6 +19,8 @@ mod scope;
 
 use std::path::Path;
 
+pub use by_kernel::KernelSummary;
+pub(crate) use by_kernel::{by_kernel, median, total};
 pub use error::TraceError;
 pub(crate) use flaws::{Asked, Flaw, FlawKind, flaws};
 pub(crate) use input::Meter;

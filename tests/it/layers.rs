@@ -2,9 +2,10 @@
 
 use crate::support::{lacks, repo};
 
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 21] = [
     "text", "id", "outcome", "trace", "suite", "machine", "profiler", "store", "source", "secrets",
-    "check", "plan", "backend", "report", "execute", "compare", "doctor", "cli",
+    "check", "plan", "backend", "report", "execute", "compare", "history", "suggest", "bisect",
+    "doctor", "cli",
 ];
 
 /// Each source file's path from `src`, and its text.

@@ -4,6 +4,8 @@
 mod support;
 
 mod bad_traces;
+mod bisect;
+mod bounds;
 mod builds;
 mod captures;
 mod checkouts;
@@ -40,8 +42,10 @@ mod rocpd;
 mod sabotage;
 mod saved_files;
 mod secrets;
+mod seeing;
 mod shards;
 mod slurm;
+mod speed;
 mod stopping;
 mod story;
 mod suites;

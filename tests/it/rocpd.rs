@@ -7,9 +7,9 @@ const NO_CSV: &str = "s/csv,//g";
 
 fn probe(place: Place, keys: &str, more: &str) -> Project {
     let expect =
-        "expect: { dispatches: 2, ranges: 1, kernels: { gemm: { match: Cijk_, inside: 1 } } }";
+        "expect: { dispatches: 1, ranges: 1, kernels: { k: { match: in_a, inside: 1, vgpr: 4 } } }";
     let jobs = format!(
-        "probes:\n  p: {{ run: ['true'], region: probe_region, env: {{ CAPTURE: matmul }}, {expect}, {more} }}"
+        "probes:\n  p: {{ run: ['true'], region: probe_region, env: {{ EMULATED: hip-7.2/basic }}, {expect}, {more} }}"
     );
     Project::with_target(place, keys, &jobs)
 }
@@ -51,7 +51,7 @@ fn another_tools_header_is_audited_on_a_database_too() {
     let ran = probe(Place::Host, "trace_format: rocpd", &honest).run("").exits(0);
     has(ran.check("t/p/report")["control"].as_str().unwrap(), "not found in the marker trace");
 
-    let header = "rocprofv3 kernel profile (region 'probe_region' (2 of 3), 2 kernel dispatch(es), sorted by duration):";
+    let header = "rocprofv3 kernel profile (region 'probe_region' (1 of 3), 1 kernel dispatch(es), sorted by duration):";
     let fixed = format!("report: {{ run: [echo, \"{header}\"] }}");
     probe(Place::Host, "trace_format: rocpd", &fixed).run("").exits(4).has(
         "t/p/report",
@@ -64,7 +64,7 @@ fn another_tools_header_is_audited_on_a_database_too() {
 #[ignore = "needs Docker"]
 fn busybox_takes_the_markers_out_of_a_database_and_leaves_its_size() {
     let tool = "report: { run: [sh, -c, 'cat {trace}/*/*.db | wc -c >&2; cat {trace}/*/*.db | grep -ac MARKER_ >&2; \
-                echo \"rocprofv3 kernel profile (region ''probe_region'' (2 of 3), 2 kernel dispatch(es), sorted by duration):\"'] }";
+                echo \"rocprofv3 kernel profile (region ''probe_region'' (1 of 3), 1 kernel dispatch(es), sorted by duration):\"'] }";
     let project = probe(Place::Docker, "trace_format: rocpd", tool);
     project.run("").exits(4);
     let [whole, unmarked] = ["report", "report-control"]

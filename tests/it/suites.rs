@@ -144,7 +144,7 @@ fn unquoted_numbers_keep_their_text() {
 fn the_schema_accepts_the_built_in_suites_and_not_a_misspelt_key() {
     let project = Project::built_in();
     let schema = jsonschema::validator_for(&project.probegate("schema").exits(0).json()).unwrap();
-    for name in ["probegate.yaml", "prerelease.yaml"] {
+    for name in ["probegate.yaml", "conformance.yaml", "prerelease.yaml"] {
         let valid = |text: &str| schema.is_valid(&serde_yaml::from_str(text).unwrap());
         assert!(valid(&project.read(name)), "{name}");
         assert!(!valid(&project.read(name).replace("recorded:", "recoded:")));

@@ -17,7 +17,7 @@ use super::spec::{Spec, VARIABLES, WORKSPACE};
 use super::start::Start;
 use crate::backend::keep::{below_top, cut};
 use crate::backend::workspace::NAMES;
-use crate::backend::{Backend, Baseline, Destination, Sandbox, Say, Shared, blocking};
+use crate::backend::{Backend, Destination, Pristine, Sandbox, Say, Shared, blocking};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -50,10 +50,10 @@ struct Survey {
 
 impl Containers {
     pub fn new(shared: Rc<Shared>, setup: Job) -> Self {
-        let baseline =
-            Baseline::new(shared.snapshot.clone(), setup.work.mounted_in_workspace()).into();
+        let pristine =
+            Pristine::new(shared.snapshot.clone(), setup.work.mounted_in_workspace()).into();
         let (settings, start) =
-            (shared.site.settings_of(&setup), Start { baseline, ..Start::default() });
+            (shared.site.settings_of(&setup), Start { pristine, ..Start::default() });
         Self { shared, setup, settings, start: RefCell::new(start).into() }
     }
 
@@ -82,9 +82,9 @@ impl Containers {
 
     /// What the image's own `/workspace` and the mounts do to the source.
     fn warnings(&self, survey: &Survey, volumes: &[String]) -> Vec<String> {
-        let baseline = self.baseline();
+        let pristine = self.pristine();
         let extra = text::list(survey.extra.iter().map(|path| path.display()));
-        let hidden = baseline.source.manifest.0.keys().filter(|path| baseline.is_mounted(path));
+        let hidden = pristine.source.manifest.0.keys().filter(|path| pristine.is_mounted(path));
         let hidden = text::list(hidden.map(|path| path.display()));
         let lost = text::list(
             volumes.iter().filter(|path| self.setup.work.prepare.is_some() && *path != WORKSPACE),
@@ -115,10 +115,10 @@ impl Containers {
     }
 
     async fn survey(&self) -> Result<Survey, Fault> {
-        let baseline = self.baseline();
+        let pristine = self.pristine();
         let look = async |container: &Container| {
             let tar = container.download(WORKSPACE);
-            blocking(move || survey(tar, &baseline)).await?
+            blocking(move || survey(tar, &pristine)).await?
         };
         self.with_idle_container(&[], look).await
     }
@@ -156,12 +156,12 @@ impl Containers {
         step: &Step,
         variables: Option<String>,
     ) -> Result<(), Fault> {
-        let (baseline, has_overlay) = (self.baseline(), sandbox.overlay.is_some());
+        let (pristine, has_overlay) = (self.pristine(), sandbox.overlay.is_some());
         let planted = step
             .inputs
             .planted
             .as_ref()
-            .map(|(path, text)| Ok((baseline.place_of_canary(path)?, text.clone())));
+            .map(|(path, text)| Ok((pristine.place_of_canary(path)?, text.clone())));
         let needs_copy = step.inputs.source && !has_overlay && !self.start.borrow().has_workspace;
         let planted = planted.transpose()?;
         let upload = sandbox.container.upload(move |tar| {
@@ -173,7 +173,7 @@ impl Containers {
                 // A prepared image has the list that `prepare` left.
                 tar.add_file(&Path::new(&CHANGES[1..]).join(NAMES), "")?;
             } else if needs_copy {
-                tar.add_source(&baseline.source.listing, &baseline.mounted)?;
+                tar.add_source(&pristine.source.listing, &pristine.mounted)?;
             }
             planted.map_or(Ok(()), |(path, text)| {
                 tar.add_file(Path::new(&in_workspace(&path)[1..]), &text)
@@ -189,7 +189,7 @@ impl Containers {
     }
 }
 
-fn survey(tar: impl Read, baseline: &Baseline) -> Result<Survey, Fault> {
+fn survey(tar: impl Read, pristine: &Pristine) -> Result<Survey, Fault> {
     let (mut survey, mut bytes) = (Survey { is_folder: false, extra: Vec::new() }, 0);
     for entry in tar::Archive::new(tar).entries().map_err(cut)? {
         let entry = entry.map_err(cut)?;
@@ -198,8 +198,8 @@ fn survey(tar: impl Read, baseline: &Baseline) -> Result<Survey, Fault> {
         if path == Path::new("") {
             survey.is_folder = is_folder;
         } else if !is_folder
-            && !baseline.source.listing.entries.contains_key(&path)
-            && !baseline.is_mounted(&path)
+            && !pristine.source.listing.entries.contains_key(&path)
+            && !pristine.is_mounted(&path)
         {
             survey.extra.push(path);
         }
@@ -270,23 +270,23 @@ impl Backend for Containers {
         Ok(warnings)
     }
 
-    fn baseline(&self) -> Arc<Baseline> {
-        self.start.borrow().baseline.clone()
+    fn pristine(&self) -> Arc<Pristine> {
+        self.start.borrow().pristine.clone()
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
         let engine = self.shared.engine().await?;
-        let Start { image, layers, baseline, .. } = self.start.borrow().clone();
+        let Start { image, layers, pristine, .. } = self.start.borrow().clone();
         let has_overlay = step.inputs.source && !layers.is_empty();
         let overlay =
             if has_overlay { Some(Overlay::create(&engine, &layers).await?) } else { None };
         let mut spec =
-            Spec::new(&self.shared.site, &self.settings, step, &image, gpus, &baseline.mounted);
+            Spec::new(&self.shared.site, &self.settings, step, &image, gpus, &pristine.mounted);
         let variables = (step.role == Role::Prepare)
             .then(|| spec.take_variables(client::proxies(), &self.shared.secrets));
         let spec = spec.supervised(
             step,
-            (has_overlay && step.outputs.reads_workspace()).then_some(&*baseline),
+            (has_overlay && step.outputs.reads_workspace()).then_some(&*pristine),
         );
         let volumes: Vec<_> = overlay.iter().flat_map(Overlay::mounts).collect();
         let container = Container::create(&engine, &spec, &volumes, &self.shared.secrets).await?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::store::is_run_folder;
+use crate::store::holds_results;
 
 /// The Dockerfile's name in the tar, if it lies outside the context or is ignored.
 const DOCKERFILE: &str = ".probegate.Dockerfile";
@@ -85,7 +85,7 @@ pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, Str
         let (name, kind) =
             (entry.path().strip_prefix(context).unwrap_or(entry.path()), entry.file_type());
         let excluded = rules.exclude(name);
-        if kind.is_dir() && ((excluded && !has_exceptions) || is_run_folder(entry.path())) {
+        if kind.is_dir() && ((excluded && !has_exceptions) || holds_results(entry.path())) {
             walk.skip_current_dir();
         } else if !excluded && (kind.is_dir() || kind.is_file() || kind.is_symlink()) {
             append(&mut tar, entry.path(), name).map_err(|error| named(entry.path(), &error))?;

@@ -1,6 +1,6 @@
 //! Finds and pulls images.
 
-use bollard::query_parameters::CreateImageOptions;
+use bollard::query_parameters::{CreateImageOptions, RemoveImageOptions};
 use futures_util::StreamExt;
 
 use super::engine::{Engine, explain, silent};
@@ -16,6 +16,12 @@ impl Engine {
         let found =
             self.look_up(&format!("look up {image}"), self.api.inspect_image(image)).await?;
         Ok(found.and_then(|found| found.id))
+    }
+
+    /// Removes a name, and the image too if that was its last. One that is not there is no error.
+    pub async fn remove_image(&self, image: &str) -> Result<(), Fault> {
+        let removal = self.api.remove_image(image, None::<RemoveImageOptions>, None);
+        self.look_up(&format!("remove {image}"), removal).await.map(drop)
     }
 
     /// The paths that an image declares with `VOLUME`.

@@ -162,7 +162,7 @@ impl Sandbox for InContainer {
     async fn become_start(&mut self, workspace: Manifest) -> Result<(), Fault> {
         let image = self.container.commit().await?;
         let mut start = self.start.borrow_mut();
-        (start.image, start.baseline) = (image, start.baseline.with_files(workspace).into());
+        (start.image, start.pristine) = (image, start.pristine.with_files(workspace).into());
         match &mut self.overlay {
             Some(overlay) => {
                 overlay.is_kept = true;

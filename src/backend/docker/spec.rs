@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::overlay::CHANGES;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::{CHANGED_FILES, END_MARK, NAMES};
-use crate::backend::{Baseline, Site};
+use crate::backend::{Pristine, Site};
 use crate::machine::Gpu;
 use crate::plan::Step;
 use crate::secrets::Secrets;
@@ -95,7 +95,7 @@ impl Spec {
     }
 
     /// Runs the command under `supervise.sh`, which lists the changes to `changes_to` if it is given.
-    pub fn supervised(self, step: &Step, changes_to: Option<&Baseline>) -> Self {
+    pub fn supervised(self, step: &Step, changes_to: Option<&Pristine>) -> Self {
         if step.role == Role::Shell {
             return self;
         }
@@ -103,7 +103,7 @@ impl Spec {
         let disks = [WORKSPACE, "/probegate", "/tmp"]
             .into_iter()
             .chain(writable.map(|mount| &*mount.target));
-        let witness = changes_to.and_then(Baseline::witness);
+        let witness = changes_to.and_then(Pristine::witness);
         let variables = [
             ("END_MARK", END_MARK.into()),
             ("DISKS", command(disks)),

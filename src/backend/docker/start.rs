@@ -10,7 +10,7 @@ use bollard::query_parameters::{CommitContainerOptions, ContainerArchiveInfoOpti
 use super::container::Container;
 use super::engine::{failed, silent};
 use super::overlay::Volume;
-use crate::backend::Baseline;
+use crate::backend::Pristine;
 use crate::outcome::Fault;
 
 /// A commit may be silent for this many times the usual, as it packs a layer of many gigabytes.
@@ -26,7 +26,7 @@ pub struct Start {
     pub layers: Vec<Volume>,
     /// The image holds the workspace, so no copy is needed.
     pub has_workspace: bool,
-    pub baseline: Arc<Baseline>,
+    pub pristine: Arc<Pristine>,
 }
 
 impl Container {

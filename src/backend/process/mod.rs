@@ -29,7 +29,7 @@ use tokio::process::Command;
 
 use super::script::{self, Layout};
 use super::{
-    Backend, Baseline, Deadline, Destination, Ended, Logs, Part, Sandbox, Say, Shared, Stream,
+    Backend, Deadline, Destination, Ended, Logs, Part, Pristine, Sandbox, Say, Shared, Stream,
     blocking,
 };
 use crate::machine::{self, Gpu, Holder, MASKS};
@@ -57,7 +57,7 @@ pub fn mask(gpus: &[Gpu]) -> String {
 /// What a target's sandboxes start from.
 #[derive(Clone)]
 struct Start {
-    baseline: Arc<Baseline>,
+    pristine: Arc<Pristine>,
     prepared: Option<Arc<Prepared>>,
 }
 
@@ -69,9 +69,9 @@ pub struct Processes {
 
 impl Processes {
     pub fn new(shared: Rc<Shared>, setup: &Job) -> Self {
-        let baseline =
-            Baseline::new(shared.snapshot.clone(), setup.work.mounted_in_workspace()).into();
-        let start = RefCell::new(Start { baseline, prepared: None }).into();
+        let pristine =
+            Pristine::new(shared.snapshot.clone(), setup.work.mounted_in_workspace()).into();
+        let start = RefCell::new(Start { pristine, prepared: None }).into();
         Self { caches: shared.site.caches_of(setup), start, shared }
     }
 
@@ -99,8 +99,8 @@ impl Backend for Processes {
         Ok(Vec::new())
     }
 
-    fn baseline(&self) -> Arc<Baseline> {
-        self.start.borrow().baseline.clone()
+    fn pristine(&self) -> Arc<Pristine> {
+        self.start.borrow().pristine.clone()
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
@@ -111,7 +111,7 @@ impl Backend for Processes {
             .inputs
             .planted
             .as_ref()
-            .map(|(path, text)| Ok((self.baseline().place_of_canary(path)?, text.clone())));
+            .map(|(path, text)| Ok((self.pristine().place_of_canary(path)?, text.clone())));
         let (planted, cancel) = (planted.transpose()?, self.shared.cancel.clone());
         let reads_changes = step.outputs.reads_workspace();
         let (prepared, caches) = (self.start.borrow().prepared.clone(), self.caches.clone());
@@ -233,7 +233,7 @@ impl Sandbox for Workdir {
             Part::Changes => pack::changes(
                 workspace,
                 self.stamps.clone(),
-                self.start.borrow().baseline.witness().map(Path::to_owned),
+                self.start.borrow().pristine.witness().map(Path::to_owned),
             ),
         })
     }
@@ -248,7 +248,7 @@ impl Sandbox for Workdir {
         let prepared = blocking(move || Prepared::of(folder)).await?.map_err(fault)?;
         let mut start = self.start.borrow_mut();
         *start = Start {
-            baseline: start.baseline.with_files(workspace).into(),
+            pristine: start.pristine.with_files(workspace).into(),
             prepared: Some(prepared.into()),
         };
         Ok(())

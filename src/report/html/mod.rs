@@ -1,5 +1,6 @@
 //! `report.html`: one file, with no script, that loads nothing.
 
+mod samples;
 mod timeline;
 
 use std::cmp::Reverse;
@@ -8,12 +9,15 @@ use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use samples::SamplePlot;
 use serde_json::{Value, json};
 pub use timeline::Timeline;
 
 use super::Report;
 use super::model::{JobView, asked_by, label, repro_line};
 use crate::text;
+
+pub const STYLE: &str = include_str!("style.css");
 
 /// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
 const SECTION_BYTES: usize = 3_500_000;
@@ -55,6 +59,7 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     let page = json!({
         "name": text::line(&run.name),
         "headline": report.headline(),
+        "style": STYLE,
         "status": if run.exit_code == 0 { "pass" } else { "fail" },
         "started": run.started,
         "seconds": format!("{:.1}", run.seconds),

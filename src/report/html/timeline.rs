@@ -41,13 +41,6 @@ fn chosen<'a>(own: &[(&'a Dispatch, bool)]) -> Vec<(&'a Dispatch, bool)> {
     near(first).chain(near(last)).collect::<BTreeSet<_>>().into_iter().map(|at| own[at]).collect()
 }
 
-/// `void ns::kernel<T>(args)` as `kernel`.
-fn short(name: &str) -> String {
-    let name = name.replace("(anonymous namespace)::", "");
-    let bare = name.split(['<', '(']).next().unwrap_or_default();
-    text::line(bare.rsplit([':', ' ']).next().unwrap_or_default())
-}
-
 impl Timeline {
     pub fn all(scoped: &Scoped) -> Vec<Self> {
         let processes = scoped.trace.dispatching().into_iter().take(MAX_PROCESSES);
@@ -95,7 +88,7 @@ impl Timeline {
                 " (outside)"
             };
             let launch = (dispatch.launch != 0).then_some(dispatch.launch);
-            let name = text::clip(&short(&dispatch.kernel.name), 80);
+            let name = text::clip(&text::line(&text::bare_name(&dispatch.kernel.name)), 80);
             let launched = launch
                 .map_or("no launch on record".into(), |time| format!("launched at {}", at(time)));
             let title = format!(

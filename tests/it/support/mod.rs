@@ -7,6 +7,7 @@ mod outcome;
 mod project;
 mod registry;
 pub mod screen;
+mod timed;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,0 +1,102 @@
+//! How a search ended, for people and for programs.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::journal::{Journal, Trial};
+use super::search::{Finding, Next};
+use crate::compare::{Comparison, Side, compare};
+use crate::text;
+
+#[derive(Serialize)]
+pub struct Conclusion {
+    schema: u32,
+    id: String,
+    message: String,
+    last_good: Option<String>,
+    /// `None` unless exactly one candidate can be the first bad one.
+    pub first_bad: Option<String>,
+    /// Every candidate that can be.
+    suspects: Vec<String>,
+    skipped: Vec<String>,
+    steps: Vec<Trial>,
+    /// Of the last good run and the first that is known to be bad.
+    compare: Option<Comparison>,
+    #[serde(skip)]
+    remarks: Vec<String>,
+}
+
+fn why_skipped(journal: &Journal, place: usize) -> String {
+    match journal.trials_of(place).find(|trial| trial.verdict == Finding::Skipped) {
+        Some(trial) => trial.message.clone(),
+        None => "flaky: it was good in one run and bad in another".into(),
+    }
+}
+
+impl Conclusion {
+    /// `out` is the search's folder.
+    pub fn new(journal: &Journal, end: Next, out: &Path) -> Self {
+        let (names, findings) = (&journal.question.candidates, journal.findings());
+        let skipped = || {
+            (0..names.len()).filter(|&place| findings[place].standing() == Some(Finding::Skipped))
+        };
+        let mut conclusion = Self {
+            schema: 1,
+            id: journal.question.id.clone(),
+            message: "fewer than two candidates could be decided".into(),
+            last_good: None,
+            first_bad: None,
+            suspects: Vec::new(),
+            skipped: skipped().map(|place| names[place].clone()).collect(),
+            steps: journal.steps.clone(),
+            compare: None,
+            remarks: skipped()
+                .map(|place| format!("skipped {}: {}", names[place], why_skipped(journal, place)))
+                .collect(),
+        };
+        match end {
+            Next::Narrowed { last_good, first_bad } => {
+                conclusion.name(journal, last_good, first_bad, out)
+            }
+            Next::EndsDoNotDiffer { first, last } => {
+                let [then, now] = [first, last]
+                    .map(|place| format!("{} is {}", names[place], findings[place].0[0]));
+                conclusion.message = format!(
+                    "the ends do not differ as they must: {then} and {now}; give candidates oldest first, from a good one to a bad one"
+                );
+            }
+            Next::TooManySkipped | Next::Run(_) => {}
+        }
+        conclusion
+    }
+
+    fn name(&mut self, journal: &Journal, last_good: usize, first_bad: usize, out: &Path) {
+        let names = &journal.question.candidates;
+        (self.last_good, self.suspects) =
+            (Some(names[last_good].clone()), names[last_good + 1..=first_bad].to_vec());
+        let bad = match &self.suspects[..] {
+            [only] => self.first_bad.insert(only.clone()).clone(),
+            several => format!("one of {}, as skips leave several", text::list(several)),
+        };
+        self.message = format!("last good: {}\nfirst bad: {bad}", names[last_good]);
+        let side = |place| {
+            let run = journal.trials_of(place).next_back().map_or("", |trial| &trial.run);
+            Side::open(&out.join(run).display().to_string())
+        };
+        match side(last_good).and_then(|good| compare(&good, &side(first_bad)?, None)) {
+            Ok(comparison) => self.compare = Some(comparison),
+            Err(error) => self.remarks.push(format!("their runs cannot be compared: {error:#}")),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let steps = self.steps.iter().map(|trial| {
+            let image = trial.image_id.as_ref().map(|id| format!(", {id:.19}")).unwrap_or_default();
+            format!("{:8}{} ({}{image})", trial.verdict, trial.candidate, trial.run)
+        });
+        let lines = steps.chain(self.remarks.clone()).map(|line| text::line(&line) + "\n");
+        let comparison = self.compare.as_ref().map(Comparison::text).unwrap_or_default();
+        format!("{}\n{}\n\n{comparison}", lines.collect::<String>(), self.message)
+    }
+}

@@ -1,0 +1,91 @@
+//! `bisect.json`: what was asked and what each run found, so that a search can go on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::search::{Finding, Findings};
+use crate::outcome::Fault;
+use crate::store::{RunFolder, SEARCH};
+
+/// A search goes on only with the same question.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: String,
+    pub var: Option<String>,
+    pub candidates: Vec<String>,
+    pub suite_digest: String,
+    pub vars: BTreeMap<String, String>,
+}
+
+/// One run of one candidate.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trial {
+    pub candidate: String,
+    pub verdict: Finding,
+    pub message: String,
+    /// The job's command failed, as well as the sought check.
+    pub crashed: bool,
+    pub image_id: Option<String>,
+    /// Its run folder, within the search's.
+    pub run: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Journal {
+    pub schema: u32,
+    /// The release that wrote it. Near the top, where it marks the folder as ours.
+    pub probegate: String,
+    pub question: Question,
+    pub steps: Vec<Trial>,
+    /// The images that were not here before, by candidate.
+    pub pulled: BTreeMap<String, BTreeSet<String>>,
+    pub finished: bool,
+}
+
+impl Journal {
+    /// The folder's own if it is of this question and unfinished. Or else a new one, and what the
+    /// folder held is moved aside.
+    pub fn open(folder: &RunFolder, question: Question) -> anyhow::Result<Self> {
+        let earlier = std::fs::read(folder.path.join(SEARCH))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+        if let Some(earlier) =
+            earlier.filter(|it| it.schema == 1 && it.question == question && !it.finished)
+        {
+            return Ok(earlier);
+        }
+        folder.clear()?;
+        let probegate = env!("CARGO_PKG_VERSION").into();
+        let journal = Self {
+            schema: 1,
+            probegate,
+            question,
+            steps: Vec::new(),
+            pulled: BTreeMap::new(),
+            finished: false,
+        };
+        journal.save(folder)?;
+        Ok(journal)
+    }
+
+    pub fn save(&self, folder: &RunFolder) -> Result<(), Fault> {
+        folder.write(SEARCH, |out| Ok(serde_json::to_writer_pretty(out, self)?))
+    }
+
+    pub fn trials_of(&self, place: usize) -> impl DoubleEndedIterator<Item = &Trial> {
+        self.steps.iter().filter(move |trial| trial.candidate == self.question.candidates[place])
+    }
+
+    /// For each candidate, in order.
+    pub fn findings(&self) -> Vec<Findings> {
+        let of = |place| Findings(self.trials_of(place).map(|trial| trial.verdict).collect());
+        (0..self.question.candidates.len()).map(of).collect()
+    }
+
+    /// Whether the command fails on the latest candidate that is bad; `None` if none is yet.
+    pub fn bad_end_crashed(&self) -> Option<bool> {
+        let bad = |place| self.trials_of(place).find(|trial| trial.verdict == Finding::Bad);
+        (0..self.question.candidates.len()).rev().find_map(bad).map(|trial| trial.crashed)
+    }
+}

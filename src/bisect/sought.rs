@@ -1,0 +1,106 @@
+//! The check or the job whose regression is sought, and what a run says of it.
+
+use anyhow::{anyhow, bail, ensure};
+
+use super::search::Finding;
+use crate::check::is_case;
+use crate::id::JobId;
+use crate::outcome::{Cause, CheckResult, Status};
+use crate::plan::Plan;
+use crate::store::Run;
+use crate::text;
+
+/// Checks of `setup` whose failure means that a candidate cannot be had, or cannot run here.
+const NEVER_THE_REGRESSION: [&str; 2] = ["image", "gpu"];
+
+pub struct Sought {
+    pub job: JobId,
+    check: Option<String>,
+    /// The job to run: the same one, or for `setup` one that needs it.
+    pub to_run: JobId,
+}
+
+/// What one run says, and why.
+pub struct Reading {
+    pub finding: Finding,
+    pub message: String,
+    /// The job's command failed too, so the sought check may fail only for that.
+    pub crashed: bool,
+}
+
+impl Sought {
+    /// `id` is `TARGET/JOB` or `TARGET/JOB/CHECK`.
+    pub fn new(id: &str, plan: &Plan) -> anyhow::Result<Self> {
+        let (job, check) = JobId::parse_with_check(id).map_err(anyhow::Error::msg)?;
+        let planned = plan.find(&job).map_err(|problem| anyhow!("the suite {problem}"))?;
+        let job = planned.job.id.clone();
+        if let Some(reason) = &planned.job.skip {
+            bail!("{job} is skipped ({reason}), so no run could decide it");
+        }
+        if let Some(check) = check {
+            let has = |name: &str| planned.checks.iter().any(|own| own == name);
+            let hint = || text::suggest(check, planned.checks.iter().map(String::as_str));
+            ensure!(
+                has(check) || (is_case(check) && has("junit")),
+                "{job} has no check `{check}`; {}",
+                hint()
+            );
+            let is_refused = job.is_setup() && NEVER_THE_REGRESSION.contains(&check);
+            ensure!(
+                !is_refused,
+                "a candidate that fails {id} is stepped round; name another check"
+            );
+        }
+        let running = plan.jobs.iter().filter(|it| it.runs()).map(|it| &it.job);
+        let of_target =
+            running.filter(|other| other.id.target() == job.target() && !other.id.is_setup());
+        // Only a probe has `setup` try the profiler.
+        let for_setup =
+            of_target.min_by_key(|other| other.probe().is_none()).filter(|_| job.is_setup());
+        Ok(Self {
+            to_run: for_setup.map_or(&job, |other| &other.id).clone(),
+            job,
+            check: check.map(str::to_owned),
+        })
+    }
+
+    pub fn read(&self, run: &Run) -> Reading {
+        let of_job = || run.checks.iter().filter(|check| *check.job() == self.job);
+        let checks: Vec<_> = of_job()
+            .filter(|check| self.check.as_deref().is_none_or(|name| check.name() == name))
+            .collect();
+        let is_regression = |check: &&&CheckResult| {
+            let is_own = check.verdict.blocked_by.is_none()
+                && !(self.job.is_setup() && NEVER_THE_REGRESSION.contains(&check.name()));
+            is_own && check.verdict.cause == Some(Cause::Workload)
+        };
+        let has_runner_fault = of_job()
+            .any(|check| check.name() == "exit" && check.verdict.cause == Some(Cause::Runner));
+        let regression = checks.iter().find(is_regression).filter(|_| !has_runner_fault);
+        let undecided = checks.iter().find(|check| check.is_red());
+        let held = checks.iter().find(|check| check.verdict.status != Status::Skip);
+        let (finding, shown) = match (regression, undecided, held) {
+            (Some(check), ..) => (Finding::Bad, Some(check)),
+            (_, Some(check), _) => (Finding::Skipped, Some(check)),
+            (.., Some(check)) => (Finding::Good, Some(check).filter(|_| self.check.is_some())),
+            _ => (Finding::Skipped, checks.first()),
+        };
+        let message = match shown {
+            Some(check) => format!(
+                "{}: {}",
+                check.name(),
+                text::clip(text::first_line(&check.verdict.message), 300)
+            ),
+            None if finding == Finding::Good => "no check is red".into(),
+            None => "that run has no such check".into(),
+        };
+        let is_other_check =
+            self.check.as_deref().is_some_and(|name| name != "exit" && !is_case(name));
+        Reading {
+            finding,
+            message,
+            crashed: is_other_check
+                && of_job().any(|check| check.name() == "exit" && check.is_red()),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! `gpus`: how many GPUs ran a dispatch inside the region.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::control::{Control, prove};
+use super::counts::{self, Counted};
+use super::{Check, Evidence, Judged};
+use crate::outcome::Fault;
+use crate::suite::{Count, Job};
+use crate::trace::{Dispatch, Scoped, Trace};
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let bounds = job.probe().and_then(|probe| probe.expect.gpus);
+    bounds
+        .map(|bounds| Check::on_trace("gpus", move |evidence| judge(evidence, bounds)))
+        .into_iter()
+        .collect()
+}
+
+fn inside(scoped: &Scoped) -> impl Iterator<Item = &Dispatch> {
+    scoped.placed().filter(|placed| placed.1).map(|placed| placed.0)
+}
+
+fn move_to(node: u64, dispatch: &mut Dispatch) {
+    if dispatch.kernel.gpu.as_ref().is_some_and(|gpu| gpu.node != node) {
+        Arc::make_mut(&mut dispatch.kernel).gpu.iter_mut().for_each(|gpu| gpu.node = node);
+    }
+}
+
+/// `None` if the trace does not say where each dispatch ran.
+pub fn count_gpus(scoped: &Scoped) -> Option<usize> {
+    inside(scoped).all(|dispatch| dispatch.kernel.gpu.is_some()).then(|| Gpus.count(scoped))
+}
+
+fn judge(evidence: &Evidence, bounds: Count) -> Judged {
+    let scoped = evidence.trace()?;
+    if count_gpus(scoped).is_none() {
+        return Err(Fault::unproved(
+            "the trace does not say which GPU each dispatch ran on; it lacks an agent_info file",
+        ));
+    }
+    let gathered = (bounds.min > Some(1)).then(|| {
+        Control::new("every dispatch moved to one GPU", || {
+            scoped.spoiled(|trace| {
+                trace.dispatches.iter_mut().for_each(|dispatch| move_to(0, dispatch))
+            })
+        })
+    });
+    let controls = gathered.into_iter().chain(counts::controls(scoped, bounds, &Gpus));
+    Ok(prove(scoped, |scoped| counts::test(scoped, bounds, &Gpus), controls))
+}
+
+struct Gpus;
+
+impl Counted for Gpus {
+    fn noun(&self, _: &Scoped) -> &'static str {
+        "GPU(s) with a dispatch inside"
+    }
+
+    fn count(&self, scoped: &Scoped) -> usize {
+        let nodes = inside(scoped).filter_map(|dispatch| Some(dispatch.kernel.gpu.as_ref()?.node));
+        nodes.collect::<BTreeSet<_>>().len()
+    }
+
+    fn drop_all(&self, _: &Scoped, trace: &mut Trace) {
+        trace.dispatches.clear();
+    }
+
+    fn copy_in(&self, scoped: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
+        let original = inside(scoped).next()?;
+        for unused_node in (0..=u64::MAX).rev().take(copies) {
+            let mut copy = original.clone();
+            move_to(unused_node, &mut copy);
+            trace.dispatches.push(copy);
+        }
+        Some(())
+    }
+}

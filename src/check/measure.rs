@@ -1,0 +1,82 @@
+//! The numbers that are kept beside a job's verdicts, for `compare` and `history`.
+
+use super::speed::{Timings, median};
+use super::{Evidence, metric, resources};
+use crate::store::Measurements;
+use crate::trace::{self, Dispatch, Scoped, State};
+
+/// The dispatches inside the region whose kernel's name passes a test.
+pub fn inside(scoped: &Scoped, named: impl Fn(&str) -> bool) -> Vec<&Dispatch> {
+    let all = scoped.placed().zip(scoped.trace.named(named));
+    all.filter(|&((_, inside), named)| inside && named).map(|((dispatch, _), _)| dispatch).collect()
+}
+
+/// `None` if the trace lacks any of them.
+pub fn durations(dispatches: &[&Dispatch]) -> Option<Vec<u64>> {
+    dispatches.iter().map(|dispatch| dispatch.duration()).collect()
+}
+
+/// Only whole evidence is measured, and no time under an emulator.
+pub fn measurements(evidence: &Evidence) -> Measurements {
+    let mut all = Measurements::new();
+    if evidence.blocker().is_some() || evidence.skip_reason().is_some() {
+        return all;
+    }
+    let scoped = evidence.job.probe().and_then(|_| evidence.trace().ok());
+    if let Some(scoped) =
+        scoped.filter(|scoped| matches!(scoped.state, State::Scoped | State::Whole))
+    {
+        add_trace(evidence, scoped, &mut all);
+    }
+    for (name, expect) in evidence.job.metrics() {
+        let values = metric::values(evidence, expect).ok().filter(|values| !values.is_empty());
+        all.extend(values.map(|values| (format!("metric.{name}"), median(&values))));
+    }
+    if let Some((Ok(timings), baseline)) = evidence.timings().zip(evidence.job.baseline.as_ref()) {
+        add_speed(timings, baseline.max_slowdown.0, &mut all);
+    }
+    all
+}
+
+fn add_trace(evidence: &Evidence, scoped: &Scoped, all: &mut Measurements) {
+    let timed =
+        |dispatches: &[&Dispatch]| durations(dispatches).filter(|_| !evidence.job.work.emulated);
+    let region = inside(scoped, |_| true);
+    all.insert("region.dispatches".into(), region.len() as f64);
+    all.extend(
+        timed(&region).map(|durations| (REGION_TIME.into(), trace::total(&durations) as f64)),
+    );
+    for (name, expect) in evidence.job.probe().into_iter().flat_map(|probe| &probe.expect.kernels) {
+        let own = inside(scoped, |name| expect.pattern.0.is_match(name));
+        let mut add = |what: &str, value: Option<u64>| {
+            all.extend(value.map(|value| (format!("kernel.{name}.{what}"), value as f64)))
+        };
+        add("median_ns", timed(&own).and_then(|mut durations| trace::median(&mut durations)));
+        for resource in resources::ALL {
+            add(resource.key, own.iter().filter_map(|dispatch| resource.of(dispatch)).max());
+        }
+    }
+}
+
+pub const REGION_TIME: &str = "region.total_ns";
+
+fn add_speed(timings: &Timings, limit: f64, all: &mut Measurements) {
+    for (series, estimate) in
+        timings.series.iter().filter_map(|series| Some((series, series.estimate(limit)?)))
+    {
+        if let Some(kernel) = &series.kernel {
+            all.insert(format!("speed.kernel.{kernel}.ratio"), estimate.ratio);
+            continue;
+        }
+        let figures = [
+            ("ratio", Some(estimate.ratio)),
+            ("lower", Some(estimate.lower)),
+            ("upper", Some(estimate.upper)),
+            ("rounds", Some(series.target.len() as f64)),
+            ("smallest_caught", estimate.smallest_caught()),
+        ];
+        all.extend(
+            figures.into_iter().filter_map(|(name, value)| Some((format!("speed.{name}"), value?))),
+        );
+    }
+}

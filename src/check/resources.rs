@@ -1,0 +1,156 @@
+//! The bounds of `kernel.NAME` on registers, memory and time. They apply inside the region.
+
+use std::sync::Arc;
+
+use super::control::{Control, Finding};
+use super::measure::{durations, inside};
+use crate::outcome::Fault;
+use crate::suite::{Bounds, Count, GpuTime, KernelExpect};
+use crate::text;
+use crate::trace::{Dispatch, Scoped, Shape, median};
+
+#[derive(Clone, Copy)]
+pub struct Resource {
+    pub key: &'static str,
+    bounds: fn(&KernelExpect) -> Option<Count>,
+    field: fn(&mut Shape) -> &mut Option<u32>,
+}
+
+pub const ALL: [Resource; 4] = [
+    Resource { key: "vgpr", bounds: |expect| expect.vgpr, field: |shape| &mut shape.vgpr },
+    Resource { key: "sgpr", bounds: |expect| expect.sgpr, field: |shape| &mut shape.sgpr },
+    Resource { key: "lds", bounds: |expect| expect.lds, field: |shape| &mut shape.lds },
+    Resource { key: "scratch", bounds: |expect| expect.scratch, field: |shape| &mut shape.scratch },
+];
+
+impl Resource {
+    pub fn of(self, dispatch: &Dispatch) -> Option<u64> {
+        let mut shape = dispatch.kernel.shape;
+        (self.field)(&mut shape).map(u64::from)
+    }
+}
+
+/// The nearest values that break each end of a bound.
+fn just_past(min: Option<u64>, max: Option<u64>) -> impl Iterator<Item = u64> {
+    min.and_then(|min| min.checked_sub(1)).into_iter().chain(max.map(|max| max.saturating_add(1)))
+}
+
+pub struct Limits<'a> {
+    expect: &'a KernelExpect,
+    median: Option<Bounds<GpuTime>>,
+}
+
+impl<'a> Limits<'a> {
+    /// Under an emulator the median is left out.
+    pub fn new(expect: &'a KernelExpect, is_emulated: bool) -> Self {
+        Self { expect, median: expect.median.filter(|_| !is_emulated) }
+    }
+
+    fn resources(&self) -> impl Iterator<Item = (Resource, Count)> {
+        ALL.into_iter().filter_map(|resource| Some((resource, (resource.bounds)(self.expect)?)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.median.is_none() && self.resources().next().is_none()
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        self.expect.pattern.0.is_match(name)
+    }
+
+    fn dispatches<'t>(&self, scoped: &'t Scoped) -> Vec<&'t Dispatch> {
+        if self.is_empty() { Vec::new() } else { inside(scoped, |name| self.is_named(name)) }
+    }
+
+    /// Fails if the trace lacks a value that a bound needs, which [`Self::test`] passes over.
+    pub fn require_values(&self, scoped: &Scoped) -> Result<(), Fault> {
+        let own = self.dispatches(scoped);
+        let lacking = self
+            .resources()
+            .find(|(resource, _)| own.iter().any(|dispatch| resource.of(dispatch).is_none()));
+        let problem = match lacking {
+            _ if own.is_empty() && !self.is_empty() => {
+                "no such dispatch is inside the region, so its bounds test nothing".into()
+            }
+            Some((Resource { key, .. }, _)) => format!(
+                "the trace lacks its `{key}`; rocprofv3's kernel trace gives registers from ROCm 7, so use `since` or `per_target`"
+            ),
+            None if self.median.is_some() && durations(&own).is_none() => {
+                "the trace lacks its time, which `median` needs".into()
+            }
+            None => return Ok(()),
+        };
+        Err(Fault::unproved(format!("`{}`: {problem}", self.expect.pattern)))
+    }
+
+    /// What each bound saw.
+    pub fn test(&self, scoped: &Scoped) -> Vec<Finding> {
+        let own = self.dispatches(scoped);
+        let resources = self.resources().map(|(resource, bounds)| {
+            let values =
+                || own.iter().filter_map(|dispatch| Some((dispatch, resource.of(dispatch)?)));
+            match values().find(|&(_, value)| !bounds.allow(value)) {
+                Some((dispatch, value)) => Err(format!(
+                    "expected {} to be {bounds}, saw {value} in {}",
+                    resource.key,
+                    text::line(&text::clip(&dispatch.kernel.name, 100))
+                )),
+                None => Ok(format!(
+                    "{} {}",
+                    resource.key,
+                    values().map(|(_, value)| value).max().unwrap_or(0)
+                )),
+            }
+        });
+        let seen =
+            self.median.and_then(|bounds| Some((bounds, GpuTime(median(&mut durations(&own)?)?))));
+        let time = seen.map(|(bounds, seen)| match bounds.allow(seen) {
+            true => Ok(format!("median {seen}")),
+            false => Err(format!("expected its median time to be {bounds}, saw {seen}")),
+        });
+        resources.chain(time).collect()
+    }
+
+    /// The trace with up to `count` of the kernel's dispatches inside the region changed.
+    fn spoiled(
+        &self,
+        scoped: &Scoped,
+        count: usize,
+        change: impl Fn(&mut Dispatch),
+    ) -> Result<Scoped, String> {
+        let named = scoped.trace.named(|name| self.is_named(name));
+        let mut spoiled = scoped.clone();
+        let ours = spoiled
+            .trace
+            .dispatches
+            .iter_mut()
+            .enumerate()
+            .filter(|&(at, _)| named[at] && scoped.inside[at]);
+        ours.take(count).for_each(|(_, dispatch)| change(dispatch));
+        Ok(spoiled)
+    }
+
+    pub fn controls(&'a self, scoped: &'a Scoped) -> Vec<Control<'a, Scoped>> {
+        let mut controls = Vec::new();
+        for (resource, bounds) in self.resources() {
+            controls.extend(just_past(bounds.min, bounds.max).map(|value| {
+                let push = move |dispatch: &mut Dispatch| {
+                    *(resource.field)(&mut Arc::make_mut(&mut dispatch.kernel).shape) =
+                        value.try_into().ok();
+                };
+                Control::new(format!("{} pushed to {value}", resource.key), move || {
+                    self.spoiled(scoped, 1, push)
+                })
+            }));
+        }
+        let Bounds { min, max } = self.median.unwrap_or_default();
+        controls.extend(just_past(min.map(|min| min.0), max.map(|max| max.0)).map(|time| {
+            let push =
+                move |dispatch: &mut Dispatch| dispatch.end = dispatch.start.saturating_add(time);
+            Control::new(format!("its median pushed to {time} ns"), move || {
+                self.spoiled(scoped, usize::MAX, push)
+            })
+        }));
+        controls
+    }
+}

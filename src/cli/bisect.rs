@@ -1,0 +1,91 @@
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use super::flags::{Format, Runner, Set};
+use super::{Exit, print};
+use crate::bisect::Bisect;
+use crate::execute::Signals;
+use crate::outcome::exit;
+use crate::store::Provenance;
+use crate::text;
+
+/// Find the first image, or value of a variable, on which a check fails
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  probegate bisect nightly/gemm/speed --from images.txt\n  \
+    probegate bisect nightly/gemm --var NIGHTLY 7.13.0a20260401 7.13.0a20260402 7.13.0a20260403")]
+pub struct Args {
+    /// One check, or a job, in which any red check counts
+    #[arg(value_name = "TARGET/JOB[/CHECK]")]
+    id: String,
+    /// Images, oldest first: the first is good, and the last is bad
+    #[arg(value_name = "CANDIDATE")]
+    candidates: Vec<String>,
+    /// Take the candidates from this file, one on each line
+    #[arg(long, value_name = "FILE", conflicts_with = "candidates")]
+    from: Option<PathBuf>,
+    /// The candidates are values of this one of the suite's `vars`
+    #[arg(long, value_name = "NAME")]
+    var: Option<String>,
+    /// The suite file
+    #[arg(long, value_name = "FILE", default_value = "probegate.yaml")]
+    suite: PathBuf,
+    #[command(flatten)]
+    set: Set,
+    /// The folder for every run; a search that was interrupted there goes on
+    #[arg(long, value_name = "DIR", default_value = "probegate-out-bisect")]
+    out: PathBuf,
+    /// Remove each image that the search pulled, once it has no more need of it
+    #[arg(long)]
+    drop_images: bool,
+    /// Run without the target's caches
+    #[arg(long)]
+    no_cache: bool,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    runner: Runner,
+}
+
+impl Args {
+    fn candidates(&self) -> anyhow::Result<Vec<String>> {
+        let Some(path) = &self.from else { return Ok(self.candidates.clone()) };
+        let list = text::decode(
+            &std::fs::read(path).with_context(|| format!("--from {}", path.display()))?,
+        );
+        let lines =
+            list.split(['\n', '\r']).map(|line| line.split(" #").next().unwrap_or(line).trim());
+        Ok(lines
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    pub async fn run(self) -> Exit {
+        let mut options = self.runner.options(self.out.clone(), Provenance::Live, None);
+        options.style.to_stderr = true;
+        let bisect = Bisect {
+            candidates: self.candidates()?,
+            suite: self.suite,
+            id: self.id,
+            var: self.var,
+            set: self.set.set.into_iter().collect(),
+            no_cache: self.no_cache,
+            drop_images: self.drop_images,
+            options,
+        };
+        let (signals, say) = (Signals::listen()?, |news: String| {
+            print::aside(&format!("bisect: {}", text::line(&news)))
+        });
+        let Some(conclusion) = bisect.run(&signals, say).await? else {
+            say("stopped; the same command goes on from here".into());
+            return Ok(signals.caught().map_or(exit::UNPROVED, |(_, code)| code));
+        };
+        match self.format {
+            Format::Text => print::text(&conclusion.text())?,
+            Format::Json => print::json(&conclusion)?,
+        }
+        Ok(if conclusion.first_bad.is_some() { exit::OK } else { exit::UNPROVED })
+    }
+}

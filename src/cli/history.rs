@@ -1,0 +1,42 @@
+use std::path::PathBuf;
+
+use super::{Exit, print};
+use crate::history::History;
+use crate::outcome::{Fault, exit};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Csv,
+    Json,
+    /// One page, with a chart for each measurement
+    Html,
+}
+
+/// Show verdicts and measurements over stored runs; it gives no verdict of its own
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  probegate history nightlies/* --format html > history.html")]
+pub struct Args {
+    /// The run folders, in any order
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<PathBuf>,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self) -> Exit {
+        let history = History::read(&self.runs)?;
+        match self.format {
+            Format::Text => print::text(&history.text())?,
+            Format::Csv => print::with(|out| history.write_csv(out))?,
+            Format::Json => print::json(&history)?,
+            Format::Html => {
+                let page = history.html().map_err(Fault::internal)?;
+                print::with(|out| writeln!(out, "{page}"))?;
+            }
+        }
+        Ok(exit::OK)
+    }
+}

@@ -1,0 +1,149 @@
+//! Verdicts and measurements over stored runs. It gives no verdict of its own.
+
+mod page;
+mod tables;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::id::JobId;
+use crate::outcome::Status;
+use crate::plan::measured_entries;
+use crate::store::{Image, Measurements, Provenance, Stored};
+
+#[derive(Serialize)]
+pub struct History {
+    schema: u32,
+    /// The earliest first.
+    runs: Vec<PastRun>,
+}
+
+#[derive(Serialize)]
+struct PastRun {
+    folder: String,
+    name: String,
+    started: String,
+    exit_code: u8,
+    evidence: Provenance,
+    replay: bool,
+    partial: bool,
+    commit: Option<String>,
+    jobs: Vec<PastJob>,
+}
+
+#[derive(Serialize)]
+struct PastJob {
+    id: JobId,
+    status: Status,
+    emulated: bool,
+    image: Option<Image>,
+    checks: IndexMap<String, Status>,
+    measurements: Measurements,
+}
+
+impl History {
+    pub fn read(folders: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut runs: Vec<_> =
+            folders.iter().map(|folder| PastRun::read(folder)).collect::<anyhow::Result<_>>()?;
+        runs.sort_by(|a, b| a.started.cmp(&b.started));
+        Ok(Self { schema: 1, runs })
+    }
+
+    /// Each job, with its place among the runs wherever it was planned.
+    fn by_job(&self) -> IndexMap<&JobId, Vec<(usize, &PastJob)>> {
+        let mut all: IndexMap<_, Vec<_>> = IndexMap::new();
+        for (place, run) in self.runs.iter().enumerate() {
+            run.jobs.iter().for_each(|job| all.entry(&job.id).or_default().push((place, job)));
+        }
+        all
+    }
+}
+
+impl PastRun {
+    /// It reads `run.json` alone, unless an older release kept no measurements there.
+    fn read(folder: &Path) -> anyhow::Result<Self> {
+        let mut run = Stored::summary(folder)?;
+        if run.jobs.iter().any(|entry| entry.measurements.is_none()) {
+            run.jobs = measured_entries(&Stored::open(folder)?)?;
+        }
+        // Of a job that several shards ran, the first entry is the one that reports show.
+        let mut entries: HashMap<_, _> =
+            run.jobs.into_iter().rev().map(|entry| (entry.id.clone(), entry)).collect();
+        let jobs = run.checks.chunk_by(|a, b| a.job() == b.job()).map(|checks| {
+            let id = checks[0].job().clone();
+            let (image, measurements) = entries
+                .remove(&id)
+                .map(|entry| (entry.image, entry.measurements))
+                .unwrap_or_default();
+            PastJob {
+                status: Status::of_all(checks),
+                emulated: run.emulated.contains(id.target()),
+                image,
+                checks: checks
+                    .iter()
+                    .map(|check| (check.name().to_owned(), check.verdict.status))
+                    .collect(),
+                measurements: measurements.unwrap_or_default(),
+                id,
+            }
+        });
+        Ok(Self {
+            jobs: jobs.collect(),
+            folder: folder.display().to_string(),
+            name: run.name,
+            started: run.started,
+            exit_code: run.exit_code,
+            evidence: run.evidence,
+            replay: run.replay,
+            partial: run.partial,
+            commit: run.git.map(|checkout| checkout.commit),
+        })
+    }
+
+    /// How it is less than a whole run on hardware.
+    fn marks(&self, emulated: bool) -> String {
+        let all = [
+            (self.evidence == Provenance::Recorded, "recorded"),
+            (emulated, "emulated"),
+            (self.replay, "replay"),
+            (self.partial, "partial"),
+        ];
+        all.iter().filter(|mark| mark.0).map(|mark| mark.1).collect::<Vec<_>>().join(" ")
+    }
+
+    fn own_marks(&self) -> String {
+        self.marks(self.jobs.iter().any(|job| job.emulated))
+    }
+
+    fn verdict(&self) -> String {
+        match self.exit_code {
+            0 => "green".into(),
+            code => format!("red (exit {code})"),
+        }
+    }
+
+    fn red_checks(&self) -> String {
+        crate::text::list(
+            self.jobs
+                .iter()
+                .flat_map(|job| job.red_checks().map(|name| format!("{}/{name}", job.id))),
+        )
+    }
+}
+
+impl PastJob {
+    fn red_checks(&self) -> impl Iterator<Item = &String> {
+        self.checks.iter().filter(|(_, status)| status.is_red()).map(|(name, _)| name)
+    }
+
+    /// Its image's name, and enough of the id to tell when a tag has moved.
+    fn image_label(&self) -> String {
+        let label = |image: &Image| {
+            format!("{} ({:.12})", image.name, image.id.trim_start_matches("sha256:"))
+        };
+        self.image.as_ref().map_or("no image".into(), label)
+    }
+}

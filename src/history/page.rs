@@ -1,0 +1,131 @@
+//! A history as one HTML file, with no script, that loads nothing.
+
+use indexmap::IndexSet;
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{History, PastJob};
+use crate::report::html::STYLE;
+use crate::text;
+
+/// The plotting area, in a chart of 320 by 110.
+const LEFT: f64 = 70.0;
+const WIDTH: f64 = 242.0;
+const TOP: f64 = 10.0;
+const HEIGHT: f64 = 74.0;
+
+#[derive(Serialize)]
+struct Chart {
+    name: String,
+    latest: String,
+    highest: String,
+    lowest: String,
+    line: String,
+    points: Vec<Point>,
+    is_crowded: bool,
+}
+
+#[derive(Serialize)]
+struct Point {
+    x: f64,
+    y: f64,
+    is_red: bool,
+    title: String,
+}
+
+impl History {
+    pub fn html(&self) -> Result<String, minijinja::Error> {
+        // A name that ends in .html is escaped.
+        let mut templates = Environment::new();
+        templates.add_template("history.html", include_str!("history.html"))?;
+        templates.add_template("job.html", include_str!("job.html"))?;
+        // One job at a time, so that only its points are in memory twice.
+        let mut sections = Vec::new();
+        for (id, runs) in self.by_job() {
+            let names: IndexSet<_> =
+                runs.iter().flat_map(|(_, job)| job.measurements.keys()).collect();
+            let labels: Vec<_> = runs.iter().map(|&(place, job)| self.label(place, job)).collect();
+            let charts: Vec<_> =
+                names.into_iter().map(|name| self.chart(name, &runs, &labels)).collect();
+            let results = runs.iter().zip(&labels).map(|((_, job), label)| {
+                (
+                    job.status,
+                    text::line(&format!(
+                        "{} {}; {label}",
+                        job.status,
+                        text::list(job.red_checks())
+                    )),
+                )
+            });
+            let images = runs.chunk_by(|a, b| a.1.image == b.1.image).map(|same| {
+                (
+                    self.x(same[0].0),
+                    &self.runs[same[0].0].started,
+                    text::line(&same[0].1.image_label()),
+                )
+            });
+            let section = minijinja::context! {
+                id => text::line(&id.to_string()),
+                is_emulated => runs.iter().any(|(_, job)| job.emulated),
+                results => Serde(results.collect::<Vec<_>>()),
+                images => Serde(images.collect::<Vec<_>>()),
+                charts => Serde(charts),
+                first => self.day(0),
+                last => self.day(self.runs.len() - 1),
+            };
+            sections.push(templates.get_template("job.html")?.render(section)?);
+        }
+        let rows = self.runs.iter().rev().map(|run| {
+            let cells = [&run.started, &run.folder, &run.verdict(), &run.own_marks(), &run.red_checks()];
+            json!({ "status": if run.exit_code == 0 { "pass" } else { "fail" }, "cells": cells.map(|cell| text::line(cell)) })
+        });
+        let name = self.runs.last().map(|run| text::line(&run.name));
+        let page = json!({ "name": name, "style": STYLE, "runs": rows.collect::<Vec<_>>(), "sections": sections });
+        templates.get_template("history.html")?.render(Serde(page))
+    }
+
+    fn day(&self, place: usize) -> String {
+        text::line(&format!("{:.10}", self.runs[place].started))
+    }
+
+    /// Runs are evenly spaced, whatever the time between them.
+    fn x(&self, place: usize) -> f64 {
+        text::rounded(LEFT + WIDTH * (place as f64 + 0.5) / self.runs.len() as f64, 1)
+    }
+
+    fn label(&self, place: usize, job: &PastJob) -> String {
+        let run = &self.runs[place];
+        let parts = [&run.started, &run.folder, &job.image_label(), &run.marks(job.emulated)];
+        text::line(&text::list(parts.into_iter().filter(|part| !part.is_empty())))
+    }
+
+    fn chart(&self, name: &str, runs: &[(usize, &PastJob)], labels: &[String]) -> Chart {
+        let measured = runs.iter().zip(labels).filter_map(|(&(place, job), label)| {
+            Some((place, job, label, *job.measurements.get(name)?))
+        });
+        let values = || measured.clone().map(|(.., value)| value);
+        let (lowest, highest) =
+            (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
+        let height =
+            |value: f64| if highest > lowest { (value - lowest) / (highest - lowest) } else { 0.5 };
+        let shown = |value| text::measured(name, value);
+        let points = measured.clone().map(|(place, job, label, value)| Point {
+            x: self.x(place),
+            y: text::rounded(TOP + HEIGHT * (1.0 - height(value)), 1),
+            is_red: job.status.is_red(),
+            title: format!("{}; {label}", shown(value)),
+        });
+        let points: Vec<_> = points.collect();
+        Chart {
+            name: text::line(name),
+            latest: values().next_back().map(shown).unwrap_or_default(),
+            highest: shown(highest),
+            lowest: shown(lowest),
+            line: points.iter().map(|point| format!("{},{} ", point.x, point.y)).collect(),
+            is_crowded: self.runs.len() > 60,
+            points,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A history as text and as CSV.
+
+use std::io::Write;
+
+use console::{Alignment, measure_text_width, pad_str};
+use indexmap::IndexSet;
+
+use super::{History, PastJob};
+use crate::check::REGION_TIME;
+use crate::text;
+
+/// Rows in columns that are as wide as their widest cell.
+fn table(rows: Vec<Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> =
+        rows.iter().map(|row| row.iter().map(|cell| text::line(cell)).collect()).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, &width)| pad_str(cell, width, Alignment::Left, None))
+            .collect();
+        format!("  {}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The region's time and the metrics, and any other measurement that changes.
+fn worth_a_column<'a>(runs: &[(usize, &'a PastJob)]) -> IndexSet<&'a String> {
+    let mut names: IndexSet<_> = runs.iter().flat_map(|(_, job)| job.measurements.keys()).collect();
+    names.retain(|&name| {
+        let values = || runs.iter().filter_map(|(_, job)| job.measurements.get(name));
+        let first = values().next();
+        name == REGION_TIME
+            || name.starts_with("metric.")
+            || values().any(|value| Some(value) != first)
+    });
+    names
+}
+
+/// A spreadsheet takes a cell that starts with one of these for a formula.
+fn as_text(cell: &str) -> String {
+    let cell = text::line(cell);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}
+
+impl History {
+    /// A table of the runs, and then one for each job.
+    pub fn text(&self) -> String {
+        let titles =
+            ["started", "run", "verdict", "marks", "red checks"].map(String::from).to_vec();
+        let runs = self.runs.iter().map(|run| {
+            vec![
+                run.started.clone(),
+                run.folder.clone(),
+                run.verdict(),
+                run.own_marks(),
+                run.red_checks(),
+            ]
+        });
+        let mut out = format!(
+            "{} run(s)\n{}",
+            self.runs.len(),
+            table([titles].into_iter().chain(runs).collect())
+        );
+        for (id, runs) in self.by_job() {
+            let names = worth_a_column(&runs);
+            let titles = ["run", "result"]
+                .into_iter()
+                .chain(names.iter().map(|name| name.as_str()))
+                .chain(["image"]);
+            let mut rows = vec![titles.map(String::from).collect()];
+            for (place, job) in runs {
+                let result =
+                    format!("{}{}", job.status, if job.emulated { " [emulated]" } else { "" });
+                let values = names.iter().map(|&name| {
+                    job.measurements
+                        .get(name)
+                        .map_or("-".into(), |&value| text::measured(name, value))
+                });
+                rows.push(
+                    [self.runs[place].folder.clone(), result]
+                        .into_iter()
+                        .chain(values)
+                        .chain([job.image_label()])
+                        .collect(),
+                );
+            }
+            out += &format!("\n{}\n{}", text::line(&id.to_string()), table(rows));
+        }
+        out
+    }
+
+    /// A row for each check and each measurement of each run.
+    pub fn write_csv(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record([
+            "started", "run", "marks", "job", "image", "image_id", "kind", "name", "status",
+            "value",
+        ])?;
+        for (run, job) in
+            self.runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job)))
+        {
+            let [image, image_id] =
+                job.image.as_ref().map_or(["", ""], |image| [&image.name, &image.id]);
+            let place = [
+                &run.started,
+                &run.folder,
+                &run.marks(job.emulated),
+                &job.id.to_string(),
+                image,
+                image_id,
+            ]
+            .map(as_text);
+            let checks = job.checks.iter().map(|(name, status)| {
+                ["check".into(), as_text(name), status.to_string(), String::new()]
+            });
+            let measured = job.measurements.iter().map(|(name, value)| {
+                ["measurement".into(), as_text(name), job.status.to_string(), value.to_string()]
+            });
+            checks
+                .chain(measured)
+                .try_for_each(|row| csv.write_record(place.iter().chain(&row)))?;
+        }
+        csv.flush()
+    }
+}

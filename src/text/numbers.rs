@@ -1,0 +1,23 @@
+//! Numbers, as short as a reader wants them.
+
+/// With at most this many decimals, and no final zeros.
+pub fn rounded(number: f64, decimals: i32) -> f64 {
+    let scale = 10_f64.powi(decimals);
+    (number * scale).round() / scale
+}
+
+/// A time in the largest unit that it fills, such as `1.25 ms`.
+pub fn nanoseconds(time: f64) -> String {
+    let units = [("s", 1e9), ("ms", 1e6), ("us", 1e3)];
+    let (unit, scale) = units.into_iter().find(|(_, scale)| time >= *scale).unwrap_or(("ns", 1.0));
+    format!("{} {unit}", rounded(time / scale, 3))
+}
+
+/// A measurement, whose name ends in `_ns` if it is a time.
+pub fn measured(name: &str, value: f64) -> String {
+    match value {
+        _ if name.ends_with("_ns") && !name.starts_with("metric.") => nanoseconds(value),
+        -1.0..1.0 if name.starts_with("metric.") => value.to_string(),
+        _ => rounded(value, 3).to_string(),
+    }
+}

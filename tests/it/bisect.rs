@@ -1,0 +1,178 @@
+//! `bisect`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Place, Project, Registry, has, utf8, wait_for};
+
+/// A gate whose output is `ok` before night 5. `script` runs first, with the night as `$0`.
+fn nightly(script: &str) -> Project {
+    let mut project = Project::plain(
+        "vars: { NIGHT: '0' }
+gates:
+  g:
+    run: [sh, -c, '. ./first.sh; if [ $0 -lt 5 ]; then echo ok; else echo wrong; fi', '${{ vars.NIGHT }}']
+    expect: { output: { matches: [ok] } }",
+    );
+    project.write("first.sh", script);
+    let aside = utf8(&project.aside).to_owned();
+    project.set("ASIDE", &aside);
+    project
+}
+
+fn bisect(project: &Project, id: &str) -> Outcome {
+    project.probegate(&format!("bisect {id} --var NIGHT 1 2 3 4 5 6 7 8 9 --format json"))
+}
+
+fn pair(found: &Value) -> Value {
+    json!([found["last_good"], found["first_bad"], found["skipped"]])
+}
+
+#[test]
+fn it_confirms_the_ends_and_the_pair_keeps_every_run_and_compares() {
+    let project = nightly("");
+    let found = bisect(&project, "t/g/output").exits(0).json();
+    assert_eq!(pair(&found), json!(["4", "5", []]));
+    let steps = found["steps"].as_array().unwrap();
+    assert_eq!(
+        steps.iter().map(|step| step["candidate"].as_str().unwrap()).collect::<String>(),
+        "1953454"
+    );
+    let run = format!("probegate-out-bisect/{}", steps[2]["run"].as_str().unwrap());
+    project.probegate(&format!("replay {run}")).exits(1);
+    assert_eq!(found["compare"]["checks"][0]["id"], "t/g/output");
+
+    project.write("nights.txt", "\u{feff}# April\r\n4\r\n\r\n 5 # suspect\r\n");
+    project
+        .probegate("bisect t/g --var NIGHT --from nights.txt")
+        .exits(0)
+        .says("last good: 4\nfirst bad: 5")
+        .says("worse     t/g/output");
+    has(&project.sh("ls probegate-out-bisect.1"), "07-4");
+    has(&project.read("probegate-out-bisect/01-4/summary.md"), "source: 3 file(s)");
+}
+
+#[test]
+fn another_failure_is_not_taken_for_the_named_check() {
+    let crashes = nightly("[ $0 != 3 ] || exit 9");
+    assert_eq!(pair(&bisect(&crashes, "t/g/output").exits(0).json()), json!(["4", "5", ["3"]]));
+    let other_check = nightly("[ $0 -lt 3 ] || echo >>first.sh");
+    assert_eq!(pair(&bisect(&other_check, "t/g/output").exits(0).json()), json!(["4", "5", []]));
+    assert_eq!(pair(&bisect(&other_check, "t/g").exits(0).json()), json!(["2", "3", []]));
+    let crash_is_the_regression = nightly("[ $0 -lt 5 ] || exit 9");
+    assert_eq!(
+        pair(&bisect(&crash_is_the_regression, "t/g/output").exits(0).json()),
+        json!(["4", "5", []])
+    );
+}
+
+#[test]
+fn a_candidate_that_cannot_be_prepared_or_that_the_runner_fails_is_stepped_round() {
+    let project = nightly("[ $0 != 3 ] || { echo 'HW Exception by GPU node-1' >&2; exit 1; }");
+    project.machine(&crate::support::MI300X);
+    project.edit(
+        "probegate.yaml",
+        "host: true",
+        "host: true, prepare: { run: [test, '${{ vars.NIGHT }}', '!=', 9] }",
+    );
+    project.edit("probegate.yaml", "    expect:", "    gpu: { arch: gfx942 }\n    expect:");
+    let found =
+        project.probegate("bisect t/g --var NIGHT 1 2 3 4 5 9 --format json").exits(0).json();
+    assert_eq!(pair(&found), json!(["4", "5", ["3", "9"]]));
+    let found =
+        project.probegate("bisect t/setup/prepare --var NIGHT 1 2 9 --format json").exits(0).json();
+    assert_eq!(pair(&found), json!(["2", "9", []]));
+}
+
+#[test]
+fn it_names_no_candidate_if_the_ends_agree_or_skips_leave_several() {
+    let project = nightly("[ $0 != 5 ] || exit 9");
+    let found = bisect(&project, "t/g/output").exits(4).json();
+    assert_eq!((pair(&found), &found["suspects"]), (json!(["4", null, ["5"]]), &json!(["5", "6"])));
+    for ends in ["1 2 3", "6 7 8", "8 2 1"] {
+        project
+            .probegate(&format!("bisect t/g --var NIGHT {ends}"))
+            .exits(4)
+            .says("the ends do not differ");
+    }
+}
+
+#[test]
+fn it_goes_on_after_an_interruption() {
+    let project =
+        nightly("echo $0 >>$ASIDE/log; if [ $0 = 3 ] && mkdir $ASIDE/once; then sleep 60; fi");
+    let child = project.spawn("bisect t/g/output --var NIGHT 1 2 3 4 5 6 7 8 9");
+    wait_for("the fourth run", || project.aside.join("once").exists());
+    project.sh(&format!("kill -INT {}", child.id()));
+    Outcome::new(child.wait_with_output().unwrap(), None)
+        .exits(130)
+        .says("the same command goes on");
+    let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 run(s)").json();
+    assert_eq!(pair(&found), json!(["4", "5", []]));
+    assert_eq!(project.read("../aside/log").replace('\n', ""), "19533454");
+}
+
+#[test]
+fn it_finds_a_slowdown_and_steps_round_a_run_that_is_not_timed() {
+    let own = "GEMM: 'echo ${{ vars.TIME }}'";
+    let project = Project::timed(Place::Host, own, "");
+    project.edit("probegate.yaml", "probes:", "vars: { TIME: 1 }\nprobes:");
+    let found = project.probegate("bisect t/p/speed --var TIME -- -9 1 2").exits(0);
+    found.says("last good: 1\nfirst bad: 2").says("skipped -9").says("200 us -> 300 us");
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_runs() {
+    let project = nightly("");
+    for (arguments, problem) in [
+        ("t/g --var NIGHT 1", "two candidates or more"),
+        ("t/g --var NIGHT 1 2 1", "is there twice"),
+        ("t/g --var NIGTH 1 2", "did you mean"),
+        ("t/h a b", "has no job `t/h`"),
+        ("t/g/outptu a b", "has no check `outptu`"),
+        ("g a b", "names no job"),
+        ("t/g --from missing.txt", "missing.txt"),
+        ("t/g 'a b' c", "no image's name"),
+        ("t/g a b --out .", "is not empty"),
+    ] {
+        project.probegate(&format!("bisect {arguments}")).exits(2).says(problem);
+    }
+    assert_eq!(project.sh("ls"), "first.sh\nprobegate.yaml");
+}
+
+#[test]
+#[ignore = "needs Docker and docker-registry"]
+fn on_a_registry_it_steps_round_a_gap_and_a_flaky_image_and_drops_what_it_pulled() {
+    let mut project = Project::new();
+    let registry = Registry::start(&mut project);
+    project.sh("mkdir ../aside/state");
+    project.write(
+        "probegate.yaml",
+        "version: 1
+targets: { t: { image: unused, container: { mounts: ['../aside/state:/state'] } } }
+gates:
+  g: { run: [sh, -c, 'grep -q good /nightly || { grep -q flaky /nightly && ! mkdir /state/failed; }'], unproven: why }",
+    );
+    let names: Vec<_> =
+        (0..7).map(|night| format!("{}/nightly:{night}", registry.address)).collect();
+    let mut ids = Vec::new();
+    for (night, text) in
+        ["good", "good", "gap", "flaky", "good", "bad", "bad"].into_iter().enumerate()
+    {
+        ids.push(
+            (text != "gap").then(|| registry.push(&project, &format!("nightly:{night}"), text)),
+        );
+    }
+    project.sh(&format!("docker rmi {}", [1, 3, 4, 5, 6].map(|night| &*names[night]).join(" ")));
+
+    let found = project
+        .probegate(&format!("bisect t/g/exit {} --drop-images --format json", names.join(" ")))
+        .exits(0)
+        .json();
+    assert_eq!(pair(&found), json!([names[4], names[5], [names[2], names[3]]]));
+    assert_eq!(found["steps"][1]["image_id"], json!(ids[6]));
+    assert_eq!(
+        project.sh(&format!("docker images --format '{{{{.Tag}}}}' {}/nightly", registry.address)),
+        "0"
+    );
+    project.sh(&format!("docker rmi {}", names[0]));
+}
