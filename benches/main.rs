@@ -6,6 +6,7 @@ mod support;
 
 mod containers;
 mod runs;
+mod speed;
 mod traces;
 
 use std::process::Stdio;
@@ -70,6 +71,10 @@ fn main() {
         ("polars", traces::polars),
         ("scaling", traces::scaling),
         ("streaming", traces::streaming),
+        ("rocpd", traces::rocpd),
+        ("by_kernel", traces::by_kernel),
+        ("history", runs::history),
+        ("speed", speed::error_rates),
         ("logs", containers::logs),
         ("overhead", containers::overhead),
         ("parallel", containers::parallel),

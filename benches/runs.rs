@@ -108,3 +108,20 @@ pub fn matrix() {
         1.0,
     );
 }
+
+pub fn history() {
+    let project = Project::built_in();
+    once(&project, "$P run --recorded --out ../run", 0);
+    project.sh("mkdir ../year ../decade; for n in $(seq 3650); do cp -al ../run ../decade/$n; done; for n in $(seq 365); do cp -al ../run ../year/$n; done");
+    let line = |folder: &str, count: usize, format: &str| {
+        let runs: String = (1..=count).map(|n| format!(" ../{folder}/{n}")).collect();
+        format!("$P history --format {format}{runs}")
+    };
+    for format in ["text", "csv", "json", "html"] {
+        let [year, decade] =
+            time(&project, [&line("year", 365, format), &line("decade", 3650, format)]);
+        show(&format!("365 runs as {format}"), year);
+        goal("in seconds", year.seconds, 2.0);
+        goal("ten times the runs cost", decade.seconds / year.seconds, 13.0);
+    }
+}

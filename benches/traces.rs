@@ -65,3 +65,29 @@ pub fn streaming() {
         goal("memory grows by", many.mb / few.mb, 1.2);
     }
 }
+
+pub fn rocpd() {
+    let project = Project::new();
+    let size = write(&project, "t", Layout::Rocpd, &Process::steady(500_000, 3, 500));
+    let query = format!("python3 {} t probe_region", repo("benches/sqlite_scope.py").display());
+    let [ours, views] = medians(|index| {
+        let (cost, said) = once(&project, [&scope("t"), &query][index], 0);
+        has(&said, "250000 of 500000");
+        match index {
+            0 => cost,
+            _ => Cost { seconds: said.split_whitespace().last().unwrap().parse().unwrap(), ..cost },
+        }
+    });
+    show(&format!("probegate, {size}"), ours);
+    show("one SQLite query over the views", views);
+    goal("our time over the query's", ours.seconds / views.seconds, 1.0 / 1.5);
+}
+
+pub fn by_kernel() {
+    let project = Project::new();
+    write(&project, "t", Layout::Csv7, &Process::steady(1_000_000, 3, 1000));
+    let [plain, by_kernel] = time(&project, [&scope("t"), &(scope("t") + " --by-kernel")]);
+    show("1,000,000 dispatches", plain);
+    show("with --by-kernel", by_kernel);
+    goal("their ratio", by_kernel.seconds / plain.seconds, 1.15);
+}

@@ -83,9 +83,9 @@ fn block(scoped: &Scoped) -> String {
 /// The function's own name, or the start of it if it is long.
 fn stem(name: &str) -> String {
     let bare = text::bare_name(name);
-    let cuts =
+    let mut cuts =
         bare.match_indices('_').map(|(at, _)| at).filter(|at| (4..=MAX_WORD / 2).contains(at));
-    match cuts.last() {
+    match cuts.next_back() {
         _ if bare.len() <= MAX_WORD => bare,
         cut => bare[..cut.unwrap_or(bare.floor_char_boundary(MAX_WORD))].to_owned(),
     }

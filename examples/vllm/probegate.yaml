@@ -40,3 +40,5 @@ gates:
     artifacts: [server.log]
     expect:
       output: { matches: [{ regex: 'Successful requests:\s+32\b' }] }
+      metrics: # Set the floor from a few nights of `probegate history`.
+        tokens: { regex: 'Output token throughput \(tok/s\):\s+([0-9.]+)', min: 1200 }

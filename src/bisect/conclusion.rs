@@ -1,5 +1,6 @@
 //! How a search ended, for people and for programs.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
@@ -23,8 +24,7 @@ pub struct Conclusion {
     steps: Vec<Trial>,
     /// Of the last good run and the first that is known to be bad.
     compare: Option<Comparison>,
-    #[serde(skip)]
-    remarks: Vec<String>,
+    notes: Vec<String>,
 }
 
 fn why_skipped(journal: &Journal, place: usize) -> String {
@@ -51,10 +51,15 @@ impl Conclusion {
             skipped: skipped().map(|place| names[place].clone()).collect(),
             steps: journal.steps.clone(),
             compare: None,
-            remarks: skipped()
+            notes: skipped()
                 .map(|place| format!("skipped {}: {}", names[place], why_skipped(journal, place)))
                 .collect(),
         };
+        let sources: HashSet<_> =
+            journal.steps.iter().filter_map(|trial| trial.source_digest.as_ref()).collect();
+        if sources.len() > 1 {
+            conclusion.notes.push("warning: the source changed during the search, so its runs may differ for that reason".into());
+        }
         match end {
             Next::Narrowed { last_good, first_bad } => {
                 conclusion.name(journal, last_good, first_bad, out)
@@ -86,7 +91,7 @@ impl Conclusion {
         };
         match side(last_good).and_then(|good| compare(&good, &side(first_bad)?, None)) {
             Ok(comparison) => self.compare = Some(comparison),
-            Err(error) => self.remarks.push(format!("their runs cannot be compared: {error:#}")),
+            Err(error) => self.notes.push(format!("their runs cannot be compared: {error:#}")),
         }
     }
 
@@ -95,7 +100,7 @@ impl Conclusion {
             let image = trial.image_id.as_ref().map(|id| format!(", {id:.19}")).unwrap_or_default();
             format!("{:8}{} ({}{image})", trial.verdict, trial.candidate, trial.run)
         });
-        let lines = steps.chain(self.remarks.clone()).map(|line| text::line(&line) + "\n");
+        let lines = steps.chain(self.notes.clone()).map(|line| text::line(&line) + "\n");
         let comparison = self.compare.as_ref().map(Comparison::text).unwrap_or_default();
         format!("{}\n{}\n\n{comparison}", lines.collect::<String>(), self.message)
     }

@@ -16,6 +16,7 @@ pub struct Question {
     pub candidates: Vec<String>,
     pub suite_digest: String,
     pub vars: BTreeMap<String, String>,
+    pub no_cache: bool,
 }
 
 /// One run of one candidate.
@@ -27,6 +28,7 @@ pub struct Trial {
     /// The job's command failed, as well as the sought check.
     pub crashed: bool,
     pub image_id: Option<String>,
+    pub source_digest: Option<String>,
     /// Its run folder, within the search's.
     pub run: String,
 }

@@ -87,6 +87,7 @@ impl Bisect {
             candidates: self.candidates.clone(),
             suite_digest: file.digest.to_string(),
             vars: file.values.vars.clone(),
+            no_cache: self.no_cache,
         };
         let sought = Sought::new(
             &self.id,
@@ -155,6 +156,7 @@ impl Bisect {
                 message,
                 crashed,
                 image_id,
+                source_digest: run.source_digest,
                 run: name,
             });
             journal.save(&folder)?;

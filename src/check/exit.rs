@@ -18,6 +18,10 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
     let through =
         if evidence.job.probe().is_some() { "the sandbox and the profiler" } else { "the sandbox" };
+    // A wrapper that cannot start fails too, so through one only the very status will do.
+    let came_through = |code| {
+        if evidence.job.work.wrap.is_empty() { (1..=125).contains(&code) } else { code == 42 }
+    };
     match &evidence.record.exit_control {
         None if evidence.record.predates_controls() => held,
         None => {
@@ -25,12 +29,13 @@ fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
                 .into()
         }
         Some(ExitControl::NotRun(fault)) => fault.blocking("the control of exit").into(),
-        Some(ExitControl::Ended(ending @ Ending::Code(1..=125))) => held.with_control(format!(
-            "failed, as it must, with a failing command run through {through}: {ending}"
-        )),
+        Some(ExitControl::Ended(ending @ Ending::Code(code))) if came_through(*code) => held
+            .with_control(format!(
+                "failed, as it must, with a failing command run through {through}: {ending}"
+            )),
         Some(ExitControl::Ended(ending)) => {
             let problem = format!(
-                "not shown able to fail: `exit 42`, run through {through}, ended in {ending}; look for a wrapper that loses the status"
+                "not shown able to fail: `exit 42`, run through {through}, ended in {ending}; look for a wrapper that loses the status, or that cannot start at the top of the source"
             );
             Verdict::from(Fault::unproved(problem))
                 .with_control(format!("a failing command gave {ending}"))

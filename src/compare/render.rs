@@ -35,14 +35,14 @@ impl Comparison {
             let change = if region.too_slow { "too slow" } else { "time" };
             let growth = region
                 .ratio
-                .map(|ratio| format!("{:+.1}%", (ratio - 1.0) * 100.0))
+                .map(|ratio| format!(" ({:+.1}%)", (ratio - 1.0) * 100.0))
                 .unwrap_or_default();
             [
                 change.into(),
                 region.job.clone(),
                 time(region.before_ns),
-                time(region.after_ns),
-                growth,
+                time(region.after_ns) + &growth,
+                String::new(),
             ]
         };
         self.regions.iter().map(row).collect()

@@ -58,7 +58,7 @@ impl Selection {
     pub fn partial(&self) -> Option<String> {
         let parts = [
             (!self.only.is_empty()).then(|| format!("only {}", self.only.join(" and "))),
-            self.jobs.as_ref().map(|ids| format!("only {} job(s) of an earlier run", ids.len())),
+            self.jobs.as_ref().map(|ids| format!("only {} job(s)", ids.len())),
             self.only_arch.as_ref().map(|arch| format!("only {arch}")),
             self.shard.map(|shard| format!("shard {shard}")),
         ];

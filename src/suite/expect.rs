@@ -78,7 +78,7 @@ pub struct SpeedExpect {
     /// The target that every other is timed against.
     pub target: String,
     pub max_slowdown: Slowdown,
-    /// How many times each of the two runs; 6 to 30 by default, as the noise requires.
+    /// How many times each of the two runs; 6 to 60 by default, as the noise requires.
     pub rounds: Option<Count>,
 }
 

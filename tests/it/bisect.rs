@@ -106,7 +106,9 @@ fn it_goes_on_after_an_interruption() {
     Outcome::new(child.wait_with_output().unwrap(), None)
         .exits(130)
         .says("the same command goes on");
+    project.write("new.txt", "");
     let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 run(s)").json();
+    has(&found["notes"].to_string(), "the source changed");
     assert_eq!(pair(&found), json!(["4", "5", []]));
     assert_eq!(project.read("../aside/log").replace('\n', ""), "19533454");
 }

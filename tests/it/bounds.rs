@@ -76,12 +76,13 @@ fn bounds_apply_inside_the_region_alone() {
 
 #[test]
 fn a_value_that_the_trace_lacks_is_never_a_pass() {
-    let old = "LINE: '6.4', EMULATED: hip-6.4/basic";
-    kernel(old, "inside: 1, vgpr: { max: 128 }").exits(4).has(
-        "t/p/kernel.k",
-        "error unproved",
-        "lacks its `vgpr`",
-    );
+    probe(
+        "LINE: '6.4', CAPTURE: matmul",
+        "kernels: { k: { match: Cijk_, inside: 1, vgpr: { max: 128 } } }",
+    )
+    .run("")
+    .exits(4)
+    .has("t/p/kernel.k", "error unproved", "lacks its `vgpr`");
     let reversed = r#"SPOIL: "sed -i -E '/in_a/s/,([0-9]{10,}),([0-9]{10,}),/,\\2,\\1,/' */*kernel_trace.csv""#;
     kernel(&format!("{BASIC}, {reversed}"), "inside: 1, median: { max: 9s }")
         .exits(4)

@@ -60,6 +60,14 @@ fn a_wrapper_that_loses_the_status_proves_nothing() {
 }
 
 #[test]
+fn a_wrapper_that_fails_to_start_is_no_control() {
+    let project = Project::plain("gates: { g: { run: ['false'], workdir: sub, unproven: why } }");
+    project.edit("probegate.yaml", "host: true", "host: true, wrap: [sh, emulator.sh]");
+    project.write("sub/emulator.sh", "\"$@\"; true");
+    project.run("").exits(4).has("t/g/exit", "error unproved", "cannot start at the top");
+}
+
+#[test]
 fn an_emulated_run_never_stands_in_for_hardware() {
     let project = emulated(Place::Host);
     project.run_to("../aside/emulated", "run --shard 1/2").exits(0);

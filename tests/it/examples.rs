@@ -156,7 +156,11 @@ fn vllm() {
     let base = format!("--set BASE_IMAGE={}", *images::PYTHON);
 
     let run = project.run(&format!("{base} --set MODEL=tiny")).exits(0);
-    run.has("rocm/lora+2/junit", "pass", "1 passed");
+    run.has("rocm/lora+2/junit", "pass", "1 passed").has(
+        "rocm/serving/metric.tokens",
+        "pass",
+        "1500.25",
+    );
     has(&project.read("out/rocm/serving/files/tests/server.log"), "GET /health");
 
     let run = project.run(&format!("{base} --set MODEL=absent --only rocm/serving")).exits(1);

@@ -119,7 +119,7 @@ fn suggest_tells_apart_any_names() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn suggest_holds_on_traces_from_hardware() {
+fn third_party_suggest_holds_on_traces_from_hardware() {
     let project = Project::new();
     let mut tried = 0;
     for folder in

@@ -97,7 +97,7 @@ fn noise_takes_more_rounds_and_is_then_unproved() {
     assert_eq!(measured(&ran, "speed.rounds"), 8.0);
 
     let project = timed("IN_TURN", "");
-    in_turn(&project, "1 1.3 1 1 1 1 1 1 1 1 1 1 1 1 1 1");
+    in_turn(&project, "1 1 1 1 1.3 1 1 1 1 1 1 1 1 1 1 1");
     assert_eq!(measured(&project.run("").exits(0), "speed.rounds"), 10.0);
 }
 
@@ -106,6 +106,11 @@ fn rounds_can_be_fixed() {
     let project = timed("", "");
     project.edit("probegate.yaml", "5% }", "5%, rounds: 7 }");
     assert_eq!(measured(&project.run("").exits(0), "speed.rounds"), 7.0);
+    project.edit("probegate.yaml", "rounds: 7", "rounds: 8");
+    project
+        .run_to("again", "replay out --suite probegate.yaml")
+        .exits(4)
+        .says("that run took 7 round(s)");
 }
 
 #[test]

@@ -145,7 +145,11 @@ fn the_schema_accepts_the_built_in_suites_and_not_a_misspelt_key() {
     let project = Project::built_in();
     let schema = jsonschema::validator_for(&project.probegate("schema").exits(0).json()).unwrap();
     for name in ["probegate.yaml", "conformance.yaml", "prerelease.yaml"] {
-        let valid = |text: &str| schema.is_valid(&serde_yaml::from_str(text).unwrap());
+        let valid = |text: &str| {
+            let mut suite: serde_yaml::Value = serde_yaml::from_str(text).unwrap();
+            suite.apply_merge().unwrap();
+            schema.is_valid(&serde_json::to_value(suite).unwrap())
+        };
         assert!(valid(&project.read(name)), "{name}");
         assert!(!valid(&project.read(name).replace("recorded:", "recoded:")));
     }

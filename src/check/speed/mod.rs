@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 pub use samples::{Sample, Series, Timings};
-use statistics::{DEFAULT_MAX_ROUNDS, MAX_ROUNDS, MIN_ROUNDS};
 pub use statistics::{Decision, median};
+use statistics::{MAX_ROUNDS, MIN_ROUNDS};
 
 use super::{Check, Evidence, Judged};
 use crate::outcome::{Fault, Verdict};
@@ -28,7 +28,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 pub fn rounds(baseline: &Baseline) -> Result<RangeInclusive<usize>, String> {
     let asked = baseline.rounds.unwrap_or_default();
     let least = asked.min.map_or(MIN_ROUNDS, |min| min as usize);
-    let most = asked.max.map_or(DEFAULT_MAX_ROUNDS.max(least), |max| max as usize);
+    let most = asked.max.map_or(MAX_ROUNDS, |max| max as usize);
     match [least, most].iter().all(|count| (MIN_ROUNDS..=MAX_ROUNDS).contains(count)) {
         true => Ok(least..=most),
         false => Err(format!(
@@ -70,9 +70,12 @@ pub(super) fn timings(evidence: &Evidence, baseline: &Baseline) -> Result<Timing
             samples.push(Sample::of(job, record, folder, role)?);
         }
     }
+    let timings = Timings::of(&own, &others)?;
     match own.len() {
-        0 => Err(Fault::unproved("not run: no round is on record")),
-        _ => Timings::of(&own, &others),
+        taken if taken < *rounds(baseline).map_err(Fault::unproved)?.start() => {
+            Err(Fault::undecidable(format!("that run took {taken} round(s); run it again")))
+        }
+        _ => Ok(timings),
     }
 }
 
@@ -96,7 +99,7 @@ fn judge(evidence: &Evidence, baseline: &Baseline) -> Judged {
         }
         Decision::TooNoisy => Err(Fault::unproved(format!(
             "too noisy to tell whether it is within {limit} of {against}: {seen}\n\
-             give the region more work, use a quieter runner, or raise `rounds` or `max_slowdown`"
+             give the region more work, use a quieter runner, or raise `max_slowdown` or a low `rounds`"
         ))),
         Decision::Within => Ok(Verdict::pass(format!("within {limit} of {against}: {seen}"))
             .with_control(format!(

@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 
 /// With six samples a side, the ratios of the extremes are wrong once in C(12, 6) times.
 pub const MIN_ROUNDS: usize = 6;
-pub const DEFAULT_MAX_ROUNDS: usize = 30;
-/// The counts of orderings fit in 128 bits up to here.
+/// With fewer, one run in a hundred of 20 kernels is too noisy. With many more, the counts of
+/// orderings would not fit in 128 bits.
 pub const MAX_ROUNDS: usize = 60;
 
 /// Each end of the interval is wrong at most once in this many times.
