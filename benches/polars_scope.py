@@ -3,10 +3,13 @@
 import sys
 import time
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
-folder, region, engine = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
+folder, region = Path(sys.argv[1]), sys.argv[2]
+engine: Literal["streaming", "in-memory"]
+engine = "streaming" if sys.argv[3] == "streaming" else "in-memory"
 began = time.perf_counter()
 
 

@@ -35,10 +35,11 @@ fn judge(evidence: &Evidence, declared: &str) -> Judged {
     Ok(prove(scoped, |scoped| test(scoped, declared), [moved]))
 }
 
+fn arch_of(dispatch: &Dispatch) -> &str {
+    dispatch.kernel.arch().map_or("?", |arch| arch)
+}
+
 fn test(scoped: &Scoped, declared: &str) -> Finding {
-    fn arch_of(dispatch: &Dispatch) -> &str {
-        dispatch.kernel.arch().map_or("?", |arch| arch)
-    }
     let strays = || scoped.trace.dispatches.iter().filter(|d| arch_of(d) != declared);
     match strays().next().map(arch_of) {
         None => Ok(format!("all {} dispatch(es) ran on {declared}", scoped.total())),

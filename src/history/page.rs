@@ -68,6 +68,7 @@ impl History {
             });
             let section = minijinja::context! {
                 id => text::line(&id.to_string()),
+                has_image => runs.iter().any(|(_, job)| job.image.is_some()),
                 is_emulated => runs.iter().any(|(_, job)| job.emulated),
                 results => Serde(results.collect::<Vec<_>>()),
                 images => Serde(images.collect::<Vec<_>>()),

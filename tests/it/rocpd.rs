@@ -5,6 +5,12 @@ use crate::support::{BIN, Place, Project, captures, has, lacks, utf8};
 
 const NO_CSV: &str = "s/csv,//g";
 
+/// A table's whole name, which ends in the database's own id.
+fn table(database: &rusqlite::Connection, start: &str) -> String {
+    let query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE ? || '%'";
+    database.query_row(query, [start], |row| row.get(0)).unwrap()
+}
+
 fn probe(place: Place, keys: &str, more: &str) -> Project {
     let expect =
         "expect: { dispatches: 1, ranges: 1, kernels: { k: { match: in_a, inside: 1, vgpr: 4 } } }";
@@ -74,6 +80,40 @@ fn busybox_takes_the_markers_out_of_a_database_and_leaves_its_size() {
 }
 
 #[test]
+fn a_database_keeps_no_secret_or_environment_and_still_opens() {
+    let mut project = probe(
+        Place::Host,
+        "trace_format: rocpd, env: { TOKEN: { from_env: TOKEN }, SPOIL: cp $PLANTED */*.db }",
+        "",
+    );
+    let (packed, planted) =
+        (find(&captures("emulated/hip-7.2/basic"), "results.db"), project.aside.join("planted.db"));
+    project.sh(&format!("gzip -dc '{}' >'{}'", utf8(&packed), utf8(&planted)));
+    let database = rusqlite::Connection::open(&planted).unwrap();
+    // Long enough to run over several pages.
+    let environment = format!(
+        r#"{{"RUNNERS_OWN": "unnamed-value", "TOKEN": "{}"}}"#,
+        "hunter2-token".repeat(1000)
+    );
+    let update = format!(
+        "UPDATE {} SET environment = ?, command = 'app --key hunter2-token'",
+        table(&database, "rocpd_info_process")
+    );
+    database.execute(&update, [environment]).unwrap();
+    project.set("PLANTED", utf8(&planted));
+    project.set("TOKEN", "hunter2-token");
+
+    project.run("").exits(0).says("a secret was struck from trace/");
+    assert_eq!(project.sh("grep -rlaE 'hunter2|unnamed-value' out || true"), "");
+    let kept =
+        rusqlite::Connection::open(find(&project.dir.join("out/t/p/trace"), "results.db")).unwrap();
+    assert_eq!(
+        kept.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(),
+        "ok"
+    );
+}
+
+#[test]
 fn the_tables_and_the_views_give_one_report() {
     for capture in [
         "hip-7.2/shape",
@@ -92,9 +132,7 @@ fn the_tables_and_the_views_give_one_report() {
         assert!(by_tables["total"].as_u64() > Some(0));
 
         let database = rusqlite::Connection::open(project.dir.join("1_results.db")).unwrap();
-        let table =
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_metadata%'";
-        let table: String = database.query_row(table, [], |row| row.get(0)).unwrap();
+        let table = table(&database, "rocpd_metadata");
         database
             .execute(&format!("UPDATE {table} SET value = '4' WHERE tag = 'schema_version'"), [])
             .unwrap();

@@ -126,6 +126,14 @@ fn a_baseline_that_fails_or_is_not_selected_is_an_error_and_no_fault_of_the_targ
         "rows were lost",
     );
     timed("", "THEN: rm */*marker*").run("").has(ID, "error unproved", "no kernel ran inside");
+    let other_work = timed("", "THEN: sed -i s/Cijk_/Other_/ */*kernel_trace.csv");
+    other_work.run("--shard 1/2").exits(4).has(ID, "error unproved", "it fails `kernel.gemm`");
+    other_work.edit(
+        "probegate.yaml",
+        "    region:",
+        "    per_target: { stable: { xfail: { kernel.gemm: renamed } } }\n    region:",
+    );
+    other_work.run("").exits(0);
     timed("", "BROKEN_PROFILER: gone").run("").has(
         ID,
         "error unproved",

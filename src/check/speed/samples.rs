@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::statistics::{self, Decision, Estimate};
-use crate::check::{Evidence, measure};
-use crate::outcome::{Cause, Fault};
+use crate::check::{Check, Evidence, Needs, checks, measure};
+use crate::outcome::{Cause, Fault, Status, Verdict};
 use crate::store::{Ending, JobFolder, Record, Role, StepRecord};
 use crate::suite::Job;
 use crate::text;
@@ -42,7 +42,12 @@ impl Sample {
             steps: vec![StepRecord { role: Role::Main, ..step.clone() }],
             ..record.clone()
         };
-        Self::read(&Evidence::new(job, &own, folder)).map_err(|fault| {
+        let evidence = Evidence::new(job, &own, folder);
+        let sample = Self::read(&evidence).and_then(|sample| match role {
+            Role::BaselineRound(1) => require_its_checks(&evidence).map(|()| sample),
+            _ => Ok(sample),
+        });
+        sample.map_err(|fault| {
             let is_baselines = matches!(role, Role::BaselineRound(_));
             let side = if is_baselines {
                 format!("the baseline {}", job.id)
@@ -81,6 +86,20 @@ impl Sample {
         }
         Ok(Self { region, kernels })
     }
+}
+
+/// A baseline that does other work than the suite says is no yardstick. Its own job would show
+/// that, but may be in another shard.
+fn require_its_checks(evidence: &Evidence) -> Result<(), Fault> {
+    let is_due = |check: &Check| {
+        check.needs == Needs::Trace && !evidence.job.xfail.contains_key(&check.name)
+    };
+    for check in checks(evidence.job).into_iter().filter(is_due) {
+        if let Ok(Verdict { status: Status::Fail, message, .. }) = (check.judge)(evidence) {
+            return Err(Fault::workload(format!("it fails `{}`: {message}", check.name)));
+        }
+    }
+    Ok(())
 }
 
 fn time_inside(scoped: &Scoped, named: impl Fn(&str) -> bool) -> Result<Option<f64>, Fault> {
