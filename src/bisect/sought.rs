@@ -74,9 +74,7 @@ impl Sought {
                 && !(self.job.is_setup() && NEVER_THE_REGRESSION.contains(&check.name()));
             is_own && check.verdict.cause == Some(Cause::Workload)
         };
-        let has_runner_fault = of_job()
-            .any(|check| check.name() == "exit" && check.verdict.cause == Some(Cause::Runner));
-        let regression = checks.iter().find(is_regression).filter(|_| !has_runner_fault);
+        let regression = checks.iter().find(is_regression);
         let undecided = checks.iter().find(|check| check.is_red());
         let held = checks.iter().find(|check| check.verdict.status != Status::Skip);
         let (finding, shown) = match (regression, undecided, held) {
@@ -94,13 +92,7 @@ impl Sought {
             None if finding == Finding::Good => "no check is red".into(),
             None => "that run has no such check".into(),
         };
-        let is_other_check =
-            self.check.as_deref().is_some_and(|name| name != "exit" && !is_case(name));
-        Reading {
-            finding,
-            message,
-            crashed: is_other_check
-                && of_job().any(|check| check.name() == "exit" && check.is_red()),
-        }
+        let exit_is_red = of_job().any(|check| check.name() == "exit" && check.is_red());
+        Reading { finding, message, crashed: self.check.is_some() && exit_is_red }
     }
 }

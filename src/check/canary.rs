@@ -122,3 +122,41 @@ fn crashed(path: &str, clean: &Run, planted: &Run) -> bool {
         .into_iter()
         .any(is_new)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(code: i64, output: &str) -> Run {
+        Run { ending: Ending::Code(code), output: output.into() }
+    }
+
+    /// What the real Python says as it runs a script.
+    fn python(script: &str) -> Run {
+        let ran = std::process::Command::new("python3").args(["-c", script]).output().unwrap();
+        run(ran.status.code().unwrap().into(), &String::from_utf8_lossy(&ran.stderr))
+    }
+
+    #[test]
+    fn a_crash_is_no_rejection_though_it_names_the_file() {
+        let is_rejection = |planted: Run| rejection("bad.py", &run(0, ""), &planted, None).is_ok();
+        assert!(is_rejection(run(1, "bad.py is wrong")));
+        assert!(is_rejection(python("raise ValueError('bad' + '.py is wrong')")));
+        assert!(!is_rejection(run(139, "bad.py")));
+        assert!(!is_rejection(run(127, "bad.py")));
+        assert!(!is_rejection(run(1, "bad.py\nSegmentation fault")));
+        assert!(!is_rejection(python("open('/missing/bad' + '.py')")));
+        assert!(!is_rejection(python("import sys; print('bad' + '.py', file=sys.stderr); 1 / 0")));
+    }
+
+    #[test]
+    fn a_gate_that_always_fails_must_hold_something_new_against_the_file() {
+        let is_rejection =
+            |output| rejection("bad.py", &run(1, ""), &run(1, output), Some(&run(1, ""))).is_ok();
+        assert_eq!(
+            ["bad.py:1: unused", "error in bad.py", "FAILED bad.py"].map(is_rejection),
+            [true; 3]
+        );
+        assert_eq!(["checking bad.py", "bad.py::test PASSED"].map(is_rejection), [false; 2]);
+    }
+}

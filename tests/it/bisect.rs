@@ -114,6 +114,34 @@ fn it_goes_on_after_an_interruption() {
 }
 
 #[test]
+fn an_unfinished_search_is_not_taken_up_by_another_question() {
+    let project = nightly("");
+    bisect(&project, "t/g/output").exits(0);
+    project.edit("probegate-out-bisect/bisect.json", "\"finished\": true", "\"finished\": false");
+    project.edit("probegate.yaml", "-lt 5", "-lt 7");
+    assert_eq!(pair(&bisect(&project, "t/g/output").exits(0).json()), json!(["6", "7", []]));
+    project.write("first.sh", "[ $0 -lt 2 ] || { echo wrong; exit; }");
+    assert_eq!(bisect(&project, "t/g/output").exits(0).json()["first_bad"], "2");
+}
+
+#[test]
+fn a_target_needs_its_architecture_only_if_it_has_several() {
+    let project = nightly("");
+    project.edit(
+        "probegate.yaml",
+        "gates:",
+        "gpu: { arch: [gfx942] }\ngates:\n  other: { run: ['false'], unproven: why }",
+    );
+    assert_eq!(bisect(&project, "t/g").exits(0).json()["first_bad"], "5");
+    project.edit("probegate.yaml", "[gfx942]", "[gfx942, gfx950]");
+    bisect(&project, "t/g").exits(2).says("has no job `t/g`");
+    assert_eq!(
+        bisect(&project, "t+gfx950/g").exits(0).json()["compare"]["checks"][0]["id"],
+        "t+gfx950/g/output"
+    );
+}
+
+#[test]
 fn it_finds_a_slowdown_and_steps_round_a_run_that_is_not_timed() {
     let own = "GEMM: 'echo ${{ vars.TIME }}'";
     let project = Project::timed(Place::Host, own, "");

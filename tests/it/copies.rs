@@ -10,6 +10,16 @@ fn a_row_or_a_run_that_is_there_again_counts_once() {
 }
 
 #[test]
+fn a_range_that_is_there_again_counts_once() {
+    let probe = "probes: { p: { run: ['true'], region: probe_region, env: { CAPTURE: matmul, SPOIL: cp -R host again }, expect: { ranges: 2 } } }";
+    Project::on(crate::support::Place::Host, probe).run("").exits(1).has(
+        "t/p/ranges",
+        "fail workload",
+        "saw 1",
+    );
+}
+
+#[test]
 fn of_two_copies_the_one_with_more_evidence_stands() {
     for lost in ["a/$M", "a/$H", "b/$M", "b/$H"] {
         let spoil = format!("mkdir a b; cp *.csv a; mv *.csv b; rm {lost}");

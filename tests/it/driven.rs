@@ -82,6 +82,31 @@ fn passes_two_processes() {
 }
 
 #[test]
+fn a_pass_that_lacks_a_process_is_red() {
+    run("passes-two-processes", PASSES, "AT_EXIT: rm -f $out/pass_2/*/33_*").exits(1).has(
+        "t/p/trace",
+        "fail workload",
+        "the passes did not all",
+    );
+}
+
+#[test]
+fn no_xfail_covers_a_program_that_never_started() {
+    for command in
+        ["[no-such-program]", "[python3, no-such-script.py]", "[sh, -c, no-such-program]"]
+    {
+        let probe = format!(
+            "probes: {{ p: {{ run: {command}, env: {{ CAPTURE: matmul }}, xfail: {{ exit: known }} }} }}"
+        );
+        Project::on(Place::Host, &probe).run("").exits(1).has(
+            "t/p/exit",
+            "error workload",
+            "never started",
+        );
+    }
+}
+
+#[test]
 fn counting_while_paused() {
     let run =
         run("counting-while-paused", "counters: { pmc: [SQ_WAVES], kernels: AbsFunctor }", "")

@@ -77,7 +77,8 @@ fn an_emulated_run_never_stands_in_for_hardware() {
     project
         .run_to("again", "replay ../aside/emulated --suite probegate.yaml")
         .exits(4)
-        .says("`emulated` differed");
+        .says("`emulated` differed")
+        .says("[emulated]");
     project.machine(&crate::support::MI300X);
     project.run_to("../aside/real", "run --shard 1/2").exits(0);
     project.probegate("compare ../aside/real ../aside/emulated").exits(2).says("emulated");

@@ -184,6 +184,12 @@ fn each_shard_of_a_github_matrix_has_one_architecture() {
 }
 
 #[test]
+fn one_shard_holds_every_architecture() {
+    let project = suite(TWO_ARCHS);
+    assert_eq!(planned(&project, "--shard 1/1"), planned(&project, ""));
+}
+
+#[test]
 fn merge_joins_the_architectures_and_misses_none() {
     let project = suite(TWO_ARCHS);
     for (arch, out, flags) in

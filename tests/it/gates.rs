@@ -93,6 +93,16 @@ fn a_missing_stale_or_broken_report_is_red() {
         "error workload",
         "none of its cases",
     );
+    let failed = "<testcase name='b'><failure/></testcase>";
+    let nested = good.replace(
+        "<testcase name='b'/>",
+        &failed.replace("</testcase>", "<testcase name='c'/></testcase>"),
+    );
+    run(copy, &nested).exits(1).has("t/g/junit", "error workload", "a case within a case");
+    let twice = good
+        .replace("tests='9'", "tests='1'")
+        .replace("<testcase name='b'/>", &format!("{failed}<testcase name='b'/>"));
+    run(copy, &twice).exits(1).has("t/g/junit.b", "fail workload", "");
     let hidden = good.replace(
         "<testcase name='b'/>",
         "<testcase name='b'><error message='boom'/><skipped/></testcase>",

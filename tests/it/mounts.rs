@@ -152,6 +152,23 @@ fn only_a_disk_that_is_measured_to_be_full_is_the_runners_fault() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
+fn another_suite_cannot_judge_a_run_that_had_other_mounts() {
+    let mounts = "container: { mounts: ['../aside/tmp:/data'] }";
+    let project = Project::with_target(
+        Place::Docker,
+        mounts,
+        "gates: { g: { run: ['true'], unproven: why } }",
+    );
+    project.run("").exits(0);
+    project.edit("probegate.yaml", "../aside/tmp", "../aside");
+    project
+        .run_to("again", "replay out --suite probegate.yaml")
+        .exits(4)
+        .says("container settings differed");
+}
+
+#[test]
 fn another_users_home_is_not_taken_for_a_folder_of_the_checkout() {
     let project = Project::plain("gates: { g: { run: [x], unproven: why } }");
     project.edit(

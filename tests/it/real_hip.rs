@@ -68,6 +68,40 @@ fn a_lost_process_can_be_accepted_and_every_report_still_names_it() {
 }
 
 #[test]
+fn no_xfail_covers_a_trace_that_lost_rows() {
+    let probe = "probes: { p: { run: ['true'], env: { CAPTURE: matmul, SPOIL: sed -i 2d */*kernel_trace.csv }, xfail: { trace: known } } }";
+    Project::on(Place::Host, probe).run("").exits(1).has(
+        "t/p/trace",
+        "fail workload",
+        "the xfail does not cover this",
+    );
+}
+
+#[test]
+fn a_lost_process_that_left_only_a_list_of_gpus_is_still_lost() {
+    let spoil = "SPOIL: cp host/27_agent_info.csv host/38_agent_info.csv, EMULATED:";
+    let project = lost_child("");
+    project.edit("probegate.yaml", "EMULATED:", spoil);
+    project.run("").exits(1).has("t/p/trace", "fail workload", "process(es) 38 started HIP");
+    project.edit("probegate.yaml", "region:", "hip_trace: false, region:");
+    project.run("").has("t/p/trace", "pass", "");
+    project.edit("probegate.yaml", spoil, "EMULATED:");
+    project.run("").has("t/p/trace", "fail workload", "process(es) 38");
+}
+
+#[test]
+fn two_dispatches_with_one_id_are_red() {
+    let project =
+        Project::on(Place::Host, &format!("probes:\n{}", probe("p", "hip-7.2/basic", "")));
+    project.edit(
+        "probegate.yaml",
+        "EMULATED:",
+        "SPOIL: 'sed -i ''/in_a/{p;s/,3538/,3539/g}'' */*kernel_trace.csv', EMULATED:",
+    );
+    project.run("").exits(1).has("t/p/trace", "fail workload", "two dispatches with the id 2");
+}
+
+#[test]
 fn a_jobs_own_hip_log_settings_stand_and_the_reports_say_that_there_is_no_roll_call() {
     let project = lost_child("");
     project.edit("probegate.yaml", "env: {", "env: { AMD_LOG_LEVEL: 1,");

@@ -153,21 +153,31 @@ fn a_path_in_run_json_cannot_reach_outside_even_with_a_right_digest() {
     project.probegate("replay out").exits(2).says("../elsewhere, which leads out");
 }
 
-/// Never rewrite this folder: it stands for every run that users have stored.
+/// Never rewrite what is in tests/stored: it stands for every run that users have stored.
+/// Replays a stored run into `again`, which must give each check the same status and cause.
+fn replays_alike(project: &Project, stored: &str) {
+    let results = |folder: &str| -> Vec<_> {
+        let run = project.json(&format!("{folder}/run.json"));
+        let checks = run["checks"].as_array().unwrap().iter();
+        checks.map(|check| ["id", "status", "cause"].map(|key| check[key].clone())).collect()
+    };
+    project.run_to("again", &format!("replay {stored}")).exits(1);
+    assert_eq!(results("again"), results(stored));
+}
+
+#[test]
+fn a_schema_2_run_folder_still_replays_compares_and_charts() {
+    let project = Project::new();
+    project.sh(&format!("tar -xzf '{}'", repo("tests/stored/schema-2.tar.gz").display()));
+    replays_alike(&project, "schema-2");
+    project.probegate("compare schema-2 again --max-slowdown 0%").exits(0);
+    project.probegate("history schema-2 --format csv").exits(0).says("speed.ratio");
+}
+
 #[test]
 fn a_schema_1_run_folder_still_replays_and_compares() {
     let (project, stored) = (Project::new(), repo("tests/stored/schema-1").display().to_string());
-    let again = project.run_to("again", &format!("replay {stored}")).exits(1);
-    let then = project.json(&format!("{stored}/run.json"));
-    let results = |run: &serde_json::Value| -> Vec<_> {
-        run["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|check| ["id", "status", "cause"].map(|key| check[key].clone()))
-            .collect()
-    };
-    assert_eq!(results(&again.run), results(&then));
+    replays_alike(&project, &stored);
     project.probegate(&format!("compare {stored} again")).exits(0);
     project
         .probegate(&format!("compare {stored}:new {stored}:old"))

@@ -113,6 +113,66 @@ fn a_database_keeps_no_secret_or_environment_and_still_opens() {
     );
 }
 
+/// Unpacks a capture's databases into `folder`, and opens the first.
+fn unpack(project: &Project, capture: &str, folder: &str) -> rusqlite::Connection {
+    let from = captures(&format!("emulated/{capture}/trace"));
+    project.sh(&format!(
+        "mkdir {folder}; cp '{}'/*/*.db.gz {folder}; gunzip {folder}/*; chmod u+w {folder}/*",
+        utf8(&from)
+    ));
+    rusqlite::Connection::open(find(&project.dir.join(folder), "results.db")).unwrap()
+}
+
+#[test]
+fn a_launch_with_no_dispatch_is_found_in_a_database() {
+    let project = Project::new();
+    unpack(&project, "hip-7.2/failed_last", "last");
+    project.probegate("trace last").says("the last launch in");
+
+    let database = unpack(&project, "hip-7.2/basic", "graph");
+    lacks(&project.probegate("trace graph").stdout, "warning");
+    let rename = "SET name_id = (SELECT id FROM rocpd_string WHERE string = 'hipGraphLaunch') \
+              WHERE start = (SELECT MIN(start) FROM rocpd_region)";
+    assert_eq!(
+        database
+            .execute(&format!("UPDATE {} {rename}", table(&database, "rocpd_region")), [])
+            .unwrap(),
+        1
+    );
+    project.probegate("trace graph").says("a graph launch in");
+}
+
+#[test]
+fn two_processes_in_one_database_stay_apart() {
+    let project = Project::new();
+    let database = unpack(&project, "hip-7.2/two_processes", "t");
+    let report =
+        || project.probegate("trace t --region probe_region --format json").exits(0).json();
+    let apart = report();
+
+    // Each base view becomes the union of both processes' tables.
+    let other = project.dir.join(project.sh("ls t/*.db | tail -n 1"));
+    database.execute("ATTACH ? AS other", [utf8(&other)]).unwrap();
+    let mut tables = database
+        .prepare("SELECT name FROM other.sqlite_master WHERE type = 'table' AND name LIKE 'rocpd%'")
+        .unwrap();
+    let tables: Vec<String> =
+        tables.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
+    for name in tables {
+        let view = &name[..name.len() - "_00000035_f9f1_79f1_ad0a_f3aa0f826202".len()];
+        let own = table(&database, &format!("{view}_0"));
+        let union =
+            format!("CREATE VIEW {view} AS SELECT * FROM {own} UNION ALL SELECT * FROM {name}");
+        database
+            .execute_batch(&format!(
+                "CREATE TABLE {name} AS SELECT * FROM other.{name}; DROP VIEW main.{view}; {union}"
+            ))
+            .unwrap();
+    }
+    std::fs::remove_file(other).unwrap();
+    assert_eq!(report(), apart);
+}
+
 #[test]
 fn the_tables_and_the_views_give_one_report() {
     for capture in [
@@ -122,16 +182,13 @@ fn the_tables_and_the_views_give_one_report() {
         "hip-7.2/graph_mem",
         "hip-7.2-counters/traced",
     ] {
-        let (project, packed) =
-            (Project::new(), find(&captures(&format!("emulated/{capture}")), "results.db"));
-        project.sh(&format!("gzip -dc '{}' >1_results.db", utf8(&packed)));
-        let report = || {
-            project.probegate("trace 1_results.db --region-regex '.*' --top 0 --format json").json()
-        };
+        let project = Project::new();
+        let database = unpack(&project, capture, "t");
+        let report =
+            || project.probegate("trace t --region-regex '.*' --top 0 --format json").json();
         let by_tables = report();
         assert!(by_tables["total"].as_u64() > Some(0));
 
-        let database = rusqlite::Connection::open(project.dir.join("1_results.db")).unwrap();
         let table = table(&database, "rocpd_metadata");
         database
             .execute(&format!("UPDATE {table} SET value = '4' WHERE tag = 'schema_version'"), [])

@@ -102,6 +102,19 @@ fn noise_takes_more_rounds_and_is_then_unproved() {
 }
 
 #[test]
+fn each_side_runs_in_what_its_own_target_prepared() {
+    let project = timed("", "");
+    project.edit("probegate.yaml", "GEMM: echo 1", "GEMM: cat $OLDPWD/time");
+    project.edit("probegate.yaml", "{ t: {", "{ t: { prepare: { run: [sh, -c, 'echo 2 >time'] },");
+    project.edit(
+        "probegate.yaml",
+        "stable: {",
+        "stable: { prepare: { run: [sh, -c, 'echo 1 >time'] },",
+    );
+    project.run("").exits(1).has(ID, "fail workload", "kernel.gemm: ratio 2.000");
+}
+
+#[test]
 fn rounds_can_be_fixed() {
     let project = timed("", "");
     project.edit("probegate.yaml", "5% }", "5%, rounds: 7 }");
@@ -151,6 +164,22 @@ fn a_baseline_that_fails_or_is_not_selected_is_an_error_and_no_fault_of_the_targ
         "    per_target: { stable: { skip: too old } }\n    region:",
     );
     project.run("").exits(4).has(ID, "error unproved", "is skipped: too old");
+}
+
+#[test]
+fn a_round_may_lose_a_process_only_if_that_is_accepted_and_never_a_row() {
+    let lost = "THEN: 'echo started >${AMD_LOG_LEVEL_FILE}_999'";
+    let accept = |project: Project| {
+        project.edit("probegate.yaml", "    region:", "    accept_lost: a helper\n    region:");
+        project.run("")
+    };
+    timed(lost, "").run("").has(ID, "error workload", "process(es) 999");
+    accept(timed(lost, "")).exits(0);
+    accept(timed("THEN: sed -i 2d */*kernel_trace.csv", "")).has(
+        ID,
+        "error workload",
+        "rows were lost",
+    );
 }
 
 #[test]

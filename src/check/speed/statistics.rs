@@ -182,6 +182,7 @@ mod tests {
             (30, 100.0, 0.03, Within),
             // Surely faster, but a slowdown would not have been seen.
             (6, 50.0, 0.1, TooNoisy),
+            (6, 150.0, 0.1, TooNoisy),
             (6, 500.0, 0.3, TooNoisy),
             (10, 500.0, 0.3, Slower),
         ] {
