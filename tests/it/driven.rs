@@ -107,6 +107,24 @@ fn no_xfail_covers_a_program_that_never_started() {
 }
 
 #[test]
+fn a_failure_to_start_is_seen_behind_the_profilers_status_and_closing_lines() {
+    let xfail = |run: &str| format!("run: {run}, xfail: {{ exit: known }}");
+    let hidden_by = |status: u8| {
+        xfail(&format!("[sh, -c, '[ -z \"$PROFILED\" ] || exit {status}; no-such-program']"))
+    };
+    run("attach", &hidden_by(1), "").has("t/p/exit", "error workload", "never started");
+    // The launcher's own failure is exit 1, so any other status is the program's.
+    lacks(&run("attach", &hidden_by(3), "").said(), "never started");
+
+    let no_script = xfail("[python3, no-such-script.py]");
+    run("attach", &no_script, "AT_EXIT: 'echo >&2'").has(
+        "t/p/exit",
+        "error workload",
+        "never started",
+    );
+}
+
+#[test]
 fn counting_while_paused() {
     let run =
         run("counting-while-paused", "counters: { pmc: [SQ_WAVES], kernels: AbsFunctor }", "")

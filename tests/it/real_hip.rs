@@ -90,6 +90,27 @@ fn a_lost_process_that_left_only_a_list_of_gpus_is_still_lost() {
 }
 
 #[test]
+fn a_recording_of_counters_alone_may_have_gaps_only_if_it_was_filtered() {
+    let project = Project::new();
+    let from = captures("emulated/hip-7.2-counters/filtered/trace");
+    project.sh(&format!(
+        "mkdir p; cp '{0}'/*/*_agent_info.csv '{0}'/*/*_counter_collection.csv p",
+        from.display()
+    ));
+    let run = |filter: &str| {
+        let probe = format!(
+            "p: {{ run: [x], hip_trace: false, counters: {{ pmc: [SQ_WAVES], {filter} }} }}"
+        );
+        let suite =
+            "version: 1\ngpu: { arch: gfx942 }\ntargets: { t: { host: true, recorded: . } }";
+        project.write("probegate.yaml", format!("{suite}\nprobes: {{ {probe} }}"));
+        project.run("--recorded")
+    };
+    run("").has("t/p/trace", "fail workload", "a gap in its dispatch ids");
+    run("kernels: in_").has("t/p/trace", "pass", "");
+}
+
+#[test]
 fn two_dispatches_with_one_id_are_red() {
     let project =
         Project::on(Place::Host, &format!("probes:\n{}", probe("p", "hip-7.2/basic", "")));

@@ -143,6 +143,14 @@ fn a_launch_with_no_dispatch_is_found_in_a_database() {
 }
 
 #[test]
+fn a_database_with_no_hip_trace_is_scoped_by_marker() {
+    let database = find(&captures("profiler/7.x/unsynced-nohip"), "results.db.gz");
+    let line = format!("trace {} --region probe_region --format json", utf8(&database));
+    let report = Project::new().probegate(&line).exits(0).json();
+    assert_eq!((&report["attribution"], &report["inside"]), (&"marker".into(), &1.into()));
+}
+
+#[test]
 fn two_processes_in_one_database_stay_apart() {
     let project = Project::new();
     let database = unpack(&project, "hip-7.2/two_processes", "t");

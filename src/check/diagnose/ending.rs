@@ -18,15 +18,15 @@ pub fn ending_of(evidence: &Evidence, step: &StepRecord) -> Ending {
 }
 
 /// The program was not there, or its interpreter found no script to run.
-pub fn never_started(evidence: &Evidence, step: &StepRecord) -> bool {
+pub fn never_started(evidence: &Evidence, main: &StepRecord) -> bool {
     static NO_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\S*python[\d.]*: (can't open file|No module named|Error while finding module)|^\S*sh: (0: )?(cannot|[Cc]an't) open").unwrap()
     });
-    let stderr = evidence.end_of(step, FileKind::Stderr);
-    let unprofiled = evidence.record.ending(Role::Unprofiled).filter(|_| step.role == Role::Main);
-    ending_of(evidence, step).is_failure_to_start()
+    let stderr = evidence.end_of(main, FileKind::Stderr);
+    let unprofiled = evidence.record.ending(Role::Unprofiled);
+    ending_of(evidence, main).is_failure_to_start()
         || (unprofiled.is_some_and(Ending::is_failure_to_start)
-            && step.ending == Some(Ending::Code(1)))
+            && main.ending == Some(Ending::Code(1)))
         || log::failed_to_launch(&stderr)
         || telling_lines(&stderr).last().is_some_and(|line| NO_SCRIPT.is_match(line))
 }
