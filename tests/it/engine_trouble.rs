@@ -60,18 +60,25 @@ fn pass(mut from: UnixStream, mut to: UnixStream, mut before: impl FnMut(&[u8]) 
 
 fn answer(server: UnixStream, client: UnixStream, matched: &AtomicBool, trouble: Trouble) {
     let mut is_due = matches!(trouble, Trouble::Silence);
-    pass(server, client, |bytes| match trouble {
+    pass(server.try_clone().unwrap(), client, |bytes| match trouble {
         _ if !matched.load(Ordering::SeqCst) => true,
         Trouble::CutAfter(_) if is_due => false,
-        _ if is_due => loop {
-            std::thread::park();
-        },
+        _ if is_due => stay_silent(&server),
         Trouble::CutAfter(text) | Trouble::SilenceAfter(text) => {
             is_due = String::from_utf8_lossy(bytes).contains(text);
             true
         }
         Trouble::Silence => true,
     });
+}
+
+/// Reads the answer to its end first: the engine keeps a container locked until its download has
+/// been read, and other tests would wait for that lock.
+fn stay_silent(mut server: &UnixStream) -> ! {
+    let _ = std::io::copy(&mut server, &mut std::io::sink());
+    loop {
+        std::thread::park();
+    }
 }
 
 fn is_the_runners_fault(request: &str, trouble: Trouble, said: &str) {
