@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::id::{CheckId, JobId};
+use crate::id::{Blocker, CheckId, CheckKind, CheckName, JobId};
 use crate::text;
 
 /// The exit codes of every command.
@@ -68,13 +68,13 @@ impl Cause {
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
-    /// The check whose own trouble this is, such as `trace` or `setup/gpu`.
+    /// Where the trouble began, if that was elsewhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub blocked_by: Option<String>,
+    pub blocked_by: Option<Blocker>,
 }
 
-fn blocked_by(check: &str) -> String {
-    format!("blocked by {check}: ")
+fn blocked_by(blocker: &Blocker) -> String {
+    format!("blocked by {blocker}: ")
 }
 
 impl Fault {
@@ -116,13 +116,13 @@ impl Fault {
         Self::runner(format!("cannot write {}: {error}; {remedy}", path.display()))
     }
 
-    /// What `check`, which this fault made red, does to the checks that depend on it.
-    pub fn blocking(&self, check: &str) -> Self {
+    /// This fault of the `blocker`, as the checks that depend on it report it.
+    pub fn blocking(&self, blocker: Blocker) -> Self {
         if self.blocked_by.is_some() {
             return self.clone();
         }
-        let message = blocked_by(check) + text::first_line(&self.message);
-        Self { cause: self.cause, message, blocked_by: Some(check.into()) }
+        let message = blocked_by(&blocker) + text::first_line(&self.message);
+        Self { cause: self.cause, message, blocked_by: Some(blocker) }
     }
 }
 
@@ -134,7 +134,7 @@ pub struct Verdict {
     /// What was spoiled to show that the check can fail, and what happened.
     pub control: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub blocked_by: Option<String>,
+    pub blocked_by: Option<Blocker>,
     /// Why no `xfail` may excuse this failure.
     #[serde(skip)]
     pub inexcusable: Option<&'static str>,
@@ -204,7 +204,7 @@ pub struct CheckResult {
 }
 
 impl CheckResult {
-    pub fn new(job: &JobId, name: impl Into<String>, verdict: impl Into<Verdict>) -> Self {
+    pub fn new(job: &JobId, name: impl Into<CheckName>, verdict: impl Into<Verdict>) -> Self {
         let (id, verdict) = (CheckId::new(job, name), verdict.into());
         Self { id, verdict, attempts: Vec::new(), suite_line: None, repro: None }
     }
@@ -215,6 +215,10 @@ impl CheckResult {
 
     pub fn name(&self) -> &str {
         &self.id.name
+    }
+
+    pub fn kind(&self) -> CheckKind {
+        self.id.name.kind()
     }
 
     pub fn is_red(&self) -> bool {
@@ -240,19 +244,23 @@ mod tests {
     #[test]
     fn causes_outrank_each_other_in_the_order_of_the_manual() {
         let job = JobId::new("t", "j");
-        let mut checks = vec![CheckResult::new(&job, "c", Verdict::pass(""))];
+        let mut checks = vec![CheckResult::new(&job, CheckKind::Exit, Verdict::pass(""))];
         assert_eq!(worst_cause(&checks), None);
         let faults =
             [Fault::unproved(""), Fault::runner(""), Fault::workload(""), Fault::internal("")];
         for (fault, code) in faults.into_iter().zip([4, 3, 1, 70]) {
-            checks.insert(1, CheckResult::new(&job, "c", fault));
+            checks.insert(1, CheckResult::new(&job, CheckKind::Exit, fault));
             assert_eq!(worst_cause(&checks).map(Cause::exit_code), Some(code));
         }
     }
 
     #[test]
     fn a_blocked_check_names_the_first_trouble_whatever_its_wording() {
-        let fault = Fault::runner("blocked by a firewall\nmore").blocking("setup/image");
-        assert_eq!(fault.blocking("exit").message, "blocked by setup/image: blocked by a firewall");
+        let fault = Fault::runner("blocked by a firewall\nmore")
+            .blocking(Blocker::SetupCheck(CheckKind::Image));
+        assert_eq!(
+            fault.blocking(Blocker::Check(CheckKind::Exit)).message,
+            "blocked by setup/image: blocked by a firewall"
+        );
     }
 }

@@ -3,15 +3,14 @@
 use anyhow::{anyhow, bail, ensure};
 
 use super::search::Finding;
-use crate::check::is_case;
-use crate::id::JobId;
+use crate::id::{CheckKind, CheckName, JobId};
 use crate::outcome::{Cause, CheckResult, Status};
 use crate::plan::Plan;
 use crate::store::Run;
 use crate::text;
 
 /// Checks of `setup` whose failure means that a candidate cannot be had, or cannot run here.
-const NEVER_THE_REGRESSION: [&str; 2] = ["image", "gpu"];
+const NEVER_THE_REGRESSION: [CheckKind; 2] = [CheckKind::Image, CheckKind::Gpu];
 
 pub struct Sought {
     pub job: JobId,
@@ -38,14 +37,15 @@ impl Sought {
             bail!("{job} is skipped ({reason}), so no run could decide it");
         }
         if let Some(check) = check {
-            let has = |name: &str| planned.checks.iter().any(|own| own == name);
-            let hint = || text::suggest(check, planned.checks.iter().map(String::as_str));
+            let name = CheckName::parse(check);
+            let is_case = name.kind() == CheckKind::TestCase && planned.has(CheckKind::Junit);
+            let hint = || text::suggest(check, planned.checks.iter().map(CheckName::as_str));
             ensure!(
-                has(check) || (is_case(check) && has("junit")),
+                planned.checks.contains(&name) || is_case,
                 "{job} has no check `{check}`; {}",
                 hint()
             );
-            let is_refused = job.is_setup() && NEVER_THE_REGRESSION.contains(&check);
+            let is_refused = job.is_setup() && NEVER_THE_REGRESSION.contains(&name.kind());
             ensure!(
                 !is_refused,
                 "a candidate that fails {id} is stepped round; name another check"
@@ -71,7 +71,7 @@ impl Sought {
             .collect();
         let is_regression = |check: &&&CheckResult| {
             let is_own = check.verdict.blocked_by.is_none()
-                && !(self.job.is_setup() && NEVER_THE_REGRESSION.contains(&check.name()));
+                && !(self.job.is_setup() && NEVER_THE_REGRESSION.contains(&check.kind()));
             is_own && check.verdict.cause == Some(Cause::Workload)
         };
         let regression = checks.iter().find(is_regression);
@@ -92,7 +92,7 @@ impl Sought {
             None if finding == Finding::Good => "no check is red".into(),
             None => "that run has no such check".into(),
         };
-        let exit_is_red = of_job().any(|check| check.name() == "exit" && check.is_red());
+        let exit_is_red = of_job().any(|check| check.kind() == CheckKind::Exit && check.is_red());
         Reading { finding, message, crashed: self.check.is_some() && exit_is_red }
     }
 }

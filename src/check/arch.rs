@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, counts};
+use crate::id::CheckKind;
 use crate::outcome::Fault;
 use crate::suite::Job;
 use crate::trace::{Dispatch, Scoped};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let need = job.probe().and(job.work.gpu.as_ref());
-    need.map(|need| Check::on_trace("arch", |evidence| judge(evidence, &need.arch)))
+    need.map(|need| Check::on_trace(CheckKind::Arch, |evidence| judge(evidence, &need.arch)))
         .into_iter()
         .collect()
 }

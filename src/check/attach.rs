@@ -2,6 +2,7 @@
 
 use super::control::{Control, finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
 use crate::store::{Attached, FileKind};
 use crate::suite::Job;
@@ -10,7 +11,7 @@ use crate::trace::Scoped;
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     job.probe()
         .and_then(|probe| probe.attach)
-        .map(|_| Check::live("attach", judge))
+        .map(|_| Check::live(CheckKind::Attach, judge))
         .into_iter()
         .collect()
 }

@@ -2,6 +2,7 @@
 
 use super::control::cannot_fail;
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
 use crate::store::FileKind;
 use crate::suite::Job;
@@ -9,7 +10,7 @@ use crate::text;
 use crate::trace::{Claim, State};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.work.report.as_ref().map(|_| Check::live("report", judge)).into_iter().collect()
+    job.work.report.as_ref().map(|_| Check::live(CheckKind::Report, judge)).into_iter().collect()
 }
 
 /// The tool is given a trace and nothing else, so its header comes first.

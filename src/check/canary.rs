@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::diagnose::{says_a_test_failed, says_a_test_passed};
 use super::{Check, Evidence, Judged};
+use crate::id::{Blocker, CheckKind, CheckName};
 use crate::outcome::{Fault, Verdict};
 use crate::store::{Ending, Role};
 use crate::suite::{Job, WorkPath};
@@ -12,7 +13,9 @@ const TRACEBACK: &str = "Traceback (most recent call last):";
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let all = job.work.canaries.iter().map(|(path, text)| {
-        Check::live(format!("canary.{path}"), move |evidence| judge(evidence, path, text))
+        Check::live(CheckName::about(CheckKind::Canary, path), move |evidence| {
+            judge(evidence, path, text)
+        })
     });
     all.collect()
 }
@@ -40,7 +43,8 @@ fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
     let Some(planted) = run(evidence, Role::Canary(number))? else {
         return Err(match clean.ending {
             Ending::Code(_) => Fault::undecidable("that run did not plant it"),
-            ending => Fault::workload(format!("the gate ended in {ending}")).blocking("exit"),
+            ending => Fault::workload(format!("the gate ended in {ending}"))
+                .blocking(Blocker::Check(CheckKind::Exit)),
         });
     };
     let (ending, empty) = (planted.ending, run(evidence, Role::EmptyCanary(number))?);

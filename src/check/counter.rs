@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, selection};
+use crate::id::{CheckKind, CheckName};
 use crate::outcome::Verdict;
 use crate::suite::{Bounds, Counters, Job};
 use crate::text;
@@ -18,7 +19,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let names: IndexSet<_> = counters.pmc.each().iter().flatten().collect();
     let all = names.into_iter().map(|name| {
         let bounds = probe.expect.counters.get(name).copied().unwrap_or_default();
-        Check::on_trace(format!("counter.{name}"), move |evidence| {
+        Check::on_trace(CheckName::about(CheckKind::Counter, name), move |evidence| {
             judge(evidence, counters, name, bounds)
         })
         .on_hardware()

@@ -2,6 +2,7 @@
 
 use super::Check;
 use super::control::{Control, Finding, prove};
+use crate::id::CheckKind;
 use crate::suite::{Count, Job};
 use crate::text;
 use crate::trace::{Dispatch, Scoped, Trace};
@@ -13,16 +14,16 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.probe().map(|probe| &probe.expect) else { return Vec::new() };
     let all = [
         expect.dispatches.map(|bounds| {
-            check("dispatches", bounds, Dispatches { inside: true, named: |_: &str| true })
+            check(CheckKind::Dispatches, bounds, Dispatches { inside: true, named: |_: &str| true })
         }),
-        expect.ranges.map(|bounds| check("ranges", bounds, Ranges)),
-        expect.processes.map(|bounds| check("processes", bounds, Processes)),
+        expect.ranges.map(|bounds| check(CheckKind::Ranges, bounds, Ranges)),
+        expect.processes.map(|bounds| check(CheckKind::Processes, bounds, Processes)),
     ];
     all.into_iter().flatten().collect()
 }
 
-fn check<'a>(name: &str, bounds: Count, what: impl Counted + 'a) -> Check<'a> {
-    Check::on_trace(name, move |evidence| {
+fn check<'a>(kind: CheckKind, bounds: Count, what: impl Counted + 'a) -> Check<'a> {
+    Check::on_trace(kind, move |evidence| {
         let scoped = evidence.trace()?;
         let test = |scoped: &Scoped| {
             test(scoped, bounds, &what).map_err(|seen| seen + &both_sides(scoped))

@@ -6,6 +6,7 @@ use super::applies::skip_reason;
 use super::diagnose::{self, Scan};
 use super::junit::{self, TestReport};
 use super::speed::{self, Timings};
+use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
 use crate::profiler;
 use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, StepRecord};
@@ -192,7 +193,7 @@ impl<'a> Evidence<'a> {
                 None => self.any_trace(),
             }
         });
-        undamaged.map_err(|fault| fault.blocking("trace"))
+        undamaged.map_err(|fault| fault.blocking(Blocker::Check(CheckKind::Trace)))
     }
 
     /// A trace with no dispatch is the runner's doing if the job could not open its GPU.

@@ -2,6 +2,7 @@
 
 use super::diagnose::{self, ending_of};
 use super::{Check, Evidence, Judged};
+use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::{Ending, ExitControl, Role};
 use crate::suite::Job;
@@ -11,7 +12,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         verdict if verdict.status.is_red() => Ok(verdict),
         verdict => Ok(controlled(evidence, verdict)),
     };
-    job.setup().is_none().then(|| Check::live("exit", check)).into_iter().collect()
+    job.setup().is_none().then(|| Check::live(CheckKind::Exit, check)).into_iter().collect()
 }
 
 /// A sandbox, a wrapper or a profiler that lost every status would pass any job.
@@ -28,7 +29,7 @@ fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
             Fault::unproved("not shown able to fail: no failing command was tried on this target")
                 .into()
         }
-        Some(ExitControl::NotRun(fault)) => fault.blocking("the control of exit").into(),
+        Some(ExitControl::NotRun(fault)) => fault.blocking(Blocker::ExitControl).into(),
         Some(ExitControl::Ended(ending @ Ending::Code(code))) if came_through(*code) => held
             .with_control(format!(
                 "failed, as it must, with a failing command run through {through}: {ending}"

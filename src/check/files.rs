@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::Fault;
 use crate::store::FileKind;
 use crate::suite::{Glob, Job, WorkPath};
@@ -17,7 +18,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(paths) = job.gate().and_then(|gate| gate.expect.files.as_ref()) else {
         return Vec::new();
     };
-    vec![Check::live("files", |evidence| judge(evidence, paths))]
+    vec![Check::live(CheckKind::Files, |evidence| judge(evidence, paths))]
 }
 
 /// What the job wrote at `path`, or else where that matches as a glob: each file's name, and our copy.

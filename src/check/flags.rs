@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::Fault;
 use crate::profiler::flags_in;
 use crate::suite::Job;
@@ -13,7 +14,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.gate().and_then(|gate| gate.expect.flags.as_ref()) else {
         return Vec::new();
     };
-    vec![Check::live("flags", |evidence| judge(evidence, &expect.has, &expect.lacks))]
+    vec![Check::live(CheckKind::Flags, |evidence| judge(evidence, &expect.has, &expect.lacks))]
 }
 
 fn judge(evidence: &Evidence, has: &[String], lacks: &[String]) -> Judged {

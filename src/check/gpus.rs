@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::control::{Control, prove};
 use super::counts::{self, Counted};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::Fault;
 use crate::suite::{Count, Job};
 use crate::trace::{Dispatch, Scoped, Trace};
@@ -13,7 +14,7 @@ use crate::trace::{Dispatch, Scoped, Trace};
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let bounds = job.probe().and_then(|probe| probe.expect.gpus);
     bounds
-        .map(|bounds| Check::on_trace("gpus", move |evidence| judge(evidence, bounds)))
+        .map(|bounds| Check::on_trace(CheckKind::Gpus, move |evidence| judge(evidence, bounds)))
         .into_iter()
         .collect()
 }

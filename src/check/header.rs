@@ -2,6 +2,7 @@
 
 use super::control::{Control, Finding, prove};
 use super::{Check, scoped};
+use crate::id::CheckKind;
 use crate::store::FileKind;
 use crate::suite::Job;
 use crate::text;
@@ -11,7 +12,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.gate().and_then(|gate| gate.expect.header.as_ref()) else {
         return Vec::new();
     };
-    vec![Check::live("header", |evidence| {
+    vec![Check::live(CheckKind::Header, |evidence| {
         let line = header_line(&evidence.text(FileKind::Stdout)?);
         let scope = format!("region '{}'", text::line(&expect.region));
         let unscoped = Control::new("the region removed from the header", || {

@@ -7,6 +7,7 @@ use super::control::{Control, Finding, cannot_fail, prove};
 use super::counts::{self, Dispatches};
 use super::resources::Limits;
 use super::{Check, Evidence, Judged};
+use crate::id::{CheckKind, CheckName};
 use crate::outcome::{Status, Verdict};
 use crate::suite::{Job, KernelExpect, Pattern};
 use crate::trace::Scoped;
@@ -16,15 +17,18 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     for (name, expect) in job.probe().into_iter().flat_map(|probe| &probe.expect.kernels) {
         let check = |name| Check::on_trace(name, move |evidence| judge(evidence, expect));
         match (expect.median.is_some(), expect.bounds_a_count()) {
-            (true, false) => checks.push(check(format!("kernel.{name}")).on_hardware()),
+            (true, false) => {
+                checks.push(check(CheckName::about(CheckKind::Kernel, name)).on_hardware())
+            }
             // So that reports list the one bound that is left out.
             (true, true) if job.work.emulated => {
                 checks.extend([
-                    check(format!("kernel.{name}")),
-                    check(format!("kernel.{name}.median")).on_hardware(),
+                    check(CheckName::about(CheckKind::Kernel, name)),
+                    check(CheckName::about(CheckKind::Kernel, format!("{name}.median")))
+                        .on_hardware(),
                 ]);
             }
-            _ => checks.push(check(format!("kernel.{name}"))),
+            _ => checks.push(check(CheckName::about(CheckKind::Kernel, name))),
         }
     }
     checks

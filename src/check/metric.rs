@@ -4,13 +4,16 @@ use regex::{Captures, RegexBuilder};
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::{CheckKind, CheckName};
 use crate::outcome::Fault;
 use crate::suite::{Job, MetricExpect};
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let check = |(name, expect)| {
-        Check::live(format!("metric.{name}"), move |evidence| judge(evidence, expect))
+        Check::live(CheckName::about(CheckKind::Metric, name), move |evidence| {
+            judge(evidence, expect)
+        })
     };
     job.metrics().map(check).collect()
 }

@@ -36,12 +36,12 @@ mod xfail;
 pub use applies::skip_reason;
 pub use evidence::Evidence;
 pub use gpus::count_gpus;
-pub use junit::is_case;
 pub use measure::{REGION_TIME, measurements};
 pub use setup::{blocker, unmet};
 pub use suite_key::suite_key;
 pub use warnings::warnings;
 
+use crate::id::{Blocker, CheckKind, CheckName};
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
 use crate::store::Provenance;
 use crate::suite::Job;
@@ -83,7 +83,7 @@ enum Needs {
 }
 
 pub struct Check<'a> {
-    pub name: String,
+    pub name: CheckName,
     needs: Needs,
     /// It is of time or of counter values, which mean nothing under an emulator.
     needs_hardware: bool,
@@ -91,16 +91,16 @@ pub struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    fn live(name: impl ToString, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
+    fn live(name: impl Into<CheckName>, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
         Self {
-            name: name.to_string(),
+            name: name.into(),
             needs: Needs::LiveRun,
             needs_hardware: false,
             judge: Box::new(judge),
         }
     }
 
-    fn on_trace(name: impl ToString, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
+    fn on_trace(name: impl Into<CheckName>, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
         Self { needs: Needs::Trace, ..Self::live(name, judge) }
     }
 
@@ -130,9 +130,10 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 /// Every planned check's result, then those of the cases in the job's own JUnit report.
 pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
     let (job, record) = (evidence.job, evidence.record);
-    let result = |(name, verdict): (String, Verdict)| {
-        let attempts = record.attempts.iter().filter_map(|attempt| attempt.get(&name).cloned());
-        let verdict = xfail::apply(verdict, job.xfail.get(&name));
+    let result = |(name, verdict): (CheckName, Verdict)| {
+        let attempts =
+            record.attempts.iter().filter_map(|attempt| attempt.get(name.as_str()).cloned());
+        let verdict = xfail::apply(verdict, job.xfail.get(name.as_str()));
         CheckResult { attempts: attempts.collect(), ..CheckResult::new(&job.id, name, verdict) }
     };
     let mut results: Vec<_> = verdicts(evidence).into_iter().map(result).collect();
@@ -143,10 +144,10 @@ pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
 /// The names of the planned checks that do not hold, excused or not.
 pub fn failing(evidence: &Evidence) -> Vec<String> {
     let all = verdicts(evidence).into_iter();
-    all.filter(|(_, verdict)| verdict.status.is_red()).map(|(name, _)| name).collect()
+    all.filter(|(_, verdict)| verdict.status.is_red()).map(|(name, _)| name.to_string()).collect()
 }
 
-fn verdicts(evidence: &Evidence) -> Vec<(String, Verdict)> {
+fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
     let (job, record) = (evidence.job, evidence.record);
     let mut blocker = evidence.blocker();
     let skip = evidence.skip_reason().map(|reason| Ok(Verdict::skip(reason)));
@@ -163,8 +164,12 @@ fn verdicts(evidence: &Evidence) -> Vec<(String, Verdict)> {
             );
         }
         // What a job leaves on a broken runner says nothing about the workload.
-        if check.name == "exit" && verdict.cause == Some(Cause::Runner) && blocker.is_none() {
-            blocker = verdict.fault().map(|fault: Fault| fault.blocking("exit"));
+        if check.name.kind() == CheckKind::Exit
+            && verdict.cause == Some(Cause::Runner)
+            && blocker.is_none()
+        {
+            blocker =
+                verdict.fault().map(|fault: Fault| fault.blocking(Blocker::Check(CheckKind::Exit)));
         }
         verdicts.push((check.name, verdict));
     }

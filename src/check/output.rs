@@ -4,6 +4,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::control::{Control, Finding, cannot_fail, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::Fault;
 use crate::suite::{Job, Sought};
 use crate::text;
@@ -12,7 +13,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.gate().and_then(|gate| gate.expect.output.as_ref()) else {
         return Vec::new();
     };
-    vec![Check::live("output", |evidence| judge(evidence, &expect.matches, &expect.lacks))]
+    vec![Check::live(CheckKind::Output, |evidence| judge(evidence, &expect.matches, &expect.lacks))]
 }
 
 struct Finder<'a> {

@@ -2,12 +2,13 @@
 
 use super::control::{Control, Finding, prove};
 use super::{Check, counts};
+use crate::id::CheckKind;
 use crate::suite::Job;
 use crate::trace::{Scoped, State, header};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(probe) = job.probe().filter(|probe| probe.has_region()) else { return Vec::new() };
-    vec![Check::on_trace("scoped", |evidence| {
+    vec![Check::on_trace(CheckKind::Scoped, |evidence| {
         let scoped = evidence.trace()?;
         let unmarked =
             Control::new("the markers removed", || scoped.spoiled(|trace| trace.ranges.clear()));

@@ -2,6 +2,7 @@
 
 use super::applies::NO_VERSION;
 use super::{Check, Evidence, Judged, exit, prepare};
+use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
 use crate::store::Record;
 use crate::suite::{Job, Need, Origin};
@@ -11,17 +12,16 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(setup) = job.setup() else { return Vec::new() };
     let all = [
         (!setup.gpus.is_empty())
-            .then(|| Check::live("gpu", |evidence| gpu(evidence.record, &setup.gpus))),
-        (job.work.origin != Origin::Host).then(|| Check::live("image", image)),
-        job.work
-            .prepare
-            .as_ref()
-            .map(|declared| Check::live("prepare", |evidence| prepare::judge(evidence, declared))),
+            .then(|| Check::live(CheckKind::Gpu, |evidence| gpu(evidence.record, &setup.gpus))),
+        (job.work.origin != Origin::Host).then(|| Check::live(CheckKind::Image, image)),
+        job.work.prepare.as_ref().map(|declared| {
+            Check::live(CheckKind::Prepare, |evidence| prepare::judge(evidence, declared))
+        }),
         setup
             .rocm
             .as_ref()
-            .map(|declared| Check::live("rocm", |evidence| rocm(evidence, declared))),
-        setup.profiler.then(|| Check::live("profiler", profiler)),
+            .map(|declared| Check::live(CheckKind::Rocm, |evidence| rocm(evidence, declared))),
+        setup.profiler.then(|| Check::live(CheckKind::Profiler, profiler)),
     ];
     all.into_iter().flatten().collect()
 }
@@ -43,15 +43,15 @@ pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
 /// What keeps `job` from running, given its target's `setup` record and results.
 pub fn blocker(record: &Record, results: &[CheckResult], job: &Job) -> Option<Fault> {
     if let Some(fault) = job.work.needs().find_map(|need| unmet(record, &need)) {
-        return Some(fault.blocking("setup/gpu"));
+        return Some(fault.blocking(Blocker::SetupCheck(CheckKind::Gpu)));
     }
-    let needed = |check: &&CheckResult| match check.name() {
-        "gpu" => false,
-        "profiler" => job.probe().is_some(),
+    let needed = |check: &&CheckResult| match check.kind() {
+        CheckKind::Gpu => false,
+        CheckKind::Profiler => job.probe().is_some(),
         _ => true,
     };
     let blocking = |check: &CheckResult| {
-        Some(check.verdict.fault()?.blocking(&format!("setup/{}", check.name())))
+        Some(check.verdict.fault()?.blocking(Blocker::SetupCheck(check.kind())))
     };
     results.iter().filter(needed).find_map(blocking)
 }
@@ -79,7 +79,7 @@ fn image(evidence: &Evidence) -> Judged {
 pub fn require_image(evidence: &Evidence) -> Result<(), Fault> {
     let lacks_image = evidence.record.image.is_none() && evidence.job.work.origin != Origin::Host;
     match &evidence.record.fault {
-        Some(fault) if lacks_image => Err(fault.blocking("setup/image")),
+        Some(fault) if lacks_image => Err(fault.blocking(Blocker::SetupCheck(CheckKind::Image))),
         _ => Ok(()),
     }
 }
@@ -91,7 +91,7 @@ fn inspected(evidence: &Evidence) -> Result<(), Fault> {
         && let Some(fault) =
             prepare::judge(evidence, declared).unwrap_or_else(Verdict::from).fault()
     {
-        return Err(fault.blocking("setup/prepare"));
+        return Err(fault.blocking(Blocker::SetupCheck(CheckKind::Prepare)));
     }
     evidence.record.fault.clone().map_or_else(|| evidence.main().map(drop), Err)
 }
@@ -112,7 +112,7 @@ fn is_version(found: &str, declared: &str) -> bool {
 
 fn profiler(evidence: &Evidence) -> Judged {
     if let Some(fault) = evidence.job.work.device().and_then(|need| unmet(evidence.record, need)) {
-        return Err(fault.blocking("setup/gpu"));
+        return Err(fault.blocking(Blocker::SetupCheck(CheckKind::Gpu)));
     }
     inspected(evidence)?;
     if evidence.record.work.gpu.is_null() {

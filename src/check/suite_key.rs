@@ -1,20 +1,26 @@
-//! Which key of the suite asks for a check.
+//! Which key of the suite asks for a check, so that a failure can quote its line.
 
-/// Its path within the job; for a check of `setup`, within the target.
-pub fn suite_key(check: &str) -> Option<Vec<&str>> {
-    Some(match check.split_once('.').unwrap_or((check, "")) {
-        ("kernel", name) => vec!["expect", "kernels", name],
-        ("counter", name) => vec!["expect", "counters", name],
-        ("metric", name) => vec!["expect", "metrics", name],
-        ("speed", _) => vec!["baseline"],
-        ("canary", path) => vec!["canaries", path],
-        ("exit" | "trace" | "unchanged", _) => vec!["run"],
-        ("scoped", _) => vec!["region"],
-        ("arch", _) => vec!["gpu"],
-        ("thread-trace", _) => vec!["thread_trace"],
-        ("attach" | "report" | "prepare" | "rocm" | "image" | "profiler", _) => vec![check],
-        (_, "") => vec!["expect", check],
-        // A case of the gate's own report.
-        _ => return None,
+use crate::id::{CheckKind, CheckName};
+
+/// The key's path within the job. For a check of `setup`, the path is within the target.
+pub fn suite_key(check: &CheckName) -> Option<Vec<&str>> {
+    use CheckKind::*;
+    Some(match check.kind() {
+        Kernel => vec!["expect", "kernels", check.subject()],
+        Counter => vec!["expect", "counters", check.subject()],
+        Metric => vec!["expect", "metrics", check.subject()],
+        Canary => vec!["canaries", check.subject()],
+        Speed => vec!["baseline"],
+        Exit | Trace | Unchanged => vec!["run"],
+        Scoped => vec!["region"],
+        Arch | Gpu => vec!["gpu"],
+        ThreadTrace => vec!["thread_trace"],
+        Attach | Report | Prepare | Rocm | Image | Profiler => vec![check],
+        Dispatches | Ranges | Processes | Gpus | Junit | Header | Output | Flags | Files => {
+            vec!["expect", check]
+        }
+        TestCase | Suite | Source | Selection | Shards | Reports | Interrupted | Unknown => {
+            return None;
+        }
     })
 }

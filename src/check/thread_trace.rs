@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, selection};
+use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
 use crate::store::FileKind;
 use crate::suite::{Iterations, Job, Pattern};
@@ -16,7 +17,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(wanted) = job.probe().and_then(|probe| probe.thread_trace.as_ref()) else {
         return Vec::new();
     };
-    vec![Check::on_trace("thread-trace", |evidence| {
+    vec![Check::on_trace(CheckKind::ThreadTrace, |evidence| {
         judge(evidence, wanted.kernels.as_ref(), &wanted.launches())
     })]
 }

@@ -2,12 +2,13 @@
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::{Cause, Verdict};
 use crate::suite::Job;
 use crate::trace::{Asked, Flaw, FlawKind, Trace, flaws};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.probe().map(|_| Check::on_trace("trace", judge)).into_iter().collect()
+    job.probe().map(|_| Check::on_trace(CheckKind::Trace, judge)).into_iter().collect()
 }
 
 fn judge(evidence: &Evidence) -> Judged {

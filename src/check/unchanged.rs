@@ -2,13 +2,14 @@
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
+use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
 use crate::store::Witness;
 use crate::suite::Job;
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.gate().map(|_| Check::live("unchanged", judge)).into_iter().collect()
+    job.gate().map(|_| Check::live(CheckKind::Unchanged, judge)).into_iter().collect()
 }
 
 fn judge(evidence: &Evidence) -> Judged {

@@ -6,6 +6,7 @@ use super::flags::{Choose, Gpus};
 use super::{Exit, print};
 use crate::backend::commands;
 use crate::execute::Request;
+use crate::id::CheckName;
 use crate::machine::{self, Gpu};
 use crate::outcome::exit;
 use crate::plan::{self, Parts, Plan, Planned, Step};
@@ -123,7 +124,13 @@ fn text(
 ) -> String {
     let mut lines = Vec::new();
     for Planned { job, checks } in &plan.jobs {
-        lines.extend([job.id.to_string(), format!("  checks: {}", checks.join(", "))]);
+        lines.extend([
+            job.id.to_string(),
+            format!(
+                "  checks: {}",
+                checks.iter().map(CheckName::as_str).collect::<Vec<_>>().join(", ")
+            ),
+        ]);
         let steps: Vec<_> = steps(job).iter().map(describe).collect();
         lines.extend((!steps.is_empty()).then(|| format!("  steps: {}", steps.join(", "))));
         lines.extend(job.skip.as_ref().map(|reason| format!("  skipped: {reason}")));

@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 use super::job::seconds;
 use super::results::JobResults;
 use crate::check::suite_key;
-use crate::id::JobId;
+use crate::id::{CheckKind, JobId};
 use crate::outcome::{Cause, CheckResult, Fault, Status, exit, worst_cause};
 use crate::plan::{ALL_SKIPPED, Plan};
 use crate::report::printer::Printing;
@@ -114,7 +114,7 @@ impl Ledger {
             .iter_mut()
             .filter(|check| check.is_red() && check.verdict.blocked_by.is_none());
         for check in own_failures.filter(|check| check.verdict.cause != Some(Cause::Runner)) {
-            let line = suite_key(check.name())
+            let line = suite_key(&check.id.name)
                 .and_then(|key| self.file.as_ref()?.quote(check.job(), &key));
             check.suite_line = line;
         }
@@ -127,8 +127,8 @@ impl Ledger {
     }
 
     /// Makes the run itself red.
-    pub fn fail(&mut self, name: &str, fault: Fault, exit_code: Option<u8>) {
-        let check = CheckResult::new(&JobId::whole_run(), name, fault);
+    pub fn fail(&mut self, kind: CheckKind, fault: Fault, exit_code: Option<u8>) {
+        let check = CheckResult::new(&JobId::whole_run(), kind, fault);
         match self.own.checks.iter_mut().find(|own| own.id == check.id) {
             Some(own) if own.verdict.message.contains(&check.verdict.message) => {}
             Some(own) => own.verdict.message += &format!("\n{}", check.verdict.message),
@@ -184,7 +184,7 @@ impl Ledger {
     }
 
     /// Leaves red reports for a run that cannot start. The caller tells the user why.
-    pub fn refuse(mut self, check: &str, fault: Fault, exit_code: u8) {
+    pub fn refuse(mut self, check: CheckKind, fault: Fault, exit_code: u8) {
         self.fail(check, fault, Some(exit_code));
         self.save();
         let _ = self.write_pages();
@@ -196,7 +196,7 @@ impl Ledger {
         let mut of_jobs = checks.filter(|check| !check.job().is_setup());
         let is_whole = !self.run.selection.is_part() && self.own.checks.is_empty();
         if is_whole && of_jobs.all(|check| check.verdict.status == Status::Skip) {
-            self.fail("selection", Fault::unproved(ALL_SKIPPED), None);
+            self.fail(CheckKind::Selection, Fault::unproved(ALL_SKIPPED), None);
         }
     }
 
@@ -205,7 +205,7 @@ impl Ledger {
         self.refuse_all_skipped();
         self.refresh();
         if let Err(fault) = self.write_pages().and_then(|()| self.write_results()) {
-            self.fail("reports", fault, None);
+            self.fail(CheckKind::Reports, fault, None);
             self.save();
             let _ = self.write_pages();
         }

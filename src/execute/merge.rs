@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::rejudge::{Rejudging, inherit, rejudge};
+use crate::id::CheckKind;
 use crate::plan::{Parts, Plan};
 use crate::report::terminal::Style;
 use crate::store::{Note, NoteKind, Run, Selection, Shard, Stored};
@@ -15,7 +16,7 @@ use crate::text;
 /// Joins shards into the run that they are parts of.
 pub fn merge(roots: &[PathBuf], out: &Path, style: Style) -> anyhow::Result<Run> {
     let roots: Vec<_> = roots.iter().map(PathBuf::as_path).collect();
-    rejudge(&roots, Some(out), style, "shards", || {
+    rejudge(&roots, Some(out), style, CheckKind::Shards, || {
         join(roots.iter().map(|root| Stored::open(root)).collect::<anyhow::Result<_>>()?)
     })
 }

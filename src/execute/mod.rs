@@ -31,6 +31,7 @@ pub use signals::Signals;
 pub use turns::Sharing;
 
 use crate::backend::{self, Shared, blocking};
+use crate::id::CheckKind;
 use crate::machine::Machine;
 use crate::outcome::{Fault, exit};
 use crate::plan::Plan;
@@ -74,7 +75,11 @@ pub async fn run(
     let ((plan, secrets), request) = match checked {
         Ok(checked) => checked,
         Err(error) => {
-            ledger.refuse("suite", Fault::unproved(format!("not run: {error:#}")), exit::INPUT);
+            ledger.refuse(
+                CheckKind::Suite,
+                Fault::unproved(format!("not run: {error:#}")),
+                exit::INPUT,
+            );
             return Err(error);
         }
     };
@@ -98,9 +103,9 @@ pub async fn run(
     match (signals.caught(), executed) {
         (Some((signal, code)), _) => {
             let fault = Fault::unproved(format!("the run was stopped by {signal}"));
-            events.send(Event::RunFailed("interrupted", fault, Some(code)));
+            events.send(Event::RunFailed(CheckKind::Interrupted, fault, Some(code)));
         }
-        (None, Err(fault)) => events.send(Event::RunFailed("source", fault, None)),
+        (None, Err(fault)) => events.send(Event::RunFailed(CheckKind::Source, fault, None)),
         (None, Ok(())) => {}
     }
     Ok(reporter.finish(events, signals).await?)

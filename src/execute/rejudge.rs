@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::ledger::Ledger;
 use super::results::JobResults;
-use crate::id::JobId;
+use crate::id::{CheckKind, JobId};
 use crate::outcome::{CheckResult, Fault, exit};
 use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::terminal::{Style, Terminal};
@@ -29,7 +29,7 @@ pub fn replay(
     out: Option<&Path>,
     style: Style,
 ) -> anyhow::Result<Run> {
-    rejudge(&[root], out, style, "suite", || {
+    rejudge(&[root], out, style, CheckKind::Suite, || {
         let stored = Stored::open(root)?;
         let mut run = Run { replay: true, ..inherit(&stored) };
         let file = match other {
@@ -81,7 +81,7 @@ pub(super) fn rejudge(
     roots: &[&Path],
     out: Option<&Path>,
     style: Style,
-    check: &str,
+    check: CheckKind,
     read: impl FnOnce() -> anyhow::Result<Rejudging>,
 ) -> anyhow::Result<Run> {
     out.map(|out| roots.iter().try_for_each(|root| keep_apart(root, out))).transpose()?;
@@ -103,7 +103,7 @@ pub(super) fn rejudge(
     rejudging.enter_plan(&plan, &mut ledger);
     ledger.open()?;
     if let Err(fault) = rejudging.enter_results(&plan, out, &mut ledger) {
-        ledger.fail("reports", fault, None);
+        ledger.fail(CheckKind::Reports, fault, None);
     }
     let (run, printing) = ledger.close();
     printing.wait();
@@ -122,23 +122,23 @@ impl Rejudging {
             }
         });
         // The plan says afresh whether anything is selected. All else that befell the run stands.
-        for check in
-            earlier().filter(|check| check.job().is_whole_run() && check.name() != "selection")
+        for check in earlier()
+            .filter(|check| check.job().is_whole_run() && check.kind() != CheckKind::Selection)
         {
             check
                 .verdict
                 .fault()
                 .into_iter()
-                .for_each(|fault| ledger.fail(check.name(), fault, None));
+                .for_each(|fault| ledger.fail(check.kind(), fault, None));
         }
         self.problems
             .iter()
-            .for_each(|problem| ledger.fail("shards", Fault::unproved(problem), None));
+            .for_each(|problem| ledger.fail(CheckKind::Shards, Fault::unproved(problem), None));
         if let Some(key) = self.parts.first().and_then(|stored| self.source_difference(stored)) {
             let why = format!(
                 "its jobs were given other files than this suite's `{key}` gives; run it again"
             );
-            ledger.fail("source", Fault::undecidable(why), None);
+            ledger.fail(CheckKind::Source, Fault::undecidable(why), None);
         }
     }
 

@@ -9,7 +9,7 @@ use super::Signals;
 use super::ledger::Ledger;
 use super::results::JobResults;
 use crate::backend::{Progress, blocking};
-use crate::id::JobId;
+use crate::id::{CheckKind, JobId};
 use crate::outcome::Fault;
 use crate::report::printer::Printing;
 use crate::store::{Note, Run};
@@ -25,7 +25,7 @@ pub enum Event {
     SourceDigest(String),
     Note(Note),
     /// A check on the whole run is red, and may force the exit code.
-    RunFailed(&'static str, Fault, Option<u8>),
+    RunFailed(CheckKind, Fault, Option<u8>),
     End,
 }
 

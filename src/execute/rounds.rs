@@ -4,6 +4,7 @@ use super::job::{Context, Runner};
 use super::setup::ReadyTarget;
 use crate::backend::{Progress, blocking};
 use crate::check::{self, speed};
+use crate::id::Blocker;
 use crate::machine::Gpu;
 use crate::outcome::{Cause, Fault};
 use crate::plan::round_step;
@@ -28,7 +29,7 @@ impl Runner {
         Some(Fault {
             cause: if fault.cause == Cause::Workload { Cause::Unproved } else { fault.cause },
             message: format!("the baseline {} could not run: {}", job.id, fault.message),
-            blocked_by: Some("the baseline".into()),
+            blocked_by: Some(Blocker::Baseline),
         })
     }
 
@@ -103,7 +104,7 @@ impl Runner {
         let ran = self
             .run_whole_step(&step, gpus, Context { backend: &*target.backend, ..context })
             .await;
-        ran.map_err(|fault| fault.blocking(&role.to_string()))?;
+        ran.map_err(|fault| fault.blocking(Blocker::Step(role.to_string())))?;
         let (job, record, folder) =
             (job.clone(), context.record.borrow().clone(), context.to.folder.clone());
         blocking(move || speed::Sample::of(&job, &record, &folder, role)).await

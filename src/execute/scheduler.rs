@@ -17,6 +17,7 @@ use super::results::JobResults;
 use super::rounds::Side;
 use super::setup::ReadyTarget;
 use crate::backend::{Backend, Destination, Progress, blocking};
+use crate::id::Blocker;
 use crate::outcome::{Cause, Fault, worst_cause};
 use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::follow;
@@ -64,7 +65,7 @@ impl Scheduler<'_> {
 
     async fn run_target(&self, jobs: &[(usize, &Planned)], targets: &IndexMap<&str, Readying<'_>>) {
         let target_of = async |job: &Job| {
-            targets[job.id.target()].clone().await.map_err(|fault| fault.blocking("setup"))
+            targets[job.id.target()].clone().await.map_err(|fault| fault.blocking(Blocker::Setup))
         };
         // Before any of them starts, so that they queue in the plan's order.
         let target = target_of(&jobs[0].1.job).await;

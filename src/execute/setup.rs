@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::job::{Context, Runner, seconds};
 use crate::backend::{Backend, Destination, Progress, Say};
+use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
 use crate::store::{Ending, ExitControl, FileKind, Record, Role};
@@ -160,7 +161,9 @@ fn require_gpus_for_any(setup: &Record, jobs: &[&Job]) -> Result<(), Fault> {
         .iter()
         .map(|job| job.work.needs().find_map(|need| check::unmet(setup, &need)))
         .collect();
-    unmet.and_then(|mut all| all.pop()).map_or(Ok(()), |fault| Err(fault.blocking("setup/gpu")))
+    unmet
+        .and_then(|mut all| all.pop())
+        .map_or(Ok(()), |fault| Err(fault.blocking(Blocker::SetupCheck(CheckKind::Gpu))))
 }
 
 /// With no GPU for it the profiler is not tried, but the gates can still run.

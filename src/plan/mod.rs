@@ -13,7 +13,7 @@ pub use steps::{Outputs, Step, When, main_step, prepare_step, round_step, steps}
 pub use stored::{measured_entries, read_evidence};
 
 use crate::check;
-use crate::id::{CheckId, JobId};
+use crate::id::{CheckId, CheckKind, CheckName, JobId};
 use crate::outcome::{CheckResult, Fault, Verdict};
 use crate::store::{LeftOut, Provenance, Selection};
 use crate::suite::{Job, Map, SuiteFile, Target};
@@ -24,7 +24,7 @@ pub const ALL_SKIPPED: &str = "all skipped: every selected job is skipped";
 #[derive(Clone, Debug)]
 pub struct Planned {
     pub job: Job,
-    pub checks: Vec<String>,
+    pub checks: Vec<CheckName>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,16 +49,18 @@ impl Planned {
 
     /// The baseline's job, if this plan times one.
     pub fn baseline(&self) -> Option<&Job> {
-        self.job
-            .baseline_job()
-            .filter(|_| self.runs() && self.checks.iter().any(|name| name == check::speed::NAME))
+        self.job.baseline_job().filter(|_| self.runs() && self.has(CheckKind::Speed))
+    }
+
+    pub fn has(&self, kind: CheckKind) -> bool {
+        self.checks.iter().any(|name| name.kind() == kind)
     }
 
     /// Each of its checks with one verdict.
     pub fn all(&self, verdict: &Verdict) -> Vec<CheckResult> {
         self.checks
             .iter()
-            .map(|name| CheckResult::new(&self.job.id, name, verdict.clone()))
+            .map(|name| CheckResult::new(&self.job.id, name.clone(), verdict.clone()))
             .collect()
     }
 
@@ -178,7 +180,7 @@ impl Plan {
     /// The error of a run that would prove nothing.
     pub fn emptiness(&self) -> Option<CheckResult> {
         let why = self.empty.as_ref()?;
-        Some(CheckResult::new(&JobId::whole_run(), "selection", Fault::unproved(why)))
+        Some(CheckResult::new(&JobId::whole_run(), CheckKind::Selection, Fault::unproved(why)))
     }
 }
 
@@ -202,12 +204,14 @@ fn check_xfails(file: &SuiteFile, job: &Job) -> anyhow::Result<()> {
     }
     let names: BTreeSet<_> = check::checks(job).into_iter().map(|check| check.name).collect();
     // Only its own report can say which cases a gate has.
-    let is_case = |name: &str| check::is_case(name) && names.contains("junit");
-    let Some(unknown) = job.xfail.keys().find(|name| !names.contains(*name) && !is_case(name))
-    else {
+    let has_cases = names.contains(&CheckKind::Junit.into());
+    let is_known = |name: CheckName| {
+        names.contains(&name) || (has_cases && name.kind() == CheckKind::TestCase)
+    };
+    let Some(unknown) = job.xfail.keys().find(|name| !is_known(CheckName::parse(*name))) else {
         return Ok(());
     };
-    let hint = text::suggest(unknown, names.iter().map(String::as_str));
+    let hint = text::suggest(unknown, names.iter().map(CheckName::as_str));
     let problem = format!("{} has no check `{unknown}`; {hint}", job.id);
     Err(file.job_error(job, &["xfail", unknown], problem).into())
 }

@@ -7,7 +7,7 @@ use quick_xml::{ElementWriter, Writer};
 
 use super::model::asked_by;
 use super::{JobView, Report};
-use crate::check::is_case;
+use crate::id::CheckKind;
 use crate::outcome::{CheckResult, Status};
 use crate::text;
 
@@ -85,7 +85,7 @@ fn count<'a>(checks: impl IntoIterator<Item = &'a &'a CheckResult>, statuses: &[
 fn listed<'a>(job: &JobView<'a>, room: Room) -> Vec<&'a CheckResult> {
     let (mut green, mut red) = (0..room.green_cases, 0..room.red_cases);
     let has_room = |check: &&CheckResult| match check.is_red() {
-        _ if !is_case(check.name()) => true,
+        _ if check.kind() != CheckKind::TestCase => true,
         true => red.next().is_some(),
         false => green.next().is_some(),
     };
@@ -150,7 +150,12 @@ fn suite(
         })?;
         // A case has words of its own, and the job's logs would only repeat under each.
         checks.iter().try_for_each(|check| {
-            case(xml, check, if is_case(check.name()) { &footer } else { &with_tails }, room)
+            case(
+                xml,
+                check,
+                if check.kind() == CheckKind::TestCase { &footer } else { &with_tails },
+                room,
+            )
         })
     })?;
     Ok(())
@@ -180,12 +185,13 @@ fn case(xml: &mut Xml, check: &CheckResult, ending: &str, room: Room) -> io::Res
             Status::Pass => {}
         }
         // We retry only a runner's fault; a test runner reruns its own failures.
-        let (tag, cause) = match (is_case(check.name()), verdict.status != Status::Pass) {
-            (false, false) => ("flakyError", "runner"),
-            (false, true) => ("rerunError", "runner"),
-            (true, false) => ("flakyFailure", "workload"),
-            (true, true) => ("rerunFailure", "workload"),
-        };
+        let (tag, cause) =
+            match (check.kind() == CheckKind::TestCase, verdict.status != Status::Pass) {
+                (false, false) => ("flakyError", "runner"),
+                (false, true) => ("rerunError", "runner"),
+                (true, false) => ("flakyFailure", "workload"),
+                (true, true) => ("rerunFailure", "workload"),
+            };
         for attempt in &check.attempts {
             start(xml, tag, &[("type", cause), ("message", &text::clip(attempt, room.message))])
                 .write_empty()?;

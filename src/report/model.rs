@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::Detail;
-use crate::id::{JobId, SETUP};
+use crate::id::{Blocker, CheckKind, JobId};
 use crate::outcome::{CheckResult, Status};
 use crate::store::{JobEntry, Provenance, Run};
 
@@ -104,9 +104,9 @@ impl<'a> JobView<'a> {
     }
 
     /// The check of `setup` that kept this job from running, and whose own failure says why.
-    pub fn blocked_by_setup(&self) -> Option<&'a str> {
-        let blocker = self.checks.first()?.verdict.blocked_by.as_deref()?;
-        let is_setups = blocker.split('/').next() == Some(SETUP) && !self.id.is_setup();
+    pub fn blocked_by_setup(&self) -> Option<&'a Blocker> {
+        let blocker = self.checks.first()?.verdict.blocked_by.as_ref()?;
+        let is_setups = blocker.is_setup() && !self.id.is_setup();
         is_setups.then_some(blocker)
     }
 
@@ -127,7 +127,8 @@ impl<'a> JobView<'a> {
     pub fn tails(&self, lines: usize) -> String {
         // No log says why a GPU is missing.
         let lacks_gpu = |check: &CheckResult| {
-            check.name() == "gpu" || check.verdict.blocked_by.as_deref() == Some("setup/gpu")
+            check.kind() == CheckKind::Gpu
+                || check.verdict.blocked_by == Some(Blocker::SetupCheck(CheckKind::Gpu))
         };
         if self.id.is_setup() && self.checks.iter().filter(|check| check.is_red()).all(lacks_gpu) {
             return String::new();

@@ -14,8 +14,7 @@ use super::model::{asked_by, label};
 use super::printer::Printer;
 use super::printer::Printing;
 use super::{JobView, Report, github};
-use crate::check::speed;
-use crate::id::JobId;
+use crate::id::{CheckKind, JobId};
 use crate::outcome::Status;
 use crate::plan::Plan;
 use crate::text;
@@ -153,9 +152,9 @@ impl Terminal {
         self.bars.iter().for_each(|(_, all)| all.inc(1));
         self.active.shift_remove(job.id);
         let (status, blocker) = (job.status(), job.blocked_by_setup());
-        let speed = job.checks.iter().filter(|check| check.name() == speed::NAME);
+        let speed = job.checks.iter().filter(|check| check.kind() == CheckKind::Speed);
         let gist = speed.chain(job.checks).find(|check| match check.verdict.status {
-            Status::Pass => [speed::NAME, "scoped"].contains(&check.name()),
+            Status::Pass => matches!(check.kind(), CheckKind::Speed | CheckKind::Scoped),
             own => own == Status::Skip && status == own,
         });
         let gist = gist

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, JobFolder, Note, NoteKind, Record, Role, Run, StepRecord};
+use crate::id::Blocker;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepSummary {
@@ -65,6 +66,6 @@ pub fn upgrade_run(run: &mut Run) {
     }
 }
 
-fn blocker_in(message: &str) -> Option<String> {
-    Some(message.strip_prefix("blocked by ")?.split_once(':')?.0.to_owned())
+fn blocker_in(message: &str) -> Option<Blocker> {
+    Some(message.strip_prefix("blocked by ")?.split_once(':')?.0.to_owned().into())
 }

@@ -10,6 +10,7 @@ pub use model::TestReport;
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, diagnose, files, xfail};
+use crate::id::{CheckKind, CheckName};
 use crate::outcome::{CheckResult, Fault, Status, Verdict};
 use crate::suite::{Job, JunitExpect};
 
@@ -17,14 +18,14 @@ use crate::suite::{Job, JunitExpect};
 const CASE: &str = "junit.";
 const MAX_BYTES: u64 = 256 << 20;
 
-pub fn is_case(check: &str) -> bool {
-    check.starts_with(CASE)
+fn is_case(check: &str) -> bool {
+    CheckName::parse(check).kind() == CheckKind::TestCase
 }
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let expect = job.gate().and_then(|gate| gate.expect.junit.as_ref());
     expect
-        .map(|expect| Check::live("junit", |evidence| judge(evidence, expect)))
+        .map(|expect| Check::live(CheckKind::Junit, |evidence| judge(evidence, expect)))
         .into_iter()
         .collect()
 }
@@ -101,8 +102,9 @@ pub fn case_results<'a>(
     evidence: &'a Evidence,
     planned: &[CheckResult],
 ) -> impl Iterator<Item = CheckResult> + use<'a> {
-    let was_judged =
-        planned.iter().any(|check| check.name() == "junit" && check.verdict.blocked_by.is_none());
+    let was_judged = planned
+        .iter()
+        .any(|check| check.kind() == CheckKind::Junit && check.verdict.blocked_by.is_none());
     let report =
         evidence.tests.get().and_then(|report| report.as_ref().ok()).filter(|_| was_judged);
     let job = evidence.job;
@@ -111,6 +113,6 @@ pub fn case_results<'a>(
         let verdict = xfail::apply(test.verdict(), job.xfail.get(&test.name).or(for_all));
         let attempts =
             vec!["it failed, and its runner ran it again".to_owned(); test.reruns as usize];
-        CheckResult { attempts, ..CheckResult::new(&job.id, &test.name, verdict) }
+        CheckResult { attempts, ..CheckResult::new(&job.id, CheckName::parse(&test.name), verdict) }
     })
 }

@@ -11,16 +11,16 @@ pub use statistics::{Decision, median};
 use statistics::{MAX_ROUNDS, MIN_ROUNDS};
 
 use super::{Check, Evidence, Judged};
+use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Fault, Verdict};
 use crate::store::{Ending, Role};
 use crate::suite::{Baseline, Job, Slowdown};
 use crate::text;
 
-pub const NAME: &str = "speed";
-
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let check =
-        |baseline| Check::live(NAME, move |evidence| judge(evidence, baseline)).on_hardware();
+    let check = |baseline| {
+        Check::live(CheckKind::Speed, move |evidence| judge(evidence, baseline)).on_hardware()
+    };
     job.baseline.iter().map(check).collect()
 }
 
@@ -48,7 +48,7 @@ pub(super) fn timings(evidence: &Evidence, baseline: &Baseline) -> Result<Timing
         && ending != Ending::SUCCESS
     {
         return Err(Fault::workload(format!("the probe ended in {ending}, so it was not timed"))
-            .blocking("exit"));
+            .blocking(Blocker::Check(CheckKind::Exit)));
     }
     let timed = record.baseline.as_ref().filter(|timed| timed.id == baseline.id);
     let timed = timed

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::statistics::{self, Decision, Estimate};
 use crate::check::{Check, Evidence, Needs, checks, measure};
+use crate::id::Blocker;
 use crate::outcome::{Cause, Fault, Status, Verdict};
 use crate::store::{Ending, JobFolder, Record, Role, StepRecord};
 use crate::suite::Job;
@@ -62,7 +63,7 @@ impl Sample {
                     fault.cause
                 },
                 message: format!("{side} gave no time in {role}/: {}", fault.message),
-                blocked_by: Some(role.to_string()),
+                blocked_by: Some(Blocker::Step(role.to_string())),
             }
         })
     }
@@ -92,7 +93,7 @@ impl Sample {
 /// that, but may be in another shard.
 fn require_its_checks(evidence: &Evidence) -> Result<(), Fault> {
     let is_due = |check: &Check| {
-        check.needs == Needs::Trace && !evidence.job.xfail.contains_key(&check.name)
+        check.needs == Needs::Trace && !evidence.job.xfail.contains_key(check.name.as_str())
     };
     for check in checks(evidence.job).into_iter().filter(is_due) {
         if let Ok(Verdict { status: Status::Fail, message, .. }) = (check.judge)(evidence) {

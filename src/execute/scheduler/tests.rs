@@ -8,6 +8,7 @@ use super::*;
 use crate::backend::Shared;
 use crate::backend::fake::{Entry, Fake};
 use crate::execute::{Request, Sharing};
+use crate::id::CheckKind;
 use crate::machine::{Gpu, Locks, Machine, Pool};
 use crate::outcome::CheckResult;
 use crate::store::{Provenance, Role, Selection};
@@ -93,7 +94,8 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
     let judged = inbox.try_iter().filter_map(|event| {
         if let Event::Judged(_, results) = event { Some(results.checks) } else { None }
     });
-    let mut exits: Vec<_> = judged.flatten().filter(|check| check.name() == "exit").collect();
+    let mut exits: Vec<_> =
+        judged.flatten().filter(|check| check.kind() == CheckKind::Exit).collect();
     exits.sort_by_key(|check| check.id.clone());
     Outcome {
         steps: fake.entries.take().into_iter().filter(|step| step.role == Role::Main).collect(),

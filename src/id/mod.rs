@@ -1,9 +1,14 @@
 //! The names of jobs and checks. They are parsed and printed here alone.
 
+mod blocker;
+mod check_name;
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+pub use blocker::Blocker;
+pub use check_name::{CheckKind, CheckName};
 use serde::{Deserialize, Serialize};
 
 /// The job that readies a target.
@@ -58,11 +63,11 @@ impl JobId {
 #[serde(try_from = "String", into = "String")]
 pub struct CheckId {
     pub job: JobId,
-    pub name: String,
+    pub name: CheckName,
 }
 
 impl CheckId {
-    pub fn new(job: &JobId, name: impl Into<String>) -> Self {
+    pub fn new(job: &JobId, name: impl Into<CheckName>) -> Self {
         Self { job: job.clone(), name: name.into() }
     }
 }
@@ -93,7 +98,7 @@ impl FromStr for CheckId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match JobId::parse_with_check(text)? {
-            (job, Some(name)) => Ok(Self { job, name: name.into() }),
+            (job, Some(name)) => Ok(Self { job, name: CheckName::parse(name) }),
             (_, None) => Err(format!("`{text}` names no check; write TARGET/JOB/CHECK")),
         }
     }
