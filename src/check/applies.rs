@@ -10,11 +10,11 @@ pub const NO_VERSION: &str =
 
 /// Why the job is skipped here, if it is. An unknown release is no reason to skip.
 pub fn skip_reason(job: &Job, record: &Record) -> Result<Option<String>, Fault> {
-    if record.evidence == Provenance::Recorded {
+    if record.inputs.evidence == Provenance::Recorded {
         return Ok(None);
     }
     if let Some(since) = &job.since {
-        let version = record.rocm.as_deref();
+        let version = record.target.rocm.as_deref();
         let Some((version, release)) = version.zip(version.and_then(Release::of_version)) else {
             let found = version.map_or(NO_VERSION.into(), |version| format!("`{version}`"));
             return Err(Fault::unproved(format!(
@@ -26,7 +26,8 @@ pub fn skip_reason(job: &Job, record: &Record) -> Result<Option<String>, Fault> 
         }
     }
     let need = job.work.device().filter(|_| job.work.gpu_is_optional);
-    let shortage = need.zip(record.gpus_available).filter(|(need, found)| *found < need.count);
+    let shortage =
+        need.zip(record.runner.gpus_available).filter(|(need, found)| *found < need.count);
     Ok(shortage.map(|(need, found)| {
         format!("it needs {} {} GPUs, and this run has {found}", need.count, need.arch)
     }))

@@ -17,7 +17,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 }
 
 fn judge(evidence: &Evidence) -> Judged {
-    let problem = match evidence.main()?.0.attached {
+    let problem = match evidence.ended()?.step.attached {
         None => {
             return Err(Fault::workload(
                 "the job ended before the profiler had attached and detached",
@@ -28,7 +28,7 @@ fn judge(evidence: &Evidence) -> Judged {
         ),
         Some(Attached { status: 0, .. }) => None,
         Some(Attached { status, .. }) => {
-            let said = evidence.record.file(FileKind::AttachLog).map(|log| evidence.tail(log, 5));
+            let said = evidence.file(FileKind::AttachLog).map(|log| evidence.tail(log, 5));
             Some(format!("rocprofv3 gave exit {status}\n{}", said.unwrap_or_default()))
         }
     };

@@ -19,7 +19,7 @@ fn first_line(output: &str) -> String {
 }
 
 fn judge(evidence: &Evidence) -> Judged {
-    if evidence.job.work.report != evidence.record.work.report {
+    if evidence.job.work.report != evidence.record.inputs.work.report {
         return Err(Fault::undecidable("that run did not use this tool"));
     }
     let scoped = evidence.trace()?;
@@ -30,7 +30,6 @@ fn judge(evidence: &Evidence) -> Judged {
     let expected = format!("region '{region}' ({inside} of {total})");
     if status != "0" {
         let said = evidence
-            .record
             .file(FileKind::ReportStderr)
             .map(|log| evidence.tail(log, 5))
             .unwrap_or_default();

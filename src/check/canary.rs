@@ -36,9 +36,9 @@ fn run(evidence: &Evidence, role: Role) -> Result<Option<Run>, Fault> {
 }
 
 fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
-    let clean = Run { ending: evidence.main()?.1, output: evidence.output()? };
+    let clean = Run { ending: evidence.ended()?.ending, output: evidence.output()? };
     let planted =
-        evidence.record.work.canaries.get_full(&path.0).filter(|planted| planted.2 == text);
+        evidence.record.inputs.work.canaries.get_full(&path.0).filter(|planted| planted.2 == text);
     let number = planted.map_or(0, |(index, ..)| index + 1);
     let Some(planted) = run(evidence, Role::Canary(number))? else {
         return Err(match clean.ending {

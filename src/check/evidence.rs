@@ -9,18 +9,21 @@ use super::speed::{self, Timings};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
 use crate::profiler;
-use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, StepRecord};
-use crate::suite::Job;
+use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, Role, StepRecord};
+use crate::suite::{Job, Need, Preparation, Time};
 use crate::text;
 use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
 
 /// How much of a log's end is searched for its last lines. An abort's stack frames can be many.
 const TAIL_BYTES: u64 = 256 << 10;
 
+/// One step of a job, as the checks see it.
 pub struct Evidence<'a> {
     pub job: &'a Job,
     pub record: &'a Record,
     pub folder: &'a JobFolder,
+    /// The step that is judged.
+    role: Role,
     trace: OnceCell<Result<Scoped, Fault>>,
     flaws: OnceCell<Vec<Flaw>>,
     scan: OnceCell<Scan>,
@@ -28,19 +31,85 @@ pub struct Evidence<'a> {
     pub(super) tests: OnceCell<Result<TestReport, Fault>>,
 }
 
+/// A step that came to an end.
+pub struct Ended<'a> {
+    pub step: &'a StepRecord,
+    pub ending: Ending,
+}
+
 impl<'a> Evidence<'a> {
+    /// The evidence of the job's own command.
     pub fn new(job: &'a Job, record: &'a Record, folder: &'a JobFolder) -> Self {
-        let (trace, flaws, scan, timings, tests) = Default::default();
-        Self { job, record, folder, trace, flaws, scan, timings, tests }
+        Self::of_step(job, record, folder, record.main_role())
+    }
+
+    /// The evidence of one step. For a baseline's round, `job` is the baseline.
+    pub fn of_step(job: &'a Job, record: &'a Record, folder: &'a JobFolder, role: Role) -> Self {
+        Self {
+            job,
+            record,
+            folder,
+            role,
+            trace: OnceCell::new(),
+            flaws: OnceCell::new(),
+            scan: OnceCell::new(),
+            timings: OnceCell::new(),
+            tests: OnceCell::new(),
+        }
+    }
+
+    pub fn step(&self) -> Option<&'a StepRecord> {
+        self.record.step(self.role)
+    }
+
+    /// The path of one of the step's files, from the job's folder.
+    pub fn file(&self, kind: FileKind) -> Option<&'a str> {
+        self.step()?.file(kind)
+    }
+
+    fn preparation(&self) -> Option<&'a Preparation> {
+        self.job.work.prepare.as_ref().filter(|_| self.role == Role::Prepare)
+    }
+
+    /// The time that the suite allows the step.
+    pub(super) fn time_limit(&self) -> Time {
+        self.preparation().map_or(self.job.work.timeout, |prepare| prepare.timeout)
+    }
+
+    /// The limit that the step ran with, which under `replay --suite` may be another.
+    pub(super) fn time_limit_in_run(&self) -> Time {
+        let stored = self.record.inputs.work.timeout().filter(|_| self.role == Role::Main);
+        stored.unwrap_or(self.time_limit())
+    }
+
+    /// The GPUs that the suite gives the step, real or emulated.
+    pub(super) fn gpu(&self) -> Option<&'a Need> {
+        self.preparation().map_or(self.job.work.gpu.as_ref(), |prepare| prepare.gpu.as_ref())
+    }
+
+    /// The same command with no profiler, which is run after the job's own has failed.
+    pub(super) fn unprofiled(&self) -> Option<&'a StepRecord> {
+        self.record.step(Role::Unprofiled).filter(|_| self.role == Role::Main)
+    }
+
+    /// Fails if the target has no image to run in.
+    pub(super) fn require_image(&self) -> Result<(), Fault> {
+        let lacks_image = self.record.target.image.is_none() && self.job.work.origin.has_image();
+        match &self.record.fault {
+            Some(fault) if lacks_image => {
+                Err(fault.blocking(Blocker::SetupCheck(CheckKind::Image)))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn is_same_suite(&self) -> bool {
-        self.record.suite_digest.as_deref() == Some(&self.job.suite_digest)
+        self.record.inputs.suite_digest.as_deref() == Some(&self.job.suite_digest)
     }
 
     /// What keeps this evidence from deciding any of the job's checks.
     pub(super) fn blocker(&self) -> Option<Fault> {
-        let differs = self.record.work.difference_from(&self.job.work, self.is_same_suite());
+        let differs = self.record.inputs.work.difference_from(&self.job.work, self.is_same_suite());
         let differs = differs
             .map(|what| Fault::undecidable(format!("the job's {what} differed; run it again")));
         // Each of `setup`'s checks has its own use for a fault.
@@ -60,8 +129,8 @@ impl<'a> Evidence<'a> {
         skip_reason(self.job, self.record).ok().flatten()
     }
 
-    pub(super) fn main(&self) -> Result<(&StepRecord, Ending), Fault> {
-        let ended = self.record.main().and_then(|step| Some((step, step.ending?)));
+    pub(super) fn ended(&self) -> Result<Ended<'a>, Fault> {
+        let ended = self.step().and_then(|step| Some(Ended { step, ending: step.ending? }));
         ended.ok_or_else(|| Fault::unproved("not run: the job has no exit status"))
     }
 
@@ -73,9 +142,9 @@ impl<'a> Evidence<'a> {
         self.folder.text(step.file(kind).ok_or_else(missing)?)
     }
 
-    /// One of the main step's files.
+    /// One of the judged step's files.
     pub(super) fn text(&self, kind: FileKind) -> Result<String, Fault> {
-        self.text_of(self.main()?.0, kind)
+        self.text_of(self.ended()?.step, kind)
     }
 
     /// A step's stdout, then its stderr.
@@ -84,7 +153,7 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn output(&self) -> Result<String, Fault> {
-        self.output_of(self.main()?.0)
+        self.output_of(self.ended()?.step)
     }
 
     /// The end of one of a step's logs; empty if it has none.
@@ -103,7 +172,7 @@ impl<'a> Evidence<'a> {
 
     /// Fails if part of the output is gone, so that nothing can be said to be absent from it.
     pub(super) fn require_whole_output(&self) -> Result<(), Fault> {
-        let step = self.main()?.0;
+        let step = self.ended()?.step;
         if let Some(log) = step.partial_logs.first() {
             return Err(Fault::unproved(format!(
                 "{} passed its cap or was cut off, so part of it is unread; raise limits.log",
@@ -119,10 +188,12 @@ impl<'a> Evidence<'a> {
     fn require_unstruck(&self, kind: FileKind) -> Result<(), Fault> {
         let is_other_suite = self
             .record
+            .redaction
             .unmasked
             .as_ref()
             .is_some_and(|it| *it.suite_digest != *self.job.suite_digest);
-        match self.record.struck.iter().find(|file| file.starts_with(kind.file_name())) {
+        let name = self.role.folder() + kind.file_name();
+        match self.record.redaction.files.iter().find(|file| file.starts_with(&name)) {
             Some(file) if is_other_suite => {
                 Err(Fault::undecidable(format!("a secret was struck from {file}; run it again")))
             }
@@ -131,15 +202,19 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn failed_unmasked(&self, check: &str) -> bool {
-        let unmasked =
-            self.record.unmasked.as_ref().filter(|it| *it.suite_digest == *self.job.suite_digest);
+        let unmasked = self
+            .record
+            .redaction
+            .unmasked
+            .as_ref()
+            .filter(|it| *it.suite_digest == *self.job.suite_digest);
         unmasked.is_some_and(|unmasked| unmasked.failed.iter().any(|failed| failed == check))
     }
 
     /// The trace as it was read, whole or not.
     pub fn any_trace(&self) -> Result<&Scoped, Fault> {
         let read = || {
-            let path = self.record.file(FileKind::Trace).map(|name| self.folder.join(name));
+            let path = self.file(FileKind::Trace).map(|name| self.folder.join(name));
             let Some(path) =
                 path.filter(|path| path.read_dir().is_ok_and(|mut all| all.next().is_some()))
             else {
@@ -170,7 +245,7 @@ impl<'a> Evidence<'a> {
         let saved = self.text(FileKind::AttachRewritten).unwrap_or_default();
         Asked {
             // A recording may be of counters alone.
-            kernel_trace: self.record.evidence == Provenance::Live,
+            kernel_trace: self.record.inputs.evidence == Provenance::Live,
             hip_trace: profile.hip_trace,
             attached: profile.attach.is_some(),
             filtered: profile.filter() != (None, None),
@@ -210,7 +285,8 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn scan(&self) -> &Scan {
-        self.scan.get_or_init(|| Scan::of(self.record, self.folder))
+        self.scan
+            .get_or_init(|| self.step().map(|step| Scan::of(step, self.folder)).unwrap_or_default())
     }
 
     /// The samples of each round, if the job has a baseline.

@@ -4,7 +4,7 @@ use super::diagnose::{self, ending_of};
 use super::{Check, Evidence, Judged};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Verdict};
-use crate::store::{Ending, ExitControl, Role};
+use crate::store::{Ending, ExitControl};
 use crate::suite::Job;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
@@ -23,7 +23,7 @@ fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
     let came_through = |code| {
         if evidence.job.work.wrap.is_empty() { (1..=125).contains(&code) } else { code == 42 }
     };
-    match &evidence.record.exit_control {
+    match &evidence.record.target.exit_control {
         None if evidence.record.predates_controls() => held,
         None => {
             Fault::unproved("not shown able to fail: no failing command was tried on this target")
@@ -45,9 +45,10 @@ fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
 }
 
 pub fn judge(evidence: &Evidence) -> Judged {
-    let (limit, main) = (evidence.job.work.timeout, evidence.main()?.0);
-    let (ending, ran_with) =
-        (ending_of(evidence, main), evidence.record.work.timeout().unwrap_or(limit));
+    let main = evidence.ended()?.step;
+    let ending = ending_of(evidence, main);
+    let limit = evidence.time_limit();
+    let ran_with = evidence.time_limit_in_run();
     match ending {
         Ending::Timeout if limit > ran_with => {
             return Err(Fault::unproved(format!(
@@ -84,7 +85,8 @@ pub fn judge(evidence: &Evidence) -> Judged {
 
 /// What the rerun shows about the profiler's part in the failure.
 fn without_the_profiler(evidence: &Evidence) -> Option<String> {
-    let (main, rerun) = (evidence.record.main()?, evidence.record.step(Role::Unprofiled)?);
+    let main = evidence.step()?;
+    let rerun = evidence.unprofiled()?;
     Some(match rerun.ending? {
         Ending::SUCCESS => "it exits 0 without the profiler, so the profiler is to blame".into(),
         alone if diagnose::failed_alike(evidence, main, rerun) => {

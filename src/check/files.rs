@@ -1,5 +1,6 @@
 //! `files`: this job wrote these files, and none is empty.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::control::{Control, Finding, prove};
@@ -25,22 +26,24 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<Vec<(String, PathBuf)>, Fault> {
     let (work, record) = (&evidence.job.work, evidence.record);
     let own = work.in_workdir(path).0;
-    if !record.work.outputs.contains(&own) {
+    if !record.inputs.work.outputs.contains(&own) {
         return Err(Fault::undecidable(format!("that run did not keep {path}")));
     }
-    let Some(folder) = record.file(FileKind::Outputs).map(|name| evidence.folder.join(name)) else {
+    let Some(folder) = evidence.file(FileKind::Outputs).map(|name| evidence.folder.join(name))
+    else {
         return Ok(Vec::new());
     };
     if folder.join(&own).is_file() {
         return Ok(vec![(path.0.clone(), folder.join(own))]);
     }
     let globs = work.other_places(path);
+    let inherited: HashSet<_> = evidence.ended()?.step.workspace.inherited.iter().collect();
     let files = WalkDir::new(&folder).sort_by_file_name().into_iter().flatten();
     let written = files.filter(|file| file.file_type().is_file()).filter_map(|file| {
         let name = file.path().strip_prefix(&folder).ok()?;
         let matches = globs.iter().any(|glob| glob.matches(name));
         let name = name.to_string_lossy().into_owned();
-        (matches && !record.inherited.contains(&name)).then(|| (name, file.into_path()))
+        (matches && !inherited.contains(&name)).then(|| (name, file.into_path()))
     });
     Ok(written.collect())
 }

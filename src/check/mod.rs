@@ -153,7 +153,7 @@ fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
     let skip = evidence.skip_reason().map(|reason| Ok(Verdict::skip(reason)));
     let mut verdicts = Vec::new();
     for check in
-        checks(job).into_iter().filter(|it| it.why_left_out(job, record.evidence).is_none())
+        checks(job).into_iter().filter(|it| it.why_left_out(job, record.inputs.evidence).is_none())
     {
         let judged =
             blocker.clone().map(Err).or(skip.clone()).unwrap_or_else(|| (check.judge)(evidence));

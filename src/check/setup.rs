@@ -5,7 +5,7 @@ use super::{Check, Evidence, Judged, exit, prepare};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
 use crate::store::Record;
-use crate::suite::{Job, Need, Origin};
+use crate::suite::{Job, Need};
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
@@ -13,7 +13,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let all = [
         (!setup.gpus.is_empty())
             .then(|| Check::live(CheckKind::Gpu, |evidence| gpu(evidence.record, &setup.gpus))),
-        (job.work.origin != Origin::Host).then(|| Check::live(CheckKind::Image, image)),
+        job.work.origin.has_image().then(|| Check::live(CheckKind::Image, image)),
         job.work.prepare.as_ref().map(|declared| {
             Check::live(CheckKind::Prepare, |evidence| prepare::judge(evidence, declared))
         }),
@@ -28,11 +28,13 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 /// Why the GPUs in a `setup` record do not meet `need`.
 pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
-    let found = record.gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
+    let found = record.runner.gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
     (found < need.count).then(|| {
-        let assigned =
-            text::list(record.gpus.iter().map(|gpu| format!("{} ({})", gpu.render, gpu.arch)));
+        let assigned = text::list(
+            record.runner.gpus.iter().map(|gpu| format!("{} ({})", gpu.render, gpu.arch)),
+        );
         let why = record
+            .runner
             .no_gpus
             .clone()
             .unwrap_or(format!("ours are {assigned}; use a runner that has them"));
@@ -62,12 +64,12 @@ fn gpu(record: &Record, needs: &[Need]) -> Judged {
     }
     Ok(Verdict::pass(format!(
         "assigned: {}",
-        text::list(record.gpus.iter().map(|gpu| &gpu.render))
+        text::list(record.runner.gpus.iter().map(|gpu| &gpu.render))
     )))
 }
 
 fn image(evidence: &Evidence) -> Judged {
-    match (&evidence.record.image, &evidence.record.fault) {
+    match (&evidence.record.target.image, &evidence.record.fault) {
         (Some(image), _) => Ok(Verdict::pass(format!("{} is {}", image.name, image.id))),
         (None, fault) => {
             Err(fault.clone().unwrap_or(Fault::unproved("not run: no image is on record")))
@@ -75,30 +77,21 @@ fn image(evidence: &Evidence) -> Judged {
     }
 }
 
-/// Fails if the target has no image to run in.
-pub fn require_image(evidence: &Evidence) -> Result<(), Fault> {
-    let lacks_image = evidence.record.image.is_none() && evidence.job.work.origin != Origin::Host;
-    match &evidence.record.fault {
-        Some(fault) if lacks_image => Err(fault.blocking(Blocker::SetupCheck(CheckKind::Image))),
-        _ => Ok(()),
-    }
-}
-
 /// Fails if nothing was run in the target.
 fn inspected(evidence: &Evidence) -> Result<(), Fault> {
-    require_image(evidence)?;
+    evidence.require_image()?;
     if let Some(declared) = &evidence.job.work.prepare
         && let Some(fault) =
             prepare::judge(evidence, declared).unwrap_or_else(Verdict::from).fault()
     {
         return Err(fault.blocking(Blocker::SetupCheck(CheckKind::Prepare)));
     }
-    evidence.record.fault.clone().map_or_else(|| evidence.main().map(drop), Err)
+    evidence.record.fault.clone().map_or_else(|| evidence.ended().map(drop), Err)
 }
 
 fn rocm(evidence: &Evidence, declared: &str) -> Judged {
     inspected(evidence)?;
-    Ok(match &evidence.record.rocm {
+    Ok(match &evidence.record.target.rocm {
         Some(found) if is_version(found, declared) => Verdict::pass(format!("ROCm {found}")),
         Some(found) => Verdict::fail(format!("expected ROCm {declared}, found {found}")),
         None => Verdict::fail(format!("expected ROCm {declared}, found {NO_VERSION}")),
@@ -115,14 +108,14 @@ fn profiler(evidence: &Evidence) -> Judged {
         return Err(fault.blocking(Blocker::SetupCheck(CheckKind::Gpu)));
     }
     inspected(evidence)?;
-    if evidence.record.work.gpu.is_null() {
+    if evidence.record.inputs.work.gpu.is_null() {
         return Err(Fault::unproved("not run: that run did not try rocprofv3"));
     }
     let verdict = exit::judge(evidence).or_else(|fault| match fault.cause {
         Cause::Workload => Ok(Verdict::fail(fault.message)),
         _ => Err(fault),
     })?;
-    Ok(match (verdict.status, &evidence.record.profiler) {
+    Ok(match (verdict.status, &evidence.record.target.profiler) {
         (Status::Pass, Some(version)) => Verdict::pass(format!("rocprofv3 {version} starts")),
         (Status::Pass, None) => Verdict::pass("rocprofv3 starts"),
         _ => Verdict::fail(format!("rocprofv3 could not profile `true`: {}", verdict.message)),

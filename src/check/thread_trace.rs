@@ -56,7 +56,7 @@ fn judge(evidence: &Evidence, kernels: Option<&Pattern>, launches: &Iterations) 
         Err(seen) => return Ok(Verdict::fail(seen)),
     };
     wanted.sort_unstable();
-    let trace = evidence.folder.join(evidence.record.file(FileKind::Trace).unwrap_or_default());
+    let trace = evidence.folder.join(evidence.file(FileKind::Trace).unwrap_or_default());
     let found = decoded(&trace).map_err(Fault::workload)?;
     let expected = format!("decoded output for exactly dispatch(es) {}", text::list(&wanted));
     let test = |found: &Vec<u64>| -> Finding {

@@ -14,8 +14,9 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 fn judge(evidence: &Evidence) -> Judged {
     let record = evidence.record;
-    let changed =
-        record.changed.as_ref().ok_or(Fault::unproved("not run: the source was not compared"))?;
+    let not_compared = || Fault::unproved("not run: the source was not compared");
+    let workspace = &evidence.step().ok_or_else(not_compared)?.workspace;
+    let changed = workspace.changed.as_ref().ok_or_else(not_compared)?;
     let test = |witness: &Option<Witness>| -> Finding {
         let altered = witness
             .iter()
@@ -31,7 +32,7 @@ fn judge(evidence: &Evidence) -> Judged {
         }
     };
     // With no witness, the job had no source file that it could have changed.
-    let Some(witness) = &record.witness else {
+    let Some(witness) = &workspace.witness else {
         let control = (!record.predates_controls())
             .then(|| "none: the job was given no file to change".into());
         return Ok(Verdict { control, ..test(&None).map_or_else(Verdict::fail, Verdict::pass) });
@@ -41,5 +42,5 @@ fn judge(evidence: &Evidence) -> Judged {
         Control::new(what, || Ok(Some(Witness { after, ..witness.clone() })))
     };
     let edited = witness.after.as_ref().map(text::sha256);
-    Ok(prove(&record.witness, test, [spoiled("edited", edited), spoiled("deleted", None)]))
+    Ok(prove(&workspace.witness, test, [spoiled("edited", edited), spoiled("deleted", None)]))
 }

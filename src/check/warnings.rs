@@ -18,7 +18,7 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
     let is_log = |file: &&String| {
         [FileKind::Stdout, FileKind::Stderr].iter().any(|log| file.ends_with(log.file_name()))
     };
-    let altered = text::list(record.struck.iter().filter(|file| !is_log(file)));
+    let altered = text::list(record.redaction.files.iter().filter(|file| !is_log(file)));
     if !altered.is_empty() {
         warnings.push(format!(
             "a secret was struck from {altered}, so that is not as the job wrote it; if the value is no secret, take it from `vars`"

@@ -85,7 +85,7 @@ impl Side {
     fn images(&self) -> IndexMap<String, Image> {
         let ours = self.stored.jobs().filter(|(entry, ..)| self.key(&entry.id).is_some());
         ours.filter_map(|(entry, record, _)| {
-            Some((entry.id.target().to_owned(), record.image.clone()?))
+            Some((entry.id.target().to_owned(), record.target.image.clone()?))
         })
         .collect()
     }

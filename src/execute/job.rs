@@ -64,11 +64,10 @@ impl Runner {
 
     /// A record with what is known of this runner.
     pub fn record(&self, job: &Job) -> Record {
-        Record {
-            driver: self.shared.site.machine.driver(),
-            source_digest: Some(self.source_digest.clone()),
-            ..Record::new(job, Provenance::Live)
-        }
+        let mut record = Record::new(job, Provenance::Live);
+        record.runner.driver = self.shared.site.machine.driver();
+        record.inputs.source_digest = Some(self.source_digest.clone());
+        record
     }
 
     /// Enters how the job's work ended. What we say of a job may quote it, so secrets are struck.
@@ -128,7 +127,7 @@ impl Runner {
             vram_used_percent: machine.vram_used_percent(&gpu.render),
             ..gpu.clone()
         };
-        context.record.borrow_mut().gpus = turn.lease.gpus.iter().map(with_vram).collect();
+        context.record.borrow_mut().runner.gpus = turn.lease.gpus.iter().map(with_vram).collect();
         (context.say)(Progress::Notice("running".into()));
         let ran = self.run_step(sandbox, main, &turn.lease.gpus, context).await;
 
@@ -221,7 +220,8 @@ impl Runner {
             context
                 .record
                 .borrow_mut()
-                .struck
+                .redaction
+                .files
                 .extend(written.struck.then(|| step.role.folder() + log.file_name()));
         }
         let ending = written.and(ended).map(|ended| {
@@ -284,12 +284,14 @@ impl Runner {
         record
             .warnings
             .extend(removed.err().map(|fault| format!("{fault}; run `probegate clean`")));
-        record.struck.extend(collected.struck);
-        if step.role == Role::Main {
-            (record.changed, record.witness) = (collected.changed, collected.witness);
-            record.inherited = collected.inherited;
-        } else if is_prepared {
-            record.prepared = brought.is_ok();
+        record.redaction.files.extend(collected.struck);
+        own.workspace = crate::store::WorkspaceRecord {
+            changed: collected.changed.clone(),
+            witness: collected.witness,
+            inherited: collected.inherited,
+            prepared: is_prepared && brought.is_ok(),
+        };
+        if is_prepared {
             let changed =
                 collected.changed.filter(|changed| !changed.is_empty()).map(crate::text::list);
             record.warnings.extend(changed.map(|files| {

@@ -146,7 +146,7 @@ fn differing_images(parts: &[Stored]) -> impl Iterator<Item = Note> {
         images
             .entry(entry.id.target())
             .or_default()
-            .extend(record.image.as_ref().map(|image| &image.id));
+            .extend(record.target.image.as_ref().map(|image| &image.id));
     }
     let differing = images.into_iter().filter(|(_, ids)| ids.len() > 1);
     differing.map(|(target, ids)| {

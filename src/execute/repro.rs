@@ -114,14 +114,17 @@ impl Repro {
                 Some(image) => {
                     repro.differ(
                         "image",
-                        record.and_then(|it| Some(it.image.clone()?.name)),
+                        record.and_then(|it| Some(it.target.image.clone()?.name)),
                         Some(image.clone()),
                     );
                     repro.request.selection.images.insert(name.target().into(), image);
                 }
                 None => {
                     repro
-                        .compare_image(&repro.job.clone(), record.and_then(|it| it.image.as_ref()))
+                        .compare_image(
+                            &repro.job.clone(),
+                            record.and_then(|it| it.target.image.as_ref()),
+                        )
                         .await
                 }
             }
@@ -203,7 +206,7 @@ impl Repro {
     fn compare_machine(&mut self, record: Option<&Record>, options: &Options) {
         self.differ(
             "driver",
-            record.and_then(|record| record.driver.clone()),
+            record.and_then(|record| record.runner.driver.clone()),
             options.machine.driver(),
         );
         let needs = self.job.work.needs().chain(self.job.work.device().cloned());

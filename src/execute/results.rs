@@ -32,8 +32,9 @@ impl JobResults {
             folder: name,
             digest,
             seconds: record.seconds,
+            overhead: record.overhead(),
             warnings: check::warnings(&evidence),
-            image: record.image.clone(),
+            image: record.target.image.clone(),
             measurements: Some(check::measurements(&evidence)),
             roll_call: evidence.has_roll_call(),
             skipped: record.skipped.clone(),
@@ -51,9 +52,9 @@ impl JobResults {
         let (job, folder, unmasked) = (planned.job.clone(), to.folder.clone(), to.unmasked.clone());
         let judged = blocking(move || {
             // Striking a secret may also strike what a check forbids.
-            if let Some(unmasked) = unmasked.filter(|_| !record.struck.is_empty()) {
+            if let Some(unmasked) = unmasked.filter(|_| !record.redaction.files.is_empty()) {
                 let failed = check::failing(&Evidence::new(&job, &record, &unmasked));
-                record.unmasked =
+                record.redaction.unmasked =
                     Some(Unmasked { suite_digest: job.suite_digest.to_string(), failed });
             }
             let digest =

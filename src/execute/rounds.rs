@@ -48,7 +48,7 @@ impl Runner {
         };
         context.record.borrow_mut().baseline = Some(BaselineRecord {
             id: other.job.id.clone(),
-            image: other.target.record.image.clone(),
+            image: other.target.record.target.image.clone(),
             work: StoredWork::of(&other.job.work),
             fault: fault.map(|fault| Fault {
                 message: self.shared.secrets.strike(&fault.message),

@@ -10,7 +10,7 @@ use crate::backend::{Backend, Destination, Progress, Say};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
-use crate::store::{Ending, ExitControl, FileKind, Record, Role};
+use crate::store::{Ending, ExitControl, FileKind, Record, Role, TargetRecord};
 use crate::suite::{Job, Kind, Need, Origin};
 use crate::{check, profiler, text};
 
@@ -25,21 +25,18 @@ pub struct ReadyTarget {
 
 impl ReadyTarget {
     /// Adds to a job's record what is known of its target.
-    pub fn record_for(&self, record: Record, job: &Job) -> Record {
+    pub fn record_for(&self, mut record: Record, job: &Job) -> Record {
         let role =
             if job.probe().is_some() { Role::ProfiledExitControl } else { Role::ExitControl };
         let control = self.controls.iter().find(|control| control.0 == role);
-        let Record { image, rocm, profiler, .. } = self.record.clone();
-        let of_arch =
-            |need: &Need| self.record.gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
-        Record {
-            image,
-            rocm,
-            profiler,
-            gpus_available: job.work.device().map(of_arch),
+        record.target = TargetRecord {
             exit_control: control.map(|control| control.1.clone()),
-            ..record
-        }
+            ..self.record.target.clone()
+        };
+        let ours = &self.record.runner.gpus;
+        let of_arch = |need: &Need| ours.iter().filter(|gpu| gpu.arch == need.arch).count();
+        record.runner.gpus_available = job.work.device().map(of_arch);
+        record
     }
 
     /// What keeps `job` from running here.
@@ -66,16 +63,14 @@ impl Runner {
         to: &Destination,
         say: Say<'_>,
     ) -> ReadyTarget {
-        let record = Record {
-            gpus: self.turns.pool.gpus.clone(),
-            no_gpus: self.no_gpus.clone(),
-            ..self.record(setup)
-        };
+        let mut record = self.record(setup);
+        record.runner.gpus.clone_from(&self.turns.pool.gpus);
+        record.runner.no_gpus.clone_from(&self.no_gpus);
         let (began, record, mut controls) = (Instant::now(), RefCell::new(record), Vec::new());
         let result = async {
             require_gpus_for_any(&record.borrow(), jobs)?;
             let image = self.shared.unless_interrupted(backend.fetch_image(to, say)).await?;
-            record.borrow_mut().image = image;
+            record.borrow_mut().target.image = image;
             self.look_at(
                 setup,
                 &mut controls,
@@ -91,7 +86,7 @@ impl Runner {
         let short = |text: String| text::line(&text::clip(text.trim(), 100));
         let profiler_help = read(FileKind::ProfilerHelp).unwrap_or_default();
         let version = read(FileKind::ProfilerVersion).and_then(|text| profiler::version(&text));
-        (record.rocm, record.profiler) =
+        (record.target.rocm, record.target.profiler) =
             (read(FileKind::RocmVersion).map(short), version.map(short));
         ReadyTarget { backend, record, results: Vec::new(), profiler_help, controls }
     }
@@ -110,7 +105,7 @@ impl Runner {
         context: Context<'_>,
     ) -> Result<(), Fault> {
         // So that `setup/image` is the check that fails.
-        let blame_image = |_: &Fault| context.record.borrow_mut().image = None;
+        let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
         let mut steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
         let sends_first = steps.iter().any(|step| step.inputs.source);
         if sends_first {

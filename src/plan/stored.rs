@@ -28,6 +28,10 @@ pub fn measured_entries(stored: &Stored) -> anyhow::Result<Vec<JobEntry>> {
     read_evidence(stored, |entry, evidence| {
         let measurements =
             entry.measurements.clone().or_else(|| Some(check::measurements(evidence)));
-        Some(JobEntry { measurements, image: evidence.record.image.clone(), ..entry.clone() })
+        Some(JobEntry {
+            measurements,
+            image: evidence.record.target.image.clone(),
+            ..entry.clone()
+        })
     })
 }

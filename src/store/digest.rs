@@ -7,11 +7,20 @@ use std::path::{Component, Path};
 use anyhow::{Context, bail, ensure};
 use sha2::{Digest, Sha256};
 
-use super::schema_1::{self, StepSummary};
-use super::{JobFolder, Record, refuse_newer};
+use super::summary::Summary;
+use super::{JobFolder, Record, refuse_newer, schema_1};
 pub use crate::text::sha256 as of;
 
 const RECORD: &str = "job.json";
+
+/// All that `job.json` holds.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct JobJson<R> {
+    #[serde(flatten)]
+    record: R,
+    #[serde(flatten)]
+    summary: Summary,
+}
 
 /// Takes the digest of what is written to it.
 #[derive(Default)]
@@ -87,9 +96,8 @@ impl JobFolder {
     /// Writes the record, with the digests of the files beside it, and returns its own digest.
     pub fn seal(&self, record: &mut Record) -> io::Result<String> {
         std::fs::create_dir_all(&self.0)?;
-        record.summary = StepSummary::of(record);
         record.files = of_files(&self.0)?;
-        let bytes = serde_json::to_vec_pretty(record)?;
+        let bytes = serde_json::to_vec_pretty(&JobJson { summary: Summary::of(record), record })?;
         std::fs::write(self.join(RECORD), &bytes)?;
         Ok(of(bytes))
     }
@@ -103,10 +111,12 @@ impl JobFolder {
         ensure!(of(&bytes) == digest, edited(&path));
         let content = serde_json::from_slice(&bytes).with_context(|| edited(&path))?;
         refuse_newer(&content).with_context(|| path.display().to_string())?;
-        let mut record: Record = serde_json::from_value(content).with_context(|| edited(&path))?;
+        let JobJson::<Record> { mut record, summary } =
+            serde_json::from_value(content).with_context(|| edited(&path))?;
         if record.schema == 1 {
-            schema_1::upgrade_record(&mut record, self);
+            schema_1::upgrade_record(&mut record, &summary, self);
         }
+        summary.move_into_steps(&mut record);
         let named = record.steps.iter().flat_map(|step| step.files.values());
         let is_within = |name: &String| {
             Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))

@@ -14,15 +14,16 @@ mod selection;
 mod shard;
 mod step;
 mod stored;
+mod summary;
 mod work;
 
 pub use job_folder::{JobFolder, copy_tree, create_file};
-pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, Unmasked, Witness};
+pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, TargetRecord, Unmasked};
 pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Run};
 pub use run_folder::{DEBUG_LOG, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart};
 pub use selection::Selection;
 pub use shard::Shard;
-pub use step::{Attached, Ending, FileKind, Role, StepRecord};
+pub use step::{Attached, Ending, FileKind, Role, StepRecord, Witness, WorkspaceRecord};
 pub use stored::Stored;
 pub use work::StoredWork;
 

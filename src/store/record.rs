@@ -1,4 +1,4 @@
-//! `job.json`.
+//! `job.json`: what a job ran, where, and how each of its steps ended.
 
 use std::collections::BTreeMap;
 
@@ -34,16 +34,6 @@ pub enum ExitControl {
     NotRun(Fault),
 }
 
-/// One source file that was read back from the job, changed or not, to show that a change to it
-/// would be seen.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Witness {
-    pub path: String,
-    /// Its digests.
-    pub before: String,
-    pub after: Option<String>,
-}
-
 /// How the evidence was judged before secrets were struck from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unmasked {
@@ -63,63 +53,72 @@ pub struct BaselineRecord {
     pub fault: Option<Fault>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
-    pub schema: u32,
-    pub id: JobId,
-    pub evidence: Provenance,
-    pub work: StoredWork,
-    #[serde(default)]
-    pub suite_digest: Option<String>,
-
+/// What a job was given to run on, as its target's `setup` found it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TargetRecord {
     pub image: Option<Image>,
     pub rocm: Option<String>,
     pub profiler: Option<String>,
+    pub exit_control: Option<ExitControl>,
+}
+
+/// The machine that a job ran on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunnerRecord {
     pub driver: Option<String>,
     /// The job's GPUs; for `setup`, all that were assigned to the run.
     pub gpus: Vec<Gpu>,
     /// How many GPUs of the job's architecture the run had.
-    #[serde(default)]
     pub gpus_available: Option<usize>,
-    /// Why the job was found not to apply, and so did not run.
-    #[serde(default)]
-    pub skipped: Option<String>,
-    pub source_digest: Option<String>,
-
-    /// Why the job did not run to its end, or did not leave its evidence.
-    pub fault: Option<Fault>,
     /// For `setup`: why no GPU was assigned.
     pub no_gpus: Option<String>,
-    /// Of all its steps.
+}
+
+/// What redacting secrets did to a job's evidence.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Redaction {
+    /// The files that held a secret.
+    #[serde(default, rename = "struck")]
+    pub files: Vec<String>,
+    pub unmasked: Option<Unmasked>,
+}
+
+/// What a job's evidence was made from. A check asks this whether it can trust the evidence.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobInputs {
+    pub evidence: Provenance,
+    pub work: StoredWork,
+    pub suite_digest: Option<String>,
+    pub source_digest: Option<String>,
+}
+
+/// One job. What each of its commands did is in that step's own record.
+///
+/// The groups are flattened, so `job.json` has all their fields at its top level.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub schema: u32,
+    pub id: JobId,
+    #[serde(flatten)]
+    pub inputs: JobInputs,
+    #[serde(flatten)]
+    pub target: TargetRecord,
+    #[serde(flatten)]
+    pub runner: RunnerRecord,
+    /// Why the job was found not to apply, and so did not run.
+    pub skipped: Option<String>,
+    /// Why the job did not run to its end, or did not leave its evidence.
+    pub fault: Option<Fault>,
+    /// The time that all its commands took.
     pub seconds: f64,
     #[serde(default)]
     pub steps: Vec<StepRecord>,
-    #[serde(default)]
-    pub exit_control: Option<ExitControl>,
-    #[serde(default)]
     pub baseline: Option<BaselineRecord>,
-    /// For `setup`: what `prepare` left is what the target's jobs start from.
-    #[serde(default)]
-    pub prepared: bool,
-    /// The artifacts that are as the job found them.
-    #[serde(default)]
-    pub inherited: Vec<String>,
-    /// Source files that a gate changed or deleted; `None` if they were not compared.
-    pub changed: Option<Vec<String>>,
-    #[serde(default)]
-    pub witness: Option<Witness>,
-    /// The files from which a secret was struck.
-    #[serde(default)]
-    pub struck: Vec<String>,
-    #[serde(default)]
-    pub unmasked: Option<Unmasked>,
+    #[serde(flatten)]
+    pub redaction: Redaction,
     pub warnings: Vec<String>,
     /// For each earlier attempt, its red checks' messages by name.
     pub attempts: Vec<BTreeMap<String, String>>,
-
-    /// Schema 1 had these in place of `steps`. They are still written, for programs that read them.
-    #[serde(flatten)]
-    pub summary: super::schema_1::StepSummary,
     /// The SHA-256 of every other file in the job's folder.
     pub files: BTreeMap<String, String>,
 }
@@ -129,32 +128,22 @@ impl Record {
         Self {
             schema: SCHEMA,
             id: job.id.clone(),
-            evidence,
-            work: StoredWork::of(&job.work),
-            suite_digest: Some(job.suite_digest.to_string()),
-            prepared: false,
-            inherited: Vec::new(),
-            image: None,
-            rocm: None,
-            profiler: None,
-            driver: None,
-            gpus: Vec::new(),
-            gpus_available: None,
+            inputs: JobInputs {
+                evidence,
+                work: StoredWork::of(&job.work),
+                suite_digest: Some(job.suite_digest.to_string()),
+                source_digest: None,
+            },
+            target: TargetRecord::default(),
+            runner: RunnerRecord::default(),
             skipped: None,
-            source_digest: None,
             fault: None,
-            no_gpus: None,
             seconds: 0.0,
             steps: Vec::new(),
-            exit_control: None,
             baseline: None,
-            changed: None,
-            witness: None,
-            struck: Vec::new(),
-            unmasked: None,
+            redaction: Redaction::default(),
             warnings: Vec::new(),
             attempts: Vec::new(),
-            summary: Default::default(),
             files: BTreeMap::new(),
         }
     }
@@ -164,8 +153,17 @@ impl Record {
     }
 
     /// The step that ran the job's own command; for `setup`, the one that looked at the target.
+    pub fn main_role(&self) -> Role {
+        if self.id.is_setup() { Role::Inspect } else { Role::Main }
+    }
+
     pub fn main(&self) -> Option<&StepRecord> {
-        self.step(if self.id.is_setup() { Role::Inspect } else { Role::Main })
+        self.step(self.main_role())
+    }
+
+    /// The time that its steps spent on making, reading and removing their sandboxes.
+    pub fn overhead(&self) -> f64 {
+        crate::text::rounded(self.steps.iter().fold(0.0, |sum, step| sum + step.overhead), 3)
     }
 
     pub fn ending(&self, role: Role) -> Option<Ending> {

@@ -118,6 +118,9 @@ pub struct JobEntry {
     /// Of its `job.json`, which has those of its other files.
     pub digest: String,
     pub seconds: f64,
+    /// Seconds spent on making, reading and removing its sandboxes, beyond `seconds`.
+    #[serde(default)]
+    pub overhead: f64,
     pub warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,

@@ -1,36 +1,12 @@
 //! Reads what schema 1 stored in other forms: a job's steps, and the kinds of notes and blockers.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Ending, JobFolder, Note, NoteKind, Record, Role, Run, StepRecord};
+use super::summary::Summary;
+use super::{JobFolder, Note, NoteKind, Record, Role, Run, StepRecord};
 use crate::id::Blocker;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct StepSummary {
-    ending: Option<Ending>,
-    unprofiled: Option<Ending>,
-    canaries: Vec<Ending>,
-    /// The logs that lack a part.
-    capped: Vec<String>,
-}
-
-impl StepSummary {
-    pub fn of(record: &Record) -> Self {
-        let partial_logs = record.steps.iter().flat_map(|step| {
-            step.partial_logs.iter().filter_map(|&kind| step.file(kind).map(str::to_owned))
-        });
-        Self {
-            ending: record.main().and_then(|step| step.ending),
-            unprofiled: record.ending(Role::Unprofiled),
-            canaries: (1..).map_while(|number| record.ending(Role::Canary(number))).collect(),
-            capped: partial_logs.collect(),
-        }
-    }
-}
-
-pub fn upgrade_record(record: &mut Record, folder: &JobFolder) {
-    let StepSummary { ending, unprofiled, canaries, capped } = &record.summary;
-    let main = if record.id.is_setup() { Role::Inspect } else { Role::Main };
+pub fn upgrade_record(record: &mut Record, summary: &Summary, folder: &JobFolder) {
+    let Summary { ending, unprofiled, canaries, capped, .. } = summary;
+    let main = record.main_role();
     let endings = [(main, *ending)]
         .into_iter()
         .chain(unprofiled.map(|ending| (Role::Unprofiled, Some(ending))))

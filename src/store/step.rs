@@ -174,12 +174,38 @@ pub struct Attached {
     pub workload_outlived: bool,
 }
 
+/// One source file that was read back from the job, changed or not, to show that a change to it
+/// would be seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Witness {
+    pub path: String,
+    /// Its digests.
+    pub before: String,
+    pub after: Option<String>,
+}
+
+/// What a step did to its workspace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkspaceRecord {
+    /// The source files that it changed or deleted; `None` if they were not compared.
+    pub changed: Option<Vec<String>>,
+    pub witness: Option<Witness>,
+    /// The files that were kept from it, but that it did not write.
+    pub inherited: Vec<String>,
+    /// For `prepare`: what it left is what the target's jobs start from.
+    pub prepared: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
     pub role: Role,
     /// `None` if a fault or a signal ended it.
     pub ending: Option<Ending>,
     pub seconds: f64,
+    /// Seconds spent on making, reading and removing its sandbox.
+    #[serde(default)]
+    pub overhead: f64,
     /// Render nodes.
     pub gpus: Vec<String>,
     /// Paths from the job's folder.
@@ -189,6 +215,8 @@ pub struct StepRecord {
     /// Whether a disk that it writes was full when it failed; `None` if that was not measured.
     pub disk_full: Option<bool>,
     pub attached: Option<Attached>,
+    #[serde(flatten)]
+    pub workspace: WorkspaceRecord,
 }
 
 impl StepRecord {
@@ -202,6 +230,8 @@ impl StepRecord {
             partial_logs: Vec::new(),
             disk_full: None,
             attached: None,
+            overhead: 0.0,
+            workspace: WorkspaceRecord::default(),
         }
     }
 

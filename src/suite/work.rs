@@ -24,6 +24,12 @@ pub enum Origin {
     Host,
 }
 
+impl Origin {
+    pub fn has_image(&self) -> bool {
+        *self != Self::Host
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Work {
     pub origin: Origin,

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::check::Evidence;
 use crate::profiler::log;
-use crate::store::{Ending, FileKind, Role, StepRecord};
+use crate::store::{Ending, FileKind, StepRecord};
 use crate::text;
 
 /// How the workload itself ended, which a profiler that runs several passes keeps to itself.
@@ -23,7 +23,7 @@ pub fn never_started(evidence: &Evidence, main: &StepRecord) -> bool {
         Regex::new(r"^\S*python[\d.]*: (can't open file|No module named|Error while finding module)|^\S*sh: (0: )?(cannot|[Cc]an't) open").unwrap()
     });
     let stderr = evidence.end_of(main, FileKind::Stderr);
-    let unprofiled = evidence.record.ending(Role::Unprofiled);
+    let unprofiled = evidence.unprofiled().and_then(|step| step.ending);
     ending_of(evidence, main).is_failure_to_start()
         || (unprofiled.is_some_and(Ending::is_failure_to_start)
             && main.ending == Some(Ending::Code(1)))
@@ -91,7 +91,7 @@ pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
         .map(|(pattern, why)| (Regex::new(&format!("(?m){pattern}")).unwrap(), why))
     });
     let by_report = evidence.tests().and_then(Result::ok).and_then(|tests| tests.unfinished());
-    let main = evidence.record.main()?;
+    let main = evidence.step()?;
     let said =
         evidence.end_of(main, FileKind::Stdout) + "\n" + &evidence.end_of(main, FileKind::Stderr);
     by_report.or_else(|| SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|sign| sign.1))

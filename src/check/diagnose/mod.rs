@@ -11,7 +11,7 @@ pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
 
 use super::Evidence;
 use crate::outcome::{Cause, Fault};
-use crate::store::{Ending, Role};
+use crate::store::Ending;
 
 struct Match {
     family: &'static Family,
@@ -30,25 +30,31 @@ impl Match {
     fn cause(&self, evidence: &Evidence) -> Cause {
         let confirmed = match self.family.blame {
             Blame::Workload => false,
-            Blame::Gpu => evidence.job.work.device().is_some() && self.is_part_of_failure,
+            Blame::Gpu => had_a_device(evidence) && self.is_part_of_failure,
             Blame::Vram => began_on_used_gpu(evidence) && self.is_part_of_failure,
             // Older runs did not measure it.
-            Blame::Disk => (evidence.record.main().and_then(|step| step.disk_full))
+            Blame::Disk => (evidence.step().and_then(|step| step.disk_full))
                 .unwrap_or(evidence.record.predates_controls() && self.is_part_of_failure),
         };
         if confirmed { Cause::Runner } else { Cause::Workload }
     }
 }
 
+fn had_a_device(evidence: &Evidence) -> bool {
+    evidence.gpu().is_some() && !evidence.job.work.emulated
+}
+
 fn began_on_used_gpu(evidence: &Evidence) -> bool {
-    evidence.record.gpus.iter().any(|gpu| gpu.is_in_use())
+    evidence.record.runner.gpus.iter().any(|gpu| gpu.is_in_use())
 }
 
 fn applies(given: Given, evidence: &Evidence) -> bool {
     match given {
         Given::Anything | Given::OnlyAWarning => true,
-        Given::NoGpu => evidence.job.work.gpu.is_none(),
-        Given::WorksUnprofiled => evidence.record.ending(Role::Unprofiled) == Some(Ending::SUCCESS),
+        Given::NoGpu => evidence.gpu().is_none(),
+        Given::WorksUnprofiled => {
+            evidence.unprofiled().is_some_and(|step| step.ending == Some(Ending::SUCCESS))
+        }
         Given::VramInUse => began_on_used_gpu(evidence),
     }
 }
@@ -100,7 +106,7 @@ pub fn explain(evidence: &Evidence, fault: Fault) -> Fault {
 
 /// The advice for every phrase but the one that `exit` gives as the cause.
 pub fn remedies(evidence: &Evidence) -> Vec<String> {
-    let failed = evidence.main().is_ok_and(|(_, ending)| ending != Ending::SUCCESS);
+    let failed = evidence.ended().is_ok_and(|ended| ended.ending != Ending::SUCCESS);
     let given = likeliest(evidence).filter(|_| failed).map(|found| found.phrase);
     matches(evidence)
         .iter()

@@ -10,7 +10,7 @@ use aho_corasick::AhoCorasick;
 use regex::Regex;
 
 use super::known::FAMILIES;
-use crate::store::{FileKind, JobFolder, Record};
+use crate::store::{FileKind, JobFolder, StepRecord};
 use crate::{profiler, text};
 
 const MAX_LINE: u64 = 64 << 10;
@@ -87,11 +87,10 @@ impl Log {
 }
 
 impl Scan {
-    pub fn of(record: &Record, folder: &JobFolder) -> Self {
-        let own =
-            [FileKind::Stdout, FileKind::Stderr].into_iter().filter_map(|log| record.file(log));
+    pub fn of(step: &StepRecord, folder: &JobFolder) -> Self {
+        let own = [FileKind::Stdout, FileKind::Stderr].into_iter().filter_map(|log| step.file(log));
         let hip_logs =
-            record.file(FileKind::HipLogs).and_then(|name| folder.join(name).read_dir().ok());
+            step.file(FileKind::HipLogs).and_then(|name| folder.join(name).read_dir().ok());
         let hip_logs = hip_logs.into_iter().flatten().flatten().map(|entry| entry.path());
         let logs: Vec<_> = own
             .map(|name| folder.join(name))

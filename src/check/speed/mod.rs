@@ -44,7 +44,7 @@ pub(super) fn timings(evidence: &Evidence, baseline: &Baseline) -> Result<Timing
         .job
         .as_deref()
         .map_err(|why| Fault::unproved(format!("the baseline {} {why}", baseline.id)))?;
-    if let ending = evidence.main()?.1
+    if let ending = evidence.ended()?.ending
         && ending != Ending::SUCCESS
     {
         return Err(Fault::workload(format!("the probe ended in {ending}, so it was not timed"))

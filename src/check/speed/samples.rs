@@ -6,7 +6,7 @@ use super::statistics::{self, Decision, Estimate};
 use crate::check::{Check, Evidence, Needs, checks, measure};
 use crate::id::Blocker;
 use crate::outcome::{Cause, Fault, Status, Verdict};
-use crate::store::{Ending, JobFolder, Record, Role, StepRecord};
+use crate::store::{Ending, JobFolder, Record, Role};
 use crate::suite::Job;
 use crate::text;
 use crate::trace::{FlawKind, Scoped};
@@ -36,14 +36,10 @@ pub struct Timings {
 impl Sample {
     /// `job` is that of the target which ran the step.
     pub fn of(job: &Job, record: &Record, folder: &JobFolder, role: Role) -> Result<Self, Fault> {
-        let step = record
-            .step(role)
-            .ok_or_else(|| Fault::unproved(format!("not run: {role} is missing")))?;
-        let own = Record {
-            steps: vec![StepRecord { role: Role::Main, ..step.clone() }],
-            ..record.clone()
-        };
-        let evidence = Evidence::new(job, &own, folder);
+        if record.step(role).is_none() {
+            return Err(Fault::unproved(format!("not run: {role} is missing")));
+        }
+        let evidence = Evidence::of_step(job, record, folder, role);
         let sample = Self::read(&evidence).and_then(|sample| match role {
             Role::BaselineRound(1) => require_its_checks(&evidence).map(|()| sample),
             _ => Ok(sample),
@@ -69,7 +65,7 @@ impl Sample {
     }
 
     fn read(evidence: &Evidence) -> Result<Self, Fault> {
-        if evidence.main()?.1 != Ending::SUCCESS {
+        if evidence.ended()?.ending != Ending::SUCCESS {
             return Err(Fault::workload(crate::check::exit::judge(evidence)?.message));
         }
         let probe = evidence.job.probe().ok_or_else(|| Fault::internal("a gate has a baseline"))?;
