@@ -1,73 +1,103 @@
-//! Removes what dead runs left behind.
+//! `clean`: removes what dead runs left, on this machine and in each back end, and the caches.
 
-use std::os::unix::fs::MetadataExt;
+use std::cell::RefCell;
+use std::fmt::Display;
 
-use super::Engine;
+use super::scratch::OtherScratch;
+use super::{Backends, local};
 use crate::machine::ProcessId;
 use crate::outcome::Fault;
-use crate::source::SCRATCH_PREFIX;
 
-/// Removes every cache of this user's, in the engine and on this machine.
-pub async fn clean_caches(dry_run: bool, say: impl Fn(String)) -> Result<(), Fault> {
-    let verb = if dry_run { "would remove" } else { "removed" };
-    for cache in super::process::cache_folder().read_dir().into_iter().flatten().flatten() {
-        let path = cache.path();
-        if !dry_run {
-            let failed =
-                |error| Fault::runner(format!("cannot remove {}: {error}", path.display()));
-            std::fs::remove_dir_all(&path).map_err(failed)?;
-        }
-        say(format!("{verb} the cache {}", path.display()));
-    }
-    if Engine::is_absent() {
-        return Ok(());
-    }
-    let (engine, mut result) = (Engine::connect().await?, Ok(()));
-    for name in engine.caches().await? {
-        let removed = if dry_run { Ok(()) } else { engine.remove_cache(&name).await };
-        result = result.and(removed.map(|()| say(format!("{verb} the cache {name}"))));
-    }
-    result
+/// Decides what to remove, says what it does, and goes on after a failure.
+pub struct Cleaner<'a> {
+    dry_run: bool,
+    /// Only this run's leftovers are removed, and it is known to be dead.
+    only: Option<ProcessId>,
+    say: &'a dyn Fn(String),
+    failures: RefCell<Vec<String>>,
 }
 
-/// Says what it does with each leftover. With `dry_run` it removes none.
-pub async fn clean(dry_run: bool, say: impl Fn(String)) -> Result<(), Fault> {
-    let verb = if dry_run { "would remove" } else { "removed" };
-    for entry in std::fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let owner = name
-            .strip_prefix(SCRATCH_PREFIX)
-            .and_then(|rest| ProcessId::parse(rest.split('.').next()?));
-        let is_ours = entry
-            .metadata()
-            .is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::getuid().as_raw());
-        if is_ours && owner.is_some_and(|owner| owner.is_dead() == Some(true)) {
-            if !dry_run {
-                super::process::stop_orphans(&entry.path());
-                std::fs::remove_dir_all(entry.path())
-                    .map_err(|error| Fault::runner(format!("cannot remove {name}: {error}")))?;
-            }
-            say(format!("{verb} {}", entry.path().display()));
+impl<'a> Cleaner<'a> {
+    pub fn new(dry_run: bool, only: Option<ProcessId>, say: &'a dyn Fn(String)) -> Self {
+        Self { dry_run, only, say, failures: RefCell::default() }
+    }
+
+    pub fn say(&self, news: impl ToString) {
+        (self.say)(news.to_string());
+    }
+
+    pub fn fail(&self, fault: Fault) {
+        self.failures.borrow_mut().push(fault.message);
+    }
+
+    /// `removal` is not started in a dry run.
+    pub async fn remove(
+        &self,
+        what: impl Display,
+        removal: impl Future<Output = Result<(), Fault>>,
+    ) {
+        if self.dry_run {
+            return self.say(format!("would remove {what}"));
+        }
+        match removal.await {
+            Ok(()) => self.say(format!("removed {what}")),
+            Err(fault) => self.fail(fault),
         }
     }
-    if Engine::is_absent() {
-        say("there is no Docker engine here, so no containers were looked for".into());
-        return Ok(());
-    }
-    let engine = Engine::connect().await?;
-    let mut result = Ok(());
-    for thing in engine.labelled().await?.iter().filter(|thing| thing.owner.is_our_user()) {
-        match thing.owner.is_dead().or(thing.expired.then_some(true)) {
-            Some(true) if dry_run => say(format!("{verb} {thing}")),
-            Some(true) => {
-                let removed = engine.remove(thing.kind, &thing.id).await;
-                result = result.and(removed.map(|()| say(format!("{verb} {thing}"))));
-            }
-            Some(false) => say(format!("kept {thing}: its run is alive")),
-            None => say(format!(
-                "kept {thing}: its run is on another machine or in another container, and may be alive"
+
+    /// Removes something that the run of `owner` made, if that run is dead.
+    pub async fn remove_if_dead(
+        &self,
+        what: impl Display,
+        owner: &ProcessId,
+        is_dead: Option<bool>,
+        removal: impl Future<Output = Result<(), Fault>>,
+    ) {
+        match (&self.only, is_dead) {
+            (Some(only), _) if only != owner => {}
+            (Some(_), _) | (None, Some(true)) => self.remove(what, removal).await,
+            (None, Some(false)) => self.say(format!("kept {what}: its run is alive")),
+            (None, None) => self.say(format!(
+                "kept {what}: its run is on another machine or in another container, and may be alive"
             )),
         }
     }
-    result
+
+    pub async fn clean_leftovers(&self, backends: &Backends) {
+        for scratch in OtherScratch::all() {
+            let is_dead = scratch.is_dead();
+            if is_dead == Some(false) && self.only.is_none() {
+                continue;
+            }
+            let shown = scratch.path.display();
+            let removal = async { scratch.remove().map_err(|error| not_removed(&shown, error)) };
+            self.remove_if_dead(&shown, &scratch.owner, is_dead, removal).await;
+        }
+        for backend in backends.all() {
+            backend.clean_leftovers(self).await.unwrap_or_else(|fault| self.fail(fault));
+        }
+    }
+
+    pub async fn clean_caches(&self, backends: &Backends) {
+        for folder in local::lasting_caches() {
+            let what = format!("the cache {}", folder.display());
+            let removal =
+                async { local::remove_tree(&folder).map_err(|error| not_removed(&what, error)) };
+            self.remove(&what, removal).await;
+        }
+        for backend in backends.all() {
+            backend.clean_caches(self).await.unwrap_or_else(|fault| self.fail(fault));
+        }
+    }
+
+    /// Fails if anything could not be removed.
+    pub fn finish(self) -> Result<(), Fault> {
+        let mut failures = self.failures.into_inner();
+        failures.dedup();
+        if failures.is_empty() { Ok(()) } else { Err(Fault::runner(failures.join("\n"))) }
+    }
+}
+
+fn not_removed(what: impl Display, error: std::io::Error) -> Fault {
+    Fault::runner(format!("cannot remove {what}: {error}"))
 }

@@ -3,7 +3,7 @@
 //! A step's command says how it behaves: `work SECONDS`, `fail`, `break-runner TIMES` or `panic`.
 
 use std::cell::RefCell;
-use std::io::Read;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +11,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Backend, Deadline, Destination, Ended, Logs, Part, Pristine, Sandbox, Say};
+use super::workspace::{Changes, Files, Start, Visit, Wanted};
+use super::{Deadline, Ended, Logs, Sandbox, Sandboxes};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
 use crate::plan::Step;
-use crate::store::{Ending, Image, Role};
+use crate::store::{Ending, Role};
 
 /// A step that ran.
 #[derive(Clone, Debug)]
@@ -40,17 +41,9 @@ impl Fake {
 }
 
 #[async_trait(?Send)]
-impl Backend for Fake {
-    async fn fetch_image(&mut self, _: &Destination, _: Say<'_>) -> Result<Option<Image>, Fault> {
-        Ok(None)
-    }
-
-    async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        Ok(Vec::new())
-    }
-
-    fn pristine(&self) -> Arc<Pristine> {
-        Arc::default()
+impl Sandboxes for Fake {
+    fn is_worth_making_early(&self) -> bool {
+        true
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
@@ -97,19 +90,43 @@ impl Sandbox for FakeStep {
         Err(Fault::internal("a fake has no shell"))
     }
 
-    fn archive(&self, part: Part) -> Option<Box<dyn Read + Send>> {
-        matches!(part, Part::Workspace).then(|| Box::new(std::io::empty()) as _)
+    fn start(&self) -> Arc<Start> {
+        Arc::default()
     }
 
-    async fn written_elsewhere(&self) -> Result<Vec<std::path::PathBuf>, Fault> {
-        Ok(Vec::new())
+    fn files(&self) -> Box<dyn Files> {
+        Box::new(NoFiles)
     }
 
-    async fn become_start(&mut self, _: crate::source::Manifest) -> Result<(), Fault> {
+    async fn become_start(&mut self, _: Start) -> Result<(), Fault> {
         Ok(())
     }
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+struct NoFiles;
+
+impl Files for NoFiles {
+    fn changes(&self, _: &Start) -> Result<Changes, Fault> {
+        Ok(Changes::default())
+    }
+
+    fn list(&self, _: &Path) -> Result<Wanted, Fault> {
+        Ok(Wanted::new())
+    }
+
+    fn read(&self, _: &Wanted, _: Visit) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn read_script_files(&self, _: Visit) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn read_elsewhere(&self, _: Visit) -> Result<(), Fault> {
         Ok(())
     }
 }

@@ -1,29 +1,31 @@
-//! Writes the files that a job hands back into its folder. The job chose their names and contents,
-//! so only plain files with plain names are written, and no link is ever made.
+//! Writes the files that a step returns into its job's folder, with secrets redacted.
+//!
+//! The job chose their names and contents, so only plain files are written, and no link is made.
 
-use std::fs::Permissions;
-use std::io::{self, Read};
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
-
-use tar::{Archive, Entry, EntryType};
+use std::path::{Path, PathBuf};
 
 use super::Follow;
+use super::workspace::{Found, Kind};
 use crate::outcome::Fault;
-use crate::secrets::Secrets;
+use crate::secrets::{Originals, Secrets};
 use crate::store::{FileKind, JobFolder, create_file};
 use crate::suite::Limits;
 
 /// A file costs at least this much of the cap, which so bounds their number too.
 const MIN_COST: u64 = 4096;
+/// The start of a SQLite file, which describes its layout and holds none of its rows.
+const SQLITE_HEADER: u64 = 100;
 
 /// Where a job's evidence goes.
 #[derive(Clone)]
 pub struct Destination {
     pub folder: JobFolder,
-    /// If the run has secrets: a private twin of `folder`, from which they are not struck.
-    pub unmasked: Option<JobFolder>,
     pub secrets: Secrets,
+    /// The files that held a secret, as the job wrote them.
+    pub originals: Originals,
     pub limits: Limits,
     pub follow: Option<Follow>,
 }
@@ -32,19 +34,12 @@ pub fn cut(error: io::Error) -> Fault {
     Fault::runner(format!("the job's files could not be copied out: {error}"))
 }
 
-/// A path of a tar, below its top entry.
-pub fn below_top(path: &Path) -> Result<PathBuf, Fault> {
-    match path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-        true => Ok(path.components().skip(1).collect()),
-        false => Err(Fault::workload(format!(
-            "the job handed back {}, which leads out of its folder",
-            path.display()
-        ))),
-    }
-}
-
-pub fn is_file(entry: &Entry<impl Read>) -> bool {
-    matches!(entry.header().entry_type(), EntryType::Regular | EntryType::GNUSparse)
+/// Why a file is kept.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// A check reads it.
+    Evidence,
+    Artifact,
 }
 
 /// Keeps the files of one step.
@@ -53,24 +48,72 @@ pub struct Keeper {
     /// The step's folder within the job's.
     prefix: String,
     spent: u64,
-    /// The files from which a secret was struck.
-    pub struck: Vec<String>,
+    /// The files that held a secret.
+    pub redacted: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Keeper {
     pub fn new(to: Destination, prefix: String) -> Self {
-        Self { to, prefix, spent: 0, struck: Vec::new() }
+        Self { to, prefix, spent: 0, redacted: Vec::new(), warnings: Vec::new() }
     }
 
-    pub fn keep(
+    pub fn redact(&self, text: &str) -> String {
+        self.to.secrets.redact(text)
+    }
+
+    /// Keeps a file of the workspace, and returns the path of our copy.
+    pub fn keep_output(
         &mut self,
-        name: &Path,
+        path: &Path,
+        purpose: Purpose,
         mode: u32,
         size: u64,
         content: &mut dyn Read,
-    ) -> Result<(), Fault> {
-        let given = format!("{}{}", self.prefix, name.display());
-        let name = self.to.secrets.strike(&given);
+    ) -> Result<PathBuf, Fault> {
+        let name = self.admit(&Path::new(FileKind::Outputs.file_name()).join(path), size)?;
+        self.copy(&name, purpose, &mut Exactly::new(content, size))?;
+        let copy = self.to.folder.join(name);
+        std::fs::set_permissions(&copy, Permissions::from_mode(mode & 0o777 | 0o400))
+            .map_err(|error| Fault::unwritable(&copy, error))?;
+        Ok(copy)
+    }
+
+    pub fn discard(&mut self, copy: &Path) -> Result<(), Fault> {
+        self.redacted.retain(|name| self.to.folder.join(name) != copy);
+        std::fs::remove_file(copy).map_err(|error| Fault::unwritable(copy, error))
+    }
+
+    /// Keeps what a step's script wrote. Anything else that the job put there goes under `other/`.
+    pub fn keep_script_file(&mut self, found: Found) -> Result<(), Fault> {
+        let path = found.path;
+        let is_evidence = FileKind::of_scripts().any(|kind| path.starts_with(kind.file_name()));
+        let mut content = Exactly::new(found.content, found.size);
+        match found.kind {
+            Kind::File if is_evidence => {
+                let name = self.admit(path, found.size)?;
+                if path.starts_with(FileKind::Trace.file_name()) {
+                    self.copy_trace_file(&name, &mut content)
+                } else {
+                    self.copy(&name, Purpose::Evidence, &mut content)
+                }
+            }
+            Kind::File => {
+                let name = self.admit(&Path::new("other").join(path), found.size)?;
+                self.copy(&name, Purpose::Artifact, &mut content)
+            }
+            // Leaving it out quietly could pass off part of a trace as the whole.
+            Kind::Link | Kind::Other if is_evidence => Err(Fault::workload(format!(
+                "the job left {} as a link or a device; evidence must be plain files",
+                path.display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Counts a file against the cap, and gives its name in the job's folder.
+    fn admit(&mut self, path: &Path, size: u64) -> Result<String, Fault> {
+        let name = self.redact(&format!("{}{}", self.prefix, path.display()));
         self.spent = self.spent.saturating_add(size.max(MIN_COST));
         if self.spent > self.to.limits.evidence.0 {
             return Err(Fault::workload(format!(
@@ -78,91 +121,91 @@ impl Keeper {
                 self.to.limits.evidence
             )));
         }
-        let path = self.to.folder.join(&name);
-        let first = self.to.unmasked.as_ref().map_or(path.clone(), |folder| folder.join(&given));
-        if io::copy(content, &mut create_file(&first)?).map_err(cut)? != size {
-            return Err(cut(io::ErrorKind::UnexpectedEof.into()));
-        }
-        let is_rocpd = given.starts_with(&(self.prefix.clone() + FileKind::Trace.file_name()))
-            && given.ends_with(".db");
-        let unwritable = |error| Fault::unwritable(&path, error);
-        let struck = match &self.to.unmasked {
-            Some(_) => self
-                .copy_without_secrets(&first, &mut create_file(&path)?, is_rocpd)
-                .map_err(unwritable)?,
-            None => is_rocpd && self.to.secrets.scrub_database(&path).unwrap_or(false),
-        };
-        self.struck.extend(struck.then_some(name));
-        std::fs::set_permissions(&path, Permissions::from_mode(mode & 0o777 | 0o400))
-            .map_err(unwritable)
+        Ok(name)
     }
 
-    fn copy_without_secrets(
-        &self,
-        from: &Path,
-        to: &mut std::fs::File,
-        is_rocpd: bool,
-    ) -> io::Result<bool> {
-        if is_rocpd {
-            let copy = tempfile::NamedTempFile::new_in(from.parent().unwrap_or(from))?;
-            std::fs::copy(from, &copy)?;
-            // One that does not open is struck like any other file.
-            if let Ok(struck) = self.to.secrets.scrub_database(copy.path()) {
-                return io::copy(&mut copy.reopen()?, to).map(|_| struck);
-            }
-        }
-        self.to.secrets.strike_file(from, to)
+    fn create(&self, name: &str) -> Result<File, Fault> {
+        create_file(&self.to.folder.join(name))
     }
 
-    /// Keeps what a step's script wrote. Anything else that the job put there goes under `other/`.
-    pub fn keep_script_files(&mut self, tar: impl Read) -> Result<(), Fault> {
-        for entry in Archive::new(tar).entries().map_err(cut)? {
-            let mut entry = entry.map_err(cut)?;
-            let name = below_top(&entry.path().map_err(cut)?)?;
-            let is_evidence = FileKind::of_scripts().any(|kind| name.starts_with(kind.file_name()));
-            if is_file(&entry) {
-                let name = if is_evidence { name } else { Path::new("other").join(name) };
-                self.keep(&name, 0o644, entry.size(), &mut entry)?;
-            } else if is_evidence && !entry.header().entry_type().is_dir() {
-                // Leaving it out quietly could pass off part of a trace as the whole.
-                return Err(Fault::workload(format!(
-                    "the job left {} as a link or a device; evidence must be plain files",
-                    name.display()
-                )));
+    fn copy(&mut self, name: &str, purpose: Purpose, content: &mut dyn Read) -> Result<(), Fault> {
+        let mut copy = self.create(name)?;
+        if self.to.secrets.is_empty() {
+            return io::copy(content, &mut copy).map(drop).map_err(cut);
+        }
+        let mut original = self.to.originals.new_file().map_err(cut)?;
+        io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(cut)?;
+        let held_a_secret = self.to.secrets.redact_stream(&mut original, io::BufWriter::new(copy));
+        if held_a_secret.map_err(cut)? {
+            self.redacted.push(name.to_owned());
+            if purpose == Purpose::Evidence {
+                self.to.originals.keep(name, original);
             }
         }
         Ok(())
     }
+
+    /// A rocpd database holds its workload's whole environment, and so may its journals.
+    fn copy_trace_file(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Fault> {
+        if name.ends_with(".db") {
+            return self.copy_database(name, content);
+        }
+        if ![".db-journal", ".db-wal", ".db-shm"].iter().any(|ending| name.ends_with(ending)) {
+            return self.copy(name, Purpose::Evidence, content);
+        }
+        // Whether it is empty shows whether the database was closed.
+        let mut copy = self.create(name)?;
+        if content.read(&mut [0]).map_err(cut)? > 0 {
+            writeln!(copy, "left out, since it may hold the job's environment").map_err(cut)?;
+        }
+        Ok(())
+    }
+
+    fn copy_database(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Fault> {
+        let mut original = self.to.originals.new_file().map_err(cut)?;
+        io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(cut)?;
+        // SQLite opens only a file that has a name.
+        let mut draft = self.to.originals.new_named_file().map_err(cut)?;
+        io::copy(&mut original, &mut draft).and_then(|_| original.rewind()).map_err(cut)?;
+        match self.to.secrets.scrub_database(draft.path()) {
+            Ok(held_a_secret) => {
+                let mut copy = self.create(name)?;
+                draft
+                    .reopen()
+                    .and_then(|mut clean| io::copy(&mut clean, &mut copy))
+                    .map_err(cut)?;
+                if held_a_secret {
+                    self.redacted.push(name.to_owned());
+                    self.to.originals.keep(name, original);
+                }
+                Ok(())
+            }
+            Err(error) => {
+                self.warnings.push(format!(
+                    "only the header of {name} is kept, since the job's environment cannot be removed from it: {error}"
+                ));
+                self.copy(name, Purpose::Artifact, &mut original.take(SQLITE_HEADER))
+            }
+        }
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Fails if a file ends before the size that it was said to have.
+struct Exactly<'a>(io::Take<&'a mut dyn Read>);
 
-    /// No engine writes `..`, so only a tar made here can show that we would refuse it.
-    #[test]
-    fn a_name_that_climbs_out_is_refused() {
-        let root = tempfile::tempdir().unwrap();
-        for name in ["out/trace/../../escaped", "/out/trace/escaped"] {
-            let mut header = tar::Header::new_old();
-            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-            header.set_size(0);
-            header.set_cksum();
-            let mut tar = tar::Builder::new(Vec::new());
-            tar.append(&header, io::empty()).unwrap();
-            let folder = JobFolder(root.path().join("job"));
-            let to = Destination {
-                follow: None,
-                folder,
-                unmasked: None,
-                secrets: Secrets::default(),
-                limits: Limits::default(),
-            };
-            let fault = Keeper::new(to, String::new())
-                .keep_script_files(&tar.into_inner().unwrap()[..])
-                .unwrap_err();
-            assert!(fault.message.contains("leads out"), "{fault}");
+impl<'a> Exactly<'a> {
+    fn new(content: &'a mut dyn Read, size: u64) -> Self {
+        Self(Read::take(content, size))
+    }
+}
+
+impl Read for Exactly<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if self.0.limit() > 0 && !buffer.is_empty() => {
+                Err(io::ErrorKind::UnexpectedEof.into())
+            }
+            count => Ok(count),
         }
-        assert_eq!(root.path().read_dir().unwrap().count(), 0);
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::Destination;
 use crate::outcome::Fault;
 use crate::profiler;
-use crate::secrets::Striking;
+use crate::secrets::{Originals, Redacting};
 use crate::store::{FileKind, Role, create_file};
 
 const MAX_TAIL: u64 = 1 << 20;
@@ -48,15 +48,15 @@ struct Capped {
 }
 
 impl Capped {
-    fn create(path: &std::path::Path, cap: u64) -> Result<Self, Fault> {
-        let (file, tail_size) = (create_file(path)?, MAX_TAIL.min(cap / 4));
-        Ok(Self {
+    fn new(file: File, cap: u64) -> Self {
+        let tail_size = MAX_TAIL.min(cap / 4);
+        Self {
             file,
             room: cap - tail_size,
             tail: Vec::new(),
             tail_size: tail_size as usize,
             dropped: 0,
-        })
+        }
     }
 
     fn trim_tail(&mut self) {
@@ -66,7 +66,7 @@ impl Capped {
     }
 
     /// Returns whether the cap was passed.
-    fn finish(mut self) -> io::Result<bool> {
+    fn finish(&mut self) -> io::Result<bool> {
         self.trim_tail();
         if self.dropped > 0 {
             write!(
@@ -131,8 +131,11 @@ impl Follower {
 /// One log file.
 pub struct Log {
     path: PathBuf,
+    /// Its name in the job's folder.
+    name: String,
+    originals: Originals,
     /// What has been struck and is yet to be written.
-    striking: Striking<Vec<u8>>,
+    redacting: Redacting<Vec<u8>>,
     file: Capped,
     unmasked: Option<Capped>,
     follower: Option<Follower>,
@@ -143,17 +146,23 @@ pub struct Log {
 /// How a log was left.
 pub struct Written {
     pub capped: bool,
-    pub struck: bool,
+    pub redacted: bool,
 }
 
 impl Log {
     pub fn create(to: &Destination, name: &str) -> Result<Self, Fault> {
         let (path, cap) = (to.folder.join(name), to.limits.log.0);
-        let unmasked = to.unmasked.as_ref().map(|folder| Capped::create(&folder.join(name), cap));
+        let mut unmasked = None;
+        if !to.secrets.is_empty() {
+            let file = to.originals.new_file().map_err(|error| Fault::unwritable(&path, error))?;
+            unmasked = Some(Capped::new(file, cap));
+        }
         Ok(Self {
-            striking: to.secrets.striking(Vec::new()),
-            file: Capped::create(&path, cap)?,
-            unmasked: unmasked.transpose()?,
+            name: name.into(),
+            originals: to.originals.clone(),
+            redacting: to.secrets.redacting(Vec::new()),
+            file: Capped::new(create_file(&path)?, cap),
+            unmasked,
             follower: to.follow.clone().map(|follow| Follower {
                 follow,
                 name: name.into(),
@@ -171,28 +180,32 @@ impl Log {
 
     fn write_all(&mut self, bytes: &[u8], each_line: EachLine) -> io::Result<()> {
         self.unmasked.iter_mut().try_for_each(|file| file.write_all(bytes))?;
-        self.striking.write_all(bytes)?;
-        let struck = self.striking.get_mut();
-        self.file.write_all(struck)?;
-        self.follower.iter_mut().for_each(|follower| follower.pass_on(struck));
+        self.redacting.write_all(bytes)?;
+        let redacted = self.redacting.get_mut();
+        self.file.write_all(redacted)?;
+        self.follower.iter_mut().for_each(|follower| follower.pass_on(redacted));
         if let Some(each_line) = each_line {
-            split_lines(&mut self.line, struck, each_line);
+            split_lines(&mut self.line, redacted, each_line);
         }
-        struck.clear();
+        redacted.clear();
         Ok(())
     }
 
     pub fn finish(mut self, each_line: EachLine) -> Result<Written, Fault> {
         let finish = || {
-            let (rest, struck) = self.striking.finish()?;
+            let (rest, redacted) = self.redacting.finish()?;
             self.file.write_all(&rest)?;
             self.follower.into_iter().for_each(|follower| follower.finish(&rest));
             if let Some(each_line) = each_line {
                 split_lines(&mut self.line, &rest, each_line);
                 Some(&self.line).filter(|line| !line.is_empty()).inspect(|line| each_line(line));
             }
-            let unmasked = self.unmasked.map_or(Ok(false), Capped::finish)?;
-            Ok(Written { capped: self.file.finish()? || unmasked, struck })
+            let mut capped = self.file.finish()?;
+            if let Some(mut unmasked) = self.unmasked.filter(|_| redacted) {
+                capped |= unmasked.finish()?;
+                self.originals.keep(&self.name, unmasked.file);
+            }
+            Ok(Written { capped, redacted })
         };
         finish().map_err(|error| Fault::unwritable(&self.path, error))
     }

@@ -1,11 +1,12 @@
 //! Puts together the `sh` script that starts a step, from the files in `scripts/`. The job's own
 //! words are its arguments, or are quoted, so the shell never interprets them.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use crate::machine::MASKS;
 use crate::plan::Step;
 use crate::store::{FileKind, Role};
+use crate::suite::Job;
 use crate::text::{self, command, quote};
 
 const ENTER: &str = include_str!("scripts/enter.sh");
@@ -20,8 +21,15 @@ pub struct Layout<'a> {
     /// The folder above `workspace` and `probegate`; empty in a container.
     pub root: &'a str,
     pub in_container: bool,
-    /// Paths of the workspace that are the user's own files.
-    pub mounted: &'a [PathBuf],
+    /// The files of the workspace to remove first.
+    pub stale: &'a [String],
+}
+
+/// The step's stale files, for printed commands that do not know what the workspace holds.
+pub fn stale_by_name(step: &Step, job: &Job) -> Vec<String> {
+    let mounted = job.work.mounted_in_workspace();
+    let is_own = |path: &String| !mounted.iter().any(|mount| Path::new(path).starts_with(mount));
+    step.inputs.stale.iter().map(ToString::to_string).filter(is_own).collect()
 }
 
 /// `sh -c SCRIPT probegate WORDS`, where the script sets those of `variables` that its parts use.
@@ -68,16 +76,13 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
     let (out, scratch) = (out(layout), format!("{}/probegate/scratch", layout.root));
     let trace_copy = format!("{scratch}/trace");
     let is_unset = |name: &&str| layout.in_container && !step.env.contains_key(*name);
-    let is_removable = |path: &&str| !layout.mounted.iter().any(|mount| mount.as_os_str() == *path);
-    let stale = step.inputs.stale.iter().map(|path| path.0.as_str()).filter(is_removable);
     let profiler = step.profiler.as_ref();
     let attach = profiler.and_then(|profiler| profiler.profile.attach);
     let report = step.report.iter().flatten().map(|word| word.replace("{trace}", &trace_copy));
     let settings = [
         ("UNSET", command(MASKS.into_iter().filter(is_unset))),
         ("SPARE_HOME", if is_unset(&"HOME") { "/probegate/home".into() } else { String::new() }),
-        ("MOUNTED", command(layout.mounted.iter().map(|path| path.to_string_lossy()))),
-        ("STALE", command(stale)),
+        ("STALE", command(layout.stale)),
         (
             "WORKDIR",
             step.workdir

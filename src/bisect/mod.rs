@@ -7,6 +7,7 @@ mod sought;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{bail, ensure};
 pub use conclusion::Conclusion;
@@ -14,7 +15,7 @@ use journal::{Journal, Question, Trial};
 use search::{Finding, Next};
 use sought::{Reading, Sought};
 
-use crate::backend::Engine;
+use crate::backend::Backend;
 use crate::execute::{self, Options, Request, Signals};
 use crate::store::{Provenance, RunFolder, Selection};
 use crate::suite::{SuiteFile, Values};
@@ -29,7 +30,6 @@ pub struct Bisect {
     /// The variable that the candidates are values of; with none, they are images.
     pub var: Option<String>,
     pub set: BTreeMap<String, String>,
-    pub no_cache: bool,
     pub drop_images: bool,
     /// Its `out` is the search's folder.
     pub options: Options,
@@ -45,6 +45,7 @@ impl Bisect {
             crate::source::paths,
         )?;
         file.check_set(set.keys())?;
+        crate::secrets::refuse_in_vars(&file)?;
         Ok(file)
     }
 
@@ -54,10 +55,18 @@ impl Bisect {
         let selection = Selection {
             jobs: Some([sought.to_run.clone()].into()),
             images: image.into_iter().collect(),
-            no_cache: self.no_cache,
+            // What one candidate built must not be tested as another's.
+            no_cache: true,
             ..Selection::default()
         };
         Ok(Request::new(self.load(candidate)?, selection))
+    }
+
+    /// The back end that the trials run on.
+    fn backend(&self, sought: &Sought) -> anyhow::Result<Rc<dyn Backend>> {
+        let request = self.request(sought, &self.candidates[0])?;
+        let plan = request.plan(Provenance::Live)?;
+        Ok(request.backends.of(&plan.find(&sought.to_run)?.job))
     }
 
     /// Refuses bad input before anything runs.
@@ -87,7 +96,7 @@ impl Bisect {
             candidates: self.candidates.clone(),
             suite_digest: file.digest.to_string(),
             vars: file.values.vars.clone(),
-            no_cache: self.no_cache,
+            no_cache: true,
         };
         let sought = Sought::new(
             &self.id,
@@ -103,6 +112,7 @@ impl Bisect {
         say: impl Fn(String),
     ) -> anyhow::Result<Option<Conclusion>> {
         let (sought, question) = self.prepare()?;
+        let backend = self.backend(&sought)?;
         let folder = RunFolder::lock(&self.options.out)?;
         let mut journal = Journal::open(&folder, question)?;
         if !journal.steps.is_empty() {
@@ -110,7 +120,7 @@ impl Bisect {
         }
         loop {
             let next = search::next(&journal.findings());
-            self.drop_spent_images(&mut journal, next, &say).await;
+            self.drop_spent_images(&*backend, &mut journal, next, &say).await;
             let Next::Run(place) = next else {
                 journal.finished = true;
                 journal.save(&folder)?;
@@ -122,7 +132,7 @@ impl Bisect {
                 .pulled
                 .entry(candidate.clone())
                 .or_default()
-                .extend(missing_image(&request, &sought).await);
+                .extend(missing_image(&*backend, &request, &sought).await);
             journal.save(&folder)?;
 
             let name = candidate
@@ -164,7 +174,13 @@ impl Bisect {
     }
 
     /// Keeps only the images of the pair that may still have to be confirmed.
-    async fn drop_spent_images(&self, journal: &mut Journal, next: Next, say: &impl Fn(String)) {
+    async fn drop_spent_images(
+        &self,
+        backend: &dyn Backend,
+        journal: &mut Journal,
+        next: Next,
+        say: &impl Fn(String),
+    ) {
         if !self.drop_images {
             return;
         }
@@ -194,8 +210,7 @@ impl Bisect {
             .flat_map(|images| images.extract_if(.., |image| !needed.contains(image)))
             .collect();
         for image in spent {
-            if let Err(fault) = async { Engine::connect().await?.remove_image(&image).await }.await
-            {
+            if let Err(fault) = backend.remove_image(&image).await {
                 say(format!("warning: {}", text::line(&fault.message)));
             }
         }
@@ -203,7 +218,11 @@ impl Bisect {
 }
 
 /// The image that this run will have to pull, if any.
-async fn missing_image(request: &Request, sought: &Sought) -> Option<String> {
+async fn missing_image(
+    backend: &dyn Backend,
+    request: &Request,
+    sought: &Sought,
+) -> Option<String> {
     let target = sought.job.target();
     let image = request.selection.images.get(target).or(request
         .file
@@ -211,7 +230,7 @@ async fn missing_image(request: &Request, sought: &Sought) -> Option<String> {
         .get(target)?
         .image
         .as_ref())?;
-    let found = Engine::connect().await.ok()?.image_id(image).await.ok()?;
+    let found = backend.image_id(image).await.ok()?;
     found.is_none().then(|| image.clone())
 }
 

@@ -38,7 +38,7 @@ pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<Vec<(String, PathBuf
     }
     let globs = work.other_places(path);
     let inherited: HashSet<_> = evidence.ended()?.step.workspace.inherited.iter().collect();
-    let files = WalkDir::new(&folder).sort_by_file_name().into_iter().flatten();
+    let files = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter().flatten();
     let written = files.filter(|file| file.file_type().is_file()).filter_map(|file| {
         let name = file.path().strip_prefix(&folder).ok()?;
         let matches = globs.iter().any(|glob| glob.matches(name));

@@ -38,8 +38,8 @@ pub struct Args {
     /// Remove each image that the search pulled, once it has no more need of it
     #[arg(long)]
     drop_images: bool,
-    /// Run without the target's caches
-    #[arg(long)]
+    /// Has no effect, since every trial starts with empty caches
+    #[arg(long, hide = true)]
     no_cache: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Text)]
@@ -71,7 +71,6 @@ impl Args {
             id: self.id,
             var: self.var,
             set: self.set.set.into_iter().collect(),
-            no_cache: self.no_cache,
             drop_images: self.drop_images,
             options,
         };

@@ -1,5 +1,9 @@
+use std::cell::Cell;
+
 use super::{Exit, print};
-use crate::backend::clean::{clean, clean_caches};
+use crate::backend::Backends;
+use crate::backend::clean::Cleaner;
+use crate::machine::ProcessId;
 use crate::outcome::exit;
 
 /// Remove what your dead runs left: containers, volumes, images and temporary folders
@@ -12,16 +16,29 @@ pub struct Args {
     /// Also remove all your suites' caches
     #[arg(long)]
     caches: bool,
+    /// For a run's own watchdog: wait for stdin to close, and then remove what this run left
+    #[arg(long, hide = true, value_parser = run_id)]
+    after_run: Option<ProcessId>,
+}
+
+fn run_id(text: &str) -> Result<ProcessId, &'static str> {
+    ProcessId::parse(text).ok_or("that names no run")
 }
 
 impl Args {
     pub async fn run(self) -> Exit {
-        let found = std::cell::Cell::new(false);
-        let say = |line: String| found.set(print::text(&line).is_ok());
-        clean(self.dry_run, say).await?;
-        if self.caches {
-            clean_caches(self.dry_run, say).await?;
+        if self.after_run.is_some() {
+            std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
         }
+        let found = Cell::new(false);
+        let say = |line: String| found.set(print::text(&line).is_ok());
+        let backends = Backends::default();
+        let cleaner = Cleaner::new(self.dry_run, self.after_run, &say);
+        cleaner.clean_leftovers(&backends).await;
+        if self.caches {
+            cleaner.clean_caches(&backends).await;
+        }
+        cleaner.finish()?;
         if !found.get() {
             print::text("nothing to clean")?;
         }

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::flags::{Format, Gpus};
 use super::{Exit, print};
-use crate::doctor::{Health, Item, examine};
+use crate::backend::{Health, Item};
+use crate::doctor::examine;
 use crate::outcome::exit;
 
 /// Say whether this runner can do the job, and how to mend it

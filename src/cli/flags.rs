@@ -41,6 +41,7 @@ impl Set {
         let file =
             SuiteFile::load(path, &Values { set, ..Values::default() }, crate::source::paths)?;
         file.check_set(self.set.iter().map(|(name, _)| name))?;
+        crate::secrets::refuse_in_vars(&file)?;
         Ok(file)
     }
 }
@@ -64,7 +65,7 @@ pub struct Choose {
     arch: Option<String>,
     #[command(flatten)]
     set: Set,
-    /// Run without the targets' caches
+    /// Give the targets empty caches, which are removed when the run ends
     #[arg(long)]
     no_cache: bool,
     /// Judge each target's recordings; needs no GPU, Docker or network
@@ -77,14 +78,14 @@ impl Choose {
         if self.recorded { Provenance::Recorded } else { Provenance::Live }
     }
 
-    /// `earlier` is that of a run whose images and variables are to be used again.
+    /// `earlier` is that of a run whose images, variables and `--no-cache` are to be used again.
     pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
         let file = self.set.load(&self.suite, &earlier.set)?;
         let mut selection = Selection {
             only: self.only.clone(),
             shard: self.shard,
             only_arch: self.arch.as_deref().map(str::to_lowercase),
-            no_cache: self.no_cache,
+            no_cache: self.no_cache || earlier.no_cache,
             images: earlier.images,
             ..Selection::default()
         };

@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::flags::{Choose, Gpus};
 use super::{Exit, print};
-use crate::backend::commands;
 use crate::execute::Request;
 use crate::id::CheckName;
 use crate::machine::{self, Gpu};
@@ -54,8 +53,8 @@ impl Args {
             .unwrap_or_default();
         let line = |job: &Job| match job.setup() {
             _ if !runs(job) => None,
-            Some(_) => commands::build_line(&site, job),
-            None => Some(commands::run_line(&site, job, &gpus_for(job, &ours))),
+            Some(_) => request.backends.of(job).build_line(&site, job),
+            None => Some(request.backends.of(job).run_line(&site, job, &gpus_for(job, &ours))),
         };
         match self.format {
             Format::Text => print::text(&text(&plan, line, steps))?,

@@ -5,7 +5,7 @@ use anyhow::{bail, ensure};
 
 use super::flags::Runner;
 use super::{Exit, print};
-use crate::backend::commands;
+use crate::backend::{Reproduction, commands};
 use crate::execute::repro::{Changes, Repro};
 use crate::execute::{self, Options, Signals};
 use crate::id::JobId;
@@ -114,13 +114,14 @@ fn transcript(repro: &Repro, options: &Options) -> Exit {
             baseline.id
         ));
     }
-    let commands = commands::transcript(
-        &repro.request.site(&options.machine),
-        &repro.job,
-        &repro.gpus,
-        &std::env::current_exe()?,
-        &repro.profiler_help,
-    );
+    let reproduction = Reproduction {
+        site: &repro.request.site(&options.machine),
+        job: &repro.job,
+        main: crate::plan::main_step(&repro.job, &repro.profiler_help),
+        gpus: &repro.gpus,
+        probegate: &std::env::current_exe()?,
+    };
+    let commands = commands::transcript(&*repro.request.backends.of(&repro.job), &reproduction);
     // Spelling such characters out would change the command, and printing them could hide some of it.
     ensure!(
         text::block(&commands) == commands,

@@ -3,48 +3,17 @@
 mod driver;
 mod gpus;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 
 use driver::driver;
 use gpus::gpus;
-use serde::Serialize;
 
-use crate::backend::Engine;
+use crate::backend::{Backends, Exam, Health, Item};
 use crate::machine::{Machine, Selector};
-use crate::suite::{Job, Origin, SuiteFile};
+use crate::suite::{Job, SuiteFile};
 
-/// A ROCm PyTorch image unpacks to tens of gigabytes.
-const IMAGE_GIB: u64 = 100;
-const FULL_GIB: u64 = 1;
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Health {
-    Ok,
-    Warn,
-    Fail,
-    /// It could not be checked, which is not the same as fine.
-    Unknown,
-}
-
-#[derive(Serialize)]
-pub struct Item {
-    pub id: String,
-    pub status: Health,
-    pub message: String,
-    pub remedy: Option<&'static str>,
-}
-
-#[derive(Default)]
-struct Exam(Vec<Item>);
-
-impl Exam {
-    fn add(&mut self, id: &str, status: Health, message: impl ToString, remedy: &'static str) {
-        let remedy = Some(remedy).filter(|remedy| status != Health::Ok && !remedy.is_empty());
-        self.0.push(Item { id: id.into(), status, message: message.to_string(), remedy });
-    }
-}
 
 fn ok_if(holds: bool) -> Health {
     if holds { Health::Ok } else { Health::Fail }
@@ -62,33 +31,20 @@ pub async fn examine(
         job.skip.is_none()
             && (only_arch.is_none() || job.arch.is_none() || job.arch.as_deref() == only_arch)
     });
-    let on_host = |job: &Job| job.work.origin == Origin::Host;
+    let backends = Backends::default();
     let mut exam = Exam::default();
-
-    let mut disks =
-        vec![("work", Some(PathBuf::from("."))), ("temporary", Some(std::env::temp_dir()))];
-    if file.is_none() || !jobs.iter().all(on_host) {
-        let described = async { Engine::connect().await?.describe().await }.await;
-        match &described {
-            Ok(engine) if engine.is_rootless => exam.add(
-    "engine",
-    Health::Warn,
-    format!("{}; it is rootless, so a job sees every GPU in sysfs, and its groups do not open the devices", engine.version),
-    "let the engine's user open /dev/kfd and the render nodes; if `arch` then names no GPU, use a rootful engine",
-),
-Ok(engine) => exam.add("engine", Health::Ok, &engine.version, ""),
-            Err(fault) => exam.add("engine", Health::Fail, fault, ""),
+    for backend in backends.all() {
+        let is_needed = jobs.iter().any(|job| Rc::ptr_eq(&backends.of(job), backend));
+        if file.is_none() || is_needed {
+            backend.examine(&mut exam).await;
         }
-
-        disks.push((
-            "images",
-            described.ok().and_then(|engine| engine.images).filter(|_| Engine::is_local()),
-        ));
     }
+    let on_host = |job: &Job| backends.of(job).is_unconfined();
     if file.is_none() || jobs.iter().any(|job| job.work.device().is_some()) {
         gpus(&mut exam, machine, asked, &jobs, jobs.iter().any(on_host));
     }
-    disks.into_iter().for_each(|(name, path)| disk(&mut exam, name, path.as_deref()));
+    exam.add_disk("work", Some(Path::new(".")), 0);
+    exam.add_disk("temporary", Some(&std::env::temp_dir()), 0);
     for (name, target) in targets.filter(|(_, target)| !target.emulated) {
         driver(&mut exam, &format!("driver.{name}"), machine.driver(), target.rocm.as_deref());
     }
@@ -114,19 +70,4 @@ Ok(engine) => exam.add("engine", Health::Ok, &engine.version, ""),
         ),
     }
     exam.0
-}
-
-fn disk(exam: &mut Exam, name: &str, path: Option<&Path>) {
-    let id = format!("disk.{name}");
-    let Some((path, disk)) = path.and_then(|path| Some((path, rustix::fs::statvfs(path).ok()?)))
-    else {
-        return exam.add(&id, Health::Unknown, "that folder cannot be seen from here", "");
-    };
-    let status = match disk.f_bavail.saturating_mul(disk.f_frsize) >> 30 {
-        free if free < FULL_GIB => (Health::Fail, free),
-        free if free < IMAGE_GIB && name == "images" => (Health::Warn, free),
-        free => (Health::Ok, free),
-    };
-    let remedy = "free some space, as with `docker system prune`; a ROCm image can take 70 GB";
-    exam.add(&id, status.0, format!("{} GiB free in {}", status.1, path.display()), remedy);
 }

@@ -6,15 +6,13 @@ use std::time::Duration;
 
 use super::rounds::Side;
 use super::turns::{Sharing, Turns};
-use crate::backend::{
-    self, Backend, Collected, Deadline, Destination, Logs, Progress, Sandbox, Say, Shared,
-};
-use crate::machine::{self, Gpu, Holder, Locks, Pool};
+use crate::backend::{Destination, Progress, Sandboxes, Say, Shared};
+use crate::machine::{self, Gpu, Locks, Pool};
 use crate::outcome::Fault;
 use crate::plan::{self, Step, When};
-use crate::source::Manifest;
-use crate::store::{Ending, Provenance, Record, Role, StepRecord};
-use crate::suite::{EnvValue, Job, Limits};
+use crate::store::{NOTABLE_OVERHEAD, Provenance, Record, Role};
+use crate::suite::{Job, Limits};
+use crate::text;
 
 /// What runs steps on this machine's GPUs.
 pub struct Runner {
@@ -29,17 +27,10 @@ pub struct Runner {
 /// Where one job's steps run and write, and whom they tell.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub backend: &'a dyn Backend,
+    pub sandboxes: &'a dyn Sandboxes,
     pub to: &'a Destination,
     pub say: Say<'a>,
     pub record: &'a RefCell<Record>,
-}
-
-/// A step that has run, and whose sandbox is still there.
-pub struct Ran {
-    sandbox: Box<dyn Sandbox>,
-    record: StepRecord,
-    pub ending: Result<Ending, Fault>,
 }
 
 pub fn seconds(time: Duration) -> f64 {
@@ -73,7 +64,7 @@ impl Runner {
     /// Enters how the job's work ended. What we say of a job may quote it, so secrets are struck.
     pub fn conclude(&self, record: RefCell<Record>, result: Result<(), Fault>) -> Record {
         let (mut record, strike) =
-            (record.into_inner(), |text: &String| self.shared.secrets.strike(text));
+            (record.into_inner(), |text: &String| self.shared.secrets.redact(text));
         record.fault = result.err().map(|fault| Fault { message: strike(&fault.message), ..fault });
         record.warnings = record.warnings.iter().map(strike).collect();
         tracing::info!("{} is done: {:?}", record.id, record.fault);
@@ -95,11 +86,16 @@ impl Runner {
             Err(fault) => return Record { fault: Some(fault), ..record },
         }
         let record = RefCell::new(record);
-        let context = Context { backend: &*target.backend, to, say, record: &record };
+        let context = Context { sandboxes: &*target.sandboxes, to, say, record: &record };
         let result = self.run_steps(own, baseline, context).await;
         let mut record = self.conclude(record, result);
         record.seconds =
-            (record.steps.iter().map(|step| step.seconds).sum::<f64>() * 1000.0).round() / 1000.0;
+            text::rounded(record.steps.iter().fold(0.0, |sum, it| sum + it.seconds), 3);
+        if record.overhead() >= NOTABLE_OVERHEAD
+            && let Some(why) = target.sandboxes.why_slow()
+        {
+            record.warnings.push(format!("its sandboxes took {:.1}s: {why}", record.overhead()));
+        }
         record
     }
 
@@ -121,7 +117,7 @@ impl Runner {
             )));
         }
         let (sandbox, turn) =
-            self.turns.take(&self.shared, context.backend, main, context.say).await?;
+            self.turns.take(&self.shared, context.sandboxes, main, context.say).await?;
         let machine = &self.shared.site.machine;
         let with_vram = |gpu: &Gpu| Gpu {
             vram_used_percent: machine.vram_used_percent(&gpu.render),
@@ -163,142 +159,5 @@ impl Runner {
             }
         }
         Ok(())
-    }
-
-    /// Runs a step in a new sandbox, on GPUs that the caller holds.
-    pub async fn run_whole_step(
-        &self,
-        step: &Step,
-        gpus: &[Gpu],
-        context: Context<'_>,
-    ) -> Result<Ending, Fault> {
-        self.shared.uninterrupted()?;
-        let ran =
-            self.run_step(context.backend.sandbox(step, gpus).await?, step, gpus, context).await;
-        self.finish_step(ran, step, context).await
-    }
-
-    pub async fn run_step(
-        &self,
-        mut sandbox: Box<dyn Sandbox>,
-        step: &Step,
-        gpus: &[Gpu],
-        context: Context<'_>,
-    ) -> Ran {
-        let id = context.record.borrow().id.clone();
-        tracing::info!("{id}: {} starts", step.role);
-        let (locks, holder, profiled) =
-            (&self.turns.pool.locks, RefCell::new(None), step.profiler.is_some());
-        let claim = |started: Holder| {
-            gpus.iter().for_each(|gpu| locks.claim(gpu, &started));
-            holder.replace(Some(started));
-        };
-        let logs = Logs::start(context.to.clone(), step.role, profiled);
-        let deadline = Deadline {
-            timeout: step.timeout.0,
-            profiled,
-            cancel: self.shared.cancel.clone(),
-            hung: logs.hung.clone(),
-        };
-        let ended = async {
-            self.shared.uninterrupted().map(|()| sandbox.run(&logs, deadline, &claim))?.await
-        }
-        .await;
-        // After a fault it may still be running, and the next to want its GPUs will look.
-        if let Some(holder) = holder.take().filter(|_| ended.is_ok()) {
-            gpus.iter().for_each(|gpu| locks.release(gpu, &holder));
-        }
-        let written = logs.finish().await;
-
-        let mut record = StepRecord {
-            gpus: gpus.iter().map(|gpu| gpu.render.clone()).collect(),
-            ..StepRecord::new(step.role)
-        };
-        for (log, written) in written.iter().flatten() {
-            let is_cut = ended.as_ref().is_ok_and(|ended| !ended.logs_are_whole);
-            record.partial_logs.extend((written.capped || is_cut).then_some(*log));
-            context
-                .record
-                .borrow_mut()
-                .redaction
-                .files
-                .extend(written.struck.then(|| step.role.folder() + log.file_name()));
-        }
-        let ending = written.and(ended).map(|ended| {
-            (record.ending, record.seconds, record.disk_full) =
-                (Some(ended.ending), seconds(ended.time), ended.disk_full);
-            ended.ending
-        });
-        tracing::info!("{id}: {} ended: {:?}", step.role, record.ending);
-        Ran { sandbox, record, ending }
-    }
-
-    /// Has the target's later steps start from what `prepare` left in this sandbox.
-    async fn start_from(
-        &self,
-        sandbox: &mut dyn Sandbox,
-        prepare: &Step,
-        workspace: Manifest,
-    ) -> Result<(), Fault> {
-        if prepare.env.values().any(|value| matches!(value, EnvValue::Secret(_))) {
-            backend::refuse_secrets(sandbox, &self.shared.secrets).await?;
-        }
-        sandbox.become_start(workspace).await
-    }
-
-    /// Brings back the step's files however it ended, removes its sandbox, and enters it in the record.
-    pub async fn finish_step(
-        &self,
-        ran: Ran,
-        step: &Step,
-        context: Context<'_>,
-    ) -> Result<Ending, Fault> {
-        let Ran { mut sandbox, record: mut own, ending } = ran;
-        let (mut collected, mut step) = (Collected::default(), step.clone());
-        // After a signal, only the trace and the artifacts are worth the little time that is left.
-        if ending.is_err() {
-            (step.outputs.changes, step.outputs.files) = (false, Vec::new());
-        }
-        let brought = backend::collect(
-            &*sandbox,
-            &step,
-            context.backend.pristine(),
-            context.to.clone(),
-            &mut collected,
-        )
-        .await;
-        let is_prepared =
-            step.role == Role::Prepare && brought.is_ok() && ending == Ok(Ending::SUCCESS);
-        let brought = match collected.workspace.take().filter(|_| is_prepared) {
-            Some(workspace) => {
-                self.shared
-                    .unless_interrupted(self.start_from(&mut *sandbox, &step, workspace))
-                    .await
-            }
-            None => brought,
-        };
-        let removed = sandbox.remove().await;
-        own.find_files(&context.to.folder);
-
-        let mut record = context.record.borrow_mut();
-        record
-            .warnings
-            .extend(removed.err().map(|fault| format!("{fault}; run `probegate clean`")));
-        record.redaction.files.extend(collected.struck);
-        own.workspace = crate::store::WorkspaceRecord {
-            changed: collected.changed.clone(),
-            witness: collected.witness,
-            inherited: collected.inherited,
-            prepared: is_prepared && brought.is_ok(),
-        };
-        if is_prepared {
-            let changed =
-                collected.changed.filter(|changed| !changed.is_empty()).map(crate::text::list);
-            record.warnings.extend(changed.map(|files| {
-                format!("`prepare` changed or deleted source files, and jobs get them so: {files}")
-            }));
-        }
-        record.steps.push(own);
-        ending.and_then(|ending| brought.map(|()| ending))
     }
 }

@@ -14,6 +14,7 @@ mod rounds;
 mod scheduler;
 mod setup;
 mod signals;
+mod step;
 mod turns;
 
 use std::path::PathBuf;
@@ -30,7 +31,8 @@ use scheduler::Scheduler;
 pub use signals::Signals;
 pub use turns::Sharing;
 
-use crate::backend::{self, Shared, blocking};
+use crate::backend::scratch::{self, Scratch};
+use crate::backend::{Shared, blocking};
 use crate::id::CheckKind;
 use crate::machine::Machine;
 use crate::outcome::{Fault, exit};
@@ -114,7 +116,7 @@ pub async fn run(
 /// A runner, and the temporary folder that it works in.
 struct Live {
     runner: Runner,
-    scratch: tempfile::TempDir,
+    scratch: Scratch,
 }
 
 impl Live {
@@ -127,9 +129,11 @@ impl Live {
     ) -> Result<Self, Fault> {
         let (site, cancel) = (request.site(&options.machine), signals.cancel.clone());
         let rules = site.source.clone();
+        let own_secrets = secrets.clone();
         let copy = move || {
-            let scratch = backend::scratch_folder()?;
-            Snapshot::take(&rules, &scratch.path().join("source"), &cancel)
+            scratch::remove_those_of_earlier_boots();
+            let scratch = Scratch::new(&own_secrets)?;
+            Snapshot::take(&rules, &scratch.path.join("source"), &cancel)
                 .map(|taken| (taken, scratch))
         };
         // The copying heeds a signal itself, and then removes what it has copied.
@@ -141,13 +145,14 @@ impl Live {
                 std::env::temp_dir().display()
             ))
         })?;
-        let shared = Rc::new(Shared::new(
+        let shared = Rc::new(Shared {
             site,
             secrets,
-            signals.cancel.clone(),
-            snapshot,
-            scratch.path().into(),
-        ));
+            cancel: signals.cancel.clone(),
+            snapshot: snapshot.into(),
+            scratch: scratch.path.clone(),
+            backends: request.backends.clone(),
+        });
         Ok(Self {
             runner: Runner::new(shared, request.file.suite().limits, &options.sharing),
             scratch,
@@ -157,8 +162,13 @@ impl Live {
     /// Removes what the run made, in the engine and on this machine.
     async fn finish(self, signals: &Signals) -> Result<(), Fault> {
         let scratch = self.scratch;
-        let both =
-            async { tokio::join!(self.runner.shared.sweep(), blocking(move || drop(scratch))).0 };
+        let shown = scratch.path.display().to_string();
+        let both = async {
+            let sweep = self.runner.shared.backends.sweep();
+            let (swept, removed) = tokio::join!(sweep, blocking(move || scratch.remove()));
+            swept?;
+            removed?.map_err(|error| Fault::runner(format!("cannot remove {shown}: {error}")))
+        };
         signals
             .within(LAST_SWEEP, both)
             .await
@@ -181,11 +191,11 @@ async fn execute(
     source_notes(request, &shared.snapshot)
         .into_iter()
         .for_each(|note| events.send(Event::Note(note)));
-    let backends = |setup: &_| backend::for_target(shared, setup);
+    let sandboxes = |setup: &_| shared.sandboxes(setup);
     let scheduler = Scheduler {
         plan,
         runner: &live.runner,
-        backends: &backends,
+        sandboxes: &sandboxes,
         out: &options.out,
         retries: options.retries,
         follower,

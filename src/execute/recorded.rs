@@ -10,6 +10,7 @@ use super::{Options, Request, Signals};
 use crate::backend::Destination;
 use crate::outcome::Fault;
 use crate::plan::{Plan, Planned};
+use crate::secrets::Originals;
 use crate::source::Snapshot;
 use crate::store::{FileKind, JobFolder, Provenance, Record, Role, StepRecord, copy_tree};
 use crate::suite::{Job, Kind};
@@ -34,7 +35,7 @@ pub async fn judge_all(
         let record = take(&planned.job, &request.file.folder, &folder);
         let to = Destination {
             folder,
-            unmasked: None,
+            originals: Originals::new(&options.out),
             secrets: Default::default(),
             limits: Default::default(),
             follow: None,

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 
 use super::{Live, Options, Request, Signals};
-use crate::backend::{self, Destination, Engine, Progress};
+use crate::backend::{Destination, Progress};
 use crate::id::JobId;
 use crate::machine::{self, Gpu};
 use crate::plan::{Plan, Planned, Step, main_step};
+use crate::secrets::{self, Originals};
 use crate::source::Snapshot;
 use crate::store::{
     Checkout, Ending, FileKind, Image, JobFolder, Note, NoteKind, Provenance, Record, Role,
@@ -82,9 +83,10 @@ impl Repro {
         values.set.extend(changes.set.clone());
         let mut file = stored.suite_with(&values)?;
         file.check_set(changes.set.iter().map(|(name, _)| name))?;
+        secrets::refuse_in_vars(&file)?;
         file.folder = source.join(&stored.run.suite_folder);
         let job = find(Plan::new(&file, &stored.run.selection, options.evidence)?, id)?;
-        let had_caches = !job.work.caches.is_empty();
+        let had_caches = !job.work.caches.is_empty() && !stored.run.selection.no_cache;
         let name = job.id.clone();
         let record = stored.job(&name).map(|(record, _)| record);
         let setup = stored.job(&JobId::new(name.target(), crate::id::SETUP));
@@ -184,8 +186,8 @@ impl Repro {
     /// Uses the very image that ran if it is here, though its tag may have moved.
     async fn compare_image(&mut self, job: &Job, image: Option<&Image>) {
         let Some(image) = image else { return };
-        let engine = Engine::connect().await.ok();
-        let id_of = async |name: &str| engine.as_ref()?.image_id(name).await.ok()?;
+        let backend = self.request.backends.of(job);
+        let id_of = async |name: &str| backend.image_id(name).await.ok()?;
         let is_digest = image
             .id
             .strip_prefix("sha256:")
@@ -246,25 +248,19 @@ impl Repro {
         let included = self.request.file.suite().include.iter();
         let mut grants: Vec<_> =
             included.map(|glob| format!("copying in the ignored files {glob}")).collect();
-        match &work.origin {
-            Origin::Host => {
-                let own = [&work.wrap[..], &work.run].concat();
-                let commands = work.prepare.iter().map(|prepare| &prepare.run).chain([&own]);
-                grants.extend(commands.map(|run| {
-                    format!(
-                        "a host target: running `{}` on this machine, with no container",
-                        text::command(run)
-                    )
-                }));
-            }
-            Origin::Build(build) => {
-                grants.extend(
-                    [build.context.clone(), build.context.join(&build.dockerfile)]
-                        .iter()
-                        .filter_map(|path| beyond_source(path)),
-                );
-            }
-            Origin::Image(_) => {}
+        if self.request.backends.of(job).is_unconfined() {
+            let own = [&work.wrap[..], &work.run].concat();
+            let commands = work.prepare.iter().map(|prepare| &prepare.run).chain([&own]);
+            grants.extend(commands.map(|run| {
+                format!(
+                    "a host target: running `{}` on this machine, with no container",
+                    text::command(run)
+                )
+            }));
+        }
+        if let Origin::Build(build) = &work.origin {
+            let paths = [build.context.clone(), build.context.join(&build.dockerfile)];
+            grants.extend(paths.iter().filter_map(|path| beyond_source(path)));
         }
         let mounts = container.mounts.iter().map(ToString::to_string).collect();
         let lists = [
@@ -307,15 +303,14 @@ impl Repro {
         let folder = JobFolder(shared.scratch.join("setup"));
         let to = Destination {
             folder,
-            unmasked: None,
+            originals: Originals::new(&shared.scratch),
             secrets: shared.secrets.clone(),
             limits: runner.limits,
             follow: None,
         };
         let open = async {
-            let target = runner
-                .set_up(setup, &[&self.job], backend::for_target(shared, setup), &to, &say)
-                .await;
+            let target =
+                runner.set_up(setup, &[&self.job], shared.sandboxes(setup), &to, &say).await;
             // A failed `prepare`, `rocm` or `profiler` is a reason to want a shell, not to refuse one.
             match (target.record.ending(Role::Prepare), &setup.work.prepare) {
                 (Some(ending), Some(prepare)) if ending != Ending::SUCCESS => {
@@ -327,8 +322,8 @@ impl Repro {
                 _ => target.record.fault.clone().map_or(Ok(()), Err)?,
             }
             let step = Step { role: Role::Shell, ..main_step(&self.job, &target.profiler_help) };
-            let (mut sandbox, _turn) =
-                runner.turns.take(shared, &*target.backend, &step, &say).await?;
+            let (made, _turn) = runner.turns.take(shared, &*target.sandboxes, &step, &say).await?;
+            let mut sandbox = made.sandbox;
             let status = shared.unless_interrupted(sandbox.interact()).await;
             sandbox.remove().await.and(status)
         };

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 
-use crate::backend::{Engine, Site};
+use crate::backend::{Backends, Site};
 use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::profiler::portable_pattern;
 use crate::secrets::Secrets;
 use crate::store::{Note, Provenance, Selection};
-use crate::suite::{CachePlace, SourceRules};
+use crate::suite::SourceRules;
 use crate::suite::{Job, Origin, SuiteFile, WORKSPACE};
 
 pub struct Request {
@@ -20,6 +20,7 @@ pub struct Request {
     pub notes: Vec<Note>,
     /// Pull images even if they are here.
     pub pull: bool,
+    pub backends: Backends,
 }
 
 fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
@@ -30,7 +31,14 @@ fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
 impl Request {
     pub fn new(file: SuiteFile, selection: Selection) -> Self {
         let selection = selection.with_values(file.values.clone());
-        Self { source: file.source(), file, selection, notes: Vec::new(), pull: false }
+        Self {
+            source: file.source(),
+            file,
+            selection,
+            notes: Vec::new(),
+            pull: false,
+            backends: Backends::default(),
+        }
     }
 
     pub fn source_rules(&self) -> SourceRules {
@@ -51,7 +59,9 @@ impl Request {
                 path.display(),
                 self.file.suite().name.as_deref().unwrap_or_default()
             ),
+            mounts: self.file.targets.values().flat_map(|it| it.container.mounts.clone()).collect(),
             pull: self.pull,
+            no_cache: self.selection.no_cache,
             folder: self.file.folder.clone(),
             source: self.source_rules(),
         }
@@ -128,30 +138,19 @@ impl Request {
     }
 
     fn check_caches(&self, setup: &Job) -> anyhow::Result<()> {
-        let (on_host, work) = (setup.work.origin == Origin::Host, &setup.work);
+        let work = &setup.work;
         let mut taken: Vec<_> = work.container.mounts.iter().map(|mount| mount.place()).collect();
         taken.push("/probegate".into());
         for (name, place) in &work.caches {
             let path = PathBuf::from(place.to_string());
-            let problem = match place {
-                CachePlace::Home(_) if !on_host => {
-                    "in a container, write a cache's place in full, such as /root/.cache/pip"
-                }
-                CachePlace::Elsewhere(_) if on_host => {
-                    "on a host target, a cache lies in the job's source or its home, such as ~/.cache/pip"
-                }
-                _ if taken
-                    .iter()
-                    .any(|other| path.starts_with(other) || other.starts_with(&path)) =>
-                {
-                    "this cache overlaps a mount, another cache or our own files; give it a folder of its own"
-                }
-                _ => {
-                    taken.push(path);
-                    continue;
-                }
-            };
-            bail!(self.file.job_error(setup, &["caches", name], problem));
+            let overlaps = taken.iter().any(|it| path.starts_with(it) || it.starts_with(&path));
+            let overlap = overlaps.then_some(
+                "this cache overlaps a mount, another cache or our own files; give it a folder of its own",
+            );
+            if let Some(problem) = self.backends.of(setup).refuse_cache(place).or(overlap) {
+                bail!(self.file.job_error(setup, &["caches", name], problem));
+            }
+            taken.push(path);
         }
         Ok(())
     }
@@ -200,7 +199,8 @@ impl Request {
                     path.display()
                 );
                 return Err(self.mount_error(setup, problem));
-            } else if !mount.source.starts_with('/') && Engine::is_local() {
+            } else if !mount.source.starts_with('/') && self.backends.of(setup).is_on_this_machine()
+            {
                 let made = std::fs::create_dir_all(&path);
                 made.map_err(|error| {
                     self.mount_error(setup, format!("cannot make {}: {error}", path.display()))

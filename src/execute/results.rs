@@ -49,10 +49,14 @@ impl JobResults {
 
     /// Seals and judges a job's new evidence, off the thread that serves the running jobs.
     pub async fn of_new(planned: &Planned, mut record: Record, to: &Destination) -> Self {
-        let (job, folder, unmasked) = (planned.job.clone(), to.folder.clone(), to.unmasked.clone());
+        let job = planned.job.clone();
+        let Destination { folder, originals, .. } = to.clone();
         let judged = blocking(move || {
-            // Striking a secret may also strike what a check forbids.
-            if let Some(unmasked) = unmasked.filter(|_| !record.redaction.files.is_empty()) {
+            // Redacting a secret may also hide what a check forbids.
+            if !record.redaction.files.is_empty() {
+                let view = originals.view(&folder.0);
+                let view = view.map_err(|error| Fault::unwritable(&folder.0, error))?;
+                let unmasked = JobFolder(view.path().to_owned());
                 let failed = check::failing(&Evidence::new(&job, &record, &unmasked));
                 record.redaction.unmasked =
                     Some(Unmasked { suite_digest: job.suite_digest.to_string(), failed });

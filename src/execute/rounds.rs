@@ -51,7 +51,7 @@ impl Runner {
             image: other.target.record.target.image.clone(),
             work: StoredWork::of(&other.job.work),
             fault: fault.map(|fault| Fault {
-                message: self.shared.secrets.strike(&fault.message),
+                message: self.shared.secrets.redact(&fault.message),
                 ..fault
             }),
         });
@@ -102,7 +102,7 @@ impl Runner {
     ) -> Result<Result<speed::Sample, Fault>, Fault> {
         let step = round_step(job, &target.profiler_help, role);
         let ran = self
-            .run_whole_step(&step, gpus, Context { backend: &*target.backend, ..context })
+            .run_whole_step(&step, gpus, Context { sandboxes: &*target.sandboxes, ..context })
             .await;
         ran.map_err(|fault| fault.blocking(Blocker::Step(role.to_string())))?;
         let (job, record, folder) =

@@ -9,19 +9,19 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture, Shared, join_all};
 use indexmap::IndexMap;
-use tempfile::TempDir;
 
 use super::job::Runner;
 use super::reporter::{Event, Events};
 use super::results::JobResults;
 use super::rounds::Side;
 use super::setup::ReadyTarget;
-use crate::backend::{Backend, Destination, Progress, blocking};
+use crate::backend::{Destination, Progress, Sandboxes};
 use crate::id::Blocker;
 use crate::outcome::{Cause, Fault, worst_cause};
 use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::follow;
 use crate::report::printer::Printer;
+use crate::secrets::Originals;
 use crate::store::{JobFolder, Record};
 use crate::suite::Job;
 
@@ -34,8 +34,8 @@ type Attempts = Vec<BTreeMap<String, String>>;
 pub struct Scheduler<'a> {
     pub plan: &'a Plan,
     pub runner: &'a Runner,
-    /// Makes the back end for a target's `setup` job.
-    pub backends: &'a dyn Fn(&Job) -> Box<dyn Backend>,
+    /// Gives the sandboxes of the target that has this `setup` job.
+    pub sandboxes: &'a dyn Fn(&Job) -> Box<dyn Sandboxes>,
     pub out: &'a Path,
     pub retries: u32,
     pub events: &'a Events,
@@ -97,28 +97,16 @@ impl Scheduler<'_> {
         target.map(Rc::new)
     }
 
-    /// Where a job's evidence goes, and a private folder that must outlive the judging of it.
-    fn destination(
-        &self,
-        job: &Job,
-        in_run_folder: bool,
-    ) -> Result<(Destination, Option<TempDir>), Fault> {
+    /// Where a job's evidence goes. `top` is the run folder, unless the job has no place there.
+    fn destination(&self, job: &Job, top: &Path) -> Destination {
         let shared = &self.runner.shared;
-        let private = (!in_run_folder || !shared.secrets.is_empty())
-            .then(|| tempfile::tempdir_in(&shared.scratch));
-        let private =
-            private.transpose().map_err(|error| Fault::unwritable(&shared.scratch, error))?;
-        let hidden = |name| private.as_ref().map(|private| JobFolder(private.path().join(name)));
-        let to = Destination {
-            folder: hidden("job")
-                .filter(|_| !in_run_folder)
-                .unwrap_or(JobFolder(self.out.join(job.id.to_string()))),
-            unmasked: hidden("unmasked").filter(|_| !shared.secrets.is_empty()),
+        Destination {
+            folder: JobFolder(top.join(job.id.to_string())),
             secrets: shared.secrets.clone(),
+            originals: Originals::new(&shared.scratch),
             limits: self.runner.limits,
             follow: self.follower.as_ref().map(|printer| follow(printer, &job.id)),
-        };
-        Ok((to, private))
+        }
     }
 
     /// `planned` is the `setup` job's place in the plan. One with no check has none, and no folder.
@@ -132,9 +120,10 @@ impl Scheduler<'_> {
         let say = |progress| self.events.send(Event::Progress(setup.id.clone(), progress));
         let mut attempts = Attempts::new();
         loop {
-            let (to, _private) = self.destination(setup, planned.is_some())?;
+            let unplanned = self.runner.shared.scratch.join("unplanned");
+            let to = self.destination(setup, if planned.is_some() { self.out } else { &unplanned });
             let mut target =
-                self.runner.set_up(setup, jobs, (self.backends)(setup), &to, &say).await;
+                self.runner.set_up(setup, jobs, (self.sandboxes)(setup), &to, &say).await;
             let record = Record { attempts: attempts.clone(), ..target.record.clone() };
             let results = match planned {
                 Some((_, planned)) => JobResults::of_new(planned, record, &to).await,
@@ -163,7 +152,7 @@ impl Scheduler<'_> {
         let say = |progress| self.events.send(Event::Progress(job.id.clone(), progress));
         let blocker = target.blocker(job);
         loop {
-            let (to, private) = self.destination(job, true)?;
+            let to = self.destination(job, self.out);
             let record = match &blocker {
                 Some(fault) => Record {
                     fault: Some(fault.clone()),
@@ -174,7 +163,6 @@ impl Scheduler<'_> {
             let results =
                 JobResults::of_new(planned, Record { attempts: attempts.clone(), ..record }, &to)
                     .await;
-            blocking(move || drop(private)).await?;
             if blocker.is_some()
                 || !self
                     .retry(job, worst_cause(&results.checks), &results, &to.folder, &mut attempts)

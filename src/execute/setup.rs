@@ -6,16 +6,16 @@ use std::time::Instant;
 use futures_util::future::join_all;
 
 use super::job::{Context, Runner, seconds};
-use crate::backend::{Backend, Destination, Progress, Say};
+use crate::backend::{Destination, Progress, Sandboxes, Say};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
 use crate::store::{Ending, ExitControl, FileKind, Record, Role, TargetRecord};
-use crate::suite::{Job, Kind, Need, Origin};
+use crate::suite::{Job, Kind, Need};
 use crate::{check, profiler, text};
 
 pub struct ReadyTarget {
-    pub backend: Box<dyn Backend>,
+    pub sandboxes: Box<dyn Sandboxes>,
     /// Of its `setup` job.
     pub record: Record,
     pub results: Vec<CheckResult>,
@@ -59,7 +59,7 @@ impl Runner {
         &self,
         setup: &Job,
         jobs: &[&Job],
-        mut backend: Box<dyn Backend>,
+        sandboxes: Box<dyn Sandboxes>,
         to: &Destination,
         say: Say<'_>,
     ) -> ReadyTarget {
@@ -69,12 +69,12 @@ impl Runner {
         let (began, record, mut controls) = (Instant::now(), RefCell::new(record), Vec::new());
         let result = async {
             require_gpus_for_any(&record.borrow(), jobs)?;
-            let image = self.shared.unless_interrupted(backend.fetch_image(to, say)).await?;
+            let image = self.shared.unless_interrupted(sandboxes.fetch_image(to, say)).await?;
             record.borrow_mut().target.image = image;
             self.look_at(
                 setup,
                 &mut controls,
-                Context { backend: &*backend, to, say, record: &record },
+                Context { sandboxes: &*sandboxes, to, say, record: &record },
             )
             .await
         };
@@ -88,11 +88,11 @@ impl Runner {
         let version = read(FileKind::ProfilerVersion).and_then(|text| profiler::version(&text));
         (record.target.rocm, record.target.profiler) =
             (read(FileKind::RocmVersion).map(short), version.map(short));
-        ReadyTarget { backend, record, results: Vec::new(), profiler_help, controls }
+        ReadyTarget { sandboxes, record, results: Vec::new(), profiler_help, controls }
     }
 
     async fn send_source(&self, context: Context<'_>) -> Result<(), Fault> {
-        let warnings = context.backend.send_source().await?;
+        let warnings = context.sandboxes.send_source().await?;
         context.record.borrow_mut().warnings.extend(warnings);
         Ok(())
     }
@@ -127,7 +127,7 @@ impl Runner {
             match (step.role, ending) {
                 (Role::Inspect, ending) => inspected = ending.map(drop),
                 // Where not even this can start, no job will.
-                (Role::ExitControl, Err(fault)) if setup.work.origin != Origin::Host => {
+                (Role::ExitControl, Err(fault)) if setup.work.origin.has_image() => {
                     unusable = Err(fault)
                 }
                 (role, ending) => controls
@@ -143,7 +143,7 @@ impl Runner {
             return self.run_whole_step(step, &[], context).await;
         }
         let (sandbox, turn) =
-            self.turns.take(&self.shared, context.backend, step, context.say).await?;
+            self.turns.take(&self.shared, context.sandboxes, step, context.say).await?;
         let ran = self.run_step(sandbox, step, &turn.lease.gpus, context).await;
         drop(turn);
         self.finish_step(ran, step, context).await

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use crate::backend::{Backend, Progress, Sandbox, Say, Shared};
+use super::step::Made;
+use crate::backend::{Progress, Sandboxes, Say, Shared};
 use crate::machine::{Attempt, Gpu, Holder, Lease, Pool, Selector};
 use crate::outcome::Fault;
-use crate::plan::Step;
+use crate::plan::{CacheUse, Step};
 use crate::suite::{Need, Time};
 
 /// Other runs do not tell us when they let go of a GPU.
@@ -56,35 +57,41 @@ impl Turns {
         (self.sharing.parallel.is_some() || step.gpu.is_none()).then_some(&self.slots)
     }
 
-    /// Waits for the step's turn, and makes its sandbox. A step that has to wait makes that
+    /// Waits for the step's turn, and makes its sandbox. A step that has to wait may make that
     /// meanwhile, for the GPUs that it will most likely get.
     pub async fn take(
         &self,
         shared: &Shared,
-        backend: &dyn Backend,
+        sandboxes: &dyn Sandboxes,
         step: &Step,
         say: Say<'_>,
-    ) -> Result<(Box<dyn Sandbox>, Turn<'_>), Fault> {
+    ) -> Result<(Made, Turn<'_>), Fault> {
         let queue = self.queues.borrow_mut().entry(step.gpu.clone()).or_default().clone();
         let mut head = shared.unless_interrupted(async { Ok(queue.lock().await) }).await?;
         if let Some(turn) = self.try_take(shared, step).await? {
             *head = None;
             drop(head);
-            return Ok((backend.sandbox(step, &turn.lease.gpus).await?, turn));
+            return Ok((Made::new(sandboxes, step, &turn.lease.gpus).await?, turn));
         }
         let in_series = self.sharing.parallel == Some(1);
         let guess =
             step.gpu.as_ref().map(|need| self.pool.guess(need, in_series)).unwrap_or_default();
-        let sandbox = backend.sandbox(step, &guess).await?;
+        // A private copy of a cache must hold what the steps before this one leave in it.
+        let mut early = None;
+        if sandboxes.is_worth_making_early() && step.inputs.caches != CacheUse::Private {
+            early = Some(Made::new(sandboxes, step, &guess).await?);
+        }
         let turn = shared.unless_interrupted(self.wait(shared, step, &guess, &mut head, say)).await;
         drop(head);
-        match turn {
-            Ok(turn) if turn.lease.gpus == guess => Ok((sandbox, turn)),
-            turn => {
-                // If this fails, the run's last sweep tries again.
-                let _ = sandbox.remove().await;
+        match (early, turn) {
+            (Some(made), Ok(turn)) if turn.lease.gpus == guess => Ok((made, turn)),
+            (early, turn) => {
+                if let Some(made) = early {
+                    // If this fails, the run's last sweep tries again.
+                    let _ = made.sandbox.remove().await;
+                }
                 let turn = turn?;
-                Ok((backend.sandbox(step, &turn.lease.gpus).await?, turn))
+                Ok((Made::new(sandboxes, step, &turn.lease.gpus).await?, turn))
             }
         }
     }
@@ -98,7 +105,9 @@ impl Turns {
         match &step.gpu {
             Some(need) => {
                 self.pool
-                    .try_lease(need, preferred, async |holder| shared.is_alive(holder).await)
+                    .try_lease(need, preferred, async |holder| {
+                        shared.backends.is_alive(holder).await
+                    })
                     .await
             }
             None => Ok(Attempt::Leased(Lease::default())),

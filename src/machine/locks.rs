@@ -46,6 +46,12 @@ impl fmt::Display for Holder {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Shared,
+    Exclusive,
+}
+
 #[derive(Clone)]
 pub struct Locks {
     folder: PathBuf,
@@ -74,7 +80,12 @@ impl Locks {
 
     /// `None` if the lock is taken.
     pub(super) fn try_lock(&self, gpu: &Gpu) -> Result<Option<File>, Fault> {
-        let path = self.folder.join(self.name(gpu, "lock"));
+        self.try_lock_file(&self.name(gpu, "lock"), Access::Exclusive)
+    }
+
+    /// Locks the file called `name` until the returned one is dropped; `None` if the lock is taken.
+    pub fn try_lock_file(&self, name: &str, access: Access) -> Result<Option<File>, Fault> {
+        let path = self.folder.join(name);
         let lock = || -> io::Result<Option<File>> {
             // Runs of different users share the folder and the files.
             if !self.folder.is_dir() {
@@ -86,7 +97,11 @@ impl Locks {
             }
             let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
             let file = File::options().read(true).custom_flags(flags.bits() as i32).open(&path)?;
-            match file.try_lock() {
+            let locked = match access {
+                Access::Shared => file.try_lock_shared(),
+                Access::Exclusive => file.try_lock(),
+            };
+            match locked {
                 Ok(()) => Ok(Some(file)),
                 Err(TryLockError::WouldBlock) => Ok(None),
                 Err(TryLockError::Error(error)) => Err(error),

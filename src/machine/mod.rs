@@ -7,15 +7,26 @@ mod process_id;
 mod topology;
 
 pub use assign::{MASKS, Selector, assign};
-pub use locks::{Holder, Locks};
+pub use locks::{Access, Holder, Locks};
 pub use pool::{Attempt, Lease, Pool};
 pub use process_id::ProcessId;
 pub use topology::{Gpu, Machine};
 
-/// A disk counts as full with under 1% of it free, and under a GiB.
+/// A disk counts as full with under 1% of its bytes free, and under a GiB.
+pub fn counts_as_full(size: u64, free: u64) -> bool {
+    free.saturating_mul(100) < size && free < 1 << 30
+}
+
 pub fn is_disk_full(path: &std::path::Path) -> bool {
     rustix::fs::statvfs(path).is_ok_and(|disk| {
-        disk.f_bavail.saturating_mul(100) < disk.f_blocks
-            && disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 30
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        counts_as_full(bytes(disk.f_blocks), bytes(disk.f_bavail))
     })
+}
+
+/// Tells this machine from others, and stays the same when it restarts.
+pub fn identity() -> String {
+    let id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
+    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    format!("{:.32}", crate::text::sha256(format!("probegate {name} {id}")))
 }

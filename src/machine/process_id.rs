@@ -62,6 +62,10 @@ impl ProcessId {
         self.uid == Self::current().uid
     }
 
+    pub fn is_of_this_boot(&self) -> bool {
+        self.boot == Self::current().boot
+    }
+
     /// `None` if it ran on another machine or in another container, where we cannot look.
     pub fn is_dead(&self) -> Option<bool> {
         let here = Self::current();

@@ -9,7 +9,7 @@ mod stored;
 use std::collections::{BTreeSet, HashMap};
 
 pub use parts::{Parts, archs};
-pub use steps::{Outputs, Step, When, main_step, prepare_step, round_step, steps};
+pub use steps::{CacheUse, Step, When, main_step, prepare_step, round_step, steps};
 pub use stored::{measured_entries, read_evidence};
 
 use crate::check;

@@ -21,9 +21,6 @@ pub fn targets(file: &SuiteFile, selection: &Selection) -> anyhow::Result<Map<Ta
             (target.image, target.build, target.host) = (Some(image.clone()), None, false);
         }
     }
-    if selection.no_cache {
-        targets.values_mut().for_each(|target| target.caches.clear());
-    }
     Ok(targets)
 }
 

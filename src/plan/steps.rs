@@ -58,9 +58,23 @@ impl When {
     }
 }
 
+/// What a step gets at the place of each of its target's caches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CacheUse {
+    /// The cache itself. Only `prepare` and a job's own command may change it.
+    #[default]
+    Shared,
+    /// The cache's files, and whatever the step changes is thrown away.
+    Private,
+    /// An empty folder.
+    Empty,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Inputs {
     pub source: bool,
+    pub caches: CacheUse,
     /// A file to add to the source, and its text.
     pub planted: Option<(WorkPath, String)>,
     /// Files to remove from the source first.
@@ -73,6 +87,8 @@ pub struct Outputs {
     /// What the step's script wrote: the trace, or what it found out about the target.
     pub script_files: bool,
     pub files: Vec<WorkPath>,
+    /// Patterns for more files that the step must write.
+    pub globs: Vec<Glob>,
     pub artifacts: Vec<Glob>,
     /// Which source files the step changed.
     pub changes: bool,
@@ -80,7 +96,10 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn reads_workspace(&self) -> bool {
-        self.changes || !self.files.is_empty() || !self.artifacts.is_empty()
+        self.changes
+            || !self.files.is_empty()
+            || !self.globs.is_empty()
+            || !self.artifacts.is_empty()
     }
 }
 
@@ -95,6 +114,7 @@ pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
         when,
         profiler: None,
         report: None,
+        inputs: Inputs { caches: CacheUse::Private, ..main.inputs.clone() },
         outputs: Outputs::default(),
         ..main.clone()
     };
@@ -136,10 +156,11 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
         timeout: work.timeout,
         gpu: work.device().cloned(),
         emulated: work.emulated,
-        inputs: Inputs { source: true, planted: None, stale: work.outputs.clone() },
+        inputs: Inputs { source: true, stale: work.outputs.clone(), ..Inputs::default() },
         outputs: Outputs {
             script_files: work.profile.is_some(),
             files: work.outputs.clone(),
+            globs: work.output_globs.clone(),
             artifacts: work.artifacts.clone(),
             changes: job.gate().is_some(),
         },
@@ -170,16 +191,16 @@ fn setup_steps(job: &Job) -> Vec<Step> {
     let step = |role, command: &[&str], profiled: bool| {
         // A wrapper may lose a status, so the controls go through it.
         let wrap = if role == Role::Inspect { &[] } else { &job.work.wrap[..] };
+        // The wrapper may be in the workspace, and `prepare` may have put ROCm there.
+        let needs_rocm = role != Role::ExitControl;
+        let source = !wrap.is_empty() || (needs_rocm && job.work.prepare.is_some());
+        let caches = if source { CacheUse::Private } else { CacheUse::Empty };
         Step {
             role,
             command: wrap.iter().cloned().chain(command.iter().map(|&word| word.into())).collect(),
             profiler: profiled.then(Invocation::default),
             gpu: job.work.device().cloned().filter(|_| profiled),
-            // The wrapper may be in the workspace, and `prepare` may have put the profiler there.
-            inputs: Inputs {
-                source: job.work.prepare.is_some() || !wrap.is_empty(),
-                ..Inputs::default()
-            },
+            inputs: Inputs { source, caches, ..Inputs::default() },
             outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
             ..main_step(job, "")
         }

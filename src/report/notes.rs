@@ -43,7 +43,8 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
         selection.images.iter().map(|(target, image)| format!("{target} ran the image {image}"));
     let set = selection.set.iter().map(|(name, value)| format!("--set {name}={value}"));
     let commit = run.git.iter().map(|checkout| format!("commit: {checkout}"));
-    let live = plan.setups.iter().filter(|_| run.evidence == Provenance::Live);
+    let live =
+        plan.setups.iter().filter(|_| run.evidence == Provenance::Live && !selection.no_cache);
     let caches = live.filter(|(_, setup)| !setup.work.caches.is_empty()).map(|(target, setup)| {
         let each = setup.work.caches.iter().map(|(name, place)| format!("{name} at {place}"));
         format!(

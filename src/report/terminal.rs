@@ -17,6 +17,7 @@ use super::{JobView, Report, github};
 use crate::id::{CheckKind, JobId};
 use crate::outcome::Status;
 use crate::plan::Plan;
+use crate::store::{JobEntry, NOTABLE_OVERHEAD};
 use crate::text;
 
 const MAX_FAILURES: usize = 30;
@@ -161,10 +162,7 @@ impl Terminal {
             .map(|check| format!("; {}", text::line(text::first_line(&check.verdict.message))))
             .or(blocker.map(|check| format!("; blocked by {check}")))
             .unwrap_or_default();
-        let time = job
-            .entry
-            .filter(|entry| entry.seconds > 0.0)
-            .map(|entry| format!(" ({:.1}s)", entry.seconds));
+        let time = job.entry.and_then(time_of);
         let line = format!(
             " {:width$}  {}{gist}{}",
             job.id,
@@ -219,4 +217,13 @@ impl Terminal {
         }
         self.printing
     }
+}
+
+/// A job's time, with the overhead of its sandboxes if that is notable. A `setup` job's time
+/// includes its overhead.
+fn time_of(entry: &JobEntry) -> Option<String> {
+    if entry.overhead >= NOTABLE_OVERHEAD && !entry.id.is_setup() {
+        return Some(format!(" ({:.1}s + {:.1}s overhead)", entry.seconds, entry.overhead));
+    }
+    (entry.seconds > 0.0).then(|| format!(" ({:.1}s)", entry.seconds))
 }

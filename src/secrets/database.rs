@@ -31,19 +31,21 @@ impl Secrets {
             1,
             FunctionFlags::SQLITE_DETERMINISTIC,
             move |call| {
-                Ok(secrets.strike(&String::from_utf8_lossy(
+                Ok(secrets.redact(&String::from_utf8_lossy(
                     call.get_raw(0).as_bytes().unwrap_or_default(),
                 )))
             },
         )?;
         let mut struck = 0;
+        let mut emptied = 0;
         for table in texts(
             &database,
             "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
         )? {
             let name = quoted(&table);
             if table.starts_with("rocpd_info_process") {
-                database.execute(&format!("UPDATE {name} SET environment = '{{}}'"), [])?;
+                emptied +=
+                    database.execute(&format!("UPDATE {name} SET environment = '{{}}'"), [])?;
             }
             if self.is_empty() {
                 continue;
@@ -60,8 +62,10 @@ impl Secrets {
                 )?;
             }
         }
-        // The profiler may have left copies in pages that are no longer in use.
-        database.execute_batch(if self.is_empty() { "" } else { "VACUUM" })?;
+        // Pages that are not in use may hold a copy, or a row that the profiler never committed.
+        if !self.is_empty() || emptied == 0 {
+            database.execute_batch("VACUUM")?;
+        }
         Ok(struck > 0)
     }
 }

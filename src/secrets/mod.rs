@@ -1,19 +1,19 @@
 //! `from_env` values: handed to jobs, and struck from everything that jobs hand back.
 
 mod database;
+mod originals;
 mod spellings;
 mod stream;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::bail;
+pub use originals::Originals;
 use regex::bytes::Regex;
-pub use stream::Striking;
+pub use stream::Redacting;
 
-use crate::suite::{EnvValue, Work};
+use crate::suite::{EnvValue, SuiteFile, Work};
 
 const MASK: &str = "***";
 /// Striking out anything shorter would corrupt the numbers in a trace.
@@ -74,28 +74,44 @@ impl Secrets {
         }
     }
 
-    pub fn strike(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         let Some(finder) = &self.finder else { return text.to_owned() };
         String::from_utf8_lossy(&finder.replace_all(text.as_bytes(), MASK.as_bytes())).into_owned()
     }
 
-    pub fn striking<W: Write>(&self, inner: W) -> Striking<W> {
+    pub fn redacting<W: Write>(&self, inner: W) -> Redacting<W> {
         let longest = self.values.values().map(String::len).max().unwrap_or(0);
         let line_ends = self.values.values().map(|value| value.trim().matches('\n').count());
-        Striking::new(self.finder.clone(), longest, line_ends.max().unwrap_or(0), inner)
+        Redacting::new(self.finder.clone(), longest, line_ends.max().unwrap_or(0), inner)
     }
 
-    /// Copies a file, less the secrets. Returns whether it held any.
-    pub fn strike_file(&self, from: &Path, to: &mut File) -> io::Result<bool> {
-        self.strike_stream(&mut File::open(from)?, io::BufWriter::new(to))
-    }
-
-    pub fn strike_stream(&self, from: &mut impl io::Read, to: impl Write) -> io::Result<bool> {
-        let mut copy = self.striking(to).unhurried();
+    /// Copies a stream, less the secrets. Returns whether it held any.
+    pub fn redact_stream(&self, from: &mut impl io::Read, to: impl Write) -> io::Result<bool> {
+        let mut copy = self.redacting(to).unhurried();
         io::copy(from, &mut copy)?;
         let (mut file, struck) = copy.finish()?;
         file.flush().map(|()| struck)
     }
+}
+
+/// Refuses a variable that holds a secret, since a run folder keeps each variable's value.
+pub fn refuse_in_vars(file: &SuiteFile) -> anyhow::Result<()> {
+    if file.values.vars.is_empty() {
+        return Ok(());
+    }
+    let jobs = file.every_job();
+    let declared = Secrets::from_env(std::iter::empty(), jobs.iter().map(|job| &job.work))?;
+    for (source, secret) in &declared.values {
+        if let Some((name, _)) = file.values.vars.iter().find(|(_, it)| it.contains(secret.trim()))
+        {
+            let problem = format!(
+                "this variable holds the secret {source}, and variables are stored in the run folder; \
+                 give jobs the secret through `env` alone"
+            );
+            bail!(declared.redact(&file.error(&["vars", name], problem).to_string()));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -111,7 +127,7 @@ mod tests {
         let secrets = secrets(&["hunter2", "hunter2&more", "two\nlines\n"]);
         let text = b"a hunter2 b\nhunter2&more c hunter2&amp;more\ntwo\r\nlines\nhunter hunter2";
         for size in 1..=text.len() {
-            let mut writer = secrets.striking(Vec::new());
+            let mut writer = secrets.redacting(Vec::new());
             text.chunks(size).for_each(|chunk| writer.write_all(chunk).unwrap());
             let (struck, any) = writer.finish().unwrap();
             assert_eq!(
@@ -134,7 +150,7 @@ mod tests {
             "pa''ss é\"\"x",
             "p\0a\0'\0s\0s\0 \0é\0\"\0x",
         ] {
-            let struck = secrets.strike(&format!("<{spelling}>"));
+            let struck = secrets.redact(&format!("<{spelling}>"));
             assert_eq!(struck.replace("\x1b[31m", ""), "<***>", "{spelling:?}");
         }
     }

@@ -10,20 +10,20 @@ use super::MASK;
 const MIN_WINDOW: usize = 64 << 10;
 
 /// Holds back the end of what it is given, which may be the start of a secret.
-pub struct Striking<W> {
+pub struct Redacting<W> {
     finder: Option<Regex>,
     /// The most that a secret can span: in bytes, and in line ends.
     window: usize,
     line_ends: usize,
     held: Vec<u8>,
-    struck: bool,
+    redacted: bool,
     inner: W,
 }
 
-impl<W: Write> Striking<W> {
+impl<W: Write> Redacting<W> {
     pub(super) fn new(finder: Option<Regex>, longest: usize, line_ends: usize, inner: W) -> Self {
         let window = MIN_WINDOW.max(16 * longest);
-        Self { finder, window, line_ends, held: Vec::new(), struck: false, inner }
+        Self { finder, window, line_ends, held: Vec::new(), redacted: false, inner }
     }
 
     /// For a file, which nobody watches line by line.
@@ -48,7 +48,7 @@ impl<W: Write> Striking<W> {
         for secret in finder.find_iter(&self.held).take_while(|secret| secret.start() < settled) {
             self.inner.write_all(&self.held[done..secret.start()])?;
             self.inner.write_all(MASK.as_bytes())?;
-            (done, self.struck) = (secret.end(), true);
+            (done, self.redacted) = (secret.end(), true);
         }
         self.inner.write_all(&self.held[done..settled.max(done)])?;
         self.held.drain(..settled.max(done));
@@ -61,11 +61,11 @@ impl<W: Write> Striking<W> {
 
     /// Returns the writer, and whether anything was struck.
     pub fn finish(mut self) -> io::Result<(W, bool)> {
-        self.release(self.held.len()).map(|()| (self.inner, self.struck))
+        self.release(self.held.len()).map(|()| (self.inner, self.redacted))
     }
 }
 
-impl<W: Write> Write for Striking<W> {
+impl<W: Write> Write for Redacting<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.finder.is_none() {
             return self.inner.write(bytes);

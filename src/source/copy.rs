@@ -1,9 +1,12 @@
 //! Copies that share their blocks with the original where the file system can.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use tokio_util::sync::CancellationToken;
 
 /// Stops in the middle of even a very large file.
@@ -19,36 +22,50 @@ impl<R: Read> Read for Cancellable<'_, R> {
     }
 }
 
-/// Keeps the time and the mode, and returns the copy.
-pub fn copy_file(from: &Path, to: &Path, cancel: &CancellationToken) -> io::Result<File> {
-    const PIECE: u64 = 32 << 20;
-    let original = File::open(from)?;
-    let (metadata, mut copy) = (original.metadata()?, File::create_new(to)?);
-    if rustix::fs::ioctl_ficlone(&copy, &original).is_err() {
-        while !cancel.is_cancelled() && io::copy(&mut (&original).take(PIECE), &mut copy)? == PIECE
-        {
+/// The parts of a file that are not holes. A database may be a terabyte of holes.
+pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
+    use rustix::fs::{SeekFrom, seek};
+    let size = file.metadata()?.len();
+    let mut ranges: Vec<Range<u64>> = Vec::new();
+    loop {
+        let done = ranges.last().map_or(0, |range| range.end);
+        match seek(file, SeekFrom::Data(done)) {
+            Ok(start) => ranges.push(start..seek(file, SeekFrom::Hole(start))?),
+            Err(rustix::io::Errno::NXIO) => return Ok(ranges),
+            Err(_) => {
+                ranges.push(done..size);
+                return Ok(ranges);
+            }
         }
     }
-    if cancel.is_cancelled() {
-        return Err(io::Error::other("interrupted"));
-    }
-    copy.set_modified(metadata.modified()?)?;
-    copy.set_permissions(metadata.permissions()).map(|()| copy)
 }
 
-/// Copies files, folders and links, as they are.
-pub fn copy_folder(from: &Path, to: &Path, cancel: &CancellationToken) -> io::Result<()> {
-    for entry in walkdir::WalkDir::new(from) {
-        let entry = entry.map_err(io::Error::other)?;
-        let copy = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
-        match entry.file_type() {
-            kind if kind.is_dir() => fs::create_dir_all(copy)?,
-            kind if kind.is_file() => drop(copy_file(entry.path(), &copy, cancel)?),
-            kind if kind.is_symlink() => {
-                std::os::unix::fs::symlink(entry.path().read_link()?, copy)?
+/// Copies a file's bytes, and keeps its holes.
+pub fn copy_file(from: &Path, to: &Path, cancel: &CancellationToken) -> io::Result<()> {
+    const PIECE: u64 = 32 << 20;
+    let mut original = File::open(from)?;
+    let mut copy = File::create_new(to)?;
+    if cancel.is_cancelled() {
+        return Err(io::Error::other("interrupted"));
+    } else if rustix::fs::ioctl_ficlone(&copy, &original).is_ok() {
+        return Ok(());
+    }
+    for range in data_ranges(&original)? {
+        original.seek(SeekFrom::Start(range.start))?;
+        copy.seek(SeekFrom::Start(range.start))?;
+        for start in range.clone().step_by(PIECE as usize) {
+            if cancel.is_cancelled() {
+                return Err(io::Error::other("interrupted"));
             }
-            _ => {}
+            io::copy(&mut (&original).take(PIECE.min(range.end - start)), &mut copy)?;
         }
     }
-    Ok(())
+    copy.set_len(original.metadata()?.len())
+}
+
+/// Gives a file, a folder or a link the time at which the original was modified.
+pub fn copy_time(original: &Metadata, copy: &Path) -> io::Result<()> {
+    let time = Timespec { tv_sec: original.mtime(), tv_nsec: original.mtime_nsec() };
+    let times = Timestamps { last_access: time, last_modification: time };
+    Ok(rustix::fs::utimensat(CWD, copy, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }

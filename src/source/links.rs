@@ -32,6 +32,11 @@ pub fn resolve<'a>(path: &Path, target_of: impl Fn(&Path) -> Option<&'a Path>) -
     Some(resolved)
 }
 
+/// As [`resolve`], but a link at `path` itself is not followed.
+pub fn locate<'a>(path: &Path, target_of: impl Fn(&Path) -> Option<&'a Path>) -> Option<PathBuf> {
+    Some(resolve(path.parent()?, target_of)?.join(path.file_name()?))
+}
+
 fn resolve_in(listing: &Listing, path: &Path) -> Option<PathBuf> {
     resolve(path, |path| match listing.entries.get(path) {
         Some(Entry::Link(target)) => Some(target.as_path()),

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{SCRATCH_PREFIX, git, links};
+use super::{git, links};
+use crate::machine::ProcessId;
 use crate::store::holds_results;
 use crate::suite::{Glob, SourceRules};
 use crate::text;
@@ -33,10 +34,16 @@ pub struct Listing {
     pub ignored_blindly: bool,
 }
 
+/// How the names of our temporary folders begin. They are never part of the source.
+pub const SCRATCH_PREFIX: &str = ".probegate-";
+
+/// The run that gave a temporary folder this name, if any did.
+pub fn scratch_owner(name: &std::ffi::OsStr) -> Option<ProcessId> {
+    ProcessId::parse(name.to_str()?.strip_prefix(SCRATCH_PREFIX)?.split_once('.')?.0)
+}
+
 pub(super) fn is_ours(path: &Path) -> bool {
-    let is_scratch =
-        |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes());
-    path.file_name().is_some_and(is_scratch) || holds_results(path)
+    path.file_name().and_then(scratch_owner).is_some() || holds_results(path)
 }
 
 impl Listing {
@@ -165,6 +172,15 @@ impl Listing {
                 }
                 _ => {}
             }
+        }
+        ours.retain(|_, is_ours| *is_ours);
+        if !ours.is_empty() {
+            let names =
+                ours.keys().map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
+            self.warnings.push(format!(
+                "git tracks these run folders, and jobs do not get them: {}",
+                text::list(names)
+            ));
         }
         if !empty.is_empty() {
             let names =

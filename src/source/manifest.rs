@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::links;
 use crate::store::digest;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,14 +30,5 @@ impl Manifest {
     pub fn digest(&self) -> String {
         let lines = self.0.iter().map(|(path, content)| format!("{}\0{content}\0", path.display()));
         digest::of(lines.collect::<String>())
-    }
-
-    /// Where `path` lies once the links above it are followed; `None` if that is outside.
-    pub fn locate(&self, path: &Path) -> Option<PathBuf> {
-        let folder = links::resolve(path.parent()?, |path| match self.0.get(path) {
-            Some(Content::Link(target)) => Some(target.as_path()),
-            _ => None,
-        });
-        Some(folder?.join(path.file_name()?))
     }
 }

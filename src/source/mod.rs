@@ -8,12 +8,10 @@ mod list;
 mod manifest;
 mod snapshot;
 
-pub use archive::{Archive, append_link};
-pub use copy::{copy_file, copy_folder};
+pub use archive::{Archive, Owner, append_link};
+pub use copy::{copy_file, copy_time, data_ranges};
 pub use git::checkout;
-pub use list::{Listing, paths};
+pub use links::locate;
+pub use list::{Entry, Listing, SCRATCH_PREFIX, paths, scratch_owner};
 pub use manifest::{Content, Manifest};
 pub use snapshot::Snapshot;
-
-/// How the names of our temporary folders begin. They are never part of the source.
-pub const SCRATCH_PREFIX: &str = ".probegate-";

@@ -1,5 +1,6 @@
 //! The source, copied once, so that every job of a run gets the same files.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -9,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::copy::Cancellable;
 use super::list::{Entry, Listing};
-use super::{Content, Manifest, copy_file};
+use super::{Content, Manifest, copy_file, copy_time};
 use crate::store::digest::Hashing;
 use crate::suite::SourceRules;
 
@@ -19,9 +20,8 @@ pub struct Snapshot {
     pub listing: Listing,
     /// Less `.git`, which tools touch without changing the source.
     pub manifest: Manifest,
-    pub bytes: u64,
-    /// The smallest file, which is read back from each gate as the control of `unchanged`.
-    pub witness: Option<PathBuf>,
+    /// Of each file in the manifest.
+    pub sizes: HashMap<PathBuf, u64>,
 }
 
 fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
@@ -29,26 +29,42 @@ fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
 }
 
 impl Snapshot {
-    /// Copies the source to the new folder `copy`.
-    pub fn take(rules: &SourceRules, copy: &Path, cancel: &CancellationToken) -> io::Result<Self> {
+    /// Copies the source to `workspace` in a new folder, with the modes that a fresh clone has.
+    pub fn take(
+        rules: &SourceRules,
+        folder: &Path,
+        cancel: &CancellationToken,
+    ) -> io::Result<Self> {
         let mut listing = Listing::of(rules)?;
-        fs::create_dir(copy)?;
+        let copy = folder.join("workspace");
+        fs::create_dir_all(&copy)?;
+        fs::set_permissions(&copy, Permissions::from_mode(0o755))?;
         for (path, entry) in &listing.entries {
-            let (from, to) = (listing.root.join(path), copy.join(path));
+            let from = listing.root.join(path);
+            let to = copy.join(path);
             let copied = match entry {
                 Entry::Folder => fs::create_dir(&to),
                 Entry::Link(target) => std::os::unix::fs::symlink(target, &to),
-                // A job may write its copy, whatever the checkout allows.
-                Entry::File => copy_file(&from, &to, cancel).and_then(|file| {
-                    file.set_permissions(Permissions::from_mode(
-                        file.metadata()?.mode() & 0o111 | 0o644,
-                    ))
-                }),
+                Entry::File => copy_file(&from, &to, cancel),
             };
             copied.map_err(naming(&from))?;
         }
-        listing.root = copy.to_owned();
+        // Only now, since filling a folder changes its time.
+        for path in listing.entries.keys() {
+            let from = listing.root.join(path);
+            set_mode_and_time(&from, &copy.join(path)).map_err(naming(&from))?;
+        }
+        listing.root = copy;
         Self::of(listing, cancel)
+    }
+
+    /// The folder that was given to [`Self::take`].
+    pub fn folder_above(&self) -> PathBuf {
+        self.listing.root.parent().unwrap_or(&self.listing.root).to_owned()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.sizes.values().sum()
     }
 
     /// The digest that a run would record for this source.
@@ -57,7 +73,8 @@ impl Snapshot {
     }
 
     fn of(listing: Listing, cancel: &CancellationToken) -> io::Result<Self> {
-        let (mut manifest, mut bytes, mut smallest) = (Manifest::default(), 0, None);
+        let mut manifest = Manifest::default();
+        let mut sizes = HashMap::new();
         for (path, entry) in listing.entries.iter().filter(|(path, _)| !path.starts_with(".git")) {
             let content = match entry {
                 Entry::Folder => continue,
@@ -65,17 +82,22 @@ impl Snapshot {
                 Entry::File => {
                     let whole = listing.root.join(path);
                     let file = File::open(&whole).map_err(naming(&whole))?;
-                    let size = file.metadata()?.len();
-                    bytes += size;
-                    if path.to_str().is_some() && smallest.is_none_or(|(least, _)| size < least) {
-                        smallest = Some((size, path));
-                    }
+                    sizes.insert(path.clone(), file.metadata()?.len());
                     Content::File(Hashing::new(Cancellable(file, cancel)).finish()?)
                 }
             };
             manifest.0.insert(path.clone(), content);
         }
-        let witness = smallest.map(|(_, path)| path.clone());
-        Ok(Self { listing, manifest, bytes, witness })
+        Ok(Self { listing, manifest, sizes })
     }
+}
+
+fn set_mode_and_time(original: &Path, copy: &Path) -> io::Result<()> {
+    let metadata = original.symlink_metadata()?;
+    if !metadata.is_symlink() {
+        let is_executable = metadata.is_dir() || metadata.mode() & 0o100 != 0;
+        let mode = if is_executable { 0o755 } else { 0o644 };
+        fs::set_permissions(copy, Permissions::from_mode(mode))?;
+    }
+    copy_time(&metadata, copy)
 }

@@ -29,6 +29,8 @@ pub use work::StoredWork;
 
 /// The version of the run folder's format.
 pub const SCHEMA: u32 = 2;
+/// From this many seconds, the terminal shows a job's overhead too.
+pub const NOTABLE_OVERHEAD: f64 = 2.0;
 /// In a `setup` folder: what the engine said as it built the image.
 pub const BUILD_LOG: &str = "build.log";
 

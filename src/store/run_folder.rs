@@ -3,8 +3,10 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::bail;
+use regex::bytes::Regex;
 
 use crate::outcome::Fault;
 
@@ -102,11 +104,16 @@ impl RunFolder {
 
 /// Whether a run, or a `bisect`, was stored in this folder.
 pub fn holds_results(folder: &Path) -> bool {
+    // Every release begins these files so. A file that only mentions probegate is the user's.
+    static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^(?:\u{feff})?\s*\{\s*"schema"\s*:\s*\d+\s*,\s*"probegate"\s*:\s*"\d"#)
+            .unwrap()
+    });
     let is_ours = |path: PathBuf| {
         let mut start = Vec::new();
         let read = path.is_file()
             && File::open(path).and_then(|f| f.take(256).read_to_end(&mut start)).is_ok();
-        read && memchr::memmem::find(&start, b"\"probegate\"").is_some()
+        read && HEADER.is_match(&start)
     };
     is_ours(folder.join(RUN)) || is_ours(folder.join(SEARCH))
 }

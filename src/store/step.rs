@@ -36,6 +36,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// The others run only our own commands, which write in no mount.
+    pub fn runs_the_users_command(self) -> bool {
+        !matches!(self, Self::Inspect | Self::ExitControl | Self::ProfiledExitControl)
+    }
+
     /// Where the step's files go within the job's folder; empty or with a final slash.
     pub fn folder(self) -> String {
         match self {

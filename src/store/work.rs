@@ -50,7 +50,12 @@ impl StoredWork {
                 .collect(),
             outputs: work.outputs.iter().map(ToString::to_string).collect(),
             workdir: work.workdir.as_ref().map(ToString::to_string),
-            artifacts: work.artifacts.iter().map(ToString::to_string).collect(),
+            artifacts: work
+                .artifacts
+                .iter()
+                .chain(&work.output_globs)
+                .map(ToString::to_string)
+                .collect(),
             prepare: json!(work.prepare.as_ref().map(|it| json!({ "run": it.run, "env": it.env }))),
             caches: work
                 .caches

@@ -38,6 +38,15 @@ impl Glob {
         path.ancestors().any(|above| above != "" && self.matches(above))
     }
 
+    /// The folder in which, or beneath which, all its matches lie.
+    pub fn first_folder(&self) -> PathBuf {
+        let mut start = self.fixed_start();
+        if !Self::is_pattern(self.0.glob().glob()) {
+            start.pop();
+        }
+        start
+    }
+
     /// The path below which all its matches lie.
     pub fn fixed_start(&self) -> PathBuf {
         self.0.glob().glob().split('/').take_while(|part| !Self::is_pattern(part)).collect()

@@ -322,6 +322,7 @@ impl Target {
             report: None,
             canaries: IndexMap::new(),
             outputs: Vec::new(),
+            output_globs: Vec::new(),
             artifacts: Vec::new(),
         }
     }

@@ -34,12 +34,12 @@ pub use expect::{JunitExpect, KernelExpect, MetricExpect};
 pub use glob::Glob;
 pub use job::{Baseline, Job, Kind};
 pub use model::{Build, Container, Limits, Map, Suite, Target};
-pub use mount::{CachePlace, WORKSPACE};
+pub use mount::{CachePlace, Mount, WORKSPACE};
 pub use profiling::{Counters, Passes, TraceFormat};
 pub use release::Release;
 pub use shapes::{Bounds, Count, EnvValue, Sought};
 pub use units::{GpuTime, Slowdown};
-pub use values::{Iterations, Pattern, Time, WorkPath};
+pub use values::{Iterations, Pattern, Size, Time, WorkPath};
 pub use vars::Values;
 pub use work::{Need, Origin, Preparation, Profile, Work};
 

@@ -50,6 +50,8 @@ pub struct Work {
     pub canaries: IndexMap<WorkPath, String>,
     /// Files that the job must write.
     pub outputs: Vec<WorkPath>,
+    /// Where else each of those may be, if its path is a glob or the job has a `workdir`.
+    pub output_globs: Vec<Glob>,
     /// Files that are kept if they are there. Like `outputs`, they start at the top of the source.
     pub artifacts: Vec<Glob>,
 }
@@ -109,7 +111,7 @@ impl Work {
 
     pub(super) fn expect(&mut self, path: &WorkPath) {
         self.outputs.push(self.in_workdir(path));
-        self.artifacts.extend(self.other_places(path));
+        self.output_globs.extend(self.other_places(path));
     }
 
     /// The paths of the workspace that a mount or a cache lies over.

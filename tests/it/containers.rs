@@ -17,7 +17,7 @@ fn built(steps: &str, jobs: &str) -> Project {
 
 #[test]
 #[ignore = "needs Docker"]
-fn the_built_in_probes_pass_on_both_rocm_lines() {
+fn the_built_in_probes_pass_on_both_rocm_lines_and_the_record_says_where() {
     let project = Project::built_in();
     project.machine(&crate::support::MI300X);
     let mut suite =

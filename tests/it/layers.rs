@@ -38,6 +38,17 @@ fn no_module_imports_from_one_after_it() {
 }
 
 #[test]
+fn a_back_end_is_named_only_where_it_is_registered() {
+    for backend in ["docker", "host"] {
+        let is_outside = |path: &str| !path.starts_with(&format!("backend/{backend}/"));
+        let users = sources()
+            .into_iter()
+            .filter(|(path, text)| is_outside(path) && text.contains(&format!("{backend}::")));
+        assert_eq!(users.map(|(path, _)| path).collect::<Vec<_>>(), ["backend/mod.rs"]);
+    }
+}
+
+#[test]
 fn only_the_docker_back_end_knows_bollard() {
     let users = sources().into_iter().filter(|(_, text)| text.contains("bollard::"));
     users.for_each(|(path, _)| assert!(path.starts_with("backend/docker/"), "{path}"));

@@ -113,6 +113,24 @@ fn a_database_keeps_no_secret_or_environment_and_still_opens() {
     );
 }
 
+#[test]
+fn a_torn_database_and_its_journal_keep_no_environment() {
+    let spoil =
+        "SPOIL: 'for file in */*.db; do cp $PLANTED $file; cp $PLANTED $file-journal; done'";
+    let mut project = probe(Place::Host, &format!("trace_format: rocpd, env: {{ {spoil} }}"), "");
+    let planted = project.aside.join("planted.db");
+    let packed = find(&captures("emulated/hip-7.2/basic"), "results.db");
+    project.sh(&format!("gzip -dc '{}' >'{}'", utf8(&packed), utf8(&planted)));
+    let database = rusqlite::Connection::open(&planted).unwrap();
+    let update = format!("UPDATE {} SET environment = ?", table(&database, "rocpd_info_process"));
+    database.execute(&update, [r#"{"RUNNERS_OWN": "unnamed-value"}"#]).unwrap();
+    project.sh(&format!("truncate -s -8192 '{}'", utf8(&planted)));
+    project.set("PLANTED", utf8(&planted));
+
+    project.run("").exits(1).says("only the header of trace/");
+    assert_eq!(project.sh("grep -rla unnamed-value out || true"), "");
+}
+
 /// Unpacks a capture's databases into `folder`, and opens the first.
 fn unpack(project: &Project, capture: &str, folder: &str) -> rusqlite::Connection {
     let from = captures(&format!("emulated/{capture}/trace"));

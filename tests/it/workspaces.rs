@@ -52,7 +52,8 @@ fn every_change_is_seen(place: Place, keys: &str) {
     for (name, _, files) in changes {
         run = run.has(&format!("t/{name}/unchanged"), "fail workload", &format!("deleted {files}"));
     }
-    lacks(&project.read("out/debug.log"), "whole workspace");
+    // Only for the swap, which no list of names can show.
+    assert!(project.read("out/debug.log").matches("whole workspace").count() <= 1);
     lacks(&project.read("out/debug.log"), "no overlay");
 }
 

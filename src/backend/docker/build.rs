@@ -61,10 +61,9 @@ fn options(
 }
 
 impl Engine {
-    async fn builder(&self) -> Result<Builder, Fault> {
-        let parts = self.ask("give its version", self.api.version()).await?.components;
+    fn builder(&self) -> Builder {
         let api = self.api.client_version();
-        Ok(if parts.iter().flatten().any(|part| part.name.contains("Podman")) {
+        if self.description.is_podman {
             Builder::Buildah
         } else if matches!(client::variable("DOCKER_BUILDKIT").as_deref(), Some("0" | "false")) {
             Builder::Classic
@@ -72,7 +71,7 @@ impl Engine {
             Builder::EarlyBuildKit
         } else {
             Builder::BuildKit
-        })
+        }
     }
 
     /// Returns the image's id.
@@ -87,12 +86,22 @@ impl Engine {
         say(Progress::Notice(format!("building {tag}")));
         let (mut log, limit) =
             (Log::create(to, BUILD_LOG)?, build.timeout.unwrap_or(BUILD_TIMEOUT));
-        let building = self.build_into(tag, build, site, BuildLog::new(&mut log, say));
+        let held = self.name_to_hold();
+        let building = self.build_into(
+            held.as_deref().unwrap_or(tag),
+            build,
+            site,
+            BuildLog::new(&mut log, say),
+        );
         let built = tokio::time::timeout(limit.0, building).await;
         log.finish(None)?;
-        built.map_err(|_| {
+        let id = built.map_err(|_| {
             Fault::workload(format!("the build took over {limit}; raise build.timeout"))
-        })?
+        })??;
+        if held.is_some() {
+            self.add_name(&id, tag).await?;
+        }
+        Ok(id)
     }
 
     async fn build_into(
@@ -106,7 +115,7 @@ impl Engine {
         // One that cannot be read fails the packing below, with its reason.
         let text =
             crate::text::decode(&std::fs::read(context.join(&dockerfile)).unwrap_or_default());
-        let builder = self.builder().await?;
+        let builder = self.builder();
         if let Some(why) = dockerfile::refusal(&text, builder) {
             return Err(Fault::runner(format!("{}: {why}", dockerfile.display())));
         }

@@ -1,11 +1,18 @@
-//! Caches, as volumes that outlive the run.
+//! Caches, as volumes that outlive the run, and the private copies that some steps get of them.
+
+use std::path::Path;
 
 use bollard::models::VolumeCreateRequest;
 use bollard::query_parameters::ListVolumesOptions;
 
+use super::container::{Container, VolumeMount};
+use super::download::Entries;
 use super::engine::Engine;
 use super::labels::{Kind, having};
+use super::overlay::Volume;
+use crate::backend::site::Cache;
 use crate::outcome::Fault;
+use crate::source::Owner;
 
 /// Its value is the id of the user whose cache it is.
 const CACHE: &str = "probegate.cache";
@@ -14,12 +21,56 @@ fn user() -> String {
     rustix::process::getuid().as_raw().to_string()
 }
 
+/// One of a target's caches.
+#[derive(Clone)]
+pub struct CacheVolume {
+    pub volume: Volume,
+    /// Its path in a container.
+    pub place: String,
+}
+
+impl CacheVolume {
+    /// A new volume starts with what the image has at its place.
+    pub fn mount(&self) -> VolumeMount {
+        VolumeMount { from_image: true, ..self.volume.at(&self.place) }
+    }
+
+    /// Copies the cache from `holder`, which has it mounted, to the same place in `container`.
+    pub async fn copy(
+        &self,
+        holder: &Container,
+        container: &Container,
+        owner: Option<Owner>,
+    ) -> Result<(), Fault> {
+        let tar = holder.download(&format!("{}/", self.place));
+        let place = Path::new(&self.place[1..]).to_owned();
+        container
+            .upload_to(&self.place, move |archive| {
+                archive.set_owner(owner);
+                Entries::new(tar).for_each(|path, first_name, entry| {
+                    let first_name = first_name.map(|name| place.join(name));
+                    archive.add_from_tar(&place.join(path), first_name.as_deref(), entry)?;
+                    Ok(true)
+                })
+            })
+            .await
+    }
+}
+
 impl Engine {
-    /// Does nothing if it is there already.
-    pub(super) async fn create_cache(&self, name: &str) -> Result<(), Fault> {
-        let labels = Some([(CACHE.to_owned(), user())].into());
-        let request = VolumeCreateRequest { name: Some(name.into()), labels, ..Default::default() };
-        self.ask("create a cache", self.api.create_volume(request)).await.map(drop)
+    /// Makes the cache's volume if it is not there. Unless `is_lasting`, it goes when the run ends.
+    pub async fn open_cache(&self, cache: &Cache, is_lasting: bool) -> Result<CacheVolume, Fault> {
+        let volume = if is_lasting {
+            let request = VolumeCreateRequest {
+                name: Some(cache.name.clone()),
+                labels: Some([(CACHE.to_owned(), user())].into()),
+                ..Default::default()
+            };
+            self.ask("create a cache", self.api.create_volume(request)).await?.into()
+        } else {
+            Volume::create(self, &[]).await?
+        };
+        Ok(CacheVolume { volume, place: cache.place.to_string() })
     }
 
     /// The names of this user's caches.

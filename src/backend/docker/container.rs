@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::Notify;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
-use super::engine::{Engine, explain, failed, silent};
+use super::engine::{Engine, explain, failed, is_missing, silent};
 use super::labels::{self, Kind};
 use super::spec::{Spec, WORKSPACE};
 use crate::backend::blocking;
@@ -32,6 +33,15 @@ use crate::store::Ending;
 const OUTSIDER: &str = "look for a cleanup job on this runner";
 const CHUNK: usize = 256 << 10;
 
+/// A tar on its way into a container.
+pub type Upload<'a> = Archive<&'a mut dyn io::Write>;
+
+/// What the engine says of a path.
+pub struct PathInfo {
+    pub is_link: bool,
+}
+
+#[derive(Clone)]
 pub struct Container {
     pub(super) engine: Engine,
     pub(super) id: String,
@@ -39,7 +49,8 @@ pub struct Container {
 
 /// A volume of ours, and its place in a container.
 pub struct VolumeMount {
-    pub volume: String,
+    /// With no name, it is made for the container and removed with it.
+    pub volume: Option<String>,
     pub target: String,
     pub read_only: bool,
     /// A new volume starts with what the image has at its place.
@@ -47,10 +58,15 @@ pub struct VolumeMount {
 }
 
 impl VolumeMount {
+    /// A new volume, which starts with what the image has at its place.
+    pub fn fresh(target: &str) -> Self {
+        Self { volume: None, target: target.into(), read_only: false, from_image: true }
+    }
+
     fn request(&self) -> Mount {
         Mount {
             typ: Some(MountType::VOLUME),
-            source: Some(self.volume.clone()),
+            source: self.volume.clone(),
             target: Some(self.target.clone()),
             read_only: Some(self.read_only),
             volume_options: Some(MountVolumeOptions {
@@ -104,6 +120,13 @@ fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
     }
 }
 
+/// A container that is gone gives the same status as a path that is.
+fn is_no_such_path(error: &Error) -> bool {
+    let why = explain(error).to_lowercase();
+    let lacks_container = why.starts_with("no such container") || why.contains("no container with");
+    (is_missing(error) && !lacks_container) || why.contains("not a directory")
+}
+
 /// The engine refuses a container both for faults of its own and for the image's.
 fn blame(doing: &str, error: Error) -> Fault {
     let why = explain(&error);
@@ -131,8 +154,8 @@ impl Container {
             labels: Some(labels::ours(spec.timeout)),
             host_config: Some(host_config(spec, volumes)),
             tty: Some(spec.interactive),
-            open_stdin: Some(spec.interactive),
-            stdin_once: Some(spec.interactive),
+            open_stdin: Some(spec.interactive || spec.reads_variables),
+            stdin_once: Some(spec.interactive || spec.reads_variables),
             ..Default::default()
         };
         let created =
@@ -140,22 +163,29 @@ impl Container {
         Ok(Self { engine: engine.clone(), id: created.id })
     }
 
-    /// Unpacks at the container's root what `fill` adds to a tar, on a blocking thread.
-    pub async fn upload(
+    /// Unpacks the part beneath `folder` of what `fill` adds to a tar, on a blocking thread.
+    pub async fn upload_to(
         &self,
-        fill: impl FnOnce(&mut Archive<&mut dyn io::Write>) -> io::Result<()> + Send + 'static,
+        folder: &str,
+        fill: impl FnOnce(&mut Upload) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Fault> {
         const DOING: &str = "take the job's files";
         let ((reader, writer), taken) = (tokio::io::duplex(CHUNK), Arc::new(Notify::new()));
         let mut writer = io::BufWriter::with_capacity(CHUNK, SyncIoBridge::new(writer));
+        let top = PathBuf::from(folder.trim_start_matches('/'));
         let packing = blocking(move || {
-            let mut archive = Archive::new(&mut writer as &mut dyn io::Write);
+            let mut archive = Archive::new(&mut writer as &mut dyn io::Write).only_beneath(top);
             fill(&mut archive).and_then(|()| archive.finish())
         });
         let progress = taken.clone();
         let body =
             ReaderStream::with_capacity(reader, CHUNK).inspect(move |_| progress.notify_one());
-        let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
+        let options = UploadToContainerOptions {
+            path: folder.into(),
+            // Or Podman ignores the owners in the tar.
+            copy_uidgid: Some("false".into()),
+            ..Default::default()
+        };
         let sending = self.engine.api.upload_to_container(
             &self.id,
             Some(options),
@@ -264,7 +294,8 @@ impl Container {
         actions
     }
 
-    /// A file or a folder as a tar, to be read on a blocking thread.
+    /// A file or a folder as a tar, to be read on a blocking thread. If there is no such path, the
+    /// first read fails with `NotFound`.
     pub fn download(&self, path: &str) -> Box<dyn Read + Send> {
         let options = DownloadFromContainerOptions { path: path.into() };
         let (chunks, patience) = (
@@ -273,20 +304,25 @@ impl Container {
         );
         let bounded = stream::unfold(chunks.boxed(), move |mut chunks| async move {
             let chunk = match tokio::time::timeout(patience, chunks.next()).await {
-                Ok(chunk) => chunk?.map_err(|error| explain(&error)),
-                Err(_) => Err(silent("hand them back", patience).message),
+                Ok(chunk) => chunk?.map_err(|error| match is_no_such_path(&error) {
+                    true => io::ErrorKind::NotFound.into(),
+                    false => io::Error::other(explain(&error)),
+                }),
+                Err(_) => Err(io::Error::other(silent("send them", patience).message)),
             };
-            Some((chunk.map_err(io::Error::other), chunks))
+            Some((chunk, chunks))
         });
         Box::new(SyncIoBridge::new(StreamReader::new(bounded.boxed())))
     }
 
-    /// A file's size and time, if it is there.
-    pub async fn stamp(&self, path: &str) -> Result<Option<(i64, Option<String>)>, Fault> {
-        let options = ContainerArchiveInfoOptions { path: path.into() };
+    /// `None` if there is no such path.
+    pub async fn look_at(&self, path: &Path) -> Result<Option<PathInfo>, Fault> {
+        /// Go's bit for a link, in the mode that the engine gives.
+        const LINK: u32 = 1 << 27;
+        let options = ContainerArchiveInfoOptions { path: path.display().to_string() };
         let request = self.engine.api.get_container_archive_info(&self.id, Some(options));
         let found = self.engine.look_up("look at a file", request).await?;
-        Ok(found.map(|file| (file.size, file.modification_time)))
+        Ok(found.map(|file| PathInfo { is_link: file.file_mode & LINK != 0 }))
     }
 
     pub async fn remove(&self) -> Result<(), Fault> {

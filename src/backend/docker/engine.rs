@@ -1,19 +1,20 @@
 //! A thin facade over bollard, in which every wait is bounded.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
-use bollard::models::SystemInfo;
 
 use super::client::{self, Endpoint, SOCKET, variable};
+use super::description::Description;
 use crate::outcome::Fault;
 use crate::suite::Time;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long the engine may stay silent, unless this variable says otherwise.
 const PATIENCE: (&str, Duration) = ("PROBEGATE_ENGINE_TIMEOUT", Duration::from_secs(60));
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(15);
 /// bollard's own limit on an answer, which ours come before.
 const NO_LIMIT: Duration = Duration::from_secs(365 * 86_400);
 
@@ -21,6 +22,9 @@ const NO_LIMIT: Duration = Duration::from_secs(365 * 86_400);
 pub struct Engine {
     pub(super) api: Docker,
     pub(super) patience: Duration,
+    /// The engine goes on with a removal that we stop waiting for, so by default we wait less.
+    pub(super) removal_patience: Duration,
+    pub description: Arc<Description>,
 }
 
 pub(super) fn explain(error: &Error) -> String {
@@ -71,44 +75,6 @@ fn open(endpoint: &Endpoint) -> Result<Docker, Error> {
     }
 }
 
-/// What `doctor` needs to know of an engine.
-pub struct Description {
-    pub version: String,
-    /// Where it keeps images, on its own machine.
-    pub images: Option<PathBuf>,
-    pub is_rootless: bool,
-}
-
-impl Description {
-    fn of(info: SystemInfo, api: impl std::fmt::Display) -> Self {
-        let uses_containerd = info
-            .driver_status
-            .iter()
-            .flatten()
-            .flatten()
-            .any(|word| word.starts_with("io.containerd.snapshotter"));
-        // A containerd that the engine starts for itself keeps its files in the engine's folder.
-        let is_systems = info
-            .containerd
-            .and_then(|it| it.address)
-            .is_some_and(|socket| socket.ends_with("/run/containerd/containerd.sock"));
-        let images = if uses_containerd && is_systems {
-            Some("/var/lib/containerd".into())
-        } else {
-            info.docker_root_dir
-        };
-        Self {
-            version: format!("version {}, API {api}", info.server_version.unwrap_or_default()),
-            images: images.map(PathBuf::from),
-            is_rootless: info
-                .security_options
-                .iter()
-                .flatten()
-                .any(|option| option == "name=rootless"),
-        }
-    }
-}
-
 impl Engine {
     /// Nothing names an engine, as on a machine for `host` targets alone.
     pub fn is_absent() -> bool {
@@ -126,11 +92,18 @@ impl Engine {
         let patience = variable(PATIENCE.0).map(|time| time.parse::<Time>()).transpose();
         let patience = patience.map_err(|why| Fault::runner(format!("{}: {why}", PATIENCE.0)))?;
         let endpoint = client::endpoint().map_err(Fault::runner)?;
-        let connect = async { open(&endpoint)?.with_timeout(NO_LIMIT).negotiate_version().await };
+        let connect = async {
+            let api = open(&endpoint)?.with_timeout(NO_LIMIT).negotiate_version().await?;
+            let (info, version) = tokio::try_join!(api.info(), api.version())?;
+            Ok(Self {
+                description: Description::of(info, version, api.client_version()).into(),
+                patience: patience.map_or(PATIENCE.1, |time| time.0),
+                removal_patience: patience.map_or(REMOVAL_PATIENCE, |time| time.0),
+                api,
+            })
+        };
         let why = match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
-            Ok(Ok(api)) => {
-                return Ok(Self { api, patience: patience.map_or(PATIENCE.1, |time| time.0) });
-            }
+            Ok(Ok(engine)) => return Ok(engine),
             Ok(Err(error)) => explain(&error),
             Err(_) => "it does not answer".into(),
         };
@@ -171,42 +144,9 @@ impl Engine {
         }
     }
 
-    pub async fn describe(&self) -> Result<Description, Fault> {
-        let info = self.ask("describe itself", self.api.info()).await?;
-        Ok(Description::of(info, self.api.client_version()))
-    }
-
     pub async fn is_running(&self, container: &str) -> Result<bool, Fault> {
         let found =
             self.look_up("find a container", self.api.inspect_container(container, None)).await?;
         Ok(found.and_then(|found| found.state?.running).unwrap_or(false))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn images_are_in_containerds_folder_only_if_the_systems_own_keeps_them() {
-        let describe = |driver: &str, socket: &str, option: &str| {
-            let info = SystemInfo {
-                docker_root_dir: Some("/var/lib/docker".into()),
-                driver_status: Some(vec![vec!["driver-type".into(), driver.into()]]),
-                containerd: Some(bollard::models::ContainerdInfo {
-                    address: Some(socket.into()),
-                    namespaces: None,
-                }),
-                security_options: Some(vec![option.into()]),
-                ..Default::default()
-            };
-            let found = Description::of(info, "1.52");
-            (found.images.unwrap().display().to_string(), found.is_rootless)
-        };
-        let (store, system) = ("io.containerd.snapshotter.v1", "/run/containerd/containerd.sock");
-        assert_eq!(describe(store, system, "name=seccomp"), ("/var/lib/containerd".into(), false));
-        assert_eq!(describe("overlay2", system, "name=seccomp"), ("/var/lib/docker".into(), false));
-        let own = "/run/user/1000/docker/containerd/containerd.sock";
-        assert_eq!(describe(store, own, "name=rootless"), ("/var/lib/docker".into(), true));
     }
 }

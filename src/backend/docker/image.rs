@@ -1,15 +1,27 @@
 //! Finds and pulls images.
 
-use bollard::query_parameters::{CreateImageOptions, RemoveImageOptions};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bollard::query_parameters::{CreateImageOptions, RemoveImageOptions, TagImageOptions};
 use futures_util::StreamExt;
 
 use super::engine::{Engine, explain, silent};
+use super::labels::HELD;
 use super::login;
 use crate::backend::{Progress, Say, blocking};
+use crate::machine::ProcessId;
 use crate::outcome::Fault;
 
 /// A pull may be silent for this many times the usual, as it unpacks a layer of many gigabytes.
 const PULL_PATIENCE: u32 = 10;
+
+/// What an image declares.
+pub struct ImageSettings {
+    /// The paths of its `VOLUME`s.
+    pub volumes: Vec<String>,
+    /// Its `USER`, or nothing.
+    pub user: String,
+}
 
 impl Engine {
     pub async fn image_id(&self, image: &str) -> Result<Option<String>, Fault> {
@@ -24,11 +36,47 @@ impl Engine {
         self.look_up(&format!("remove {image}"), removal).await.map(drop)
     }
 
-    /// The paths that an image declares with `VOLUME`.
-    pub(super) async fn volumes_of(&self, image: &str) -> Result<Vec<String>, Fault> {
+    pub(super) async fn settings_of(&self, image: &str) -> Result<ImageSettings, Fault> {
         let found = self.ask(&format!("look up {image}"), self.api.inspect_image(image)).await?;
-        let paths = found.config.and_then(|config| config.volumes).into_iter().flatten();
-        Ok(paths.map(|path| path.trim_end_matches('/').to_owned()).collect())
+        let config = found.config.unwrap_or_default();
+        let volumes = config.volumes.into_iter().flatten();
+        Ok(ImageSettings {
+            volumes: volumes.map(|path| path.trim_end_matches('/').to_owned()).collect(),
+            user: config.user.unwrap_or_default(),
+        })
+    }
+
+    /// A name of this run's own, if the engine would delete an image whose name another run moves.
+    pub(super) fn name_to_hold(&self) -> Option<String> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        let name = format!("{HELD}:{}.{number}", ProcessId::current());
+        self.description.uses_containerd_store.then_some(name)
+    }
+
+    /// `name` is `REPOSITORY:TAG`.
+    pub(super) async fn add_name(&self, image: &str, name: &str) -> Result<(), Fault> {
+        let (repo, tag) = name.rsplit_once(':').unwrap_or((name, "latest"));
+        let options = TagImageOptions { repo: Some(repo.into()), tag: Some(tag.into()) };
+        self.ask(&format!("name {image}"), self.api.tag_image(image, Some(options))).await
+    }
+
+    /// As [`Self::pull`], and the image then stays until the run ends.
+    pub async fn pull_and_hold(
+        &self,
+        image: &str,
+        refresh: bool,
+        say: Say<'_>,
+    ) -> Result<String, Fault> {
+        let id = self.pull(image, refresh, say).await?;
+        if let Some(name) = self.name_to_hold() {
+            let found = self.ask(&format!("look up {image}"), self.api.inspect_image(&id)).await?;
+            // Removing the only name of an image would remove the image.
+            if found.repo_tags.is_some_and(|names| !names.is_empty()) {
+                self.add_name(&id, &name).await?;
+            }
+        }
+        Ok(id)
     }
 
     /// Asks the credential helpers, which are other people's programs and may hang.
@@ -45,7 +93,7 @@ impl Engine {
     }
 
     /// The image's id, after pulling it if it is missing, or with `refresh` if its tag may have moved.
-    pub async fn pull(&self, image: &str, refresh: bool, say: Say<'_>) -> Result<String, Fault> {
+    async fn pull(&self, image: &str, refresh: bool, say: Say<'_>) -> Result<String, Fault> {
         let is_current = |id: &String| !refresh || image.contains('@') || id == image;
         if let Some(id) = self.image_id(image).await?.filter(is_current) {
             return Ok(id);

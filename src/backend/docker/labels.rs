@@ -10,7 +10,7 @@ use bollard::query_parameters::{
 };
 
 use super::engine::{Engine, failed, is_missing, silent};
-use crate::machine::ProcessId;
+use crate::machine::{self, ProcessId};
 use crate::outcome::Fault;
 
 const OWNER: &str = "probegate.owner";
@@ -18,8 +18,10 @@ const OWNER: &str = "probegate.owner";
 const EXPIRES: &str = "probegate.expires";
 /// Beyond a thing's own time: the longest that a job could wait for its turn.
 const SLACK: Duration = Duration::from_secs(24 * 3600);
-/// The engine goes on with a removal that we stop waiting for.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(15);
+/// The machine that its run was on.
+const MACHINE: &str = "probegate.machine";
+/// An image that a run uses is given the name `HELD:OWNER.NUMBER`, where a store needs that.
+pub const HELD: &str = "probegate-in-use";
 
 fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
@@ -28,7 +30,11 @@ fn now() -> u64 {
 /// The labels of a thing that this process needs for about `time`.
 pub fn ours(time: Duration) -> HashMap<String, String> {
     let expiry = now() + (time + SLACK).as_secs();
-    [(OWNER.into(), ProcessId::current().to_string()), (EXPIRES.into(), expiry.to_string())].into()
+    HashMap::from([
+        (OWNER.into(), ProcessId::current().to_string()),
+        (EXPIRES.into(), expiry.to_string()),
+        (MACHINE.into(), machine::identity()),
+    ])
 }
 
 /// In the order in which they can be removed.
@@ -45,19 +51,49 @@ pub struct Labelled {
     pub kind: Kind,
     pub id: String,
     pub owner: ProcessId,
-    pub expired: bool,
+    expired: bool,
+    is_from_this_machine: bool,
 }
 
 impl Labelled {
     fn new(kind: Kind, id: String, labels: &HashMap<String, String>) -> Option<Self> {
         let expiry = labels.get(EXPIRES).and_then(|time| time.parse::<u64>().ok());
         let owner = ProcessId::parse(labels.get(OWNER)?)?;
-        Some(Self { kind, id, owner, expired: expiry.is_some_and(|time| time < now()) })
+        Some(Self {
+            kind,
+            id,
+            owner,
+            expired: expiry.is_some_and(|time| time < now()),
+            is_from_this_machine: labels.get(MACHINE) == Some(&machine::identity()),
+        })
+    }
+
+    /// One of the names that runs give the images that they use.
+    fn held(name: String) -> Option<Self> {
+        let owner = name.rsplit_once(&format!("{HELD}:"))?.1.split('.').next()?;
+        let owner = ProcessId::parse(owner)?;
+        Some(Self {
+            kind: Kind::Image,
+            id: name,
+            owner,
+            expired: false,
+            is_from_this_machine: true,
+        })
+    }
+
+    /// `None` if its run is out of our sight, and may still be alive.
+    pub fn is_dead(&self) -> Option<bool> {
+        let was_before_restart =
+            self.is_from_this_machine && Engine::is_local() && !self.owner.is_of_this_boot();
+        self.owner.is_dead().or((self.expired || was_before_restart).then_some(true))
     }
 }
 
 impl std::fmt::Display for Labelled {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.id.contains(HELD) {
+            return write!(f, "{} {}", self.kind, self.id);
+        }
         write!(f, "{} {:.12}", self.kind, self.id.trim_start_matches("sha256:"))
     }
 }
@@ -92,7 +128,18 @@ impl Engine {
         let is_unnamed = |tags: &[String]| tags.iter().all(|tag| tag.starts_with("<none>"));
         let images = images.into_iter().filter(|it| is_unnamed(&it.repo_tags));
         let images = images.filter_map(|it| Labelled::new(Kind::Image, it.id, &it.labels));
-        Ok(containers.chain(volumes).chain(images).collect())
+        Ok(containers.chain(volumes).chain(images).chain(self.held_images().await?).collect())
+    }
+
+    async fn held_images(&self) -> Result<Vec<Labelled>, Fault> {
+        if !self.description.uses_containerd_store {
+            return Ok(Vec::new());
+        }
+        let filters = Some([("reference".to_owned(), vec![HELD.to_owned()])].into());
+        let request =
+            self.api.list_images(Some(ListImagesOptions { filters, ..Default::default() }));
+        let names = self.ask("list images", request).await?.into_iter().flat_map(|it| it.repo_tags);
+        Ok(names.filter_map(Labelled::held).collect())
     }
 
     pub async fn remove(&self, kind: Kind, id: &str) -> Result<(), Fault> {
@@ -110,7 +157,8 @@ impl Engine {
                 }
             }
         };
-        let (doing, patience) = (format!("remove a {kind}"), self.patience.min(REMOVAL_PATIENCE));
+        let doing = format!("remove a {kind}");
+        let patience = self.removal_patience;
         match tokio::time::timeout(patience, removal).await.map_err(|_| silent(&doing, patience))? {
             // Someone else is removing it.
             Err(Error::DockerResponseServerError { status_code: 409, .. })

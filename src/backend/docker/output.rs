@@ -1,7 +1,7 @@
 //! Passes a container's output to the logs. `supervise.sh` ends each stream with a mark, without
 //! which a connection that was cut would look like a job that had no more to say.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 use bollard::container::{AttachContainerResults, LogOutput};
@@ -10,35 +10,43 @@ use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::failed;
-use crate::backend::workspace::END_MARK;
 use crate::backend::{Logs, Stream};
 use crate::outcome::Fault;
 
-/// A NUL, the mark's text, and `F` if a disk is full.
-const MARK_LENGTH: usize = END_MARK.len() + 2;
+/// After a NUL, this ends each log.
+pub const END_MARK: &str = "probegate:end";
+/// A longer trailer is dropped, and the workspace is then read without its help.
+const MAX_TRAILER: usize = 512 << 20;
 
-/// Takes the mark out of one stream.
+/// Splits one stream at its mark.
 #[derive(Default)]
 struct MarkFinder {
     /// What may be the start of the mark.
     held: Vec<u8>,
-    /// The mark's last byte.
-    found: Option<u8>,
+    /// What has come since the mark.
+    trailer: Option<Vec<u8>>,
 }
 
 impl MarkFinder {
+    /// Returns the part that belongs to the log.
     fn pass(&mut self, chunk: Bytes) -> Bytes {
+        if let Some(trailer) = &mut self.trailer {
+            if trailer.len() < MAX_TRAILER {
+                trailer.extend_from_slice(&chunk);
+            }
+            return Bytes::new();
+        }
         if self.held.is_empty() && memchr::memchr(0, &chunk).is_none() {
             return chunk;
         }
         let mut bytes = [std::mem::take(&mut self.held), chunk.into()].concat();
         let mark = [b"\0", END_MARK.as_bytes()].concat();
-        if let Some(at) =
-            memchr::memmem::find(&bytes, &mark).filter(|at| at + MARK_LENGTH <= bytes.len())
+        if let Some(at) = memchr::memmem::find(&bytes, &mark) {
+            self.trailer = Some(bytes.split_off(at + mark.len()));
+            bytes.truncate(at);
+        } else if let Some(at) =
+            memchr::memrchr(0, &bytes).filter(|&at| mark.starts_with(&bytes[at..]))
         {
-            self.found = bytes.drain(at..at + MARK_LENGTH).next_back();
-        }
-        if let Some(at) = memchr::memrchr(0, &bytes).filter(|&at| mark.starts_with(&bytes[at..])) {
             self.held = bytes.split_off(at);
         }
         bytes.into()
@@ -51,7 +59,8 @@ pub struct Marks {
     /// Cancelled once both have come, when the step's own command is over.
     pub both: CancellationToken,
     pub when: Cell<Option<Instant>>,
-    pub disk_full: Cell<Option<bool>>,
+    /// What followed the mark on stdout, once the stream has closed.
+    pub trailer: RefCell<Vec<u8>>,
 }
 
 /// Returns when the engine closes the stream.
@@ -67,14 +76,12 @@ pub async fn pump(
             other => (Stream::Stdout, other.into_bytes()),
         };
         logs.write(stream, finders[stream as usize].pass(bytes)).await?;
-        if let ([Some(last), Some(_)], None) =
-            (finders.each_ref().map(|finder| finder.found), marks.when.get())
-        {
+        if marks.when.get().is_none() && finders.iter().all(|finder| finder.trailer.is_some()) {
             marks.when.set(Some(Instant::now()));
-            marks.disk_full.set(Some(last == b'F'));
             marks.both.cancel();
         }
     }
+    marks.trailer.replace(finders[Stream::Stdout as usize].trailer.take().unwrap_or_default());
     Ok(())
 }
 
@@ -84,17 +91,14 @@ mod tests {
 
     #[test]
     fn the_mark_is_found_and_removed_wherever_the_chunks_break() {
-        let stream = format!("a\0b\0probe\0\0{END_MARK}Flate");
+        let stream = format!("a\0b\0probe\0\0{END_MARK}fa\0E\0");
         for size in 1..=stream.len() {
             let mut finder = MarkFinder::default();
             let chunks = stream.as_bytes().chunks(size);
             let passed: Vec<u8> =
                 chunks.flat_map(|chunk| finder.pass(chunk.to_vec().into())).collect();
-            assert_eq!(
-                (&passed[..], finder.found),
-                (&b"a\0b\0probe\0late"[..], Some(b'F')),
-                "{size}"
-            );
+            assert_eq!(passed, b"a\0b\0probe\0", "{size}");
+            assert_eq!(finder.trailer.unwrap(), b"fa\0E\0", "{size}");
         }
     }
 }

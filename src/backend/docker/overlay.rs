@@ -1,6 +1,5 @@
-//! Workspaces as overlays. The source is sent once, into a volume. Each step gets an overlay of
-//! it, whose upper layer then holds exactly what the step wrote. The engine mounts it all itself,
-//! so this works with a remote engine too.
+//! Volumes, and overlays of them. An overlay's upper layer holds exactly what its step wrote. The
+//! engine mounts it itself, so this works with a remote engine too.
 
 use std::time::Duration;
 
@@ -9,14 +8,16 @@ use bollard::models::VolumeCreateRequest;
 use super::container::VolumeMount;
 use super::engine::Engine;
 use super::labels::{self, Kind};
-use super::spec::WORKSPACE;
-use crate::backend::workspace::CHANGED_FILES;
 use crate::outcome::Fault;
 
-/// In a container: the folder with its changes and the list of names.
+/// In a container: the upper layer of its workspace, and the workspace as the step found it.
 pub const CHANGES: &str = "/probegate/changes";
+pub const UNCHANGED: &str = "/probegate/start";
 /// No run is expected to last longer.
-const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// `redirect_dir` lets a step rename a folder. The other two could keep a change in attributes
+/// that no tar shows.
+const OPTIONS: &str = "index=off,metacopy=off,redirect_dir=on";
 
 #[derive(Clone)]
 pub struct Volume {
@@ -25,32 +26,58 @@ pub struct Volume {
     path: String,
 }
 
+impl From<bollard::models::Volume> for Volume {
+    fn from(made: bollard::models::Volume) -> Self {
+        Self { name: made.name, path: made.mountpoint }
+    }
+}
+
+fn lower_option(layers: &[Volume]) -> String {
+    let paths: Vec<_> = layers.iter().map(|layer| layer.path.as_str()).collect();
+    format!("lowerdir={}", paths.join(":"))
+}
+
 impl Volume {
     pub async fn create(engine: &Engine, options: &[(&str, &str)]) -> Result<Self, Fault> {
+        let options = options.iter().map(|&(name, value)| (name.into(), value.into()));
         let request = VolumeCreateRequest {
-            driver_opts: Some(
-                options.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-            ),
+            driver_opts: Some(options.collect()),
             labels: Some(labels::ours(LIFE)),
             ..Default::default()
         };
-        let made = engine.ask("create a volume", engine.api.create_volume(request)).await?;
-        Ok(Self { name: made.name, path: made.mountpoint })
+        Ok(engine.ask("create a volume", engine.api.create_volume(request)).await?.into())
+    }
+
+    async fn create_overlay(engine: &Engine, folders: &str) -> Result<Self, Fault> {
+        let options = format!("{folders},{OPTIONS}");
+        Self::create(engine, &[("type", "overlay"), ("device", "overlay"), ("o", &options)]).await
+    }
+
+    /// Two layers or more as one, which cannot be written. They go from the top down.
+    pub async fn stack(engine: &Engine, layers: &[Self]) -> Result<Self, Fault> {
+        Self::create_overlay(engine, &lower_option(layers)).await
     }
 
     pub fn at(&self, target: &str) -> VolumeMount {
         VolumeMount {
-            volume: self.name.clone(),
-            target: target.into(),
-            read_only: false,
+            volume: Some(self.name.clone()),
             from_image: false,
+            ..VolumeMount::fresh(target)
         }
+    }
+
+    pub fn read_only_at(&self, target: &str) -> VolumeMount {
+        VolumeMount { read_only: true, ..self.at(target) }
+    }
+
+    pub async fn remove(&self, engine: &Engine) -> Result<(), Fault> {
+        engine.remove(Kind::Volume, &self.name).await
     }
 }
 
-/// One step's workspace.
+/// One step's private view of some volumes.
 pub struct Overlay {
-    merged: Volume,
+    pub merged: Volume,
     pub upper: Volume,
     work: Volume,
     /// `upper` has become a layer under later steps, and stays until the run ends.
@@ -62,37 +89,18 @@ impl Overlay {
     pub async fn create(engine: &Engine, layers: &[Volume]) -> Result<Self, Fault> {
         let (upper, work) =
             tokio::try_join!(Volume::create(engine, &[]), Volume::create(engine, &[]))?;
-        let lower: Vec<_> = layers.iter().map(|layer| layer.path.as_str()).collect();
-        // With these features on, a change could be kept in attributes that no tar shows.
-        let plain = "index=off,metacopy=off,redirect_dir=off";
-        let folders = format!(
-            "lowerdir={},upperdir={},workdir={},{plain}",
-            lower.join(":"),
-            upper.path,
-            work.path
-        );
-        let merged =
-            Volume::create(engine, &[("type", "overlay"), ("device", "overlay"), ("o", &folders)])
-                .await?;
+        let folders =
+            format!("{},upperdir={},workdir={}", lower_option(layers), upper.path, work.path);
+        let merged = Volume::create_overlay(engine, &folders).await?;
         Ok(Self { merged, upper, work, is_kept: false })
-    }
-
-    pub fn mounts(&self) -> [VolumeMount; 2] {
-        let changes =
-            VolumeMount { read_only: true, ..self.upper.at(&format!("{CHANGES}/{CHANGED_FILES}")) };
-        [self.merged.at(WORKSPACE), changes]
     }
 
     /// Once its container is gone.
     pub async fn remove(&self, engine: &Engine) -> Result<(), Fault> {
-        let remove = |volume: &'_ Volume| {
-            let name = volume.name.clone();
-            async move { engine.remove(Kind::Volume, &name).await }
-        };
-        remove(&self.merged).await?;
+        self.merged.remove(engine).await?;
         if self.is_kept {
-            return remove(&self.work).await;
+            return self.work.remove(engine).await;
         }
-        tokio::try_join!(remove(&self.upper), remove(&self.work)).map(drop)
+        tokio::try_join!(self.upper.remove(engine), self.work.remove(engine)).map(drop)
     }
 }

@@ -1,43 +1,72 @@
 //! One step in one container, from its start to its stop.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use bollard::container::AttachContainerResults;
+use tokio::io::AsyncWriteExt;
 
+use super::Docker;
 use super::container::Container;
 use super::engine::silent;
+use super::files::ContainerFiles;
 use super::output::{self, Marks};
-use super::overlay::{CHANGES, Overlay};
-use super::spec::{OUT, WORKSPACE};
-use super::start::Start;
-use crate::backend::{Deadline, Ended, Logs, Part, Sandbox};
+use super::overlay::{Overlay, Volume};
+use super::trailer::Trailer;
+use crate::backend::workspace::{Files, Start};
+use crate::backend::{Deadline, Ended, Logs, Sandbox};
 use crate::machine::Holder;
 use crate::outcome::Fault;
-use crate::source::Manifest;
 use crate::store::Ending;
 
-/// After its command, a container still lists the names in its workspace.
+/// After its command, a container still lists the changes in its workspace.
 const LISTING: Duration = Duration::from_secs(300);
 /// The status of a shell that was killed, and so wrote no mark.
 const KILLED: i64 = 137;
 
-type Stamp = Option<(i64, Option<String>)>;
-
-pub struct InContainer {
-    pub container: Container,
-    pub overlay: Option<Overlay>,
-    pub start: Rc<RefCell<Start>>,
-    /// How the files that the step must write looked before it, if any could lie in a mount.
-    pub stamps: HashMap<PathBuf, Stamp>,
+/// How each step of a target gets its workspace.
+#[derive(Clone)]
+pub enum Workspace {
+    /// The source is uploaded to each container.
+    Upload { in_volume: bool },
+    /// The image holds what `prepare` left, which the engine copies into a new volume.
+    InImage,
+    /// An overlay of `layers`, which go from the top down. `unchanged` shows them all as one.
+    Overlay { layers: Vec<Volume>, unchanged: Volume },
 }
 
-pub fn in_workspace(path: &Path) -> String {
-    format!("{WORKSPACE}/{}", path.display())
+impl Default for Workspace {
+    fn default() -> Self {
+        Self::Upload { in_volume: false }
+    }
+}
+
+/// What a target's containers start from. `prepare` replaces it.
+#[derive(Clone, Default)]
+pub struct Base {
+    /// An id.
+    pub image: String,
+    pub workspace: Workspace,
+    pub start: Arc<Start>,
+    /// The folders above mounts and caches that the image lacks.
+    pub missing_folders: BTreeSet<PathBuf>,
+}
+
+pub struct InContainer {
+    pub docker: Rc<Docker>,
+    pub container: Container,
+    pub start: Arc<Start>,
+    pub workspace: Option<Overlay>,
+    pub caches: Vec<Overlay>,
+    /// What the step reads from stdin as it starts.
+    pub variables: Option<String>,
+    pub trailer: Arc<Trailer>,
+    pub later_steps: Rc<RefCell<Base>>,
 }
 
 fn cut() -> Fault {
@@ -89,22 +118,28 @@ impl InContainer {
             )),
         }
     }
-}
 
-#[async_trait(?Send)]
-impl Sandbox for InContainer {
-    async fn run(
-        &mut self,
-        logs: &Logs,
-        deadline: Deadline,
-        started: &dyn Fn(Holder),
-    ) -> Result<Ended, Fault> {
-        started(Holder::Container(self.container.id.clone()));
-        let attached = deadline.cancel.run_until_cancelled(self.container.start(false)).await;
+    /// Starts the container, and gives it its variables.
+    async fn begin(&self) -> Result<AttachContainerResults, Fault> {
+        let mut attached = self.container.start(self.variables.is_some()).await?;
+        if let Some(variables) = &self.variables {
+            let send = async {
+                attached.input.write_all(variables.as_bytes()).await?;
+                attached.input.flush().await
+            };
+            let sent = self.container.engine.answer("take the job's variables", send).await?;
+            sent.map_err(|_| cut())?;
+        }
+        Ok(attached)
+    }
+
+    /// Runs the container to its end or its deadline. `marks` is filled in as its output comes.
+    async fn follow(&self, logs: &Logs, deadline: Deadline, marks: &Marks) -> Result<Ended, Fault> {
+        let attached = deadline.cancel.run_until_cancelled(self.begin()).await;
         let mut attached = attached.ok_or_else(Fault::interrupted)??;
-        let (began, marks) = (Instant::now(), Marks::default());
+        let began = Instant::now();
         let mut ended =
-            std::pin::pin!(self.output_and_status(output::pump(&mut attached, logs, &marks)));
+            std::pin::pin!(self.output_and_status(output::pump(&mut attached, logs, marks)));
         let overdue = async {
             match marks.both.run_until_cancelled(deadline.passed()).await {
                 Some(passed) => passed,
@@ -127,57 +162,72 @@ impl Sandbox for InContainer {
             }
         };
         let time = marks.when.get().unwrap_or_else(Instant::now) - began;
-        Ok(Ended {
-            ending,
-            time,
-            logs_are_whole: marks.when.get().is_some(),
-            disk_full: marks.disk_full.get(),
+        Ok(Ended { ending, time, logs_are_whole: marks.when.get().is_some(), disk_full: None })
+    }
+}
+
+#[async_trait(?Send)]
+impl Sandbox for InContainer {
+    fn start(&self) -> Arc<Start> {
+        self.start.clone()
+    }
+
+    fn files(&self) -> Box<dyn Files> {
+        Box::new(ContainerFiles {
+            container: self.container.clone(),
+            trailer: self.trailer.clone(),
+            has_overlay: self.workspace.is_some(),
         })
+    }
+
+    async fn run(
+        &mut self,
+        logs: &Logs,
+        deadline: Deadline,
+        started: &dyn Fn(Holder),
+    ) -> Result<Ended, Fault> {
+        started(Holder::Container(self.container.id.clone()));
+        let marks = Marks::default();
+        let ended = self.follow(logs, deadline, &marks).await;
+        self.trailer = Trailer::parse(&marks.trailer.take()).into();
+        if self.trailer.lacked_source {
+            return Err(Fault::runner(
+                "the source did not arrive in the container, though the engine took it; run `probegate doctor`",
+            ));
+        }
+        ended.map(|ended| Ended { disk_full: self.trailer.disk_full, ..ended })
     }
 
     async fn interact(&mut self) -> Result<i64, Fault> {
         self.container.shell().await
     }
 
-    fn archive(&self, part: Part) -> Option<Box<dyn Read + Send>> {
-        Some(self.container.download(&match part {
-            Part::ScriptFiles => OUT.into(),
-            Part::Workspace => format!("{WORKSPACE}/"),
-            Part::Changes => self.overlay.as_ref().map(|_| CHANGES.to_owned())?,
-            Part::File(path) => in_workspace(path),
-            Part::Elsewhere(path) => path.display().to_string(),
-        }))
-    }
-
-    async fn wrote_in_mount(&self, path: &Path) -> Result<bool, Fault> {
-        let Some(before) = self.stamps.get(path) else { return Ok(false) };
-        let after = self.container.stamp(&in_workspace(path)).await?;
-        Ok(after.is_some() && after != *before)
-    }
-
-    async fn written_elsewhere(&self) -> Result<Vec<PathBuf>, Fault> {
-        self.container.written().await
-    }
-
-    async fn become_start(&mut self, workspace: Manifest) -> Result<(), Fault> {
+    async fn become_start(&mut self, left: Start) -> Result<(), Fault> {
+        // The engine goes on with a commit that we stop waiting for, so only success counts down.
+        self.docker.commits.update(|count| count + 1);
         let image = self.container.commit().await?;
-        let mut start = self.start.borrow_mut();
-        (start.image, start.pristine) = (image, start.pristine.with_files(workspace).into());
-        match &mut self.overlay {
-            Some(overlay) => {
+        self.docker.commits.update(|count| count - 1);
+
+        let before = self.later_steps.borrow().workspace.clone();
+        let workspace = match (before, &mut self.workspace) {
+            (Workspace::Overlay { mut layers, .. }, Some(overlay)) => {
                 overlay.is_kept = true;
-                start.layers.insert(0, overlay.upper.clone());
+                layers.insert(0, overlay.upper.clone());
+                let unchanged = Volume::stack(&self.container.engine, &layers).await?;
+                Workspace::Overlay { layers, unchanged }
             }
-            None => start.has_workspace = true,
-        }
+            _ => Workspace::InImage,
+        };
+        let base = Base { image, workspace, start: left.into(), missing_folders: BTreeSet::new() };
+        self.later_steps.replace(base);
         Ok(())
     }
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
         self.container.remove().await?;
-        match &self.overlay {
-            Some(overlay) => overlay.remove(&self.container.engine).await,
-            None => Ok(()),
+        for overlay in self.workspace.iter().chain(&self.caches) {
+            overlay.remove(&self.container.engine).await?;
         }
+        Ok(())
     }
 }

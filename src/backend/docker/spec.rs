@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::overlay::CHANGES;
+use super::client;
+use super::output::END_MARK;
+use super::overlay::{CHANGES, UNCHANGED};
+use crate::backend::Site;
+use crate::backend::commands::secret_assignments;
 use crate::backend::script::{self, Layout};
-use crate::backend::workspace::{CHANGED_FILES, END_MARK, NAMES};
-use crate::backend::{Pristine, Site};
+use crate::backend::workspace::Start;
 use crate::machine::Gpu;
 use crate::plan::Step;
 use crate::secrets::Secrets;
@@ -16,9 +19,6 @@ use crate::suite::{Container, EnvValue, Map};
 use crate::text::{command, quote};
 
 pub const OUT: &str = "/probegate/out";
-
-/// A script that sets a step's variables, which the step removes as it starts.
-pub const VARIABLES: &str = "/probegate/variables";
 
 #[derive(Default)]
 pub struct Spec {
@@ -34,14 +34,8 @@ pub struct Spec {
     pub workdir: Option<String>,
     pub timeout: Duration,
     pub interactive: bool,
-}
-
-pub fn absolute(path: &Path) -> String {
-    path.canonicalize()
-        .or_else(|_| std::path::absolute(path))
-        .unwrap_or(path.into())
-        .display()
-        .to_string()
+    /// The step reads some of its variables from stdin.
+    pub reads_variables: bool,
 }
 
 impl Spec {
@@ -51,13 +45,15 @@ impl Spec {
         step: &Step,
         image: &str,
         gpus: &[Gpu],
-        mounted: &[PathBuf],
+        stale: &[String],
     ) -> Self {
-        let mounts = settings.mounts.iter().map(|mount| match mount.host_path(&site.folder) {
-            Some(path) if !mount.source.starts_with('/') => mount.with_source(absolute(&path)),
-            _ => mount.clone(),
-        });
-        // The copy is root's, and git refuses another user's repository.
+        let mut container = settings.clone();
+        container.mounts = settings.mounts.iter().map(|mount| site.in_full(mount)).collect();
+        let attaches = step.profiler.as_ref().is_some_and(|it| it.profile.attach.is_some());
+        if attaches && !container.cap_add.iter().any(|name| name == "SYS_PTRACE") {
+            container.cap_add.push("SYS_PTRACE".into());
+        }
+        // git refuses another user's repository, as the copy is once a job changes its user.
         let trust = [
             ("GIT_CONFIG_COUNT", "1"),
             ("GIT_CONFIG_KEY_0", "safe.directory"),
@@ -67,59 +63,80 @@ impl Spec {
         let trust = trust.map(|(name, value)| (name.into(), EnvValue::Text(value.into())));
         Self {
             image: image.into(),
-            container: Container { mounts: mounts.collect(), ..settings.clone() },
+            container,
             nodes: site.machine.nodes(gpus),
             groups: site.machine.groups(gpus),
             env: trust.chain(step.env.clone()).collect(),
-            command: script::command_line(step, &Layout { root: "", in_container: true, mounted }),
+            command: script::command_line(step, &Layout { root: "", in_container: true, stale }),
             workdir: None,
             timeout: step.timeout.0,
             interactive: step.role == Role::Shell,
+            reads_variables: false,
         }
     }
 
     /// For a container that is never started.
-    pub fn idle(image: &str) -> Self {
-        Self { image: image.into(), command: vec!["true".into()], ..Self::default() }
-    }
-
-    /// Moves the variables into a script for [`VARIABLES`], since an image that is made from a
-    /// container keeps those of the container.
-    pub fn take_variables(&mut self, proxies: Map<String>, secrets: &Secrets) -> String {
-        let own = std::mem::take(&mut self.env);
-        let own = own.iter().map(|(name, value)| (name, secrets.reveal(value)));
-        let all = proxies.iter().map(|(name, value)| (name, value.as_str())).chain(own);
-        let read = format!(". {VARIABLES} && command -p rm {VARIABLES} && exec \"$@\"");
-        self.command = script::sh(&[], &[&read], &self.command);
-        all.map(|(name, value)| format!("export {name}={}\n", quote(value))).collect()
-    }
-
-    /// Runs the command under `supervise.sh`, which lists the changes to `changes_to` if it is given.
-    pub fn supervised(self, step: &Step, changes_to: Option<&Pristine>) -> Self {
-        if step.role == Role::Shell {
-            return self;
+    pub fn idle(image: &str, user: Option<String>) -> Self {
+        Self {
+            image: image.into(),
+            container: Container { user, ..Container::default() },
+            command: vec!["true".into()],
+            ..Self::default()
         }
+    }
+
+    /// Takes out the variables that the container's own settings must not hold, and gives them as
+    /// `supervise.sh` reads them. The engine writes those settings to its disk, and copies those of
+    /// `prepare` into the image that every job starts from.
+    pub fn take_variables(&mut self, step: &Step, secrets: &Secrets) -> Option<String> {
+        let is_prepare = step.role == Role::Prepare;
+        let mut variables = if is_prepare { client::proxies() } else { Map::new() };
+        for (name, value) in std::mem::take(&mut self.env) {
+            if is_prepare || matches!(value, EnvValue::Secret(_)) {
+                variables.insert(name, secrets.reveal(&value).to_owned());
+            } else {
+                self.env.insert(name, value);
+            }
+        }
+        self.reads_variables = !variables.is_empty();
+        let on_one_line = |value: &str| quote(value).replace('\n', r#"'"$pg_newline"'"#);
+        let lines =
+            variables.iter().map(|(name, value)| format!("export {name}={}\n", on_one_line(value)));
+        self.reads_variables.then(|| format!("{}{END_MARK}\n", lines.collect::<String>()))
+    }
+
+    /// Runs the command under `supervise.sh`.
+    pub fn supervise(&mut self, step: &Step, start: &Start, has_overlay: bool) {
         let writable = self.container.mounts.iter().filter(|mount| !mount.is_read_only());
-        let disks = [WORKSPACE, "/probegate", "/tmp"]
-            .into_iter()
-            .chain(writable.map(|mount| &*mount.target));
-        let witness = changes_to.and_then(Pristine::witness);
+        let mut disks = vec![WORKSPACE, "/probegate", "/tmp"];
+        disks.extend(writable.map(|mount| mount.target.as_str()));
+        let arrived = if step.inputs.source { start.first_and_last_file() } else { Vec::new() };
+        let changes = match (step.outputs.reads_workspace(), has_overlay) {
+            (false, _) => "",
+            (true, true) => CHANGES,
+            (true, false) => WORKSPACE,
+        };
+        // These are the patterns of a `case`, which needs at least one.
+        let mut mounted = vec![quote("")];
+        mounted.extend(start.mounted.iter().map(|path| quote(&format!("./{}", path.display()))));
         let variables = [
             ("END_MARK", END_MARK.into()),
+            ("NEWLINE", "\n".into()),
+            ("READS_VARIABLES", if self.reads_variables { "yes" } else { "" }.into()),
+            ("ARRIVED", command(arrived.iter().map(|path| path.to_string_lossy()))),
             ("DISKS", command(disks)),
-            (
-                "CHANGES",
-                changes_to.map(|_| format!("{CHANGES}/{CHANGED_FILES}")).unwrap_or_default(),
-            ),
-            ("NAMES", format!("{CHANGES}/{NAMES}")),
-            ("WITNESS", witness.map(|path| path.display().to_string()).unwrap_or_default()),
+            ("WORKSPACE", WORKSPACE.into()),
+            ("CHANGES", changes.into()),
+            ("UNCHANGED", if has_overlay { UNCHANGED } else { "" }.into()),
+            ("MOUNTED", mounted.join("|")),
+            ("WITNESS", start.witness().map(|path| path.display().to_string()).unwrap_or_default()),
         ];
         let variables = variables.map(|(name, value)| (name.to_owned(), value));
-        Self { command: script::sh(&variables, &[script::SUPERVISE], &self.command), ..self }
+        self.command = script::sh(&variables, &[script::SUPERVISE], &self.command);
     }
 
     /// `docker VERB …` for a shell, running `program`. It names secrets but holds none.
-    pub fn line(&self, verb: &[&str], program: &[String]) -> String {
+    pub fn line(&self, verb: &[impl AsRef<str>], program: &[String]) -> String {
         let Container {
             network,
             shm,
@@ -132,8 +149,8 @@ impl Spec {
             memory,
             ipc,
         } = &self.container;
-        let mut words: Vec<String> =
-            verb.iter().chain(&["--init"]).map(|&word| word.into()).collect();
+        let mut words: Vec<String> = verb.iter().map(|word| word.as_ref().to_owned()).collect();
+        words.push("--init".into());
         let mut flag = |name: &str, values: &mut dyn Iterator<Item = String>| {
             words.extend(values.flat_map(|value| [format!("--{name}"), value]));
         };
@@ -169,13 +186,4 @@ pub fn env_values(env: &Map<EnvValue>) -> impl Iterator<Item = String> {
         EnvValue::Text(text) => format!("{name}={text}"),
         EnvValue::Secret(_) => name.clone(),
     })
-}
-
-/// `NAME="$FROM" ` for each secret. The suite's names are checked to be plain words.
-pub fn secret_assignments(env: &Map<EnvValue>) -> String {
-    let assignment = |(name, value): (&String, &EnvValue)| match value {
-        EnvValue::Secret(secret) => Some(format!("{name}=\"${}\" ", secret.from_env)),
-        _ => None,
-    };
-    env.iter().filter_map(assignment).collect()
 }

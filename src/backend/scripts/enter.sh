@@ -11,21 +11,10 @@ if [ -n "$_PG_SPARE_HOME" ] && { [ "${HOME:-/}" = / ] || [ ! -d "$HOME" ] || [ !
     export HOME="$_PG_SPARE_HOME"
 fi
 
-# Whether a folder is the job's own copy, once links are followed. A mount is the user's.
-is_ours() (
-    top=$(pwd -P) && cd -P "./$1" 2>/dev/null && here=$(pwd -P)/ || exit
-    eval "set -- $_PG_MOUNTED"
-    for mount; do
-        case $here in "$top/$mount"/*) exit 1 ;; esac
-    done
-    case $here in "$top"/*) exit 0 ;; *) exit 1 ;; esac
-)
-
-# So that a file which the job must write cannot be a stale one.
+# Removes the old copies of files that the job must write. An image with no rm gets empty ones.
 remove_stale() {
     for pg_file; do
-        pg_file=./$pg_file
-        if is_ours "${pg_file%/*}"; then rm -f "$pg_file"; fi
+        rm -f "./$pg_file" 2>/dev/null || { [ ! -L "./$pg_file" ] && true >"./$pg_file"; } || exit 126
     done
 }
 eval "remove_stale $_PG_STALE"

@@ -61,13 +61,14 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
     let (plan, folder) = (request.plan(Provenance::Live).unwrap(), tempfile::tempdir().unwrap());
 
     let (cancel, site) = (CancellationToken::new(), request.site(&Machine::default()));
-    let shared = Rc::new(Shared::new(
+    let shared = Rc::new(Shared {
         site,
-        Default::default(),
-        cancel.clone(),
-        Default::default(),
-        folder.path().into(),
-    ));
+        secrets: Default::default(),
+        cancel: cancel.clone(),
+        snapshot: Default::default(),
+        scratch: folder.path().into(),
+        backends: Default::default(),
+    });
     let sharing =
         Sharing { gpus: None, parallel: setting.parallel, gpu_wait: Time(Duration::from_secs(60)) };
     let pool =
@@ -79,11 +80,11 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
         );
     }
     let (fake, (events, inbox)) = (Fake::new(), Events::channel());
-    let backends = |_: &Job| Box::new(fake.clone()) as _;
+    let sandboxes = |_: &Job| Box::new(fake.clone()) as _;
     let scheduler = Scheduler {
         plan: &plan,
         runner: &runner,
-        backends: &backends,
+        sandboxes: &sandboxes,
         out: folder.path(),
         retries: setting.retries,
         follower: None,

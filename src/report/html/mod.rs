@@ -106,6 +106,9 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
         "status": job.status(),
         "red": job.status().is_red(),
         "tally": job.tally(),
+        "time": job.entry.filter(|entry| entry.overhead > 0.0).map(|entry| {
+            format!("{:.1} s, and {:.1} s of overhead in its sandboxes", entry.seconds, entry.overhead)
+        }),
         "checks": rows.collect::<Vec<_>>(),
         "more": checks.len().saturating_sub(MAX_CHECKS),
         "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),

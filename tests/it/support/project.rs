@@ -1,6 +1,7 @@
 //! A folder with a suite in it, in which the binary is run as a user would run it.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -21,6 +22,8 @@ pub struct Project {
     /// Outside the source, for the sysroot and whatever else jobs must not copy.
     pub aside: PathBuf,
     pub env: Vec<(String, String)>,
+    /// Who runs probegate, if not the user of the tests.
+    user: Option<u32>,
 }
 
 impl Project {
@@ -28,7 +31,7 @@ impl Project {
         let root = tempfile::tempdir().unwrap();
         let (dir, aside) = (root.path().join("source"), root.path().join("aside"));
         [&dir, &aside.join("tmp")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
-        Self { _root: root, dir, aside, env: Vec::new() }
+        Self { _root: root, dir, aside, env: Vec::new(), user: None }
     }
 
     /// What `init` writes.
@@ -72,6 +75,12 @@ impl Project {
             format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {target} }}\n{jobs}"),
         );
         project
+    }
+
+    /// Has root run probegate as this user, who gets a copy of it that it can reach.
+    pub fn run_as(&mut self, user: u32) {
+        self.sh(&format!("cp '{BIN}' ../probegate; chown -R {user} .."));
+        self.user = Some(user);
     }
 
     pub fn sysroot(&self) -> PathBuf {
@@ -131,6 +140,10 @@ impl Project {
             words.splice(1..1, ["--sysroot".into(), utf8(&self.sysroot()).into()]);
         }
         let mut command = self.program(BIN);
+        if let Some(user) = self.user {
+            command = self.program(utf8(&self.dir.with_file_name("probegate")));
+            command.uid(user).gid(user);
+        }
         command.args(words).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

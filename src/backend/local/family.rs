@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 use crate::backend::blocking;
 use crate::machine::ProcessId;
 
-/// Its value is the step's folder.
+/// Its value is the folder of the step's slot.
 pub const MARK: &str = "PROBEGATE_SANDBOX";
 /// Names the step's first process, so that `clean` can stop a job whose run was killed.
 const LEADER: &str = "leader";

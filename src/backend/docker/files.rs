@@ -1,0 +1,111 @@
+//! Reads a step's container for the contract's rules.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::container::Container;
+use super::download::{Download, is_nameable, kind_of};
+use super::overlay::CHANGES;
+use super::spec::{OUT, WORKSPACE};
+use super::trailer::{Listing, Trailer};
+use crate::backend::workspace::{Changes, Files, Kind, Start, Visit, Wanted};
+use crate::outcome::Fault;
+
+pub struct ContainerFiles {
+    pub container: Container,
+    pub trailer: Arc<Trailer>,
+    /// The workspace is an overlay, whose upper layer is at [`CHANGES`].
+    pub has_overlay: bool,
+}
+
+impl ContainerFiles {
+    fn beneath<'a>(&'a self, root: &'a str) -> Download<'a> {
+        Download { container: &self.container, root: Path::new(root) }
+    }
+
+    /// The script's list of changes, if it can be trusted to be all of them.
+    fn listing(&self, start: &Start) -> Option<&Listing> {
+        let listing = self.trailer.listing.as_ref()?;
+        let Changes { touched, listed, names } = &listing.changes;
+        // The script opens the witness for writing. A list that calls it untouched is blind.
+        let is_blind = start.witness().is_some_and(|witness| {
+            let first_untouched = witness.ancestors().find(|path| names.contains(*path));
+            first_untouched.is_some() && !touched.contains_key(witness)
+        });
+        (listed.contains(Path::new("")) && !is_blind).then_some(listing)
+    }
+}
+
+impl Files for ContainerFiles {
+    fn changes(&self, start: &Start) -> Result<Changes, Fault> {
+        let Some(listing) = self.listing(start) else {
+            tracing::debug!("reading the whole workspace");
+            let mut changes = Changes::default();
+            changes.replace(Path::new(""), self.list(Path::new(""))?);
+            return Ok(changes);
+        };
+        let mut changes = listing.changes.clone();
+        // A renamed folder holds untouched files that were not at that path before.
+        let is_moved =
+            |path: &&PathBuf| !start.entries.contains_key(*path) && !start.is_mounted(path);
+        let renamed =
+            listing.changes.names.iter().filter(is_moved).filter_map(|path| path.parent());
+        let unlisted: BTreeSet<_> =
+            renamed.chain(listing.unreadable.iter().map(PathBuf::as_path)).collect();
+        for folder in &unlisted {
+            if !folder.ancestors().skip(1).any(|above| unlisted.contains(above)) {
+                changes.replace(folder, self.list(folder)?);
+            }
+        }
+        Ok(changes)
+    }
+
+    fn list(&self, folder: &Path) -> Result<Wanted, Fault> {
+        let mut all = Wanted::new();
+        self.beneath(WORKSPACE).everything(folder, &mut |passing| {
+            let first = passing.first_name.as_ref().map(|name| all.get(name).copied());
+            let kind = first.map_or(kind_of(passing.entry), |kind| kind.unwrap_or(Kind::File));
+            all.insert(passing.path.clone(), kind);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    fn read(&self, wanted: &Wanted, visit: Visit) -> Result<(), Fault> {
+        let listing = self.trailer.listing.as_ref().filter(|_| self.has_overlay);
+        let is_in_upper_layer =
+            |path: &Path| listing.is_some_and(|it| it.changes.touched.contains_key(path));
+        let (upper, rest): (Wanted, Wanted) =
+            wanted.clone().into_iter().partition(|(path, _)| is_in_upper_layer(path));
+        self.beneath(CHANGES).read(upper, visit)?;
+        self.beneath(WORKSPACE).read(rest, visit)
+    }
+
+    fn read_script_files(&self, visit: Visit) -> Result<(), Fault> {
+        self.beneath(OUT).everything(Path::new(""), &mut |passing| passing.visit(visit))
+    }
+
+    fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault> {
+        let written = tokio::runtime::Handle::current().block_on(self.container.written())?;
+        let elsewhere = written.iter().filter(|path| !path.starts_with(WORKSPACE));
+        let mut wanted = Wanted::new();
+        let mut with_odd_names = BTreeSet::new();
+        for path in elsewhere.filter_map(|path| path.strip_prefix("/").ok()) {
+            if is_nameable(path) {
+                wanted.insert(path.to_owned(), Kind::File);
+            } else {
+                with_odd_names.extend(path.ancestors().find(|above| is_nameable(above)));
+            }
+        }
+        let root = self.beneath("/");
+        root.read(wanted, visit)?;
+        for folder in with_odd_names {
+            root.everything(folder, &mut |passing| match is_nameable(&passing.path) {
+                true => Ok(()),
+                false => passing.visit(visit),
+            })?;
+        }
+        Ok(())
+    }
+}

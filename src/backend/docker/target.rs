@@ -1,0 +1,457 @@
+//! Readies a target's image, caches and source in the engine, and makes a container for each step.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::cache::CacheVolume;
+use super::container::{Container, Upload, VolumeMount};
+use super::engine::Engine;
+use super::overlay::{CHANGES, Overlay, UNCHANGED, Volume};
+use super::sandbox::{Base, InContainer, Workspace};
+use super::spec::{Spec, WORKSPACE};
+use super::survey::{self, OwnWorkspace};
+use super::{Docker, build};
+use crate::backend::workspace::{Canary, Start};
+use crate::backend::{Destination, Sandbox, Sandboxes, Say, Shared, blocking};
+use crate::machine::Gpu;
+use crate::outcome::Fault;
+use crate::plan::{CacheUse, Step};
+use crate::source::{Owner, Snapshot};
+use crate::store::{Image, Role};
+use crate::suite::{Job, Origin};
+use crate::text;
+
+/// Up to this, copying the source in and out for each step is as quick as an overlay.
+const SMALL_FILES: usize = 50;
+const SMALL_BYTES: u64 = 2 << 20;
+
+pub const FASTER: &str =
+    "use a Docker that runs as root, or keep large files in a mount or a cache";
+
+pub struct Containers {
+    docker: Rc<Docker>,
+    shared: Rc<Shared>,
+    setup: Job,
+    base: Rc<RefCell<Base>>,
+    fixtures: RefCell<Fixtures>,
+}
+
+/// What every container of a target is given, whatever its step.
+#[derive(Clone, Default)]
+struct Fixtures {
+    owner: Option<Owner>,
+    caches: Vec<CacheVolume>,
+    /// The paths that the image declares with `VOLUME`.
+    image_volumes: Vec<String>,
+    /// The folders that caches are mounted at, which any user may write.
+    cache_folders: Vec<PathBuf>,
+    why_no_overlay: Option<String>,
+}
+
+impl Containers {
+    pub fn new(docker: Rc<Docker>, shared: Rc<Shared>, setup: Job) -> Self {
+        let start = Start::of_source(&shared.snapshot, &shared.site, &setup).into();
+        let base = RefCell::new(Base { start, ..Base::default() }).into();
+        Self { docker, shared, setup, base, fixtures: RefCell::default() }
+    }
+
+    async fn engine(&self) -> Result<Engine, Fault> {
+        self.shared.unless_interrupted(self.docker.engine()).await
+    }
+
+    /// A container that is never started, and has none of the user's mounts.
+    async fn with_idle_container<T>(
+        &self,
+        volumes: &[VolumeMount],
+        work: impl AsyncFnOnce(&Container) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let spec = Spec::idle(&self.base.borrow().image, self.setup.work.container.user.clone());
+        let container =
+            Container::create(&self.engine().await?, &spec, volumes, &self.shared.secrets).await?;
+        let result = self.shared.unless_interrupted(work(&container)).await;
+        // If this fails, the run's last sweep tries again.
+        let _ = container.remove().await;
+        result
+    }
+
+    /// Finds the image's user, makes the caches, and finds which folders they need.
+    async fn make_fixtures(&self, engine: &Engine, image: &str) -> Result<(), Fault> {
+        let config = engine.settings_of(image).await?;
+        let mut fixtures = Fixtures {
+            owner: Some(Owner::ROOT),
+            image_volumes: config.volumes,
+            why_no_overlay: engine.description.why_no_overlay().map(str::to_owned),
+            ..Fixtures::default()
+        };
+        for cache in self.shared.site.caches_of(&self.setup) {
+            fixtures.caches.push(engine.open_cache(&cache, !self.shared.site.no_cache).await?);
+        }
+        let user = self.setup.work.container.user.clone().unwrap_or(config.user);
+        let is_root = ["", "0", "root", "0:0"].contains(&user.as_str());
+        // Root can write anywhere, so nothing more need be known.
+        if !is_root {
+            let look = async |image: &Container| {
+                fixtures.owner = survey::owner(image, &user).await?;
+                self.find_folders(image, &mut fixtures).await
+            };
+            self.with_idle_container(&[], look).await?;
+        }
+        self.fixtures.replace(fixtures);
+        Ok(())
+    }
+
+    /// Finds the folders, at and above mounts and caches, that the image's user must be given.
+    async fn find_folders(&self, image: &Container, fixtures: &mut Fixtures) -> Result<(), Fault> {
+        let start = self.base.borrow().start.clone();
+        let mut places: Vec<_> =
+            self.setup.work.container.mounts.iter().map(|it| it.place()).collect();
+        for cache in &fixtures.caches {
+            let place = PathBuf::from(&cache.place);
+            let real = match place.strip_prefix(WORKSPACE) {
+                Ok(within) => start.follow(within).map(|real| Path::new(WORKSPACE).join(real)),
+                // Giving a link the mode of a folder would replace it.
+                Err(_) if image.look_at(&place).await?.is_some_and(|found| found.is_link) => None,
+                Err(_) => Some(place.clone()),
+            };
+            fixtures.cache_folders.extend(real);
+            places.push(place);
+        }
+        let is_in_a_mount =
+            |place: &PathBuf| places.iter().any(|it| it != place && place.starts_with(it));
+        let outermost: Vec<_> = (places.iter())
+            .filter(|place| !place.starts_with(WORKSPACE) && !is_in_a_mount(place))
+            .cloned()
+            .collect();
+        self.base.borrow_mut().missing_folders = survey::missing_folders(image, &outermost).await?;
+        Ok(())
+    }
+
+    /// Adds to the start what the image has in its own `/workspace`.
+    async fn read_own_workspace(&self) -> Result<OwnWorkspace, Fault> {
+        let look = async |image: &Container| {
+            let image = image.clone();
+            let mut start = Start::clone(&self.base.borrow().start);
+            let read =
+                blocking(move || OwnWorkspace::read(&image, &mut start).map(|own| (own, start)));
+            let (own, start) = read.await??;
+            self.base.borrow_mut().start = start.into();
+            Ok(own)
+        };
+        self.with_idle_container(&[], look).await
+    }
+
+    /// What the image's own `/workspace`, its volumes and the mounts do to the source.
+    fn warnings(&self, own: &OwnWorkspace) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !own.extra.is_empty() {
+            warnings.push(format!(
+                "the image's own /workspace adds files that the source lacks, and jobs see them: {}; \
+                 build the image in another folder",
+                text::list(own.extra.iter().map(|path| path.display()))
+            ));
+        }
+        let start = &self.base.borrow().start;
+        let hidden = self.shared.snapshot.manifest.0.keys().filter(|path| start.is_mounted(path));
+        let hidden = text::list(hidden.map(|path| path.display()));
+        if !hidden.is_empty() {
+            warnings.push(format!("a mount hides these source files from jobs: {hidden}"));
+        }
+        let volumes = &self.fixtures.borrow().image_volumes;
+        let lost = text::list(volumes.iter().filter(|path| *path != WORKSPACE));
+        if self.setup.work.prepare.is_some() && !lost.is_empty() {
+            warnings.push(format!(
+                "jobs do not get what `prepare` writes in the image's own volumes: {lost}"
+            ));
+        }
+        warnings
+    }
+
+    fn is_small(&self) -> bool {
+        let snapshot = &self.shared.snapshot;
+        snapshot.listing.entries.len() <= SMALL_FILES && snapshot.bytes() <= SMALL_BYTES
+    }
+
+    /// The files that every step's upload begins with.
+    fn contents(&self, with_source: bool) -> Contents {
+        let base = self.base.borrow();
+        let fixtures = self.fixtures.borrow();
+        Contents {
+            owner: fixtures.owner,
+            snapshot: self.shared.snapshot.clone(),
+            start: base.start.clone(),
+            with_source,
+            missing_folders: base.missing_folders.clone(),
+            cache_folders: fixtures.cache_folders.clone(),
+            canary: None,
+        }
+    }
+
+    /// Sends the source into a volume, and tries an overlay of it. The inner error is an engine's
+    /// refusal to mount one.
+    async fn send_once(&self) -> Result<Result<Volume, Fault>, Fault> {
+        let engine = self.engine().await?;
+        let volume = Volume::create(&engine, &[]).await?;
+        let mount = VolumeMount { from_image: true, ..volume.at(WORKSPACE) };
+        let source = Contents { cache_folders: Vec::new(), ..self.contents(true) };
+        self.with_idle_container(&[mount], async |it: &Container| source.upload(it, &[]).await)
+            .await?;
+        let trial = async {
+            let overlay = Overlay::create(&engine, std::slice::from_ref(&volume)).await?;
+            let mount = async |it: &Container| it.upload_to("/", |tar| tar.add_job_folders()).await;
+            let mounted = self.with_idle_container(&[overlay.merged.at(WORKSPACE)], mount).await;
+            mounted.and(overlay.remove(&engine).await)
+        };
+        Ok(trial.await.map(|()| volume))
+    }
+
+    /// Gives a step its workspace. `sandbox` removes the volumes that this makes.
+    async fn mount_workspace(
+        &self,
+        step: &Step,
+        engine: &Engine,
+        mounts: &mut Mounts,
+    ) -> Result<(), Fault> {
+        let workspace = self.base.borrow().workspace.clone();
+        match workspace {
+            Workspace::Overlay { layers, unchanged } => {
+                let overlay = Overlay::create(engine, &layers).await?;
+                mounts.volumes.push(overlay.merged.at(WORKSPACE));
+                if step.outputs.reads_workspace() {
+                    mounts.volumes.push(overlay.upper.read_only_at(CHANGES));
+                    mounts.volumes.push(unchanged.read_only_at(UNCHANGED));
+                }
+                mounts.workspace = Some(overlay);
+            }
+            // What `prepare` writes in a volume would not be in the image that is made from it.
+            Workspace::Upload { in_volume } if !in_volume || step.role == Role::Prepare => {}
+            Workspace::Upload { .. } | Workspace::InImage => {
+                mounts.volumes.push(VolumeMount::fresh(WORKSPACE));
+            }
+        }
+        Ok(())
+    }
+
+    async fn mount_caches(
+        &self,
+        step: &Step,
+        engine: &Engine,
+        mounts: &mut Mounts,
+    ) -> Result<(), Fault> {
+        let Fixtures { caches, why_no_overlay, .. } = self.fixtures.borrow().clone();
+        for cache in caches {
+            match step.inputs.caches {
+                CacheUse::Shared => mounts.volumes.push(cache.mount()),
+                CacheUse::Empty => mounts.volumes.push(VolumeMount::fresh(&cache.place)),
+                CacheUse::Private if why_no_overlay.is_some() => {
+                    let fresh = VolumeMount::fresh(&cache.place);
+                    mounts.volumes.push(VolumeMount { from_image: false, ..fresh });
+                    mounts.caches_to_copy.push(cache);
+                }
+                CacheUse::Private => {
+                    let overlay =
+                        Overlay::create(engine, std::slice::from_ref(&cache.volume)).await?;
+                    mounts.volumes.push(overlay.merged.at(&cache.place));
+                    mounts.caches.push(overlay);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn fill(&self, container: &Container, step: &Step, mounts: &Mounts) -> Result<(), Fault> {
+        let is_uploaded = matches!(self.base.borrow().workspace, Workspace::Upload { .. });
+        let mut contents = self.contents(step.inputs.source && is_uploaded);
+        contents.canary = contents.start.canary(step)?;
+        let mut volumes = self.fixtures.borrow().image_volumes.clone();
+        volumes.extend(mounts.volumes.iter().map(|mount| mount.target.clone()));
+        volumes.retain(|path| Path::new(path).starts_with(WORKSPACE));
+        contents.upload(container, &volumes).await?;
+        for cache in &mounts.caches_to_copy {
+            let copy =
+                async |holder: &Container| cache.copy(holder, container, contents.owner).await;
+            self.with_idle_container(&[cache.mount()], copy).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The volumes of one step.
+#[derive(Default)]
+struct Mounts {
+    volumes: Vec<VolumeMount>,
+    workspace: Option<Overlay>,
+    caches: Vec<Overlay>,
+    caches_to_copy: Vec<CacheVolume>,
+}
+
+/// What is put into a container before it starts.
+#[derive(Clone)]
+struct Contents {
+    owner: Option<Owner>,
+    snapshot: Arc<Snapshot>,
+    start: Arc<Start>,
+    with_source: bool,
+    missing_folders: BTreeSet<PathBuf>,
+    cache_folders: Vec<PathBuf>,
+    canary: Option<Canary>,
+}
+
+impl Contents {
+    /// `volumes` are the container's, at and beneath `/workspace`.
+    async fn upload(&self, container: &Container, volumes: &[String]) -> Result<(), Fault> {
+        // Podman unpacks an upload into one file system, and not into the volumes beneath it.
+        let mut destinations = BTreeSet::from(["/"]);
+        if container.engine.description.is_podman && (self.with_source || self.canary.is_some()) {
+            destinations.extend(volumes.iter().map(String::as_str));
+        }
+        for destination in destinations {
+            let contents = self.clone();
+            container.upload_to(destination, move |tar| contents.add_to(tar)).await?;
+        }
+        Ok(())
+    }
+
+    fn add_to(&self, tar: &mut Upload) -> io::Result<()> {
+        let in_workspace = |path: &Path| Path::new(&WORKSPACE[1..]).join(path);
+        let from_root = |path: &Path| path.strip_prefix("/").unwrap_or(path).to_owned();
+        tar.set_owner(self.owner);
+        tar.add_job_folders()?;
+        for folder in &self.missing_folders {
+            tar.add_folder(&from_root(folder))?;
+        }
+        if self.with_source {
+            tar.add_source(&self.snapshot.listing, &self.start.mounted)?;
+            let above_mounts = self.start.mounted.iter().flat_map(|it| it.ancestors().skip(1));
+            for folder in above_mounts.collect::<BTreeSet<_>>() {
+                let is_new = !self.snapshot.listing.entries.contains_key(folder);
+                if is_new && self.start.entries.contains_key(folder) {
+                    tar.add_folder(&in_workspace(folder))?;
+                }
+            }
+        }
+        for folder in &self.cache_folders {
+            tar.add_open_folder(&from_root(folder))?;
+        }
+        if let Some(canary) = &self.canary {
+            for folder in &canary.folders {
+                tar.add_folder(&in_workspace(folder))?;
+            }
+            tar.add_file(&in_workspace(&canary.path), &canary.text)?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl Sandboxes for Containers {
+    async fn fetch_image(&self, log: &Destination, say: Say<'_>) -> Result<Option<Image>, Fault> {
+        let engine = self.engine().await?;
+        let site = &self.shared.site;
+        let image = match &self.setup.work.origin {
+            Origin::Host => return Ok(None),
+            Origin::Image(name) => {
+                Image { id: engine.pull_and_hold(name, site.pull, say).await?, name: name.clone() }
+            }
+            Origin::Build(build) => {
+                let name = build::tag(self.setup.id.target(), build);
+                Image { id: engine.build(&name, build, site, log, say).await?, name }
+            }
+        };
+        self.base.borrow_mut().image.clone_from(&image.id);
+        self.make_fixtures(&engine, &image.id).await?;
+        Ok(Some(image))
+    }
+
+    async fn send_source(&self) -> Result<Vec<String>, Fault> {
+        let own = self.read_own_workspace().await?;
+        let work = &self.setup.work;
+        let Fixtures { image_volumes, why_no_overlay, .. } = self.fixtures.borrow().clone();
+        // An overlay sends nothing to a container that has the user's mounts, and reads none of them.
+        let is_wanted = !self.is_small()
+            || work.prepare.is_some()
+            || !work.container.mounts.is_empty()
+            || !work.caches.is_empty();
+        let has_inner_volume =
+            image_volumes.iter().any(|path| path.starts_with(&format!("{WORKSPACE}/")));
+        // No folder of an image's own can be renamed, until it has been copied to a volume.
+        let mut workspace = Workspace::Upload { in_volume: own.has_folders };
+        let refusal = if why_no_overlay.is_some() || !is_wanted {
+            why_no_overlay
+        } else if own.is_no_folder || has_inner_volume {
+            Some("the image has a link or a VOLUME in its /workspace".into())
+        } else {
+            match self.send_once().await? {
+                Ok(volume) => {
+                    workspace =
+                        Workspace::Overlay { layers: vec![volume.clone()], unchanged: volume };
+                    None
+                }
+                Err(refusal) => Some(refusal.message),
+            }
+        };
+        if let Some(why) = &refusal {
+            tracing::warn!("no overlay: {why}");
+            if work.prepare.is_some() && image_volumes.iter().any(|path| path == WORKSPACE) {
+                return Err(Fault::runner(format!(
+                    "this engine cannot keep what `prepare` leaves in the image's VOLUME /workspace, since {why}; remove that from the image"
+                )));
+            }
+        }
+        self.fixtures.borrow_mut().why_no_overlay = refusal;
+        self.base.borrow_mut().workspace = workspace;
+        Ok(self.warnings(&own))
+    }
+
+    fn is_worth_making_early(&self) -> bool {
+        true
+    }
+
+    fn why_slow(&self) -> Option<String> {
+        let why = self.fixtures.borrow().why_no_overlay.clone()?;
+        let may_be_large = !self.is_small() || self.setup.work.prepare.is_some();
+        may_be_large.then(|| format!("the workspace is copied, since {why}; {FASTER}"))
+    }
+
+    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
+        let engine = self.engine().await?;
+        let mut mounts = Mounts::default();
+        if step.inputs.source {
+            self.mount_workspace(step, &engine, &mut mounts).await?;
+        }
+        self.mount_caches(step, &engine, &mut mounts).await?;
+        let Base { image, start, .. } = self.base.borrow().clone();
+        let Shared { site, secrets, .. } = &*self.shared;
+        let settings = &self.setup.work.container;
+        let mut spec = Spec::new(site, settings, step, &image, gpus, &start.stale_files(step));
+        let mut variables = None;
+        if step.role != Role::Shell {
+            variables = spec.take_variables(step, secrets);
+            spec.supervise(step, &start, mounts.workspace.is_some());
+        }
+        let container = Container::create(&engine, &spec, &mounts.volumes, secrets).await?;
+        let filled = self.shared.unless_interrupted(self.fill(&container, step, &mounts)).await;
+        let sandbox = Box::new(InContainer {
+            docker: self.docker.clone(),
+            container,
+            start,
+            workspace: mounts.workspace,
+            caches: mounts.caches,
+            variables,
+            trailer: Arc::default(),
+            later_steps: self.base.clone(),
+        });
+        match filled {
+            Ok(()) => Ok(sandbox),
+            Err(fault) => {
+                let _ = sandbox.remove().await;
+                Err(fault)
+            }
+        }
+    }
+}

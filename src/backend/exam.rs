@@ -1,0 +1,54 @@
+//! What `doctor` finds. Back ends add their own findings to it.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+const FULL_GIB: u64 = 1;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    Warn,
+    Fail,
+    /// It could not be checked, which is not the same as fine.
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    pub id: String,
+    pub status: Health,
+    pub message: String,
+    pub remedy: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Exam(pub Vec<Item>);
+
+impl Exam {
+    pub fn add(&mut self, id: &str, status: Health, message: impl ToString, remedy: &'static str) {
+        let remedy = Some(remedy).filter(|remedy| status != Health::Ok && !remedy.is_empty());
+        self.0.push(Item { id: id.into(), status, message: message.to_string(), remedy });
+    }
+
+    /// Adds `disk.NAME`, which warns if the folder's disk has less than `wanted_gib` free.
+    pub fn add_disk(&mut self, name: &str, folder: Option<&Path>, wanted_gib: u64) {
+        let id = format!("disk.{name}");
+        let disk = folder.and_then(|folder| rustix::fs::statvfs(folder).ok());
+        let (Some(folder), Some(disk)) = (folder, disk) else {
+            return self.add(&id, Health::Unknown, "that folder cannot be seen from here", "");
+        };
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 30;
+        let status = if free < FULL_GIB {
+            Health::Fail
+        } else if free < wanted_gib {
+            Health::Warn
+        } else {
+            Health::Ok
+        };
+        let remedy = "free some space, as with `docker system prune`; a ROCm image can take 70 GB";
+        self.add(&id, status, format!("{free} GiB free in {}", folder.display()), remedy);
+    }
+}

@@ -1,0 +1,59 @@
+//! What a host job does, as commands for a shell.
+
+use super::{mask, path_of};
+use crate::backend::Reproduction;
+use crate::backend::commands::secret_assignments;
+use crate::backend::local::{HOME, WORKSPACE};
+use crate::backend::script::{self, Layout};
+use crate::machine::{Gpu, MASKS};
+use crate::plan::{Step, main_step, prepare_step};
+use crate::suite::{EnvValue, Job};
+use crate::text::{command, quote};
+
+/// `env … PROGRAM`. It names secrets but holds none.
+fn with_environment(step: &Step, gpus: &[Gpu], program: &[String]) -> String {
+    let mut words = ["env", "-u", MASKS[1], "-u", MASKS[2]].map(String::from).to_vec();
+    if step.emulated {
+        words.extend(["-u", MASKS[0]].map(String::from));
+    } else {
+        words.push(format!("{}={}", MASKS[0], mask(gpus)));
+    }
+    for (name, value) in &step.env {
+        if let EnvValue::Text(text) = value {
+            words.push(format!("{name}={text}"));
+        }
+    }
+    secret_assignments(&step.env) + &command(words.iter().chain(program))
+}
+
+pub fn run_line(job: &Job, gpus: &[Gpu]) -> String {
+    let step = main_step(job, "");
+    let line = with_environment(&step, gpus, &script::plain(&step, "probegate-files"));
+    match &step.workdir {
+        Some(folder) => format!("cd {} && {line}", quote(&format!("./{folder}"))),
+        None => line,
+    }
+}
+
+pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
+    let job = reproduction.job;
+    let line = |step: &Step| {
+        let depth = 1 + step.workdir.iter().flat_map(|folder| folder.0.split('/')).count();
+        let layout = Layout {
+            root: &vec![".."; depth].join("/"),
+            in_container: false,
+            stale: &script::stale_by_name(step, job),
+        };
+        let words = script::command_line(step, &layout);
+        let line = with_environment(step, reproduction.gpus_of(step), &words);
+        format!(r#"HOME="$files/{HOME}" {line}"#)
+    };
+    let mut lines = vec![format!(r#"{} | tar -x -C "$files""#, reproduction.pack_line())];
+    for place in job.work.caches.values() {
+        lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path_of(place))));
+    }
+    lines.push(format!(r#"cd "$files"/{WORKSPACE}"#));
+    lines.extend(prepare_step(job).as_ref().map(line));
+    lines.push(format!("status=0; {} || status=$?", line(&reproduction.main)));
+    lines
+}

@@ -1,0 +1,208 @@
+//! The folders in which a target's steps run. Each is used by one step at a time, and then again.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+
+use super::copy::{Original, Stamps, paths_in, restore};
+use super::files::{LocalFiles, Tracking};
+use super::overlay::Overlay;
+use super::relocate::Mentions;
+use super::remove::unmount_all;
+use super::{HOME, OUT, WORKSPACE, remove_tree};
+use crate::backend::workspace::{Files, Start};
+use crate::source::Content;
+use crate::store::digest::Hashing;
+
+/// Up to this, a copy is as quick as an overlay, and leaves no mount behind if the run is killed.
+const SMALL_FILES: usize = 200;
+const SMALL_BYTES: u64 = 16 << 20;
+
+/// One folder of a pool.
+pub struct Slot {
+    /// Holds `root`, and whatever else the slot needs.
+    pub folder: PathBuf,
+    /// What the step sees: `workspace/` and `probegate/`.
+    pub root: PathBuf,
+    pub start: Arc<Start>,
+    /// Holds the files that differ from the pool's, since they name this slot's root.
+    own_layer: Option<PathBuf>,
+    tracking: Tracking,
+}
+
+impl Slot {
+    /// A folder for things that last only as long as the step.
+    pub fn step_folder(&self) -> PathBuf {
+        self.folder.join("step")
+    }
+
+    pub fn files(&self) -> Box<dyn Files> {
+        Box::new(LocalFiles { root: self.root.clone(), tracking: self.tracking.clone() })
+    }
+}
+
+/// Every method blocks.
+pub struct Pool {
+    scratch: PathBuf,
+    cancel: CancellationToken,
+    /// Holds what each slot's root starts with. It never changes.
+    base: PathBuf,
+    paths: Vec<PathBuf>,
+    is_small: bool,
+    mentions: Mentions,
+    start: Arc<Start>,
+    idle: Mutex<Vec<Slot>>,
+    /// Why no overlay can be mounted, once one has been refused.
+    refusal: OnceLock<String>,
+}
+
+impl Pool {
+    pub fn new(
+        scratch: &Path,
+        base: PathBuf,
+        start: Arc<Start>,
+        cancel: CancellationToken,
+    ) -> io::Result<Self> {
+        let paths = paths_in(&base)?;
+        let size_of = |path| base.join(path).symlink_metadata().map_or(0, |it| it.len());
+        let is_small =
+            paths.len() <= SMALL_FILES && paths.iter().map(size_of).sum::<u64>() <= SMALL_BYTES;
+        Ok(Self {
+            scratch: scratch.to_owned(),
+            cancel,
+            base,
+            paths,
+            is_small,
+            mentions: Mentions::default(),
+            start,
+            idle: Mutex::default(),
+            refusal: OnceLock::new(),
+        })
+    }
+
+    pub fn overlay_refusal(&self) -> Option<&str> {
+        self.refusal.get().map(String::as_str)
+    }
+
+    /// A slot that is ready for a step.
+    pub fn take(&self) -> io::Result<Slot> {
+        let mut slot = self.idle_or_new()?;
+        if self.is_small || self.refusal.get().is_some() {
+            self.fill_with_copy(&mut slot)?;
+        } else if let Err(error) = self.fill_with_overlay(&mut slot) {
+            self.refusal.get_or_init(|| error.to_string());
+            self.fill_with_copy(&mut slot)?;
+        }
+        Self::add_job_folders(slot)
+    }
+
+    /// A slot for `prepare`, which is a plain folder so that it can become a pool's base.
+    pub fn take_copy(&self) -> io::Result<Slot> {
+        let mut slot = self.idle_or_new()?;
+        self.fill_with_copy(&mut slot)?;
+        Self::add_job_folders(slot)
+    }
+
+    fn add_job_folders(slot: Slot) -> io::Result<Slot> {
+        for folder in [WORKSPACE, HOME, OUT] {
+            fs::create_dir_all(slot.root.join(folder))?;
+        }
+        Ok(slot)
+    }
+
+    /// Ends a step's use of a slot.
+    pub fn give_back(&self, slot: Slot) -> io::Result<()> {
+        unmount_all(&slot.folder)?;
+        remove_tree(&slot.step_folder())?;
+        // A trace can be large, and may hold the job's environment.
+        if slot.root.symlink_metadata()?.is_dir() && !slot.root.join("probegate").is_symlink() {
+            remove_tree(&slot.root.join(OUT))?;
+            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(slot);
+        }
+        Ok(())
+    }
+
+    /// The pool whose steps start from what `prepare` left in `slot`. With `relocate`, steps see the
+    /// slot's path, so files that name it are rewritten for each other slot.
+    pub fn after_prepare(&self, slot: Slot, left: Start, relocate: bool) -> io::Result<Self> {
+        unmount_all(&slot.folder)?;
+        let base = slot.folder.join("prepared");
+        fs::create_dir_all(base.join("probegate"))?;
+        for folder in [WORKSPACE, HOME] {
+            if slot.root.join(folder).is_dir() {
+                fs::rename(slot.root.join(folder), base.join(folder))?;
+            }
+        }
+        remove_tree(&slot.root)?;
+        remove_tree(&slot.step_folder())?;
+
+        let mut pool = Self::new(&self.scratch, base, left.into(), self.cancel.clone())?;
+        if relocate {
+            pool.mentions = Mentions::find(&pool.base, &pool.paths, &slot.root)?;
+        }
+        let start = pool.start.clone();
+        pool.idle = vec![Slot { start, tracking: Tracking::default(), ..slot }].into();
+        Ok(pool)
+    }
+
+    fn idle_or_new(&self) -> io::Result<Slot> {
+        if let Some(slot) = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop() {
+            return Ok(slot);
+        }
+        let folder = tempfile::Builder::new().prefix("slot-").tempdir_in(&self.scratch)?.keep();
+        let mut slot = Slot {
+            root: folder.join("root"),
+            folder,
+            start: self.start.clone(),
+            own_layer: None,
+            tracking: Tracking::default(),
+        };
+        if !self.mentions.0.is_empty() {
+            let layer = slot.folder.join("own");
+            self.mentions.rewrite(&self.base, &layer, &slot.root, &self.cancel)?;
+            slot.start = self.start_with(&layer)?.into();
+            slot.own_layer = Some(layer);
+        }
+        Ok(slot)
+    }
+
+    /// The pool's start, with the source files as they are in a slot's own layer.
+    fn start_with(&self, layer: &Path) -> io::Result<Start> {
+        let mut start = Start::clone(&self.start);
+        let mentions = self.mentions.0.keys().filter_map(|path| path.strip_prefix(WORKSPACE).ok());
+        for path in mentions.filter(|path| self.start.is_source(path)) {
+            let copy = layer.join(WORKSPACE).join(path);
+            let content = match copy.read_link() {
+                Ok(target) => Content::Link(target),
+                Err(_) => Content::File(Hashing::new(fs::File::open(copy)?).finish()?),
+            };
+            start.rewrite(path, content);
+        }
+        Ok(start)
+    }
+
+    fn fill_with_overlay(&self, slot: &mut Slot) -> io::Result<()> {
+        let layers: Vec<_> = slot.own_layer.as_deref().into_iter().chain([&*self.base]).collect();
+        let overlay = Overlay::mount(&layers, &slot.step_folder(), &slot.root)?;
+        slot.tracking = Tracking::UpperLayer(overlay.upper);
+        Ok(())
+    }
+
+    fn fill_with_copy(&self, slot: &mut Slot) -> io::Result<()> {
+        let mut stamps = match std::mem::take(&mut slot.tracking) {
+            Tracking::Stamps(stamps) => Arc::unwrap_or_clone(stamps),
+            Tracking::UpperLayer(_) => Stamps::default(),
+        };
+        let find = |path: &Path| match &slot.own_layer {
+            Some(layer) if self.mentions.0.contains_key(path) => layer.join(path),
+            _ => self.base.join(path),
+        };
+        let original = Original { paths: &self.paths, find: &find };
+        restore(&slot.root, &original, &mut stamps, &self.cancel)?;
+        slot.tracking = Tracking::Stamps(stamps.into());
+        Ok(())
+    }
+}

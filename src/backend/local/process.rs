@@ -1,0 +1,89 @@
+//! Runs a step's command as a process of this machine, with its output going to the logs.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, Command};
+
+use super::family::Family;
+use super::fault;
+use crate::backend::{Deadline, Ended, Logs, Stream};
+use crate::machine::{self, Holder};
+use crate::outcome::Fault;
+use crate::store::Ending;
+
+/// How long a process that we could not find may keep the job's output open.
+const DRAIN: Duration = Duration::from_secs(2);
+
+/// The status as a shell would give it.
+pub fn code_of(status: ExitStatus) -> i64 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0)).into()
+}
+
+/// `command` must have [`super::MARK`] set to `folder`, which is its slot's.
+pub async fn run(
+    command: &mut Command,
+    folder: &Path,
+    logs: &Logs,
+    deadline: Deadline,
+    started: &dyn Fn(Holder),
+) -> Result<Ended, Fault> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.process_group(0).spawn().map_err(fault)?;
+    let began = Instant::now();
+    let family = Family::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    started(Holder::Process(family.leader.clone()));
+    let stdout = pump(child.stdout.take(), Stream::Stdout, logs);
+    let stderr = pump(child.stderr.take(), Stream::Stderr, logs);
+    let mut pumps = std::pin::pin!(async { tokio::try_join!(stdout, stderr) });
+    let mut job = std::pin::pin!(async {
+        let ending = wait(&mut child, &family, &deadline).await;
+        let time = began.elapsed();
+        family.signal(Signal::KILL).await;
+        let _ =
+            tokio::time::timeout(DRAIN, async { tokio::join!(child.wait(), family.gone()) }).await;
+        ending.map(|ending| Ended { ending, time, logs_are_whole: true, disk_full: None })
+    });
+    let mut ended = tokio::select! {
+        pumped = &mut pumps => {
+            pumped?;
+            job.await?
+        }
+        ended = &mut job => {
+            let drained = tokio::time::timeout(DRAIN, pumps).await.ok().transpose()?;
+            Ended { logs_are_whole: drained.is_some(), ..ended? }
+        }
+    };
+    ended.disk_full = Some([folder, Path::new("/tmp")].into_iter().any(machine::is_disk_full));
+    Ok(ended)
+}
+
+/// Waits for the command to end, or asks it to at the deadline.
+async fn wait(child: &mut Child, family: &Family, deadline: &Deadline) -> Result<Ending, Fault> {
+    tokio::select! {
+        status = child.wait() => Ok(Ending::Code(code_of(status.map_err(fault)?))),
+        (stopped, grace) = deadline.passed() => {
+            family.signal(Signal::TERM).await;
+            let all_gone = async { (child.wait().await, family.gone().await) };
+            tokio::select! { _ = all_gone => {}, () = deadline.grace(grace) => {} }
+            stopped
+        }
+    }
+}
+
+async fn pump(
+    pipe: Option<impl AsyncRead + Unpin>,
+    stream: Stream,
+    logs: &Logs,
+) -> Result<(), Fault> {
+    let Some(mut pipe) = pipe else { return Ok(()) };
+    let mut buffer = vec![0; 64 << 10];
+    while let count @ 1.. = pipe.read(&mut buffer).await.map_err(fault)? {
+        logs.write(stream, buffer[..count].to_vec().into()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The traits that a back end implements. `docs/sandboxes.md` has the contract that it must keep.
+//!
+//! A [`Backend`] is one way of running things, such as Docker. For each target it gives
+//! [`Sandboxes`], which makes a fresh [`Sandbox`] for each step.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::clean::Cleaner;
+use super::workspace::{Files, Start};
+use super::{Deadline, Destination, Exam, Logs, Say, Shared, Site};
+use crate::machine::{Gpu, Holder};
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::store::{Ending, Image};
+use crate::suite::{CachePlace, Job, Origin};
+
+#[async_trait(?Send)]
+pub trait Backend {
+    /// Whether it can run a target of this kind.
+    fn runs(&self, origin: &Origin) -> bool;
+
+    /// Why it cannot put a cache at this place, if it cannot.
+    fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str>;
+
+    /// Whether a mount's source is a path on this machine.
+    fn is_on_this_machine(&self) -> bool {
+        true
+    }
+
+    /// Whether a job runs as this user, with nothing between it and the machine.
+    fn is_unconfined(&self) -> bool {
+        false
+    }
+
+    /// `setup` is the target's `setup` job.
+    fn sandboxes(self: Rc<Self>, shared: Rc<Shared>, setup: &Job) -> Box<dyn Sandboxes>;
+
+    /// The command that builds the job's image, if it is built.
+    fn build_line(&self, _site: &Site, _job: &Job) -> Option<String> {
+        None
+    }
+
+    /// One command that is equivalent to the job, on the checkout itself.
+    fn run_line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> String;
+
+    /// Commands that run the job just as we do. They leave its files in `$files`, and its exit status
+    /// in `$status`.
+    fn transcript(&self, job: &Reproduction) -> Vec<String>;
+
+    /// The id of an image that is already here.
+    async fn image_id(&self, _image: &str) -> Result<Option<String>, Fault> {
+        Ok(None)
+    }
+
+    async fn remove_image(&self, _image: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether this is a step of this back end's that may still be running.
+    async fn is_running(&self, _holder: &Holder) -> bool {
+        false
+    }
+
+    /// Removes what this run made outside its temporary folder.
+    async fn sweep(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Removes what dead runs made outside their temporary folders.
+    async fn clean_leftovers(&self, _cleaner: &Cleaner) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Removes what it keeps between runs, other than the folders of [`super::local`].
+    async fn clean_caches(&self, _cleaner: &Cleaner) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Adds its findings for `doctor`.
+    async fn examine(&self, exam: &mut Exam);
+}
+
+/// One job for `repro --print`.
+pub struct Reproduction<'a> {
+    pub site: &'a Site,
+    pub job: &'a Job,
+    pub main: Step,
+    pub gpus: &'a [Gpu],
+    /// This program, whose `pack` command gives the source.
+    pub probegate: &'a Path,
+}
+
+/// One target's way to run steps.
+#[async_trait(?Send)]
+pub trait Sandboxes {
+    /// Builds or pulls the target's image, if it has one. Steps that need no source can then run.
+    async fn fetch_image(&self, _log: &Destination, _say: Say<'_>) -> Result<Option<Image>, Fault> {
+        Ok(None)
+    }
+
+    /// Puts the source where sandboxes can start from it. Returns warnings.
+    async fn send_source(&self) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a step that waits for its turn should make its sandbox meanwhile.
+    fn is_worth_making_early(&self) -> bool {
+        false
+    }
+
+    /// Why each step needs a copy of the workspace and how to avoid that, if it does.
+    fn why_slow(&self) -> Option<String> {
+        None
+    }
+
+    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault>;
+}
+
+/// A fresh place for one step.
+#[async_trait(?Send)]
+pub trait Sandbox {
+    /// What its workspace holds before the step.
+    fn start(&self) -> Arc<Start>;
+
+    /// Its files, before the step or after it.
+    fn files(&self) -> Box<dyn Files>;
+
+    /// Runs the step to its end, or stops it at the deadline. `started` is told what holds its GPUs.
+    async fn run(
+        &mut self,
+        logs: &Logs,
+        deadline: Deadline,
+        started: &dyn Fn(Holder),
+    ) -> Result<Ended, Fault>;
+
+    /// Joins the step to this terminal instead, and returns its exit status.
+    async fn interact(&mut self) -> Result<i64, Fault>;
+
+    /// Makes what the step left the start of the target's later sandboxes.
+    async fn become_start(&mut self, left: Start) -> Result<(), Fault>;
+
+    async fn remove(self: Box<Self>) -> Result<(), Fault>;
+}
+
+pub struct Ended {
+    pub ending: Ending,
+    pub time: Duration,
+    /// Both logs were seen to their end.
+    pub logs_are_whole: bool,
+    pub disk_full: Option<bool>,
+}

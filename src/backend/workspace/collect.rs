@@ -1,0 +1,233 @@
+//! Reads a sandbox after its step: it keeps the files that were asked for, and finds which source
+//! files changed. Only those files are read, so the cost does not grow with the rest.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::changes::After;
+use super::start::{Place, SourceFile};
+use super::written::FileState;
+use super::{Before, Files, Found, Kind, Start, Wanted};
+use crate::backend::keep::{Keeper, Purpose, cut};
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::source::Content;
+use crate::store::digest::Hashing;
+use crate::store::{Role, Witness, WorkspaceRecord};
+
+#[derive(Default)]
+pub struct Collected {
+    pub record: WorkspaceRecord,
+    /// For `prepare`: the workspace as it left it.
+    pub left: Option<Start>,
+}
+
+/// Fills in `collected` as far as it gets, even if it then fails.
+pub fn collect(
+    files: &dyn Files,
+    start: &Start,
+    before: &Before,
+    step: &Step,
+    keeper: &mut Keeper,
+    collected: &mut Collected,
+) -> Result<(), Fault> {
+    if step.outputs.script_files {
+        files.read_script_files(&mut |found| keeper.keep_script_file(found))?;
+    }
+    if !step.outputs.reads_workspace() {
+        return Ok(());
+    }
+    let mut after = After::new(start, files.changes(start)?);
+    let expected = || step.outputs.files.iter().map(|path| Path::new(&path.0));
+    if step.role == Role::Prepare || expected().any(|path| after.is_behind_a_link(path)) {
+        after.read_links(files)?;
+    }
+    let mut collector = Collector {
+        start,
+        after: &after,
+        before,
+        step,
+        keeper,
+        source: BTreeMap::new(),
+        handled: HashSet::new(),
+        inherited: Vec::new(),
+    };
+    collector.read_own_files(files)?;
+    collector.read_linked_files(files)?;
+    collector.read_shared_files(files)?;
+
+    collected.record.inherited = std::mem::take(&mut collector.inherited);
+    if step.outputs.changes {
+        collector.compare_source(&mut collected.record);
+    }
+    if step.role == Role::Prepare {
+        collected.left = Some(collector.next_start());
+    }
+    Ok(())
+}
+
+struct Collector<'a> {
+    start: &'a Start,
+    after: &'a After<'a>,
+    before: &'a Before,
+    step: &'a Step,
+    keeper: &'a mut Keeper,
+    /// The source files that were read again, as they are now.
+    source: BTreeMap<PathBuf, SourceFile>,
+    /// The files that have been kept, or found to be stale.
+    handled: HashSet<PathBuf>,
+    inherited: Vec<String>,
+}
+
+impl Collector<'_> {
+    fn is_expected_by_name(&self, path: &Path) -> bool {
+        self.step.outputs.files.iter().any(|expected| Path::new(&expected.0) == path)
+    }
+
+    /// Why the file is to be kept, if it is.
+    fn purpose_of(&self, path: &Path) -> Option<Purpose> {
+        let outputs = &self.step.outputs;
+        if self.is_expected_by_name(path) || outputs.globs.iter().any(|glob| glob.matches(path)) {
+            Some(Purpose::Evidence)
+        } else if outputs.artifacts.iter().any(|glob| glob.covers(path)) {
+            Some(Purpose::Artifact)
+        } else {
+            None
+        }
+    }
+
+    /// Reads the step's own copy in one pass: the files to keep, and the source that it touched.
+    fn read_own_files(&mut self, files: &dyn Files) -> Result<(), Fault> {
+        let mut wanted = Wanted::new();
+        let witness = self.start.witness();
+        for (path, kind) in self.after.entries() {
+            let is_compared = self.step.outputs.changes
+                && matches!(kind, Kind::File | Kind::Link)
+                && (self.after.is_touched(path) || witness == Some(path))
+                && self.start.is_source(path);
+            if is_compared || (kind == Kind::File && self.purpose_of(path).is_some()) {
+                wanted.insert(path.clone(), kind);
+            }
+        }
+        files.read(&wanted, &mut |found| self.read_own_file(found))
+    }
+
+    fn read_own_file(&mut self, found: Found) -> Result<(), Fault> {
+        let path = found.path;
+        let size = found.size;
+        let original = self.start.source.get(path);
+        let content = match (found.kind, self.purpose_of(path)) {
+            (Kind::Link, _) => found.target.map(Content::Link),
+            (Kind::File, Some(purpose)) => self.keep(path, purpose, found)?.map(Content::File),
+            // Another size already shows the change, and the file may now be huge.
+            (Kind::File, None)
+                if self.step.role != Role::Prepare
+                    && original.is_none_or(|original| original.size != size) =>
+            {
+                None
+            }
+            (Kind::File, None) => {
+                Some(Content::File(Hashing::new(found.content).finish().map_err(cut)?))
+            }
+            (Kind::Folder | Kind::Other, _) => None,
+        };
+        if let Some(content) = content.filter(|_| original.is_some()) {
+            self.source.insert(path.to_owned(), SourceFile { content, size });
+        }
+        Ok(())
+    }
+
+    /// Reads the expected files that lie in the step's own copy, but behind a linked folder.
+    fn read_linked_files(&mut self, files: &dyn Files) -> Result<(), Fault> {
+        for expected in &self.step.outputs.files {
+            let name = Path::new(&expected.0);
+            if let Place::Own(real) = self.after.place_of(name)
+                && real != name
+                && self.after.kind(&real) == Some(Kind::File)
+            {
+                let wanted = Wanted::from([(real, Kind::File)]);
+                files.read(&wanted, &mut |found| {
+                    self.keep(name, Purpose::Evidence, found).map(drop)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_shared_files(&mut self, files: &dyn Files) -> Result<(), Fault> {
+        let mut wanted = self.before.shared_candidates(files)?;
+        wanted.retain(|path, _| !self.handled.contains(path));
+        files.read(&wanted, &mut |found| self.keep(found.path, Purpose::Evidence, found).map(drop))
+    }
+
+    /// Keeps a file as `name`, and enters whether the step wrote it. Returns its digest.
+    fn keep(
+        &mut self,
+        name: &Path,
+        purpose: Purpose,
+        found: Found,
+    ) -> Result<Option<String>, Fault> {
+        let Found { path, kind, mode, size, modified, content, .. } = found;
+        if kind != Kind::File || !self.handled.insert(name.to_owned()) {
+            return Ok(None);
+        }
+        let mut content = Hashing::new(content);
+        let kept = self.keeper.keep_output(name, purpose, mode, size, &mut content)?;
+        let now = FileState { size, modified, digest: Some(content.finish().map_err(cut)?) };
+        // Artifacts are not measured beforehand, so only an untouched one is known to be old.
+        let is_old = match purpose {
+            Purpose::Evidence => !self.before.was_written(self.start, path, &now),
+            Purpose::Artifact => !self.after.is_touched(path),
+        };
+        if is_old && self.is_expected_by_name(name) {
+            self.keeper.discard(&kept)?;
+        } else if is_old {
+            self.inherited.push(self.keeper.redact(&name.to_string_lossy()));
+        }
+        Ok(now.digest)
+    }
+
+    /// What a source file holds now; `None` if it is gone, or was seen to differ without reading it.
+    fn source_file(&self, path: &Path) -> Option<&SourceFile> {
+        let is_untouched = !self.after.is_touched(path) && self.after.kind(path).is_some();
+        let original = self.start.source.get(path).filter(|_| is_untouched);
+        self.source.get(path).or(original)
+    }
+
+    fn compare_source(&self, record: &mut WorkspaceRecord) {
+        let stale = self.start.stale_files(self.step);
+        let stale: BTreeSet<_> = stale.iter().map(Path::new).collect();
+        let mut changed = Vec::new();
+        for (path, original) in &self.start.source {
+            let now = self.source_file(path).map(|file| &file.content);
+            if now != Some(&original.content) && !stale.contains(path.as_path()) {
+                changed.push(path.to_string_lossy().into_owned());
+            }
+        }
+        record.changed = Some(changed);
+        let witness = self.start.witness().filter(|path| !stale.contains(path));
+        record.witness = witness.map(|path| Witness {
+            path: path.to_string_lossy().into_owned(),
+            before: self.start.source[path].content.to_string(),
+            after: self.source.get(path).map(|file| file.content.to_string()),
+        });
+    }
+
+    /// The start of the steps that follow this one.
+    fn next_start(&self) -> Start {
+        let mut next = Start {
+            mounted: self.start.mounted.clone(),
+            shared: self.start.shared.clone(),
+            ..Start::default()
+        };
+        for (path, kind) in self.after.entries() {
+            next.add(path.clone(), kind, self.after.target_of(path).map(Path::to_owned));
+        }
+        for path in self.start.source.keys() {
+            if let Some(file) = self.source_file(path) {
+                next.source.insert(path.clone(), file.clone());
+            }
+        }
+        next
+    }
+}

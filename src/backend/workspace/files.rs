@@ -1,0 +1,56 @@
+//! How the contract's rules look into a sandbox. Each back end implements [`Files`].
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{Changes, Start};
+use crate::outcome::Fault;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    File,
+    Folder,
+    Link,
+    /// A device, a socket or a pipe.
+    Other,
+}
+
+/// One entry of a sandbox, while it is being read.
+pub struct Found<'a> {
+    pub path: &'a Path,
+    pub kind: Kind,
+    pub mode: u32,
+    pub size: u64,
+    /// As exact as the back end can give it, which may be whole seconds.
+    pub modified: SystemTime,
+    /// Where a link leads.
+    pub target: Option<PathBuf>,
+    /// A file's bytes. Leaving them unread costs little, however many there are.
+    pub content: &'a mut dyn Read,
+}
+
+pub type Visit<'a> = &'a mut dyn FnMut(Found) -> Result<(), Fault>;
+
+/// Paths from the top of the workspace, each with the kind that it is expected to be.
+pub type Wanted = BTreeMap<PathBuf, Kind>;
+
+/// A sandbox's files. Every method blocks.
+pub trait Files: Send {
+    /// What the step may have changed in its workspace. It may list too much, but never too little.
+    fn changes(&self, start: &Start) -> Result<Changes, Fault>;
+
+    /// Everything beneath a folder of the workspace, which may be a mount or a cache. It is empty if
+    /// there is no such folder.
+    fn list(&self, folder: &Path) -> Result<Wanted, Fault>;
+
+    /// Visits each of these paths that exists, once.
+    fn read(&self, wanted: &Wanted, visit: Visit) -> Result<(), Fault>;
+
+    /// Visits what the step's script wrote, such as the trace, by its path within that folder.
+    fn read_script_files(&self, visit: Visit) -> Result<(), Fault>;
+
+    /// Visits what the step wrote outside its workspace, as far as later steps would get it.
+    fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault>;
+}

@@ -1,0 +1,22 @@
+//! The rules of the sandbox contract that concern files. They are the same on every back end.
+//!
+//! A back end only has to list and read a sandbox's files, through [`Files`]. This module decides
+//! what a step starts with (`start`), what it changed (`changes`), which files it wrote
+//! (`written`), which steps may use a shared folder at once (`sharing`), and what is kept
+//! (`collect`).
+
+mod changes;
+mod collect;
+mod files;
+mod leftovers;
+mod sharing;
+mod start;
+mod written;
+
+pub use changes::Changes;
+pub use collect::{Collected, collect};
+pub use files::{Files, Found, Kind, Visit, Wanted};
+pub use leftovers::refuse_secrets;
+pub use sharing::FolderLocks;
+pub use start::{Canary, Start};
+pub use written::Before;

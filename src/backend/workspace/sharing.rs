@@ -1,0 +1,129 @@
+//! Keeps other steps out of a mount or a cache while a step is expected to write a file there.
+//!
+//! Nothing shows which of two containers wrote a file. So a step that must write in a shared folder
+//! locks it exclusively, and every other step that could write there takes a shared lock. The locks
+//! are files, which other runs on this machine respect too.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Start;
+use super::written::{shared_files, shared_globs};
+use crate::backend::{Progress, Say, Site};
+use crate::machine::{Access, Locks};
+use crate::outcome::Fault;
+use crate::plan::{CacheUse, Step};
+use crate::suite::{Job, WORKSPACE};
+use crate::text;
+
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Writers {
+    Nobody,
+    EveryStep,
+    /// The steps that may change a cache.
+    CacheWriters,
+}
+
+/// A mount or a cache of a target.
+#[derive(Clone)]
+pub struct SharedFolder {
+    /// The same for all targets that use the same folder.
+    identity: String,
+    /// Where steps find it.
+    place: PathBuf,
+    writers: Writers,
+}
+
+impl SharedFolder {
+    pub fn all_of(site: &Site, setup: &Job) -> Vec<Self> {
+        let mounts = setup.work.container.mounts.iter().map(|mount| Self {
+            identity: site.identity_of(mount),
+            place: mount.place(),
+            writers: if mount.is_read_only() { Writers::Nobody } else { Writers::EveryStep },
+        });
+        let caches = site.caches_of(setup).into_iter().map(|cache| Self {
+            identity: cache.name,
+            place: cache.place.to_string().into(),
+            writers: Writers::CacheWriters,
+        });
+        mounts.chain(caches).collect()
+    }
+
+    fn is_written_by(&self, step: &Step) -> bool {
+        match self.writers {
+            Writers::Nobody => false,
+            Writers::EveryStep => step.role.runs_the_users_command(),
+            Writers::CacheWriters => step.inputs.caches == CacheUse::Shared,
+        }
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        Path::new(WORKSPACE).join(path).starts_with(&self.place)
+    }
+}
+
+/// A step's locks on its shared folders. Dropping it releases them.
+#[derive(Default)]
+pub struct FolderLocks {
+    _files: Vec<File>,
+}
+
+impl FolderLocks {
+    /// Waits until the step can have all its locks at once, so that no two steps block each other.
+    pub async fn take(
+        locks: &Locks,
+        start: &Start,
+        step: &Step,
+        say: Say<'_>,
+    ) -> Result<Self, Fault> {
+        let needed = needed(start, step);
+        let mut has_waited = false;
+        loop {
+            if let Some(taken) = Self::try_take(locks, &needed)? {
+                return Ok(taken);
+            }
+            if !has_waited {
+                let news = "waiting, since a job that must write in a mount or a cache runs alone";
+                say(Progress::Notice(news.into()));
+                has_waited = true;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn try_take(locks: &Locks, needed: &BTreeMap<&str, Access>) -> Result<Option<Self>, Fault> {
+        let mut files = Vec::new();
+        for (identity, &access) in needed {
+            let name = format!("folder-{:.32}.lock", text::sha256(identity));
+            match locks.try_lock_file(&name, access) {
+                Ok(Some(file)) => files.push(file),
+                Ok(None) => return Ok(None),
+                // If the lock cannot be made, no step here can hold it exclusively either.
+                Err(_) if access == Access::Shared => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(Some(Self { _files: files }))
+    }
+}
+
+fn needed<'a>(start: &'a Start, step: &Step) -> BTreeMap<&'a str, Access> {
+    let mut needed = BTreeMap::new();
+    for folder in start.shared.iter().filter(|folder| folder.is_written_by(step)) {
+        needed.insert(folder.identity.as_str(), Access::Shared);
+    }
+    let mut expected: Vec<_> = shared_files(start, step).into_iter().map(Path::to_owned).collect();
+    expected.extend(shared_globs(start, step).into_iter().map(|glob| glob.first_folder()));
+    for path in expected {
+        // A path that lies in none of them gets there by a link, which may lead to any.
+        let is_direct = start.shared.iter().any(|folder| folder.holds(&path));
+        for folder in start.shared.iter().filter(|folder| !is_direct || folder.holds(&path)) {
+            needed.insert(folder.identity.as_str(), Access::Exclusive);
+        }
+    }
+    needed
+}

@@ -1,0 +1,245 @@
+//! Runs one step in its sandbox, collects its files, and enters it in the job's record.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use super::job::{Context, Runner, seconds};
+use crate::backend::workspace::{self, Before, Collected, FolderLocks, Start};
+use crate::backend::{Deadline, Keeper, Logs, Sandbox, Sandboxes, blocking};
+use crate::machine::{Gpu, Holder};
+use crate::outcome::Fault;
+use crate::plan::Step;
+use crate::store::{Ending, Role, StepRecord};
+use crate::suite::EnvValue;
+use crate::text;
+
+/// A sandbox that is ready for its step.
+pub struct Made {
+    pub sandbox: Box<dyn Sandbox>,
+    took: Duration,
+}
+
+impl Made {
+    pub async fn new(sandboxes: &dyn Sandboxes, step: &Step, gpus: &[Gpu]) -> Result<Self, Fault> {
+        let began = Instant::now();
+        let sandbox = sandboxes.sandbox(step, gpus).await?;
+        Ok(Self { sandbox, took: began.elapsed() })
+    }
+}
+
+/// A step that has run, and whose sandbox is still there.
+pub struct Ran {
+    sandbox: Box<dyn Sandbox>,
+    record: StepRecord,
+    /// `None` if the step did not get as far as starting.
+    measured: Option<Measured>,
+    /// The time spent so far on anything but the command and waiting for others.
+    overhead: Duration,
+    pub ending: Result<Ending, Fault>,
+}
+
+/// The files that a step must write, as it found them. The locks keep others away from them until
+/// they have been read again.
+struct Measured {
+    before: Before,
+    _locks: FolderLocks,
+}
+
+impl Runner {
+    /// Runs a step in a new sandbox, on GPUs that the caller holds.
+    pub async fn run_whole_step(
+        &self,
+        step: &Step,
+        gpus: &[Gpu],
+        context: Context<'_>,
+    ) -> Result<Ending, Fault> {
+        self.shared.uninterrupted()?;
+        let made = Made::new(context.sandboxes, step, gpus).await?;
+        let ran = self.run_step(made, step, gpus, context).await;
+        self.finish_step(ran, step, context).await
+    }
+
+    pub async fn run_step(
+        &self,
+        made: Made,
+        step: &Step,
+        gpus: &[Gpu],
+        context: Context<'_>,
+    ) -> Ran {
+        let mut record = StepRecord::new(step.role);
+        record.gpus = gpus.iter().map(|gpu| gpu.render.clone()).collect();
+        let mut ran = Ran {
+            sandbox: made.sandbox,
+            record,
+            measured: None,
+            overhead: made.took,
+            ending: Err(Fault::interrupted()),
+        };
+        let measured = self.shared.unless_interrupted(self.measure(&mut ran, step, context)).await;
+        ran.ending = match measured {
+            Ok(measured) => {
+                ran.measured = Some(measured);
+                self.run_command(&mut ran, step, gpus, context).await
+            }
+            Err(fault) => Err(fault),
+        };
+        ran
+    }
+
+    async fn measure(
+        &self,
+        ran: &mut Ran,
+        step: &Step,
+        context: Context<'_>,
+    ) -> Result<Measured, Fault> {
+        let start = ran.sandbox.start();
+        let locks = FolderLocks::take(&self.turns.pool.locks, &start, step, context.say).await?;
+        let began = Instant::now();
+        let mut before = Before::default();
+        if step.outputs.reads_workspace() {
+            let files = ran.sandbox.files();
+            let step = step.clone();
+            let max_size = self.limits.evidence.0;
+            before = blocking(move || Before::measure(&*files, &start, &step, max_size)).await??;
+            tokio::time::sleep(before.pause()).await;
+        }
+        ran.overhead += began.elapsed();
+        Ok(Measured { before, _locks: locks })
+    }
+
+    async fn run_command(
+        &self,
+        ran: &mut Ran,
+        step: &Step,
+        gpus: &[Gpu],
+        context: Context<'_>,
+    ) -> Result<Ending, Fault> {
+        let id = context.record.borrow().id.clone();
+        tracing::info!("{id}: {} starts", step.role);
+        let locks = &self.turns.pool.locks;
+        let holder = RefCell::new(None);
+        let claim = |started: Holder| {
+            gpus.iter().for_each(|gpu| locks.claim(gpu, &started));
+            holder.replace(Some(started));
+        };
+        let profiled = step.profiler.is_some();
+        let logs = Logs::start(context.to.clone(), step.role, profiled);
+        let deadline = Deadline {
+            timeout: step.timeout.0,
+            profiled,
+            cancel: self.shared.cancel.clone(),
+            hung: logs.hung.clone(),
+        };
+        let began = Instant::now();
+        let ended = ran.sandbox.run(&logs, deadline, &claim).await;
+        // After a fault it may still be running, and the next to want its GPUs will look.
+        if let Some(holder) = holder.take().filter(|_| ended.is_ok()) {
+            gpus.iter().for_each(|gpu| locks.release(gpu, &holder));
+        }
+
+        let is_cut = ended.as_ref().is_ok_and(|ended| !ended.logs_are_whole);
+        for (log, written) in logs.finish().await? {
+            if written.capped || is_cut {
+                ran.record.partial_logs.push(log);
+            }
+            if written.redacted {
+                let name = step.role.folder() + log.file_name();
+                context.record.borrow_mut().redaction.files.push(name);
+            }
+        }
+        let ended = ended?;
+        tracing::info!("{id}: {} ended in {}", step.role, ended.ending);
+        ran.overhead += began.elapsed().saturating_sub(ended.time);
+        ran.record.ending = Some(ended.ending);
+        ran.record.seconds = seconds(ended.time);
+        ran.record.disk_full = ended.disk_full;
+        Ok(ended.ending)
+    }
+
+    /// Collects the step's files however it ended, removes its sandbox, and enters it in the record.
+    pub async fn finish_step(
+        &self,
+        mut ran: Ran,
+        step: &Step,
+        context: Context<'_>,
+    ) -> Result<Ending, Fault> {
+        let began = Instant::now();
+        let mut result = self.collect(&mut ran, step, context).await;
+        if let Ok(left) = &mut result
+            && let Some(left) = left.take().filter(|_| ran.ending == Ok(Ending::SUCCESS))
+        {
+            let kept =
+                self.shared.unless_interrupted(self.start_from(&mut ran, step, left, context));
+            result = kept.await.map(|()| None);
+        }
+        let removed = ran.sandbox.remove().await;
+        ran.record.find_files(&context.to.folder);
+        ran.record.overhead = seconds(ran.overhead + began.elapsed());
+
+        let mut record = context.record.borrow_mut();
+        if let Err(fault) = removed {
+            record.warnings.push(format!("{fault}; run `probegate clean`"));
+        }
+        record.steps.push(ran.record);
+        ran.ending.and_then(|ending| result.map(|_| ending))
+    }
+
+    /// For `prepare`, it returns the workspace that was left.
+    async fn collect(
+        &self,
+        ran: &mut Ran,
+        step: &Step,
+        context: Context<'_>,
+    ) -> Result<Option<Start>, Fault> {
+        let Some(measured) = ran.measured.take() else { return Ok(None) };
+        let mut step = step.clone();
+        // After a signal, only the trace and the artifacts are worth the little time that is left.
+        if ran.ending.is_err() {
+            step.outputs.changes = false;
+            step.outputs.files.clear();
+        }
+        let files = ran.sandbox.files();
+        let start = ran.sandbox.start();
+        let mut keeper = Keeper::new(context.to.clone(), step.role.folder());
+        let collecting = blocking(move || {
+            let mut collected = Collected::default();
+            let before = &measured.before;
+            let result =
+                workspace::collect(&*files, &start, before, &step, &mut keeper, &mut collected);
+            drop(measured);
+            (keeper, collected, result)
+        });
+        let (keeper, collected, result) = collecting.await?;
+        let mut record = context.record.borrow_mut();
+        record.redaction.files.extend(keeper.redacted);
+        record.warnings.extend(keeper.warnings);
+        ran.record.workspace = collected.record;
+        result.map(|()| collected.left)
+    }
+
+    /// Has the target's later steps start from what `prepare` left in this sandbox.
+    async fn start_from(
+        &self,
+        ran: &mut Ran,
+        prepare: &Step,
+        left: Start,
+        context: Context<'_>,
+    ) -> Result<(), Fault> {
+        debug_assert_eq!(prepare.role, Role::Prepare);
+        if prepare.env.values().any(|value| matches!(value, EnvValue::Secret(_))) {
+            let files = ran.sandbox.files();
+            let start = ran.sandbox.start();
+            let secrets = self.shared.secrets.clone();
+            blocking(move || workspace::refuse_secrets(&*files, &start, &secrets)).await??;
+        }
+        ran.sandbox.become_start(left).await?;
+        ran.record.workspace.prepared = true;
+        let changed = text::list(ran.record.workspace.changed.iter().flatten());
+        if !changed.is_empty() {
+            context.record.borrow_mut().warnings.push(format!(
+                "`prepare` changed or deleted source files, and jobs get them so: {changed}"
+            ));
+        }
+        Ok(())
+    }
+}
