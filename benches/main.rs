@@ -6,6 +6,7 @@ mod support;
 
 mod containers;
 mod runs;
+mod sandboxes;
 mod speed;
 mod traces;
 
@@ -80,6 +81,8 @@ fn main() {
         ("parallel", containers::parallel),
         ("source", containers::source),
         ("prepare", containers::prepare),
+        ("host", sandboxes::host),
+        ("artifacts", sandboxes::artifacts),
         ("follow", containers::follow),
         ("matrix", runs::matrix),
     ];

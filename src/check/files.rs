@@ -12,8 +12,7 @@ use crate::suite::{Glob, Job, WorkPath};
 use crate::text;
 use walkdir::WalkDir;
 
-pub const NOT_WRITTEN: &str =
-    "this job did not write it as a plain file (a stale copy is removed before the job starts)";
+pub const NOT_WRITTEN: &str = "this job did not write it as a plain file";
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(paths) = job.gate().and_then(|gate| gate.expect.files.as_ref()) else {

@@ -11,6 +11,7 @@ mod captures;
 mod checkouts;
 mod compare;
 mod containers;
+mod contract;
 mod copies;
 mod diagnosis;
 mod docs;

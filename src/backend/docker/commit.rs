@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use bollard::errors::Error;
 use bollard::models::{ChangeType, ContainerConfig};
 use bollard::query_parameters::CommitContainerOptions;
 
@@ -18,7 +19,7 @@ impl Container {
     async fn patiently<T>(
         &self,
         doing: &str,
-        request: impl Future<Output = Result<T, bollard::errors::Error>>,
+        request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Fault> {
         let patience = COMMIT_PATIENCE * self.engine.patience;
         let answer = tokio::time::timeout(patience, request).await;
@@ -36,16 +37,24 @@ impl Container {
         Ok(self.patiently("keep what `prepare` left", request).await?.id)
     }
 
-    /// The paths that the container added or changed, less the folders above them. A byte of a name
-    /// that is not UTF-8 has become U+FFFD.
-    pub async fn written(&self) -> Result<Vec<PathBuf>, Fault> {
-        let request = self.engine.api.container_changes(&self.id);
-        let changes = self.patiently("list a container's changes", request).await?;
-        let changes = changes.unwrap_or_default();
+    /// The paths that the container added or changed, less the folders above them.
+    ///
+    /// In a name that is not UTF-8, Docker replaces each odd byte by U+FFFD. Podman's answer is then
+    /// not JSON, and this gives `None`.
+    pub async fn written(&self) -> Result<Option<Vec<PathBuf>>, Fault> {
+        let request = async {
+            match self.engine.api.container_changes(&self.id).await {
+                Err(Error::JsonSerdeError { .. } | Error::JsonDataError { .. }) => Ok(None),
+                answer => answer.map(|changes| Some(changes.unwrap_or_default())),
+            }
+        };
+        let Some(changes) = self.patiently("list a container's changes", request).await? else {
+            return Ok(None);
+        };
         let folders: HashSet<_> =
             changes.iter().filter_map(|change| Path::new(&change.path).parent()).collect();
         let present = changes.iter().filter(|change| change.kind != DELETED);
         let paths = present.map(|change| Path::new(&change.path));
-        Ok(paths.filter(|path| !folders.contains(path)).map(Path::to_owned).collect())
+        Ok(Some(paths.filter(|path| !folders.contains(path)).map(Path::to_owned).collect()))
     }
 }

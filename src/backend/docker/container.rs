@@ -45,6 +45,8 @@ pub struct PathInfo {
 pub struct Container {
     pub(super) engine: Engine,
     pub(super) id: String,
+    /// The places of its mounts and volumes.
+    pub(super) mount_points: Vec<PathBuf>,
 }
 
 /// A volume of ours, and its place in a container.
@@ -160,7 +162,9 @@ impl Container {
         };
         let created =
             engine.ask("create a container", engine.api.create_container(None, body)).await?;
-        Ok(Self { engine: engine.clone(), id: created.id })
+        let mut mount_points: Vec<_> = spec.container.mounts.iter().map(|it| it.place()).collect();
+        mount_points.extend(volumes.iter().map(|mount| PathBuf::from(&mount.target)));
+        Ok(Self { engine: engine.clone(), id: created.id, mount_points })
     }
 
     /// Unpacks the part beneath `folder` of what `fill` adds to a tar, on a blocking thread.

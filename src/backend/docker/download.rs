@@ -129,6 +129,16 @@ pub struct Download<'a> {
 }
 
 impl Download<'_> {
+    /// The mounts beneath a folder that its tar lacks. Podman gives what lies under them instead.
+    pub fn mounts_left_out(&self, folder: &Path) -> Vec<PathBuf> {
+        if !self.container.engine.description.is_podman {
+            return Vec::new();
+        }
+        let places = self.container.mount_points.iter();
+        let within = places.filter_map(|place| place.strip_prefix(self.root).ok());
+        within.filter(|it| *it != folder && it.starts_with(folder)).map(Path::to_owned).collect()
+    }
+
     /// Shows `each` the entries of a path, until it returns false or `budget` bytes have been wasted.
     fn stream(
         &self,
@@ -140,6 +150,7 @@ impl Download<'_> {
         // The slash makes the engine follow a link to a folder.
         let slash = if is_folder { "/" } else { "" };
         let tar = self.container.download(&format!("{}{slash}", joined(self.root, path).display()));
+        let left_out = self.mounts_left_out(path);
         let mut wasted = 0_u64;
         let mut result = Ok(());
         let read = Entries::new(tar).for_each(|name, first_name, entry| {
@@ -149,7 +160,9 @@ impl Download<'_> {
                 unread: entry.size(),
                 entry,
             };
-            let goes_on = each(&mut passing).unwrap_or_else(|fault| {
+            let is_covered = left_out.iter().any(|mount| passing.path.starts_with(mount));
+            let shown = if is_covered { Ok(true) } else { each(&mut passing) };
+            let goes_on = shown.unwrap_or_else(|fault| {
                 result = Err(fault);
                 false
             });

@@ -24,6 +24,18 @@ impl ContainerFiles {
         Download { container: &self.container, root: Path::new(root) }
     }
 
+    /// As [`Files::list`], and it is sure to include the image's own volumes.
+    fn list_own(&self, folder: &Path, start: &Start) -> Result<Wanted, Fault> {
+        let mut all = self.list(folder)?;
+        for volume in self.beneath(WORKSPACE).mounts_left_out(folder) {
+            if !start.is_mounted(&volume) {
+                all.extend(self.list(&volume)?);
+                all.insert(volume, Kind::Folder);
+            }
+        }
+        Ok(all)
+    }
+
     /// The script's list of changes, if it can be trusted to be all of them.
     fn listing(&self, start: &Start) -> Option<&Listing> {
         let listing = self.trailer.listing.as_ref()?;
@@ -42,20 +54,22 @@ impl Files for ContainerFiles {
         let Some(listing) = self.listing(start) else {
             tracing::debug!("reading the whole workspace");
             let mut changes = Changes::default();
-            changes.replace(Path::new(""), self.list(Path::new(""))?);
+            changes.replace(Path::new(""), self.list_own(Path::new(""), start)?);
             return Ok(changes);
         };
         let mut changes = listing.changes.clone();
         // A renamed folder holds untouched files that were not at that path before.
-        let is_moved =
-            |path: &&PathBuf| !start.entries.contains_key(*path) && !start.is_mounted(path);
+        let is_moved = |path: &&PathBuf| {
+            let is_known = changes.touched.contains_key(*path) || start.entries.contains_key(*path);
+            !is_known && !start.is_mounted(path)
+        };
         let renamed =
             listing.changes.names.iter().filter(is_moved).filter_map(|path| path.parent());
         let unlisted: BTreeSet<_> =
             renamed.chain(listing.unreadable.iter().map(PathBuf::as_path)).collect();
         for folder in &unlisted {
             if !folder.ancestors().skip(1).any(|above| unlisted.contains(above)) {
-                changes.replace(folder, self.list(folder)?);
+                changes.replace(folder, self.list_own(folder, start)?);
             }
         }
         Ok(changes)
@@ -87,7 +101,11 @@ impl Files for ContainerFiles {
     }
 
     fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault> {
+        let root = self.beneath("/");
         let written = tokio::runtime::Handle::current().block_on(self.container.written())?;
+        let Some(written) = written else {
+            return root.everything(Path::new(""), &mut |passing| passing.visit(visit));
+        };
         let elsewhere = written.iter().filter(|path| !path.starts_with(WORKSPACE));
         let mut wanted = Wanted::new();
         let mut with_odd_names = BTreeSet::new();
@@ -98,7 +116,6 @@ impl Files for ContainerFiles {
                 with_odd_names.extend(path.ancestors().find(|above| is_nameable(above)));
             }
         }
-        let root = self.beneath("/");
         root.read(wanted, visit)?;
         for folder in with_odd_names {
             root.everything(folder, &mut |passing| match is_nameable(&passing.path) {

@@ -434,7 +434,9 @@ impl Sandboxes for Containers {
             variables = spec.take_variables(step, secrets);
             spec.supervise(step, &start, mounts.workspace.is_some());
         }
-        let container = Container::create(&engine, &spec, &mounts.volumes, secrets).await?;
+        let mut container = Container::create(&engine, &spec, &mounts.volumes, secrets).await?;
+        let of_image = self.fixtures.borrow().image_volumes.clone();
+        container.mount_points.extend(of_image.into_iter().map(PathBuf::from));
         let filled = self.shared.unless_interrupted(self.fill(&container, step, &mounts)).await;
         let sandbox = Box::new(InContainer {
             docker: self.docker.clone(),

@@ -1,0 +1,164 @@
+//! Builds a project with one target `t`, whose commands are shell scripts in its source.
+
+use std::ops::Deref;
+use std::process::Child;
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Project, images, utf8};
+
+/// An ordinary user, who can mount no overlay.
+const USER: u32 = 2345;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backend {
+    Host,
+    HostWithNoOverlay,
+    Engine,
+}
+
+impl Backend {
+    pub fn has_containers(self) -> bool {
+        self == Self::Engine
+    }
+}
+
+pub struct Case {
+    project: Project,
+    pub backend: Backend,
+    pub suite: Value,
+}
+
+impl Deref for Case {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl Case {
+    /// A project with enough files that a back end uses an overlay if it can.
+    pub fn new(backend: Backend) -> Self {
+        let case = Self::small(backend);
+        case.add_many_files();
+        case
+    }
+
+    pub fn small(backend: Backend) -> Self {
+        let mut project = Project::new();
+        project.set("XDG_CACHE_HOME", &format!("{}/caches", project.aside.display()));
+        // A rootless engine must be able to reach what is mounted from here.
+        project.sh("chmod 755 ..");
+        let target = match backend {
+            Backend::Engine => {
+                json!({ "image": *images::ROCM, "container": { "network": "none" } })
+            }
+            Backend::Host | Backend::HostWithNoOverlay => json!({ "host": true }),
+        };
+        if backend == Backend::HostWithNoOverlay {
+            project.run_as(USER);
+        }
+        let suite = json!({ "version": 1, "targets": { "t": target }, "gates": {} });
+        Self { project, backend, suite }
+    }
+
+    pub fn add_many_files(&self) {
+        (0..250).for_each(|number| self.write(format!("bulk/{number}"), "bulk\n"));
+    }
+
+    pub fn target(&mut self) -> &mut Value {
+        &mut self.suite["targets"]["t"]
+    }
+
+    pub fn prepare(&mut self, script: &str) {
+        self.write("prepare.sh", script);
+        self.target()["prepare"] = json!({ "run": ["sh", "-e", "prepare.sh"] });
+    }
+
+    /// Adds a gate that expects only to exit 0, and returns its settings.
+    pub fn gate(&mut self, name: &str, script: &str) -> &mut Value {
+        self.write(format!("{name}.sh"), script);
+        let gate = &mut self.suite["gates"][name];
+        *gate = json!({ "run": ["sh", "-e", format!("{name}.sh")], "unproven": "a test" });
+        gate
+    }
+
+    /// Adds a gate that has other expectations, and returns its settings.
+    pub fn gate_with(&mut self, name: &str, script: &str, key: &str, value: Value) -> &mut Value {
+        let gate = self.gate(name, script);
+        gate.as_object_mut().unwrap().remove("unproven");
+        gate[key] = value;
+        gate
+    }
+
+    pub fn gate_that_must_write(&mut self, name: &str, path: &str, script: &str) -> &mut Value {
+        self.gate_with(name, script, "expect", json!({ "files": [path] }))
+    }
+
+    pub fn cache(&mut self, name: &str, place: &str) {
+        self.target()["caches"][name] = place.into();
+    }
+
+    /// Mounts a new folder at `/workspace/PLACE`. A host target has no mounts, and gets a cache there.
+    pub fn shared_folder(&mut self, place: &str) {
+        if !self.backend.has_containers() {
+            return self.cache("shared", place);
+        }
+        self.sh("mkdir -m 777 ../aside/mounted");
+        let mount = format!("{}/mounted:/workspace/{place}", utf8(&self.aside));
+        self.target()["container"]["mounts"] = json!([mount]);
+    }
+
+    /// Has a container run as a user who is not root.
+    pub fn as_another_user(&mut self) {
+        if self.backend.has_containers() {
+            self.target()["container"]["user"] = "1234".into();
+        }
+    }
+
+    pub fn secret(&mut self, value: &str) {
+        self.project.set("CI_TOKEN", value);
+        self.target()["env"] = json!({ "TOKEN": { "from_env": "CI_TOKEN" } });
+    }
+
+    pub fn start(&self, arguments: &str) -> Child {
+        self.write("probegate.yaml", format!("{:#}", self.suite));
+        self.spawn(arguments)
+    }
+
+    /// Runs the suite into `../out`, and requires that it leaves nothing behind.
+    pub fn run(&self, flags: &str) -> Outcome {
+        let child = self.start(&format!("run --out ../out {flags}"));
+        let pid = child.id();
+        let outcome = self.finish(child, "../out");
+        assert_eq!(self.leftovers(pid), "", "{}", outcome.said());
+        outcome
+    }
+
+    /// What the run that had this process id still has, on this machine and in the engine.
+    pub fn leftovers(&self, pid: u32) -> String {
+        let mut all = self.sh("ls -A ../aside/tmp");
+        if self.backend.has_containers() {
+            all += &self.containers(pid).join(" ");
+            all += &" a volume or an image".repeat(self.volumes_and_images(pid));
+        }
+        all
+    }
+
+    pub fn stdout(&self, job: &str) -> String {
+        self.read(&format!("../out/t/{job}/stdout.log"))
+    }
+}
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        // Another test's caches must stay, so `clean --caches` will not do.
+        if self.backend.has_containers() && self.target()["caches"].is_object() {
+            let plan = self.probegate("plan").stdout;
+            let volumes =
+                plan.split([' ', ':']).filter(|word| word.starts_with("probegate-cache-"));
+            let _ = self.program("docker").args(["volume", "rm", "-f"]).args(volumes).output();
+        }
+    }
+}

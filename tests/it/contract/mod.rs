@@ -1,0 +1,38 @@
+//! The sandbox contract of `docs/sandboxes.md`. Every test here runs on every back end, and
+//! `scripts/test-engine` runs them against any container engine.
+
+/// Declares each of these functions as a test on each back end.
+macro_rules! on_every_backend {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::contract::case::Backend;
+
+            #[test]
+            fn on_the_host() {
+                super::$test(Backend::Host);
+            }
+
+            #[test]
+            #[ignore = "needs root, to become another user"]
+            fn on_the_host_with_no_overlay() {
+                super::$test(Backend::HostWithNoOverlay);
+            }
+
+            #[test]
+            #[ignore = "needs Docker"]
+            fn on_the_engine() {
+                super::$test(Backend::Engine);
+            }
+        }
+    )*};
+}
+
+mod caches;
+pub mod case;
+mod cleanup;
+mod engine;
+mod generated;
+mod model;
+mod overhead;
+mod start;
+mod written;
