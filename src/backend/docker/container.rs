@@ -264,13 +264,12 @@ impl Container {
         if code == 0 {
             return Ok(Ending::Code(0));
         }
-        let inspected = self.engine.api.inspect_container(&self.id, None);
-        let Some(inspected) = self.engine.look_up("find a container", inspected).await? else {
+        let Some(state) = self.engine.state_of(&self.id).await? else {
             return Err(Fault::runner(format!(
                 "the container was removed from outside; {OUTSIDER}"
             )));
         };
-        let state = inspected.state.unwrap_or_default();
+
         let events = self.events().await;
         if events.iter().any(|action| action == "kill") {
             return Err(Fault::runner(format!(

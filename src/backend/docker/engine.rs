@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
+use bollard::models::ContainerState;
 
 use super::client::{self, Endpoint, SOCKET, variable};
 use super::description::Description;
@@ -144,9 +145,31 @@ impl Engine {
         }
     }
 
+    /// `None` if the container is not there.
+    pub(super) async fn state_of(&self, container: &str) -> Result<Option<ContainerState>, Fault> {
+        let request = once_settled(|| self.api.inspect_container(container, None));
+        let found = self.look_up("find a container", request).await?;
+        Ok(found.map(|found| found.state.unwrap_or_default()))
+    }
+
     pub async fn is_running(&self, container: &str) -> Result<bool, Fault> {
-        let found =
-            self.look_up("find a container", self.api.inspect_container(container, None)).await?;
-        Ok(found.and_then(|found| found.state?.running).unwrap_or(false))
+        let state = self.state_of(container).await?;
+        Ok(state.is_some_and(|state| state.running == Some(true)))
+    }
+}
+
+/// Podman calls a container `stopped` for a moment after its process ends. Docker's API has no such
+/// state, so an answer that mentions it cannot be read, and the request is made again.
+pub(super) async fn once_settled<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    loop {
+        match request().await {
+            Err(Error::JsonDataError { message, .. }) if message.contains("variant `stopped`") => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            answer => return answer,
+        }
     }
 }

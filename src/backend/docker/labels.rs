@@ -9,7 +9,7 @@ use bollard::query_parameters::{
     RemoveImageOptions, RemoveVolumeOptions,
 };
 
-use super::engine::{Engine, failed, is_missing, silent};
+use super::engine::{Engine, failed, is_missing, once_settled, silent};
 use crate::machine::{self, ProcessId};
 use crate::outcome::Fault;
 
@@ -108,8 +108,9 @@ impl Engine {
         let containers =
             ListContainersOptions { all: true, filters: having(OWNER), ..Default::default() };
         let images = ListImagesOptions { all: true, filters: having(OWNER), ..Default::default() };
+        let list_containers = once_settled(|| self.api.list_containers(Some(containers.clone())));
         let (containers, volumes, images) = tokio::try_join!(
-            self.ask("list containers", self.api.list_containers(Some(containers))),
+            self.ask("list containers", list_containers),
             self.ask(
                 "list volumes",
                 self.api.list_volumes(Some(ListVolumesOptions { filters: having(OWNER) }))
