@@ -42,8 +42,9 @@ impl ContainerFiles {
         let Changes { touched, listed, names } = &listing.changes;
         // The script opens the witness for writing. A list that calls it untouched is blind.
         let is_blind = start.witness().is_some_and(|witness| {
-            let first_untouched = witness.ancestors().find(|path| names.contains(*path));
-            first_untouched.is_some() && !touched.contains_key(witness)
+            // If the step deleted it, this is a changed folder above it.
+            let nearest = witness.ancestors().find(|path| names.contains(*path));
+            nearest.is_some_and(|path| !touched.contains_key(path) && !listed.contains(path))
         });
         (listed.contains(Path::new("")) && !is_blind).then_some(listing)
     }
