@@ -4,6 +4,7 @@
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 
+mod bisect;
 mod containers;
 mod runs;
 mod sandboxes;
@@ -76,6 +77,7 @@ fn main() {
         ("by_kernel", traces::by_kernel),
         ("history", runs::history),
         ("speed", speed::error_rates),
+        ("bisect", bisect::error_rates),
         ("logs", containers::logs),
         ("overhead", containers::overhead),
         ("parallel", containers::parallel),

@@ -1,23 +1,24 @@
-"""The yardstick for rocpd: one query over the profiler's views that scopes by launch."""
+"""The yardstick for rocpd: the quickest queries that we know, over the profiler's views.
+
+They find the one range, and then count the kernels that were launched in it.
+"""
 
 import sqlite3
 import sys
 import time
 from pathlib import Path
 
-# It reads each view once.
-QUERY = """
-WITH marked AS MATERIALIZED (
-    SELECT stack_id, start, CASE WHEN category LIKE 'MARKER%' THEN "end" END AS closed
-    FROM regions
-    WHERE name = 'hipLaunchKernel' OR (category LIKE 'MARKER%' AND extdata ->> 'message' = :region)
-), launches AS MATERIALIZED (
-    SELECT stack_id, start <= MAX(closed) OVER (ORDER BY start) AS inside FROM marked
+RANGE = """
+SELECT start, "end" FROM regions WHERE category LIKE 'MARKER%' AND extdata ->> 'message' = :region
+"""
+INSIDE = """
+SELECT COUNT(*), MAX(duration) FROM kernels WHERE stack_id IN (
+    SELECT stack_id FROM regions WHERE category LIKE 'HIP%' AND start BETWEEN :opened AND :closed
 )
-SELECT SUM(inside), COUNT(*), MAX(duration) FROM kernels JOIN launches USING (stack_id)
 """
 
 database = sqlite3.connect(next(Path(sys.argv[1]).glob("*.db")))
 began = time.perf_counter()
-inside, total, _ = database.execute(QUERY, {"region": sys.argv[2]}).fetchone()
-print(f"{inside} of {total}; seconds: {time.perf_counter() - began}")
+[(opened, closed)] = database.execute(RANGE, {"region": sys.argv[2]}).fetchall()
+inside, _ = database.execute(INSIDE, {"opened": opened, "closed": closed}).fetchone()
+print(f"{inside} inside; seconds: {time.perf_counter() - began}")

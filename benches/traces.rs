@@ -68,18 +68,18 @@ pub fn streaming() {
 
 pub fn rocpd() {
     let project = Project::new();
-    let size = write(&project, "t", Layout::Rocpd, &Process::steady(500_000, 3, 500));
+    let size = write(&project, "t", Layout::Rocpd, &Process::steady(500_000, 3, 1));
     let query = format!("python3 {} t probe_region", repo("benches/sqlite_scope.py").display());
     let [ours, views] = medians(|index| {
         let (cost, said) = once(&project, [&scope("t"), &query][index], 0);
-        has(&said, "250000 of 500000");
+        has(&said, ["250000 of 500000", "250000 inside"][index]);
         match index {
             0 => cost,
             _ => Cost { seconds: said.split_whitespace().last().unwrap().parse().unwrap(), ..cost },
         }
     });
     show(&format!("probegate, {size}"), ours);
-    show("one SQLite query over the views", views);
+    show("SQLite, over the views", views);
     goal("our time over the query's", ours.seconds / views.seconds, 1.0 / 1.5);
 }
 

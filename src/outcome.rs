@@ -138,12 +138,23 @@ pub struct Verdict {
     /// Why no `xfail` may excuse this failure.
     #[serde(skip)]
     pub inexcusable: Option<&'static str>,
+    /// The check itself passed, and it is red only because an `xfail` said that it would not.
+    #[serde(skip)]
+    pub is_unexpected_pass: bool,
 }
 
 impl Verdict {
     fn new(status: Status, cause: Option<Cause>, message: impl ToString) -> Self {
         let message = message.to_string();
-        Self { status, cause, message, control: None, blocked_by: None, inexcusable: None }
+        Self {
+            status,
+            cause,
+            message,
+            control: None,
+            blocked_by: None,
+            inexcusable: None,
+            is_unexpected_pass: false,
+        }
     }
 
     pub fn pass(message: impl ToString) -> Self {

@@ -10,7 +10,7 @@ use regex::Regex;
 use crate::check::{self, Evidence};
 use crate::id::JobId;
 use crate::plan::{Plan, read_evidence};
-use crate::store::Stored;
+use crate::store::{Ending, Role, Stored};
 use crate::text;
 use crate::trace::{KernelSummary, Scoped, State, by_kernel, header};
 
@@ -38,11 +38,18 @@ fn from_evidence(evidence: &Evidence) -> anyhow::Result<String> {
     if let Some(why) = record.skipped.clone().or(record.fault.as_ref().map(ToString::to_string)) {
         bail!("it did not run: {why}");
     }
+    if let Some(ending) = record.ending(Role::Main).filter(|&ending| ending != Ending::SUCCESS) {
+        bail!("it ended in {ending}, so its trace may show only part of its work; fix that first");
+    }
+    let mut flaws = evidence.flaws().into_iter().flatten();
+    if let Some(flaw) = flaws.find(|flaw| evidence.is_failure(flaw.kind)) {
+        bail!("its trace is not whole: {}", flaw.message);
+    }
     // Not as a `Fault`, which would set the exit code.
     let scoped = evidence.trace().map_err(|fault| anyhow!("{fault}"))?;
     match scoped.state {
         State::Scoped | State::Whole => Ok(block(scoped)),
-        _ => bail!("its region holds no dispatch; mend that first: {}", header(scoped)),
+        _ => bail!("its region holds no dispatch; fix that first: {}", header(scoped)),
     }
 }
 

@@ -12,6 +12,31 @@ const GRACE: Duration = Duration::from_secs(3);
 /// The same at a probe's timeout, when nothing presses and the profiler has a trace to write.
 const PROFILER_GRACE: Duration = Duration::from_secs(10);
 
+/// Between INT and TERM. pytest answers INT with its report and the place where it hung.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
+
+/// A signal that asks a step to end.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum StopSignal {
+    Int,
+    Term,
+}
+
+/// One signal for all of a step's processes, and how long they then get.
+pub struct Request {
+    pub signal: StopSignal,
+    pub grace: Duration,
+}
+
+/// How to stop a step that is overdue.
+pub struct Stop {
+    /// How it will have ended.
+    pub ending: Result<Ending, Fault>,
+    /// To make in turn until it is gone. KILL follows the last.
+    pub requests: Vec<Request>,
+}
+
 pub struct Deadline {
     pub timeout: Duration,
     pub profiled: bool,
@@ -20,16 +45,24 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    /// Resolves to how the step will have ended, and how long it gets between TERM and KILL.
-    pub(super) async fn passed(&self) -> (Result<Ending, Fault>, Duration) {
-        tokio::select! {
+    /// Resolves when the step must be stopped.
+    pub(super) async fn passed(&self) -> Stop {
+        let ending = tokio::select! {
             biased;
-            () = self.cancel.cancelled() => (Err(Fault::interrupted()), GRACE),
-            () = self.hung.cancelled() => (Ok(Ending::HungAfterAbort), GRACE),
-            () = tokio::time::sleep(self.timeout) => {
-                (Ok(Ending::Timeout), if self.profiled { PROFILER_GRACE } else { GRACE })
+            () = self.cancel.cancelled() => Err(Fault::interrupted()),
+            () = self.hung.cancelled() => Ok(Ending::HungAfterAbort),
+            () = tokio::time::sleep(self.timeout) => Ok(Ending::Timeout),
+        };
+        let term = |grace| Request { signal: StopSignal::Term, grace };
+        let requests = match ending {
+            // A second signal would kill a profiler that is writing its trace.
+            Ok(Ending::Timeout) if self.profiled => vec![term(PROFILER_GRACE)],
+            Ok(Ending::Timeout) => {
+                vec![Request { signal: StopSignal::Int, grace: INTERRUPT_GRACE }, term(GRACE)]
             }
-        }
+            _ => vec![term(GRACE)],
+        };
+        Stop { ending, requests }
     }
 
     /// Waits out a grace period, which a signal cuts short.

@@ -74,7 +74,7 @@ impl Sandbox for FakeStep {
         let ending = match entry.command.split(' ').collect::<Vec<_>>()[..] {
             ["work", seconds, ..] => tokio::select! {
                 () = tokio::time::sleep(Duration::from_secs(seconds.parse().unwrap())) => Ending::SUCCESS,
-                (stopped, _) = deadline.passed() => stopped?,
+                stop = deadline.passed() => stop.ending?,
             },
             ["break-runner", times] if earlier < times.parse().unwrap() => {
                 return Err(Fault::runner("broken"));

@@ -82,7 +82,7 @@ pub trait Backend {
     }
 
     /// Adds its findings for `doctor`.
-    async fn examine(&self, exam: &mut Exam);
+    async fn examine(&self, jobs: &[&Job], exam: &mut Exam);
 }
 
 /// One job for `repro --print`.

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::journal::{Journal, Trial};
-use super::search::{Finding, Next};
+use super::search::{Finding, Findings, Next, Standing};
 use crate::compare::{Comparison, Side, compare};
 use crate::text;
 
@@ -18,6 +18,8 @@ pub struct Conclusion {
     last_good: Option<String>,
     /// `None` unless exactly one candidate can be the first bad one.
     pub first_bad: Option<String>,
+    /// How often each side of the pair was tried.
+    trials: Option<PairTrials>,
     /// Every candidate that can be.
     suspects: Vec<String>,
     skipped: Vec<String>,
@@ -27,10 +29,38 @@ pub struct Conclusion {
     notes: Vec<String>,
 }
 
+#[derive(Serialize)]
+struct PairTrials {
+    last_good: Tally,
+    first_bad: Tally,
+}
+
+/// How one candidate's trials came out.
+#[derive(Serialize)]
+struct Tally {
+    good: usize,
+    bad: usize,
+    skipped: usize,
+}
+
+impl Tally {
+    fn of(findings: &Findings) -> Self {
+        Self {
+            good: findings.count(Finding::Good),
+            bad: findings.count(Finding::Bad),
+            skipped: findings.count(Finding::Skipped),
+        }
+    }
+
+    fn total(&self) -> usize {
+        self.good + self.bad + self.skipped
+    }
+}
+
 fn why_skipped(journal: &Journal, place: usize) -> String {
     match journal.trials_of(place).find(|trial| trial.verdict == Finding::Skipped) {
         Some(trial) => trial.message.clone(),
-        None => "flaky: it was good in one run and bad in another".into(),
+        None => "flaky: it was good about as often as it was bad".into(),
     }
 }
 
@@ -38,15 +68,15 @@ impl Conclusion {
     /// `out` is the search's folder.
     pub fn new(journal: &Journal, end: Next, out: &Path) -> Self {
         let (names, findings) = (&journal.question.candidates, journal.findings());
-        let skipped = || {
-            (0..names.len()).filter(|&place| findings[place].standing() == Some(Finding::Skipped))
-        };
+        let skipped =
+            || (0..names.len()).filter(|&place| findings[place].standing() == Standing::Skipped);
         let mut conclusion = Self {
             schema: 1,
             id: journal.question.id.clone(),
             message: "fewer than two candidates could be decided".into(),
             last_good: None,
             first_bad: None,
+            trials: None,
             suspects: Vec::new(),
             skipped: skipped().map(|place| names[place].clone()).collect(),
             steps: journal.steps.clone(),
@@ -60,13 +90,20 @@ impl Conclusion {
         if sources.len() > 1 {
             conclusion.notes.push("warning: the source changed during the search, so its runs may differ for that reason".into());
         }
+        let flaky = (0..names.len()).filter(|&place| findings[place].disagree());
+        let flaky = text::list(flaky.map(|place| &names[place]));
+        if !flaky.is_empty() {
+            conclusion
+                .notes
+                .push(format!("warning: the check is flaky: it both passed and failed on {flaky}"));
+        }
         match end {
             Next::Narrowed { last_good, first_bad } => {
                 conclusion.name(journal, last_good, first_bad, out)
             }
             Next::EndsDoNotDiffer { first, last } => {
                 let [then, now] = [first, last]
-                    .map(|place| format!("{} is {}", names[place], findings[place].0[0]));
+                    .map(|place| format!("{} is {}", names[place], findings[place].standing()));
                 conclusion.message = format!(
                     "the ends do not differ as they must: {then} and {now}; give candidates oldest first, from a good one to a bad one"
                 );
@@ -85,11 +122,26 @@ impl Conclusion {
             several => format!("one of {}, as skips leave several", text::list(several)),
         };
         self.message = format!("last good: {}\nfirst bad: {bad}", names[last_good]);
-        let side = |place| {
-            let run = journal.trials_of(place).next_back().map_or("", |trial| &trial.run);
+        let findings = journal.findings();
+        let good = Tally::of(&findings[last_good]);
+        let bad = Tally::of(&findings[first_bad]);
+        self.message += &format!(
+            "\n{} was good in {} of {} trials, and {} was bad in {} of {}",
+            names[last_good],
+            good.good,
+            good.total(),
+            names[first_bad],
+            bad.bad,
+            bad.total()
+        );
+        self.trials = Some(PairTrials { last_good: good, first_bad: bad });
+        let side = |place, finding| {
+            let trial = journal.trials_of(place).rfind(|trial| trial.verdict == finding);
+            let run = trial.map_or("", |trial| &trial.run);
             Side::open(&out.join(run).display().to_string())
         };
-        match side(last_good).and_then(|good| compare(&good, &side(first_bad)?, None)) {
+        let good = side(last_good, Finding::Good);
+        match good.and_then(|good| compare(&good, &side(first_bad, Finding::Bad)?, None)) {
             Ok(comparison) => self.compare = Some(comparison),
             Err(error) => self.notes.push(format!("their runs cannot be compared: {error:#}")),
         }

@@ -27,6 +27,9 @@ pub struct Trial {
     pub message: String,
     /// The job's command failed, as well as the sought check.
     pub crashed: bool,
+    /// The job's test report has no case of the sought name.
+    #[serde(default)]
+    pub lacks_case: bool,
     pub image_id: Option<String>,
     pub source_digest: Option<String>,
     /// Its run folder, within the search's.
@@ -83,6 +86,12 @@ impl Journal {
     pub fn findings(&self) -> Vec<Findings> {
         let of = |place| Findings(self.trials_of(place).map(|trial| trial.verdict).collect());
         (0..self.question.candidates.len()).map(of).collect()
+    }
+
+    /// Whether the sought test case is on neither end, as when its name is misspelt.
+    pub fn ends_lack_case(&self) -> bool {
+        let ends = [0, self.question.candidates.len() - 1];
+        ends.into_iter().all(|place| self.trials_of(place).any(|trial| trial.lacks_case))
     }
 
     /// Whether the command fails on the latest candidate that is bad; `None` if none is yet.

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use anyhow::{bail, ensure};
 pub use conclusion::Conclusion;
 use journal::{Journal, Question, Trial};
-use search::{Finding, Next};
+use search::{Finding, Next, Standing};
 use sought::{Reading, Sought};
 
 use crate::backend::Backend;
@@ -160,7 +160,9 @@ impl Bisect {
                 .find(|entry| entry.id == sought.job)
                 .and_then(|entry| entry.image.clone());
             let image_id = image.map(|image| image.id);
+            let misspelling = sought.misspelling(&run);
             journal.steps.push(Trial {
+                lacks_case: misspelling.is_some(),
                 candidate: candidate.clone(),
                 verdict: finding,
                 message,
@@ -169,6 +171,12 @@ impl Bisect {
                 source_digest: run.source_digest,
                 run: name,
             });
+            if let Some(hint) = misspelling.filter(|_| journal.ends_lack_case()) {
+                self.drop_spent_images(&*backend, &mut journal, Next::TooManySkipped, &say).await;
+                journal.finished = true;
+                journal.save(&folder)?;
+                bail!("neither the first candidate nor the last has the test {}; {hint}", self.id);
+            }
             journal.save(&folder)?;
         }
     }
@@ -185,14 +193,14 @@ impl Bisect {
             return;
         }
         let findings = journal.findings();
-        let is = |finding| move |own: &search::Findings| own.standing() == Some(finding);
+        let is = |standing| move |own: &search::Findings| own.standing() == standing;
         let mut kept = Vec::new();
         if let Next::Run(place) = next {
             kept.extend(
                 [
                     Some(place),
-                    findings.iter().rposition(is(Finding::Good)),
-                    findings.iter().position(is(Finding::Bad)),
+                    findings.iter().rposition(is(Standing::Good)),
+                    findings.iter().position(is(Standing::Bad)),
                 ]
                 .into_iter()
                 .flatten(),

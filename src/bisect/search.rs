@@ -1,4 +1,9 @@
 //! Which candidate to run next, from what the runs so far have shown.
+//!
+//! The search halves the list on single runs. A run that lied leads it to a pair with the liar on
+//! one side, so only that pair is run again. If one of them changes sides, the halving goes on.
+
+use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,15 +17,56 @@ pub enum Finding {
     Skipped,
 }
 
+/// How many more of a candidate's runs must say one thing than the other, for it to be believed.
+/// If one run in five lies, such a lead is wrong once in 257 times. With no lies, four runs for each
+/// side of the pair keep a search of 64 candidates to 14 runs.
+const LEAD: usize = 4;
+/// A candidate with no such lead after this many runs is too flaky to judge.
+const MAX_RUNS: usize = 16;
+
+/// What a candidate's runs say of it so far.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Standing {
+    Untried,
+    /// It has been good as often as bad.
+    Tied,
+    Good,
+    Bad,
+    Skipped,
+}
+
 /// One candidate's findings.
 #[derive(Clone, Default)]
 pub struct Findings(pub Vec<Finding>);
 
 impl Findings {
-    /// `None` until it has run. One whose runs disagree is flaky, and so is skipped.
-    pub fn standing(&self) -> Option<Finding> {
-        let first = *self.0.first()?;
-        Some(if self.0.iter().all(|&finding| finding == first) { first } else { Finding::Skipped })
+    pub fn count(&self, finding: Finding) -> usize {
+        self.0.iter().filter(|&&own| own == finding).count()
+    }
+
+    pub fn disagree(&self) -> bool {
+        self.0.contains(&Finding::Good) && self.0.contains(&Finding::Bad)
+    }
+
+    fn is_sure(&self) -> bool {
+        self.count(Finding::Good).abs_diff(self.count(Finding::Bad)) >= LEAD
+    }
+
+    pub fn standing(&self) -> Standing {
+        let runs = self.0.len();
+        if runs == 0 {
+            return Standing::Untried;
+        }
+        let is_mostly_skipped = 2 * self.count(Finding::Skipped) >= runs;
+        if is_mostly_skipped || (runs >= MAX_RUNS && !self.is_sure()) {
+            return Standing::Skipped;
+        }
+        match self.count(Finding::Good).cmp(&self.count(Finding::Bad)) {
+            Ordering::Greater => Standing::Good,
+            Ordering::Less => Standing::Bad,
+            Ordering::Equal => Standing::Tied,
+        }
     }
 }
 
@@ -28,7 +74,7 @@ impl Findings {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
     Run(usize),
-    /// Both have run twice, and any between them are skipped.
+    /// Both are sure, and any between them are skipped.
     Narrowed {
         last_good: usize,
         first_bad: usize,
@@ -43,25 +89,38 @@ pub enum Next {
 
 pub fn next(candidates: &[Findings]) -> Next {
     let standing = |at: usize| candidates[at].standing();
-    let usable: Vec<_> =
-        (0..candidates.len()).filter(|&at| standing(at) != Some(Finding::Skipped)).collect();
-    let [first, .., last] = usable[..] else { return Next::TooManySkipped };
-    match (standing(first), standing(last)) {
-        (None, _) => return Next::Run(first),
-        (_, None) => return Next::Run(last),
-        (Some(Finding::Good), Some(Finding::Bad)) => {}
-        _ => return Next::EndsDoNotDiffer { first, last },
+    let all = 0..candidates.len();
+    let mut ends = all.clone().take(1).chain(all.clone().last());
+    let untried_end = ends.find(|&at| standing(at) == Standing::Untried);
+    let tied = all.clone().find(|&at| standing(at) == Standing::Tied);
+    if let Some(at) = untried_end.or(tied) {
+        return Next::Run(at);
     }
-    let first_bad = (first..last).find(|&at| standing(at) == Some(Finding::Bad)).unwrap_or(last);
-    let last_good =
-        (first..first_bad).rfind(|&at| standing(at) == Some(Finding::Good)).unwrap_or(first);
-    let untried: Vec<_> = (last_good..first_bad).filter(|&at| standing(at).is_none()).collect();
-    let unconfirmed = [first_bad, last_good].into_iter().find(|&at| candidates[at].0.len() < 2);
-    untried
-        .get(untried.len() / 2)
-        .copied()
-        .or(unconfirmed)
-        .map_or(Next::Narrowed { last_good, first_bad }, Next::Run)
+
+    let usable: Vec<_> = all.filter(|&at| standing(at) != Standing::Skipped).collect();
+    let [first, .., last] = usable[..] else { return Next::TooManySkipped };
+    if let Some(at) = [first, last].into_iter().find(|&at| standing(at) == Standing::Untried) {
+        return Next::Run(at);
+    }
+    for (end, expected) in [(first, Standing::Good), (last, Standing::Bad)] {
+        if standing(end) != expected {
+            let is_sure = candidates[end].is_sure();
+            return if is_sure { Next::EndsDoNotDiffer { first, last } } else { Next::Run(end) };
+        }
+    }
+
+    let first_bad = (first..last).find(|&at| standing(at) == Standing::Bad).unwrap_or(last);
+    let last_good = (first..first_bad).rfind(|&at| standing(at) == Standing::Good).unwrap_or(first);
+    let untried: Vec<_> =
+        (last_good..first_bad).filter(|&at| standing(at) == Standing::Untried).collect();
+    if let Some(&middle) = untried.get(untried.len() / 2) {
+        return Next::Run(middle);
+    }
+    let unsure = [first_bad, last_good].into_iter().filter(|&at| !candidates[at].is_sure());
+    match unsure.min_by_key(|&at| candidates[at].0.len()) {
+        Some(at) => Next::Run(at),
+        None => Next::Narrowed { last_good, first_bad },
+    }
 }
 
 #[cfg(test)]
@@ -72,7 +131,7 @@ mod tests {
     /// The end of a search, and how many runs it took. `run` is told how often a candidate has run.
     fn search(count: usize, run: impl Fn(usize, usize) -> Finding) -> (Next, usize) {
         let mut candidates = vec![Findings::default(); count];
-        for runs in 0..=2 * count {
+        for runs in 0..=MAX_RUNS * count {
             let Next::Run(at) = next(&candidates) else { return (next(&candidates), runs) };
             let finding = run(at, candidates[at].0.len());
             candidates[at].0.push(finding);
@@ -84,35 +143,47 @@ mod tests {
         if at < first_bad { Good } else { Bad }
     }
 
+    fn pair(first_bad: usize) -> Next {
+        Next::Narrowed { last_good: first_bad - 1, first_bad }
+    }
+
     #[test]
-    fn sixty_four_candidates_take_at_most_ten_runs_wherever_the_regression_is() {
+    fn sixty_four_candidates_take_at_most_fourteen_runs_wherever_the_regression_is() {
         for first_bad in 1..64 {
             let (end, runs) = search(64, |at, _| from(first_bad, at));
-            assert_eq!(end, Next::Narrowed { last_good: first_bad - 1, first_bad });
-            assert!((9..=10).contains(&runs), "{runs}");
+            assert_eq!(end, pair(first_bad));
+            assert!((13..=14).contains(&runs), "{runs}");
         }
     }
 
     #[test]
-    fn a_skipped_or_flaky_candidate_is_never_named_and_never_hides_the_regression() {
-        for (first_bad, odd) in
-            (2..15).flat_map(|first_bad| (0..16).map(move |odd| (first_bad, odd)))
-        {
-            let wanted = Next::Narrowed {
-                last_good: first_bad - 1 - usize::from(odd == first_bad - 1),
-                first_bad: first_bad + usize::from(odd == first_bad),
-            };
-            assert_eq!(
-                search(16, |at, _| if at == odd { Skipped } else { from(first_bad, at) }).0,
-                wanted
-            );
-            let wrong_at_first = |at, runs| match (from(first_bad, at), at == odd && runs == 0) {
-                (Good, true) => Bad,
-                (_, true) => Good,
-                (right, false) => right,
-            };
-            if ![0, 15].contains(&odd) {
-                assert_eq!(search(16, wrong_at_first).0, wanted);
+    fn three_lies_in_a_row_from_any_candidate_do_not_change_the_answer() {
+        for first_bad in 1..16 {
+            for liar in 0..16 {
+                let run = |at, runs| match from(first_bad, at) {
+                    Good if at == liar && runs < 3 => Bad,
+                    Bad if at == liar && runs < 3 => Good,
+                    right => right,
+                };
+                assert_eq!(search(16, run).0, pair(first_bad), "{liar} lies");
+            }
+        }
+    }
+
+    #[test]
+    fn a_skipped_or_evenly_flaky_candidate_is_never_named_and_never_hides_the_regression() {
+        for first_bad in 2..15 {
+            for odd in 0..16 {
+                let wanted = Next::Narrowed {
+                    last_good: first_bad - 1 - usize::from(odd == first_bad - 1),
+                    first_bad: first_bad + usize::from(odd == first_bad),
+                };
+                let skips = |at, _| if at == odd { Skipped } else { from(first_bad, at) };
+                assert_eq!(search(16, skips).0, wanted);
+                let alternates = |at, runs: usize| {
+                    if at == odd { [Good, Bad][runs % 2] } else { from(first_bad, at) }
+                };
+                assert_eq!(search(16, alternates).0, wanted);
             }
         }
     }
@@ -120,9 +191,9 @@ mod tests {
     #[test]
     fn ends_that_do_not_differ_stop_the_search() {
         let ends = Next::EndsDoNotDiffer { first: 0, last: 8 };
-        assert_eq!(search(9, |_, _| Good), (ends, 2));
-        assert_eq!(search(9, |_, _| Bad), (ends, 2));
-        assert_eq!(search(9, |at, _| if at == 0 { Bad } else { Good }), (ends, 2));
+        assert_eq!(search(9, |_, _| Good), (ends, 5));
+        assert_eq!(search(9, |_, _| Bad), (ends, 5));
+        assert_eq!(search(9, |at, _| if at == 0 { Bad } else { Good }), (ends, 5));
         assert_eq!(search(3, |at, _| if at == 0 { Good } else { Skipped }).0, Next::TooManySkipped);
     }
 }

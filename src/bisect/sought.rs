@@ -69,13 +69,19 @@ impl Sought {
         let checks: Vec<_> = of_job()
             .filter(|check| self.check.as_deref().is_none_or(|name| check.name() == name))
             .collect();
+        // An `xfail` changes nothing for a check that is sought by name. In a whole job, it says
+        // that this failure is not the one that is sought.
+        let is_sought_xfail =
+            |check: &CheckResult| self.check.is_some() && check.verdict.status == Status::Xfail;
+        let is_red = |check: &CheckResult| check.is_red() && !check.verdict.is_unexpected_pass;
         let is_regression = |check: &&&CheckResult| {
             let is_own = check.verdict.blocked_by.is_none()
                 && !(self.job.is_setup() && NEVER_THE_REGRESSION.contains(&check.kind()));
-            is_own && check.verdict.cause == Some(Cause::Workload)
+            let is_workloads = is_red(check) && check.verdict.cause == Some(Cause::Workload);
+            is_own && (is_workloads || is_sought_xfail(check))
         };
         let regression = checks.iter().find(is_regression);
-        let undecided = checks.iter().find(|check| check.is_red());
+        let undecided = checks.iter().find(|check| is_red(check));
         let held = checks.iter().find(|check| check.verdict.status != Status::Skip);
         let (finding, shown) = match (regression, undecided, held) {
             (Some(check), ..) => (Finding::Bad, Some(check)),
@@ -92,7 +98,16 @@ impl Sought {
             None if finding == Finding::Good => "no check is red".into(),
             None => "that run has no such check".into(),
         };
-        let exit_is_red = of_job().any(|check| check.kind() == CheckKind::Exit && check.is_red());
+        let exit_is_red = of_job().any(|check| check.kind() == CheckKind::Exit && is_red(check));
         Reading { finding, message, crashed: self.check.is_some() && exit_is_red }
+    }
+
+    /// If the run's test report has no case of the sought name, the names that are nearest.
+    pub fn misspelling(&self, run: &Run) -> Option<String> {
+        let name = self.check.as_deref()?;
+        let of_job = || run.checks.iter().filter(|check| *check.job() == self.job);
+        let cases = || of_job().filter(|check| check.kind() == CheckKind::TestCase);
+        let is_absent = cases().next().is_some() && of_job().all(|check| check.name() != name);
+        is_absent.then(|| text::suggest(name, cases().map(CheckResult::name)))
     }
 }

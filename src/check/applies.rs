@@ -25,10 +25,12 @@ pub fn skip_reason(job: &Job, record: &Record) -> Result<Option<String>, Fault> 
             return Ok(Some(since.skip_reason(version)));
         }
     }
-    let need = job.work.device().filter(|_| job.work.gpu_is_optional);
+    let need = job.work.gpu.as_ref().filter(|_| job.work.gpu_is_optional);
     let shortage =
         need.zip(record.runner.gpus_available).filter(|(need, found)| *found < need.count);
     Ok(shortage.map(|(need, found)| {
-        format!("it needs {} {} GPUs, and this run has {found}", need.count, need.arch)
+        let has =
+            if job.work.emulated { "the emulated target's `gpu.count` is" } else { "this run has" };
+        format!("it needs {} {} GPUs, and {has} {found}", need.count, need.arch)
     }))
 }

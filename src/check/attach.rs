@@ -8,6 +8,9 @@ use crate::store::{Attached, FileKind};
 use crate::suite::Job;
 use crate::trace::Scoped;
 
+/// Ubuntu's Yama lets a process without `SYS_PTRACE` attach only to its own descendants.
+const NO_PTRACE: &str = "; if the job is not root, set kernel.yama.ptrace_scope to 0 on the runner";
+
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     job.probe()
         .and_then(|probe| probe.attach)
@@ -29,7 +32,9 @@ fn judge(evidence: &Evidence) -> Judged {
         Some(Attached { status: 0, .. }) => None,
         Some(Attached { status, .. }) => {
             let said = evidence.file(FileKind::AttachLog).map(|log| evidence.tail(log, 5));
-            Some(format!("rocprofv3 gave exit {status}\n{}", said.unwrap_or_default()))
+            let said = said.unwrap_or_default();
+            let hint = if said.contains("Operation not permitted") { NO_PTRACE } else { "" };
+            Some(format!("rocprofv3 gave exit {status}{hint}\n{said}"))
         }
     };
     if let Some(problem) = problem {

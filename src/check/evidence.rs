@@ -92,6 +92,11 @@ impl<'a> Evidence<'a> {
         self.record.step(Role::Unprofiled).filter(|_| self.role == Role::Main)
     }
 
+    /// How the search for the job's program ended, which follows a failure through a `wrap`.
+    pub(super) fn search_for_program(&self) -> Option<Ending> {
+        self.record.ending(Role::FindProgram).filter(|_| self.role == Role::Main)
+    }
+
     /// Fails if the target has no image to run in.
     pub(super) fn require_image(&self) -> Result<(), Fault> {
         let lacks_image = self.record.target.image.is_none() && self.job.work.origin.has_image();
@@ -152,8 +157,13 @@ impl<'a> Evidence<'a> {
         Ok(self.text_of(step, FileKind::Stdout)? + "\n" + &self.text_of(step, FileKind::Stderr)?)
     }
 
+    /// What the job itself printed.
     pub(super) fn output(&self) -> Result<String, Fault> {
-        self.output_of(self.ended()?.step)
+        let output = self.output_of(self.ended()?.step)?;
+        if self.job.probe().is_some() {
+            return Ok(profiler::log::without_the_command(&output).into_owned());
+        }
+        Ok(output)
     }
 
     /// The end of one of a step's logs; empty if it has none.
@@ -201,14 +211,17 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    pub(super) fn failed_unmasked(&self, check: &str) -> bool {
-        let unmasked = self
-            .record
-            .redaction
-            .unmasked
-            .as_ref()
-            .filter(|it| *it.suite_digest == *self.job.suite_digest);
-        unmasked.is_some_and(|unmasked| unmasked.failed.iter().any(|failed| failed == check))
+    /// Whether the check failed before secrets were redacted; `None` if it was not judged so.
+    pub(super) fn failed_unmasked(&self, check: &str) -> Option<bool> {
+        let unmasked = self.record.redaction.unmasked.as_ref()?;
+        let is_same_suite = *unmasked.suite_digest == *self.job.suite_digest;
+        is_same_suite.then(|| unmasked.failed.iter().any(|failed| failed == check))
+    }
+
+    /// Whether a secret was redacted from the step's trace.
+    pub(super) fn is_trace_redacted(&self) -> bool {
+        let name = self.role.folder() + FileKind::Trace.file_name();
+        self.record.redaction.files.iter().any(|file| file.starts_with(&name))
     }
 
     /// The trace as it was read, whole or not.
@@ -254,7 +267,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    pub(super) fn flaws(&self) -> Result<&[Flaw], Fault> {
+    pub fn flaws(&self) -> Result<&[Flaw], Fault> {
         let scoped = self.any_trace()?;
         Ok(self.flaws.get_or_init(|| trace::flaws(&scoped.trace, &self.asked())))
     }
@@ -279,9 +292,18 @@ impl<'a> Evidence<'a> {
     }
 
     /// For a probe with a trace: whether HIP's logs say which processes should have left one.
-    pub fn has_roll_call(&self) -> Option<bool> {
+    pub fn looks_for_untraced(&self) -> Option<bool> {
         let scoped = self.job.probe().and_then(|_| self.any_trace().ok())?;
-        Some(!scoped.trace.roll_call.is_empty() && !self.asked().attached)
+        Some(scoped.trace.shows_hip_starts() && !self.asked().attached)
+    }
+
+    /// Whether such a flaw makes the probe red.
+    pub fn is_failure(&self, flaw: FlawKind) -> bool {
+        match flaw {
+            FlawKind::Damage | FlawKind::Undispatched => true,
+            FlawKind::LostProcess => self.job.probe().is_none_or(|it| it.accept_lost.is_none()),
+            FlawKind::Doubt => false,
+        }
     }
 
     pub(super) fn scan(&self) -> &Scan {

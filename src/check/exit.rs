@@ -73,6 +73,7 @@ pub fn judge(evidence: &Evidence) -> Judged {
     }
     let more = [
         diagnose::abort_cause(evidence, main),
+        diagnose::python_crash(evidence, main),
         without_the_profiler(evidence).filter(|_| !never_started),
     ];
     message.extend(more.into_iter().flatten().map(|line| format!("\n{line}")));
@@ -112,6 +113,9 @@ fn advise(evidence: &Evidence, ending: Ending, never_started: bool) -> (Cause, S
             "raise `timeout`, or stop the workload's children, which rocprofv3 waits for"
         }
         (Ending::Timeout, _) => "raise `timeout` if it is slow rather than stuck",
+        _ if never_started && !evidence.job.work.wrap.is_empty() => {
+            "it never started; does `wrap` work, and is the program on the job's PATH, and executable?"
+        }
         _ if never_started => "it never started; is the program on the job's PATH, and executable?",
         _ => "",
     };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::control::{Control, Finding, prove};
-use super::{Check, Evidence, Judged};
+use super::{Check, Evidence, Judged, diagnose};
 use crate::id::CheckKind;
 use crate::outcome::Fault;
 use crate::store::FileKind;
@@ -77,5 +77,5 @@ fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
             Ok(sizes)
         })
     });
-    Ok(prove(sizes, |sizes| test(paths, sizes), removed))
+    diagnose::unless_the_runners(evidence, prove(sizes, |sizes| test(paths, sizes), removed))
 }

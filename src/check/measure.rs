@@ -53,7 +53,8 @@ fn add_trace(evidence: &Evidence, scoped: &Scoped, all: &mut Measurements) {
         };
         add("median_ns", timed(&own).and_then(|mut durations| trace::median(&mut durations)));
         for resource in resources::ALL {
-            add(resource.key, own.iter().filter_map(|dispatch| resource.of(dispatch)).max());
+            let read = resource.reader(scoped);
+            add(resource.key, own.iter().filter_map(|dispatch| Some(*read(dispatch)?.end())).max());
         }
     }
 }

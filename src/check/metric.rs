@@ -3,7 +3,7 @@
 use regex::{Captures, RegexBuilder};
 
 use super::control::{Control, Finding, prove};
-use super::{Check, Evidence, Judged};
+use super::{Check, Evidence, Judged, diagnose};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::Fault;
 use crate::suite::{Job, MetricExpect};
@@ -57,5 +57,6 @@ fn judge(evidence: &Evidence, expect: &MetricExpect) -> Judged {
             Ok([&values[..], &[value]].concat())
         })
     });
-    Ok(prove(values, |values| test(values, expect), [removed].into_iter().chain(pushed)))
+    let verdict = prove(values, |values| test(values, expect), [removed].into_iter().chain(pushed));
+    if values.is_empty() { diagnose::unless_the_runners(evidence, verdict) } else { Ok(verdict) }
 }

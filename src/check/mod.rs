@@ -30,6 +30,7 @@ mod suite_key;
 mod thread_trace;
 mod trace;
 mod unchanged;
+mod vgpr;
 mod warnings;
 mod xfail;
 
@@ -158,10 +159,19 @@ fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
         let judged =
             blocker.clone().map(Err).or(skip.clone()).unwrap_or_else(|| (check.judge)(evidence));
         let mut verdict = judged.unwrap_or_else(Verdict::from);
-        if verdict.status == Status::Pass && evidence.failed_unmasked(&check.name) {
-            verdict = Verdict::fail(
-                "it does not hold on what the job really wrote; a secret was struck from that (***), which hides why",
-            );
+        match evidence.failed_unmasked(&check.name) {
+            Some(true) if verdict.status == Status::Pass => {
+                verdict = Verdict::fail(
+                    "it fails on what the job really wrote; a secret was redacted from that (***), which hides why",
+                );
+            }
+            Some(false) if verdict.cause == Some(Cause::Workload) => {
+                verdict = Verdict::from(Fault::unproved(format!(
+                    "it passes on what the job really wrote, but not once a secret is redacted from that; if the value is no secret, take it from `vars`\n{}",
+                    verdict.message
+                )));
+            }
+            _ => {}
         }
         // What a job leaves on a broken runner says nothing about the workload.
         if check.name.kind() == CheckKind::Exit

@@ -1,18 +1,19 @@
-//! `output`: what a gate prints, and what it must not.
+//! `output`: what a job prints, and what it must not.
 
 use regex::{Regex, RegexBuilder};
 
 use super::control::{Control, Finding, cannot_fail, prove};
-use super::{Check, Evidence, Judged};
+use super::{Check, Evidence, Judged, diagnose, junit};
 use crate::id::CheckKind;
-use crate::outcome::Fault;
+use crate::outcome::{Fault, Verdict};
 use crate::suite::{Job, Sought};
 use crate::text;
 
+/// ctest keeps 1,024 bytes of a passing test's output, and then says this.
+const CUT_BY_CTEST: &str = "since it exceeds the threshold of";
+
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let Some(expect) = job.gate().and_then(|gate| gate.expect.output.as_ref()) else {
-        return Vec::new();
-    };
+    let Some(expect) = job.output() else { return Vec::new() };
     vec![Check::live(CheckKind::Output, |evidence| judge(evidence, &expect.matches, &expect.lacks))]
 }
 
@@ -42,23 +43,46 @@ fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
     if let Some(missing) = matches.iter().find(|finder| !finder.regex.is_match(output)) {
         return Err(format!("expected `{}` in the output, and it is not there", missing.written));
     }
-    for finder in lacks {
-        if let Some(found) = finder.regex.find(output) {
-            let line = output[..found.start()].matches('\n').count();
-            let line = text::clip(output.lines().nth(line).unwrap_or_default(), 300);
-            return Err(format!("expected no `{}` in the output, saw: {line}", finder.written));
-        }
+    match forbidden(output, lacks, "the output") {
+        Some(seen) => Err(seen),
+        None => Ok(format!(
+            "the output has {} text(s) and lacks {}, as expected",
+            matches.len(),
+            lacks.len()
+        )),
     }
-    Ok(format!("the output has {} text(s) and lacks {}, as expected", matches.len(), lacks.len()))
+}
+
+/// Describes the first of `lacks` that `output` has.
+fn forbidden(output: &str, lacks: &[Finder], place: &str) -> Option<String> {
+    lacks.iter().find_map(|finder| {
+        let found = finder.regex.find(output)?;
+        let line = output[..found.start()].matches('\n').count();
+        let line = text::clip(output.lines().nth(line).unwrap_or_default(), 300);
+        Some(format!("expected no `{}` in {place}, saw: {line}", finder.written))
+    })
+}
+
+/// Says so if `lacks` cannot see all that the tests printed.
+pub fn warning(evidence: &Evidence) -> Option<String> {
+    evidence.job.output().filter(|expect| !expect.lacks.is_empty())?;
+    junit::printed(evidence)?.contains(CUT_BY_CTEST).then(|| {
+        "ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed".into()
+    })
 }
 
 fn judge(evidence: &Evidence, matches: &[Sought], lacks: &[Sought]) -> Judged {
     let (matches, lacks, output) = (finders(matches)?, finders(lacks)?, &evidence.output()?);
     let test = |output: &String| test(output, &matches, &lacks);
     if !lacks.is_empty() && test(output).is_ok() {
+        let printed = junit::printed(evidence).unwrap_or_default();
+        if let Some(seen) = forbidden(&printed, &lacks, "the output that the test report holds") {
+            return Ok(Verdict::fail(seen));
+        }
         evidence.require_whole_output()?;
     }
-    if matches.is_empty() && output.trim().is_empty() {
+    // A probe's trace shows that it ran, even if it says nothing.
+    if matches.is_empty() && output.trim().is_empty() && evidence.job.probe().is_none() {
         return Ok(cannot_fail(
             "the gate printed nothing, so it would lack anything; add `matches`",
         ));
@@ -76,5 +100,9 @@ fn judge(evidence: &Evidence, matches: &[Sought], lacks: &[Sought]) -> Judged {
     let added = lacks.iter().map(|Finder { example, .. }| {
         Control::new(format!("`{example}` added"), move || Ok(format!("{output}\n{example}")))
     });
-    Ok(prove(output, test, removed.chain(added)))
+    let verdict = prove(output, test, removed.chain(added));
+    if matches.iter().any(|finder| !finder.regex.is_match(output)) {
+        return diagnose::unless_the_runners(evidence, verdict);
+    }
+    Ok(verdict)
 }

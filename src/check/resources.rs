@@ -1,9 +1,11 @@
 //! The bounds of `kernel.NAME` on registers, memory and time. They apply inside the region.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::control::{Control, Finding};
 use super::measure::{durations, inside};
+use super::vgpr::VgprReader;
 use crate::outcome::Fault;
 use crate::suite::{Bounds, Count, GpuTime, KernelExpect};
 use crate::text;
@@ -16,18 +18,68 @@ pub struct Resource {
     field: fn(&mut Shape) -> &mut Option<u32>,
 }
 
+const VGPR: &str = "vgpr";
+const LDS: &str = "lds";
+
 pub const ALL: [Resource; 4] = [
-    Resource { key: "vgpr", bounds: |expect| expect.vgpr, field: |shape| &mut shape.vgpr },
+    Resource { key: VGPR, bounds: |expect| expect.vgpr, field: |shape| &mut shape.vgpr },
     Resource { key: "sgpr", bounds: |expect| expect.sgpr, field: |shape| &mut shape.sgpr },
-    Resource { key: "lds", bounds: |expect| expect.lds, field: |shape| &mut shape.lds },
+    Resource { key: LDS, bounds: |expect| expect.lds, field: |shape| &mut shape.lds },
     Resource { key: "scratch", bounds: |expect| expect.scratch, field: |shape| &mut shape.scratch },
 ];
 
 impl Resource {
-    pub fn of(self, dispatch: &Dispatch) -> Option<u64> {
+    /// Reads the values that a dispatch of this trace may have. Only `vgpr` can have several.
+    pub fn reader(
+        self,
+        scoped: &Scoped,
+    ) -> impl Fn(&Dispatch) -> Option<RangeInclusive<u64>> + use<> {
+        let vgprs = (self.key == VGPR).then(|| VgprReader::of(&scoped.trace));
+        move |dispatch| match vgprs {
+            Some(vgprs) => vgprs.read(&dispatch.kernel),
+            None => self.reported(dispatch).map(|value| value..=value),
+        }
+    }
+
+    fn reported(self, dispatch: &Dispatch) -> Option<u64> {
         let mut shape = dispatch.kernel.shape;
         (self.field)(&mut shape).map(u64::from)
     }
+
+    /// What the trace's value is a measure of.
+    fn name(self, scoped: &Scoped) -> &'static str {
+        if self.key == LDS && has_static_lds(scoped) { "static lds" } else { self.key }
+    }
+
+    fn test(self, scoped: &Scoped, dispatches: &[&Dispatch], bounds: Count) -> Finding {
+        let name = self.name(scoped);
+        let read = self.reader(scoped);
+        let mut largest = 0..=0;
+        for dispatch in dispatches {
+            let Some(values) = read(dispatch) else { continue };
+            if !bounds.allow(*values.start()) || !bounds.allow(*values.end()) {
+                let kernel = text::line(&text::clip(&dispatch.kernel.name, 100));
+                let seen = describe(&values);
+                return Err(format!("expected {name} to be {bounds}, saw {seen} in {kernel}"));
+            }
+            if values.end() > largest.end() {
+                largest = values;
+            }
+        }
+        Ok(format!("{name} {}", describe(&largest)))
+    }
+}
+
+fn describe(values: &RangeInclusive<u64>) -> String {
+    match (values.start(), values.end()) {
+        (least, most) if least == most => least.to_string(),
+        (least, most) => format!("up to {most} (rocprofv3 says {least}, which can mean either)"),
+    }
+}
+
+/// Whether the trace leaves out the LDS that a launch adds to its kernel's own.
+pub fn has_static_lds(scoped: &Scoped) -> bool {
+    scoped.trace.processes.iter().any(|process| process.has_static_lds)
 }
 
 /// The nearest values that break each end of a bound.
@@ -67,7 +119,7 @@ impl<'a> Limits<'a> {
         let own = self.dispatches(scoped);
         let lacking = self
             .resources()
-            .find(|(resource, _)| own.iter().any(|dispatch| resource.of(dispatch).is_none()));
+            .find(|(resource, _)| own.iter().any(|dispatch| resource.reported(dispatch).is_none()));
         let problem = match lacking {
             _ if own.is_empty() && !self.is_empty() => {
                 "no such dispatch is inside the region, so its bounds test nothing".into()
@@ -86,22 +138,8 @@ impl<'a> Limits<'a> {
     /// What each bound saw.
     pub fn test(&self, scoped: &Scoped) -> Vec<Finding> {
         let own = self.dispatches(scoped);
-        let resources = self.resources().map(|(resource, bounds)| {
-            let values =
-                || own.iter().filter_map(|dispatch| Some((dispatch, resource.of(dispatch)?)));
-            match values().find(|&(_, value)| !bounds.allow(value)) {
-                Some((dispatch, value)) => Err(format!(
-                    "expected {} to be {bounds}, saw {value} in {}",
-                    resource.key,
-                    text::line(&text::clip(&dispatch.kernel.name, 100))
-                )),
-                None => Ok(format!(
-                    "{} {}",
-                    resource.key,
-                    values().map(|(_, value)| value).max().unwrap_or(0)
-                )),
-            }
-        });
+        let resources =
+            self.resources().map(|(resource, bounds)| resource.test(scoped, &own, bounds));
         let seen =
             self.median.and_then(|bounds| Some((bounds, GpuTime(median(&mut durations(&own)?)?))));
         let time = seen.map(|(bounds, seen)| match bounds.allow(seen) {

@@ -5,7 +5,7 @@ use super::{Check, Evidence, Judged};
 use crate::id::CheckKind;
 use crate::outcome::{Cause, Verdict};
 use crate::suite::Job;
-use crate::trace::{Asked, Flaw, FlawKind, Trace, flaws};
+use crate::trace::{Asked, Flaw, FlawKind, HipLog, Trace, flaws};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     job.probe().map(|_| Check::on_trace(CheckKind::Trace, judge)).into_iter().collect()
@@ -17,8 +17,7 @@ fn judge(evidence: &Evidence) -> Judged {
     if let Some(fault) = blames.into_iter().find(|fault| fault.cause == Cause::Runner) {
         return Err(fault);
     }
-    let accepts_loss = evidence.job.probe().is_some_and(|probe| probe.accept_lost.is_some());
-    let counts = |flaw: &Flaw| !(accepts_loss && flaw.kind == FlawKind::LostProcess);
+    let counts = |flaw: &Flaw| evidence.is_failure(flaw.kind);
     let test = |trace: &Trace| -> Finding {
         let found = flaws(trace, asked).into_iter().filter(counts).take(8);
         match found.map(|flaw| flaw.message).collect::<Vec<_>>() {
@@ -41,10 +40,11 @@ fn judge(evidence: &Evidence) -> Judged {
         true => spoiled("the first dispatch dropped", |trace| drop(trace.dispatches.remove(0))),
         false => spoiled("every dispatch dropped", |trace| trace.dispatches.clear()),
     };
-    let has_roll_call = !trace.roll_call.is_empty() && !asked.attached && !accepts_loss;
-    let untraced = has_roll_call.then(|| {
-        spoiled("an untraced process added to the roll call", |trace| {
-            trace.roll_call.insert(u32::MAX);
+    let finds_untraced =
+        evidence.looks_for_untraced() == Some(true) && evidence.is_failure(FlawKind::LostProcess);
+    let untraced = finds_untraced.then(|| {
+        spoiled("an untraced process added to HIP's logs", |trace| {
+            trace.hip_logs.insert(u32::MAX, HipLog::default());
         })
     });
     let is_damaged = evidence.flaws()?.iter().any(|flaw| flaw.kind == FlawKind::Damage);

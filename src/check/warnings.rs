@@ -1,6 +1,6 @@
 //! What weakens a job's results without failing a check.
 
-use super::{Evidence, diagnose};
+use super::{Evidence, diagnose, output, resources};
 use crate::store::FileKind;
 use crate::suite::Glob;
 use crate::text;
@@ -43,13 +43,23 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
     if let Some(probe) = job.probe().filter(|_| record.fault.is_none() && record.skipped.is_none())
     {
         warnings.extend(evidence.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
-        let lost =
-            evidence.flaws().into_iter().flatten().find(|flaw| flaw.kind == FlawKind::LostProcess);
-        if let Some((reason, lost)) = probe.accept_lost.as_ref().zip(lost) {
-            let which = lost.message.split_once(". ").map_or(&*lost.message, |parts| parts.0);
-            warnings.push(format!("{which}; that is accepted: {reason}"));
+        for flaw in evidence.flaws().into_iter().flatten() {
+            match (flaw.kind, &probe.accept_lost) {
+                (FlawKind::Doubt, _) => warnings.push(flaw.message.clone()),
+                (FlawKind::LostProcess, Some(reason)) => {
+                    let which = flaw.message.split(". ").next().unwrap_or_default();
+                    warnings.push(format!("{which}; that is accepted: {reason}"));
+                }
+                _ => {}
+            }
+        }
+        if job.bounds_lds() && evidence.any_trace().is_ok_and(resources::has_static_lds) {
+            warnings.push(
+                "`lds` was judged on static LDS alone, since this CSV trace leaves out what a launch adds; set `trace_format: rocpd`".into(),
+            );
         }
     }
+    warnings.extend(output::warning(evidence));
     warnings.extend(diagnose::remedies(evidence));
     warnings
 }

@@ -19,7 +19,7 @@ pub fn apply(verdict: Verdict, xfail: Option<&String>) -> Verdict {
                 "expected to fail ({reason}), but it held: {}; remove the xfail",
                 verdict.message
             );
-            Verdict { control: verdict.control, ..Verdict::fail(message) }
+            Verdict { control: verdict.control, is_unexpected_pass: true, ..Verdict::fail(message) }
         }
         _ => verdict,
     }

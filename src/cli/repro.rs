@@ -31,9 +31,9 @@ pub struct Args {
     /// Print shell commands that run the job, and run nothing
     #[arg(long, conflicts_with = "shell")]
     print: bool,
-    /// The checkout to copy in
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    source: PathBuf,
+    /// The checkout to copy in [default: .]
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
     /// Run on this image instead of the run's
     #[arg(long, value_name = "IMAGE")]
     image: Option<String>,
@@ -60,7 +60,8 @@ impl Args {
         let image =
             self.image.as_ref().and_then(|given| given.rsplit('=').next()).map(str::to_owned);
         let changes = Changes { image, set: self.set.set.clone() };
-        let repro = Repro::new(&stored, &self.job, &self.source, changes, &options).await?;
+        let source = self.source.clone().unwrap_or(".".into());
+        let repro = Repro::new(&stored, &self.job, &source, changes, &options).await?;
         repro
             .differences
             .iter()
@@ -68,6 +69,11 @@ impl Args {
         if repro.differences.is_empty() && evidence == Provenance::Live {
             print::aside("nothing that is on record differs from that run");
         }
+        ensure!(
+            !repro.lacks_source || self.source.is_some() || self.print || self.shell,
+            "this folder does not hold that run's source, which a run folder leaves out; name the \
+             checkout with --source DIR, or pass `--source .` if the job needs none of its files"
+        );
         if !repro.grants.is_empty() {
             let grants: String =
                 repro.grants.iter().map(|grant| format!("\n  - {}", text::line(grant))).collect();

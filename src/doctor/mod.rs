@@ -34,9 +34,10 @@ pub async fn examine(
     let backends = Backends::default();
     let mut exam = Exam::default();
     for backend in backends.all() {
-        let is_needed = jobs.iter().any(|job| Rc::ptr_eq(&backends.of(job), backend));
-        if file.is_none() || is_needed {
-            backend.examine(&mut exam).await;
+        let own: Vec<_> =
+            jobs.iter().filter(|job| Rc::ptr_eq(&backends.of(job), backend)).collect();
+        if file.is_none() || !own.is_empty() {
+            backend.examine(&own, &mut exam).await;
         }
     }
     let on_host = |job: &Job| backends.of(job).is_unconfined();

@@ -27,7 +27,7 @@ pub async fn judge_all(
     // Only `merge` needs it, to tell that shards came from one checkout.
     if request.selection.is_part() {
         events.send(Event::SourceDigest(
-            Snapshot::digest_at(&request.source_rules()).map_err(Fault::runner)?,
+            Snapshot::manifest_at(&request.source_rules()).map_err(Fault::runner)?.digest(),
         ));
     }
     let judge = async |(index, planned): (usize, &Planned)| {

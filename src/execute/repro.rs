@@ -25,6 +25,8 @@ pub struct Repro {
     pub gpus: Vec<Gpu>,
     /// How this machine and checkout differ from the run's.
     pub differences: Vec<String>,
+    /// The folder here is plainly not that run's source, so a failure would reproduce nothing.
+    pub lacks_source: bool,
     /// What the job would get beyond its GPUs, which the run folder's author chose.
     pub grants: Vec<String>,
     /// What the target's profiler said of itself in that run.
@@ -54,6 +56,11 @@ fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
         plan.jobs.iter().filter(needs_it).min_by_key(|it| it.job.id.target() != found.id.target());
     let job = if found.id.is_setup() { first.map(|planned| &planned.job) } else { Some(found) };
     job.cloned().context("that target has no job")
+}
+
+fn holds_a_suite(folder: &Path) -> bool {
+    let mut files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    files.any(|file| file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml"))
 }
 
 fn what_to_check_out(then: &Checkout, source: &Path) -> String {
@@ -108,6 +115,7 @@ impl Repro {
             job,
             gpus: Vec::new(),
             differences: Vec::new(),
+            lacks_source: false,
             grants: Vec::new(),
             profiler_help: profiler_help.unwrap_or_default(),
         };
@@ -149,9 +157,14 @@ impl Repro {
                 had_caches.then(|| "that run had caches, and this one starts with none".into()),
             );
             repro.compare_machine(record, options);
-            let digest = Snapshot::digest_at(&repro.request.source_rules())
+            let files = Snapshot::manifest_at(&repro.request.source_rules())
                 .context("cannot read --source")?;
+            let digest = files.digest();
             if stored.run.source_digest.as_ref() != Some(&digest) {
+                let lost_checkout = stored.run.git.is_some()
+                    && crate::source::checkout(&repro.request.source).is_none()
+                    && !holds_a_suite(&repro.request.file.folder);
+                repro.lacks_source = files.0.is_empty() || lost_checkout;
                 repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
                 repro.differences.extend(
                     stored

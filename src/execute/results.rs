@@ -36,7 +36,7 @@ impl JobResults {
             warnings: check::warnings(&evidence),
             image: record.target.image.clone(),
             measurements: Some(check::measurements(&evidence)),
-            roll_call: evidence.has_roll_call(),
+            roll_call: evidence.looks_for_untraced(),
             skipped: record.skipped.clone(),
             served: None,
         };

@@ -35,7 +35,7 @@ impl ReadyTarget {
         };
         let ours = &self.record.runner.gpus;
         let of_arch = |need: &Need| ours.iter().filter(|gpu| gpu.arch == need.arch).count();
-        record.runner.gpus_available = job.work.device().map(of_arch);
+        record.runner.gpus_available = job.work.device().map(of_arch).or(job.work.emulated_gpus);
         record
     }
 

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::profiler::Invocation;
+use crate::profiler::{self, Invocation};
 use crate::store::{Ending, Role};
-use crate::suite::{EnvValue, Glob, Job, Map, Need, Time, WorkPath};
+use crate::suite::{EnvValue, Glob, Job, Map, Need, Profile, Time, TraceFormat, WorkPath};
 
 /// One command in one fresh sandbox.
 #[derive(Clone, Debug, Serialize)]
@@ -122,6 +122,12 @@ pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
     if job.probe().is_some() {
         steps.push(again(Role::Unprofiled, When::MainFailed));
     }
+    if !job.work.wrap.is_empty() {
+        steps.push(Step {
+            command: search_for_program(job),
+            ..again(Role::FindProgram, When::MainExitedBadly)
+        });
+    }
     for (number, (path, text)) in (1..).zip(&job.work.canaries) {
         let planting = |mut step: Step, text: &str| {
             step.inputs.planted = Some((path.clone(), text.into()));
@@ -137,6 +143,31 @@ pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
     steps
 }
 
+/// A wrapper that cannot start a program may exit 1, as the program itself might have. This command
+/// succeeds only if the wrapper works, and the program is there to be run.
+fn search_for_program(job: &Job) -> Vec<String> {
+    let script = r#"case $0 in */*) [ -f "$0" ] && [ -x "$0" ] ;; *) command -v "$0" ;; esac"#;
+    let mut command = job.work.wrap.clone();
+    command.extend(["sh", "-c", script].map(String::from));
+    command.extend(job.work.run.first().cloned());
+    command
+}
+
+/// ROCm 7's CSV leaves out dynamic LDS, so a bound on that is judged on rocpd. A `report` tool or
+/// a profiler's extras may rely on CSV, so with those the choice stays the user's.
+fn invocation(job: &Job, profiler_help: &str) -> Option<Invocation> {
+    let mut profile = job.work.profile.clone()?;
+    let is_plain = profile == Profile { hip_trace: profile.hip_trace, ..Profile::default() };
+    if job.bounds_lds()
+        && is_plain
+        && job.work.report.is_none()
+        && profiler::is_offered(TraceFormat::Rocpd, profiler_help) == Some(true)
+    {
+        profile.format = Some(TraceFormat::Rocpd);
+    }
+    Some(Invocation::new(&profile, profiler_help))
+}
+
 /// The job's command once more, for its trace alone.
 pub fn round_step(job: &Job, profiler_help: &str, role: Role) -> Step {
     let outputs = Outputs { script_files: true, ..Outputs::default() };
@@ -150,7 +181,7 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
         when: When::Always,
         command: [&work.wrap[..], &work.run].concat(),
         workdir: work.workdir.clone(),
-        profiler: work.profile.as_ref().map(|profile| Invocation::new(profile, profiler_help)),
+        profiler: invocation(job, profiler_help),
         report: work.report.clone(),
         env: work.env.clone(),
         timeout: work.timeout,

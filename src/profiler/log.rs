@@ -1,5 +1,7 @@
-//! The lines that rocprofv3 adds to a workload's stderr.
+//! The lines that rocprofv3 adds to a workload's stderr. Each begins with a level and a date, which
+//! has eight digits with glog, and four with Abseil in releases from April 2026.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -13,7 +15,7 @@ macro_rules! pattern {
 
 /// The profiler is about to abort, for the reason that begins on this line.
 pub fn is_fatal(line: &str) -> bool {
-    line.starts_with('F') && pattern!(r"^F\d{8} [\d:.]+ +\d+ \S+:\d+\]").is_match(line)
+    line.starts_with('F') && pattern!(r"^F\d{4}(\d{4})? [\d:.]+ +\d+ \S+:\d+\]").is_match(line)
 }
 
 /// The profiler's handler has caught an abort, its own or the workload's.
@@ -32,9 +34,14 @@ pub fn is_routine(line: &str) -> bool {
         r"(?x)
         ^\s*(PC:\ )?@\s+0x[0-9a-f]+
         | ^\*\*\*\ (Aborted\ at|SIG[A-Z]+\ \(@|Check\ failure)
-        | ^[WE]\d{8}\ .*(simple_timer\.cpp|Opened\ result\ file|initialized\ \(instance|rocprofv3_error_signal_handler|dangling\ correlation|rocprofv3\ caught\ signal|generateRocpd\.cpp)"
+        | ^[WE]\d{4}(\d{4})?\ .*(simple_timer\.cpp|Opened\ result\ file|initialized\ \(instance|rocprofv3_error_signal_handler|dangling\ correlation|rocprofv3\ caught\ signal|generateRocpd\.cpp)"
     )
     .is_match(line)
+}
+
+/// The log less the lines that quote the workload's command, in which a check could find its text.
+pub fn without_the_command(log: &str) -> Cow<'_, str> {
+    pattern!(r"(?s)\[rocprofv3\] '.*?' :: +[\d.]+ sec").replace_all(log, "")
 }
 
 /// With several passes the launcher exits 1, and only says how the workload ended.

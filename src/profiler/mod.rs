@@ -7,6 +7,7 @@ mod pattern;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+pub use format::is_offered;
 pub use pattern::portable_pattern;
 use regex::Regex;
 

@@ -1,5 +1,7 @@
 //! What every report of a run must say, whatever its verdicts.
 
+use indexmap::IndexSet;
+
 use crate::plan::Plan;
 use crate::store::{Note, NoteKind, Provenance, Run};
 use crate::text;
@@ -63,8 +65,23 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
         .chain(images)
         .chain(set)
         .chain(caches)
-        .chain(unproven);
+        .chain(unproven)
+        .chain(unused_matrix_keys(plan));
     all.map(|text| Note::new(NoteKind::Planning, text)).collect()
+}
+
+/// Such jobs are named for values that were never tested.
+fn unused_matrix_keys(plan: &Plan) -> IndexSet<String> {
+    let mut warnings = IndexSet::new();
+    for job in plan.jobs.iter().map(|planned| &planned.job) {
+        for key in &job.unused_matrix_keys {
+            warnings.insert(format!(
+                "warning: {} never uses ${{{{ matrix.{key} }}}}, so it does the same for each value of `{key}`",
+                job.declared.name()
+            ));
+        }
+    }
+    warnings
 }
 
 pub fn of_results(run: &Run) -> Vec<Note> {
@@ -72,11 +89,11 @@ pub fn of_results(run: &Run) -> Vec<Note> {
         .jobs
         .iter()
         .filter_map(|job| Some(format!("skipped: {}: {}", job.id, job.skipped.as_ref()?)));
-    let all = missing_roll_calls(run).into_iter().chain(skipped);
+    let all = unchecked_for_untraced(run).into_iter().chain(skipped);
     all.map(|text| Note::new(NoteKind::Judging, text)).collect()
 }
 
-fn missing_roll_calls(run: &Run) -> Option<String> {
+fn unchecked_for_untraced(run: &Run) -> Option<String> {
     let without: Vec<_> =
         run.jobs.iter().filter(|job| job.roll_call == Some(false)).map(|job| &job.id).collect();
     let which = match without.len() {
@@ -85,6 +102,6 @@ fn missing_roll_calls(run: &Run) -> Option<String> {
         count => format!("{count} probes"),
     };
     Some(format!(
-        "no roll call of HIP's processes for {which}, so one that left no trace would go unseen"
+        "the check for untraced processes did not run for {which}, so a process that left no trace would go unseen"
     ))
 }

@@ -68,8 +68,8 @@ impl Snapshot {
     }
 
     /// The digest that a run would record for this source.
-    pub fn digest_at(rules: &SourceRules) -> io::Result<String> {
-        Ok(Self::of(Listing::of(rules)?, &CancellationToken::new())?.manifest.digest())
+    pub fn manifest_at(rules: &SourceRules) -> io::Result<Manifest> {
+        Ok(Self::of(Listing::of(rules)?, &CancellationToken::new())?.manifest)
     }
 
     fn of(listing: Listing, cancel: &CancellationToken) -> io::Result<Self> {

@@ -23,6 +23,8 @@ pub enum Role {
     Main,
     /// A failed probe's command, with no profiler.
     Unprofiled,
+    /// Looks for the program of a command that failed, through the target's `wrap`.
+    FindProgram,
     /// A gate's command with its nth canary planted, counting from 1.
     Canary(usize),
     /// The same with that file empty, for a gate that fails even on the clean source.
@@ -38,7 +40,10 @@ pub enum Role {
 impl Role {
     /// The others run only our own commands, which write in no mount.
     pub fn runs_the_users_command(self) -> bool {
-        !matches!(self, Self::Inspect | Self::ExitControl | Self::ProfiledExitControl)
+        !matches!(
+            self,
+            Self::Inspect | Self::ExitControl | Self::ProfiledExitControl | Self::FindProgram
+        )
     }
 
     /// Where the step's files go within the job's folder; empty or with a final slash.
@@ -59,6 +64,7 @@ impl fmt::Display for Role {
             Self::ProfiledExitControl => f.write_str("profiled-exit-control"),
             Self::Main => f.write_str("main"),
             Self::Unprofiled => f.write_str("unprofiled"),
+            Self::FindProgram => f.write_str("find-program"),
             Self::Canary(number) => write!(f, "canary-{number}"),
             Self::EmptyCanary(number) => write!(f, "empty-canary-{number}"),
             Self::Round(number) => write!(f, "round-{number}"),
@@ -149,7 +155,7 @@ impl FileKind {
             Self::Stderr => "stderr.log",
             Self::Outputs => "files",
             Self::Trace => "trace",
-            Self::HipLogs => crate::trace::ROLL_CALL,
+            Self::HipLogs => crate::trace::HIP_LOGS,
             Self::RocmVersion => "rocm-version.txt",
             Self::ProfilerHelp => "rocprofv3-help.txt",
             Self::ProfilerVersion => "rocprofv3-version.txt",

@@ -14,6 +14,11 @@ pub(super) fn line_number(source: &str, at: usize) -> usize {
     memchr::memchr_iter(b'\n', &source.as_bytes()[..at]).count() + 1
 }
 
+/// Such as the no-break space that text copied from a web page has.
+pub(super) fn is_odd_space(c: char) -> bool {
+    !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SuiteError(String);
@@ -37,6 +42,21 @@ impl SuiteError {
             .annotation(AnnotationKind::Primary.span(column..column + word));
         let report = [Level::ERROR.no_name().primary_title(&problem).element(snippet)];
         Self(Renderer::plain().render(&report))
+    }
+
+    /// Points at the first odd space that is not in a comment.
+    pub(super) fn odd_space(path: &Path, source: &str) -> Option<Self> {
+        let is_in_comment = |at: usize| {
+            let line = source[..at].rsplit('\n').next().unwrap_or_default();
+            line.starts_with('#') || line.contains(" #")
+        };
+        let (at, space) =
+            source.char_indices().find(|&(at, c)| is_odd_space(c) && !is_in_comment(at))?;
+        let problem = format!(
+            "this is U+{:04X}, which looks like a space but is none to YAML; replace each with a plain space",
+            u32::from(space)
+        );
+        Some(Self::new(path, source, Some(at), &problem))
     }
 
     pub(super) fn from_yaml(path: &Path, source: &str, error: &serde_yaml::Error) -> Self {

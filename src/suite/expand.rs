@@ -21,6 +21,8 @@ pub struct Variant {
     pub tree: Node,
     /// For each job of a matrix, its name in the file.
     pub declared: HashMap<String, String>,
+    /// By a job's name in the file, the keys of its matrix that it never uses.
+    pub unused_keys: HashMap<String, Vec<String>>,
 }
 
 /// How a target came about.
@@ -149,12 +151,13 @@ fn apply_to_job(mut job: Node, scope: Scope) -> Result<Node, Problem> {
     Scope { arch: arch.or(scope.arch), ..scope }.apply(&mut job).map(|()| job)
 }
 
-/// `declared` gains the jobs that a matrix makes.
+/// `declared` and `unused_keys` gain what [`Variant`] says of them.
 fn expand_jobs(
     written: IndexMap<String, Node>,
     scope: Scope,
     globs: &mut Globs,
     declared: &mut HashMap<String, String>,
+    unused_keys: &mut HashMap<String, Vec<String>>,
 ) -> Result<IndexMap<String, Node>, Problem> {
     let mut jobs = IndexMap::new();
     let mut add = |name: String, job: Node, at: Option<usize>| match jobs.insert(name.clone(), job)
@@ -191,6 +194,9 @@ fn expand_jobs(
                 node.at,
             )?;
         }
+        let used = scope.variables.used_matrix_keys.take();
+        unused_keys
+            .insert(name, matrix.keys().filter(|key| !used.contains(*key)).cloned().collect());
     }
     Ok(jobs)
 }
@@ -206,16 +212,23 @@ fn variant(
     }
     scope.arch.inspect(|arch| choose_arch(&mut tree, arch));
     let mut declared = HashMap::new();
+    let mut unused_keys = HashMap::new();
     for (key, node) in tree.entries_mut().into_iter().flatten() {
         let is_jobs = JOB_SECTIONS.iter().any(|section| section.eq_ignore_ascii_case(key));
         match &mut node.value {
             Value::Map(jobs) if is_jobs => {
-                *jobs = expand_jobs(std::mem::take(jobs), scope, globs, &mut declared)?
+                *jobs = expand_jobs(
+                    std::mem::take(jobs),
+                    scope,
+                    globs,
+                    &mut declared,
+                    &mut unused_keys,
+                )?
             }
             _ => scope.apply(node)?,
         }
     }
-    Ok(Variant { suite: tree.read()?, tree, declared })
+    Ok(Variant { suite: tree.read()?, tree, declared, unused_keys })
 }
 
 /// `folder` is the suite's.

@@ -20,6 +20,8 @@ pub struct ProbeExpect {
     /// GPUs that ran a dispatch inside the region.
     pub gpus: Option<Count>,
     pub kernels: Map<KernelExpect>,
+    /// Stdout and stderr together.
+    pub output: Option<OutputExpect>,
     /// Numbers in the job's output.
     pub metrics: Map<MetricExpect>,
     /// The range of each counter's values.
@@ -40,7 +42,7 @@ pub struct KernelExpect {
     pub vgpr: Option<Count>,
     /// Scalar registers.
     pub sgpr: Option<Count>,
-    /// Bytes of local data share.
+    /// Bytes of local data share for each workgroup, with what the launch adds.
     pub lds: Option<Count>,
     /// Bytes of scratch memory for each work-item.
     pub scratch: Option<Count>,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::expand::{Lineage, Variant};
+use super::expect::OutputExpect;
 use super::model::{Exception, Gate, GpuRequest, Map, Probe, Suite, Target};
 use super::work::{Need, Origin, Preparation, Profile, Work};
 use super::{Count, EnvValue, MetricExpect, Release, Slowdown, Time};
@@ -31,6 +32,8 @@ pub struct Job {
     pub since: Option<Release>,
     pub xfail: Map<String>,
     pub baseline: Option<Baseline>,
+    /// The keys of its `matrix` that none of its values mentions.
+    pub unused_matrix_keys: Vec<String>,
 }
 
 /// What a probe is timed against.
@@ -76,6 +79,18 @@ impl Job {
     pub fn metrics(&self) -> impl Iterator<Item = (&String, &MetricExpect)> {
         let of_probe = self.probe().map(|probe| &probe.expect.metrics);
         of_probe.or(self.gate().map(|gate| &gate.expect.metrics)).into_iter().flatten()
+    }
+
+    pub fn output(&self) -> Option<&OutputExpect> {
+        match &self.kind {
+            Kind::Probe(probe, _) => probe.expect.output.as_ref(),
+            Kind::Gate(gate) => gate.expect.output.as_ref(),
+            Kind::Setup(_) => None,
+        }
+    }
+
+    pub fn bounds_lds(&self) -> bool {
+        self.probe().is_some_and(|probe| probe.expect.kernels.values().any(|it| it.lds.is_some()))
     }
 
     /// The job that takes turns with this one, if there is one that can.
@@ -168,6 +183,7 @@ impl Variant {
                 baseline: None,
                 since: None,
                 xfail: Map::new(),
+                unused_matrix_keys: self.unused_keys.get(declared).cloned().unwrap_or_default(),
             }
         };
         let probes = self.suite.probes.iter().map(|(name, probe)| {
@@ -213,6 +229,7 @@ impl Probe {
             replace(&mut probe.expect.ranges, expect.ranges);
             replace(&mut probe.expect.processes, expect.processes);
             replace(&mut probe.expect.gpus, expect.gpus);
+            replace(&mut probe.expect.output, expect.output);
             probe.expect.kernels.extend(expect.kernels);
             probe.expect.metrics.extend(expect.metrics);
             probe.expect.counters.extend(expect.counters);
@@ -314,6 +331,9 @@ impl Target {
             gpu: None,
             gpu_is_optional: false,
             emulated: self.emulated,
+            emulated_gpus: self
+                .emulated
+                .then(|| self.need(self.gpu.as_ref()).map_or(1, |all| all.count)),
             wrap: self.wrap.clone(),
             run: run.to_vec(),
             workdir: None,
@@ -355,6 +375,7 @@ impl Target {
             baseline: None,
             since: None,
             xfail: Map::new(),
+            unused_matrix_keys: Vec::new(),
         })
     }
 }

@@ -88,6 +88,10 @@ impl Matrix {
         Ok(Self(axes))
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|(key, _)| key)
+    }
+
     pub fn size(&self) -> usize {
         self.0.iter().fold(1, |size, (_, values)| size.saturating_mul(values.len()))
     }

@@ -100,7 +100,24 @@ impl SuiteFile {
         given: &Values,
         list: ListSource,
     ) -> Result<Self, SuiteError> {
-        let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let parsed = Self::parse_lines(path, text.clone(), given, list);
+        // YAML takes such a space for a letter, and so reports an error somewhere else.
+        if parsed.is_err()
+            && let Some(error) = SuiteError::odd_space(path, &text)
+            && Self::parse_lines(path, text.replace(error::is_odd_space, " "), given, list).is_ok()
+        {
+            return Err(error);
+        }
+        parsed
+    }
+
+    fn parse_lines(
+        path: &Path,
+        mut text: String,
+        given: &Values,
+        list: ListSource,
+    ) -> Result<Self, SuiteError> {
         // YAML forbids tabs, but where they are the only indentation they can mean nothing else.
         if text.contains("\n\t") && !text.contains("\n ") {
             let spaced = |line: &str| {

@@ -17,6 +17,8 @@ pub struct Variables {
     pub values: BTreeMap<String, String>,
     /// Those that are used anywhere but in a mount.
     pub decisive: RefCell<BTreeSet<String>>,
+    /// The keys of a matrix that have been looked up, since this was last emptied.
+    pub used_matrix_keys: RefCell<BTreeSet<String>>,
     /// A suite with no variable, matrix or list of architectures keeps its text as typed.
     is_enabled: bool,
     added_bytes: Cell<usize>,
@@ -24,7 +26,13 @@ pub struct Variables {
 
 impl Variables {
     pub fn new(values: BTreeMap<String, String>, is_enabled: bool) -> Self {
-        Self { values, is_enabled, decisive: RefCell::default(), added_bytes: Cell::new(0) }
+        Self {
+            values,
+            is_enabled,
+            decisive: RefCell::default(),
+            used_matrix_keys: RefCell::default(),
+            added_bytes: Cell::new(0),
+        }
     }
 
     pub fn scope<'a>(&'a self, arch: Option<&'a str>) -> Scope<'a> {
@@ -98,6 +106,7 @@ impl Scope<'_> {
                 self.variables.values.get(name).map(String::as_str)
             }
             Some(("matrix", name)) => {
+                self.variables.used_matrix_keys.borrow_mut().insert(name.to_owned());
                 self.matrix.iter().find(|(key, _)| *key == name).map(|(_, value)| *value)
             }
             Some(("gpu", "arch")) => self.arch,

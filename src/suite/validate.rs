@@ -1,6 +1,6 @@
 //! The rules that span several keys.
 
-use super::expect::{GateExpect, MetricExpect, ProbeExpect};
+use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
 use super::model::{Container, Exception, GpuRequest, Map, Probe, Target};
 use super::{EnvValue, Sought, SuiteError, SuiteFile};
 use crate::id::SETUP;
@@ -355,6 +355,7 @@ fn probe_expect<'a>(at: &At<'a>, probe: &Probe, expect: &'a ProbeExpect) -> Chec
         at.key("outside").require(probe.has_region() || kernel.outside.is_none(), NO_REGION)?;
     }
     metrics(at, &expect.metrics)?;
+    output(at, expect.output.as_ref())?;
     let collected: Vec<_> = probe.counters.iter().flat_map(|c| c.pmc.each().concat()).collect();
     expect.counters.keys().try_for_each(|name| {
         let problem = format!("`{name}` is not collected; add it to `counters: {{ pmc: [...] }}`");
@@ -372,15 +373,19 @@ fn reads_output(expect: &GateExpect) -> bool {
         || !metrics.is_empty()
 }
 
+fn output(at: &At, output: Option<&OutputExpect>) -> Checked {
+    let Some(output) = output else { return Ok(()) };
+    let at = at.key("output");
+    let lists_any = output.matches.len() + output.lacks.len() > 0;
+    at.require(lists_any, "list some text under `matches` or `lacks`")?;
+    let bare = |sought: &Sought| matches!(sought, Sought::Regex(own) if own.example.is_none());
+    let problem = "a regex under `lacks` needs an `example` that it finds, to show that it can";
+    at.key("lacks").require(!output.lacks.iter().any(bare), problem)
+}
+
 fn gate_expect<'a>(at: &At<'a>, expect: &'a GateExpect) -> Checked {
     metrics(at, &expect.metrics)?;
-    if let Some(output) = &expect.output {
-        let (at, any) = (at.key("output"), output.matches.len() + output.lacks.len() > 0);
-        at.require(any, "list some text under `matches` or `lacks`")?;
-        let bare = |sought: &Sought| matches!(sought, Sought::Regex(own) if own.example.is_none());
-        let problem = "a regex under `lacks` needs an `example` that it finds, to show that it can";
-        at.key("lacks").require(!output.lacks.iter().any(bare), problem)?;
-    }
+    output(at, expect.output.as_ref())?;
     if let Some(flags) = &expect.flags {
         let all = [&flags.has[..], &flags.lacks].concat();
         let fine = !all.is_empty() && all.iter().all(|flag| flag.starts_with('-'));

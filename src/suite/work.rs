@@ -41,6 +41,8 @@ pub struct Work {
     /// With too few GPUs the job is skipped.
     pub gpu_is_optional: bool,
     pub emulated: bool,
+    /// How many GPUs an emulated target's emulator provides.
+    pub emulated_gpus: Option<usize>,
     pub wrap: Vec<String>,
     pub run: Vec<String>,
     pub workdir: Option<WorkPath>,

@@ -40,13 +40,18 @@ pub fn terminal(text: &str) -> String {
     COMMAND.replace_all(&block(text), "$1$3\\$2$4").into_owned()
 }
 
-/// What [`uncolour`] removes. Secrets are struck with it in mind, so that none is rebuilt.
+/// What [`uncolour`] removes or replaces. A secret is redacted even with these inside it, so that
+/// none is rebuilt.
 pub const COLOUR: &str = r"\x1b\[[0-9;?]*[A-Za-z]|\r";
 
-/// A program's output without its colours and carriage returns.
+/// A program's output without its colours. Where it moved the cursor to write over a line, as a
+/// progress bar does, a new line begins.
 pub fn uncolour(bytes: &[u8]) -> String {
+    static MOVES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:\r|\x1b\[[0-9;]*[A-Hdf])+\n?").unwrap());
     static CODES: LazyLock<Regex> = LazyLock::new(|| Regex::new(COLOUR).unwrap());
-    CODES.replace_all(&String::from_utf8_lossy(bytes), "").into_owned()
+    let text = String::from_utf8_lossy(bytes);
+    CODES.replace_all(&MOVES.replace_all(&text, "\n"), "").into_owned()
 }
 
 #[cfg(test)]

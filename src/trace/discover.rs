@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::csv::{self, Kind};
 use super::error::TraceError;
+use super::hip_log::{HIP_LOGS, hip_log_pid};
 use super::input::{self, Meter};
 use super::location::Location;
-use super::logs::{ROLL_CALL, hip_log_pid};
 
 const MAX_DEPTH: usize = 32;
 const USE_CSV: &str = "profile with `rocprofv3 --kernel-trace --marker-trace --output-format csv`";
@@ -104,7 +104,7 @@ impl Found {
     /// A job's `trace` folder has its logs beside it.
     fn logs_beside(&mut self, folder: &Path) {
         let Some(job) = folder.parent().filter(|_| folder.ends_with("trace")) else { return };
-        let hip_logs = job.join(ROLL_CALL).read_dir().into_iter().flatten().flatten();
+        let hip_logs = job.join(HIP_LOGS).read_dir().into_iter().flatten().flatten();
         let hip_logs = hip_logs.map(|entry| entry.path()).filter(|log| hip_log_pid(log).is_some());
         let own = ["stderr.log", "attach.log"].map(|name| job.join(name));
         self.logs.extend(hip_logs.chain(own).filter(|log| log.is_file()));
@@ -164,6 +164,12 @@ impl Found {
                 Err(error) if is_ours => return Err(error),
                 Err(error) => self.refused.push(error),
             },
+            // `--output-config` writes the profiler's settings, under the same key as a trace.
+            "json" if stem == "config" || stem.ends_with("_config") => {
+                if asked_for {
+                    refuse("the settings that --output-config saved");
+                }
+            }
             "json" => match start()? {
                 bytes if has(&bytes, "traceEvents") || has(&bytes, "otherData") => {
                     refuse("a Chrome or Perfetto JSON trace");

@@ -2,6 +2,7 @@
 
 use super::launches::CallKind;
 use super::model::{Dispatch, Process, Trace};
+use super::untraced::untraced;
 use crate::text;
 
 /// What is known of how the profiler was run. The default assumes nothing.
@@ -26,6 +27,8 @@ pub enum FlawKind {
     Undispatched,
     /// A process left no trace. The traces of the others are whole.
     LostProcess,
+    /// A process left no trace, and nothing shows that it launched a kernel. It is only a warning.
+    Doubt,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +52,7 @@ pub fn flaws(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
     }
     let of_kind = |kind| move |message| Flaw { kind, message };
     let damage = damage.into_iter().map(of_kind(FlawKind::Damage));
-    let lost = lost_processes(trace, asked).map(of_kind(FlawKind::LostProcess));
+    let lost = untraced(trace, asked);
     let undispatched = undispatched(trace, asked).map(of_kind(FlawKind::Undispatched));
     damage.chain(lost).chain(undispatched).collect()
 }
@@ -165,21 +168,5 @@ fn undispatched<'a>(trace: &'a Trace, asked: &'a Asked) -> impl Iterator<Item = 
                  the launch failed, or the workload ended without synchronizing"
             ),
         }
-    })
-}
-
-fn lost_processes(trace: &Trace, asked: &Asked) -> Option<String> {
-    // Starting HIP is a HIP call, so where those are traced a list of GPUs alone is not enough.
-    let is_traced = |pid: &u32| {
-        trace.pids_with_rows.contains(pid) || (!asked.hip_trace && trace.pids.contains(pid))
-    };
-    let lost = text::list(trace.roll_call.iter().filter(|pid| !is_traced(pid)));
-    (!asked.attached && !lost.is_empty()).then(|| {
-        format!(
-            "process(es) {lost} started HIP and left no trace, so their kernels are unseen. \
-             rocprofv3 writes nothing for a process that is killed or leaves through _exit, as a \
-             forked multiprocessing child does; use the `spawn` start method and join the child, \
-             or give the probe `accept_lost: REASON`"
-        )
     })
 }

@@ -7,27 +7,16 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem::Finder;
 
+use super::hip_log::{HipLog, hip_log_pid};
 use super::model::Trace;
 
-/// The folder beside a trace in which HIP writes `hip_PID` for each process that starts it.
-pub const ROLL_CALL: &str = "hip-log";
 const MAX_LINE: u64 = 16 << 10;
-
-/// The process that wrote this file, if it is one of HIP's logs.
-pub fn hip_log_pid(file: &Path) -> Option<u32> {
-    file.parent().filter(|folder| folder.ends_with(ROLL_CALL))?;
-    file.file_name()?.to_str()?.strip_prefix("hip_")?.parse().ok()
-}
 
 pub fn read(logs: &[PathBuf], trace: &mut Trace) {
     let mut repaired = false;
     for log in logs {
         match hip_log_pid(log) {
-            // HIP opens its log before it starts, so an empty one shows no use of a GPU.
-            Some(pid) if log.metadata().is_ok_and(|file| file.len() > 0) => {
-                trace.roll_call.insert(pid);
-            }
-            Some(_) => {}
+            Some(pid) => drop(trace.hip_logs.insert(pid, HipLog::read(log))),
             None => repaired |= read_profiler_log(log, &mut trace.rewritten),
         }
     }

@@ -6,6 +6,7 @@ mod csv;
 mod discover;
 mod error;
 mod flaws;
+mod hip_log;
 mod input;
 mod json;
 mod kernel_report;
@@ -16,6 +17,7 @@ mod model;
 mod passes;
 mod rocpd;
 mod scope;
+mod untraced;
 
 use std::path::Path;
 
@@ -23,11 +25,11 @@ pub use by_kernel::KernelSummary;
 pub(crate) use by_kernel::{by_kernel, median, total};
 pub use error::TraceError;
 pub(crate) use flaws::{Asked, Flaw, FlawKind, flaws};
+pub(crate) use hip_log::{HIP_LOGS, HipLog};
 pub(crate) use input::Meter;
 pub(crate) use kernel_report::{Claim, axes, header, known};
 pub use kernel_report::{KernelReport, KernelRow};
-pub(crate) use logs::ROLL_CALL;
-pub(crate) use model::{Counter, Dispatch, Shape, Trace, tally};
+pub(crate) use model::{Counter, Dispatch, Kernel, Shape, Trace, tally};
 pub use scope::{Attribution, Region, Threads};
 pub(crate) use scope::{Scoped, State};
 

@@ -1,11 +1,12 @@
 //! What every format is read into. Traces hold millions of dispatches, so a timestamp, thread
 //! or id that the file does not give is 0 rather than an `Option`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::hip_log::HipLog;
 use super::launches::SuspectCall;
 
 #[derive(Clone, Debug, Default)]
@@ -25,8 +26,8 @@ pub struct Trace {
     /// How many passes left dispatches, if the files are laid out by pass.
     pub passes: Option<usize>,
     pub passes_differ: bool,
-    /// The processes that started HIP, by HIP's own logs. Empty if there are no such logs.
-    pub roll_call: BTreeSet<u32>,
+    /// HIP's own log of each process, by pid.
+    pub hip_logs: BTreeMap<u32, HipLog>,
     /// The processes that left any file, and those that left a call or a dispatch.
     pub pids: BTreeSet<u32>,
     pub pids_with_rows: BTreeSet<u32>,
@@ -148,6 +149,11 @@ impl Trace {
         let mut passes =
             |name: &Arc<str>| *known.entry(name.as_ptr()).or_insert_with(|| test(name));
         self.dispatches.iter().map(|dispatch| passes(&dispatch.kernel.name)).collect()
+    }
+
+    /// Whether HIP's logs say which processes started it.
+    pub fn shows_hip_starts(&self) -> bool {
+        self.hip_logs.values().any(|log| !log.starts.is_empty())
     }
 
     /// The processes that dispatched a kernel, in order.

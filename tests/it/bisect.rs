@@ -35,11 +35,12 @@ fn it_confirms_the_ends_and_the_pair_keeps_every_run_and_compares() {
     let steps = found["steps"].as_array().unwrap();
     assert_eq!(
         steps.iter().map(|step| step["candidate"].as_str().unwrap()).collect::<String>(),
-        "1953454"
+        "19534545454"
     );
     let run = format!("probegate-out-bisect/{}", steps[2]["run"].as_str().unwrap());
     project.probegate(&format!("replay {run}")).exits(1);
     assert_eq!(found["compare"]["checks"][0]["id"], "t/g/output");
+    assert_eq!(found["trials"]["first_bad"], json!({ "good": 0, "bad": 4, "skipped": 0 }));
 
     project.write("nights.txt", "\u{feff}# April\r\n4\r\n\r\n 5 # suspect\r\n");
     project
@@ -110,7 +111,7 @@ fn it_goes_on_after_an_interruption() {
     let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 run(s)").json();
     has(&found["notes"].to_string(), "the source changed");
     assert_eq!(pair(&found), json!(["4", "5", []]));
-    assert_eq!(project.read("../aside/log").replace('\n', ""), "19533454");
+    assert_eq!(project.read("../aside/log").replace('\n', ""), "195334545454");
 }
 
 #[test]
@@ -198,11 +199,45 @@ gates:
         .probegate(&format!("bisect t/g/exit {} --drop-images --format json", names.join(" ")))
         .exits(0)
         .json();
-    assert_eq!(pair(&found), json!([names[4], names[5], [names[2], names[3]]]));
+    assert_eq!(pair(&found), json!([names[4], names[5], [names[2]]]));
+    has(&found["notes"].to_string(), &format!("both passed and failed on {}", names[3]));
     assert_eq!(found["steps"][1]["image_id"], json!(ids[6]));
     assert_eq!(
         project.sh(&format!("docker images --format '{{{{.Tag}}}}' {}/nightly", registry.address)),
         "0"
     );
     project.sh(&format!("docker rmi {}", names[0]));
+}
+
+#[test]
+fn a_good_candidate_that_fails_twice_by_chance_is_not_named() {
+    let project =
+        nightly("[ $0 != 3 ] || { echo >>$ASIDE/3; [ $(wc -l <$ASIDE/3) -gt 2 ] || exit 0; }");
+    let ran = project.probegate("bisect t/g/output --var NIGHT 1 2 3 4 5 6 7 8 9").exits(0);
+    let ran = ran.says("first bad: 5\n4 was good in 4 of 4 trials, and 5 was bad in 4 of 4");
+    ran.says("warning: the check is flaky: it both passed and failed on 3");
+}
+
+#[test]
+fn an_xfail_does_not_invert_the_answer() {
+    let project = nightly("");
+    project.edit(
+        "probegate.yaml",
+        "    expect:",
+        "    xfail: { output: some nightly broke it }\n    expect:",
+    );
+    assert_eq!(pair(&bisect(&project, "t/g/output").exits(0).json()), json!(["4", "5", []]));
+    // In a whole job, the excused check is not the regression, whether it passes or fails.
+    project.write("first.sh", "[ $0 -lt 7 ] || exit 9");
+    assert_eq!(pair(&bisect(&project, "t/g").exits(0).json()), json!(["6", "7", []]));
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_misspelt_test_stops_the_search_after_the_two_ends() {
+    let project = nightly("pytest -q -p no:cacheprovider --junitxml r.xml");
+    project.edit("probegate.yaml", "expect: {", "expect: { junit: { path: r.xml },");
+    project.write("test_a.py", "def test_gemm(): pass\n");
+    bisect(&project, "t/g/junit.test_a.test_gem").exits(2).says("junit.test_a.test_gemm");
+    assert_eq!(project.sh("ls -d probegate-out-bisect/*/ | wc -l"), "2");
 }

@@ -193,3 +193,18 @@ fn a_bad_bound_is_refused_at_its_line() {
         probe(BASIC, expect).probegate("plan").exits(2).says(problem).says("probegate.yaml:5");
     }
 }
+
+#[test]
+fn a_line_that_a_progress_bar_writes_over_is_a_line_of_its_own() {
+    for (printed, seen) in [
+        (r"rate: 900\r100%%|#####|\n", "saw 900"),
+        (r"rate: 2000\rrate: 100\n", "saw 100"),
+        (r"rate: 900\033[1G100%%\n", "saw 900"),
+    ] {
+        let metric = "m: { regex: '^rate: ([0-9.]+)', min: 1200 }";
+        let gate = format!(
+            "gates: {{ g: {{ run: [printf, '{printed}'], expect: {{ metrics: {{ {metric} }} }} }} }}"
+        );
+        Project::plain(&gate).run("").exits(1).has("t/g/metric.m", "fail workload", seen);
+    }
+}

@@ -46,6 +46,12 @@ fn every_signature_has_its_cause_and_remedy() {
         ("Memory access fault by GPU node-2", 1, "HSA_OVERRIDE_GFX_VERSION"),
         ("HW Exception by GPU node-4", 3, "reset it"),
         ("reason :GPU Hang", 3, "reset it"),
+        ("HW Exception Error", 3, "reset it"),
+        ("HIP error: unspecified launch failure", 1, "core: 1"),
+        ("HIP error: invalid kernel file", 1, "build for it"),
+        ("RuntimeError: No CUDA GPUs are available", 3, "masks stack"),
+        ("CUDA out of memory", 1, "make it smaller"),
+        ("OSError: [Errno 24] Too many open files", 1, "nofile"),
         ("The memory capacity is unbalanced", 3, "probegate clean"),
         ("HIP out of memory", 1, "make it smaller"),
         ("libdw.so.1: cannot open shared object file", 1, "install libdw"),
@@ -157,4 +163,20 @@ fn a_rerun_that_fails_in_another_way_shows_nothing_and_its_time_counts() {
     }
     let run = probe("sleep 1; false", |_| {});
     assert!(run.run["jobs"][1]["seconds"].as_f64().unwrap() >= 2.0);
+}
+
+#[test]
+fn a_gate_that_finds_no_gpu_and_exits_0_without_its_work_blames_the_runner() {
+    for expect in
+        ["output: { matches: [done] }", "files: [result]", "metrics: { m: { regex: 'n=(.)' } }"]
+    {
+        for (said, code) in
+            [("Unable to open /dev/kfd read-write: Invalid argument", 3), ("hello", 1)]
+        {
+            let gate = format!(
+                "gates: {{ g: {{ run: [echo, '{said}'], gpu: {{ count: 1 }}, expect: {{ {expect} }} }} }}"
+            );
+            Project::on(Place::Host, &gate).run("").exits(code);
+        }
+    }
 }

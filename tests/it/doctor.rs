@@ -51,3 +51,15 @@ fn each_finding_is_ok_failed_or_unknown_as_the_runner_is() {
     project.sh("rm ../aside/sysroot/dev/kfd");
     finds(&project, 3, &[("devices", "fail"), ("arch", "unknown")]);
 }
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_device_that_a_target_needs_and_the_runner_lacks_fails() {
+    for (device, code) in [("/dev/null:/dev/other", 0), ("/dev/no-such-infiniband", 3)] {
+        let keys = format!("container: {{ devices: ['{device}'] }}");
+        let gate = "gates: { g: { run: ['true'], unproven: why } }";
+        let project = Project::with_target(Place::Docker, &keys, gate);
+        project.probegate("doctor").exits(code).says("devices.t");
+        project.run("").exits(code);
+    }
+}

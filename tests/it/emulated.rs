@@ -1,6 +1,6 @@
 //! `emulated` and `wrap`.
 
-use crate::support::{Place, Project, has, lacks};
+use crate::support::{Place, Project, captures, has, lacks};
 
 const JOBS: &str = "probes:
   p:
@@ -92,4 +92,58 @@ fn an_emulated_run_never_stands_in_for_hardware() {
 fn an_emulators_missing_gpu_is_not_the_runners_fault() {
     let gate = "gates: { g: { run: [sh, -c, 'echo hipErrorNoDevice; false'], gpu: { count: 1 }, unproven: why } }";
     Project::with_target(Place::Host, "emulated: true", gate).run("").exits(1);
+}
+
+#[test]
+fn an_xfail_never_excuses_a_command_that_the_wrapper_could_not_start() {
+    let said = captures("emulated/live/wrapper-finds-no-program/stderr.log");
+    for complaint in [format!("cat '{}' >&2", said.display()), "true".into()] {
+        let gate =
+            "gates: { g: { run: [./program], xfail: { exit: a known bug }, unproven: why } }";
+        let project = Project::with_target(Place::Host, "wrap: [sh, wrapper.sh]", gate);
+        let wrapper =
+            format!("\"$@\" 2>/dev/null; s=$?; [ $s -lt 126 ] && exit $s; {complaint}; exit 1");
+        project.write("wrapper.sh", wrapper);
+        project.run("").exits(1).has("t/g/exit", "error workload", "never started");
+        project.write("program", "#!/bin/sh\nexit 1\n");
+        project.run("").exits(1).has("t/g/exit", "error workload", "never started");
+        project.sh("chmod +x program");
+        project.run("").exits(0).has("t/g/exit", "xfail", "");
+        project.write("wrapper.sh", "exit 1");
+        project.run("").exits(1).has("t/g/exit", "error workload", "does `wrap` work");
+    }
+}
+
+#[test]
+fn an_optional_job_is_skipped_where_the_emulator_has_too_few_gpus() {
+    let gate = "gates: { one: { run: ['true'], unproven: why }, two: { run: ['false'], gpu: { count: 2, optional: true }, unproven: why } }";
+    let one = Project::with_target(Place::Host, "emulated: true", gate);
+    one.run("").exits(0).has("t/two/exit", "skip", "the emulated target's `gpu.count` is 1");
+    one.run_to("again", "replay out").exits(0);
+    Project::with_target(Place::Host, "emulated: true, gpu: { count: 2 }", gate).run("").exits(1);
+}
+
+/// A probe that prints what the emulator and the profiler did when a kernel had a race.
+fn racing(output: &str) -> Project {
+    let probe = format!(
+        "probes: {{ p: {{ run: [sh, -c, 'cat stdout.log; cat stderr.log >&2'], env: {{ EMULATED: live/race-in-a-probe }}, expect: {{ output: {output} }} }} }}"
+    );
+    let project = Project::with_target(Place::Host, "emulated: true", &probe);
+    project.sh(&format!("cp '{}'/*.log .", captures("emulated/live/race-in-a-probe").display()));
+    project
+}
+
+#[test]
+fn a_probes_output_shows_a_race_that_the_emulator_reports_with_exit_0() {
+    let ran = racing("{ lacks: [RACE type=] }").run("").exits(1);
+    assert_eq!(ran.has("t/p/output", "fail workload", "saw: RACE type=LDS").red().len(), 1);
+    let ran = racing("{ lacks: [RACE type=VGPR] }").run("").exits(0);
+    has(ran.check("t/p/output")["control"].as_str().unwrap(), "`RACE type=VGPR` added");
+}
+
+#[test]
+fn the_profilers_echo_of_the_command_is_not_the_probes_output() {
+    let project = racing("{ matches: [LD_PRELOAD] }");
+    has(&project.read("stderr.log"), "LD_PRELOAD");
+    project.run("").exits(1).has("t/p/output", "fail workload", "it is not there");
 }

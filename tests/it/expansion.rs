@@ -232,3 +232,13 @@ fn include_copies_ignored_files_and_says_when_it_finds_none() {
         "./.gitignore ./build/deep/a.o ./lib/b.so ./probegate.yaml"
     );
 }
+
+#[test]
+fn a_matrix_key_that_nothing_uses_gets_one_warning() {
+    let project = Project::plain(
+        "gates: { g: { matrix: { dtype: [fp16, bf16], n: [1] }, run: [echo, '${{ matrix.n }}'], unproven: why } }",
+    );
+    let said = project.run("").exits(0).said();
+    assert_eq!(said.matches("never uses").count(), 1);
+    has(&said, "warning: g never uses ${{ matrix.dtype }}");
+}

@@ -48,9 +48,12 @@ fn the_healthy_scenarios_are_green_and_a_lost_child_is_named() {
     }
     let run = Project::on(Place::Docker, &probes).run("--parallel 2").exits(1);
     assert_eq!(run.red(), ["t/6.4-lost/trace", "t/7.2-lost/trace"]);
-    has(run.check("t/7.2-idle/trace")["control"].as_str().unwrap(), "added to the roll call");
-    run.has("t/6.4-lost/trace", "fail workload", "process(es) 39 started HIP and left no trace")
-        .has("t/7.2-lost/trace", "fail workload", "`spawn`");
+    has(run.check("t/7.2-idle/trace")["control"].as_str().unwrap(), "added to HIP's logs");
+    run.has("t/6.4-lost/trace", "fail workload", "process 39 started HIP and left no trace").has(
+        "t/7.2-lost/trace",
+        "fail workload",
+        "`spawn`",
+    );
 }
 
 fn lost_child(keys: &str) -> Project {
@@ -60,11 +63,11 @@ fn lost_child(keys: &str) -> Project {
 #[test]
 fn a_lost_process_can_be_accepted_and_every_report_still_names_it() {
     let project = lost_child("accept_lost: a loader that launches nothing");
-    project.run("").exits(0).says("process(es) 38 started HIP");
+    project.run("").exits(0).says("process 38 started HIP");
     for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
         has(&project.read(&format!("out/{report}")), "accepted: a loader that launches nothing");
     }
-    project.probegate("trace out/t/p/trace").exits(0).says("warning: process(es) 38");
+    project.probegate("trace out/t/p/trace").exits(0).says("warning: process 38");
 }
 
 #[test]
@@ -82,11 +85,11 @@ fn a_lost_process_that_left_only_a_list_of_gpus_is_still_lost() {
     let spoil = "SPOIL: cp host/27_agent_info.csv host/38_agent_info.csv, EMULATED:";
     let project = lost_child("");
     project.edit("probegate.yaml", "EMULATED:", spoil);
-    project.run("").exits(1).has("t/p/trace", "fail workload", "process(es) 38 started HIP");
+    project.run("").exits(1).has("t/p/trace", "fail workload", "process 38 started HIP");
     project.edit("probegate.yaml", "region:", "hip_trace: false, region:");
     project.run("").has("t/p/trace", "pass", "");
     project.edit("probegate.yaml", spoil, "EMULATED:");
-    project.run("").has("t/p/trace", "fail workload", "process(es) 38");
+    project.run("").has("t/p/trace", "fail workload", "process 38");
 }
 
 #[test]
@@ -131,7 +134,7 @@ fn a_jobs_own_hip_log_settings_stand_and_the_reports_say_that_there_is_no_roll_c
         "['true']",
         "[sh, -c, 'echo $AMD_LOG_LEVEL/$AMD_LOG_LEVEL_FILE']",
     );
-    project.run("").exits(0).says("no roll call of HIP's processes for t/p");
+    project.run("").exits(0).says("the check for untraced processes did not run for t/p");
     assert_eq!(project.read("out/t/p/stdout.log"), "1/\n");
 }
 

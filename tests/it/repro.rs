@@ -181,3 +181,13 @@ fn every_failure_in_every_report_ends_with_its_repro_line() {
         "<pre>probegate repro &#x27;my out&#x27; t&#x2f;g</pre>",
     );
 }
+
+#[test]
+fn a_run_folder_with_no_checkout_is_bad_input_and_not_a_reproduction() {
+    let project = Project::plain("gates: { g: { run: [sh, job.sh], unproven: why } }");
+    project.write("job.sh", "exit 1");
+    project.run_to("../run", "run").exits(1);
+    project.sh("rm job.sh probegate.yaml");
+    project.probegate("repro ../run t/g --yes").exits(2).says("name the checkout with --source");
+    project.probegate("repro ../run t/g --yes --source .").exits(1);
+}

@@ -78,7 +78,7 @@ fn striking_a_secret_hides_nothing_from_a_check() {
         )
     };
     let project = with_secret("hf_Zq81kkPa77xY", &gate("{ regex: 'hf_\\w+', example: hf_a }"));
-    let run = project.run("").exits(1).has("t/g/output", "fail workload", "a secret was struck");
+    let run = project.run("").exits(1).has("t/g/output", "fail workload", "a secret was redacted");
     assert_eq!(project.run_to("again", "replay out").verdicts(), run.verdicts());
     lacks(&(run.said() + &project.sh("cat out/*.* out/t/g/*")), "Zq81");
 
@@ -104,7 +104,7 @@ fn a_secret_that_names_a_forbidden_kernel_does_not_hide_it() {
     project
         .run("")
         .exits(1)
-        .has("t/p/kernel.k", "fail workload", "struck")
+        .has("t/p/kernel.k", "fail workload", "redacted")
         .says("struck from trace/host/10231_kernel_trace.csv");
 }
 
@@ -127,4 +127,13 @@ fn we_rebuild_no_secret_from_colours_or_escapes() {
         &(project.run("").exits(1).said() + &project.sh("find out -type f -exec cat {} +")),
         "w0rd99",
     );
+}
+
+#[test]
+fn a_secret_that_also_occurs_in_the_trace_does_not_get_the_workload_blamed() {
+    let probe = "probes: { p: { run: ['true'], env: { CAPTURE: matmul, V: { from_env: V } } } }";
+    let mut project = Project::on(Place::Host, probe);
+    project.set("V", "gfx942");
+    let ran = project.run("").exits(4).has("t/p/arch", "error unproved", "take it from `vars`");
+    assert_eq!(project.run_to("again", "replay out").verdicts(), ran.verdicts());
 }

@@ -271,3 +271,15 @@ fn runs_of_the_first_release_are_measured_and_take_their_place_in_time() {
         ))
         .exits(0);
 }
+
+#[test]
+fn nothing_is_suggested_from_a_probe_that_crashed_or_lost_a_process() {
+    for (probe, why) in [
+        ("run: ['false'], env: { CAPTURE: matmul }", "it ended in exit 1"),
+        ("run: ['true'], env: { EMULATED: roll-call/hip-7.2/fork }", "not whole"),
+    ] {
+        let project = Project::on(Place::Host, &format!("probes: {{ p: {{ {probe} }} }}"));
+        project.run("").exits(1);
+        project.probegate("suggest out t/p").exits(2).says(why);
+    }
+}

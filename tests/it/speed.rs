@@ -79,8 +79,10 @@ fn a_slower_kernel_fails_even_where_the_region_as_a_whole_does_not() {
 }
 
 #[test]
-fn a_renamed_kernel_is_still_timed() {
+fn a_kernel_that_the_suite_lets_one_target_rename_is_still_timed() {
     let project = timed("GEMM: echo 5, THEN: sed -i s/Cijk_/Renamed_/ */*kernel_trace.csv", "");
+    let excuse = "    per_target: { t: { xfail: { kernel.gemm: it was renamed } } }\n    region:";
+    project.edit("probegate.yaml", "    region:", excuse);
     project.run("").has(ID, "fail workload", "the region: ratio 3.000").has(
         ID,
         "fail workload",
@@ -173,7 +175,7 @@ fn a_round_may_lose_a_process_only_if_that_is_accepted_and_never_a_row() {
         project.edit("probegate.yaml", "    region:", "    accept_lost: a helper\n    region:");
         project.run("")
     };
-    timed(lost, "").run("").has(ID, "error workload", "process(es) 999");
+    timed(lost, "").run("").has(ID, "error workload", "process 999");
     accept(timed(lost, "")).exits(0);
     accept(timed("THEN: sed -i 2d */*kernel_trace.csv", "")).has(
         ID,
@@ -206,6 +208,7 @@ fn a_target_that_fails_at_first_or_in_a_later_round_is_never_timed_as_fast() {
         "CAPTURE:",
         &format!("LOG: {}, CAPTURE:", utf8(&project.aside.join("log"))),
     );
+    project.edit("probegate.yaml", "inside: 1", "inside: { max: 1 }");
     project.run("").exits(4).has(ID, "error unproved", "ran in only some rounds");
 }
 
@@ -270,4 +273,20 @@ fn rounds_run_in_fresh_containers_of_both_targets() {
         Project::timed(Place::Docker, "GEMM: echo 1.2, WORK: mkdir /once", "WORK: echo stable");
     project.run("").exits(1).has(ID, "fail workload", "the region: ratio 1.100");
     has(&project.read("out/t/p/baseline-round-6/stdout.log"), "stable");
+}
+
+#[test]
+fn every_round_must_run_the_kernels_that_the_suite_requires() {
+    // From its second round on, one side runs another kernel in the GEMM's place.
+    let lazy = "THEN: 'echo >>$LOG; [ $(wc -l <$LOG) -lt 5 ] || sed -i s/Cijk_/cached_/ */*kernel_trace.csv'";
+    for bound in ["inside: 1", "median: { max: 1s }"] {
+        for (project, code, cause) in
+            [(timed(lazy, ""), 1, "error workload"), (timed("", lazy), 4, "error unproved")]
+        {
+            let log = format!("LOG: {}, CAPTURE:", utf8(&project.aside.join("log")));
+            project.edit("probegate.yaml", "CAPTURE:", &log);
+            project.edit("probegate.yaml", "inside: 1", bound);
+            project.run("").exits(code).has(ID, cause, "round-2/: it fails `kernel.gemm`");
+        }
+    }
 }

@@ -177,3 +177,14 @@ fn only_a_near_key_is_offered() {
     crate::support::lacks(&said, "did you mean");
     has(&said, "unknown key `directory` (here it can be run, ");
 }
+
+#[test]
+fn a_no_break_space_is_named_where_it_stands() {
+    for (from, to, line) in [("version: 1", "version:\u{a0}1", 1), ("  g:", "\u{a0}\u{a0}g:", 5)] {
+        let project =
+            Project::plain("# a\u{a0}note\ngates:\n  g: { run: ['true'], unproven: why }\n");
+        project.probegate("plan").exits(0);
+        project.edit("probegate.yaml", from, to);
+        project.probegate("plan").exits(2).says("U+00A0").says(&format!("probegate.yaml:{line}:"));
+    }
+}

@@ -1,7 +1,7 @@
-//! The real pytest, ctest and GoogleTest: a report means what its runner meant, and an excuse
+//! The real pytest, ctest, GoogleTest and Catch2: a report means what its runner meant, and an excuse
 //! covers only what it names.
 
-use crate::support::{Outcome, Project, has, lacks};
+use crate::support::{Outcome, Place, Project, captures, has, images, lacks};
 
 const TESTS: &str = "import pytest\nruns = [0]\n
 def test_ok(): pass
@@ -210,4 +210,110 @@ fn a_gate_that_always_fails_must_still_report_its_canary() {
             "fails without it too",
         );
     }
+}
+
+#[test]
+#[ignore = "needs g++ and GoogleTest"]
+fn tests_that_googletests_environment_skips_have_not_passed() {
+    let project = gate("TZ=$ZONE ./tests --gtest_output=xml:r.xml", "", "");
+    project.write(
+        "tests.cc",
+        "#include <gtest/gtest.h>
+        struct Gpu : testing::Environment { void SetUp() override { GTEST_SKIP(); } };
+        auto* gpu = testing::AddGlobalTestEnvironment(new Gpu);
+        TEST(A, never) { FAIL(); }",
+    );
+    project.sh("g++ tests.cc -lgtest -lgtest_main -o tests");
+    project.edit(
+        "probegate.yaml",
+        "expect:",
+        "matrix: { zone: [UTC, PST8] }, env: { ZONE: '${{ matrix.zone }}' }, expect:",
+    );
+    let run = project.run("").exits(1);
+    let run = run.has("t/g+UTC/junit", "fail workload", "0 passed, 1 skipped");
+    run.has("t/g+PST8/junit", "fail workload", "0 passed, 1 skipped");
+}
+
+#[test]
+#[ignore = "needs g++ and Catch2"]
+fn a_failure_that_catch2_allows_is_a_skip() {
+    let project = gate("./tests -r junit -o r.xml $ONLY", "", "");
+    project.write(
+        "tests.cc",
+        r#"#define CATCH_CONFIG_MAIN
+        #include <catch2/catch.hpp>
+        TEST_CASE("good") { REQUIRE(1 == 1); }
+        TEST_CASE("may", "[!mayfail]") { REQUIRE(1 == 2); }
+        TEST_CASE("should", "[!shouldfail]") { REQUIRE(1 == 2); }
+        TEST_CASE("bad") { REQUIRE(1 == 2); }"#,
+    );
+    project.sh("g++ tests.cc -o tests");
+    project.run("").exits(1).has("t/g/junit", "fail workload", "1 passed, 2 skipped and 1 failed");
+    project.edit("probegate.yaml", "$ONLY", "exclude:bad");
+    project.run("").exits(0);
+}
+
+const HANGS: &str = "import time
+def test_ok(): pass
+def test_bad(): assert 1 == 2
+def test_deadlock(): time.sleep(600)
+";
+
+#[test]
+#[ignore = "needs Docker and pytest"]
+fn a_timeout_keeps_the_tests_that_finished_and_shows_where_it_hung() {
+    for origin in ["host: true".into(), format!("image: '{}'", *images::PYTHON)] {
+        // The shell dies of INT at once, while pytest is still writing.
+        let project = gate("pytest -p no:cacheprovider --junitxml r.xml; exit", "", "");
+        project.edit("probegate.yaml", "host: true", &origin);
+        project.edit("probegate.yaml", "expect:", "timeout: 15s, expect:");
+        project.write("test_a.py", HANGS);
+        let run = project.run("").exits(1).has("t/g/exit", "fail workload", "a timeout");
+        let run = run.has("t/g/junit.test_a.test_ok", "pass", "");
+        run.has("t/g/junit.test_a.test_bad", "fail workload", "1 == 2").says("test_a.py:4");
+    }
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn an_abort_in_native_code_shows_the_fatal_error_and_the_test_that_died() {
+    let source = "import os\ndef launch(): os.abort()\ndef test_scatter(): launch()\n";
+    let (_, run) = pytest(source, "", "", "");
+    let run = run.exits(1).has("t/g/exit", "fail workload", "Fatal Python error: Aborted");
+    run.has("t/g/exit", "fail workload", "line 3 in test_scatter");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn tests_that_skip_for_want_of_the_gpu_that_they_were_given_blame_the_runner() {
+    let gate = "gates: { g: { run: [pytest, -p, 'no:cacheprovider', --junitxml, r.xml], gpu: { count: 1 }, expect: { junit: { path: r.xml } } } }";
+    let project = Project::on(Place::Host, gate);
+    for (reason, code) in [("No HIP GPUs are available", 3), ("not today", 1)] {
+        project
+            .write("test_a.py", format!("import pytest\ndef test_it(): pytest.skip('{reason}')\n"));
+        project.run("").exits(code);
+    }
+}
+
+#[test]
+fn lacks_sees_the_output_that_ctest_keeps_only_in_its_report() {
+    let project = gate("cat stdout.log; cp files/report.xml r.xml", "", "");
+    project.sh(&format!("cp -R '{}'/. .", captures("emulated/live/race-under-ctest").display()));
+    project.edit("probegate.yaml", "expect: {", "expect: { output: { lacks: [RACE type=] },");
+    project.run("").exits(1).has(
+        "t/g/output",
+        "fail workload",
+        "test report holds, saw: RACE type=LDS",
+    );
+    project.edit("probegate.yaml", "RACE type=", "RACE type=VGPR");
+    project.run("").exits(0);
+}
+
+#[test]
+#[ignore = "needs ctest"]
+fn output_that_ctest_cuts_from_its_report_gets_a_warning() {
+    let project = gate("ctest --output-junit r.xml", "", "");
+    project.write("CTestTestfile.cmake", "add_test(chatty seq 1000)\n");
+    project.edit("probegate.yaml", "expect: {", "expect: { output: { lacks: ['999'] },");
+    project.run("").exits(0).says("raise --test-output-size-passed");
 }

@@ -25,6 +25,7 @@ use super::engine::{Engine, explain, failed, is_missing, silent};
 use super::labels::{self, Kind};
 use super::spec::{Spec, WORKSPACE};
 use crate::backend::blocking;
+use crate::backend::deadline::StopSignal;
 use crate::outcome::Fault;
 use crate::secrets::Secrets;
 use crate::source::Archive;
@@ -237,9 +238,9 @@ impl Container {
         }
     }
 
-    /// Sends TERM to every process in the container. The engine's own `kill` reaches only the first.
-    pub async fn terminate(&self) -> Result<(), Fault> {
-        let command = ["sh", "-c", "kill -TERM -1"].map(String::from).to_vec();
+    /// Signals every process in the container. The engine's own `kill` reaches only the first.
+    pub async fn signal(&self, signal: StopSignal) -> Result<(), Fault> {
+        let command = vec!["sh".into(), "-c".into(), format!("kill -{signal} -1")];
         let config = ExecConfig {
             cmd: Some(command),
             user: Some("0".into()),
@@ -261,7 +262,9 @@ impl Container {
 
     /// Tells a kill for memory, or from outside, from a status of the job's own.
     pub async fn ending(&self, code: i64) -> Result<Ending, Fault> {
-        if code == 0 {
+        // Podman unmounts a container a moment after it ends, and a read meanwhile can find no
+        // files. Asking for its state waits for that.
+        if code == 0 && !self.engine.description.is_podman {
             return Ok(Ending::Code(0));
         }
         let Some(state) = self.engine.state_of(&self.id).await? else {
@@ -270,6 +273,9 @@ impl Container {
             )));
         };
 
+        if code == 0 {
+            return Ok(Ending::Code(0));
+        }
         let events = self.events().await;
         if events.iter().any(|action| action == "kill") {
             return Err(Fault::runner(format!(

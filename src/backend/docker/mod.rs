@@ -27,10 +27,12 @@ mod target;
 mod trailer;
 
 use std::cell::Cell;
+use std::path::Path;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use engine::Engine;
+use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
 use super::clean::Cleaner;
@@ -38,6 +40,7 @@ use super::{Backend, Exam, Health, Reproduction, Sandboxes, Shared, Site};
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
 use crate::suite::{CachePlace, Job, Origin};
+use crate::text;
 
 /// A ROCm PyTorch image unpacks to tens of gigabytes.
 const IMAGE_GIB: u64 = 100;
@@ -139,7 +142,8 @@ impl Backend for Docker {
         Ok(())
     }
 
-    async fn examine(&self, exam: &mut Exam) {
+    async fn examine(&self, jobs: &[&Job], exam: &mut Exam) {
+        examine_devices(jobs, exam);
         let engine = match self.engine().await {
             Ok(engine) => engine,
             Err(fault) => {
@@ -166,5 +170,24 @@ impl Backend for Docker {
         }
         let images = found.images.as_deref().filter(|_| Engine::is_local());
         exam.add_disk("images", images, IMAGE_GIB);
+    }
+}
+
+/// Adds `devices.TARGET` for each target that has `container.devices`.
+fn examine_devices(jobs: &[&Job], exam: &mut Exam) {
+    let by_target: IndexMap<_, _> =
+        jobs.iter().map(|job| (job.id.target(), &job.work.container.devices)).collect();
+    for (target, devices) in by_target.into_iter().filter(|(_, devices)| !devices.is_empty()) {
+        let id = format!("devices.{target}");
+        let here = devices.iter().filter_map(|device| device.split(':').next());
+        let missing = text::list(here.filter(|path| !Path::new(path).exists()));
+        if !Engine::is_local() {
+            exam.add(&id, Health::Unknown, "the engine is on another machine", "");
+        } else if missing.is_empty() {
+            exam.add(&id, Health::Ok, format!("this runner has {}", text::list(devices)), "");
+        } else {
+            let remedy = "use a runner that has it, or remove it from `container.devices`";
+            exam.add(&id, Health::Fail, format!("this runner has no {missing}"), remedy);
+        }
     }
 }

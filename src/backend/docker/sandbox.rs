@@ -18,6 +18,7 @@ use super::files::ContainerFiles;
 use super::output::{self, Marks};
 use super::overlay::{Overlay, Volume};
 use super::trailer::Trailer;
+use crate::backend::deadline::{Request, Stop};
 use crate::backend::workspace::{Files, Start};
 use crate::backend::{Deadline, Ended, Logs, Sandbox};
 use crate::machine::Holder;
@@ -94,20 +95,23 @@ impl InContainer {
         }
     }
 
-    /// TERM, and then KILL. `ended` resolves when the container has stopped.
+    /// Makes each request, and then sends KILL. `ended` resolves when the container has stopped.
     async fn stop(
         &self,
         mut ended: impl Future + Unpin,
         deadline: &Deadline,
-        grace: Duration,
+        requests: &[Request],
     ) -> Result<(), Fault> {
-        // Either request fails if the container has just ended, which is as good.
-        let terminate =
-            async { (self.container.terminate().await, std::future::pending::<()>().await) };
-        tokio::select! {
-            _ = &mut ended => return Ok(()),
-            _ = terminate => {}
-            () = deadline.grace(grace) => {}
+        // A signal cannot be sent if the container has just ended, which is as good.
+        for request in requests {
+            let signal = async {
+                (self.container.signal(request.signal).await, std::future::pending::<()>().await)
+            };
+            tokio::select! {
+                _ = &mut ended => return Ok(()),
+                _ = signal => {}
+                () = deadline.grace(request.grace) => {}
+            }
         }
         let kill = async { (self.container.kill().await, std::future::pending::<()>().await) };
         tokio::select! {
@@ -145,7 +149,7 @@ impl InContainer {
                 Some(passed) => passed,
                 None => {
                     deadline.grace(LISTING).await;
-                    (Err(silent("end the container", LISTING)), Duration::ZERO)
+                    Stop { ending: Err(silent("end the container", LISTING)), requests: Vec::new() }
                 }
             }
         };
@@ -156,9 +160,9 @@ impl InContainer {
                 }
                 ending => ending,
             },
-            (stopped, grace) = overdue => {
-                let seen_to_stop = self.stop(&mut ended, &deadline, grace).await;
-                stopped.and_then(|ending| seen_to_stop.map(|()| ending))?
+            stop = overdue => {
+                let seen_to_stop = self.stop(&mut ended, &deadline, &stop.requests).await;
+                stop.ending.and_then(|ending| seen_to_stop.map(|()| ending))?
             }
         };
         let time = marks.when.get().unwrap_or_else(Instant::now) - began;

@@ -43,7 +43,7 @@ impl Backend for Host {
         commands::transcript(job)
     }
 
-    async fn examine(&self, exam: &mut Exam) {
+    async fn examine(&self, _jobs: &[&Job], exam: &mut Exam) {
         match local::try_overlay() {
             Ok(()) => exam.add("workspace.host", Health::Ok, "each step gets an overlay", ""),
             Err(error) => {

@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 
 use super::family::Family;
 use super::fault;
+use crate::backend::deadline::StopSignal;
 use crate::backend::{Deadline, Ended, Logs, Stream};
 use crate::machine::{self, Holder};
 use crate::outcome::Fault;
@@ -64,15 +65,23 @@ pub async fn run(
 
 /// Waits for the command to end, or asks it to at the deadline.
 async fn wait(child: &mut Child, family: &Family, deadline: &Deadline) -> Result<Ending, Fault> {
-    tokio::select! {
-        status = child.wait() => Ok(Ending::Code(code_of(status.map_err(fault)?))),
-        (stopped, grace) = deadline.passed() => {
-            family.signal(Signal::TERM).await;
-            let all_gone = async { (child.wait().await, family.gone().await) };
-            tokio::select! { _ = all_gone => {}, () = deadline.grace(grace) => {} }
-            stopped
+    let stop = tokio::select! {
+        status = child.wait() => return Ok(Ending::Code(code_of(status.map_err(fault)?))),
+        stop = deadline.passed() => stop,
+    };
+    for request in stop.requests {
+        let signal = match request.signal {
+            StopSignal::Int => Signal::INT,
+            StopSignal::Term => Signal::TERM,
+        };
+        family.signal(signal).await;
+        let all_gone = async { (child.wait().await, family.gone().await) };
+        tokio::select! {
+            _ = all_gone => break,
+            () = deadline.grace(request.grace) => {}
         }
     }
+    stop.ending
 }
 
 async fn pump(

@@ -8,15 +8,17 @@ chmod a+rwx "$_PG_TRACE" "$_PG_HIP_LOGS" "$_PG_SCRATCH"
 # Or the profiler needs to write in the workload's current folder.
 export ROCPROF_TMPDIR="${ROCPROF_TMPDIR:-$_PG_SCRATCH}"
 
-# Each process that starts HIP then writes a log of its own, which makes a roll call.
-ask_for_roll_call() {
+# Each process that starts HIP then writes a log of its own, by which an untraced one is found.
+ask_for_hip_logs() {
     if [ -z "${AMD_LOG_LEVEL+set}${AMD_LOG_MASK+set}${AMD_LOG_LEVEL_FILE+set}" ]; then
         export AMD_LOG_LEVEL=3 AMD_LOG_MASK=2048 AMD_LOG_LEVEL_FILE="$_PG_HIP_LOGS/hip"
+        # From HIP 7.13 a log file would start a thread, with which a forked child hangs at exit.
+        export AMD_LOG_ASYNC=0
     fi
 }
 
 run_profiled() {
-    ask_for_roll_call
+    ask_for_hip_logs
     eval "exec $_PG_PROFILER -- \"\$@\""
 }
 
@@ -39,7 +41,7 @@ restore_the_files() (
 )
 
 run_attached() {
-    (ask_for_roll_call && export ROCP_TOOL_ATTACH=1 && exec "$@") &
+    (ask_for_hip_logs && export ROCP_TOOL_ATTACH=1 && exec "$@") &
     pg_workload=$! pg_waits=0
     sleep "$_PG_ATTACH_AFTER" || return
     eval "$_PG_PROFILER --attach $pg_workload" >"$_PG_ATTACH_LOG" 2>&1

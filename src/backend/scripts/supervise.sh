@@ -95,8 +95,8 @@ list_changes() (
 )
 
 pg_stopping=
-trap 'pg_stopping=yes' TERM
-trap : HUP INT QUIT USR1 USR2
+trap 'pg_stopping=yes' INT TERM
+trap : HUP QUIT USR1 USR2
 
 # Our own messages stay out of the step's log.
 exec 3>&2 2>/dev/null
@@ -111,7 +111,7 @@ if eval "all_exist $_PG_ARRIVED"; then
     pg_status=$?
 fi
 
-# After TERM, the profiler in a child process is still writing its trace.
+# After a signal, a child process may still be writing its trace or its test report.
 pg_waits=0
 while [ -n "$pg_stopping" ] && [ $((pg_waits += 1)) -le 100 ] && kill -0 -1; do sleep 0.1; done
 kill -KILL -1

@@ -20,13 +20,14 @@ pub fn ending_of(evidence: &Evidence, step: &StepRecord) -> Ending {
 /// The program was not there, or its interpreter found no script to run.
 pub fn never_started(evidence: &Evidence, main: &StepRecord) -> bool {
     static NO_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\S*python[\d.]*: (can't open file|No module named|Error while finding module)|^\S*sh: (0: )?(cannot|[Cc]an't) open").unwrap()
+        Regex::new(r"^\S*python[\d.]*: (can't open file|No module named|Error while finding module)|^\S*sh: (0: )?(cannot|[Cc]an't) open|^\S+: execvp failed").unwrap()
     });
     let stderr = evidence.end_of(main, FileKind::Stderr);
     let unprofiled = evidence.unprofiled().and_then(|step| step.ending);
     ending_of(evidence, main).is_failure_to_start()
         || (unprofiled.is_some_and(Ending::is_failure_to_start)
             && main.ending == Some(Ending::Code(1)))
+        || evidence.search_for_program().is_some_and(|ending| ending != Ending::SUCCESS)
         || log::failed_to_launch(&stderr)
         || telling_lines(&stderr).last().is_some_and(|line| NO_SCRIPT.is_match(line))
 }
@@ -58,6 +59,24 @@ pub fn abort_cause(evidence: &Evidence, step: &StepRecord) -> Option<String> {
     };
     let cause: Vec<_> = cause.into_iter().map(|line| text::clip(line, 300)).collect();
     (!cause.is_empty()).then(|| format!("the abort's cause: {}", cause.join("\n")))
+}
+
+/// Where Python was when it crashed in native code. It lists the newest frame first, so the end of
+/// the log shows only the test runner's own frames.
+pub fn python_crash(evidence: &Evidence, step: &StepRecord) -> Option<String> {
+    const FATAL: &str = "Fatal Python error";
+    let stderr = evidence.end_of(step, FileKind::Stderr);
+    let report = &stderr[stderr.find(FATAL)?..];
+    let thread = report.find("\nCurrent thread").map_or(report, |start| &report[start..]);
+    let is_frame = |line: &&str| line.starts_with("  File ");
+    let mut frames = thread.lines().skip_while(|line| !is_frame(line)).take_while(is_frame);
+    let mut lines = vec![text::first_line(report)];
+    lines.extend(frames.next());
+    // The test may be in another thread than the crash.
+    let mut all_frames = report.lines().filter(is_frame);
+    lines.extend(all_frames.find(|frame| frame.contains(" in test")));
+    lines.dedup();
+    Some(lines.into_iter().map(|line| text::clip(line, 300)).collect::<Vec<_>>().join("\n"))
 }
 
 /// Whether two steps ended alike and with the same last words, but for their numbers.

@@ -40,12 +40,19 @@ use Blame::{Disk, Gpu, Vram, Workload};
 const KFD: &[&str] = &["Unable to open /dev/kfd"];
 const NO_DEVICE: &[&str] = &[
     "No HIP GPUs are available",
+    // Recent builds of PyTorch for ROCm say CUDA in their errors.
+    "No CUDA GPUs are available",
     "no ROCm-capable device is detected",
     "hipErrorNoDevice",
     "ROCk module is NOT loaded",
 ];
-const NO_MEMORY: &[&str] =
-    &["HIP out of memory", "hipErrorOutOfMemory", "HIP error: out of memory"];
+const NO_MEMORY: &[&str] = &[
+    "HIP out of memory",
+    "hipErrorOutOfMemory",
+    "HIP error: out of memory",
+    "CUDA out of memory",
+    "CUDA error: out of memory",
+];
 const ASK_FOR_GPU: &str = "this job was given no GPU; add `gpu: { count: 1 }` to it";
 const VRAM_HELD: &str =
     "an earlier job still holds VRAM; run `probegate clean`, and stop what is left";
@@ -112,11 +119,13 @@ pub const FAMILIES: &[Family] = &[
             "hipErrorNoBinaryForGpu",
             "device kernel image is invalid",
             "hipErrorInvalidImage",
+            "invalid kernel file",
+            "hipErrorInvalidKernelFile",
             "HSA_STATUS_ERROR_INVALID_ISA",
             "HSA_STATUS_ERROR_INVALID_CODE_OBJECT",
             "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
         ],
-        "there is no code for this GPU; build for it, as with --offload-arch or PYTORCH_ROCM_ARCH",
+        "there is no code for this GPU; build for it, as with --offload-arch or PYTORCH_ROCM_ARCH, or install ROCm's package for it",
     ),
     family(
         Workload,
@@ -126,6 +135,7 @@ pub const FAMILIES: &[Family] = &[
             "hipErrorIllegalAddress",
             "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
             "HSA_STATUS_ERROR_MEMORY_FAULT",
+            "Memory Fault Error",
         ],
         "unset HSA_OVERRIDE_GFX_VERSION if it is set; if not, a kernel went out of bounds",
     ),
@@ -133,11 +143,18 @@ pub const FAMILIES: &[Family] = &[
         Gpu,
         &[
             "HW Exception by GPU node-",
+            "HW Exception Error",
             "reason :GPU Hang",
             "uncorrectable ECC error encountered",
             "hipErrorECCNotCorrectable",
         ],
         "the GPU hung or is faulty; reset it, and run `probegate doctor` before the next job",
+    ),
+    // With a core limit of 0, HIP 7 gives this for a hung GPU and for a kernel's own fault alike.
+    family(
+        Workload,
+        &["unspecified launch failure", "hipErrorLaunchFailure"],
+        "a kernel faulted, or the GPU hung; set `container: { ulimits: { core: 1 } }` or AMD_LOG_LEVEL=1, and HIP will say which",
     ),
     family(
         Workload,
@@ -171,6 +188,11 @@ pub const FAMILIES: &[Family] = &[
         Disk,
         &["No space left on device", "Disk quota exceeded"],
         "a disk may be full; free some space, as with `docker system prune`",
+    ),
+    family(
+        Workload,
+        &["Too many open files"],
+        "Docker 29 allows only 1,024; set `container: { ulimits: { nofile: 65536 } }` on the target",
     ),
     family(
         Workload,

@@ -5,12 +5,14 @@ mod ending;
 mod known;
 mod scan;
 
-pub use ending::{abort_cause, ending_of, failed_alike, never_started, unfinished_tests};
+pub use ending::{
+    abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
+};
 use known::{Blame, FAMILIES, Family, Given};
 pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
 
 use super::Evidence;
-use crate::outcome::{Cause, Fault};
+use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::Ending;
 
 struct Match {
@@ -62,12 +64,17 @@ fn applies(given: Given, evidence: &Evidence) -> bool {
 /// Each family that the logs or the gate's own report show, with no phrase taken twice.
 fn matches(evidence: &Evidence) -> Vec<Match> {
     // A report says exactly which tests failed, and with what words. Later failures may be effects.
-    let first_failure =
-        evidence.tests().and_then(Result::ok).and_then(|tests| tests.first_failure());
+    let tests = evidence.tests().and_then(Result::ok);
+    let first_failure = tests.and_then(|tests| tests.first_failure());
+    let skips_for = |phrase| tests.is_some_and(|tests| tests.skips_all_for(phrase));
     let mut matches: Vec<Match> = Vec::new();
     for family in FAMILIES.iter().filter(|family| applies(family.given, evidence)) {
         let found = family.phrases.iter().filter_map(|&phrase| {
-            let in_logs = evidence.scan().found.get(phrase).copied();
+            let in_logs = if skips_for(phrase) {
+                Some(true)
+            } else {
+                evidence.scan().found.get(phrase).copied()
+            };
             let in_report = first_failure.map(|failure| failure.contains(phrase));
             let is_part_of_failure = in_report.or(in_logs)?;
             (is_part_of_failure || in_logs.is_some()).then_some(Match {
@@ -101,6 +108,20 @@ pub fn explain(evidence: &Evidence, fault: Fault) -> Fault {
     match known_failure(evidence) {
         Some((cause, advice)) => Fault::new(cause, format!("{}; {advice}", fault.message)),
         None => fault,
+    }
+}
+
+/// For a check that failed because the job left something out. A job that finds no GPU often skips
+/// its work and exits 0, and then the runner is at fault.
+pub fn unless_the_runners(evidence: &Evidence, verdict: Verdict) -> Result<Verdict, Fault> {
+    if verdict.cause != Some(Cause::Workload) {
+        return Ok(verdict);
+    }
+    match known_failure(evidence) {
+        Some((Cause::Runner, advice)) => {
+            Err(Fault::runner(format!("{}; {advice}", verdict.message)))
+        }
+        _ => Ok(verdict),
     }
 }
 

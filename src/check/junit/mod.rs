@@ -2,9 +2,10 @@
 
 mod model;
 mod parse;
+mod printed;
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
 
 pub use model::TestReport;
 
@@ -30,10 +31,12 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         .collect()
 }
 
-pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
-    let unread = |why: &str| {
-        Fault::workload(format!("expected a JUnit report at {}, but {why}", expect.path))
-    };
+fn unread(expect: &JunitExpect, why: &str) -> Fault {
+    Fault::workload(format!("expected a JUnit report at {}, but {why}", expect.path))
+}
+
+fn open(evidence: &Evidence, expect: &JunitExpect) -> Result<impl BufRead + use<>, Fault> {
+    let unread = |why| unread(expect, why);
     let file = files::kept(evidence, &expect.path)?;
     if file.len() > 1 {
         return Err(unread("several files match; name one"));
@@ -47,7 +50,18 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
         .encoding(Some(encoding_rs::UTF_8))
         .bom_override(true)
         .build(file);
-    parse::report(BufReader::new(text)).map_err(|why| unread(&why))
+    Ok(BufReader::new(text))
+}
+
+pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
+    parse::report(open(evidence, expect)?).map_err(|why| unread(expect, &why))
+}
+
+/// What the gate's tests printed, if it has a report. `junit` itself is red if that cannot be read.
+pub fn printed(evidence: &Evidence) -> Option<String> {
+    let expect = evidence.job.gate()?.expect.junit.as_ref()?;
+    let printed = printed::printed(open(evidence, expect).ok()?);
+    Some(crate::text::uncolour(printed.as_bytes()))
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +108,9 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     });
     let too_few = (tally.passed < min).then_some("too few tests passed");
     let inexcusable = diagnose::unfinished_tests(evidence).or(too_few);
-    Ok(Verdict { inexcusable, ..prove(&tally, test, skips.into_iter().chain([no_passes])) })
+    let verdict =
+        Verdict { inexcusable, ..prove(&tally, test, skips.into_iter().chain([no_passes])) };
+    if tally.failed == 0 { diagnose::unless_the_runners(evidence, verdict) } else { Ok(verdict) }
 }
 
 /// A result for each test, if `junit` got as far as reading them.

@@ -37,6 +37,12 @@ impl TestReport {
         self.tests.iter().find_map(|test| test.unfinished)
     }
 
+    /// Whether every test was skipped, and some of them with these words.
+    pub fn skips_all_for(&self, phrase: &str) -> bool {
+        self.tests.iter().all(|test| test.status == Status::Skip)
+            && self.tests.iter().any(|test| test.message.contains(phrase))
+    }
+
     pub fn first_failure(&self) -> Option<&str> {
         self.tests.iter().find(|test| test.status == Status::Fail).map(|test| test.message.as_str())
     }

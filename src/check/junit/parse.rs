@@ -1,6 +1,7 @@
-//! Reads JUnit XML as pytest, ctest, GoogleTest, Surefire and node write it. The file is streamed,
-//! and its totals are counted, never taken on trust.
+//! Reads JUnit XML as pytest, ctest, GoogleTest, Catch2, Surefire and node write it. The file is
+//! streamed, and its totals are counted, never taken on trust.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
 
@@ -29,6 +30,27 @@ fn attribute(element: &BytesStart, name: &str) -> Fallible<String> {
     Ok(value.transpose()?.unwrap_or_default().into_owned())
 }
 
+/// The characters that an event stands for. Anything but text is a line end.
+pub(super) fn text_of<'a>(event: &'a Event) -> Cow<'a, str> {
+    match event {
+        Event::Text(text) => text.xml10_content(),
+        Event::CData(text) => text.xml10_content(),
+        Event::GeneralRef(name) => match name.resolve_char_ref() {
+            Ok(Some(character)) => character.to_string().into(),
+            _ => resolve_predefined_entity(&name.xml10_content()).unwrap_or("\u{fffd}").into(),
+        },
+        _ => "\n".into(),
+    }
+}
+
+/// When its global environment skips or fails, GoogleTest runs no test, yet calls each `completed`.
+/// Only their start gives that away: it is time zero, in the machine's time zone.
+fn is_unstarted(case: &BytesStart) -> Fallible<bool> {
+    let start = attribute(case, "timestamp")?;
+    let is_time_zero = start.starts_with("1970-01-01T") || start.starts_with("1969-12-31T");
+    Ok(is_time_zero && attribute(case, "result")? == "completed")
+}
+
 /// One `testcase` element.
 #[derive(Default)]
 struct Case {
@@ -42,6 +64,7 @@ struct Case {
     /// The `type` and `message` of `skipped`.
     skipped: Option<(String, String)>,
     reruns: u32,
+    is_unstarted: bool,
 }
 
 impl Case {
@@ -71,6 +94,10 @@ impl Case {
             // To node, a test that is still to do may fail.
             (_, Some((kind, _)), _) if kind == "todo" => {
                 test(Status::Skip, "skipped: to do".into(), None)
+            }
+            // Catch2 says this of `[!shouldfail]` too.
+            (_, Some((_, why)), _) if why.contains("tagged with !mayfail") => {
+                test(Status::Skip, "skipped: it is allowed to fail".into(), None)
             }
             (Some(head), ..) => {
                 let uncollected = head
@@ -103,6 +130,11 @@ impl Case {
             (None, None, "notrun" | "disabled" | "skipped") => {
                 test(Status::Skip, "disabled".into(), None)
             }
+            (None, None, _) if self.is_unstarted => test(
+                Status::Skip,
+                "skipped: GoogleTest's global environment ran no test".into(),
+                None,
+            ),
             (None, None, _) => test(Status::Pass, String::new(), None),
         }
     }
@@ -191,7 +223,8 @@ impl Parser {
         };
         let (name, status) =
             (text::line(&text::clip(&name, 500)), attribute(element, "status")?.to_lowercase());
-        self.case = Some(Case { name, status, ..Case::default() });
+        let is_unstarted = is_unstarted(element)?;
+        self.case = Some(Case { name, status, is_unstarted, ..Case::default() });
         Ok(())
     }
 
@@ -258,20 +291,13 @@ impl Parser {
         match event {
             Event::Start(element) => self.start(&element)?,
             Event::End(_) => self.end(),
-            Event::Text(text) => self.text(&text.xml10_content()),
-            Event::CData(text) => self.text(&text.xml10_content()),
-            Event::GeneralRef(name) => match name.resolve_char_ref() {
-                Ok(Some(character)) => self.text(character.encode_utf8(&mut [0; 4])),
-                _ => self
-                    .text(resolve_predefined_entity(&name.xml10_content()).unwrap_or("\u{fffd}")),
-            },
             Event::Eof if !self.open.is_empty() => return Err("it is cut short".into()),
             Event::Eof if !self.has_suite => return Err("it has no testsuite".into()),
             Event::Eof if self.claims_failures && !self.shows_failures => {
                 return Err("its totals count failures that none of its cases shows".into());
             }
             Event::Eof => return Ok(false),
-            _ => self.text("\n"),
+            _ => self.text(&text_of(&event)),
         }
         Ok(true)
     }

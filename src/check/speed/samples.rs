@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 
 use super::statistics::{self, Decision, Estimate};
 use crate::check::{Check, Evidence, Needs, checks, measure};
-use crate::id::Blocker;
+use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Status, Verdict};
 use crate::store::{Ending, JobFolder, Record, Role};
-use crate::suite::Job;
+use crate::suite::{Job, Kind};
 use crate::text;
-use crate::trace::{FlawKind, Scoped};
+use crate::trace::Scoped;
 
 /// The time inside the region: in all, and for each named kernel that ran there.
 pub struct Sample {
@@ -41,8 +41,8 @@ impl Sample {
         }
         let evidence = Evidence::of_step(job, record, folder, role);
         let sample = Self::read(&evidence).and_then(|sample| match role {
-            Role::BaselineRound(1) => require_its_checks(&evidence).map(|()| sample),
-            _ => Ok(sample),
+            Role::BaselineRound(1) => require_checks(job, &evidence).map(|()| sample),
+            _ => require_checks(&counting_only(job), &evidence).map(|()| sample),
         });
         sample.map_err(|fault| {
             let is_baselines = matches!(role, Role::BaselineRound(_));
@@ -52,8 +52,10 @@ impl Sample {
                 "the workload".into()
             };
             Fault {
-                // A baseline that fails says nothing against the target.
-                cause: if is_baselines && fault.cause == Cause::Workload {
+                // Neither a baseline nor our own redaction says anything against the target.
+                cause: if fault.cause == Cause::Workload
+                    && (is_baselines || evidence.is_trace_redacted())
+                {
                     Cause::Unproved
                 } else {
                     fault.cause
@@ -69,8 +71,7 @@ impl Sample {
             return Err(Fault::workload(crate::check::exit::judge(evidence)?.message));
         }
         let probe = evidence.job.probe().ok_or_else(|| Fault::internal("a gate has a baseline"))?;
-        let is_accepted = |kind| kind == FlawKind::LostProcess && probe.accept_lost.is_some();
-        if let Some(flaw) = evidence.flaws()?.iter().find(|flaw| !is_accepted(flaw.kind)) {
+        if let Some(flaw) = evidence.flaws()?.iter().find(|flaw| evidence.is_failure(flaw.kind)) {
             return Err(evidence.blame_for(flaw));
         }
         let scoped = evidence.any_trace()?;
@@ -85,13 +86,33 @@ impl Sample {
     }
 }
 
-/// A baseline that does other work than the suite says is no yardstick. Its own job would show
-/// that, but may be in another shard.
-fn require_its_checks(evidence: &Evidence) -> Result<(), Fault> {
+/// The job with no bound on time or resources, which a slow kernel could break and still be worth
+/// timing. A kernel that had such a bound must still run inside the region.
+fn counting_only(job: &Job) -> Job {
+    let mut job = job.clone();
+    let Kind::Probe(probe, _) = &mut job.kind else { return job };
+    for kernel in probe.expect.kernels.values_mut() {
+        let resources = [&mut kernel.vgpr, &mut kernel.sgpr, &mut kernel.lds, &mut kernel.scratch];
+        let resources = resources.map(Option::take);
+        let median = kernel.median.take();
+        if median.is_some() || resources.iter().any(Option::is_some) {
+            let inside = kernel.inside.get_or_insert_default();
+            inside.min = inside.min.max(Some(1));
+        }
+    }
+    job
+}
+
+/// The time of a round that did other work than the suite says is no measure of that work. All of a
+/// baseline's bounds are checked once, since its own job may be in another shard.
+fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
     let is_due = |check: &Check| {
-        check.needs == Needs::Trace && !evidence.job.xfail.contains_key(check.name.as_str())
+        // `Sample::read` has already looked for flaws.
+        check.needs == Needs::Trace
+            && check.name.kind() != CheckKind::Trace
+            && !job.xfail.contains_key(check.name.as_str())
     };
-    for check in checks(evidence.job).into_iter().filter(is_due) {
+    for check in checks(job).into_iter().filter(is_due) {
         if let Ok(Verdict { status: Status::Fail, message, .. }) = (check.judge)(evidence) {
             return Err(Fault::workload(format!("it fails `{}`: {message}", check.name)));
         }

@@ -9,6 +9,12 @@ use tempfile::NamedTempFile;
 use crate::trace::error::{DAMAGED, TraceError};
 use crate::trace::input::{self, MAX_TEXT, Meter};
 
+/// Whether it is later than schema 3, which the real databases in the tests have.
+fn is_later(version: &str) -> bool {
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    numbers > vec![3, 0, 0]
+}
+
 pub struct Database {
     pub connection: Connection,
     /// The plain file, for a second connection.
@@ -67,6 +73,34 @@ impl Database {
 
     pub fn has(&self, view: &str) -> rusqlite::Result<bool> {
         self.connection.prepare("SELECT 1 FROM sqlite_master WHERE name = ?")?.exists([view])
+    }
+
+    /// Such as `3` or `3.0.1`.
+    pub fn schema_version(&self) -> Option<String> {
+        let query = "SELECT MAX(value) FROM rocpd_metadata WHERE tag = 'schema_version'";
+        self.connection.query_row(query, [], |row| row.get(0)).ok()
+    }
+
+    /// The first of a column's names that the view has.
+    pub fn column<'a>(&self, view: &str, names: &[&'a str]) -> Option<&'a str> {
+        let has =
+            |name: &&str| self.connection.prepare(&format!("SELECT {name} FROM {view}")).is_ok();
+        names.iter().copied().find(has)
+    }
+
+    /// Why the file could not be read. A sound file of a later schema is not called damaged.
+    pub fn unreadable(&self, path: &Path, error: impl std::fmt::Display) -> TraceError {
+        match self.schema_version() {
+            Some(version) if is_later(&version) && self.check().is_ok() => {
+                let version = crate::text::clip(&version, 20);
+                let problem = format!(
+                    "this release cannot read rocpd's schema {version} ({error}); upgrade probegate, \
+                     or profile with `--output-format csv`"
+                );
+                TraceError::new(path, problem)
+            }
+            _ => damaged(path, error),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

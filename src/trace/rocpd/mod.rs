@@ -29,7 +29,7 @@ pub fn identify(path: &Path) -> Result<Option<&'static str>, TraceError> {
     } else if !has("rocpd_metadata")? && database.check().is_ok() && !database.is_empty() {
         Ok(Some("an SQLite database that is not rocpd"))
     } else {
-        Err(damaged(path, "it lacks rocpd's `kernels` and `regions` views"))
+        Err(database.unreadable(path, "it lacks rocpd's `kernels` and `regions` views"))
     }
 }
 
@@ -42,7 +42,7 @@ pub fn read(
     let database = Database::open(path)?;
     database
         .while_checking(|| add(&database, location, reading))
-        .map_err(|error| damaged(path, error))?;
+        .map_err(|error| database.unreadable(path, error))?;
     meter.advance(path.metadata().map_or(0, |metadata| metadata.len()));
     Ok(())
 }

@@ -61,13 +61,7 @@ pub struct Tables<'a> {
 impl<'a> Tables<'a> {
     /// `None` for any other schema, and for a merge of databases, in which ids repeat.
     pub fn of(database: &'a Database) -> Option<Self> {
-        let mut versions = Vec::new();
-        let view = "rocpd_metadata WHERE tag = 'schema_version'";
-        database
-            .each(view, "value", |row| {
-                Ok(row.get::<_, String>(0).map(|version| versions.push(version))?)
-            })
-            .ok()?;
+        let version = database.schema_version()?;
         let guids = "SELECT COUNT(DISTINCT guid) FROM rocpd_info_process";
         let guids: i64 = database.connection.query_row(guids, [], |row| row.get(0)).ok()?;
         let scans = [
@@ -76,8 +70,8 @@ impl<'a> Tables<'a> {
         ];
         let mut queries = scans.iter().map(String::as_str).chain([STRING, OWNER, KERNEL, RANGE]);
         let has_columns = queries.all(|query| database.connection.prepare(query).is_ok());
-        let is_known =
-            versions == ["3"] && guids == 1 && has_columns && views::has_registers(database);
+        let is_schema_3 = version == "3" || version.starts_with("3.");
+        let is_known = is_schema_3 && guids == 1 && has_columns && views::has_registers(database);
         is_known.then(|| Self { database, owners: Known::new() })
     }
 

@@ -1,4 +1,5 @@
-//! Reads any rocpd through the profiler's own views, which stay the same when its tables change.
+//! Reads any rocpd through the profiler's own views, which change less than its tables do. Where a
+//! column has two names here, the second is that of schema 4.
 
 use rusqlite::Row;
 use rustc_hash::FxHashMap;
@@ -23,8 +24,10 @@ impl Processes {
     }
 }
 
+const VGPR: [&str; 2] = ["vgpr_count", "arch_vgpr_count"];
+
 pub fn has_registers(database: &Database) -> bool {
-    database.connection.prepare("SELECT vgpr_count FROM kernels").is_ok()
+    database.column("kernels", &VGPR).is_some()
 }
 
 pub fn dispatches(database: &Database, reading: &mut Reading) -> Fallible<Vec<Dispatch>> {
@@ -36,14 +39,17 @@ pub fn dispatches(database: &Database, reading: &mut Reading) -> Fallible<Vec<Di
         Ok(())
     })?;
 
+    let either = |names: [&'static str; 2]| database.column("kernels", &names).unwrap_or(names[0]);
+    let agent = either(["agent_abs_index", "agent_absolute_index"]);
+    let lds = either(["lds_size", "lds_block_size"]);
+    let register_counts = match database.column("kernels", &VGPR) {
+        Some(vgpr) => format!("{vgpr}, accum_vgpr_count, sgpr_count"),
+        None => "NULL, NULL, NULL".into(),
+    };
     let columns = format!(
-        "guid, pid, tid, name, dispatch_id, stack_id, start, \"end\", kernel_id, agent_abs_index, \
-         grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z, lds_size, scratch_size, {}",
-        if has_registers(database) {
-            "vgpr_count, accum_vgpr_count, sgpr_count"
-        } else {
-            "NULL, NULL, NULL"
-        }
+        "guid, pid, tid, name, dispatch_id, stack_id, start, \"end\", kernel_id, {agent}, \
+         grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z, {lds}, scratch_size, \
+         {register_counts}"
     );
     let mut dispatches = Vec::new();
     database.each("kernels", &columns, |row| {

@@ -2,6 +2,7 @@
 
 pub mod generate;
 pub mod images;
+mod junit;
 mod machine;
 mod outcome;
 mod project;

@@ -5,7 +5,7 @@ use std::process::Output;
 
 use serde_json::Value;
 
-use super::{has, lacks};
+use super::{has, junit, lacks};
 
 pub struct Outcome {
     pub code: Option<i32>,
@@ -37,6 +37,7 @@ impl Outcome {
             (outcome.run, outcome.junit) =
                 (serde_json::from_str(&read("run.json")).unwrap(), read("junit.xml"));
             outcome.reports_agree();
+            junit::validate(&outcome.junit);
         }
         outcome
     }

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{BIN, MI300X, Outcome, images, sh, utf8};
+use super::{BIN, MI300X, Outcome, images, junit, sh, utf8};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
@@ -24,6 +24,15 @@ pub struct Project {
     pub env: Vec<(String, String)>,
     /// Who runs probegate, if not the user of the tests.
     user: Option<u32>,
+}
+
+/// So that the reports of commands whose run folder no test reads are validated too.
+impl Drop for Project {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            junit::validate_all_in(self._root.path());
+        }
+    }
 }
 
 impl Project {

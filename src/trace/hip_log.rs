@@ -1,0 +1,53 @@
+//! HIP's own logs, which show the processes that should have left a trace.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+/// The folder beside a trace in which HIP writes `hip_PID` for each process that loads it.
+pub const HIP_LOGS: &str = "hip-log";
+const MAX_LINE: u64 = 16 << 10;
+
+/// The process that wrote this file, if it is one of HIP's logs.
+pub fn hip_log_pid(file: &Path) -> Option<u32> {
+    file.parent().filter(|folder| folder.ends_with(HIP_LOGS))?;
+    file.file_name()?.to_str()?.strip_prefix("hip_")?.parse().ok()
+}
+
+/// What one process's log shows.
+#[derive(Clone, Debug, Default)]
+pub struct HipLog {
+    pub is_empty: bool,
+    /// One for each time that HIP started. A second one follows an `exec`. There is none if the
+    /// process lowered `AMD_LOG_LEVEL`.
+    pub starts: Vec<HipStart>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HipStart {
+    /// It loaded GPU code. HIP 6 does that as it starts, and HIP 7 when a kernel is first needed.
+    pub loaded_code: bool,
+}
+
+impl HipLog {
+    pub fn read(path: &Path) -> Self {
+        let is_empty = path.metadata().is_ok_and(|file| file.len() == 0);
+        let mut log = Self { is_empty, starts: Vec::new() };
+        let Ok(mut reader) = File::open(path).map(BufReader::new) else { return log };
+        let mut bytes = Vec::new();
+        while let Ok(1..) = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes) {
+            let line = String::from_utf8_lossy(&bytes);
+            if line.contains("Enumerated GPU agents") {
+                log.starts.push(HipStart::default());
+            } else if let Some(start) = log.starts.last_mut() {
+                start.loaded_code |= line.contains("code object");
+            }
+            bytes.clear();
+        }
+        log
+    }
+
+    pub fn shows_loaded_code(&self) -> bool {
+        self.starts.iter().any(|start| start.loaded_code)
+    }
+}

@@ -1,0 +1,97 @@
+//! Finds the processes that used HIP and are missing from the trace.
+
+use super::flaws::{Asked, Flaw, FlawKind};
+use super::hip_log::{HipLog, HipStart};
+use super::model::Trace;
+use crate::text;
+
+/// What is missing of one process.
+#[derive(Clone, Copy, PartialEq)]
+enum Loss {
+    /// It may have launched kernels, and left no trace.
+    Whole,
+    /// It may have launched kernels before it called `exec`.
+    BeforeExec,
+    /// It left no trace, but it loaded no GPU code either.
+    Idle,
+    /// It left no trace, and its log says nothing.
+    Silent,
+}
+
+impl Loss {
+    const ALL: [Self; 4] = [Self::Whole, Self::BeforeExec, Self::Idle, Self::Silent];
+
+    fn flaw(self, pids: &[u32]) -> Flaw {
+        let noun = if pids.len() == 1 { "process" } else { "processes" };
+        let who = format!("{noun} {}", text::list(pids));
+        let (kind, message) = match self {
+            Self::Whole => (
+                FlawKind::LostProcess,
+                format!(
+                    "{who} started HIP and left no trace, so any kernels launched there are unseen. \
+                     rocprofv3 writes nothing for a process that is killed or leaves through _exit, as a \
+                     forked multiprocessing child does; use the `spawn` start method and join the child, \
+                     or give the probe `accept_lost: REASON`"
+                ),
+            ),
+            Self::BeforeExec => (
+                FlawKind::LostProcess,
+                format!(
+                    "{who} started HIP and then called exec, so any kernels launched before that are \
+                     unseen. Run the next program as a child, or give the probe `accept_lost: REASON`"
+                ),
+            ),
+            Self::Idle => (
+                FlawKind::Doubt,
+                format!(
+                    "{who} started HIP with no trace to show for it, but HIP's log shows no GPU code \
+                     loaded there, so no kernel is counted as lost"
+                ),
+            ),
+            Self::Silent => (
+                FlawKind::Doubt,
+                format!(
+                    "{who} loaded HIP and left no trace and an empty HIP log, so any kernels launched \
+                     there are unseen; if the command sets AMD_LOG_LEVEL, remove that"
+                ),
+            ),
+        };
+        Flaw { kind, message }
+    }
+}
+
+pub fn untraced(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
+    if asked.attached {
+        return Vec::new();
+    }
+    // The absence of that line means something only if this release of HIP is seen to write it.
+    let logs_show_code = trace.hip_logs.values().any(HipLog::shows_loaded_code);
+    let may_have_launched = |start: &HipStart| start.loaded_code || !logs_show_code;
+    let loss_of = |pid: u32, log: &HipLog| {
+        // Starting HIP is a HIP call, so where those are traced a list of GPUs alone is not enough.
+        let is_traced =
+            trace.pids_with_rows.contains(&pid) || (!asked.hip_trace && trace.pids.contains(&pid));
+        let untraced_starts = match log.starts.split_last() {
+            Some((_, before_exec)) if is_traced => before_exec,
+            _ => &log.starts[..],
+        };
+        if untraced_starts.iter().any(may_have_launched) {
+            Some(if is_traced { Loss::BeforeExec } else { Loss::Whole })
+        } else if !untraced_starts.is_empty() {
+            Some(Loss::Idle)
+        } else if is_traced {
+            None
+        } else {
+            Some(if log.is_empty { Loss::Silent } else { Loss::Whole })
+        }
+    };
+    let mut flaws = Vec::new();
+    for loss in Loss::ALL {
+        let logs = trace.hip_logs.iter().filter(|&(&pid, log)| loss_of(pid, log) == Some(loss));
+        let pids: Vec<_> = logs.map(|(&pid, _)| pid).collect();
+        if !pids.is_empty() {
+            flaws.push(loss.flaw(&pids));
+        }
+    }
+    flaws
+}
