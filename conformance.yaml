@@ -14,7 +14,8 @@ vars: { ARCH: gfx942, ROCM: "7.2" }
 gpu: { arch: "${{ vars.ARCH }}", count: 1 }
 
 x-target: &target
-  container: { network: none, security_opt: [seccomp=unconfined] }
+  # A core limit of 1 writes no core file, and unlike 0 it lets HIP say why a GPU failed.
+  container: { network: none, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
   prepare: { run: [sh, probes/build.sh, "${{ gpu.arch }}"], timeout: 10m }
 
 targets:
@@ -218,7 +219,7 @@ probes:
     <<: *probe
     run: [build/conformance, cooperative]
     per_target:
-      rocm-7.2: { skip: "on an emulated GPU, HIP 7.2 gave the right counts but was killed before it exited" }
+      rocm-7.2: { skip: "HIP 7.2 can crash or hang at exit after a cooperative launch (ROCm/rocm-systems#1029, #3705)" }
     expect:
       dispatches: { min: 1, max: 2 }
       ranges: 1

@@ -11,7 +11,8 @@ gpu: { arch: "${{ vars.ARCH }}", count: 1 }
 targets:
   candidate:
     image: name-the-candidate-with--image
-    container: { shm: 16g, security_opt: [seccomp=unconfined] }
+    # A core limit of 1 writes no core file, and unlike 0 it lets HIP say why a GPU failed.
+    container: { shm: 16g, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
     prepare: # It needs a network, for pip.
       run:
         - sh
@@ -20,7 +21,23 @@ targets:
         - ${{ gpu.arch }}
       timeout: 30m
 
+# A thread trace watches one compute unit of each shader engine in this mask. On a healthy GPU that
+# unit may be fused off in one engine, so the mask has several.
+x-thread-trace: &thread-trace
+  since: "10.2"
+  recorded: false
+  env: { ROCPROF_ATT_PARAM_SHADER_ENGINE_MASK: "15" }
+
 probes:
+  # The conformance suite skips this on ROCm 7.2, and so on a candidate in its place.
+  cooperative:
+    since: "7.13"
+    run: [build/conformance, cooperative]
+    recorded: false
+    region: probe_region
+    expect:
+      kernels: { in_a: { match: in_a, inside: 1, outside: 0 } }
+
   # Not PyTorch: its recent wheels register a profiler of their own, which shuts attaching out.
   attached:
     since: "7.1"
@@ -47,22 +64,19 @@ probes:
 
   # These two use one of two GPUs, and fail unless KFD shows their queues on this many.
   resource-mode-code-object:
-    since: "10.2"
+    <<: *thread-trace
     run: [python3, probes/queues.py, build/conformance, "1"]
-    recorded: false
     gpu: { count: 2, optional: true }
     thread_trace: { kernels: in_a, resource_mode: code-object }
   resource-mode-hsa:
-    since: "10.2"
+    <<: *thread-trace
     run: [python3, probes/queues.py, build/conformance, "2"]
-    recorded: false
     gpu: { count: 2, optional: true }
     thread_trace: { kernels: in_a, resource_mode: hsa }
 
   resource-mode-default:
-    since: "10.2"
+    <<: *thread-trace
     run: [build/conformance, wide]
-    recorded: false
     thread_trace: { kernels: in_a, resource_mode: default }
 
 x-compute: &compute

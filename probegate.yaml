@@ -4,20 +4,21 @@ version: 1
 name: rocm-release-gate
 gpu: { arch: gfx942, count: 1 }
 
+# A core limit of 1 writes no core file, and unlike 0 it lets HIP say why a GPU failed.
 targets:
   rocm-6.4:
     rocm: "6.4"
     build:
       context: containers
       args: { BASE: "rocm/pytorch:rocm6.4.4_ubuntu24.04_py3.12_pytorch_release_2.7.1" }
-    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined] }
+    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
     recorded: probes/recorded/rocm-6.4
   rocm-7.2:
     rocm: "7.2"
     build:
       context: containers
       args: { BASE: "rocm/pytorch:rocm7.2_ubuntu24.04_py3.12_pytorch_release_2.9.1" }
-    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined] }
+    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
     recorded: probes/recorded/rocm-7.2
 
 probes:

@@ -1,5 +1,7 @@
 """rocprof-compute profiles COMMAND into FOLDER, then analyses it."""
 
+import importlib.util
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,11 @@ def quietly(*command: str | Path) -> str:
         raise SystemExit(f"{result.stdout}{result.stderr}\n`profile` exited with {result.returncode}")
     return result.stdout
 
+
+# rocprof-compute looks for ROCm in /opt/rocm, and nothing tells it about one that pip installed.
+wheel = importlib.util.find_spec("_rocm_sdk_core")
+if wheel is not None and wheel.submodule_search_locations:
+    os.environ.setdefault("ROCM_PATH", wheel.submodule_search_locations[0])
 
 folder, program = (Path(word).resolve() for word in sys.argv[1:3])
 profile = ["rocprof-compute", "profile"]

@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -120,7 +121,7 @@ hipGraphExec_t capture(const std::function<void()>& work) {
 
 // Every scenario starts from here: the code is loaded, out_a has run once, and the GPU is idle.
 void warm_up() {
-    CHECK(hipHostMalloc(&runs, page, hipHostMallocPortable));
+    CHECK(hipHostMalloc(&runs, page, hipHostMallocPortable | hipHostMallocCoherent));
     std::memset(runs, 0, page);
     CHECK(hipMalloc(&first_buffer, 4 * page));
     CHECK(hipMalloc(&second_buffer, 4 * page));
@@ -392,6 +393,8 @@ Runs launches() {
 
 // Half a minute of launches, for a profiler to attach to.
 Runs steady() {
+    // The profiler that attaches is not our ancestor, which Ubuntu's Yama would otherwise require.
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(30);
     int launched = 0;
     for (; std::chrono::steady_clock::now() < end; ++launched) {

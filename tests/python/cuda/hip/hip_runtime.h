@@ -30,6 +30,7 @@ using hipGraphExec_t = cudaGraphExec_t;
 using hipLaunchConfig_t = cudaLaunchConfig_t;
 using hipStream_t = cudaStream_t;
 
+#define hipHostMallocCoherent 0
 #define hipHostMallocPortable cudaHostAllocPortable
 #define hipMemcpyDeviceToDevice cudaMemcpyDeviceToDevice
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
