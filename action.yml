@@ -47,7 +47,8 @@ runs:
         INPUT_OUT: ${{ inputs.out }}
         INPUT_BINARY: ${{ inputs.binary }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/github-action"
-    - if: ${{ always() && inputs.command != 'plan' }}
+    - id: summary
+      if: ${{ always() && inputs.command != 'plan' }}
       shell: bash
       env:
         INPUT_COMMAND: summary
@@ -57,7 +58,7 @@ runs:
       uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
-        path: ${{ inputs.out }}
+        path: ${{ steps.summary.outputs.upload || inputs.out }}
         if-no-files-found: error
         include-hidden-files: true # a run folder that lacks a file is refused
         overwrite: true

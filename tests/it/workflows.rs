@@ -14,6 +14,7 @@ fn step(project: &Project, inputs: &[(&str, &str)]) -> Outcome {
     let mut command = project.program("bash");
     command
         .envs(defaults.iter().chain(inputs).map(|(name, value)| (format!("INPUT_{name}"), value)));
+    command.env("RUNNER_TEMP", &project.aside);
     command.env("GITHUB_OUTPUT", "../aside/output").env("GITHUB_STEP_SUMMARY", "../aside/summary");
     Outcome::new(command.arg(repo("scripts/github-action")).output().unwrap(), None)
 }
@@ -67,4 +68,32 @@ fn no_script_of_the_action_holds_an_expression_and_the_upload_always_runs() {
         .iter()
         .find(|step| step["uses"].as_str().is_some_and(|name| name.contains("upload-artifact")));
     has(upload.unwrap()["if"].as_str().unwrap(), "always()");
+}
+
+#[test]
+fn a_name_that_github_refuses_travels_in_a_tar_and_merge_unpacks_it() {
+    let script = "mkdir d:1; echo a >d:1/a.log; echo b >server-12:30:01.log";
+    let project = Project::plain(&format!(
+        "gates: {{ g: {{ run: [sh, -c, '{script}'], artifacts: ['**/*.log'], unproven: why }} }}"
+    ));
+    step(&project, &[("COMMAND", "run")]).exits(0);
+    step(&project, &[("COMMAND", "summary")]).exits(0);
+    let output = project.read("../aside/output");
+    let upload = output.trim().strip_prefix("upload=").unwrap();
+    assert_eq!(project.sh(&format!("find '{upload}' -name '*:*'")), "");
+    step(&project, &[("COMMAND", "merge"), ("SHARDS", upload), ("OUT", "../merged")]).exits(0);
+    assert_eq!(project.read("../merged/t/g/files/server-12:30:01.log"), "b\n");
+    assert_eq!(project.read("out/t/g/files/d:1/a.log"), "a\n");
+}
+
+#[test]
+fn there_are_no_more_annotations_than_a_step_can_show() {
+    let values: Vec<_> = (0..12).map(|n| n.to_string()).collect();
+    let gate = format!(
+        "gates: {{ g: {{ matrix: {{ n: [{}] }}, run: ['false', '${{{{ matrix.n }}}}'], unproven: why }} }}",
+        values.join(", ")
+    );
+    let said = Project::plain(&gate).run("--annotate").exits(1).said();
+    assert_eq!(said.matches("::error").count(), 10);
+    has(&said, "3 more failures are in the summary");
 }
