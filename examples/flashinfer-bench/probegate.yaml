@@ -1,4 +1,6 @@
 # For the top of AMD-Ecosystem/flashinfer-bench, in place of rocm_gpu_test.yaml and linting.sh.
+# The image and the validate gates need docker/rocm/, which is on the branches of its ROCm port.
+# `ruff` and the tests that need no GPU were checked against d720014.
 # For another GPU: probegate run --set ROCM_ARCH=gfx950
 version: 1
 name: flashinfer-bench
@@ -31,17 +33,18 @@ gates:
 
   # With no GPU the tests skip and pytest exits 0. Set both bounds from a good run.
   tests:
-    run: [python3, -m, pytest, tests/compile, tests/agent, tests/integration/test_aiter_generator.py,
-          -q, --reruns, 2, -m, not slow, --junitxml, report.xml]
+    run: [python3, -m, pytest, tests/compile, tests/agent, tests/integration,
+          --ignore=tests/integration/flashinfer, -q, --reruns, 2, -m, not slow, --junitxml, report.xml]
     gpu: { count: 1 }
     timeout: 90m
     expect:
       junit: { path: report.xml, min_passed: 20, max_skipped: 11 }
 
-  # linting.sh passes --fix, with which ruff mends a fault and exits 0.
+  # linting.sh passes --fix, with which ruff fixes a fault and exits 0. The project's pyproject.toml
+  # has ruff look in these two folders alone.
   ruff:
     run: [ruff, check, ., --no-fix, --no-cache]
     canaries:
       flashinfer_bench/canary.py: "import os\n"
-      docker/rocm/canary.py: "import os\n"
+
       tests/canary.py: "import os\n"

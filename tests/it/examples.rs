@@ -3,6 +3,7 @@
 use crate::support::{Project, captures, has, images, repo};
 
 const PYPROJECT: &str = "[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n\
+                         [tool.ruff]\ninclude = ['*_bench/**/*.py', 'aiter/**/*.py', '*tests/**/*.py']\n\
                          [tool.ruff.lint]\nselect = ['F']\n[project]\nname = 'miniature'\nversion = '1'\n";
 
 fn example(name: &str) -> Project {
@@ -21,11 +22,12 @@ fn add_package(project: &Project, name: &str) {
 fn every_example_loads() {
     for (name, job) in [
         ("flashinfer-bench", "rocm/tests"),
-        ("aiter", "rocm+gfx950/ops+op_tests_a.py"),
+        ("aiter", "rocm+gfx950/ops+op_tests_test_a.py"),
+        ("liger-kernel", "rocm/convergence"),
         ("vllm", "rocm/lora+3"),
     ] {
         let project = example(name);
-        project.write("op_tests/a.py", "");
+        project.write("op_tests/test_a.py", "");
         project.probegate("plan").exits(0).says(job);
     }
 }
@@ -94,10 +96,17 @@ fn aiter() {
     ] {
         project.write(format!("op_tests/{file}.py"), script);
     }
-    project.write("../image/Dockerfile", format!("FROM {}\nCOPY torchrun /bin\n", *images::PYTHON));
+    project.write("aiter/known_finding.py", "import os\n");
+    project.write("op_tests/test_for_pytest.py", "def test_it():\n    pass\n");
+    // The image has no index, so this pip installs only the project.
+    project.write("../image/pip", "#!/bin/sh\n[ $2 = -r ] || exec python3 -m pip \"$@\"\n");
+    project.write(
+        "../image/Dockerfile",
+        format!("FROM {}\nCOPY torchrun pip /bin/\n", *images::PYTHON),
+    );
     project.write("../image/torchrun", "#!/bin/sh\nshift 2; exec python3 \"$@\"\n");
-    let image = project
-        .sh("chmod +x ../image/torchrun; DOCKER_BUILDKIT=0 docker build -q ../image 2>/dev/null");
+    let image =
+        project.sh("chmod +x ../image/*; DOCKER_BUILDKIT=0 docker build -q ../image 2>/dev/null");
 
     for arch in ["gfx942", "gfx950"] {
         project.machine(&[(arch, 8)]);
@@ -112,6 +121,12 @@ fn aiter() {
     merged.has("rocm+gfx950/mega-moe+8192+uniform/exit", "pass", "");
     assert_eq!(project.read("../all/rocm+gfx942/ops+op_tests_test_moe.py/files/run.log"), "gfx942");
     assert!(!project.dir.join("../all/rocm+gfx942/mega-moe+512+uniform").exists());
+    has(&project.read("../all/rocm+gfx942/ops+op_tests_test_for_pytest.py/stdout.log"), "1 passed");
+
+    let mismatch = r"print('[checkAllclose atol=0.01 rtol=0.01 \033[31mfailed!\033[0m]')";
+    project.write("op_tests/test_gemm.py", mismatch);
+    let run = project.run(&format!("--arch gfx950 --no-cache --set IMAGE={image} --only */ops"));
+    assert_eq!(run.exits(1).red(), ["rocm+gfx950/ops+op_tests_test_gemm.py/output"]);
 }
 
 const VLLM: &str = "#!/bin/python3
@@ -141,8 +156,8 @@ fn vllm() {
     project.write("cli.py", VLLM);
     project.write(
         "docker/Dockerfile.rocm",
-        "ARG BASE_IMAGE\nFROM $BASE_IMAGE AS build\nCOPY cli.py /\n\
-         FROM $BASE_IMAGE AS test\nRUN --mount=type=bind,from=build,target=/built cp /built/cli.py /bin/vllm && chmod +x /bin/vllm\n\
+        "ARG BASE_IMAGE\nARG CI_BASE_IMAGE\nFROM $BASE_IMAGE AS build\nCOPY cli.py /\n\
+         FROM $CI_BASE_IMAGE AS test\nRUN --mount=type=bind,from=build,target=/built cp /built/cli.py /bin/vllm && chmod +x /bin/vllm\n\
          FROM test AS final\nRUN false\n",
     );
     project.write("tests/conftest.py", SHARDS);
@@ -153,7 +168,7 @@ fn vllm() {
     project.write("../models/tiny", "");
     project.set("HF_CACHE", "../models");
     project.set("HF_TOKEN", "hf_not_a_real_token");
-    let base = format!("--set BASE_IMAGE={}", *images::PYTHON);
+    let base = format!("--set BASE_IMAGE={0} --set CI_BASE_IMAGE={0}", *images::PYTHON);
 
     let run = project.run(&format!("{base} --set MODEL=tiny")).exits(0);
     run.has("rocm/lora+2/junit", "pass", "1 passed").has(
