@@ -78,6 +78,8 @@ impl Generated {
             case.prepare(&format!("{SHOW}{changes}mkdir own\n{stale}"));
         }
 
+        // Gates that expect one file are the ones that could pass on each other's work.
+        let favourite = rng.choice(reports).unwrap();
         let mut gates = Vec::new();
         for number in 0..3 {
             let mut gate = Gate {
@@ -86,16 +88,18 @@ impl Generated {
                 writes_its_report: rng.bool(),
                 has_canary: rng.u8(..3) == 0,
             };
-            let (expected, file) = *rng.choice(reports).unwrap();
+            let (expected, file) =
+                if rng.u8(..4) > 0 { *favourite } else { *rng.choice(reports).unwrap() };
             let mut text = SHOW.to_owned();
             if has_shared_folders {
                 text += "[ ! -e deep/cache/poison ]; [ ! -e bad ] || echo >deep/cache/poison; mkdir deep/new\n";
             }
             text += "[ ! -e bad ] || { echo bad: error >&2; exit 1; }\n";
             text += &script(rng.usize(..5), || gate.after.change(rng));
-            text += "sleep 0.2\n";
             if gate.writes_its_report {
-                text += &format!("mkdir -p own; pwd >{file}\n");
+                text += &format!("sleep 0.2; mkdir -p own; pwd >{file}\n");
+            } else {
+                text += "sleep 0.6\n";
             }
             let settings = case.gate_that_must_write(&gate.name, expected, &text);
             settings["artifacts"] = json!(["tree/"]);
