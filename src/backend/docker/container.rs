@@ -15,13 +15,13 @@ use bollard::models::{
 };
 use bollard::query_parameters::{
     AttachContainerOptions, ContainerArchiveInfoOptions, DownloadFromContainerOptions,
-    EventsOptions, KillContainerOptions, UploadToContainerOptions,
+    EventsOptions, KillContainerOptions, ListContainersOptions, UploadToContainerOptions,
 };
 use futures_util::{StreamExt, stream};
 use tokio::sync::Notify;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
-use super::engine::{Engine, explain, failed, is_missing, silent};
+use super::engine::{Engine, explain, failed, is_missing, once_settled, silent};
 use super::labels::{self, Kind};
 use super::spec::{Spec, WORKSPACE};
 use crate::backend::blocking;
@@ -260,11 +260,21 @@ impl Container {
             .await
     }
 
+    /// Podman unmounts a container a moment after it ends, and a read meanwhile gets an empty
+    /// answer. Only its list of containers shows that moment.
+    pub async fn wait_until_readable(&self) -> Result<(), Fault> {
+        if self.engine.description.is_podman {
+            let filters = Some(HashMap::from([("id".to_owned(), vec![self.id.clone()])]));
+            let options = ListContainersOptions { all: true, filters, ..Default::default() };
+            let list = once_settled(|| self.engine.api.list_containers(Some(options.clone())));
+            self.engine.ask("clean up after the job", list).await?;
+        }
+        Ok(())
+    }
+
     /// Tells a kill for memory, or from outside, from a status of the job's own.
     pub async fn ending(&self, code: i64) -> Result<Ending, Fault> {
-        // Podman unmounts a container a moment after it ends, and a read meanwhile can find no
-        // files. Asking for its state waits for that.
-        if code == 0 && !self.engine.description.is_podman {
+        if code == 0 {
             return Ok(Ending::Code(0));
         }
         let Some(state) = self.engine.state_of(&self.id).await? else {
@@ -273,9 +283,6 @@ impl Container {
             )));
         };
 
-        if code == 0 {
-            return Ok(Ending::Code(0));
-        }
         let events = self.events().await;
         if events.iter().any(|action| action == "kill") {
             return Err(Fault::runner(format!(

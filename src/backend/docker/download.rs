@@ -44,7 +44,9 @@ impl Entries {
         let mut top: Option<PathBuf> = None;
         for entry in self.0.entries()? {
             let mut entry = match entry {
-                Err(error) if top.is_none() && error.kind() == io::ErrorKind::NotFound => break,
+                Err(error) if top.is_none() && error.kind() == io::ErrorKind::NotFound => {
+                    return Ok(());
+                }
                 entry => entry?,
             };
             let name = entry.path()?.into_owned();
@@ -57,6 +59,10 @@ impl Entries {
             if !each(&below(top, &name)?, first_name.as_deref(), &mut entry)? {
                 break;
             }
+        }
+        // A path that exists is itself an entry, so this must not pass for an empty folder.
+        if top.is_none() {
+            return Err(io::Error::other("the engine's answer was empty"));
         }
         Ok(())
     }
@@ -274,6 +280,12 @@ fn too_large(passing: &Passing) -> Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_empty_answer_is_not_an_empty_folder() {
+        let entries = Entries::new(Box::new(io::empty()));
+        assert!(entries.for_each(|_, _, _| Ok(true)).is_err());
+    }
 
     /// No engine writes such names, so only a tar made here can show that we would refuse them.
     #[test]

@@ -194,6 +194,8 @@ impl Sandbox for InContainer {
         let marks = Marks::default();
         let ended = self.follow(logs, deadline, &marks).await;
         self.trailer = Trailer::parse(&marks.trailer.take()).into();
+        let readable = self.container.wait_until_readable().await;
+        let ended = ended.and_then(|ended| readable.map(|()| ended));
         if self.trailer.lacked_source {
             return Err(Fault::runner(
                 "the source did not arrive in the container, though the engine took it; run `probegate doctor`",
