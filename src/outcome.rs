@@ -206,6 +206,9 @@ pub struct CheckResult {
     /// Why each earlier attempt was red.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<String>,
+    /// For a test case that the suite lists under `flaky`, its reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_flaky: Option<String>,
     /// For a check that does not hold, the line of the suite that asks for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suite_line: Option<String>,
@@ -217,7 +220,7 @@ pub struct CheckResult {
 impl CheckResult {
     pub fn new(job: &JobId, name: impl Into<CheckName>, verdict: impl Into<Verdict>) -> Self {
         let (id, verdict) = (CheckId::new(job, name), verdict.into());
-        Self { id, verdict, attempts: Vec::new(), suite_line: None, repro: None }
+        Self { id, verdict, attempts: Vec::new(), known_flaky: None, suite_line: None, repro: None }
     }
 
     pub fn job(&self) -> &JobId {

@@ -1,6 +1,7 @@
 //! `exit`: the command exits 0 within its time.
 
 use super::diagnose::{self, ending_of};
+use super::junit::Quarantine;
 use super::{Check, Evidence, Judged};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Verdict};
@@ -65,6 +66,11 @@ pub fn judge(evidence: &Evidence) -> Judged {
         _ => {}
     }
     let never_started = diagnose::never_started(evidence, main);
+    if !never_started && failed_only_flaky_tests(evidence, ending) {
+        return Ok(Verdict::pass(format!(
+            "{ending}, and only tests that are known to be flaky failed"
+        )));
+    }
     let (cause, advice) = diagnose::known_failure(evidence)
         .unwrap_or_else(|| advise(evidence, ending, never_started));
     let mut message = format!("expected exit 0 within {limit}, saw {ending}");
@@ -82,6 +88,17 @@ pub fn judge(evidence: &Evidence) -> Judged {
         return Err(Fault::new(cause, message));
     }
     Ok(Verdict { inexcusable: diagnose::unfinished_tests(evidence), ..Verdict::fail(message) })
+}
+
+/// Whether the test runner ran to its end, and its report explains its status by `flaky` tests alone.
+fn failed_only_flaky_tests(evidence: &Evidence, ending: Ending) -> bool {
+    let (Some(Ok(report)), Some(main)) = (evidence.tests(), evidence.step()) else { return false };
+    // `timeout` exits 124, and a shell gives a signal as a status above that.
+    matches!(ending, Ending::Code(1..124))
+        && Quarantine::of(evidence).covers_every_failure(report)
+        && diagnose::unfinished_tests(evidence).is_none()
+        && diagnose::python_crash(evidence, main).is_none()
+        && !matches!(diagnose::known_failure(evidence), Some((Cause::Runner, _)))
 }
 
 /// What the rerun shows about the profiler's part in the failure.

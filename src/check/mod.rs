@@ -134,7 +134,9 @@ pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
     let result = |(name, verdict): (CheckName, Verdict)| {
         let attempts =
             record.attempts.iter().filter_map(|attempt| attempt.get(name.as_str()).cloned());
-        let verdict = xfail::apply(verdict, job.xfail.get(name.as_str()));
+        // With extra arguments, the test that is known to fail may not have run.
+        let is_due = !(job.has_extra_arguments && verdict.status == Status::Pass);
+        let verdict = xfail::apply(verdict, job.xfail.get(name.as_str()).filter(|_| is_due));
         CheckResult { attempts: attempts.collect(), ..CheckResult::new(&job.id, name, verdict) }
     };
     let mut results: Vec<_> = verdicts(evidence).into_iter().map(result).collect();

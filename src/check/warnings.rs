@@ -1,6 +1,10 @@
 //! What weakens a job's results without failing a check.
 
+use indexmap::IndexMap;
+
+use super::junit::Quarantine;
 use super::{Evidence, diagnose, output, resources};
+use crate::outcome::Status;
 use crate::store::FileKind;
 use crate::suite::Glob;
 use crate::text;
@@ -60,6 +64,22 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
         }
     }
     warnings.extend(output::warning(evidence));
+    warnings.extend(flaky_tests(evidence));
     warnings.extend(diagnose::remedies(evidence));
     warnings
+}
+
+/// Lists the tests that `flaky` takes out of the verdict, by reason and result.
+fn flaky_tests(evidence: &Evidence) -> Vec<String> {
+    let quarantine = Quarantine::of(evidence);
+    let Some(Ok(report)) = evidence.tests() else { return Vec::new() };
+    let mut groups: IndexMap<String, Vec<&str>> = IndexMap::new();
+    for test in &report.tests {
+        if let Some(reason) = quarantine.reason_for(test) {
+            let result = if test.status == Status::Fail { "failed" } else { "passed" };
+            let title = format!("known to be flaky ({reason}), and {result}");
+            groups.entry(title).or_default().push(&test.name);
+        }
+    }
+    groups.into_iter().map(|(title, names)| format!("{title}: {}", text::list(names))).collect()
 }

@@ -26,6 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "ARCH")]
     arch: Option<String>,
     #[command(flatten)]
+    tags: super::flags::ChooseTags,
+    #[command(flatten)]
     set: super::flags::Set,
 }
 
@@ -49,11 +51,14 @@ impl Args {
         let file = path.map(|path| self.set.load(path, &Default::default())).transpose()?;
         let arch = self.arch.as_deref().map(str::to_lowercase);
         if let Some(file) = &file {
-            crate::plan::archs(&file.every_job(), arch.as_deref())?;
+            let jobs = file.every_job();
+            crate::plan::archs(&jobs, arch.as_deref())?;
+            crate::plan::check_tags(&self.tags.tags(), &jobs)?;
         }
         let findings = examine(
             file.as_ref(),
             arch.as_deref(),
+            &self.tags.tags(),
             &self.gpus.machine(),
             self.gpus.gpus.as_deref(),
         )

@@ -9,9 +9,11 @@ use anyhow::bail;
 use crate::execute::{Options, Sharing};
 use crate::machine::{Machine, Selector};
 use crate::report::terminal::Style;
-use crate::store::{Provenance, Selection, Shard};
+use crate::store::{Provenance, Selection, Shard, Tags};
 use crate::suite::{SuiteFile, Time, Values};
 use crate::trace::{Region, Threads};
+
+const DEFAULT_SUITE: &str = "probegate.yaml";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -47,10 +49,33 @@ impl Set {
 }
 
 #[derive(clap::Args)]
+pub struct ChooseTags {
+    /// Only jobs that have this tag; may be repeated, and then any will do
+    #[arg(long, value_name = "TAG")]
+    tag: Vec<String>,
+    /// Leave out the jobs that have this tag; may be repeated
+    #[arg(long, value_name = "TAG")]
+    skip_tag: Vec<String>,
+}
+
+impl ChooseTags {
+    pub fn tags(&self) -> Tags {
+        Tags {
+            wanted: self.tag.iter().cloned().collect(),
+            skipped: self.skip_tag.iter().cloned().collect(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Choose {
-    /// The suite file
-    #[arg(default_value = "probegate.yaml")]
-    pub suite: PathBuf,
+    /// The suite file [default: probegate.yaml]
+    suite: Option<PathBuf>,
+    /// Add these words to the command of the one job that --only selects
+    #[arg(last = true, value_name = "ARGS")]
+    after_dashes: Vec<String>,
+    #[command(flatten)]
+    tags: ChooseTags,
     /// Only jobs whose TARGET/JOB matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
@@ -78,10 +103,27 @@ impl Choose {
         if self.recorded { Provenance::Recorded } else { Provenance::Live }
     }
 
+    /// Scripts write `-- SUITE` too, so that a path cannot be taken for a flag.
+    fn suite_after_dashes(&self) -> Option<&Path> {
+        let (None, [word]) = (&self.suite, &self.after_dashes[..]) else { return None };
+        let path = Path::new(word);
+        let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+        (self.only.is_empty() || is_yaml || path.join(DEFAULT_SUITE).is_file()).then_some(path)
+    }
+
     /// `earlier` is that of a run whose images, variables and `--no-cache` are to be used again.
     pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
-        let file = self.set.load(&self.suite, &earlier.set)?;
+        let (suite, arguments) = match self.suite_after_dashes() {
+            Some(suite) => (suite, Vec::new()),
+            None => (
+                self.suite.as_deref().unwrap_or(Path::new(DEFAULT_SUITE)),
+                self.after_dashes.clone(),
+            ),
+        };
+        let file = self.set.load(suite, &earlier.set)?;
         let mut selection = Selection {
+            tags: self.tags.tags(),
+            arguments,
             only: self.only.clone(),
             shard: self.shard,
             only_arch: self.arch.as_deref().map(str::to_lowercase),

@@ -33,10 +33,15 @@ pub struct Args {
     /// How many shards the matrix has [default: one for each target and architecture]
     #[arg(long, value_name = "N", conflicts_with = "shard")]
     shards: Option<NonZeroUsize>,
+    /// List every job, even if there are so many that they would get a summary
+    #[arg(long)]
+    full: bool,
     #[command(flatten)]
     gpus: Gpus,
 }
 
+/// More jobs than this get a summary in place of the list.
+const MAX_LISTED: usize = 16;
 /// GitHub's limit on a matrix.
 const MAX_MATRIX: usize = 256;
 
@@ -57,11 +62,16 @@ impl Args {
             None => Some(request.backends.of(job).run_line(&site, job, &gpus_for(job, &ours))),
         };
         match self.format {
+            Format::Text if !self.full && plan.jobs.len() > MAX_LISTED => {
+                let mut lines = plan::summary(&plan);
+                lines.push(format!("{}; --full lists them, and --only picks some", total(&plan)));
+                print::text(&lines.join("\n"))?;
+            }
             Format::Text => print::text(&text(&plan, line, steps))?,
             Format::Json => {
                 let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
                     let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
-                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "emulated": job.work.emulated, "since": job.since, "arch": job.arch, "command": line(job), "steps": steps(job) })
+                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "emulated": job.work.emulated, "since": job.since, "arch": job.arch, "tags": job.tags, "command": line(job), "steps": steps(job) })
                 });
                 print::json(
                     &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
@@ -132,6 +142,12 @@ fn text(
         ]);
         let steps: Vec<_> = steps(job).iter().map(describe).collect();
         lines.extend((!steps.is_empty()).then(|| format!("  steps: {}", steps.join(", "))));
+        if !job.tags.is_empty() {
+            lines.push(format!("  tags: {}", job.tags.join(", ")));
+        }
+        for (pattern, reason) in job.gate().into_iter().flat_map(|gate| &gate.flaky) {
+            lines.push(format!("  flaky {pattern}: {reason}"));
+        }
         lines.extend(job.skip.as_ref().map(|reason| format!("  skipped: {reason}")));
         lines.extend(job.since.as_ref().map(|release| format!("  since: ROCm {release}")));
         lines.extend(job.work.emulated.then(|| "  emulated: it gets no device".into()));
@@ -150,7 +166,11 @@ fn text(
     lines.extend(
         plan.left_out.iter().map(|check| format!("left out: {} ({})", check.id, check.reason)),
     );
-    let checks: usize = plan.jobs.iter().map(|planned| planned.checks.len()).sum();
-    lines.push(format!("{} job(s), {checks} check(s)", plan.jobs.len()));
+    lines.push(total(plan));
     lines.join("\n")
+}
+
+fn total(plan: &Plan) -> String {
+    let checks: usize = plan.jobs.iter().map(|planned| planned.checks.len()).sum();
+    format!("{} job(s), {checks} check(s)", plan.jobs.len())
 }

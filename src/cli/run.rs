@@ -12,7 +12,7 @@ use crate::store::Stored;
 /// Build the images, run the probes and gates, judge them, and write the reports
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  probegate run\n  probegate run --recorded\n  probegate run --only 'rocm-7.2/*' --gpus 0,1"
+    after_help = "Examples:\n  probegate run\n  probegate run --recorded\n  probegate run --only 'rocm-7.2/*' --gpus 0,1\n  probegate run --only rocm/tests -- -k test_gemm"
 )]
 pub struct Args {
     #[command(flatten)]

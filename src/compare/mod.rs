@@ -197,6 +197,10 @@ pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Re
         before.keys().chain(after.keys().filter(|id| !before.contains_key(*id))).collect();
     let changes = ids.iter().filter_map(|&id| {
         let (before, after) = (before.get(id), after.get(id));
+        if before.zip(after).is_some_and(|(then, now)| !then.is_red() && now.known_flaky.is_some())
+        {
+            return None;
+        }
         let is_of_run = after.or(before)?.job().is_whole_run();
         let message =
             after.or(before)?.verdict.message.lines().next().unwrap_or_default().to_owned();

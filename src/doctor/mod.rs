@@ -11,6 +11,7 @@ use gpus::gpus;
 
 use crate::backend::{Backends, Exam, Health, Item};
 use crate::machine::{Machine, Selector};
+use crate::store::Tags;
 use crate::suite::{Job, SuiteFile};
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
@@ -22,6 +23,7 @@ fn ok_if(holds: bool) -> Health {
 pub async fn examine(
     file: Option<&SuiteFile>,
     only_arch: Option<&str>,
+    tags: &Tags,
     machine: &Machine,
     asked: Option<&[Selector]>,
 ) -> Vec<Item> {
@@ -29,6 +31,7 @@ pub async fn examine(
     let mut jobs: Vec<Job> = file.map(SuiteFile::every_job).unwrap_or_default();
     jobs.retain(|job| {
         job.skip.is_none()
+            && tags.select(&job.tags)
             && (only_arch.is_none() || job.arch.is_none() || job.arch.as_deref() == only_arch)
     });
     let backends = Backends::default();
@@ -46,7 +49,9 @@ pub async fn examine(
     }
     exam.add_disk("work", Some(Path::new(".")), 0);
     exam.add_disk("temporary", Some(&std::env::temp_dir()), 0);
-    for (name, target) in targets.filter(|(_, target)| !target.emulated) {
+    let is_selected =
+        |name: &str| tags.is_empty() || jobs.iter().any(|job| job.id.target() == name);
+    for (name, target) in targets.filter(|(name, target)| !target.emulated && is_selected(name)) {
         driver(&mut exam, &format!("driver.{name}"), machine.driver(), target.rocm.as_deref());
     }
     if file.is_none() {

@@ -274,11 +274,20 @@ impl Repro {
         if let Origin::Build(build) = &work.origin {
             let paths = [build.context.clone(), build.context.join(&build.dockerfile)];
             grants.extend(paths.iter().filter_map(|path| beyond_source(path)));
+            if build.network.as_deref() == Some("host") {
+                grants.push("this machine's network, for its build".into());
+            }
+        }
+        if container.privileged {
+            grants.push(
+                "a privileged container, which can do all that root can on this machine".into(),
+            );
         }
         let mounts = container.mounts.iter().map(ToString::to_string).collect();
         let lists = [
             ("mount", &mounts),
             ("device", &container.devices),
+            ("group", &container.group_add),
             ("capability", &container.cap_add),
             ("security option", &container.security_opt),
         ];

@@ -30,3 +30,9 @@ pub fn identity() -> String {
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
     format!("{:.32}", crate::text::sha256(format!("probegate {name} {id}")))
 }
+
+/// The value of `ROCR_VISIBLE_DEVICES` that shows these GPUs alone.
+pub fn mask(indexes: &[usize]) -> String {
+    let indexes: Vec<_> = indexes.iter().map(usize::to_string).collect();
+    if indexes.is_empty() { "-1".into() } else { indexes.join(",") }
+}

@@ -73,6 +73,23 @@ impl Machine {
 
     /// The GPUs that the ROCm runtime would find here, in its order.
     pub fn gpus(&self) -> Result<Vec<Gpu>, String> {
+        let reached =
+            self.every_gpu()?.into_iter().flatten().filter(|gpu| self.reaches(&gpu.render));
+        Ok(reached.enumerate().map(|(index, gpu)| Gpu { index, ..gpu }).collect())
+    }
+
+    /// These GPUs' indexes for a process that can reach every GPU, as a privileged container can.
+    pub fn indexes_among_all(&self, gpus: &[Gpu]) -> Vec<usize> {
+        let all = self.every_gpu().unwrap_or_default();
+        let index_of = |gpu: &Gpu| {
+            let same = all.iter().flatten().find(|other| other.render == gpu.render);
+            same.map_or(gpu.index, |same| same.index)
+        };
+        gpus.iter().map(index_of).collect()
+    }
+
+    /// The driver's GPUs in its order, with `None` for one that it hides from us.
+    fn every_gpu(&self) -> Result<Vec<Option<Gpu>>, String> {
         let folder = self.path("sys/class/kfd/kfd/topology/nodes");
         let listing = fs::read_dir(&folder).map_err(|error| {
             format!(
@@ -91,7 +108,10 @@ impl Machine {
             let text = match fs::read(&file) {
                 Ok(bytes) => crate::text::decode(&bytes),
                 // The driver hides the nodes that our device cgroup denies.
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => continue,
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    gpus.push(None);
+                    continue;
+                }
                 Err(error) => return Err(format!("{}: {error}", file.display())),
             };
             let pairs = text.lines().filter_map(|line| line.trim().split_once(char::is_whitespace));
@@ -106,18 +126,16 @@ impl Machine {
                 continue;
             }
             let render = format!("renderD{}", value("drm_render_minor")?);
-            if self.reaches(&render) {
-                gpus.push(Gpu {
-                    index: gpus.len(),
-                    arch: arch(value("gfx_target_version")?),
-                    uuid: value("unique_id")
-                        .ok()
-                        .filter(|&id| id != 0)
-                        .map(|id| format!("GPU-{id:016x}")),
-                    vram_used_percent: self.vram_used_percent(&render),
-                    render,
-                });
-            }
+            gpus.push(Some(Gpu {
+                index: gpus.len(),
+                arch: arch(value("gfx_target_version")?),
+                uuid: value("unique_id")
+                    .ok()
+                    .filter(|&id| id != 0)
+                    .map(|id| format!("GPU-{id:016x}")),
+                vram_used_percent: self.vram_used_percent(&render),
+                render,
+            }));
         }
         if !self.path("dev/kfd").exists() {
             let path = self.path("dev/kfd");

@@ -1,16 +1,21 @@
 //! Suite and selection to jobs, each with the names of all its checks, and jobs to steps.
 
+mod arguments;
 mod baselines;
 mod parts;
 mod selection;
 mod steps;
 mod stored;
+mod summary;
+mod tags;
 
 use std::collections::{BTreeSet, HashMap};
 
 pub use parts::{Parts, archs};
 pub use steps::{CacheUse, Step, When, main_step, prepare_step, round_step, steps};
 pub use stored::{measured_entries, read_evidence};
+pub use summary::summary;
+pub use tags::check_tags;
 
 use crate::check;
 use crate::id::{CheckId, CheckKind, CheckName, JobId};
@@ -159,6 +164,7 @@ impl Plan {
                 Some("recordings can decide none of the selected checks")
             }
             [] if selection.jobs.is_some() => Some("nothing selected: no such job was red"),
+            [] if !selection.tags.is_empty() => Some("nothing selected: the tags leave no job"),
             [] => Some("nothing selected: the suite has no probe or gate"),
             _ if !selected.iter().any(Planned::runs) => Some(ALL_SKIPPED),
             _ => None,

@@ -51,11 +51,18 @@ pub fn filter(
                 glob.glob()
             )
         });
-    let is_matched = |job: &Job| globs.is_empty() || globs.iter().any(|glob| matches(glob, job));
+    super::check_tags(&selection.tags, &jobs)?;
+    let is_matched = |job: &Job| {
+        let is_named = globs.is_empty() || globs.iter().any(|glob| matches(glob, job));
+        is_named && selection.tags.select(&job.tags)
+    };
     // A job that is run again brings its baseline, as it brings its `setup`.
     super::baselines::link(file, &mut jobs, is_matched)?;
     jobs.retain(|job| {
         is_matched(job) && selection.jobs.as_ref().is_none_or(|ids| ids.contains(&job.id))
     });
+    if !selection.arguments.is_empty() && !jobs.is_empty() {
+        super::arguments::add(&mut jobs, &selection.arguments)?;
+    }
     Ok((jobs, unmatched))
 }

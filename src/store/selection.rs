@@ -7,12 +7,18 @@ use serde::{Deserialize, Serialize};
 use super::Shard;
 use crate::id::JobId;
 use crate::suite::Values;
+use crate::text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Selection {
     /// Globs on `TARGET/JOB`; none selects all.
     pub only: Vec<String>,
+    #[serde(skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
+    /// Words to add to the one selected job's command.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
     /// Exactly these jobs, as for `--rerun-failed` and `repro`.
     pub jobs: Option<BTreeSet<JobId>>,
     /// Images by target, in place of the suite's.
@@ -40,6 +46,26 @@ pub struct Selection {
     pub sets_up_for_all_shards: bool,
 }
 
+/// From `--tag` and `--skip-tag`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tags {
+    pub wanted: BTreeSet<String>,
+    pub skipped: BTreeSet<String>,
+}
+
+impl Tags {
+    pub fn is_empty(&self) -> bool {
+        self.wanted.is_empty() && self.skipped.is_empty()
+    }
+
+    /// Whether a job with these tags is selected.
+    pub fn select(&self, own: &[String]) -> bool {
+        let is_wanted = self.wanted.is_empty() || own.iter().any(|tag| self.wanted.contains(tag));
+        is_wanted && !own.iter().any(|tag| self.skipped.contains(tag))
+    }
+}
+
 impl Selection {
     /// What the suite took from outside its text.
     pub fn values(&self) -> Values {
@@ -58,6 +84,16 @@ impl Selection {
     pub fn partial(&self) -> Option<String> {
         let parts = [
             (!self.only.is_empty()).then(|| format!("only {}", self.only.join(" and "))),
+            (!self.tags.wanted.is_empty())
+                .then(|| format!("only jobs tagged {}", text::list(&self.tags.wanted))),
+            (!self.tags.skipped.is_empty())
+                .then(|| format!("no jobs tagged {}", text::list(&self.tags.skipped))),
+            (!self.arguments.is_empty()).then(|| {
+                format!(
+                    "with `{}` added, so no canary or test count is checked",
+                    text::command(&self.arguments)
+                )
+            }),
             self.jobs.as_ref().map(|ids| format!("only {} job(s)", ids.len())),
             self.only_arch.as_ref().map(|arch| format!("only {arch}")),
             self.shard.map(|shard| format!("shard {shard}")),

@@ -171,7 +171,14 @@ fn expand_jobs(
         }
     };
     for (name, mut job) in written {
+        let exclude = job.remove("exclude").map(|node| scope.applied_to(&node)).transpose()?;
         let Some(node) = job.remove("matrix") else {
+            if let Some(exclude) = &exclude {
+                return Err(Problem::at(
+                    exclude,
+                    "`exclude` needs a `matrix`; add one, or remove it",
+                ));
+            }
             let at = job.at;
             add(name, apply_to_job(job, scope)?, at)?;
             continue;
@@ -185,7 +192,7 @@ fn expand_jobs(
         }
         let added = matrix.size().saturating_mul(job.size());
         scope.variables.charge(added).map_err(|why| Problem::at(&node, why))?;
-        for combination in (0..matrix.size()).map(|number| matrix.combination(number)) {
+        for combination in matrix.without(exclude.as_ref())? {
             let whole = matrix::job_name(&name, &combination);
             declared.insert(whole.clone(), name.clone());
             add(

@@ -34,6 +34,9 @@ pub struct Job {
     pub baseline: Option<Baseline>,
     /// The keys of its `matrix` that none of its values mentions.
     pub unused_matrix_keys: Vec<String>,
+    pub tags: Vec<String>,
+    /// The command line added to its command, so it may run only some of its tests.
+    pub has_extra_arguments: bool,
 }
 
 /// What a probe is timed against.
@@ -183,10 +186,14 @@ impl Variant {
                 baseline: None,
                 since: None,
                 xfail: Map::new(),
+                tags: Vec::new(),
+                has_extra_arguments: false,
                 unused_matrix_keys: self.unused_keys.get(declared).cloned().unwrap_or_default(),
             }
         };
-        let probes = self.suite.probes.iter().map(|(name, probe)| {
+        let probes =
+            self.suite.probes.iter().filter(|(_, it)| target.is_among(on, it.targets.as_deref()));
+        let probes = probes.map(|(name, probe)| {
             let (probe, recording) =
                 (probe.on(on, target), target.recorded.as_ref().map(|folder| folder.join(name)));
             let (since, xfail, gpu) = (probe.since.clone(), probe.xfail.clone(), probe.gpu.clone());
@@ -198,15 +205,24 @@ impl Variant {
                 since,
                 xfail,
                 baseline,
+                tags: probe.tags.clone(),
                 ..job(name, gpu.as_ref(), Kind::Probe(probe.into(), recording), work)
             }
         });
-        let gates = self.suite.gates.iter().map(|(name, gate)| {
+        let gates =
+            self.suite.gates.iter().filter(|(_, it)| target.is_among(on, it.targets.as_deref()));
+        let gates = gates.map(|(name, gate)| {
             let gate = gate.on(on, target);
             let (since, xfail, gpu) = (gate.since.clone(), gate.xfail.clone(), gate.gpu.clone());
             let (skip, work) =
                 (gate.skip.clone().or(target.too_old_for(since.as_ref())), gate.work(target));
-            Job { skip, since, xfail, ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work) }
+            Job {
+                skip,
+                since,
+                xfail,
+                tags: gate.tags.clone(),
+                ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work)
+            }
         });
         probes.chain(gates).filter(|job| target.takes(job.arch.as_deref())).collect()
     }
@@ -304,6 +320,11 @@ impl Target {
         Release::of_version(declared)?.is_wholly_before(since).then(|| since.skip_reason(declared))
     }
 
+    /// Whether a job's `targets` includes this one, whose whole name is `name`.
+    pub(super) fn is_among(&self, name: &str, targets: Option<&[String]>) -> bool {
+        targets.is_none_or(|all| all.iter().any(|it| it == name || *it == self.lineage.declared))
+    }
+
     /// Whether a job for this architecture runs here.
     pub(super) fn takes(&self, arch: Option<&str>) -> bool {
         !self.lineage.is_bound || arch == self.arch()
@@ -376,6 +397,8 @@ impl Target {
             since: None,
             xfail: Map::new(),
             unused_matrix_keys: Vec::new(),
+            tags: Vec::new(),
+            has_extra_arguments: false,
         })
     }
 }

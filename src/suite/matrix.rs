@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Glob;
 use super::tree::{Node, Value};
 use super::typed::Problem;
 use super::validate::is_in_name;
+use super::{Glob, Map};
+use crate::text;
 
 /// The most jobs that a suite's matrices may give one target.
 pub const MAX_JOBS: usize = 10_000;
@@ -96,8 +97,39 @@ impl Matrix {
         self.0.iter().fold(1, |size, (_, values)| size.saturating_mul(values.len()))
     }
 
+    /// The combinations that an `exclude` leaves.
+    pub fn without(&self, exclude: Option<&Node>) -> Result<Vec<Vec<(&str, &str)>>, Problem> {
+        let all: Vec<_> = (0..self.size()).map(|number| self.combination(number)).collect();
+        let Some(exclude) = exclude else { return Ok(all) };
+        let Value::List(entries) = &exclude.value else {
+            return Err(Problem::at(exclude, "write a list, as in [{ dtype: fp8, n: 1 }]"));
+        };
+        let mut left = all.clone();
+        for entry in entries {
+            let values: Map<String> = entry.read().map_err(|problem| problem.or_at(exclude))?;
+            if let Some(key) = values.keys().find(|key| self.keys().all(|own| own != *key)) {
+                let hint = text::suggest(key, self.keys().map(String::as_str));
+                return Err(Problem::at(exclude, format!("the matrix has no key `{key}`; {hint}")));
+            }
+            let matches = |combination: &Vec<(&str, &str)>| {
+                values.iter().all(|(key, value)| combination.contains(&(key, value)))
+            };
+            if !all.iter().any(matches) {
+                return Err(Problem::at(
+                    exclude,
+                    "this matches no job of the matrix; fix its values, or remove it",
+                ));
+            }
+            left.retain(|combination| !matches(combination));
+        }
+        if left.is_empty() {
+            return Err(Problem::at(exclude, "this leaves the matrix no job; exclude less"));
+        }
+        Ok(left)
+    }
+
     /// Each key with one of its values. The last key changes fastest.
-    pub fn combination(&self, mut number: usize) -> Vec<(&str, &str)> {
+    fn combination(&self, mut number: usize) -> Vec<(&str, &str)> {
         let mut chosen = Vec::new();
         for (key, values) in self.0.iter().rev() {
             chosen.push((key.as_str(), values[number % values.len()].as_str()));

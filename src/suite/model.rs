@@ -58,10 +58,10 @@ pub struct Suite {
     pub limits: Limits,
     /// Where jobs run.
     pub targets: Map<Target>,
-    /// Workloads that run under rocprofv3, on every target.
+    /// Workloads that run under rocprofv3.
     #[serde(default)]
     pub probes: Map<Probe>,
-    /// Plain commands, run on every target.
+    /// Plain commands.
     #[serde(default)]
     pub gates: Map<Gate>,
 }
@@ -173,6 +173,9 @@ pub struct Build {
     /// The stage to build; the last by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    /// The network of its RUN steps, as for `docker build --network`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     /// For the whole build; 2h by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Time>,
@@ -185,6 +188,7 @@ impl Default for Build {
             dockerfile: "Dockerfile".into(),
             args: Map::new(),
             target: None,
+            network: None,
             timeout: None,
         }
     }
@@ -214,6 +218,16 @@ pub struct Container {
     pub memory: Option<Size>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipc: Option<String>,
+    /// The container then sees every GPU, so a job is held to its own by ROCR_VISIBLE_DEVICES.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub privileged: bool,
+    /// -1 for no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pids_limit: Option<i64>,
+    /// More groups for the job's user, by name or number.
+    #[schemars(extend("items" = { "type": ["string", "integer"] }))]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub group_add: Vec<String>,
 }
 
 impl Container {
@@ -238,6 +252,16 @@ macro_rules! job {
             #[serde(default)]
             #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
             matrix: Map<Axis>,
+            /// Combinations of the matrix to leave out. Each names some keys, and their values.
+            #[serde(default)]
+            #[schemars(with = "Vec<Map<serde_json::Value>>")]
+            #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
+            exclude: Vec<Map<String>>,
+            /// The targets that have this job; all of them by default.
+            pub targets: Option<Vec<String>>,
+            /// Names by which --tag and --skip-tag select it.
+            #[serde(default)]
+            pub tags: Vec<String>,
             /// The folder of the source that the command starts in.
             #[serde(default)]
             pub workdir: WorkFolder,
@@ -305,6 +329,9 @@ job! { Gate expects GateExpect {
     /// Files by path. Each is planted alone, and the gate must reject it by name.
     #[serde(default)]
     pub canaries: IndexMap<WorkPath, String>,
+    /// Test cases that may pass or fail, each with its reason. `*` stands for any text.
+    #[serde(default)]
+    pub flaky: Map<String>,
     /// Why nothing shows that this gate can fail. Every report says so.
     pub unproven: Option<String>,
 }}

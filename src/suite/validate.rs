@@ -1,7 +1,7 @@
 //! The rules that span several keys.
 
 use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
-use super::model::{Container, Exception, GpuRequest, Map, Probe, Target};
+use super::model::{Container, Exception, Gate, GpuRequest, Map, Probe, Target};
 use super::{EnvValue, Sought, SuiteError, SuiteFile};
 use crate::id::SETUP;
 
@@ -85,6 +85,49 @@ impl<'a> At<'a> {
         Ok(at)
     }
 
+    /// A job's `targets` and `tags`.
+    fn placement(
+        &self,
+        targets: Option<&[String]>,
+        tags: &[String],
+        gpu: Option<&GpuRequest>,
+    ) -> Checked {
+        let is_tag =
+            |tag: &String| !tag.is_empty() && !tag.starts_with('-') && tag.chars().all(is_in_name);
+        self.key("tags")
+            .require(tags.iter().all(is_tag), "a tag has letters, digits and . _ + -")?;
+        let Some(names) = targets else { return Ok(()) };
+        let at = self.key("targets");
+        for name in names {
+            at.known_target(name)?;
+        }
+        let arch = gpu.and_then(|gpu| gpu.arch.as_ref()).map(|arch| arch.to_lowercase());
+        let mut named = names.iter().flat_map(|name| self.file.targets_called(name));
+        let has_target = named.any(|(_, target)| arch.is_none() || target.takes(arch.as_deref()));
+        at.require(has_target, "this leaves the job no target, so it would never run; list one that has its architecture")
+    }
+
+    fn known_target(&self, name: &str) -> Checked {
+        if self.file.targets_called(name).next().is_some() {
+            return Ok(());
+        }
+        self.require(
+            false,
+            format!("there is no target `{name}`; {}", self.file.suggest_target(name)),
+        )
+    }
+
+    /// Refuses the name of a target that the job's `targets` leaves out.
+    fn listed_target(&self, name: &str, targets: Option<&[String]>) -> Checked {
+        self.known_target(name)?;
+        let is_listed =
+            self.file.targets_called(name).any(|(whole, it)| it.is_among(whole, targets));
+        self.require(
+            is_listed,
+            format!("the job does not run on `{name}`; add that to its `targets`"),
+        )
+    }
+
     fn has_arch(&self, gpu: Option<&GpuRequest>, target: &Target) -> Checked {
         let wanted = gpu.filter(|gpu| gpu.count != Some(0));
         self.require(wanted.is_none() || target.need(wanted).is_some(), NO_ARCH)
@@ -137,14 +180,12 @@ impl<'a> At<'a> {
     fn exceptions<E>(
         &self,
         all: &'a Map<Exception<E>>,
+        targets: Option<&[String]>,
         expect: impl Fn(Self, &'a E) -> Checked,
     ) -> Checked {
         for (name, exception) in all {
             let at = self.key("per_target").key(name);
-            if self.file.targets_called(name).next().is_none() {
-                let hint = self.file.suggest_target(name);
-                at.require(false, format!("there is no target `{name}`; {hint}"))?;
-            }
+            at.listed_target(name, targets)?;
             at.excuses(exception.skip.as_ref(), &exception.xfail)?;
             expect(at.key("expect"), &exception.expect)?;
         }
@@ -187,14 +228,16 @@ fn probes(root: &At, targets: &[(&String, &Target)]) -> Checked {
         let at = root.job("probes", name, own.gpu.as_ref())?;
         at.command(&own.run).and(at.env(&own.env))?;
         at.excuses(own.skip.as_ref(), &own.xfail)?;
-        for (name, target) in targets {
+        let listed = own.targets.as_deref();
+        at.placement(listed, &own.tags, own.gpu.as_ref())?;
+        for (name, target) in targets.iter().filter(|(name, it)| it.is_among(name, listed)) {
             let has_gpu = target.need(own.gpu.as_ref().or(target.gpu.as_ref())).is_some();
             at.require(has_gpu || own.on(name, target).skip.is_some(), NO_ARCH)?;
         }
         probe(&at, own)?;
         baseline(&at, own)?;
         probe_expect(&at.key("expect"), own, &own.expect)?;
-        at.exceptions(&own.per_target, |at, expect| probe_expect(&at, own, expect))?;
+        at.exceptions(&own.per_target, listed, |at, expect| probe_expect(&at, own, expect))?;
     }
     Ok(())
 }
@@ -207,9 +250,12 @@ fn gates(root: &At, targets: &[(&String, &Target)]) -> Checked {
         at.command(&own.run).and(at.env(&own.env))?;
         at.excuses(own.skip.as_ref(), &own.xfail)?;
         at.key("unproven").reason(own.unproven.as_ref())?;
+        let listed = own.targets.as_deref();
+        at.placement(listed, &own.tags, own.gpu.as_ref())?;
+        flaky(&at, own)?;
         gate_expect(&at.key("expect"), &own.expect)?;
-        at.exceptions(&own.per_target, |at, expect| gate_expect(&at, expect))?;
-        for (name, target) in targets {
+        at.exceptions(&own.per_target, listed, |at, expect| gate_expect(&at, expect))?;
+        for (name, target) in targets.iter().filter(|(name, it)| it.is_among(name, listed)) {
             let gate = own.on(name, target);
             if gate.skip.is_none() {
                 at.key("gpu").has_arch(own.gpu.as_ref(), target)?;
@@ -221,6 +267,17 @@ fn gates(root: &At, targets: &[(&String, &Target)]) -> Checked {
                            output under `expect`, or `unproven: REASON`";
             at.require(is_proved || is_skipped_here, problem)?;
         }
+    }
+    Ok(())
+}
+
+fn flaky<'a>(at: &At<'a>, gate: &'a Gate) -> Checked {
+    for (pattern, reason) in &gate.flaky {
+        let at = at.key("flaky").key(pattern);
+        at.reason(Some(reason))?;
+        at.require(gate.expect.junit.is_some(), "`flaky` names test cases, so add `expect.junit`")?;
+        let problem = "name test cases as the reports do, such as junit.tests.test_gemm.*";
+        at.require(pattern.starts_with("junit.") || pattern.starts_with('*'), problem)?;
     }
     Ok(())
 }
@@ -301,13 +358,13 @@ fn baseline(at: &At, probe: &Probe) -> Checked {
         "no run can show that it is within 0%; allow more",
     )?;
     let (at, name) = (at.key("target"), &baseline.target);
+    let listed = probe.targets.as_deref();
+    at.listed_target(name, listed)?;
     let called: Vec<_> = file.targets_called(name).collect();
-    if called.is_empty() {
-        return at
-            .require(false, format!("there is no target `{name}`; {}", file.suggest_target(name)));
-    }
     at.require(
-        called.len() < file.targets.len(),
+        file.targets.iter().any(|(whole, it)| {
+            it.is_among(whole, listed) && called.iter().all(|(other, _)| *other != whole)
+        }),
         "no other target would be timed against it; add one",
     )?;
     at.require(

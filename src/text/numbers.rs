@@ -6,6 +6,11 @@ pub fn rounded(number: f64, decimals: i32) -> f64 {
     (number * scale).round() / scale
 }
 
+/// Such as `1 job` or `3 jobs`.
+pub fn count(number: usize, noun: &str) -> String {
+    if number == 1 { format!("1 {noun}") } else { format!("{number} {noun}s") }
+}
+
 /// A time in the largest unit that it fills, such as `1.25 ms`.
 pub fn nanoseconds(time: f64) -> String {
     let units = [("s", 1e9), ("ms", 1e6), ("us", 1e3)];

@@ -3,6 +3,7 @@
 
 mod support;
 
+mod arguments;
 mod bad_traces;
 mod bisect;
 mod bounds;
@@ -23,8 +24,10 @@ mod examples;
 mod expansion;
 mod faults;
 mod features;
+mod flaky;
 mod gates;
 mod gpus;
+mod large_suites;
 mod layers;
 mod lost_rows;
 mod mounts;

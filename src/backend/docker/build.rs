@@ -45,6 +45,7 @@ fn options(
         forcerm: true,
         pull: pull.then(|| "1".into()),
         target: build.target.clone().unwrap_or_default(),
+        networkmode: build.network.clone(),
         buildargs: Some(args.into_iter().chain(build.args.clone()).collect()),
         ..Default::default()
     };

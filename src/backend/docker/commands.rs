@@ -30,6 +30,9 @@ pub fn build_line(site: &Site, job: &Job) -> Option<String> {
     if let Some(stage) = &build.target {
         words.extend(["--target".into(), stage.clone()]);
     }
+    if let Some(network) = &build.network {
+        words.extend(["--network".into(), network.clone()]);
+    }
     if site.pull {
         words.push("--pull".into());
     }

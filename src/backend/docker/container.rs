@@ -106,7 +106,11 @@ fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
         // An init reaps zombies, which would hold VRAM.
         init: Some(true),
         devices: Some(nodes.chain(others).collect()),
-        group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
+        group_add: Some(
+            spec.groups.iter().map(u32::to_string).chain(settings.group_add.clone()).collect(),
+        ),
+        privileged: Some(settings.privileged),
+        pids_limit: settings.pids_limit,
         network_mode: settings.network.clone(),
         shm_size: settings.shm.map(|size| size.0 as i64),
         binds: Some(settings.mounts.iter().map(ToString::to_string).collect()),

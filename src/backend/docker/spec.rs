@@ -10,7 +10,7 @@ use crate::backend::Site;
 use crate::backend::commands::secret_assignments;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::Start;
-use crate::machine::Gpu;
+use crate::machine::{self, Gpu};
 use crate::plan::Step;
 use crate::secrets::Secrets;
 use crate::store::Role;
@@ -47,6 +47,11 @@ impl Spec {
         gpus: &[Gpu],
         stale: &[String],
     ) -> Self {
+        let mut step = step.clone();
+        if settings.privileged && !step.emulated {
+            let mask = machine::mask(&site.machine.indexes_among_all(gpus));
+            step.env.insert("ROCR_VISIBLE_DEVICES".into(), EnvValue::Text(mask));
+        }
         let mut container = settings.clone();
         container.mounts = settings.mounts.iter().map(|mount| site.in_full(mount)).collect();
         let attaches = step.profiler.as_ref().is_some_and(|it| it.profile.attach.is_some());
@@ -67,7 +72,7 @@ impl Spec {
             nodes: site.machine.nodes(gpus),
             groups: site.machine.groups(gpus),
             env: trust.chain(step.env.clone()).collect(),
-            command: script::command_line(step, &Layout { root: "", in_container: true, stale }),
+            command: script::command_line(&step, &Layout { root: "", in_container: true, stale }),
             workdir: None,
             timeout: step.timeout.0,
             interactive: step.role == Role::Shell,
@@ -148,9 +153,15 @@ impl Spec {
             ulimits,
             memory,
             ipc,
+            privileged,
+            pids_limit,
+            group_add,
         } = &self.container;
         let mut words: Vec<String> = verb.iter().map(|word| word.as_ref().to_owned()).collect();
         words.push("--init".into());
+        if *privileged {
+            words.push("--privileged".into());
+        }
         let mut flag = |name: &str, values: &mut dyn Iterator<Item = String>| {
             words.extend(values.flat_map(|value| [format!("--{name}"), value]));
         };
@@ -159,7 +170,8 @@ impl Spec {
             false => format!("{}:{there}", here.display()),
         };
         flag("device", &mut self.nodes.iter().map(node).chain(devices.clone()));
-        flag("group-add", &mut self.groups.iter().map(u32::to_string));
+        flag("group-add", &mut self.groups.iter().map(u32::to_string).chain(group_add.clone()));
+        flag("pids-limit", &mut pids_limit.iter().map(i64::to_string));
         for (name, value) in [("network", network), ("user", user), ("ipc", ipc)] {
             flag(name, &mut value.iter().cloned());
         }

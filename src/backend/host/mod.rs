@@ -56,8 +56,7 @@ impl Backend for Host {
 
 /// The value of ROCr's mask for these GPUs. The other masks would count within it, so they are unset.
 fn mask(gpus: &[Gpu]) -> String {
-    let indexes: Vec<_> = gpus.iter().map(|gpu| gpu.index.to_string()).collect();
-    if indexes.is_empty() { "-1".into() } else { indexes.join(",") }
+    crate::machine::mask(&gpus.iter().map(|gpu| gpu.index).collect::<Vec<_>>())
 }
 
 /// A cache's path from the root of a sandbox.

@@ -1,5 +1,6 @@
 //! `junit`: a gate's own test report shows enough passes and few enough skips. Its cases join ours.
 
+mod flaky;
 mod model;
 mod parse;
 mod printed;
@@ -7,6 +8,8 @@ mod printed;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
+pub use flaky::Quarantine;
+use model::Test;
 pub use model::TestReport;
 
 use super::control::{Control, Finding, prove};
@@ -77,13 +80,23 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     let excuses = &evidence.job.xfail;
     let is_stray =
         |name: &&String| is_case(name) && report.tests.iter().all(|test| test.name != **name);
-    if let Some(name) = excuses.keys().find(is_stray) {
+    let runs_every_test = !evidence.job.has_extra_arguments;
+    let quarantine = Quarantine::of(evidence);
+    if let Some(pattern) = quarantine.stray(report).filter(|_| runs_every_test) {
+        return Err(Fault::workload(format!(
+            "`flaky` names {pattern}, and {} has no such case",
+            expect.path
+        )));
+    }
+    if let Some(name) = excuses.keys().find(is_stray).filter(|_| runs_every_test) {
         return Err(Fault::workload(format!(
             "an xfail names {name}, and {} has no such case",
             expect.path
         )));
     }
-    let count = |status| report.tests.iter().filter(move |test| test.status == status);
+    let counts = |test: &&Test| quarantine.reason_for(test).is_none();
+    let count =
+        |status| report.tests.iter().filter(counts).filter(move |test| test.status == status);
     let tally = Tally {
         passed: count(Status::Pass).count(),
         skipped: count(Status::Skip).count(),
@@ -113,6 +126,13 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     if tally.failed == 0 { diagnose::unless_the_runners(evidence, verdict) } else { Ok(verdict) }
 }
 
+fn flaky_verdict(test: &Test, reason: &str) -> Verdict {
+    let verdict = test.verdict();
+    let message = format!("known to be flaky ({reason}): {}", verdict.message);
+    let status = if test.status == Status::Fail { Status::Xfail } else { test.status };
+    Verdict { status, cause: None, message, ..verdict }
+}
+
 /// A result for each test, if `junit` got as far as reading them.
 pub fn case_results<'a>(
     evidence: &'a Evidence,
@@ -124,11 +144,21 @@ pub fn case_results<'a>(
     let report =
         evidence.tests.get().and_then(|report| report.as_ref().ok()).filter(|_| was_judged);
     let job = evidence.job;
+    let quarantine = Quarantine::of(evidence);
     report.into_iter().flat_map(|report| &report.tests).map(move |test| {
         let for_all = job.xfail.get("junit").filter(|_| test.status == Status::Fail);
-        let verdict = xfail::apply(test.verdict(), job.xfail.get(&test.name).or(for_all));
+        let known_flaky = quarantine.reason_for(test);
+        let verdict = match known_flaky {
+            Some(reason) => flaky_verdict(test, reason),
+            None => xfail::apply(test.verdict(), job.xfail.get(&test.name).or(for_all)),
+        };
+        let known_flaky = known_flaky.map(str::to_owned);
         let attempts =
             vec!["it failed, and its runner ran it again".to_owned(); test.reruns as usize];
-        CheckResult { attempts, ..CheckResult::new(&job.id, CheckName::parse(&test.name), verdict) }
+        CheckResult {
+            attempts,
+            known_flaky,
+            ..CheckResult::new(&job.id, CheckName::parse(&test.name), verdict)
+        }
     })
 }

@@ -1,6 +1,11 @@
 //! The tests of a gate's own report, as its runner meant them.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::outcome::{Status, Verdict};
+use crate::text;
 
 pub struct TestReport {
     pub tests: Vec<Test>,
@@ -19,6 +24,14 @@ pub struct Test {
 }
 
 impl Test {
+    /// By the words of pytest-xdist, pytest-timeout and ctest.
+    pub fn crashed_or_timed_out(&self) -> bool {
+        static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"crashed while running|CRASHED with signal|Failed: Timeout|^\w+: (Timeout|SEGFAULT|ILLEGAL|NUMERICAL|INTERRUPT|OTHER_FAULT|Bus error|Subprocess \w+|SIG[A-Z]+)$").unwrap()
+        });
+        self.status == Status::Fail && WORDS.is_match(text::first_line(&self.message))
+    }
+
     pub fn verdict(&self) -> Verdict {
         let verdict = match self.status {
             Status::Pass if self.reruns > 0 => {
