@@ -166,9 +166,7 @@ impl Found {
             },
             // `--output-config` writes the profiler's settings, under the same key as a trace.
             "json" if stem == "config" || stem.ends_with("_config") => {
-                if asked_for {
-                    refuse("the settings that --output-config saved");
-                }
+                refuse("a file of settings, such as --output-config saves");
             }
             "json" => match start()? {
                 bytes if has(&bytes, "traceEvents") || has(&bytes, "otherData") => {

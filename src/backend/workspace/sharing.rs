@@ -25,7 +25,7 @@ enum Writers {
     Nobody,
     EveryStep,
     /// The steps that may change a cache.
-    CacheWriters,
+    CacheUsers,
 }
 
 /// A mount or a cache of a target.
@@ -48,7 +48,7 @@ impl SharedFolder {
         let caches = site.caches_of(setup).into_iter().map(|cache| Self {
             identity: cache.name,
             place: cache.place.to_string().into(),
-            writers: Writers::CacheWriters,
+            writers: Writers::CacheUsers,
         });
         mounts.chain(caches).collect()
     }
@@ -57,7 +57,7 @@ impl SharedFolder {
         match self.writers {
             Writers::Nobody => false,
             Writers::EveryStep => step.role.runs_the_users_command(),
-            Writers::CacheWriters => step.inputs.caches == CacheUse::Shared,
+            Writers::CacheUsers => step.inputs.caches == CacheUse::Shared,
         }
     }
 
