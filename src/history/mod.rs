@@ -1,5 +1,6 @@
 //! Verdicts and measurements over stored runs. It gives no verdict of its own.
 
+mod changes;
 mod page;
 mod tables;
 

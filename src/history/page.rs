@@ -15,6 +15,10 @@ const LEFT: f64 = 70.0;
 const WIDTH: f64 = 242.0;
 const TOP: f64 = 10.0;
 const HEIGHT: f64 = 74.0;
+/// An axis spans at least this fraction of its largest value, so that noise looks small.
+const MIN_SPAN: f64 = 0.2;
+/// A chart whose values differ by less than this fraction is folded away.
+const FLAT: f64 = 0.02;
 
 #[derive(Serialize)]
 struct Chart {
@@ -25,6 +29,7 @@ struct Chart {
     line: String,
     points: Vec<Point>,
     is_crowded: bool,
+    is_flat: bool,
 }
 
 #[derive(Serialize)]
@@ -43,7 +48,9 @@ impl History {
         templates.add_template("job.html", include_str!("job.html"))?;
         // One job at a time, so that only its points are in memory twice.
         let mut sections = Vec::new();
-        for (id, runs) in self.by_job() {
+        let mut jobs = self.by_job();
+        jobs.sort_by_cached_key(|id, runs| !self.has_changed(id, runs));
+        for (id, runs) in jobs {
             let names: IndexSet<_> =
                 runs.iter().flat_map(|(_, job)| job.measurements.keys()).collect();
             let labels: Vec<_> = runs.iter().map(|&(place, job)| self.label(place, job)).collect();
@@ -83,7 +90,7 @@ impl History {
             json!({ "status": if run.exit_code == 0 { "pass" } else { "fail" }, "cells": cells.map(|cell| text::line(cell)) })
         });
         let name = self.runs.last().map(|run| text::line(&run.name));
-        let page = json!({ "name": name, "style": STYLE, "runs": rows.collect::<Vec<_>>(), "sections": sections });
+        let page = json!({ "name": name, "style": STYLE, "changes": self.changes(), "runs": rows.collect::<Vec<_>>(), "sections": sections });
         templates.get_template("history.html")?.render(Serde(page))
     }
 
@@ -109,6 +116,10 @@ impl History {
         let values = || measured.clone().map(|(.., value)| value);
         let (lowest, highest) =
             (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
+        let size = lowest.abs().max(highest.abs());
+        let is_flat = highest - lowest <= FLAT * size;
+        let margin = (MIN_SPAN * size - (highest - lowest)).max(0.0) / 2.0;
+        let (lowest, highest) = (lowest - margin, highest + margin);
         let height =
             |value: f64| if highest > lowest { (value - lowest) / (highest - lowest) } else { 0.5 };
         let shown = |value| text::measured(name, value);
@@ -122,11 +133,16 @@ impl History {
         Chart {
             name: text::line(name),
             latest: values().next_back().map(shown).unwrap_or_default(),
-            highest: shown(highest),
-            lowest: shown(lowest),
+            highest: shown(to_three_digits(highest)),
+            lowest: shown(to_three_digits(lowest)),
+            is_flat,
             line: points.iter().map(|point| format!("{},{} ", point.x, point.y)).collect(),
             is_crowded: self.runs.len() > 60,
             points,
         }
     }
+}
+
+fn to_three_digits(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
 }

@@ -47,7 +47,7 @@ fn as_text(cell: &str) -> String {
 }
 
 impl History {
-    /// A table of the runs, and then one for each job.
+    /// What changed, a table of the runs, and then one for each job.
     pub fn text(&self) -> String {
         let titles =
             ["started", "run", "verdict", "marks", "red checks"].map(String::from).to_vec();
@@ -60,7 +60,12 @@ impl History {
                 run.red_checks(),
             ]
         });
-        let mut out = format!(
+        let mut out = String::new();
+        let changes = self.changes();
+        if !changes.is_empty() {
+            out += &format!("What changed\n  {}\n\n", changes.join("\n  "));
+        }
+        out += &format!(
             "{} run(s)\n{}",
             self.runs.len(),
             table([titles].into_iter().chain(runs).collect())

@@ -1,0 +1,95 @@
+//! What is new in the latest run: checks that began to fail, measurements that moved, and checks
+//! that flip between runs.
+
+use indexmap::IndexMap;
+
+use super::{History, PastJob};
+use crate::check::speed::median;
+use crate::id::JobId;
+use crate::outcome::Status;
+use crate::text;
+
+/// A measurement has moved if it is this far from the median of the earlier runs, as a fraction.
+const NOTABLE: f64 = 0.05;
+/// One failure and its fix are two changes, and are no sign of flakiness.
+const MIN_FLIPS: usize = 3;
+const MAX_LINES: usize = 30;
+
+/// One job's runs, the earliest first, each with its place among all the runs.
+type Runs<'a> = [(usize, &'a PastJob)];
+
+impl History {
+    /// A line for each change, with new failures first.
+    pub(super) fn changes(&self) -> Vec<String> {
+        let jobs = self.by_job();
+        let current = || jobs.iter().filter(|(_, runs)| self.is_in_latest_run(runs));
+        let mut lines: Vec<_> = current().flat_map(|(id, runs)| newly_failing(id, runs)).collect();
+        lines.extend(current().flat_map(|(id, runs)| moved(id, runs)));
+        lines.extend(jobs.iter().flat_map(|(id, runs)| flipping(id, runs)));
+        if lines.len() > MAX_LINES {
+            let more = lines.split_off(MAX_LINES).len();
+            lines.push(format!("and {more} more"));
+        }
+        lines.iter().map(|line| text::line(line)).collect()
+    }
+
+    /// Whether anything about this job is among the changes.
+    pub(super) fn has_changed(&self, id: &JobId, runs: &Runs) -> bool {
+        let is_new = newly_failing(id, runs).is_some() || !moved(id, runs).is_empty();
+        (is_new && self.is_in_latest_run(runs)) || !flipping(id, runs).is_empty()
+    }
+
+    fn is_in_latest_run(&self, runs: &Runs) -> bool {
+        runs.last().is_some_and(|(place, _)| place + 1 == self.runs.len())
+    }
+}
+
+fn newly_failing(id: &JobId, runs: &Runs) -> Option<String> {
+    let [.., (_, before), (_, latest)] = runs else { return None };
+    let was_red = |name: &String| before.checks.get(name).is_some_and(|status| status.is_red());
+    let names = text::list(latest.red_checks().filter(|name| !was_red(name)));
+    (!names.is_empty()).then(|| format!("newly failing in {id}: {names}"))
+}
+
+fn moved(id: &JobId, runs: &Runs) -> Vec<String> {
+    let Some(((_, latest), earlier)) = runs.split_last() else { return Vec::new() };
+    let mut lines = Vec::new();
+    for (name, &now) in &latest.measurements {
+        let values = earlier.iter().filter_map(|(_, job)| job.measurements.get(name).copied());
+        let values: Vec<_> = values.collect();
+        // The other figures of `speed` describe its noise.
+        if values.is_empty() || (name.starts_with("speed.") && !name.ends_with("ratio")) {
+            continue;
+        }
+        let usual = median(&values);
+        if (now - usual).abs() > NOTABLE * usual.abs() {
+            let mut line = format!(
+                "moved in {id}: {name} is {}, from a median of {}",
+                text::measured(name, now),
+                text::measured(name, usual)
+            );
+            if usual != 0.0 {
+                line += &format!(" ({:+.1}%)", 100.0 * (now - usual) / usual.abs());
+            }
+            lines.push(line);
+        }
+    }
+    lines
+}
+
+fn flipping(id: &JobId, runs: &Runs) -> Vec<String> {
+    let mut failures: IndexMap<&String, Vec<bool>> = IndexMap::new();
+    for (name, &status) in runs.iter().flat_map(|(_, job)| &job.checks) {
+        // An error or a skip says nothing of whether the check passes.
+        if matches!(status, Status::Pass | Status::Fail | Status::Xfail) {
+            failures.entry(name).or_default().push(status != Status::Pass);
+        }
+    }
+    let flips = failures.into_iter().filter_map(|(name, failed)| {
+        let flips = failed.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        let count = failed.iter().filter(|&&failed| failed).count();
+        (flips >= MIN_FLIPS)
+            .then(|| format!("flips in {id}: {name} failed in {count} of {} runs", failed.len()))
+    });
+    flips.collect()
+}
