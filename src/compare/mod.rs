@@ -90,6 +90,15 @@ impl Side {
         .collect()
     }
 
+    /// The ROCm version of each of its targets for which one was found.
+    fn versions(&self) -> IndexMap<String, String> {
+        let ours = self.stored.jobs().filter(|(entry, ..)| self.key(&entry.id).is_some());
+        ours.filter_map(|(entry, record, _)| {
+            Some((entry.id.target().to_owned(), record.target.rocm.clone()?))
+        })
+        .collect()
+    }
+
     fn caveat(&self) -> Option<String> {
         let run = &self.stored.run;
         let recorded = (run.evidence == Provenance::Recorded).then(|| "recorded".to_owned());
@@ -140,6 +149,8 @@ pub struct Comparison {
     /// By target.
     images_a: IndexMap<String, Image>,
     images_b: IndexMap<String, Image>,
+    rocm_a: IndexMap<String, String>,
+    rocm_b: IndexMap<String, String>,
     unchanged: usize,
     checks: Vec<CheckChange>,
     regions: Vec<times::RegionTime>,
@@ -232,6 +243,8 @@ pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Re
         notes: [a, b].iter().filter_map(|side| side.caveat()).collect(),
         images_a: a.images(),
         images_b: b.images(),
+        rocm_a: a.versions(),
+        rocm_b: b.versions(),
         unchanged: ids.len() - checks.len(),
         checks,
         kernels: kernels.flatten().collect(),

@@ -62,14 +62,20 @@ impl Comparison {
             .collect()
     }
 
-    fn images(&self) -> impl Iterator<Item = String> {
-        [("before", &self.images_a), ("after", &self.images_b)].into_iter().flat_map(
-            |(side, images)| {
-                images.iter().map(move |(target, image)| {
-                    format!("{side}: {target} ran {} ({:.19})", image.name, image.id)
-                })
-            },
-        )
+    /// Each side's images and ROCm versions.
+    fn environments(&self) -> impl Iterator<Item = String> {
+        let sides =
+            [("before", &self.images_a, &self.rocm_a), ("after", &self.images_b, &self.rocm_b)];
+        let mut lines = Vec::new();
+        for (side, images, versions) in sides {
+            for (target, image) in images {
+                lines.push(format!("{side}: {target} ran {} ({:.19})", image.name, image.id));
+            }
+            for (target, version) in versions {
+                lines.push(format!("{side}: {target} had ROCm {version}"));
+            }
+        }
+        lines.into_iter()
     }
 
     /// Each table's title and rows: the change, its subject, before, after and a remark.
@@ -107,7 +113,7 @@ impl Comparison {
 
     pub fn text(&self) -> String {
         let mut lines = vec![format!("{} -> {}", self.a, self.b)];
-        lines.extend(self.images());
+        lines.extend(self.environments());
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
             lines.extend([String::new(), title.into()]);
@@ -124,7 +130,9 @@ impl Comparison {
         let mut out =
             format!("# {} to {}\n\n**{}**\n\n", plain(&self.a), plain(&self.b), self.verdict());
         out.extend(
-            self.images().chain(self.notes.clone()).map(|note| format!("- {}\n", plain(note))),
+            self.environments()
+                .chain(self.notes.clone())
+                .map(|note| format!("- {}\n", plain(note))),
         );
         for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
             out += &format!(

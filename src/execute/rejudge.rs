@@ -117,7 +117,7 @@ impl Rejudging {
         ledger.plan(&self.file, plan, |job| match planned_before.contains(&job.id) {
             true => "the run ended before this job did".into(),
             false => {
-                "there is no evidence of this job; the run did not plan it, or its shard is missing"
+                "there is no evidence of this job, since the run did not plan it or its shard is missing"
                     .into()
             }
         });

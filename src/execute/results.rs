@@ -35,6 +35,7 @@ impl JobResults {
             overhead: record.overhead(),
             warnings: check::warnings(&evidence),
             image: record.target.image.clone(),
+            rocm: record.target.rocm.clone(),
             measurements: Some(check::measurements(&evidence)),
             roll_call: evidence.looks_for_untraced(),
             skipped: record.skipped.clone(),

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Report;
-use super::causes::causes;
+use super::causes::{MAX_CAUSES, RootCause, causes};
 use super::model::{JobView, asked_by, label};
 use crate::text;
 
@@ -49,6 +49,12 @@ fn section(out: &mut String, title: &str, parts: impl Iterator<Item = String>) {
     }
 }
 
+fn cause(cause: &RootCause) -> String {
+    let details: String =
+        cause.details().iter().map(|line| format!("  - {}\n", plain(line))).collect();
+    format!("- {}\n{details}", plain(&cause.title))
+}
+
 fn failure(job: &JobView) -> String {
     let mut body = String::new();
     for (names, check) in job.failures().into_iter().take(50) {
@@ -80,12 +86,12 @@ pub fn render(report: &Report) -> String {
     let (run, jobs) = (report.run, &report.jobs);
     let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(report.headline()));
     section(&mut out, "", run.notes.iter().map(|note| format!("- {}\n", plain(note))));
-    let causes = causes(report).into_iter();
-    section(
-        &mut out,
-        "## Causes\n\n",
-        causes.map(|[cause, affected]| format!("- {} ({})\n", plain(cause), plain(affected))),
-    );
+    let causes = causes(report);
+    let mut lines: Vec<_> = causes.iter().take(MAX_CAUSES).map(cause).collect();
+    if causes.len() > MAX_CAUSES {
+        lines.push(format!("- and {} more, which report.html lists\n", causes.len() - MAX_CAUSES));
+    }
+    section(&mut out, "## Causes\n\n", lines.into_iter());
     let failed =
         jobs.iter().filter(|job| job.status().is_red() && job.blocked_by_setup().is_none());
     section(&mut out, "## Failures\n", failed.map(failure));

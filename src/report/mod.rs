@@ -10,6 +10,7 @@ pub mod markdown;
 mod model;
 pub mod notes;
 pub mod printer;
+mod signature;
 pub mod terminal;
 
 pub use detail::Detail;

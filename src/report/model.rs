@@ -5,6 +5,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::Detail;
+use super::signature::Signature;
 use crate::id::{Blocker, CheckKind, JobId};
 use crate::outcome::{CheckResult, Status};
 use crate::store::{JobEntry, Provenance, Run};
@@ -58,7 +59,18 @@ impl<'a> Report<'a> {
     }
 }
 
-fn tally<'a>(checks: impl Iterator<Item = &'a CheckResult> + Clone) -> String {
+/// The user's own tests are counted apart from our checks.
+fn tally<'a>(all: impl Iterator<Item = &'a CheckResult> + Clone) -> String {
+    let is_test = |check: &&CheckResult| check.kind() == CheckKind::TestCase;
+    let checks = by_status(all.clone().filter(|check| !is_test(check)));
+    let tests = all.filter(is_test);
+    if tests.clone().next().is_none() {
+        return checks;
+    }
+    format!("tests: {}; checks: {checks}", by_status(tests))
+}
+
+fn by_status<'a>(checks: impl Iterator<Item = &'a CheckResult> + Clone) -> String {
     let words = [
         (Status::Pass, "passed"),
         (Status::Fail, "failed"),
@@ -91,11 +103,11 @@ impl<'a> JobView<'a> {
         self.entry.map_or(&[], |entry| &entry.warnings)
     }
 
-    /// Its red checks, with those that say the same thing taken together: names, then one of them.
+    /// Its red checks, with those that went wrong in one way taken together: names, then one of them.
     pub fn failures(&self) -> Vec<(String, &'a CheckResult)> {
         let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
         for check in self.checks.iter().filter(|check| check.is_red()) {
-            groups.entry(&check.verdict.message).or_default().push(check);
+            groups.entry(Signature::of(check)).or_default().push(check);
         }
         groups
             .into_values()

@@ -55,9 +55,12 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
         )
     });
     let running = plan.jobs.iter().filter(|planned| planned.runs()).map(|planned| &planned.job);
+    // Once for all the jobs of a matrix.
     let unproven = running.filter_map(|job| {
-        Some(format!("unproven: {}: {}", job.id, job.gate()?.unproven.as_ref()?))
+        let reason = job.gate()?.unproven.as_ref()?;
+        Some(format!("unproven: {}/{}: {reason}", job.id.target(), job.declared.name()))
     });
+    let unproven: IndexSet<_> = unproven.collect();
     let all = general
         .into_iter()
         .flatten()

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::causes::causes;
+use super::causes::{MAX_CAUSES, causes};
 use super::model::{asked_by, label};
 use super::printer::Printer;
 use super::printer::Printing;
@@ -152,7 +152,11 @@ impl Terminal {
         self.spinners.remove(job.id).inspect(|spinner| spinner.finish_and_clear());
         self.bars.iter().for_each(|(_, all)| all.inc(1));
         self.active.shift_remove(job.id);
-        let (status, blocker) = (job.status(), job.blocked_by_setup());
+        // The failure of `setup` has been shown, and its cause will count the jobs that it blocked.
+        if job.blocked_by_setup().is_some() {
+            return;
+        }
+        let status = job.status();
         let speed = job.checks.iter().filter(|check| check.kind() == CheckKind::Speed);
         let gist = speed.chain(job.checks).find(|check| match check.verdict.status {
             Status::Pass => matches!(check.kind(), CheckKind::Speed | CheckKind::Scoped),
@@ -160,7 +164,6 @@ impl Terminal {
         });
         let gist = gist
             .map(|check| format!("; {}", text::line(text::first_line(&check.verdict.message))))
-            .or(blocker.map(|check| format!("; blocked by {check}")))
             .unwrap_or_default();
         let time = job.entry.and_then(time_of);
         let line = format!(
@@ -175,7 +178,7 @@ impl Terminal {
         for warning in job.warnings() {
             self.print_indented(&format!("warning: {}", text::line(warning)));
         }
-        if status.is_red() && blocker.is_none() {
+        if status.is_red() {
             self.failures(job);
         }
     }
@@ -206,8 +209,15 @@ impl Terminal {
             .notes
             .iter()
             .for_each(|note| self.print(None, "note:", &format!(" {}", text::line(note))));
-        for [cause, affected] in causes(report) {
-            self.print(Some(Status::Fail), "cause:", &format!(" {cause}\n       {affected}"));
+        let causes = causes(report);
+        for cause in causes.iter().take(MAX_CAUSES) {
+            let details: String =
+                cause.details().iter().map(|line| format!("\n       {line}")).collect();
+            self.print(Some(Status::Fail), "cause:", &format!(" {}{details}", cause.title));
+        }
+        if causes.len() > MAX_CAUSES {
+            let more = format!(" and {} more, which report.html lists", causes.len() - MAX_CAUSES);
+            self.print(Some(Status::Fail), "cause:", &more);
         }
         let status = if report.run.exit_code == 0 { Status::Pass } else { Status::Fail };
         let reports = folder.map(|folder| format!("; reports are in {}", folder.display()));

@@ -124,6 +124,9 @@ pub struct JobEntry {
     pub warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// The ROCm version that was found on its target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rocm: Option<String>,
     /// `None` if the release that wrote it kept none.
     #[serde(default)]
     pub measurements: Option<Measurements>,

@@ -22,7 +22,8 @@ pub fn nanoseconds(time: f64) -> String {
 pub fn measured(name: &str, value: f64) -> String {
     match value {
         _ if name.ends_with("_ns") && !name.starts_with("metric.") => nanoseconds(value),
-        -1.0..1.0 if name.starts_with("metric.") => value.to_string(),
+        // With every digit that the job printed, since a drift may be in the last.
+        _ if name.starts_with("metric.") => value.to_string(),
         _ => rounded(value, 3).to_string(),
     }
 }

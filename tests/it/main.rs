@@ -9,6 +9,7 @@ mod bisect;
 mod bounds;
 mod builds;
 mod captures;
+mod causes;
 mod checkouts;
 mod compare;
 mod containers;

@@ -5,7 +5,7 @@ mod timeline;
 
 use std::cmp::Reverse;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use minijinja::Environment;
 use minijinja::value::Serde;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -21,6 +21,7 @@ pub const STYLE: &str = include_str!("style.css");
 
 /// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
 const SECTION_BYTES: usize = 3_500_000;
+const MAX_CAUSES: usize = 50;
 const MAX_CHECKS: usize = 300;
 const MAX_MESSAGE: usize = 4000;
 const MAX_CELLS: usize = 4000;
@@ -56,6 +57,10 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         }
     }
     let run = &report.run;
+    let causes = super::causes::causes(report);
+    let versions = report.jobs.iter().filter_map(|job| {
+        Some(text::line(&format!("{} has ROCm {}", job.id.target(), job.entry?.rocm.as_ref()?)))
+    });
     let page = json!({
         "name": text::line(&run.name),
         "headline": report.headline(),
@@ -65,8 +70,10 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "seconds": format!("{:.1}", run.seconds),
         "release": run.probegate,
         "notes": run.notes.iter().take(MAX_LISTED).map(|note| text::line(note)).collect::<Vec<_>>(),
-        "causes": super::causes::causes(report),
-    "targets": targets.keys().collect::<Vec<_>>(),
+        "more_causes": causes.len().saturating_sub(MAX_CAUSES),
+        "causes": causes.iter().take(MAX_CAUSES).collect::<Vec<_>>(),
+        "versions": versions.collect::<IndexSet<_>>().into_iter().collect::<Vec<_>>(),
+        "targets": targets.keys().collect::<Vec<_>>(),
         "rows": rows.into_iter().collect::<Vec<_>>(),
         "omitted": jobs.len() - sections.len(),
         "sections": sections,
@@ -113,7 +120,7 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
         "more": checks.len().saturating_sub(MAX_CHECKS),
         "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),
         "detail": job.detail,
-    "links": links(job),
+        "links": links(job),
         "folder": job.entry.map(|entry| &entry.folder),
         "repro": (job.entry.is_some() || job.repro().is_some()).then(|| text::line(&repro_line(report.folder, job.id))),
     })
