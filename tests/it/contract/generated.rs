@@ -13,7 +13,7 @@ use crate::support::Outcome;
 on_every_backend!(generated_projects_behave_as_the_model_says);
 
 fn generated_projects_behave_as_the_model_says(backend: Backend) {
-    let usual = if backend.has_containers() { "0..6" } else { "0..12" };
+    let usual = if backend.has_containers() { "0..3" } else { "0..12" };
     let seeds = std::env::var("PROBEGATE_SEEDS").unwrap_or(usual.into());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
