@@ -23,7 +23,7 @@ struct Setting {
 }
 
 struct Outcome {
-    /// The jobs' main steps, in the order in which they began.
+    /// The jobs' main steps, by the second in which they began and then in the plan's order.
     steps: Vec<Entry>,
     exits: Vec<CheckResult>,
 }
@@ -43,7 +43,7 @@ impl Outcome {
 
 /// Each gate is a command and the `gpu` that it asks for.
 async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
-    let gates = gates.iter().enumerate().map(|(number, (command, gpu))| {
+    let lines = gates.iter().enumerate().map(|(number, (command, gpu))| {
         format!(
             "  g{number}: {{ run: [{}], gpu: {{ {gpu} }}, unproven: a test }}\n",
             command.replace(' ', ", ")
@@ -51,7 +51,7 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
     });
     let text = format!(
         "version: 1\ntargets: {{ t: {{ host: true }} }}\ngates:\n{}",
-        gates.collect::<String>()
+        lines.collect::<String>()
     );
     let request = Request::new(
         SuiteFile::parse("suite.yaml".as_ref(), text, &Default::default(), crate::suite::NO_SOURCE)
@@ -98,10 +98,13 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
     let mut exits: Vec<_> =
         judged.flatten().filter(|check| check.kind() == CheckKind::Exit).collect();
     exits.sort_by_key(|check| check.id.clone());
-    Outcome {
-        steps: fake.entries.take().into_iter().filter(|step| step.role == Role::Main).collect(),
-        exits,
-    }
+    let mut steps = fake.entries.take();
+    steps.retain(|step| step.role == Role::Main);
+    // Steps that get their turns in the same second open their logs on other threads, so they
+    // may begin in any order.
+    let place = |step: &Entry| gates.iter().position(|(command, _)| *command == step.command);
+    steps.sort_by_key(|step| (step.start, place(step)));
+    Outcome { steps, exits }
 }
 
 const ONE_942: &str = "arch: gfx942";
