@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use super::scratch::OtherScratch;
-use super::{Backends, local};
-use crate::machine::ProcessId;
+use super::{Backends, local, saved};
+use crate::machine::{Locks, Machine, ProcessId};
 use crate::outcome::Fault;
 
 /// Decides what to remove, says what it does, and goes on after a failure.
@@ -78,7 +78,37 @@ impl<'a> Cleaner<'a> {
         }
     }
 
+    /// Removes the saved results of `prepare`. One that a run is using is only withdrawn, since it
+    /// may rely on a cache.
+    async fn clean_saved(&self, backends: &Backends) -> Result<(), Fault> {
+        let locks = Locks::of(&Machine::default());
+        let mut names = saved::with_folders();
+        let mut reachable = Vec::new();
+        for backend in backends.all() {
+            match backend.saved().await {
+                Ok(more) => {
+                    names.extend(more);
+                    reachable.push(&**backend);
+                }
+                Err(fault) => self.fail(fault),
+            }
+        }
+        for name in names {
+            let what = format!("the saved result of `prepare` {name}");
+            if let Some(_claim) = name.claim(&locks)? {
+                self.remove(what, name.remove(&reachable, &locks)).await;
+                continue;
+            }
+            self.say(format!("kept {what}: a run is using it"));
+            if !self.dry_run {
+                name.withdraw().map_err(|error| not_removed(&what, error))?;
+            }
+        }
+        Ok(())
+    }
+
     pub async fn clean_caches(&self, backends: &Backends) {
+        self.clean_saved(backends).await.unwrap_or_else(|fault| self.fail(fault));
         for folder in local::lasting_caches() {
             let what = format!("the cache {}", folder.display());
             let removal =

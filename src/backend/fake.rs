@@ -11,7 +11,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::workspace::{Changes, Files, Start, Visit, Wanted};
+use super::saved::SavedName;
+use super::workspace::{Changes, Files, Prepared, Start, Visit, Wanted};
 use super::{Deadline, Ended, Logs, Sandbox, Sandboxes};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
@@ -44,6 +45,14 @@ impl Fake {
 impl Sandboxes for Fake {
     fn is_worth_making_early(&self) -> bool {
         true
+    }
+
+    async fn save(&self, _: &SavedName, _: &Prepared) -> Result<(), Fault> {
+        Err(Fault::internal("a fake saves nothing"))
+    }
+
+    async fn start_from_saved(&self, _: &SavedName, _: &Prepared, _: Start) -> Result<bool, Fault> {
+        Ok(false)
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {

@@ -15,6 +15,7 @@ mod host;
 mod keep;
 mod local;
 mod logs;
+pub mod saved;
 pub mod scratch;
 mod script;
 mod seam;

@@ -3,6 +3,7 @@
 //! A [`Backend`] is one way of running things, such as Docker. For each target it gives
 //! [`Sandboxes`], which makes a fresh [`Sandbox`] for each step.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,7 +12,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::clean::Cleaner;
-use super::workspace::{Files, Start};
+use super::saved::SavedName;
+use super::workspace::{Files, Prepared, Start};
 use super::{Deadline, Destination, Exam, Logs, Say, Shared, Site};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
@@ -81,6 +83,16 @@ pub trait Backend {
         Ok(())
     }
 
+    /// The saved results of `prepare` of which it keeps a part outside their own folders.
+    async fn saved(&self) -> Result<BTreeSet<SavedName>, Fault> {
+        Ok(BTreeSet::new())
+    }
+
+    /// Removes that part, if there is one.
+    async fn remove_saved(&self, _name: &SavedName) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Adds its findings for `doctor`.
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam);
 }
@@ -107,6 +119,24 @@ pub trait Sandboxes {
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
+
+    /// What steps take from this machine that could change the result of `prepare`.
+    fn surroundings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Keeps what `prepare` has just left for later runs. Of the workspace, it keeps only `prepared`.
+    async fn save(&self, name: &SavedName, prepared: &Prepared) -> Result<(), Fault>;
+
+    /// In place of [`Self::send_source`] and `prepare`, has steps start from a saved result over
+    /// today's source, which together hold `start`. It returns false, and changes nothing, if a
+    /// part of the result or one of the target's caches is gone.
+    async fn start_from_saved(
+        &self,
+        name: &SavedName,
+        prepared: &Prepared,
+        start: Start,
+    ) -> Result<bool, Fault>;
 
     /// Whether a step that waits for its turn should make its sandbox meanwhile.
     fn is_worth_making_early(&self) -> bool {

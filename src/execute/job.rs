@@ -1,9 +1,11 @@
 //! Runs the steps of a probe or a gate, and fills in its record.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::prepare::Results;
 use super::rounds::Side;
 use super::turns::{Sharing, Turns};
 use crate::backend::{Destination, Progress, Sandboxes, Say, Shared};
@@ -21,6 +23,8 @@ pub struct Runner {
     pub turns: Turns,
     /// Why this machine has no GPU for us.
     pub no_gpus: Option<String>,
+    /// Locks on the saved results of `prepare` that the run's targets start from.
+    pub saved_in_use: RefCell<Vec<File>>,
     source_digest: String,
 }
 
@@ -31,6 +35,14 @@ pub struct Context<'a> {
     pub to: &'a Destination,
     pub say: Say<'a>,
     pub record: &'a RefCell<Record>,
+    /// For `prepare`: where its result is saved.
+    pub saved: Option<&'a Results<'a>>,
+}
+
+impl Context<'_> {
+    pub fn warn(&self, warning: String) {
+        self.record.borrow_mut().warnings.push(warning);
+    }
 }
 
 pub fn seconds(time: Duration) -> f64 {
@@ -50,7 +62,14 @@ impl Runner {
 
     pub fn with_pool(shared: Rc<Shared>, limits: Limits, sharing: &Sharing, pool: Pool) -> Self {
         let source_digest = shared.snapshot.manifest.digest();
-        Self { shared, limits, turns: Turns::new(pool, sharing), no_gpus: None, source_digest }
+        Self {
+            shared,
+            limits,
+            turns: Turns::new(pool, sharing),
+            no_gpus: None,
+            saved_in_use: RefCell::default(),
+            source_digest,
+        }
     }
 
     /// A record with what is known of this runner.
@@ -86,7 +105,8 @@ impl Runner {
             Err(fault) => return Record { fault: Some(fault), ..record },
         }
         let record = RefCell::new(record);
-        let context = Context { sandboxes: &*target.sandboxes, to, say, record: &record };
+        let context =
+            Context { sandboxes: &*target.sandboxes, to, say, record: &record, saved: None };
         let result = self.run_steps(own, baseline, context).await;
         let mut record = self.conclude(record, result);
         record.seconds =

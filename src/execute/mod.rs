@@ -4,6 +4,7 @@ mod debug_log;
 mod job;
 mod ledger;
 mod merge;
+mod prepare;
 mod recorded;
 mod rejudge;
 mod reporter;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use futures_util::future::join_all;
 
 use super::job::{Context, Runner, seconds};
+use super::prepare::Results;
 use crate::backend::{Destination, Progress, Sandboxes, Say};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
@@ -74,7 +75,7 @@ impl Runner {
             self.look_at(
                 setup,
                 &mut controls,
-                Context { sandboxes: &*sandboxes, to, say, record: &record },
+                Context { sandboxes: &*sandboxes, to, say, record: &record, saved: None },
             )
             .await
         };
@@ -97,6 +98,29 @@ impl Runner {
         Ok(())
     }
 
+    /// Sends the source and runs `prepare`, unless an earlier run's result will do.
+    pub(super) async fn prepare(
+        &self,
+        setup: &Job,
+        step: &Step,
+        context: Context<'_>,
+    ) -> Result<(), Fault> {
+        let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
+        let saved = Results::of(self, setup, context);
+        if let Some(saved) = &saved {
+            if self.shared.unless_interrupted(saved.reuse(context)).await? {
+                return Ok(());
+            }
+            saved.discard_earlier(context).await;
+        }
+        self.send_source(context).await.inspect_err(blame_image)?;
+        (context.say)(Progress::Notice("preparing".into()));
+        match self.run_setup_step(step, Context { saved: saved.as_ref(), ..context }).await? {
+            Ending::SUCCESS => Ok(()),
+            ending => Err(Fault::workload(format!("`prepare` ended in {ending}"))),
+        }
+    }
+
     /// Sends the source and runs `setup`'s steps: afterwards if one needs it, and else meanwhile.
     async fn look_at(
         &self,
@@ -108,16 +132,11 @@ impl Runner {
         let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
         let mut steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
         let sends_first = steps.iter().any(|step| step.inputs.source);
-        if sends_first {
-            self.send_source(context).await.inspect_err(blame_image)?;
-        }
         let prepare = steps.extract_if(.., |step| step.role == Role::Prepare).next();
         if let Some(prepare) = &prepare {
-            (context.say)(Progress::Notice("preparing".into()));
-            let ending = self.run_setup_step(prepare, context).await?;
-            if ending != Ending::SUCCESS {
-                return Err(Fault::workload(format!("`prepare` ended in {ending}")));
-            }
+            self.prepare(setup, prepare, context).await?;
+        } else if sends_first {
+            self.send_source(context).await.inspect_err(blame_image)?;
         }
         let looks = join_all(steps.iter().map(|step| self.run_setup_step(step, context)));
         let sending = async { if sends_first { Ok(()) } else { self.send_source(context).await } };

@@ -232,6 +232,10 @@ impl Runner {
             let secrets = self.shared.secrets.clone();
             blocking(move || workspace::refuse_secrets(&*files, &start, &secrets)).await??;
         }
+        let mut to_save = Ok(None);
+        if let Some(saved) = context.saved {
+            to_save = saved.read(ran.sandbox.files(), ran.sandbox.start(), left.clone()).await;
+        }
         ran.sandbox.become_start(left).await?;
         ran.record.workspace.prepared = true;
         let changed = text::list(ran.record.workspace.changed.iter().flatten());
@@ -239,6 +243,13 @@ impl Runner {
             context.record.borrow_mut().warnings.push(format!(
                 "`prepare` changed or deleted source files, and jobs get them so: {changed}"
             ));
+        }
+        let saving = async {
+            let Some((saved, prepared)) = context.saved.zip(to_save?) else { return Ok(()) };
+            saved.save(prepared, ran.record.workspace.changed.clone(), context).await
+        };
+        if let Err(fault) = saving.await {
+            context.warn(format!("the result of `prepare` was not saved for later runs: {fault}"));
         }
         Ok(())
     }

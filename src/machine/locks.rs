@@ -113,6 +113,11 @@ impl Locks {
         })
     }
 
+    /// Removes a lock's file. No run may ever need that lock again.
+    pub fn forget(&self, name: &str) {
+        let _ = fs::remove_file(self.folder.join(name));
+    }
+
     /// If the claim cannot be made, the lock still guards the GPU for as long as this run lives.
     pub fn claim(&self, gpu: &Gpu, holder: &Holder) {
         let _ = File::create_new(self.folder.join(self.name(gpu, &holder.in_file_name())));

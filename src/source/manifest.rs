@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::store::digest;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Content {
     /// Its SHA-256.
     File(String),

@@ -226,6 +226,9 @@ pub struct StepRecord {
     /// Whether a disk that it writes was full when it failed; `None` if that was not measured.
     pub disk_full: Option<bool>,
     pub attached: Option<Attached>,
+    /// For a `prepare` that did not run: when the one whose result was reused ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<String>,
     #[serde(flatten)]
     pub workspace: WorkspaceRecord,
 }
@@ -241,6 +244,7 @@ impl StepRecord {
             partial_logs: Vec::new(),
             disk_full: None,
             attached: None,
+            reused_from: None,
             overhead: 0.0,
             workspace: WorkspaceRecord::default(),
         }

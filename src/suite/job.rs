@@ -339,6 +339,7 @@ impl Target {
         let built = self.build.clone().map(Origin::Build);
         let prepare = self.prepare.as_ref().map(|prepare| Preparation {
             run: prepare.run.clone(),
+            inputs: prepare.inputs.clone(),
             env: layered(&self.env, &prepare.env),
             timeout: prepare.timeout.unwrap_or(PREPARE_TIMEOUT),
             gpu: self.need(prepare.gpu.as_ref()).filter(|_| !self.emulated),

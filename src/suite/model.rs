@@ -150,6 +150,9 @@ pub struct Prepare {
     /// The program and its arguments. No shell reads them.
     #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
     pub run: Vec<String>,
+    /// The only source files that affect it. Later runs reuse its result until one of them changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Vec<Glob>>,
     /// 1h by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Time>,

@@ -62,6 +62,7 @@ pub struct Work {
 #[derive(Clone, Debug)]
 pub struct Preparation {
     pub run: Vec<String>,
+    pub inputs: Option<Vec<Glob>>,
     pub env: Map<EnvValue>,
     pub timeout: Time,
     pub gpu: Option<Need>,

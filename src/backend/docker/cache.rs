@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use bollard::models::VolumeCreateRequest;
 use bollard::query_parameters::ListVolumesOptions;
 
 use super::container::{Container, VolumeMount};
@@ -17,7 +16,7 @@ use crate::source::Owner;
 /// Its value is the id of the user whose cache it is.
 const CACHE: &str = "probegate.cache";
 
-fn user() -> String {
+pub fn user() -> String {
     rustix::process::getuid().as_raw().to_string()
 }
 
@@ -27,6 +26,8 @@ pub struct CacheVolume {
     pub volume: Volume,
     /// Its path in a container.
     pub place: String,
+    /// It was made for this run, so it has nothing that an earlier `prepare` put in it.
+    pub is_new: bool,
 }
 
 impl CacheVolume {
@@ -60,17 +61,19 @@ impl CacheVolume {
 impl Engine {
     /// Makes the cache's volume if it is not there. Unless `is_lasting`, it goes when the run ends.
     pub async fn open_cache(&self, cache: &Cache, is_lasting: bool) -> Result<CacheVolume, Fault> {
-        let volume = if is_lasting {
-            let request = VolumeCreateRequest {
-                name: Some(cache.name.clone()),
-                labels: Some([(CACHE.to_owned(), user())].into()),
-                ..Default::default()
-            };
-            self.ask("create a cache", self.api.create_volume(request)).await?.into()
-        } else {
-            Volume::create(self, &[]).await?
-        };
-        Ok(CacheVolume { volume, place: cache.place.to_string() })
+        let place = cache.place.to_string();
+        if !is_lasting {
+            return Ok(CacheVolume {
+                volume: Volume::create(self, &[]).await?,
+                place,
+                is_new: true,
+            });
+        }
+        if let Some(volume) = Volume::find(self, &cache.name).await? {
+            return Ok(CacheVolume { volume, place, is_new: false });
+        }
+        let volume = Volume::lasting(self, &cache.name, CACHE).await?;
+        Ok(CacheVolume { volume, place, is_new: true })
     }
 
     /// The names of this user's caches.

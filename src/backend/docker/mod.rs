@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod commit;
 mod container;
+mod contents;
 mod context;
 mod description;
 mod dockerfile;
@@ -20,6 +21,7 @@ mod login;
 mod output;
 mod overlay;
 mod sandbox;
+mod saved;
 mod shell;
 mod spec;
 mod survey;
@@ -27,6 +29,7 @@ mod target;
 mod trailer;
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -36,6 +39,7 @@ use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
 use super::clean::Cleaner;
+use super::saved::SavedName;
 use super::{Backend, Exam, Health, Reproduction, Sandboxes, Shared, Site};
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
@@ -140,6 +144,20 @@ impl Backend for Docker {
             cleaner.remove(format!("the cache {name}"), engine.remove_cache(&name)).await;
         }
         Ok(())
+    }
+
+    async fn saved(&self) -> Result<BTreeSet<SavedName>, Fault> {
+        if Engine::is_absent() {
+            return Ok(BTreeSet::new());
+        }
+        self.engine().await?.saved().await
+    }
+
+    async fn remove_saved(&self, name: &SavedName) -> Result<(), Fault> {
+        if Engine::is_absent() {
+            return Ok(());
+        }
+        self.engine().await?.remove_saved(name).await
     }
 
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam) {

@@ -48,6 +48,21 @@ impl Volume {
         Ok(engine.ask("create a volume", engine.api.create_volume(request)).await?.into())
     }
 
+    /// Makes a volume that outlives the run, unless it is there. `label` gets this user's id.
+    pub async fn lasting(engine: &Engine, name: &str, label: &str) -> Result<Self, Fault> {
+        let request = VolumeCreateRequest {
+            name: Some(name.into()),
+            labels: Some([(label.to_owned(), super::cache::user())].into()),
+            ..Default::default()
+        };
+        Ok(engine.ask("create a volume", engine.api.create_volume(request)).await?.into())
+    }
+
+    pub async fn find(engine: &Engine, name: &str) -> Result<Option<Self>, Fault> {
+        let found = engine.look_up("look up a volume", engine.api.inspect_volume(name)).await?;
+        Ok(found.map(Self::from))
+    }
+
     async fn create_overlay(engine: &Engine, folders: &str) -> Result<Self, Fault> {
         let options = format!("{folders},{OPTIONS}");
         Self::create(engine, &[("type", "overlay"), ("device", "overlay"), ("o", &options)]).await

@@ -37,6 +37,8 @@ pub enum Workspace {
     Upload { in_volume: bool },
     /// The image holds what `prepare` left, which the engine copies into a new volume.
     InImage,
+    /// The volume has a saved result of `prepare`. That and the source are copied to each container.
+    Saved(Volume),
     /// An overlay of `layers`, which go from the top down. `unchanged` shows them all as one.
     Overlay { layers: Vec<Volume>, unchanged: Volume },
 }
@@ -56,6 +58,8 @@ pub struct Base {
     pub start: Arc<Start>,
     /// The folders above mounts and caches that the image lacks.
     pub missing_folders: BTreeSet<PathBuf>,
+    /// The paths of the source that a saved result of `prepare` replaces.
+    pub replaced: Vec<PathBuf>,
 }
 
 pub struct InContainer {
@@ -224,7 +228,7 @@ impl Sandbox for InContainer {
             }
             _ => Workspace::InImage,
         };
-        let base = Base { image, workspace, start: left.into(), missing_folders: BTreeSet::new() };
+        let base = Base { image, workspace, start: left.into(), ..Base::default() };
         self.later_steps.replace(base);
         Ok(())
     }

@@ -1,8 +1,6 @@
 //! Readies a target's image, caches and source in the engine, and makes a container for each step.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,19 +8,21 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::cache::CacheVolume;
-use super::container::{Container, Upload, VolumeMount};
+use super::container::{Container, VolumeMount};
+use super::contents::Contents;
 use super::engine::Engine;
 use super::overlay::{CHANGES, Overlay, UNCHANGED, Volume};
 use super::sandbox::{Base, InContainer, Workspace};
 use super::spec::{Spec, WORKSPACE};
 use super::survey::{self, OwnWorkspace};
-use super::{Docker, build};
-use crate::backend::workspace::{Canary, Start};
+use super::{Docker, build, saved};
+use crate::backend::saved::SavedName;
+use crate::backend::workspace::{Prepared, Start};
 use crate::backend::{Destination, Sandbox, Sandboxes, Say, Shared, blocking};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::{CacheUse, Step};
-use crate::source::{Owner, Snapshot};
+use crate::source::Owner;
 use crate::store::{Image, Role};
 use crate::suite::{Job, Origin};
 use crate::text;
@@ -31,6 +31,7 @@ use crate::text;
 const SMALL_FILES: usize = 50;
 const SMALL_BYTES: u64 = 2 << 20;
 
+const ODD_WORKSPACE: &str = "the image has a link or a VOLUME in its /workspace";
 pub const FASTER: &str =
     "use a Docker that runs as root, or keep large files in a mount or a cache";
 
@@ -52,6 +53,8 @@ struct Fixtures {
     /// The folders that caches are mounted at, which any user may write.
     cache_folders: Vec<PathBuf>,
     why_no_overlay: Option<String>,
+    /// The image has a link or a `VOLUME` in its `/workspace`.
+    has_odd_workspace: bool,
 }
 
 impl Containers {
@@ -186,6 +189,7 @@ impl Containers {
             snapshot: self.shared.snapshot.clone(),
             start: base.start.clone(),
             with_source,
+            replaced: base.replaced.clone(),
             missing_folders: base.missing_folders.clone(),
             cache_folders: fixtures.cache_folders.clone(),
             canary: None,
@@ -194,10 +198,10 @@ impl Containers {
 
     /// Sends the source into a volume, and tries an overlay of it. The inner error is an engine's
     /// refusal to mount one.
-    async fn send_once(&self) -> Result<Result<Volume, Fault>, Fault> {
+    async fn send_once(&self, from_image: bool) -> Result<Result<Volume, Fault>, Fault> {
         let engine = self.engine().await?;
         let volume = Volume::create(&engine, &[]).await?;
-        let mount = VolumeMount { from_image: true, ..volume.at(WORKSPACE) };
+        let mount = VolumeMount { from_image, ..volume.at(WORKSPACE) };
         let source = Contents { cache_folders: Vec::new(), ..self.contents(true) };
         self.with_idle_container(&[mount], async |it: &Container| source.upload(it, &[]).await)
             .await?;
@@ -233,6 +237,12 @@ impl Containers {
             Workspace::Upload { .. } | Workspace::InImage => {
                 mounts.volumes.push(VolumeMount::fresh(WORKSPACE));
             }
+            // The image still has the source of the run that saved it.
+            Workspace::Saved(volume) => {
+                let fresh = VolumeMount::fresh(WORKSPACE);
+                mounts.volumes.push(VolumeMount { from_image: false, ..fresh });
+                mounts.saved_to_copy = Some(volume);
+            }
         }
         Ok(())
     }
@@ -265,7 +275,12 @@ impl Containers {
     }
 
     async fn fill(&self, container: &Container, step: &Step, mounts: &Mounts) -> Result<(), Fault> {
-        let is_uploaded = matches!(self.base.borrow().workspace, Workspace::Upload { .. });
+        if let Some(volume) = &mounts.saved_to_copy {
+            let copy = async |from: &Container| saved::copy_workspace(from, container, None).await;
+            self.with_idle_container(&[volume.at(WORKSPACE)], copy).await?;
+        }
+        let is_uploaded =
+            matches!(self.base.borrow().workspace, Workspace::Upload { .. } | Workspace::Saved(_));
         let mut contents = self.contents(step.inputs.source && is_uploaded);
         contents.canary = contents.start.canary(step)?;
         let mut volumes = self.fixtures.borrow().image_volumes.clone();
@@ -279,6 +294,20 @@ impl Containers {
         }
         Ok(())
     }
+
+    /// A container that is never started, whose workspace has all that `prepare` left.
+    async fn with_prepared<T>(
+        &self,
+        work: impl AsyncFnOnce(&Container) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mounts = match &self.base.borrow().workspace {
+            Workspace::Overlay { unchanged: volume, .. } | Workspace::Saved(volume) => {
+                vec![volume.read_only_at(WORKSPACE)]
+            }
+            Workspace::Upload { .. } | Workspace::InImage => Vec::new(),
+        };
+        self.with_idle_container(&mounts, work).await
+    }
 }
 
 /// The volumes of one step.
@@ -288,64 +317,7 @@ struct Mounts {
     workspace: Option<Overlay>,
     caches: Vec<Overlay>,
     caches_to_copy: Vec<CacheVolume>,
-}
-
-/// What is put into a container before it starts.
-#[derive(Clone)]
-struct Contents {
-    owner: Option<Owner>,
-    snapshot: Arc<Snapshot>,
-    start: Arc<Start>,
-    with_source: bool,
-    missing_folders: BTreeSet<PathBuf>,
-    cache_folders: Vec<PathBuf>,
-    canary: Option<Canary>,
-}
-
-impl Contents {
-    /// `volumes` are the container's, at and beneath `/workspace`.
-    async fn upload(&self, container: &Container, volumes: &[String]) -> Result<(), Fault> {
-        // Podman unpacks an upload into one file system, and not into the volumes beneath it.
-        let mut destinations = BTreeSet::from(["/"]);
-        if container.engine.description.is_podman && (self.with_source || self.canary.is_some()) {
-            destinations.extend(volumes.iter().map(String::as_str));
-        }
-        for destination in destinations {
-            let contents = self.clone();
-            container.upload_to(destination, move |tar| contents.add_to(tar)).await?;
-        }
-        Ok(())
-    }
-
-    fn add_to(&self, tar: &mut Upload) -> io::Result<()> {
-        let in_workspace = |path: &Path| Path::new(&WORKSPACE[1..]).join(path);
-        let from_root = |path: &Path| path.strip_prefix("/").unwrap_or(path).to_owned();
-        tar.set_owner(self.owner);
-        tar.add_job_folders()?;
-        for folder in &self.missing_folders {
-            tar.add_folder(&from_root(folder))?;
-        }
-        if self.with_source {
-            tar.add_source(&self.snapshot.listing, &self.start.mounted)?;
-            let above_mounts = self.start.mounted.iter().flat_map(|it| it.ancestors().skip(1));
-            for folder in above_mounts.collect::<BTreeSet<_>>() {
-                let is_new = !self.snapshot.listing.entries.contains_key(folder);
-                if is_new && self.start.entries.contains_key(folder) {
-                    tar.add_folder(&in_workspace(folder))?;
-                }
-            }
-        }
-        for folder in &self.cache_folders {
-            tar.add_open_folder(&from_root(folder))?;
-        }
-        if let Some(canary) = &self.canary {
-            for folder in &canary.folders {
-                tar.add_folder(&in_workspace(folder))?;
-            }
-            tar.add_file(&in_workspace(&canary.path), &canary.text)?;
-        }
-        Ok(())
-    }
+    saved_to_copy: Option<Volume>,
 }
 
 #[async_trait(?Send)]
@@ -379,14 +351,16 @@ impl Sandboxes for Containers {
             || !work.caches.is_empty();
         let has_inner_volume =
             image_volumes.iter().any(|path| path.starts_with(&format!("{WORKSPACE}/")));
+        let has_odd_workspace = own.is_no_folder || has_inner_volume;
+        self.fixtures.borrow_mut().has_odd_workspace = has_odd_workspace;
         // No folder of an image's own can be renamed, until it has been copied to a volume.
         let mut workspace = Workspace::Upload { in_volume: own.has_folders };
         let refusal = if why_no_overlay.is_some() || !is_wanted {
             why_no_overlay
-        } else if own.is_no_folder || has_inner_volume {
-            Some("the image has a link or a VOLUME in its /workspace".into())
+        } else if has_odd_workspace {
+            Some(ODD_WORKSPACE.into())
         } else {
-            match self.send_once().await? {
+            match self.send_once(true).await? {
                 Ok(volume) => {
                     workspace =
                         Workspace::Overlay { layers: vec![volume.clone()], unchanged: volume };
@@ -406,6 +380,56 @@ impl Sandboxes for Containers {
         self.fixtures.borrow_mut().why_no_overlay = refusal;
         self.base.borrow_mut().workspace = workspace;
         Ok(self.warnings(&own))
+    }
+
+    async fn save(&self, name: &SavedName, prepared: &Prepared) -> Result<(), Fault> {
+        if self.fixtures.borrow().has_odd_workspace {
+            return Err(Fault::runner(ODD_WORKSPACE));
+        }
+        let engine = self.engine().await?;
+        let volume = engine.create_saved_volume(name).await?;
+        let copy = async |from: &Container| {
+            let only = Some(prepared.clone());
+            let fill = async |to: &Container| saved::copy_workspace(from, to, only).await;
+            self.with_idle_container(&[volume.at(WORKSPACE)], fill).await
+        };
+        self.with_prepared(copy).await?;
+        let image = self.base.borrow().image.clone();
+        engine.add_name(&image, &saved::image_name(name)).await
+    }
+
+    async fn start_from_saved(
+        &self,
+        name: &SavedName,
+        prepared: &Prepared,
+        start: Start,
+    ) -> Result<bool, Fault> {
+        let engine = self.engine().await?;
+        let Fixtures { caches, why_no_overlay, .. } = self.fixtures.borrow().clone();
+        let image = engine.image_id(&saved::image_name(name)).await?;
+        let volume = Volume::find(&engine, &name.to_string()).await?;
+        let (Some(image), Some(volume)) = (image, volume) else { return Ok(false) };
+        if caches.iter().any(|cache| cache.is_new) {
+            return Ok(false);
+        }
+        self.base.replace(Base {
+            image,
+            workspace: Workspace::Saved(volume.clone()),
+            start: start.into(),
+            replaced: prepared.replaced(),
+            ..Base::default()
+        });
+        if why_no_overlay.is_none() {
+            match self.send_once(false).await? {
+                Ok(source) => {
+                    let layers = vec![volume, source];
+                    let unchanged = Volume::stack(&engine, &layers).await?;
+                    self.base.borrow_mut().workspace = Workspace::Overlay { layers, unchanged };
+                }
+                Err(refusal) => self.fixtures.borrow_mut().why_no_overlay = Some(refusal.message),
+            }
+        }
+        Ok(true)
     }
 
     fn is_worth_making_early(&self) -> bool {

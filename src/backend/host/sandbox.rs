@@ -12,9 +12,10 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::{FASTER, mask, path_of};
-use crate::backend::local::{self, HOME, Pool, Slot, WORKSPACE, fault};
+use crate::backend::local::{self, HOME, Layers, Pool, Slot, WORKSPACE, fault};
+use crate::backend::saved::SavedName;
 use crate::backend::script::{self, Layout};
-use crate::backend::workspace::{Canary, Files, Start};
+use crate::backend::workspace::{Canary, Files, Prepared, Start};
 use crate::backend::{Deadline, Ended, Logs, Sandbox, Sandboxes, Shared, blocking};
 use crate::machine::{Gpu, Holder, MASKS};
 use crate::outcome::Fault;
@@ -50,13 +51,18 @@ impl Folders {
     async fn new_pool(&self, base: PathBuf, start: Start) -> Result<Arc<Pool>, Fault> {
         let scratch = self.shared.scratch.clone();
         let cancel = self.shared.cancel.clone();
-        let pool = blocking(move || Pool::new(&scratch, base, start.into(), cancel)).await?;
+        let pool =
+            blocking(move || Pool::new(&scratch, Layers::of(base)?, start.into(), cancel)).await?;
         pool.map(Arc::new).map_err(fault)
+    }
+
+    fn prepared_pool(&self) -> Result<Arc<Pool>, Fault> {
+        self.pool.borrow().clone().ok_or_else(|| Fault::internal("no source was sent"))
     }
 
     async fn pool_for(&self, step: &Step) -> Result<Arc<Pool>, Fault> {
         if step.inputs.source {
-            return self.pool.borrow().clone().ok_or_else(|| Fault::internal("no source was sent"));
+            return self.prepared_pool();
         }
         let empty = self.shared.scratch.join("empty");
         fs::create_dir_all(&empty).map_err(fault)?;
@@ -93,6 +99,38 @@ impl Sandboxes for Folders {
         let pool = self.new_pool(snapshot.folder_above(), start).await?;
         self.pool.replace(Some(pool));
         Ok(Vec::new())
+    }
+
+    /// These choose the tools that a command finds, as an image does for a container.
+    fn surroundings(&self) -> Vec<String> {
+        let variable = |name| std::env::var(name).unwrap_or_default();
+        let mut all =
+            Vec::from(["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "ROCM_PATH"].map(variable));
+        let rocm = std::env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into());
+        all.push(fs::read_to_string(Path::new(&rocm).join(".info/version")).unwrap_or_default());
+        all
+    }
+
+    async fn save(&self, name: &SavedName, prepared: &Prepared) -> Result<(), Fault> {
+        let pool = self.prepared_pool()?;
+        let folder = name.folder();
+        let prepared = prepared.clone();
+        blocking(move || pool.save(&folder, &prepared)).await?.map_err(fault)
+    }
+
+    async fn start_from_saved(
+        &self,
+        name: &SavedName,
+        prepared: &Prepared,
+        start: Start,
+    ) -> Result<bool, Fault> {
+        if !self.caches.iter().all(|cache| cache.folder.exists()) {
+            return Ok(false);
+        }
+        let pool = Pool::of_saved(&self.shared, name.folder(), prepared, start).await?;
+        let is_usable = pool.is_some();
+        self.pool.replace(pool.map(Arc::new));
+        Ok(is_usable)
     }
 
     fn why_slow(&self) -> Option<String> {

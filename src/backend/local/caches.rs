@@ -12,7 +12,7 @@ use crate::backend::site::Cache;
 use crate::plan::CacheUse;
 
 /// Where this user's caches are kept between runs. The user may keep other things there too.
-fn cache_home() -> PathBuf {
+pub fn cache_home() -> PathBuf {
     let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let usual = || std::env::home_dir().unwrap_or_else(std::env::temp_dir).join(".cache");
     chosen.filter(|path| path.is_absolute()).unwrap_or_else(usual).join("probegate")

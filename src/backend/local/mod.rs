@@ -8,14 +8,17 @@ mod caches;
 mod copy;
 mod family;
 mod files;
+mod layers;
 mod overlay;
 mod pool;
 pub mod process;
 mod relocate;
 mod remove;
+mod saved;
 
-pub use caches::{adopt_folder, cache_for_step, lasting_caches};
+pub use caches::{adopt_folder, cache_for_step, cache_home, lasting_caches};
 pub use family::{MARK, stop_orphans};
+pub use layers::Layers;
 pub use overlay::try_overlay;
 pub use pool::{Pool, Slot};
 pub use remove::remove_tree;

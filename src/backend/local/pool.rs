@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio_util::sync::CancellationToken;
 
-use super::copy::{Original, Stamps, paths_in, restore};
+use super::copy::{Original, Stamps, restore};
 use super::files::{LocalFiles, Tracking};
+use super::layers::Layers;
 use super::overlay::Overlay;
 use super::relocate::Mentions;
 use super::remove::unmount_all;
@@ -20,6 +21,11 @@ use crate::store::digest::Hashing;
 /// Up to this, a copy is as quick as an overlay, and leaves no mount behind if the run is killed.
 const SMALL_FILES: usize = 200;
 const SMALL_BYTES: u64 = 16 << 20;
+
+const SLOT: &str = "slot-";
+/// How many random characters end a slot's name.
+const RANDOM: usize = 6;
+const ROOT: &str = "root";
 
 /// One folder of a pool.
 pub struct Slot {
@@ -47,12 +53,11 @@ impl Slot {
 /// Every method blocks.
 pub struct Pool {
     scratch: PathBuf,
-    cancel: CancellationToken,
-    /// Holds what each slot's root starts with. It never changes.
-    base: PathBuf,
-    paths: Vec<PathBuf>,
+    pub(super) cancel: CancellationToken,
+    /// What each slot's root starts with. It never changes.
+    pub(super) base: Layers,
     is_small: bool,
-    mentions: Mentions,
+    pub(super) mentions: Mentions,
     start: Arc<Start>,
     idle: Mutex<Vec<Slot>>,
     /// Why no overlay can be mounted, once one has been refused.
@@ -62,19 +67,18 @@ pub struct Pool {
 impl Pool {
     pub fn new(
         scratch: &Path,
-        base: PathBuf,
+        base: Layers,
         start: Arc<Start>,
         cancel: CancellationToken,
     ) -> io::Result<Self> {
-        let paths = paths_in(&base)?;
-        let size_of = |path| base.join(path).symlink_metadata().map_or(0, |it| it.len());
+        let paths = &base.paths;
+        let size_of = |path: &PathBuf| base.find(path).symlink_metadata().map_or(0, |it| it.len());
         let is_small =
             paths.len() <= SMALL_FILES && paths.iter().map(size_of).sum::<u64>() <= SMALL_BYTES;
         Ok(Self {
             scratch: scratch.to_owned(),
             cancel,
             base,
-            paths,
             is_small,
             mentions: Mentions::default(),
             start,
@@ -139,28 +143,42 @@ impl Pool {
         remove_tree(&slot.root)?;
         remove_tree(&slot.step_folder())?;
 
+        let base = Layers::of(base)?;
         let mut pool = Self::new(&self.scratch, base, left.into(), self.cancel.clone())?;
         if relocate {
-            pool.mentions = Mentions::find(&pool.base, &pool.paths, &slot.root)?;
+            pool.mentions = Mentions::find(&pool.base, &slot.root)?;
         }
         let start = pool.start.clone();
         pool.idle = vec![Slot { start, tracking: Tracking::default(), ..slot }].into();
         Ok(pool)
     }
 
+    /// The start of a slot's name. It makes the slot's root as long as the one that files mention,
+    /// which may be an earlier run's; `None` if no name is short enough.
+    pub(super) fn slot_prefix(&self) -> Option<String> {
+        if self.mentions.files.is_empty() {
+            return Some(SLOT.into());
+        }
+        let shortest = self.scratch.join("x".repeat(RANDOM)).join(ROOT);
+        let length = self.mentions.root_length.checked_sub(shortest.as_os_str().len())?;
+        Some(format!("{SLOT:-<length$.length$}"))
+    }
+
     fn idle_or_new(&self) -> io::Result<Slot> {
         if let Some(slot) = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop() {
             return Ok(slot);
         }
-        let folder = tempfile::Builder::new().prefix("slot-").tempdir_in(&self.scratch)?.keep();
+        let prefix = self.slot_prefix().ok_or_else(|| io::Error::other("TMPDIR is too long"))?;
+        let mut builder = tempfile::Builder::new();
+        let folder = builder.prefix(&prefix).rand_bytes(RANDOM).tempdir_in(&self.scratch)?.keep();
         let mut slot = Slot {
-            root: folder.join("root"),
+            root: folder.join(ROOT),
             folder,
             start: self.start.clone(),
             own_layer: None,
             tracking: Tracking::default(),
         };
-        if !self.mentions.0.is_empty() {
+        if !self.mentions.files.is_empty() {
             let layer = slot.folder.join("own");
             self.mentions.rewrite(&self.base, &layer, &slot.root, &self.cancel)?;
             slot.start = self.start_with(&layer)?.into();
@@ -172,7 +190,7 @@ impl Pool {
     /// The pool's start, with the source files as they are in a slot's own layer.
     fn start_with(&self, layer: &Path) -> io::Result<Start> {
         let mut start = Start::clone(&self.start);
-        let mentions = self.mentions.0.keys().filter_map(|path| path.strip_prefix(WORKSPACE).ok());
+        let mentions = self.mentions.paths().filter_map(|path| path.strip_prefix(WORKSPACE).ok());
         for path in mentions.filter(|path| self.start.is_source(path)) {
             let copy = layer.join(WORKSPACE).join(path);
             let content = match copy.read_link() {
@@ -185,7 +203,7 @@ impl Pool {
     }
 
     fn fill_with_overlay(&self, slot: &mut Slot) -> io::Result<()> {
-        let layers: Vec<_> = slot.own_layer.as_deref().into_iter().chain([&*self.base]).collect();
+        let layers: Vec<_> = slot.own_layer.as_deref().into_iter().chain(self.base.all()).collect();
         let overlay = Overlay::mount(&layers, &slot.step_folder(), &slot.root)?;
         slot.tracking = Tracking::UpperLayer(overlay.upper);
         Ok(())
@@ -197,10 +215,10 @@ impl Pool {
             Tracking::UpperLayer(_) => Stamps::default(),
         };
         let find = |path: &Path| match &slot.own_layer {
-            Some(layer) if self.mentions.0.contains_key(path) => layer.join(path),
-            _ => self.base.join(path),
+            Some(layer) if self.mentions.files.contains_key(path.as_os_str()) => layer.join(path),
+            _ => self.base.find(path),
         };
-        let original = Original { paths: &self.paths, find: &find };
+        let original = Original { paths: &self.base.paths, find: &find };
         restore(&slot.root, &original, &mut stamps, &self.cancel)?;
         slot.tracking = Tracking::Stamps(stamps.into());
         Ok(())

@@ -9,48 +9,57 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use aho_corasick::AhoCorasick;
 use tokio_util::sync::CancellationToken;
 
 use super::copy::{Original, Stamps, copy_attributes, restore};
+use super::layers::Layers;
 use crate::source::data_ranges;
 
-/// Each file or link that holds the path of `prepare`'s folder, and at which bytes.
-#[derive(Default)]
-pub struct Mentions(pub BTreeMap<PathBuf, Vec<u64>>);
+/// Where files hold the path of `prepare`'s folder.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Mentions {
+    /// Each file or link that holds it, and at which bytes.
+    pub files: BTreeMap<OsString, Vec<u64>>,
+    pub root_length: usize,
+}
 
 impl Mentions {
-    /// Searches these paths of `folder` for `old_root`.
-    pub fn find(folder: &Path, paths: &[PathBuf], old_root: &Path) -> io::Result<Self> {
-        let finder =
-            AhoCorasick::new([old_root.as_os_str().as_bytes()]).map_err(io::Error::other)?;
-        let mut mentions = BTreeMap::new();
-        for path in paths.iter().filter(|path| !is_python_bytecode(path)) {
-            let places = places_in(&folder.join(path), &finder)?;
+    /// Searches all of `base` for `old_root`.
+    pub fn find(base: &Layers, old_root: &Path) -> io::Result<Self> {
+        let old_root = old_root.as_os_str().as_bytes();
+        let finder = AhoCorasick::new([old_root]).map_err(io::Error::other)?;
+        let mut files = BTreeMap::new();
+        for path in base.paths.iter().filter(|path| !is_python_bytecode(path)) {
+            let places = places_in(&base.find(path), &finder)?;
             if !places.is_empty() {
-                mentions.insert(path.clone(), places);
+                files.insert(path.into(), places);
             }
         }
-        Ok(Self(mentions))
+        Ok(Self { files, root_length: old_root.len() })
     }
 
-    /// Fills `layer` with copies of the files of `folder` that hold `new_root` instead. That must be
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().map(Path::new)
+    }
+
+    /// Fills `layer` with copies of the files of `base` that hold `new_root` instead. That must be
     /// as long as the old one, as the root of every slot is.
     pub fn rewrite(
         &self,
-        folder: &Path,
+        base: &Layers,
         layer: &Path,
         new_root: &Path,
         cancel: &CancellationToken,
     ) -> io::Result<()> {
-        let with_folders: BTreeSet<_> = self.0.keys().flat_map(|path| path.ancestors()).collect();
+        let with_folders: BTreeSet<_> = self.paths().flat_map(|path| path.ancestors()).collect();
         let paths: Vec<_> = with_folders.into_iter().map(Path::to_owned).collect();
-        let original = Original { paths: &paths, find: &|path| folder.join(path) };
+        let original = Original { paths: &paths, find: &|path| base.find(path) };
         restore(layer, &original, &mut Stamps::default(), cancel)?;
         let new_root = new_root.as_os_str().as_bytes();
-        for (path, places) in &self.0 {
+        for (path, places) in &self.files {
             let copy = layer.join(path);
             if copy.is_symlink() {
                 relink(&copy, places, new_root)?;
@@ -60,7 +69,7 @@ impl Mentions {
         }
         // With their old times, nothing is built again for them.
         for path in paths.iter().rev() {
-            copy_attributes(&folder.join(path).symlink_metadata()?, &layer.join(path))?;
+            copy_attributes(&base.find(path).symlink_metadata()?, &layer.join(path))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::{Changes, Start};
 use crate::outcome::Fault;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     File,
     Folder,

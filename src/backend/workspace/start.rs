@@ -12,7 +12,7 @@ use crate::source::{Content, Entry, Snapshot, locate};
 use crate::suite::Job;
 
 /// A file or a link of the source, as steps find it. `unchanged` compares with this.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SourceFile {
     pub content: Content,
     pub size: u64,
