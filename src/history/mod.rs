@@ -47,8 +47,9 @@ struct PastJob {
 
 impl History {
     pub fn read(folders: &[PathBuf]) -> anyhow::Result<Self> {
+        let folders = folders.iter().flat_map(|folder| crate::store::runs_in(folder));
         let mut runs: Vec<_> =
-            folders.iter().map(|folder| PastRun::read(folder)).collect::<anyhow::Result<_>>()?;
+            folders.map(|folder| PastRun::read(&folder)).collect::<anyhow::Result<_>>()?;
         runs.sort_by(|a, b| a.started.cmp(&b.started));
         Ok(Self { schema: 1, runs })
     }

@@ -20,7 +20,9 @@ mod work;
 pub use job_folder::{JobFolder, copy_tree, create_file};
 pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, TargetRecord, Unmasked};
 pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Run};
-pub use run_folder::{DEBUG_LOG, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart};
+pub use run_folder::{
+    DEBUG_LOG, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart, runs_in,
+};
 pub use selection::{Selection, Tags};
 pub use shard::Shard;
 pub use step::{Attached, Ending, FileKind, Role, StepRecord, Witness, WorkspaceRecord};

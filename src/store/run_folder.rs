@@ -16,6 +16,8 @@ pub const JUNIT: &str = "junit.xml";
 /// In the folder of a `bisect`, which holds a run folder for each step.
 pub const SEARCH: &str = "bisect.json";
 pub const DEBUG_LOG: &str = "debug.log";
+/// The folders that commands write when they are given no `--out`.
+const DEFAULTS: [&str; 3] = ["probegate-out", "probegate-out-repro", "probegate-out-bisect"];
 const TEMPORARY: &str = ".probegate-writing";
 const RESERVE: &str = ".probegate-reserve";
 
@@ -139,19 +141,52 @@ impl Drop for RunFolder {
     }
 }
 
-fn move_aside(path: &Path, names: &[std::ffi::OsString]) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    for number in 1.. {
-        let mut aside = path.clone().into_os_string();
-        aside.push(format!(".{number}"));
-        match fs::create_dir(&aside) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
-            made => made?,
+/// Makes the first free one of `STARTnumber`, counting from `first`.
+fn make_numbered(start: &std::ffi::OsStr, first: u64) -> io::Result<PathBuf> {
+    let mut number = first;
+    loop {
+        let mut folder = start.to_owned();
+        folder.push(number.to_string());
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            made => return made.map(|()| folder.into()),
         }
-        let moved = names
-            .iter()
-            .try_for_each(|name| fs::rename(path.join(name), Path::new(&aside).join(name)));
-        return moved.inspect_err(|_| drop(fs::remove_dir(&aside)));
     }
-    Ok(())
+}
+
+/// A new folder for the run that is in `path`. Default run folders lie in the user's checkout, so
+/// their earlier runs share one folder, which git ignores.
+fn place_for_earlier_run(path: &Path) -> io::Result<PathBuf> {
+    let path = path.canonicalize()?;
+    let mut start = path.clone().into_os_string();
+    if !DEFAULTS.iter().any(|name| path.ends_with(name)) {
+        start.push(".");
+        return make_numbered(&start, 1);
+    }
+    start.push(".earlier/");
+    let earlier = Path::new(&start);
+    if !earlier.is_dir() {
+        fs::create_dir(earlier)?;
+        fs::write(earlier.join(".gitignore"), "*\n")?;
+    }
+    let names = earlier.read_dir()?.flatten().map(|entry| entry.file_name());
+    let last = names.filter_map(|name| name.to_str()?.parse::<u32>().ok()).max();
+    make_numbered(&start, u64::from(last.unwrap_or(0)) + 1)
+}
+
+fn move_aside(path: &Path, names: &[std::ffi::OsString]) -> io::Result<()> {
+    let aside = place_for_earlier_run(path)?;
+    let moved = names.iter().try_for_each(|name| fs::rename(path.join(name), aside.join(name)));
+    moved.inspect_err(|_| drop(fs::remove_dir(&aside)))
+}
+
+/// The runs that a folder of earlier runs holds; for any other folder, just itself.
+pub fn runs_in(folder: &Path) -> Vec<PathBuf> {
+    if holds_results(folder) || folder.extension().is_none_or(|ending| ending != "earlier") {
+        return vec![folder.to_owned()];
+    }
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut runs: Vec<_> = entries.filter(|path| holds_results(path)).collect();
+    runs.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+    runs
 }

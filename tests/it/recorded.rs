@@ -153,3 +153,19 @@ fn every_command_has_an_example_and_completions() {
         has(&completions, command);
     }
 }
+
+#[test]
+fn earlier_runs_of_the_default_folder_share_one_folder_that_git_ignores() {
+    let project = Project::built_in();
+    project.sh("git init -q");
+    for _ in 0..3 {
+        project.probegate("run --recorded").exits(0);
+    }
+    assert_eq!(
+        project.sh("ls -d probegate-out* probegate-out.earlier/* | xargs"),
+        "probegate-out probegate-out.earlier probegate-out.earlier/1 probegate-out.earlier/2"
+    );
+    crate::support::lacks(&project.sh("git status --short"), "earlier");
+    let history = project.probegate("history probegate-out probegate-out.earlier --format json");
+    assert_eq!(history.exits(0).json()["runs"].as_array().unwrap().len(), 3);
+}
