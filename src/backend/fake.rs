@@ -55,6 +55,10 @@ impl Sandboxes for Fake {
         Ok(false)
     }
 
+    async fn run_on_checkout(&self, _: &Step, _: &[Gpu], _: super::Say<'_>) -> Result<i64, Fault> {
+        Err(Fault::internal("a fake has no shell"))
+    }
+
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
         let gpus = gpus.iter().map(|gpu| gpu.index).collect();
         Ok(Box::new(FakeStep(

@@ -4,6 +4,7 @@
 //! common to all: the contract's rules for files (`workspace`), sandboxes in folders of this machine
 //! (`local`), logs, the scripts that start a step, and clean-up.
 
+mod checkout;
 pub mod clean;
 pub mod commands;
 mod deadline;

@@ -149,6 +149,10 @@ pub trait Sandboxes {
     }
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault>;
+
+    /// Runs a step on the user's own checkout, joined to this process's input and output, and
+    /// returns its exit status. What it writes there ends up owned by the checkout's owner.
+    async fn run_on_checkout(&self, step: &Step, gpus: &[Gpu], say: Say<'_>) -> Result<i64, Fault>;
 }
 
 /// A fresh place for one step.

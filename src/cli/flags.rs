@@ -13,7 +13,7 @@ use crate::store::{Provenance, Selection, Shard, Tags};
 use crate::suite::{SuiteFile, Time, Values};
 use crate::trace::{Region, Threads};
 
-const DEFAULT_SUITE: &str = "probegate.yaml";
+pub const DEFAULT_SUITE: &str = "probegate.yaml";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -90,7 +90,7 @@ pub struct Choose {
     arch: Option<String>,
     #[command(flatten)]
     set: Set,
-    /// Give the targets empty caches, which are removed when the run ends
+    /// Run `prepare` afresh, with empty caches that are removed when the run ends
     #[arg(long)]
     no_cache: bool,
     /// Judge each target's recordings; needs no GPU, Docker or network
@@ -170,12 +170,36 @@ impl Gpus {
 }
 
 #[derive(clap::Args)]
-pub struct Runner {
+pub struct Leasing {
     #[command(flatten)]
-    pub gpus: Gpus,
+    gpus: Gpus,
     /// How long to wait for GPUs that another run holds
     #[arg(long, value_name = "TIME", default_value = "30m")]
     gpu_wait: Time,
+}
+
+impl Leasing {
+    /// The options of a command that writes no run folder.
+    pub fn options(&self) -> Options {
+        Options {
+            out: PathBuf::new(),
+            evidence: Provenance::Live,
+            machine: self.gpus.machine(),
+            sharing: Sharing {
+                gpus: self.gpus.gpus.clone(),
+                parallel: None,
+                gpu_wait: self.gpu_wait,
+            },
+            retries: 0,
+            style: Style::default(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Runner {
+    #[command(flatten)]
+    leasing: Leasing,
     /// Print the jobs' output as it comes, each line behind its job's name
     #[arg(long)]
     follow: bool,
@@ -194,23 +218,12 @@ impl Runner {
         evidence: Provenance,
         parallel: Option<NonZeroUsize>,
     ) -> Options {
-        let sharing = Sharing {
-            gpus: self.gpus.gpus.clone(),
-            parallel: parallel.map(usize::from),
-            gpu_wait: self.gpu_wait,
-        };
-        Options {
-            out,
-            evidence,
-            machine: self.gpus.machine(),
-            sharing,
-            retries: self.retries,
-            style: Style {
-                follow: self.follow,
-                heartbeat: Some(self.heartbeat.0),
-                ..Style::default()
-            },
-        }
+        let mut options =
+            Options { out, evidence, retries: self.retries, ..self.leasing.options() };
+        options.sharing.parallel = parallel.map(usize::from);
+        options.style.follow = self.follow;
+        options.style.heartbeat = Some(self.heartbeat.0);
+        options
     }
 }
 

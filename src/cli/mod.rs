@@ -15,6 +15,7 @@ mod profile;
 mod replay;
 mod repro;
 mod run;
+mod shell;
 mod suggest;
 mod trace;
 
@@ -46,6 +47,7 @@ struct Cli {
 enum Command {
     Init(init::Args),
     Run(run::Args),
+    Shell(shell::Args),
     Plan(plan::Args),
     Trace(trace::Args),
     Profile(profile::Args),
@@ -77,6 +79,7 @@ async fn dispatch(command: Command) -> Exit {
     match command {
         Command::Init(args) => args.run(),
         Command::Run(args) => args.run().await,
+        Command::Shell(args) => args.run().await,
         Command::Plan(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Profile(args) => args.run().await,

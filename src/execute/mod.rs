@@ -14,6 +14,7 @@ mod results;
 mod rounds;
 mod scheduler;
 mod setup;
+mod shell;
 mod signals;
 mod step;
 mod turns;
@@ -29,6 +30,7 @@ pub use rejudge::replay;
 use reporter::{Event, Events, Reporter};
 pub use request::Request;
 use scheduler::Scheduler;
+pub use shell::Shell;
 pub use signals::Signals;
 pub use turns::Sharing;
 

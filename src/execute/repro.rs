@@ -4,16 +4,15 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 
-use super::{Live, Options, Request, Signals};
-use crate::backend::{Destination, Progress};
+use super::shell::Opening;
+use super::{Options, Request};
 use crate::id::JobId;
 use crate::machine::{self, Gpu};
-use crate::plan::{Plan, Planned, Step, main_step};
-use crate::secrets::{self, Originals};
+use crate::plan::{Plan, Planned};
+use crate::secrets;
 use crate::source::Snapshot;
 use crate::store::{
-    Checkout, Ending, FileKind, Image, JobFolder, Note, NoteKind, Provenance, Record, Role,
-    Selection, Stored,
+    Checkout, FileKind, Image, Note, NoteKind, Provenance, Record, Selection, Stored,
 };
 use crate::suite::{Job, Kind, Origin};
 use crate::text;
@@ -312,48 +311,10 @@ impl Repro {
 
     /// Opens a shell where the job would run, and returns its exit status.
     pub async fn shell(self, options: &Options, say: impl Fn(String)) -> anyhow::Result<u8> {
-        let signals = Signals::listen()?;
         let (plan, secrets) = self.request.check(Provenance::Live)?;
         let setup = plan.setups.get(self.job.id.target()).context("that target has no job")?;
-        let live = Live::start(&self.request, secrets, options, &signals).await?;
-        let (runner, shared) = (&live.runner, &live.runner.shared);
-        let say = |progress| {
-            if let Progress::Notice(news) = progress {
-                say(news);
-            }
-        };
-        let folder = JobFolder(shared.scratch.join("setup"));
-        let to = Destination {
-            folder,
-            originals: Originals::new(&shared.scratch),
-            secrets: shared.secrets.clone(),
-            limits: runner.limits,
-            follow: None,
-        };
-        let open = async {
-            let target =
-                runner.set_up(setup, &[&self.job], shared.sandboxes(setup), &to, &say).await;
-            // A failed `prepare`, `rocm` or `profiler` is a reason to want a shell, not to refuse one.
-            match (target.record.ending(Role::Prepare), &setup.work.prepare) {
-                (Some(ending), Some(prepare)) if ending != Ending::SUCCESS => {
-                    say(Progress::Notice(format!(
-                        "`prepare` ended in {ending}, so this shell starts without it; it is: {}",
-                        text::command(&prepare.run)
-                    )))
-                }
-                _ => target.record.fault.clone().map_or(Ok(()), Err)?,
-            }
-            let step = Step { role: Role::Shell, ..main_step(&self.job, &target.profiler_help) };
-            let (made, _turn) = runner.turns.take(shared, &*target.sandboxes, &step, &say).await?;
-            let mut sandbox = made.sandbox;
-            let status = shared.unless_interrupted(sandbox.interact()).await;
-            sandbox.remove().await.and(status)
-        };
-        let status = open.await;
-        let tidied = live.finish(&signals).await;
-        match signals.caught() {
-            Some((_, code)) => Ok(code),
-            None => Ok(status.and_then(|status| tidied.map(|()| status as u8))?),
-        }
+        let opening =
+            Opening { request: &self.request, setup, job: &self.job, is_interactive: true };
+        opening.in_sandbox(secrets, options, say).await
     }
 }

@@ -75,39 +75,55 @@ impl Request {
             running(&plan).try_for_each(|job| {
                 self.check_filter(job).and_then(|()| self.check_canaries(job))
             })?;
-            plan.setups.values().try_for_each(|setup| {
-                self.check_mount_places(setup).and(self.check_caches(setup))
-            })?;
+            plan.setups.values().try_for_each(|setup| self.check_places(setup))?;
         }
         Ok(plan)
     }
 
     /// Plans the run, and refuses what could not run here.
     pub(super) fn check(&self, evidence: Provenance) -> anyhow::Result<(Plan, Secrets)> {
-        let (file, plan) = (&self.file, self.plan(evidence)?);
+        let plan = self.plan(evidence)?;
+        let secrets = match evidence {
+            Provenance::Recorded => self.check_source().map(|()| Secrets::default())?,
+            Provenance::Live => self.check_jobs(plan.setups.values(), running(&plan))?,
+        };
+        Ok((plan, secrets))
+    }
+
+    fn check_source(&self) -> anyhow::Result<()> {
         if !self.source.is_dir() {
             let problem =
-                format!("the source, {}, is not a folder; mend its path", self.source.display());
-            bail!(file.error(&["source"], problem));
+                format!("the source, {}, is not a folder; fix its path", self.source.display());
+            bail!(self.file.error(&["source"], problem));
         }
-        if evidence == Provenance::Recorded {
-            return Ok((plan, Secrets::default()));
-        }
-        if file.suite().with_git && self.source.join(".git").is_file() {
+        Ok(())
+    }
+
+    /// Refuses what would keep these jobs from running here, and reads their secrets.
+    pub(super) fn check_jobs<'a>(
+        &self,
+        setups: impl IntoIterator<Item = &'a Job>,
+        jobs: impl IntoIterator<Item = &'a Job>,
+    ) -> anyhow::Result<Secrets> {
+        self.check_source()?;
+        if self.file.suite().with_git && self.source.join(".git").is_file() {
             let problem =
                 ".git here only points to another folder, as in a worktree; run from a clone";
-            bail!(file.error(&["with_git"], problem));
+            bail!(self.file.error(&["with_git"], problem));
         }
-        for setup in plan.setups.values() {
+        for setup in setups {
+            self.check_places(setup)?;
             self.check_dockerfile(setup)?;
             self.check_mount_sources(setup)?;
         }
-        let all = file.every_job();
-        let secrets = Secrets::from_env(
-            running(&plan).map(|job| &job.work),
-            all.iter().map(|job| &job.work),
-        )?;
-        Ok((plan, secrets))
+        let needed: Vec<_> = jobs.into_iter().map(|job| &job.work).collect();
+        let all = self.file.every_job();
+        Secrets::from_env(needed.into_iter(), all.iter().map(|job| &job.work))
+    }
+
+    fn check_places(&self, setup: &Job) -> anyhow::Result<()> {
+        self.check_mount_places(setup)?;
+        self.check_caches(setup)
     }
 
     fn check_filter(&self, job: &Job) -> anyhow::Result<()> {

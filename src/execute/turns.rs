@@ -96,6 +96,16 @@ impl Turns {
         }
     }
 
+    /// Waits for the turn of a step that is the only one of its run.
+    pub async fn wait_for(
+        &self,
+        shared: &Shared,
+        step: &Step,
+        say: Say<'_>,
+    ) -> Result<Turn<'_>, Fault> {
+        shared.unless_interrupted(self.wait(shared, step, &[], &mut None, say)).await
+    }
+
     async fn attempt(
         &self,
         shared: &Shared,

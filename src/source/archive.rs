@@ -118,6 +118,11 @@ impl<W: Write> Archive<W> {
     /// The folders that every job has, with or without the source.
     pub fn add_job_folders(&mut self) -> io::Result<()> {
         self.add_folder(Path::new(WORKSPACE))?;
+        self.add_own_folders()
+    }
+
+    /// Those of them that lie outside the workspace.
+    pub fn add_own_folders(&mut self) -> io::Result<()> {
         for folder in ["probegate", "probegate/home", "probegate/out"] {
             self.add_open_folder(Path::new(folder))?;
         }

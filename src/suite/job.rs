@@ -15,6 +15,8 @@ use crate::id::{JobId, SETUP};
 use crate::trace::Region;
 
 const PREPARE_TIMEOUT: Time = Time(Duration::from_secs(3600));
+/// A shell is never stopped. This only tells `clean` on other machines how long it may be in use.
+const SHELL_TIMEOUT: Time = Time(Duration::from_secs(7 * 24 * 3600));
 const DEFAULT_TIMEOUT: Time = Time(Duration::from_secs(600));
 
 #[derive(Clone, Debug)]
@@ -366,6 +368,27 @@ impl Target {
             outputs: Vec::new(),
             output_globs: Vec::new(),
             artifacts: Vec::new(),
+        }
+    }
+
+    /// A job for `probegate shell` on this target, which is called `name`.
+    pub fn shell(&self, name: &str, command: &[String], gpu_count: usize) -> Job {
+        let mut work = self.work(command, Some(SHELL_TIMEOUT), &Map::new());
+        work.gpu = self.need(Some(&GpuRequest { count: Some(gpu_count), ..GpuRequest::default() }));
+        Job {
+            id: JobId::new(name, "shell"),
+            declared: JobId::new(&self.lineage.declared, "shell"),
+            arch: self.arch_of(None),
+            suite_digest: "".into(),
+            kind: Kind::Setup(Setup::default()),
+            work,
+            skip: None,
+            baseline: None,
+            since: None,
+            xfail: Map::new(),
+            unused_matrix_keys: Vec::new(),
+            tags: Vec::new(),
+            has_extra_arguments: false,
         }
     }
 

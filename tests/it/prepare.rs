@@ -189,7 +189,6 @@ fn prepare_runs_on_the_image_that_the_command_line_names_and_as_its_user() {
     project.run(&format!("--image {}", *crate::support::images::ROCM)).exits(0);
 }
 
-/// One test, since `clean --caches` would take another's.
 #[test]
 #[ignore = "needs Docker"]
 fn a_cache_outlives_the_run_and_belongs_to_one_suite_and_target() {
@@ -204,6 +203,10 @@ fn a_cache_outlives_the_run_and_belongs_to_one_suite_and_target() {
         let [mut project, mut other] = [(); 2].map(|()| Project::with_target(place, &keys, &jobs));
         let home = project.aside.join("caches").display().to_string();
         [&mut project, &mut other].into_iter().for_each(|own| own.set("XDG_CACHE_HOME", &home));
+        if place == Place::Docker {
+            let user = project.run_as_new_user();
+            other.run_as(user);
+        }
         let counts = |project: &Project, flags: &str| {
             let said = project.run(flags).exits(0).said();
             (project.sh("cat out/t/g/stdout.log"), said.contains("caches: t may use"))

@@ -23,7 +23,7 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::engine::{Engine, explain, failed, is_missing, once_settled, silent};
 use super::labels::{self, Kind};
-use super::spec::{Spec, WORKSPACE};
+use super::spec::{Spec, Stdin, WORKSPACE};
 use crate::backend::blocking;
 use crate::backend::deadline::StopSignal;
 use crate::outcome::Fault;
@@ -101,6 +101,12 @@ fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
         soft: Some(limit.soft),
         hard: Some(limit.hard),
     });
+    let binds = spec.binds.iter().map(|bind| Mount {
+        typ: Some(MountType::BIND),
+        source: Some(bind.source.display().to_string()),
+        target: Some(bind.target.display().to_string()),
+        ..Default::default()
+    });
     let memory = settings.memory.map(|size| size.0 as i64);
     HostConfig {
         // An init reaps zombies, which would hold VRAM.
@@ -114,7 +120,7 @@ fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
         network_mode: settings.network.clone(),
         shm_size: settings.shm.map(|size| size.0 as i64),
         binds: Some(settings.mounts.iter().map(ToString::to_string).collect()),
-        mounts: Some(volumes.iter().map(VolumeMount::request).collect()),
+        mounts: Some(volumes.iter().map(VolumeMount::request).chain(binds).collect()),
         cap_add: Some(settings.cap_add.clone()),
         security_opt: Some(settings.security_opt.clone()),
         ulimits: Some(ulimits.collect()),
@@ -160,9 +166,9 @@ impl Container {
             working_dir: Some(WORKSPACE.into()),
             labels: Some(labels::ours(spec.timeout)),
             host_config: Some(host_config(spec, volumes)),
-            tty: Some(spec.interactive),
-            open_stdin: Some(spec.interactive || spec.reads_variables),
-            stdin_once: Some(spec.interactive || spec.reads_variables),
+            tty: Some(spec.stdin == Stdin::Terminal),
+            open_stdin: Some(spec.stdin != Stdin::Closed),
+            stdin_once: Some(spec.stdin != Stdin::Closed),
             ..Default::default()
         };
         let created =

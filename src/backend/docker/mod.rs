@@ -4,6 +4,7 @@
 mod build;
 mod build_log;
 mod cache;
+mod checkout;
 mod client;
 mod commands;
 mod commit;

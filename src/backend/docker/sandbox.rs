@@ -67,6 +67,8 @@ pub struct InContainer {
     pub container: Container,
     pub start: Arc<Start>,
     pub workspace: Option<Overlay>,
+    /// In place of an overlay, a volume that was filled for this step.
+    pub own_workspace: Option<Volume>,
     pub caches: Vec<Overlay>,
     /// What the step reads from stdin as it starts.
     pub variables: Option<String>,
@@ -209,7 +211,7 @@ impl Sandbox for InContainer {
     }
 
     async fn interact(&mut self) -> Result<i64, Fault> {
-        self.container.shell().await
+        self.container.shell(super::spec::Stdin::Terminal).await
     }
 
     async fn become_start(&mut self, left: Start) -> Result<(), Fault> {
@@ -235,6 +237,9 @@ impl Sandbox for InContainer {
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
         self.container.remove().await?;
+        if let Some(volume) = &self.own_workspace {
+            volume.remove(&self.container.engine).await?;
+        }
         for overlay in self.workspace.iter().chain(&self.caches) {
             overlay.remove(&self.container.engine).await?;
         }

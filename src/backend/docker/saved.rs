@@ -20,6 +20,11 @@ use crate::source::Owner;
 /// Its value is the id of the user whose result it is.
 const SAVED: &str = "probegate.prepared";
 
+/// Where a new volume is mounted to be filled. Podman gives a new volume what the image has at its
+/// place, even when told not to, and a saved image may have an old source in `/workspace`. This
+/// folder is empty there, and the job's user can write it.
+pub const FILLING: &str = super::spec::OUT;
+
 pub fn image_name(name: &SavedName) -> String {
     format!("{name}:user-{}", user())
 }
@@ -55,15 +60,16 @@ impl Engine {
     }
 }
 
-/// Copies what `prepare` made from one container's workspace to another's, with its owners.
+/// Copies what `prepare` made from one container's workspace to [`FILLING`] in another, with its
+/// owners.
 pub async fn copy_workspace(
     from: &Container,
     to: &Container,
     only: Option<Prepared>,
 ) -> Result<(), Fault> {
     let tar = from.download(&format!("{WORKSPACE}/"));
-    let top = std::path::Path::new(&WORKSPACE[1..]);
-    to.upload_to(WORKSPACE, move |archive| {
+    let top = std::path::Path::new(&FILLING[1..]);
+    to.upload_to(FILLING, move |archive| {
         Entries::new(tar).for_each(|path, first_name, entry| {
             if only.as_ref().is_none_or(|prepared| prepared.has(path)) {
                 let header = entry.header();

@@ -1,7 +1,8 @@
-//! Joins this terminal to a container's.
+//! Joins this process's terminal, or its pipes, to a container's.
 
 use std::io::{Read, Write};
 
+use bollard::container::LogOutput;
 use bollard::query_parameters::ResizeContainerTTYOptions;
 use futures_util::StreamExt;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
@@ -10,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::container::Container;
 use super::engine::failed;
+use super::spec::Stdin;
 use crate::outcome::Fault;
 
 /// Puts the terminal back as it was when it is dropped.
@@ -43,30 +45,63 @@ impl Container {
     }
 
     /// Returns the shell's exit status.
-    pub async fn shell(&self) -> Result<i64, Fault> {
+    pub async fn shell(&self, stdin: Stdin) -> Result<i64, Fault> {
         let mut resized = signal(SignalKind::window_change()).map_err(Fault::runner)?;
         let mut attached = self.start(true).await?;
-        let _raw = Raw::enter().map_err(Fault::runner)?;
-        self.resize().await;
-        // A thread of its own, since a read of stdin cannot be cancelled.
-        let (keys, mut typed) = tokio::sync::mpsc::unbounded_channel();
-        std::thread::spawn(move || {
-            let mut buffer = [0; 1024];
-            while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer) {
-                let _ = keys.send(buffer[..count].to_vec());
-            }
-        });
-        loop {
-            tokio::select! {
-                chunk = attached.output.next() => {
-                    let Some(chunk) = chunk else { return self.engine.answer("end the shell", self.wait()).await? };
-                    let bytes = chunk.map_err(failed("pass on the shell's output"))?.into_bytes();
-                    let mut screen = std::io::stdout();
-                    screen.write_all(&bytes).and_then(|()| screen.flush()).map_err(Fault::runner)?;
+        let mut _raw = None;
+        if stdin == Stdin::Terminal {
+            _raw = Some(Raw::enter().map_err(Fault::runner)?);
+            self.resize().await;
+        }
+        let send_input = async {
+            let mut typed = read_stdin();
+            while let Some(bytes) = typed.recv().await {
+                // A command need not read all of its input.
+                if attached.input.write_all(&bytes).await.is_err() {
+                    break;
                 }
-                Some(keys) = typed.recv() => attached.input.write_all(&keys).await.map_err(Fault::runner)?,
-                _ = resized.recv() => self.resize().await,
+            }
+            let _ = attached.input.shutdown().await;
+        };
+        let follow_size = async {
+            while resized.recv().await.is_some() {
+                self.resize().await;
+            }
+        };
+        let others = async { tokio::join!(send_input, follow_size, std::future::pending::<()>()) };
+        let show_output = async {
+            while let Some(chunk) = attached.output.next().await {
+                show(chunk.map_err(failed("pass on the shell's output"))?)
+                    .map_err(Fault::runner)?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            shown = show_output => shown?,
+            _ = others => {}
+        }
+        self.engine.answer("end the shell", self.wait()).await?
+    }
+}
+
+/// Reads on a thread of its own, since a read of stdin cannot be cancelled.
+fn read_stdin() -> tokio::sync::mpsc::Receiver<Vec<u8>> {
+    let (sender, receiver) = tokio::sync::mpsc::channel(16);
+    std::thread::spawn(move || {
+        let mut buffer = [0; 8192];
+        while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer) {
+            if sender.blocking_send(buffer[..count].to_vec()).is_err() {
+                break;
             }
         }
+    });
+    receiver
+}
+
+fn show(chunk: LogOutput) -> std::io::Result<()> {
+    if let LogOutput::StdErr { message } = chunk {
+        return std::io::stderr().write_all(&message);
     }
+    std::io::stdout().write_all(chunk.as_ref())?;
+    std::io::stdout().flush()
 }

@@ -20,6 +20,21 @@ use crate::text::{command, quote};
 
 pub const OUT: &str = "/probegate/out";
 
+/// What a container's standard input is.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Stdin {
+    #[default]
+    Closed,
+    Pipe,
+    Terminal,
+}
+
+/// A path of this machine, and its place in a container.
+pub struct Bind {
+    pub source: PathBuf,
+    pub target: PathBuf,
+}
+
 #[derive(Default)]
 pub struct Spec {
     pub image: String,
@@ -33,9 +48,9 @@ pub struct Spec {
     /// For a line that runs a job's own command, with no script to enter this folder first.
     pub workdir: Option<String>,
     pub timeout: Duration,
-    pub interactive: bool,
-    /// The step reads some of its variables from stdin.
-    pub reads_variables: bool,
+    pub stdin: Stdin,
+    /// Our own mounts, beside the suite's.
+    pub binds: Vec<Bind>,
 }
 
 impl Spec {
@@ -75,8 +90,8 @@ impl Spec {
             command: script::command_line(&step, &Layout { root: "", in_container: true, stale }),
             workdir: None,
             timeout: step.timeout.0,
-            interactive: step.role == Role::Shell,
-            reads_variables: false,
+            stdin: if step.role == Role::Shell { Stdin::Terminal } else { Stdin::Closed },
+            binds: Vec::new(),
         }
     }
 
@@ -103,11 +118,14 @@ impl Spec {
                 self.env.insert(name, value);
             }
         }
-        self.reads_variables = !variables.is_empty();
+        if variables.is_empty() {
+            return None;
+        }
+        self.stdin = Stdin::Pipe;
         let on_one_line = |value: &str| quote(value).replace('\n', r#"'"$pg_newline"'"#);
         let lines =
             variables.iter().map(|(name, value)| format!("export {name}={}\n", on_one_line(value)));
-        self.reads_variables.then(|| format!("{}{END_MARK}\n", lines.collect::<String>()))
+        Some(format!("{}{END_MARK}\n", lines.collect::<String>()))
     }
 
     /// Runs the command under `supervise.sh`.
@@ -127,7 +145,7 @@ impl Spec {
         let variables = [
             ("END_MARK", END_MARK.into()),
             ("NEWLINE", "\n".into()),
-            ("READS_VARIABLES", if self.reads_variables { "yes" } else { "" }.into()),
+            ("READS_VARIABLES", if self.stdin == Stdin::Pipe { "yes" } else { "" }.into()),
             ("ARRIVED", command(arrived.iter().map(|path| path.to_string_lossy()))),
             ("DISKS", command(disks)),
             ("WORKSPACE", WORKSPACE.into()),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::cache::CacheVolume;
+use super::checkout::{self, OnCheckout};
 use super::container::{Container, VolumeMount};
 use super::contents::Contents;
 use super::engine::Engine;
@@ -16,6 +17,7 @@ use super::sandbox::{Base, InContainer, Workspace};
 use super::spec::{Spec, WORKSPACE};
 use super::survey::{self, OwnWorkspace};
 use super::{Docker, build, saved};
+use crate::backend::checkout::additions;
 use crate::backend::saved::SavedName;
 use crate::backend::workspace::{Prepared, Start};
 use crate::backend::{Destination, Sandbox, Sandboxes, Say, Shared, blocking};
@@ -237,11 +239,11 @@ impl Containers {
             Workspace::Upload { .. } | Workspace::InImage => {
                 mounts.volumes.push(VolumeMount::fresh(WORKSPACE));
             }
-            // The image still has the source of the run that saved it.
-            Workspace::Saved(volume) => {
-                let fresh = VolumeMount::fresh(WORKSPACE);
-                mounts.volumes.push(VolumeMount { from_image: false, ..fresh });
-                mounts.saved_to_copy = Some(volume);
+            Workspace::Saved(_) => {
+                let own = Volume::create(engine, &[]).await?;
+                self.copy_prepared(&own, None).await?;
+                mounts.volumes.push(own.at(WORKSPACE));
+                mounts.own_workspace = Some(own);
             }
         }
         Ok(())
@@ -275,10 +277,6 @@ impl Containers {
     }
 
     async fn fill(&self, container: &Container, step: &Step, mounts: &Mounts) -> Result<(), Fault> {
-        if let Some(volume) = &mounts.saved_to_copy {
-            let copy = async |from: &Container| saved::copy_workspace(from, container, None).await;
-            self.with_idle_container(&[volume.at(WORKSPACE)], copy).await?;
-        }
         let is_uploaded =
             matches!(self.base.borrow().workspace, Workspace::Upload { .. } | Workspace::Saved(_));
         let mut contents = self.contents(step.inputs.source && is_uploaded);
@@ -293,6 +291,15 @@ impl Containers {
             self.with_idle_container(&[cache.mount()], copy).await?;
         }
         Ok(())
+    }
+
+    /// Copies to a new volume the workspace that `prepare` left, or `only` a part of it.
+    async fn copy_prepared(&self, volume: &Volume, only: Option<Prepared>) -> Result<(), Fault> {
+        let copy = async |from: &Container| {
+            let fill = async |to: &Container| saved::copy_workspace(from, to, only).await;
+            self.with_idle_container(&[volume.at(saved::FILLING)], fill).await
+        };
+        self.with_prepared(copy).await
     }
 
     /// A container that is never started, whose workspace has all that `prepare` left.
@@ -317,7 +324,7 @@ struct Mounts {
     workspace: Option<Overlay>,
     caches: Vec<Overlay>,
     caches_to_copy: Vec<CacheVolume>,
-    saved_to_copy: Option<Volume>,
+    own_workspace: Option<Volume>,
 }
 
 #[async_trait(?Send)]
@@ -388,12 +395,7 @@ impl Sandboxes for Containers {
         }
         let engine = self.engine().await?;
         let volume = engine.create_saved_volume(name).await?;
-        let copy = async |from: &Container| {
-            let only = Some(prepared.clone());
-            let fill = async |to: &Container| saved::copy_workspace(from, to, only).await;
-            self.with_idle_container(&[volume.at(WORKSPACE)], fill).await
-        };
-        self.with_prepared(copy).await?;
+        self.copy_prepared(&volume, Some(prepared.clone())).await?;
         let image = self.base.borrow().image.clone();
         engine.add_name(&image, &saved::image_name(name)).await
     }
@@ -432,6 +434,34 @@ impl Sandboxes for Containers {
         Ok(true)
     }
 
+    async fn run_on_checkout(&self, step: &Step, gpus: &[Gpu], say: Say<'_>) -> Result<i64, Fault> {
+        if !Engine::is_local() {
+            return Err(Fault::runner(
+                "the engine is on another machine, so it cannot mount your checkout; use `probegate repro --shell`",
+            ));
+        }
+        let Base { image, start, .. } = self.base.borrow().clone();
+        let shell = OnCheckout {
+            engine: self.engine().await?,
+            shared: &self.shared,
+            setup: &self.setup,
+            user: self.fixtures.borrow().owner,
+            exported: self.shared.scratch.join("prepared"),
+            additions: additions(&self.shared, &self.setup, &start),
+        };
+        if !shell.additions.is_empty() {
+            let export = async |it: &Container| {
+                checkout::export(it, &shell.additions, &shell.exported).await
+            };
+            self.with_prepared(export).await?;
+        }
+        let caches: Vec<_> = self.fixtures.borrow().caches.iter().map(CacheVolume::mount).collect();
+        let settings = &self.setup.work.container;
+        shell
+            .run(Spec::new(&self.shared.site, settings, step, &image, gpus, &[]), &caches, say)
+            .await
+    }
+
     fn is_worth_making_early(&self) -> bool {
         true
     }
@@ -467,6 +497,7 @@ impl Sandboxes for Containers {
             container,
             start,
             workspace: mounts.workspace,
+            own_workspace: mounts.own_workspace,
             caches: mounts.caches,
             variables,
             trailer: Arc::default(),

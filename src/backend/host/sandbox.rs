@@ -12,11 +12,12 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::{FASTER, mask, path_of};
+use crate::backend::checkout::{Checkout, additions, hidden_notice};
 use crate::backend::local::{self, HOME, Layers, Pool, Slot, WORKSPACE, fault};
 use crate::backend::saved::SavedName;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::{Canary, Files, Prepared, Start};
-use crate::backend::{Deadline, Ended, Logs, Sandbox, Sandboxes, Shared, blocking};
+use crate::backend::{Deadline, Ended, Logs, Sandbox, Sandboxes, Say, Shared, blocking};
 use crate::machine::{Gpu, Holder, MASKS};
 use crate::outcome::Fault;
 use crate::plan::{CacheUse, Step};
@@ -67,6 +68,16 @@ impl Folders {
         let empty = self.shared.scratch.join("empty");
         fs::create_dir_all(&empty).map_err(fault)?;
         self.new_pool(empty, Start::default()).await
+    }
+
+    async fn slot_for(&self, pool: &Arc<Pool>, step: &Step) -> Result<Slot, Fault> {
+        let pool = pool.clone();
+        let step = step.clone();
+        let caches = self.caches.clone();
+        let cancel = self.shared.cancel.clone();
+        let filled = blocking(move || fill_slot(&pool, &step, &caches, &cancel)).await?;
+        self.shared.uninterrupted()?;
+        filled
     }
 
     fn command(&self, step: &Step, gpus: &[Gpu], slot: &Slot) -> Command {
@@ -141,18 +152,33 @@ impl Sandboxes for Folders {
         ))
     }
 
+    async fn run_on_checkout(&self, step: &Step, gpus: &[Gpu], say: Say<'_>) -> Result<i64, Fault> {
+        let slot = self.slot_for(&self.prepared_pool()?, step).await?;
+        // What `prepare` installed names the slot's workspace, so that must lead to the checkout.
+        let mut checkout = Checkout::open(&self.shared)?;
+        let workspace = slot.root.join(WORKSPACE);
+        let prepared = slot.root.join("prepared");
+        fs::rename(&workspace, &prepared).map_err(fault)?;
+        std::os::unix::fs::symlink(&checkout.root, &workspace).map_err(fault)?;
+        let added = additions(&self.shared, &self.setup, &slot.start);
+        let mut hidden = Vec::new();
+        for path in added.into_iter().map(|it| it.path).chain(slot.start.mounted.clone()) {
+            if !checkout.add_link(&path, &prepared.join(&path))? {
+                hidden.push(path);
+            }
+        }
+        if !hidden.is_empty() {
+            say(hidden_notice(&hidden));
+        }
+        let mut step = step.clone();
+        step.command = local::process::in_foreground(step.command);
+        let mut command = self.command(&step, gpus, &slot);
+        local::process::attend(&mut command, &slot.folder, &self.shared).await
+    }
+
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
         let pool = self.pool_for(step).await?;
-        let filling = {
-            let pool = pool.clone();
-            let step = step.clone();
-            let caches = self.caches.clone();
-            let cancel = self.shared.cancel.clone();
-            blocking(move || fill_slot(&pool, &step, &caches, &cancel))
-        };
-        let filled = filling.await?;
-        self.shared.uninterrupted()?;
-        let slot = filled?;
+        let slot = self.slot_for(&pool, step).await?;
         Ok(Box::new(InFolder {
             command: self.command(step, gpus, &slot),
             slot: Some(slot),

@@ -1,5 +1,6 @@
 //! Runs a step's command as a process of this machine, with its output going to the logs.
 
+use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -12,7 +13,7 @@ use tokio::process::{Child, Command};
 use super::family::Family;
 use super::fault;
 use crate::backend::deadline::StopSignal;
-use crate::backend::{Deadline, Ended, Logs, Stream};
+use crate::backend::{Deadline, Ended, Logs, Shared, Stream};
 use crate::machine::{self, Holder};
 use crate::outcome::Fault;
 use crate::store::Ending;
@@ -61,6 +62,24 @@ pub async fn run(
     };
     ended.disk_full = Some([folder, Path::new("/tmp")].into_iter().any(machine::is_disk_full));
     Ok(ended)
+}
+
+/// In a terminal, has a shell make the command the foreground job, so that Ctrl-C reaches it alone.
+pub fn in_foreground(command: Vec<String>) -> Vec<String> {
+    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        return command;
+    }
+    let shell = ["sh", "-c", r#"trap : INT; set -m; "$@"; exit $?"#, "probegate"];
+    shell.map(String::from).into_iter().chain(command).collect()
+}
+
+/// Runs a command with this process's input and output, and ends what it leaves running.
+pub async fn attend(command: &mut Command, folder: &Path, shared: &Shared) -> Result<i64, Fault> {
+    let mut child = command.kill_on_drop(true).spawn().map_err(fault)?;
+    let family = Family::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    let status = shared.unless_interrupted(async { child.wait().await.map_err(fault) }).await;
+    family.signal(Signal::KILL).await;
+    status.map(code_of)
 }
 
 /// Waits for the command to end, or asks it to at the deadline.

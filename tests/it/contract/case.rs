@@ -117,6 +117,19 @@ impl Case {
         }
     }
 
+    /// On the engine, runs probegate as a user of its own, whose caches no other test has.
+    pub fn keep_caches_apart(&mut self) {
+        if self.backend.has_containers() {
+            self.project.run_as_new_user();
+        }
+    }
+
+    /// The names of the saved results of `prepare`.
+    pub fn saved_results(&self) -> Vec<String> {
+        let names = self.sh("ls ../aside/caches/probegate 2>/dev/null | grep prepared || true");
+        names.lines().map(str::to_owned).collect()
+    }
+
     pub fn secret(&mut self, value: &str) {
         self.project.set("CI_TOKEN", value);
         self.target()["env"] = json!({ "TOKEN": { "from_env": "CI_TOKEN" } });
@@ -154,6 +167,11 @@ impl Case {
 impl Drop for Case {
     fn drop(&mut self) {
         // Another test's caches must stay, so `clean --caches` will not do.
+        if self.backend.has_containers() {
+            for name in self.saved_results() {
+                self.sh(&format!("docker images -q {name} | xargs -r docker rmi --no-prune; docker volume rm -f {name}"));
+            }
+        }
         if self.backend.has_containers() && self.target()["caches"].is_object() {
             let plan = self.probegate("plan").stdout;
             let volumes =

@@ -133,3 +133,14 @@ fn the_main_job_is_green_until_a_kernel_moves_across_the_regions_edge() {
     let run = run.has("rocm-6.4/matmul/kernel.randn", "fail workload", "saw 1");
     run.has("rocm-7.2/matmul/kernel.randn", "fail workload", "saw 1");
 }
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_container_gets_the_groups_that_its_target_adds() {
+    let mut case = Case::small(Backend::Engine);
+    case.target()["container"] =
+        json!({ "network": "none", "pids_limit": -1, "group_add": [4321] });
+    case.gate("g", "id -G");
+    case.run("").exits(0);
+    crate::support::has(&case.stdout("g"), "4321");
+}

@@ -34,5 +34,7 @@ mod engine;
 mod generated;
 mod model;
 mod overhead;
+mod reuse;
+mod shell;
 mod start;
 mod written;

@@ -1,6 +1,7 @@
 //! A folder with a suite in it, in which the binary is run as a user would run it.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -33,6 +34,11 @@ impl Drop for Project {
             junit::validate_all_in(self._root.path());
         }
     }
+}
+
+fn engine_socket() -> Option<fs::Metadata> {
+    let address = std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into());
+    fs::metadata(address.strip_prefix("unix://")?).ok()
 }
 
 impl Project {
@@ -92,6 +98,15 @@ impl Project {
         self.user = Some(user);
     }
 
+    /// As [`Self::run_as`], with a user whose caches in the engine no other test has.
+    pub fn run_as_new_user(&mut self) -> u32 {
+        // A rootless engine can reach only its own user's files.
+        let engines = engine_socket().map(|socket| socket.uid()).filter(|&user| user != 0);
+        let user = engines.unwrap_or_else(|| fastrand::u32(10_000..60_000));
+        self.run_as(user);
+        user
+    }
+
     pub fn sysroot(&self) -> PathBuf {
         self.aside.join("sysroot")
     }
@@ -143,7 +158,7 @@ impl Project {
     /// `arguments` are split as a shell would; `--sysroot` is added where there is one to use.
     pub fn command(&self, arguments: &str) -> Command {
         let mut words = shlex::split(arguments).unwrap();
-        if ["run", "plan", "doctor", "repro", "profile", "bisect"].contains(&&*words[0])
+        if ["run", "shell", "plan", "doctor", "repro", "profile", "bisect"].contains(&&*words[0])
             && self.sysroot().exists()
         {
             words.splice(1..1, ["--sysroot".into(), utf8(&self.sysroot()).into()]);
@@ -151,7 +166,10 @@ impl Project {
         let mut command = self.program(BIN);
         if let Some(user) = self.user {
             command = self.program(utf8(&self.dir.with_file_name("probegate")));
-            command.uid(user).gid(user);
+            command
+                .uid(user)
+                .gid(engine_socket().map_or(user, |socket| socket.gid()))
+                .env("HOME", &self.aside);
         }
         command.args(words).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -183,7 +201,7 @@ impl Project {
     /// The volumes and images that a run's process made and that are still there.
     pub fn volumes_and_images(&self, pid: u32) -> usize {
         let volumes = "docker volume ls --filter label=probegate.owner --format '{{.Label \"probegate.owner\"}}'";
-        let images = "docker images -q --filter label=probegate.owner | xargs -r docker inspect -f '{{index .Config.Labels \"probegate.owner\"}}' || true";
+        let images = "docker images -q --filter dangling=true --filter label=probegate.owner | xargs -r docker inspect -f '{{index .Config.Labels \"probegate.owner\"}}' || true";
         let all = self.sh(&format!("{volumes}; {images}"));
         all.lines().filter(|owner| owner.split('-').nth(3) == Some(&pid.to_string())).count()
     }

@@ -37,6 +37,10 @@ impl<'a> Screen<'a> {
         self.press("Enter");
     }
 
+    pub fn resize(&self, columns: u16, rows: u16) {
+        self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
+    }
+
     pub fn press(&self, key: &str) {
         self.tmux(&["send-keys", key]);
     }

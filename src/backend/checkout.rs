@@ -1,0 +1,115 @@
+//! The user's own checkout as a workspace, for `shell`.
+//!
+//! What `prepare` added to the source is shown inside it. Each such path needs something in the
+//! checkout, a place to mount on or a link, and that is removed again when the shell ends.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Shared;
+use super::workspace::{Kind, Start};
+use crate::outcome::Fault;
+use crate::suite::Job;
+
+/// A path that jobs have and the source lacks. Its folder is part of the source.
+pub struct Addition {
+    pub path: PathBuf,
+    pub kind: Kind,
+}
+
+pub fn additions(shared: &Shared, setup: &Job, prepared: &Start) -> Vec<Addition> {
+    let source = Start::of_source(&shared.snapshot, &shared.site, setup);
+    let is_source_folder =
+        |path: &Path| path == "" || source.entries.get(path) == Some(&Kind::Folder);
+    let mut additions = Vec::new();
+    for (path, &kind) in &prepared.entries {
+        if !source.entries.contains_key(path) && path.parent().is_some_and(is_source_folder) {
+            additions.push(Addition { path: path.clone(), kind });
+        }
+    }
+    additions
+}
+
+/// Something that we put in the checkout.
+enum Placeholder {
+    Folder,
+    File,
+    Link(PathBuf),
+}
+
+/// When it is dropped, it removes those of its placeholders that are still as it made them.
+pub struct Checkout {
+    pub root: PathBuf,
+    made: Vec<(PathBuf, Placeholder)>,
+}
+
+fn unusable(path: &Path) -> impl Fn(io::Error) -> Fault {
+    move |error| Fault::runner(format!("cannot use {} for the shell: {error}", path.display()))
+}
+
+impl Checkout {
+    pub fn open(shared: &Shared) -> Result<Self, Fault> {
+        let root = &shared.site.source.root;
+        Ok(Self { root: root.canonicalize().map_err(unusable(root))?, made: Vec::new() })
+    }
+
+    /// Makes sure of a folder to mount on. It returns false if something else is there.
+    pub fn need_folder(&mut self, path: &Path) -> Result<bool, Fault> {
+        let whole = self.root.join(path);
+        if whole.symlink_metadata().is_err() && self.need_folder_above(path)? {
+            fs::create_dir(&whole).map_err(unusable(&whole))?;
+            self.made.push((whole.clone(), Placeholder::Folder));
+        }
+        Ok(whole.is_dir())
+    }
+
+    fn need_folder_above(&mut self, path: &Path) -> Result<bool, Fault> {
+        path.parent().map_or(Ok(true), |folder| self.need_folder(folder))
+    }
+
+    /// As [`Self::need_folder`], for a file.
+    pub fn need_file(&mut self, path: &Path) -> Result<bool, Fault> {
+        let whole = self.root.join(path);
+        if whole.symlink_metadata().is_err() && self.need_folder_above(path)? {
+            File::create_new(&whole).map_err(unusable(&whole))?;
+            self.made.push((whole.clone(), Placeholder::File));
+        }
+        Ok(whole.symlink_metadata().is_ok_and(|it| it.is_file()))
+    }
+
+    /// It returns false if the checkout has something of its own there.
+    pub fn add_link(&mut self, path: &Path, target: &Path) -> Result<bool, Fault> {
+        let whole = self.root.join(path);
+        if whole.symlink_metadata().is_ok() || !self.need_folder_above(path)? {
+            return Ok(false);
+        }
+        std::os::unix::fs::symlink(target, &whole).map_err(unusable(&whole))?;
+        self.made.push((whole, Placeholder::Link(target.to_owned())));
+        Ok(true)
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        for (path, placeholder) in self.made.iter().rev() {
+            let is_empty_file = || path.symlink_metadata().is_ok_and(|it| it.len() == 0);
+            let _ = match placeholder {
+                Placeholder::Folder => fs::remove_dir(path),
+                Placeholder::File if is_empty_file() => fs::remove_file(path),
+                Placeholder::Link(target) if path.read_link().is_ok_and(|it| it == *target) => {
+                    fs::remove_file(path)
+                }
+                Placeholder::File | Placeholder::Link(_) => Ok(()),
+            };
+        }
+    }
+}
+
+/// What to say of the additions that could not be shown.
+pub fn hidden_notice(paths: &[PathBuf]) -> super::Progress {
+    super::Progress::Notice(format!(
+        "the shell has the checkout's own {}, and not what jobs get there",
+        crate::text::list(paths.iter().map(|path| path.display()))
+    ))
+}
