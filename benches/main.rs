@@ -6,6 +6,7 @@ mod support;
 
 mod bisect;
 mod containers;
+mod edit;
 mod runs;
 mod sandboxes;
 mod speed;
@@ -83,6 +84,7 @@ fn main() {
         ("parallel", containers::parallel),
         ("source", containers::source),
         ("prepare", containers::prepare),
+        ("edit", edit::rerun),
         ("host", sandboxes::host),
         ("artifacts", sandboxes::artifacts),
         ("follow", containers::follow),

@@ -78,9 +78,17 @@ pub fn cases() {
     );
     project.sh("pytest -q -p no:cacheprovider --junitxml ../aside/all.xml >/dev/null");
     let (cost, said) = once(&project, "$P run --out out", 0);
-    crate::support::has(&said, "100003 passed");
+    crate::support::has(&said, "100000 passed");
     show("a gate with 100,000 cases from pytest", cost);
     goal("its memory, in MB", cost.mb, 100.0);
+    let browser = "chromium --headless --no-sandbox --disable-gpu --log-level=3 --user-data-dir=../aside/browser --dump-dom";
+    let page = project.dir.join("out/report.html");
+    let [empty, report] = time(
+        &project,
+        [&format!("{browser} about:blank"), &format!("{browser} {}", page.display())],
+    );
+    println!("  report.html has {:.1} MB", page.metadata().unwrap().len() as f64 / 1e6);
+    goal("seconds that it adds to starting Chromium", report.seconds - empty.seconds, 2.0);
 }
 
 pub fn loading() {

@@ -206,6 +206,9 @@ pub struct CheckResult {
     /// Why each earlier attempt was red.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<String>,
+    /// For a test case, the time that its runner gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
     /// For a test case that the suite lists under `flaky`, its reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_flaky: Option<String>,
@@ -220,7 +223,15 @@ pub struct CheckResult {
 impl CheckResult {
     pub fn new(job: &JobId, name: impl Into<CheckName>, verdict: impl Into<Verdict>) -> Self {
         let (id, verdict) = (CheckId::new(job, name), verdict.into());
-        Self { id, verdict, attempts: Vec::new(), known_flaky: None, suite_line: None, repro: None }
+        Self {
+            id,
+            verdict,
+            attempts: Vec::new(),
+            seconds: None,
+            known_flaky: None,
+            suite_line: None,
+            repro: None,
+        }
     }
 
     pub fn job(&self) -> &JobId {

@@ -143,3 +143,17 @@ fn a_build_gets_the_network_that_it_names() {
     project.edit("probegate.yaml", "none", "host");
     project.run("").exits(0);
 }
+
+#[test]
+fn a_rerun_of_failures_keeps_to_targets_and_tags_and_is_partial() {
+    let project = Project::plain(
+        "gates:
+  red: { targets: [t], tags: [pr], run: ['false'], unproven: a test }
+  nightly: { tags: [nightly], matrix: { n: [1, 2] }, exclude: [{ n: 2 }], run: ['false', '${{ matrix.n }}'], unproven: a test }",
+    );
+    project.edit("probegate.yaml", "t: { host: true }", "t: { host: true }, u: { host: true }");
+    project.run("").exits(1);
+    let again =
+        project.run_to("again", "run --rerun-failed out --tag pr").exits(1).says("[partial]");
+    assert_eq!(again.red(), ["t/red/exit"]);
+}

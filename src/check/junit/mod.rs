@@ -157,6 +157,7 @@ pub fn case_results<'a>(
             vec!["it failed, and its runner ran it again".to_owned(); test.reruns as usize];
         CheckResult {
             attempts,
+            seconds: test.seconds,
             known_flaky,
             ..CheckResult::new(&job.id, CheckName::parse(&test.name), verdict)
         }

@@ -19,6 +19,7 @@ pub struct Test {
     pub message: String,
     /// How often it failed and was run again.
     pub reruns: u32,
+    pub seconds: Option<f64>,
     /// Why it stands for tests that never ran.
     pub unfinished: Option<&'static str>,
 }

@@ -64,6 +64,7 @@ struct Case {
     /// The `type` and `message` of `skipped`.
     skipped: Option<(String, String)>,
     reruns: u32,
+    seconds: Option<f64>,
     is_unstarted: bool,
 }
 
@@ -74,6 +75,7 @@ impl Case {
             status,
             message: text::clip_middle(message.trim_end(), room),
             reruns: self.reruns,
+            seconds: self.seconds,
             unfinished,
         };
         // ctest gives a failed test's words only as its output.
@@ -224,7 +226,9 @@ impl Parser {
         let (name, status) =
             (text::line(&text::clip(&name, 500)), attribute(element, "status")?.to_lowercase());
         let is_unstarted = is_unstarted(element)?;
-        self.case = Some(Case { name, status, is_unstarted, ..Case::default() });
+        let seconds = attribute(element, "time")?.parse::<f64>().ok();
+        let seconds = seconds.filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
+        self.case = Some(Case { name, status, seconds, is_unstarted, ..Case::default() });
         Ok(())
     }
 

@@ -1,28 +1,37 @@
-//! `report.html`: one file, with no script, that loads nothing.
+//! `report.html`: one file that loads nothing. Only its search needs a script, since CI servers
+//! often forbid them.
 
+mod index;
 mod samples;
 mod timeline;
 
 use std::cmp::Reverse;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::{IndexMap, IndexSet};
 use minijinja::Environment;
 use minijinja::value::Serde;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use samples::SamplePlot;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 pub use timeline::Timeline;
 
 use super::Report;
 use super::model::{JobView, asked_by, label, repro_line};
+use crate::id::CheckKind;
 use crate::text;
 
 pub const STYLE: &str = include_str!("style.css");
 
-/// For the jobs' sections; with the matrix and the notes the page stays under 5 MB.
+const SCRIPT: &str = include_str!("search.js");
+
+/// For the jobs' sections. The data of the search comes on top of this.
 const SECTION_BYTES: usize = 3_500_000;
 const MAX_CAUSES: usize = 50;
 const MAX_CHECKS: usize = 300;
+/// Of a job's own tests, its section lists only the first that failed or were flaky.
+const MAX_TESTS: usize = 10;
 const MAX_MESSAGE: usize = 4000;
 const MAX_CELLS: usize = 4000;
 const MAX_LISTED: usize = 500;
@@ -79,8 +88,16 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "sections": sections,
         "left_out": run.left_out.iter().take(MAX_LISTED).collect::<Vec<_>>(),
         "left_out_count": run.left_out.len(),
+        "slowest": index::slowest(report),
+        "skip_reasons": index::skip_reasons(report),
+        "script_digest": BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
     });
-    templates.get_template("page.html")?.render(Serde(page))
+    let mut page = templates.get_template("page.html")?.render(Serde(page))?;
+    // The data may be many megabytes, which the template would copy twice.
+    page += "\n<script type=\"application/json\" id=\"search-data\">";
+    page += &index::SearchData::of(report).for_page();
+    page += &format!("</script>\n<script>{SCRIPT}</script>\n</body>\n</html>\n");
+    Ok(page)
 }
 
 /// Each file's name, and its address from the page.
@@ -94,15 +111,24 @@ fn links(job: &JobView) -> Vec<[String; 2]> {
 }
 
 fn section(index: usize, job: &JobView, report: &Report) -> Value {
-    let mut checks: Vec<_> = job.checks.iter().collect();
+    let (mut tests, mut checks): (Vec<_>, Vec<_>) =
+        job.checks.iter().partition(|check| check.kind() == CheckKind::TestCase);
+    tests.retain(|test| test.is_red() || test.is_flaky() || test.known_flaky.is_some());
+    tests.sort_by_key(|test| !test.is_red());
+    checks.extend(tests.into_iter().take(MAX_TESTS));
     checks.sort_by_key(|check| Reverse((check.is_red(), check.is_flaky())));
+    checks.truncate(MAX_CHECKS);
     let shown = |text: &str| text::block(&text::clip_middle(text, MAX_MESSAGE));
-    let rows = checks.iter().take(MAX_CHECKS).map(|check| {
+    let rows = checks.iter().map(|check| {
+        let message = shown(&(check.verdict.message.clone() + &asked_by(check)));
+        let (title, rest) = message.split_once('\n').unwrap_or((&message, ""));
         json!({
             "name": text::line(check.name()),
             "status": check.verdict.status,
             "label": label(check),
-            "message": shown(&(check.verdict.message.clone() + &asked_by(check))).lines().collect::<Vec<_>>(),
+            "title": title,
+            "rest": rest,
+            "is_test": check.kind() == CheckKind::TestCase,
             "control": check.verdict.control.as_deref().map(shown),
             "attempts": check.attempts.iter().map(|attempt| shown(attempt)).collect::<Vec<_>>(),
         })
@@ -117,7 +143,7 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
             format!("{:.1} s, and {:.1} s of overhead in its sandboxes", entry.seconds, entry.overhead)
         }),
         "checks": rows.collect::<Vec<_>>(),
-        "more": checks.len().saturating_sub(MAX_CHECKS),
+        "more": job.checks.len() - checks.len(),
         "warnings": job.warnings().iter().map(|warning| shown(warning)).collect::<Vec<_>>(),
         "detail": job.detail,
         "links": links(job),
