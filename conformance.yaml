@@ -300,6 +300,7 @@ probes:
 gates:
   # What `prepare` compiled starts, and holds code for this GPU. It needs no GPU to tell.
   program:
-    run: [sh, -ec, "build/conformance --list; grep -ao 'amdhsa--gfx[0-9a-z]*' build/conformance"]
+    run: [build/conformance, --list]
     expect:
-      output: { matches: [two_processes, "amdhsa--${{ gpu.arch }}"] }
+      output: { matches: [two_processes] }
+      code: { files: [build/conformance] }

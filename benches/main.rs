@@ -4,6 +4,7 @@
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 
+mod binaries;
 mod bisect;
 mod containers;
 mod edit;
@@ -76,6 +77,8 @@ fn main() {
         ("streaming", traces::streaming),
         ("rocpd", traces::rocpd),
         ("by_kernel", traces::by_kernel),
+        ("kernels", binaries::kernels),
+        ("arrays", binaries::saved_arrays),
         ("history", runs::history),
         ("speed", speed::error_rates),
         ("bisect", bisect::error_rates),

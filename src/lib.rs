@@ -14,15 +14,19 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod arrays;
 mod backend;
 mod bisect;
+mod bundle;
 mod check;
 mod cli;
 mod compare;
 mod doctor;
 mod execute;
+mod gpu_code;
 mod history;
 mod id;
+mod inventory;
 mod machine;
 mod outcome;
 mod plan;

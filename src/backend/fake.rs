@@ -139,6 +139,10 @@ impl Files for NoFiles {
         Ok(())
     }
 
+    fn names_elsewhere(&self) -> Result<Vec<std::path::PathBuf>, Fault> {
+        Ok(Vec::new())
+    }
+
     fn read_elsewhere(&self, _: Visit) -> Result<(), Fault> {
         Ok(())
     }

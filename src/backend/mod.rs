@@ -12,6 +12,7 @@ mod docker;
 mod exam;
 #[cfg(test)]
 pub mod fake;
+mod flags;
 mod host;
 mod keep;
 mod local;
@@ -29,8 +30,11 @@ use std::sync::Arc;
 
 pub use deadline::Deadline;
 pub use exam::{Exam, Health, Item};
+pub use flags::{build_flags, container_flags};
 pub use keep::{Destination, Keeper};
+pub use local::inventory_path;
 pub use logs::{Follow, Logs, Stream};
+pub use script::plain as plain_command;
 pub use seam::{Backend, Ended, Reproduction, Sandbox, Sandboxes};
 pub use site::Site;
 use tokio_util::sync::CancellationToken;

@@ -134,6 +134,7 @@ pub struct SavedRecord {
     pub workspace: Prepared,
     /// The source files that `prepare` changed or deleted.
     pub changed: Option<Vec<String>>,
+    pub installed: crate::inventory::Packages,
     /// What that run said of the target, which is still true.
     pub warnings: Vec<String>,
 }

@@ -115,6 +115,11 @@ pub trait Sandboxes {
         Ok(None)
     }
 
+    /// The labels of the image that was fetched.
+    fn labels(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
     /// Puts the source where sandboxes can start from it. Returns warnings.
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())

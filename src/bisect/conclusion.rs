@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::journal::{Journal, Trial};
 use super::search::{Finding, Findings, Next, Standing};
-use crate::compare::{Comparison, Side, compare};
+use crate::compare::{Comparison, PackageChange, Side, compare};
 use crate::text;
 
 #[derive(Serialize)]
@@ -26,6 +26,8 @@ pub struct Conclusion {
     steps: Vec<Trial>,
     /// Of the last good run and the first that is known to be bad.
     compare: Option<Comparison>,
+    /// What differs between those two runs' images and runners.
+    packages: Vec<PackageChange>,
     notes: Vec<String>,
 }
 
@@ -81,6 +83,7 @@ impl Conclusion {
             skipped: skipped().map(|place| names[place].clone()).collect(),
             steps: journal.steps.clone(),
             compare: None,
+            packages: Vec::new(),
             notes: skipped()
                 .map(|place| format!("skipped {}: {}", names[place], why_skipped(journal, place)))
                 .collect(),
@@ -142,7 +145,10 @@ impl Conclusion {
         };
         let good = side(last_good, Finding::Good);
         match good.and_then(|good| compare(&good, &side(first_bad, Finding::Bad)?, None)) {
-            Ok(comparison) => self.compare = Some(comparison),
+            Ok(comparison) => {
+                self.packages.clone_from(&comparison.packages);
+                self.compare = Some(comparison);
+            }
             Err(error) => self.notes.push(format!("their runs cannot be compared: {error:#}")),
         }
     }

@@ -6,11 +6,12 @@ use super::applies::skip_reason;
 use super::diagnose::{self, Scan};
 use super::junit::{self, TestReport};
 use super::speed::{self, Timings};
+use crate::gpu_code::CodeFile;
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
 use crate::profiler;
 use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, Role, StepRecord};
-use crate::suite::{Job, Need, Preparation, Time};
+use crate::suite::{CodeExpect, Job, Need, Preparation, Time};
 use crate::text;
 use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
 
@@ -28,6 +29,7 @@ pub struct Evidence<'a> {
     flaws: OnceCell<Vec<Flaw>>,
     scan: OnceCell<Scan>,
     timings: OnceCell<Result<Timings, Fault>>,
+    code: OnceCell<Result<Vec<CodeFile>, Fault>>,
     pub(super) tests: OnceCell<Result<TestReport, Fault>>,
 }
 
@@ -54,8 +56,13 @@ impl<'a> Evidence<'a> {
             flaws: OnceCell::new(),
             scan: OnceCell::new(),
             timings: OnceCell::new(),
+            code: OnceCell::new(),
             tests: OnceCell::new(),
         }
+    }
+
+    pub fn role(&self) -> Role {
+        self.role
     }
 
     pub fn step(&self) -> Option<&'a StepRecord> {
@@ -311,9 +318,14 @@ impl<'a> Evidence<'a> {
             .get_or_init(|| self.step().map(|step| Scan::of(step, self.folder)).unwrap_or_default())
     }
 
-    /// The samples of each round, if the job has a baseline.
+    /// The files with GPU code that the gate left.
+    pub(super) fn code(&self, expect: &CodeExpect) -> Result<&Vec<CodeFile>, Fault> {
+        self.code.get_or_init(|| super::code::read(self, expect)).as_ref().map_err(Fault::clone)
+    }
+
+    /// The samples of each round, if the job's kernels are timed against a baseline.
     pub fn timings(&self) -> Option<Result<&Timings, Fault>> {
-        let baseline = self.job.baseline.as_ref()?;
+        let baseline = self.job.baseline.as_ref().filter(|it| it.max_slowdown.is_some())?;
         Some(
             self.timings
                 .get_or_init(|| speed::timings(self, baseline))

@@ -32,8 +32,14 @@ pub fn measurements(evidence: &Evidence) -> Measurements {
         let values = metric::values(evidence, expect).ok().filter(|values| !values.is_empty());
         all.extend(values.map(|values| (format!("metric.{name}"), median(&values))));
     }
-    if let Some((Ok(timings), baseline)) = evidence.timings().zip(evidence.job.baseline.as_ref()) {
-        add_speed(timings, baseline.max_slowdown.0, &mut all);
+    let Some(baseline) = &evidence.job.baseline else { return all };
+    if let Some((Ok(timings), limit)) = evidence.timings().zip(baseline.max_slowdown) {
+        add_speed(timings, limit.0, &mut all);
+    }
+    for name in baseline.metrics.keys() {
+        if let Some(ratio) = super::baseline::metric::ratio(evidence, baseline, name) {
+            all.insert(format!("baseline.{name}.ratio"), ratio);
+        }
     }
     all
 }

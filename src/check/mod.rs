@@ -4,7 +4,9 @@ mod applies;
 mod arch;
 mod attach;
 mod audit;
+pub mod baseline;
 mod canary;
+mod code;
 mod control;
 mod counter;
 mod counts;
@@ -38,6 +40,7 @@ pub use applies::skip_reason;
 pub use evidence::Evidence;
 pub use gpus::count_gpus;
 pub use measure::{REGION_TIME, measurements};
+pub use resources::has_static_lds;
 pub use setup::{blocker, unmet};
 pub use suite_key::suite_key;
 pub use warnings::warnings;
@@ -70,6 +73,9 @@ const REGISTRY: &[fn(&Job) -> Vec<Check>] = &[
     flags::checks,
     files::checks,
     metric::checks,
+    code::checks,
+    baseline::metric::checks,
+    baseline::array::checks,
 ];
 
 /// A verdict, or the fault that kept the evidence from giving one.

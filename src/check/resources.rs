@@ -83,7 +83,7 @@ pub fn has_static_lds(scoped: &Scoped) -> bool {
 }
 
 /// The nearest values that break each end of a bound.
-fn just_past(min: Option<u64>, max: Option<u64>) -> impl Iterator<Item = u64> {
+pub fn just_past(min: Option<u64>, max: Option<u64>) -> impl Iterator<Item = u64> {
     min.and_then(|min| min.checked_sub(1)).into_iter().chain(max.map(|max| max.saturating_add(1)))
 }
 

@@ -1,12 +1,14 @@
 //! Arguments, with a file for each command.
 
 mod bisect;
+mod bundle;
 mod clean;
 mod compare;
 mod doctor;
 mod flags;
 mod history;
 mod init;
+mod kernels;
 mod merge;
 mod pack;
 mod plan;
@@ -51,11 +53,13 @@ enum Command {
     Plan(plan::Args),
     Trace(trace::Args),
     Profile(profile::Args),
+    Kernels(kernels::Args),
     Doctor(doctor::Args),
     Replay(replay::Args),
     Repro(repro::Args),
     Compare(compare::Args),
     Bisect(bisect::Args),
+    Bundle(bundle::Args),
     History(history::Args),
     Suggest(suggest::Args),
     Merge(merge::Args),
@@ -83,11 +87,13 @@ async fn dispatch(command: Command) -> Exit {
         Command::Plan(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Profile(args) => args.run().await,
+        Command::Kernels(args) => args.run(),
         Command::Doctor(args) => args.run().await,
         Command::Replay(args) => args.run(),
         Command::Repro(args) => args.run().await,
         Command::Compare(args) => args.run(),
         Command::Bisect(args) => args.run().await,
+        Command::Bundle(args) => args.run(),
         Command::History(args) => args.run(),
         Command::Suggest(args) => args.run(),
         Command::Merge(args) => args.run(),

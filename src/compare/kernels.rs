@@ -112,7 +112,7 @@ impl Summary {
             }
         }
         kernels.values_mut().for_each(|seen| seen.durations.sort_unstable());
-        let has_static_lds = scoped.trace.processes.iter().any(|process| process.has_static_lds);
+        let has_static_lds = crate::check::has_static_lds(scoped);
         Self { kernels: kernels.into_iter().collect(), has_static_lds }
     }
 }

@@ -1,6 +1,7 @@
 //! What changed between two runs, or between two targets.
 
 mod kernels;
+mod packages;
 mod render;
 mod times;
 
@@ -8,12 +9,13 @@ use std::path::Path;
 
 use anyhow::bail;
 use indexmap::IndexMap;
+pub use packages::PackageChange;
 use serde::Serialize;
 
 use crate::id::JobId;
 use crate::outcome::{CheckResult, Status, exit};
 use crate::plan::{measured_entries, read_evidence};
-use crate::store::{Image, Provenance, Stored};
+use crate::store::{Image, Provenance, Stored, TargetRecord};
 use crate::suite::Slowdown;
 use crate::text;
 
@@ -81,20 +83,11 @@ impl Side {
         self.stored.run.emulated.contains(job.target())
     }
 
-    /// The image that each of its targets ran.
-    fn images(&self) -> IndexMap<String, Image> {
+    /// One fact about each of its targets that has it.
+    fn by_target<T>(&self, fact: impl Fn(&TargetRecord) -> Option<T>) -> IndexMap<String, T> {
         let ours = self.stored.jobs().filter(|(entry, ..)| self.key(&entry.id).is_some());
         ours.filter_map(|(entry, record, _)| {
-            Some((entry.id.target().to_owned(), record.target.image.clone()?))
-        })
-        .collect()
-    }
-
-    /// The ROCm version of each of its targets for which one was found.
-    fn versions(&self) -> IndexMap<String, String> {
-        let ours = self.stored.jobs().filter(|(entry, ..)| self.key(&entry.id).is_some());
-        ours.filter_map(|(entry, record, _)| {
-            Some((entry.id.target().to_owned(), record.target.rocm.clone()?))
+            Some((entry.id.target().into(), fact(&record.target)?))
         })
         .collect()
     }
@@ -156,6 +149,7 @@ pub struct Comparison {
     regions: Vec<times::RegionTime>,
     measurements: Vec<times::MeasurementChange>,
     kernels: Vec<kernels::KernelChange>,
+    pub packages: Vec<PackageChange>,
 }
 
 impl Comparison {
@@ -230,7 +224,10 @@ pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Re
         then.iter().filter_map(|(job, before)| Some(kernels::changes(job, before, now.get(job)?)));
     let measured = (a.measured()?, b.measured()?);
     let regions = times::regions(&measured.0, &measured.1, max_slowdown);
+    let mut notes = [a, b].iter().filter_map(|side| side.caveat()).collect();
+    let packages = packages::changes(a, b, &mut notes);
     Ok(Comparison {
+        packages,
         schema: 1,
         a: a.name.clone(),
         b: b.name.clone(),
@@ -240,11 +237,11 @@ pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Re
         untimed: max_slowdown.and_then(|_| times::why_untimed(&regions)),
         regions,
         measurements: times::changes(&measured.0, &measured.1),
-        notes: [a, b].iter().filter_map(|side| side.caveat()).collect(),
-        images_a: a.images(),
-        images_b: b.images(),
-        rocm_a: a.versions(),
-        rocm_b: b.versions(),
+        notes,
+        images_a: a.by_target(|target| target.image.clone()),
+        images_b: b.by_target(|target| target.image.clone()),
+        rocm_a: a.by_target(|target| target.rocm.clone()),
+        rocm_b: b.by_target(|target| target.rocm.clone()),
         unchanged: ids.len() - checks.len(),
         checks,
         kernels: kernels.flatten().collect(),

@@ -1,5 +1,6 @@
 //! A comparison as text and as Markdown.
 
+use super::packages::PackageChange;
 use super::times::{MeasurementChange, RegionTime};
 use super::{Change, Comparison};
 use crate::outcome::Status;
@@ -7,6 +8,7 @@ use crate::report::markdown::plain;
 use crate::suite::Slowdown;
 use crate::text;
 
+const MAX_PACKAGES: usize = 25;
 const KERNELS: &str = "Kernels (information, not a verdict)";
 
 impl Comparison {
@@ -57,7 +59,11 @@ impl Comparison {
         };
         self.measurements
             .iter()
-            .filter(|it| it.name.starts_with("metric.") || it.name == "speed.ratio")
+            .filter(|it| {
+                it.name.starts_with("metric.")
+                    || it.name.starts_with("baseline.")
+                    || it.name == "speed.ratio"
+            })
             .map(row)
             .collect()
     }
@@ -78,8 +84,33 @@ impl Comparison {
         lines.into_iter()
     }
 
+    /// A release rebuilds every library, so the text shows only the first of each kind.
+    fn package_rows(&self) -> Vec<[String; 5]> {
+        let mut rows = Vec::new();
+        let mut counts = std::collections::BTreeMap::new();
+        for PackageChange { target, change } in &self.packages {
+            let count = counts.entry(change.kind).or_insert(0);
+            *count += 1;
+            if *count <= MAX_PACKAGES {
+                let [before, after] = [&change.before, &change.after]
+                    .map(|version| text::clip(version.as_deref().unwrap_or("absent"), 100));
+                let subject = format!("{target}: {}", change.name);
+                rows.push([change.kind.to_string(), subject, before, after, String::new()]);
+            }
+        }
+        for (kind, count) in counts.into_iter().filter(|(_, count)| *count > MAX_PACKAGES) {
+            if let Some(last) = rows.iter_mut().rfind(|row| row[0] == kind.to_string()) {
+                last[4] = format!(
+                    "and {} more of this kind, which --format json lists",
+                    count - MAX_PACKAGES
+                );
+            }
+        }
+        rows
+    }
+
     /// Each table's title and rows: the change, its subject, before, after and a remark.
-    fn tables(&self) -> [(&str, Vec<[String; 5]>); 4] {
+    fn tables(&self) -> [(&str, Vec<[String; 5]>); 5] {
         let word =
             |status: Option<Status>| status.map_or("absent".into(), |status| status.to_string());
         let checks = self.checks.iter().map(|check| {
@@ -108,6 +139,7 @@ impl Comparison {
             ("GPU time inside each region", self.time_rows()),
             ("Metrics", self.metric_rows()),
             (KERNELS, kernels.collect()),
+            ("What changed in the image and on the runner", self.package_rows()),
         ]
     }
 

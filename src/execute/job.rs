@@ -1,12 +1,13 @@
 //! Runs the steps of a probe or a gate, and fills in its record.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::prepare::Results;
-use super::rounds::Side;
+use super::rounds::OnTarget;
 use super::turns::{Sharing, Turns};
 use crate::backend::{Destination, Progress, Sandboxes, Say, Shared};
 use crate::machine::{self, Gpu, Locks, Pool};
@@ -26,6 +27,7 @@ pub struct Runner {
     /// Locks on the saved results of `prepare` that the run's targets start from.
     pub saved_in_use: RefCell<Vec<File>>,
     source_digest: String,
+    firmware: BTreeMap<String, String>,
 }
 
 /// Where one job's steps run and write, and whom they tell.
@@ -62,9 +64,11 @@ impl Runner {
 
     pub fn with_pool(shared: Rc<Shared>, limits: Limits, sharing: &Sharing, pool: Pool) -> Self {
         let source_digest = shared.snapshot.manifest.digest();
+        let firmware = shared.site.machine.firmware(&pool.gpus);
         Self {
             shared,
             limits,
+            firmware,
             turns: Turns::new(pool, sharing),
             no_gpus: None,
             saved_in_use: RefCell::default(),
@@ -76,6 +80,8 @@ impl Runner {
     pub fn record(&self, job: &Job) -> Record {
         let mut record = Record::new(job, Provenance::Live);
         record.runner.driver = self.shared.site.machine.driver();
+        record.runner.kernel = Some(self.shared.site.machine.kernel());
+        record.runner.firmware.clone_from(&self.firmware);
         record.inputs.source_digest = Some(self.source_digest.clone());
         record
     }
@@ -92,12 +98,12 @@ impl Runner {
 
     pub async fn run_job(
         &self,
-        own: Side<'_>,
-        baseline: Option<Side<'_>>,
+        own: OnTarget<'_>,
+        baseline: Option<OnTarget<'_>>,
         to: &Destination,
         say: Say<'_>,
     ) -> Record {
-        let Side { job, target } = own;
+        let OnTarget { job, target } = own;
         let record = target.record_for(self.record(job), job);
         match crate::check::skip_reason(job, &record) {
             Ok(None) => {}
@@ -119,11 +125,11 @@ impl Runner {
         record
     }
 
-    /// All of a job's steps take one turn, on the same GPUs.
+    /// A job's own steps and its rounds take one turn, on the same GPUs.
     async fn run_steps(
         &self,
-        own: Side<'_>,
-        baseline: Option<Side<'_>>,
+        own: OnTarget<'_>,
+        baseline: Option<OnTarget<'_>>,
         context: Context<'_>,
     ) -> Result<(), Fault> {
         let profiler_help = &own.target.profiler_help;
@@ -149,15 +155,18 @@ impl Runner {
 
         let is_due =
             |step: &&Step| ran.ending.as_ref().is_ok_and(|&ending| step.when.holds(ending));
-        let due: Vec<_> = rest.iter().filter(is_due).collect();
+        let mut due: Vec<_> = rest.iter().filter(is_due).collect();
+        let for_arrays = due.extract_if(.., |step| step.when == When::MainSucceeded).count() > 0;
         // With nothing more to run, the next job can start while this one's files are copied out.
         let turn = (!due.is_empty()).then_some(turn);
         self.finish_step(ran, main, context).await?;
         let gpus = turn.as_ref().map_or(&[][..], |turn| &turn.lease.gpus);
         let (rounds, others): (Vec<_>, Vec<_>) =
             due.into_iter().partition(|step| step.when == When::InRounds);
-        if let Some(baseline) = baseline.filter(|_| !rounds.is_empty()) {
-            self.run_rounds(own, baseline, gpus, context).await;
+        let is_compared = for_arrays || !rounds.is_empty();
+        let baseline = baseline.filter(|&other| is_compared && self.begin_baseline(other, context));
+        if let Some(other) = baseline.filter(|_| !rounds.is_empty()) {
+            self.end_baseline(self.run_rounds(own, other, gpus, context).await, context);
         }
         for step in others {
             (context.say)(match step.role {
@@ -177,6 +186,10 @@ impl Runner {
                 }
                 result => drop(result?),
             }
+        }
+        drop(turn);
+        if let Some(other) = baseline.filter(|_| for_arrays) {
+            self.end_baseline(self.run_for_arrays(other, context).await, context);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Runs a plan into a run folder, and judges stored runs again.
 
 mod debug_log;
+mod inventory;
 mod job;
 mod ledger;
 mod merge;

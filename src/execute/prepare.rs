@@ -203,7 +203,7 @@ impl<'a> Results<'a> {
     pub async fn save(
         &self,
         workspace: Prepared,
-        changed: Option<Vec<String>>,
+        step: &StepRecord,
         context: Context<'_>,
     ) -> Result<(), Fault> {
         let name = self.owner.new_name();
@@ -218,7 +218,8 @@ impl<'a> Results<'a> {
             settings: self.settings(&name, context),
             files: self.files(&self.source(), &workspace)?,
             workspace,
-            changed,
+            changed: step.workspace.changed.clone(),
+            installed: step.installed.clone(),
             warnings: warnings.iter().map(|it| self.runner.shared.secrets.redact(it)).collect(),
         };
         name.publish(&record).map_err(unwritable)?;
@@ -233,8 +234,13 @@ fn enter_reuse(saved: SavedRecord, context: Context) {
     step.ending = Some(Ending::SUCCESS);
     step.workspace.prepared = true;
     step.workspace.changed = saved.changed;
+    step.installed = saved.installed;
     step.reused_from = Some(saved.time);
     let mut record = context.record.borrow_mut();
     record.steps.push(step);
-    record.warnings.extend(saved.warnings);
+    for warning in saved.warnings {
+        if !record.warnings.contains(&warning) {
+            record.warnings.push(warning);
+        }
+    }
 }

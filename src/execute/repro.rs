@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::Context;
 
 use super::shell::Opening;
 use super::{Options, Request};
 use crate::id::JobId;
 use crate::machine::{self, Gpu};
-use crate::plan::{Plan, Planned};
+use crate::plan::Plan;
 use crate::secrets;
 use crate::source::Snapshot;
 use crate::store::{
@@ -37,24 +37,6 @@ pub struct Repro {
 pub struct Changes {
     pub image: Option<String>,
     pub set: Vec<(String, String)>,
-}
-
-/// The job called `id`; for a `setup` job, the first that depends on it.
-fn find(plan: Plan, id: &JobId) -> anyhow::Result<Job> {
-    let found = &plan.find(id).map_err(|problem| anyhow!("that run {problem}"))?.job;
-    if let Some(reason) = &found.skip {
-        bail!("{id} was skipped ({reason}), so there is nothing to run again");
-    }
-    let needs_it = |planned: &&Planned| {
-        let mut jobs = [&planned.job].into_iter().chain(planned.baseline());
-        planned.runs()
-            && !planned.job.id.is_setup()
-            && jobs.any(|job| job.id.target() == found.id.target())
-    };
-    let first =
-        plan.jobs.iter().filter(needs_it).min_by_key(|it| it.job.id.target() != found.id.target());
-    let job = if found.id.is_setup() { first.map(|planned| &planned.job) } else { Some(found) };
-    job.cloned().context("that target has no job")
 }
 
 fn holds_a_suite(folder: &Path) -> bool {
@@ -91,7 +73,7 @@ impl Repro {
         file.check_set(changes.set.iter().map(|(name, _)| name))?;
         secrets::refuse_in_vars(&file)?;
         file.folder = source.join(&stored.run.suite_folder);
-        let job = find(Plan::new(&file, &stored.run.selection, options.evidence)?, id)?;
+        let job = Plan::new(&file, &stored.run.selection, options.evidence)?.job_to_repeat(id)?;
         let had_caches = !job.work.caches.is_empty() && !stored.run.selection.no_cache;
         let name = job.id.clone();
         let record = stored.job(&name).map(|(record, _)| record);
@@ -175,10 +157,8 @@ impl Repro {
             }
         }
         // The comparisons may have chosen another image or architecture.
-        repro.job = find(
-            Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?,
-            &name,
-        )?;
+        let plan = Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?;
+        repro.job = plan.job_to_repeat(&name)?;
         let jobs = [&repro.job].into_iter().chain(repro.job.baseline_job());
         let grants: indexmap::IndexSet<_> =
             jobs.flat_map(|job| repro.grants(job, options.evidence)).collect();

@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use super::job::Runner;
 use super::reporter::{Event, Events};
 use super::results::JobResults;
-use super::rounds::Side;
+use super::rounds::OnTarget;
 use super::setup::ReadyTarget;
 use crate::backend::{Destination, Progress, Sandboxes};
 use crate::id::Blocker;
@@ -147,7 +147,8 @@ impl Scheduler<'_> {
         target: &ReadyTarget,
         baseline: Option<&ReadyTarget>,
     ) -> Result<JobResults, Fault> {
-        let baseline = planned.baseline().zip(baseline).map(|(job, target)| Side { job, target });
+        let baseline =
+            planned.baseline().zip(baseline).map(|(job, target)| OnTarget { job, target });
         let (job, mut attempts) = (&planned.job, Attempts::new());
         let say = |progress| self.events.send(Event::Progress(job.id.clone(), progress));
         let blocker = target.blocker(job);
@@ -158,7 +159,7 @@ impl Scheduler<'_> {
                     fault: Some(fault.clone()),
                     ..target.record_for(self.runner.record(job), job)
                 },
-                None => self.runner.run_job(Side { job, target }, baseline, &to, &say).await,
+                None => self.runner.run_job(OnTarget { job, target }, baseline, &to, &say).await,
             };
             let results =
                 JobResults::of_new(planned, Record { attempts: attempts.clone(), ..record }, &to)

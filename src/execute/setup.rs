@@ -72,12 +72,11 @@ impl Runner {
             require_gpus_for_any(&record.borrow(), jobs)?;
             let image = self.shared.unless_interrupted(sandboxes.fetch_image(to, say)).await?;
             record.borrow_mut().target.image = image;
-            self.look_at(
-                setup,
-                &mut controls,
-                Context { sandboxes: &*sandboxes, to, say, record: &record, saved: None },
-            )
-            .await
+            let context = Context { sandboxes: &*sandboxes, to, say, record: &record, saved: None };
+            let packages = self.list_image(setup, context).await;
+            let looked = self.look_at(setup, &mut controls, context).await;
+            self.write_inventory(packages, context);
+            looked
         };
         let result = result.await;
         let mut record = self.conclude(record, result);
@@ -161,6 +160,14 @@ impl Runner {
         if step.gpu.is_none() {
             return self.run_whole_step(step, &[], context).await;
         }
+        self.run_step_in_its_turn(step, context).await
+    }
+
+    pub(super) async fn run_step_in_its_turn(
+        &self,
+        step: &Step,
+        context: Context<'_>,
+    ) -> Result<Ending, Fault> {
         let (sandbox, turn) =
             self.turns.take(&self.shared, context.sandboxes, step, context.say).await?;
         let ran = self.run_step(sandbox, step, &turn.lease.gpus, context).await;

@@ -232,6 +232,14 @@ impl Runner {
             let secrets = self.shared.secrets.clone();
             blocking(move || workspace::refuse_secrets(&*files, &start, &secrets)).await??;
         }
+        let files = ran.sandbox.files();
+        let workspace = left.clone();
+        match blocking(move || super::inventory::installed_by(&*files, &workspace)).await? {
+            Ok(installed) => ran.record.installed = installed,
+            Err(fault) => {
+                context.warn(format!("what `prepare` installed could not be listed: {fault}"))
+            }
+        }
         let mut to_save = Ok(None);
         if let Some(saved) = context.saved {
             to_save = saved.read(ran.sandbox.files(), ran.sandbox.start(), left.clone()).await;
@@ -246,7 +254,7 @@ impl Runner {
         }
         let saving = async {
             let Some((saved, prepared)) = context.saved.zip(to_save?) else { return Ok(()) };
-            saved.save(prepared, ran.record.workspace.changed.clone(), context).await
+            saved.save(prepared, &ran.record, context).await
         };
         if let Err(fault) = saving.await {
             context.warn(format!("the result of `prepare` was not saved for later runs: {fault}"));

@@ -39,6 +39,10 @@ pub enum CheckKind {
     Flags,
     Files,
     Metric,
+    Code,
+    /// A metric against its baseline's.
+    Baseline,
+    Array,
     /// One test of a gate's own report. Its name is `junit.` and then the test's.
     TestCase,
 

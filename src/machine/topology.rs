@@ -1,6 +1,6 @@
 //! GPUs, as the kernel driver lists them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -62,6 +62,29 @@ impl Machine {
     /// The amdgpu module's version; the driver that ships inside a kernel has none.
     pub fn driver(&self) -> Option<String> {
         self.read("sys/module/amdgpu/version")
+    }
+
+    pub fn kernel(&self) -> String {
+        let running = || rustix::system::uname().release().to_string_lossy().into_owned();
+        self.read("proc/sys/kernel/osrelease").unwrap_or_else(running)
+    }
+
+    /// The version of each part of these GPUs' firmware, or its versions if they differ.
+    pub fn firmware(&self, gpus: &[Gpu]) -> BTreeMap<String, String> {
+        let mut all: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for gpu in gpus {
+            let device = self.path(&format!("sys/class/drm/{}/device", gpu.render));
+            let parts = device.join("fw_version").read_dir().into_iter().flatten().flatten();
+            for path in parts.map(|part| part.path()).chain([device.join("vbios_version")]) {
+                let Ok(version) = fs::read_to_string(&path) else { continue };
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let name = name.trim_end_matches("_version").trim_end_matches("_fw");
+                all.entry(name.into()).or_default().insert(version.trim().into());
+            }
+        }
+        all.into_iter()
+            .map(|(name, versions)| (name, Vec::from_iter(versions).join(", ")))
+            .collect()
     }
 
     pub fn vram_used_percent(&self, render: &str) -> Option<u64> {

@@ -29,6 +29,10 @@ pub fn add(jobs: &mut [Job], arguments: &[String]) -> anyhow::Result<()> {
     job.work.run.extend_from_slice(arguments);
     job.has_extra_arguments = true;
     job.work.canaries.clear();
+    // The two must do the same work.
+    if let Some(Ok(other)) = job.baseline.as_mut().map(|baseline| &mut baseline.job) {
+        add(std::slice::from_mut(other), arguments)?;
+    }
     if let Kind::Gate(gate) = &mut job.kind
         && let Some(junit) = &mut gate.expect.junit
     {

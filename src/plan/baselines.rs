@@ -1,4 +1,4 @@
-//! Joins each probe that has a `baseline` to the baseline's own job.
+//! Joins each job that has a `baseline` to the baseline's own job.
 
 use std::collections::HashMap;
 
@@ -16,11 +16,13 @@ pub fn link(
         return Ok(());
     }
     let by_id: HashMap<JobId, Job> = jobs.iter().map(|job| (job.id.clone(), job.clone())).collect();
-    for job in jobs.iter_mut().filter(|job| job.skip.is_none() && !job.work.emulated) {
+    let is_compared =
+        |job: &Job| job.skip.is_none() && (job.takes_rounds() || job.compares_arrays());
+    for job in jobs.iter_mut().filter(|job| is_compared(job)) {
         let Some(baseline) = &job.baseline else { continue };
         let refuse = |key, problem: String| file.job_error(job, &["baseline", key], problem);
         speed::rounds(baseline).map_err(|problem| refuse("rounds", problem))?;
-        let other = by_id.get(&baseline.id).filter(|other| other.work.gpu == job.work.gpu).ok_or_else(|| {
+        let other = by_id.get(&baseline.id).filter(|other| other.work.gpu == job.work.gpu || !job.takes_rounds()).ok_or_else(|| {
             let problem = format!("{} and its baseline take turns on the same GPUs; give both targets the same `gpu`", job.id);
             refuse("target", problem)
         })?;

@@ -12,7 +12,9 @@ mod tags;
 use std::collections::{BTreeSet, HashMap};
 
 pub use parts::{Parts, archs};
-pub use steps::{CacheUse, Step, When, main_step, prepare_step, round_step, steps};
+pub use steps::{
+    CacheUse, Step, When, baseline_run_step, main_step, prepare_step, round_step, steps,
+};
 pub use stored::{measured_entries, read_evidence};
 pub use summary::summary;
 pub use tags::check_tags;
@@ -52,9 +54,10 @@ impl Planned {
         self.job.skip.is_none()
     }
 
-    /// The baseline's job, if this plan times one.
+    /// The baseline's job, if this plan compares with one.
     pub fn baseline(&self) -> Option<&Job> {
-        self.job.baseline_job().filter(|_| self.runs() && self.has(CheckKind::Speed))
+        let kinds = [CheckKind::Speed, CheckKind::Baseline, CheckKind::Array];
+        self.job.baseline_job().filter(|_| self.runs() && kinds.iter().any(|&it| self.has(it)))
     }
 
     pub fn has(&self, kind: CheckKind) -> bool {
@@ -130,6 +133,26 @@ impl Plan {
                 text::suggest(&id.to_string(), ids.iter().map(String::as_str))
             )
         })
+    }
+
+    /// The job to run again for `id`: itself, or for a `setup` job the first that depends on it.
+    pub fn job_to_repeat(&self, id: &JobId) -> anyhow::Result<Job> {
+        let found = &self.find(id).map_err(|problem| anyhow::anyhow!("that run {problem}"))?.job;
+        if let Some(reason) = &found.skip {
+            anyhow::bail!("{id} was skipped ({reason}), so there is nothing to run again");
+        }
+        if !found.id.is_setup() {
+            return Ok(found.clone());
+        }
+        let target = found.id.target();
+        let needs_it = |planned: &&Planned| {
+            let mut jobs = [&planned.job].into_iter().chain(planned.baseline());
+            planned.runs()
+                && !planned.job.id.is_setup()
+                && jobs.any(|job| job.id.target() == target)
+        };
+        let first = self.jobs.iter().filter(needs_it).min_by_key(|it| it.job.id.target() != target);
+        first.map(|it| it.job.clone()).ok_or_else(|| anyhow::anyhow!("that target has no job"))
     }
 
     fn every_job(&self, file: &SuiteFile, selection: &Selection) -> anyhow::Result<Vec<Job>> {

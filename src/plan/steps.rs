@@ -43,6 +43,8 @@ pub enum When {
     MainExitedBadly,
     #[strum(to_string = "if main succeeds, and again until speed is decided")]
     InRounds,
+    #[strum(to_string = "if main succeeds")]
+    MainSucceeded,
 }
 
 impl When {
@@ -52,7 +54,7 @@ impl When {
             Self::Always => true,
             Self::MainFailed => failed,
             Self::MainExited => exited,
-            Self::InRounds => !failed,
+            Self::InRounds | Self::MainSucceeded => !failed,
             Self::MainExitedBadly => exited && failed,
         }
     }
@@ -137,8 +139,13 @@ pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
         steps.push(planting(again(Role::EmptyCanary(number), When::MainExitedBadly), ""));
     }
     if let Some(baseline) = job.baseline_job() {
-        steps.push(round_step(baseline, "", Role::BaselineRound(1)));
-        steps.push(round_step(job, profiler_help, Role::Round(1)));
+        if job.takes_rounds() {
+            steps.push(round_step(baseline, "", Role::BaselineRound(1)));
+            steps.push(round_step(job, profiler_help, Role::Round(1)));
+        }
+        if job.compares_arrays() {
+            steps.extend([1, 2].map(|number| baseline_run_step(baseline, "", number)));
+        }
     }
     steps
 }
@@ -168,10 +175,22 @@ fn invocation(job: &Job, profiler_help: &str) -> Option<Invocation> {
     Some(Invocation::new(&profile, profiler_help))
 }
 
-/// The job's command once more, for its trace alone.
+/// The job's command once more, for its trace, its output and any test report.
 pub fn round_step(job: &Job, profiler_help: &str, role: Role) -> Step {
-    let outputs = Outputs { script_files: true, ..Outputs::default() };
+    let mut outputs = Outputs { script_files: job.probe().is_some(), ..Outputs::default() };
+    if let Some(junit) = job.gate().and_then(|gate| gate.expect.junit.as_ref()) {
+        outputs.files.push(job.work.in_workdir(&junit.path));
+        outputs.globs = job.work.other_places(&junit.path);
+    }
     Step { role, when: When::InRounds, report: None, outputs, ..main_step(job, profiler_help) }
+}
+
+/// A baseline's command, for the files that it must write.
+pub fn baseline_run_step(baseline: &Job, profiler_help: &str, number: usize) -> Step {
+    let mut step = main_step(baseline, profiler_help);
+    step.outputs.artifacts.clear();
+    step.outputs.changes = false;
+    Step { role: Role::BaselineRun(number), when: When::MainSucceeded, report: None, ..step }
 }
 
 pub fn main_step(job: &Job, profiler_help: &str) -> Step {

@@ -29,7 +29,7 @@ pub fn plain(text: impl ToString) -> String {
 }
 
 /// A code block, whose fence is longer than any run of backticks in it.
-fn fenced(text: &str) -> String {
+pub fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}text\n{}\n{fence}\n", text::block(text).trim_end())

@@ -24,6 +24,9 @@ pub enum Provenance {
 pub struct Image {
     pub name: String,
     pub id: String,
+    /// `REPOSITORY@sha256:…`, by which anyone can pull it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 /// How a command that must fail ended on the job's target, when it was run as the job is.
@@ -66,6 +69,12 @@ pub struct TargetRecord {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunnerRecord {
     pub driver: Option<String>,
+    /// Linux's release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    /// The version of each part of the GPUs' firmware.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub firmware: BTreeMap<String, String>,
     /// The job's GPUs; for `setup`, all that were assigned to the run.
     pub gpus: Vec<Gpu>,
     /// How many GPUs of the job's architecture the run had.

@@ -33,6 +33,8 @@ pub enum Role {
     Round(usize),
     /// The same on its baseline's target.
     BaselineRound(usize),
+    /// The nth of the two runs of a job's baseline whose arrays are kept.
+    BaselineRun(usize),
     /// An interactive shell, which leaves no record.
     Shell,
 }
@@ -69,6 +71,7 @@ impl fmt::Display for Role {
             Self::EmptyCanary(number) => write!(f, "empty-canary-{number}"),
             Self::Round(number) => write!(f, "round-{number}"),
             Self::BaselineRound(number) => write!(f, "baseline-round-{number}"),
+            Self::BaselineRun(number) => write!(f, "baseline-run-{number}"),
             Self::Shell => f.write_str("shell"),
         }
     }
@@ -229,6 +232,9 @@ pub struct StepRecord {
     /// For a `prepare` that did not run: when the one whose result was reused ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
+    /// What a `prepare` installed. It is stored in `inventory.json`.
+    #[serde(skip)]
+    pub installed: crate::inventory::Packages,
     #[serde(flatten)]
     pub workspace: WorkspaceRecord,
 }
@@ -245,6 +251,7 @@ impl StepRecord {
             disk_full: None,
             attached: None,
             reused_from: None,
+            installed: Default::default(),
             overhead: 0.0,
             workspace: WorkspaceRecord::default(),
         }

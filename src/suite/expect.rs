@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Glob;
 use super::model::Map;
 use super::shapes::{Bounds, Count, Sought};
 use super::units::{GpuTime, Slowdown};
 use super::values::{Pattern, WorkPath};
+use crate::gpu_code::TargetId;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -76,12 +78,79 @@ impl MetricExpect {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SpeedExpect {
-    /// The target that every other is timed against.
+pub struct BaselineExpect {
+    /// The target that every other is compared with.
     pub target: String,
-    pub max_slowdown: Slowdown,
+    /// For a probe: how much longer its kernels may take. The check is `speed`.
+    pub max_slowdown: Option<Slowdown>,
     /// How many times each of the two runs; 6 to 60 by default, as the noise requires.
     pub rounds: Option<Count>,
+    /// Limits on the job's `expect.metrics`. The checks are `baseline.NAME`.
+    #[serde(default)]
+    pub metrics: Map<MetricLimits>,
+    /// Files of arrays that the job saves. The checks are `array.NAME`.
+    #[serde(default)]
+    pub arrays: Map<ArrayExpect>,
+}
+
+impl BaselineExpect {
+    pub fn takes_rounds(&self) -> bool {
+        self.max_slowdown.is_some() || !self.metrics.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MetricLimits {
+    /// How far it may fall below the baseline's, as for a throughput.
+    pub max_drop: Option<Slowdown>,
+    /// How far it may rise above the baseline's, as for a latency or an error.
+    pub max_rise: Option<Slowdown>,
+}
+
+/// An element is close when |a - b| <= atol + rtol * |b|, where b is the baseline's.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ArrayExpect {
+    /// An .npy, .npz or .safetensors file.
+    pub path: WorkPath,
+    /// 0 by default.
+    #[serde(default)]
+    pub rtol: f64,
+    /// 0 by default.
+    #[serde(default)]
+    pub atol: f64,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CodeExpect {
+    /// Libraries, programs, code objects, wheels or folders, as they stand after the gate.
+    pub files: Vec<Glob>,
+    /// The GPUs that HIP must find code for; the target's by default.
+    pub archs: Option<Vec<TargetId>>,
+    /// Bounds on kernels. The checks are `code.NAME`.
+    #[serde(default)]
+    pub kernels: Map<CodeKernelExpect>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CodeKernelExpect {
+    /// Searched for in each kernel's name and symbol. Each architecture must have a match.
+    #[serde(rename = "match")]
+    pub pattern: Pattern,
+    /// Vector registers, with the accumulation registers from gfx90a on.
+    pub vgpr: Option<Count>,
+    pub sgpr: Option<Count>,
+    /// Bytes of local data share, without what a launch adds.
+    pub lds: Option<Count>,
+    /// Bytes of scratch memory for each work-item.
+    pub scratch: Option<Count>,
+    /// Vector and scalar registers that were spilled, together.
+    pub spills: Option<Count>,
+    /// How many waves its vector registers allow on one SIMD.
+    pub waves: Option<Count>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -97,6 +166,8 @@ pub struct GateExpect {
     pub flags: Option<FlagsExpect>,
     /// Files that this job writes, none of them empty. A glob must match at least one.
     pub files: Option<Vec<WorkPath>>,
+    /// Compiled GPU code. It needs no GPU.
+    pub code: Option<CodeExpect>,
     /// Numbers in the job's output.
     pub metrics: Map<MetricExpect>,
 }

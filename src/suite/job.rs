@@ -7,7 +7,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::expand::{Lineage, Variant};
-use super::expect::OutputExpect;
+use super::expect::{ArrayExpect, BaselineExpect, MetricLimits, OutputExpect};
 use super::model::{Exception, Gate, GpuRequest, Map, Probe, Suite, Target};
 use super::work::{Need, Origin, Preparation, Profile, Work};
 use super::{Count, EnvValue, MetricExpect, Release, Slowdown, Time};
@@ -41,15 +41,17 @@ pub struct Job {
     pub has_extra_arguments: bool,
 }
 
-/// What a probe is timed against.
+/// What a job is compared with.
 #[derive(Clone, Debug)]
 pub struct Baseline {
-    /// The same probe on the baseline's target.
+    /// The same job on the baseline's target.
     pub id: JobId,
     /// That job, once a plan has found it; or else what it is that keeps it from running.
     pub job: Result<Box<Job>, String>,
-    pub max_slowdown: Slowdown,
+    pub max_slowdown: Option<Slowdown>,
     pub rounds: Option<Count>,
+    pub metrics: Map<MetricLimits>,
+    pub arrays: Map<ArrayExpect>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,7 +100,17 @@ impl Job {
         self.probe().is_some_and(|probe| probe.expect.kernels.values().any(|it| it.lds.is_some()))
     }
 
-    /// The job that takes turns with this one, if there is one that can.
+    /// Whether it and its baseline take turns on the same GPUs. No time counts under an emulator.
+    pub fn takes_rounds(&self) -> bool {
+        let has_limit = |it: &Baseline| it.max_slowdown.is_some() || !it.metrics.is_empty();
+        self.baseline.as_ref().is_some_and(has_limit) && !self.work.emulated
+    }
+
+    pub fn compares_arrays(&self) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| !baseline.arrays.is_empty())
+    }
+
+    /// The job that this one is compared with, if there is one that can run.
     pub fn baseline_job(&self) -> Option<&Self> {
         self.baseline.as_ref()?.job.as_deref().ok()
     }
@@ -158,8 +170,14 @@ fn layered(under: &Map<EnvValue>, over: &Map<EnvValue>) -> Map<EnvValue> {
 
 impl Variant {
     /// `None` on the baseline's own target.
-    fn baseline(&self, name: &str, probe: &Probe, on: &str, target: &Target) -> Option<Baseline> {
-        let asked = probe.baseline.as_ref()?;
+    fn baseline(
+        &self,
+        name: &str,
+        asked: Option<&BaselineExpect>,
+        on: &str,
+        target: &Target,
+    ) -> Option<Baseline> {
+        let asked = asked?;
         let with_arch = target.arch().map(|arch| format!("{}+{arch}", asked.target));
         let whole = self
             .suite
@@ -172,8 +190,11 @@ impl Variant {
             job: Err("is not planned".into()),
             max_slowdown: asked.max_slowdown,
             rounds: asked.rounds,
+            metrics: asked.metrics.clone(),
+            arrays: asked.arrays.clone(),
         })
     }
+
     pub(super) fn jobs(&self, on: &str, target: &Target, digest: &Arc<str>) -> Vec<Job> {
         let job = |name: &str, own: Option<&GpuRequest>, kind, work| {
             let declared = self.declared.get(name).map_or(name, String::as_str);
@@ -201,7 +222,7 @@ impl Variant {
             let (since, xfail, gpu) = (probe.since.clone(), probe.xfail.clone(), probe.gpu.clone());
             let (skip, work) =
                 (probe.skip.clone().or(target.too_old_for(since.as_ref())), probe.work(target));
-            let baseline = self.baseline(name, &probe, on, target);
+            let baseline = self.baseline(name, probe.baseline.as_ref(), on, target);
             Job {
                 skip,
                 since,
@@ -222,6 +243,7 @@ impl Variant {
                 skip,
                 since,
                 xfail,
+                baseline: self.baseline(name, gate.baseline.as_ref(), on, target),
                 tags: gate.tags.clone(),
                 ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work)
             }
@@ -259,6 +281,7 @@ impl Probe {
         let mut work = target.work(&self.run, self.timeout, &self.env);
         work.workdir.clone_from(&self.workdir.0);
         work.keep(&self.artifacts);
+        work.expect_arrays(self.baseline.as_ref());
         let gpu = self.gpu.as_ref().or(target.gpu.as_ref());
         (work.gpu, work.gpu_is_optional) = (target.need(gpu), gpu.is_some_and(|gpu| gpu.optional));
         work.report = self.report.as_ref().map(|report| report.run.clone());
@@ -288,6 +311,7 @@ impl Gate {
             replace(&mut gate.expect.output, expect.output);
             replace(&mut gate.expect.flags, expect.flags);
             replace(&mut gate.expect.files, expect.files);
+            replace(&mut gate.expect.code, expect.code);
             gate.expect.metrics.extend(expect.metrics);
         }
         gate
@@ -302,6 +326,10 @@ impl Gate {
         work.canaries = self.canaries.clone();
         let report = self.expect.junit.as_ref().map(|junit| &junit.path);
         self.expect.files.iter().flatten().chain(report).for_each(|path| work.expect(path));
+        work.expect_arrays(self.baseline.as_ref());
+        for glob in self.expect.code.iter().flat_map(|code| &code.files) {
+            work.output_globs.extend(work.globs_beneath(glob));
+        }
         work
     }
 }

@@ -30,7 +30,10 @@ use expand::{Expanded, Lineage, Variant};
 use tree::Node;
 
 pub use error::SuiteError;
-pub use expect::{JunitExpect, KernelExpect, MetricExpect};
+pub use expect::{
+    ArrayExpect, CodeExpect, CodeKernelExpect, JunitExpect, KernelExpect, MetricExpect,
+    MetricLimits,
+};
 pub use glob::Glob;
 pub use job::{Baseline, Job, Kind};
 pub use model::{Build, Container, Limits, Map, Suite, Target};

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Release;
-use super::expect::{GateExpect, ProbeExpect, SpeedExpect};
+use super::expect::{BaselineExpect, GateExpect, ProbeExpect};
 use super::mount::{Mount, WORKSPACE};
 use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
 use super::shapes::EnvValue;
@@ -280,6 +280,8 @@ macro_rules! job {
             pub env: Map<EnvValue>,
             #[serde(default)]
             pub expect: $expect,
+            /// Compare it with the same job on another target.
+            pub baseline: Option<BaselineExpect>,
             /// Why it does not run on any target.
             pub skip: Option<String>,
             /// The first ROCm release that it applies to. On an earlier one it is skipped.
@@ -318,8 +320,6 @@ job! { Probe expects ProbeExpect {
     pub trace_format: Option<TraceFormat>,
     /// Another tool, whose header is audited.
     pub report: Option<Report>,
-    /// Time it against another target, as the check `speed`.
-    pub baseline: Option<SpeedExpect>,
     /// Collect hardware counters.
     pub counters: Option<Counters>,
     /// Collect a thread trace.

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::mount::{CachePlace, Mount};
 use super::{Glob, GpuTime, Release, Slowdown};
+use crate::gpu_code::TargetId;
 
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
 struct Scalar<T>(&'static str, PhantomData<T>);
@@ -240,6 +241,7 @@ impl Display for Ulimit {
 scalar!(Release, deserialize_str, "a ROCm release such as 7.1", ["string", "number"]);
 scalar!(GpuTime, deserialize_any, "a time with its unit, such as 2ms or 50us", "string");
 scalar!(Slowdown, deserialize_any, "a percentage such as 5%", "string");
+scalar!(TargetId, deserialize_str, "an architecture such as gfx942 or gfx942:xnack+", "string");
 scalar!(Mount, deserialize_str, "SOURCE:/TARGET or SOURCE:/TARGET:ro", "string");
 scalar!(CachePlace, deserialize_str, "a folder, such as /root/.cache/pip", "string");
 

@@ -52,7 +52,8 @@ pub struct Work {
     pub canaries: IndexMap<WorkPath, String>,
     /// Files that the job must write.
     pub outputs: Vec<WorkPath>,
-    /// Where else each of those may be, if its path is a glob or the job has a `workdir`.
+    /// Where else each of those may be, if its path is a glob or the job has a `workdir`, and the
+    /// files that `code` reads.
     pub output_globs: Vec<Glob>,
     /// Files that are kept if they are there. Like `outputs`, they start at the top of the source.
     pub artifacts: Vec<Glob>,
@@ -108,11 +109,29 @@ impl Work {
         from_top.into_iter().chain(glob.iter().flat_map(|glob| self.readings(glob))).collect()
     }
 
+    /// The globs for the files that `glob` matches, and for those in the folders that it matches.
+    pub fn globs_beneath(&self, glob: &Glob) -> Vec<Glob> {
+        let mut globs = self.readings(glob);
+        let beneath: Vec<Glob> =
+            globs.iter().filter_map(|it| format!("{it}/**").parse().ok()).collect();
+        globs.extend(beneath);
+        globs
+    }
+
     pub(super) fn keep(&mut self, artifacts: &[Glob]) {
         self.artifacts = artifacts.iter().flat_map(|glob| self.readings(glob)).collect();
     }
 
+    pub(super) fn expect_arrays(&mut self, baseline: Option<&super::expect::BaselineExpect>) {
+        for array in baseline.iter().flat_map(|baseline| baseline.arrays.values()) {
+            self.expect(&array.path);
+        }
+    }
+
     pub(super) fn expect(&mut self, path: &WorkPath) {
+        if self.outputs.contains(&self.in_workdir(path)) {
+            return;
+        }
         self.outputs.push(self.in_workdir(path));
         self.output_globs.extend(self.other_places(path));
     }

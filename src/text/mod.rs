@@ -9,7 +9,7 @@ mod suggest;
 
 pub use decode::{decode, utf16};
 pub use escape::{COLOUR, block, line, terminal, uncolour};
-pub use numbers::{count, measured, nanoseconds, rounded};
+pub use numbers::{count, measured, nanoseconds, rounded, significant};
 pub use shell::{command, quote};
 pub use shorten::{bare_name, clip, clip_middle, first_line, list};
 pub use suggest::{did_you_mean, nearest, suggest};

@@ -6,6 +6,14 @@ pub fn rounded(number: f64, decimals: i32) -> f64 {
     (number * scale).round() / scale
 }
 
+/// With about four significant digits, however large or small it is.
+pub fn significant(number: f64) -> String {
+    match number.abs() {
+        size @ 1e-3..1e9 => rounded(number, (3 - size.log10().floor() as i32).max(0)).to_string(),
+        _ => format!("{number:.3e}"),
+    }
+}
+
 /// Such as `1 job` or `3 jobs`.
 pub fn count(number: usize, noun: &str) -> String {
     if number == 1 { format!("1 {noun}") } else { format!("{number} {noun}s") }

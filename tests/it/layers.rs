@@ -2,10 +2,32 @@
 
 use crate::support::{lacks, repo};
 
-const LAYERS: [&str; 21] = [
-    "text", "id", "outcome", "trace", "suite", "machine", "profiler", "store", "source", "secrets",
-    "check", "plan", "backend", "report", "execute", "compare", "history", "suggest", "bisect",
-    "doctor", "cli",
+const LAYERS: &[&str] = &[
+    "text",
+    "id",
+    "outcome",
+    "trace",
+    "gpu_code",
+    "arrays",
+    "suite",
+    "machine",
+    "profiler",
+    "inventory",
+    "store",
+    "source",
+    "secrets",
+    "check",
+    "plan",
+    "backend",
+    "report",
+    "execute",
+    "compare",
+    "history",
+    "suggest",
+    "bisect",
+    "bundle",
+    "doctor",
+    "cli",
 ];
 
 /// Each source file's path from `src`, and its text.

@@ -5,6 +5,7 @@ mod support;
 
 mod arguments;
 mod bad_traces;
+mod baselines;
 mod bisect;
 mod bounds;
 mod builds;
@@ -28,6 +29,8 @@ mod features;
 mod flaky;
 mod gates;
 mod gpus;
+mod inventory;
+mod kernels;
 mod large_suites;
 mod layers;
 mod lost_rows;

@@ -24,15 +24,7 @@ pub fn build_line(site: &Site, job: &Job) -> Option<String> {
     let context = site.folder.join(&build.context);
     let mut words = ["docker", "build", "--tag", &image(job), "--file"].map(String::from).to_vec();
     words.push(absolute(&context.join(&build.dockerfile)));
-    for (name, value) in &build.args {
-        words.extend(["--build-arg".into(), format!("{name}={value}")]);
-    }
-    if let Some(stage) = &build.target {
-        words.extend(["--target".into(), stage.clone()]);
-    }
-    if let Some(network) = &build.network {
-        words.extend(["--network".into(), network.clone()]);
-    }
+    words.extend(crate::backend::build_flags(build));
     if site.pull {
         words.push("--pull".into());
     }

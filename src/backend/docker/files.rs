@@ -101,6 +101,16 @@ impl Files for ContainerFiles {
         self.beneath(OUT).everything(Path::new(""), &mut |passing| passing.visit(visit))
     }
 
+    fn names_elsewhere(&self) -> Result<Vec<PathBuf>, Fault> {
+        let written = tokio::runtime::Handle::current().block_on(self.container.written())?;
+        let elsewhere = written.iter().flatten().filter(|path| !path.starts_with(WORKSPACE));
+        Ok(elsewhere.filter_map(|path| Some(path.strip_prefix("/").ok()?.to_owned())).collect())
+    }
+
+    fn read_one_elsewhere(&self, path: &Path, visit: Visit) -> Result<(), Fault> {
+        self.beneath("/").read([(path.to_owned(), Kind::File)].into(), visit)
+    }
+
     fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault> {
         let root = self.beneath("/");
         let written = tokio::runtime::Handle::current().block_on(self.container.written())?;

@@ -21,6 +21,21 @@ pub struct ImageSettings {
     pub volumes: Vec<String>,
     /// Its `USER`, or nothing.
     pub user: String,
+    pub labels: Vec<(String, String)>,
+    /// `REPOSITORY@sha256:…` for each registry that it came from or went to.
+    pub digests: Vec<String>,
+}
+
+impl ImageSettings {
+    /// The digest in the repository that `name` has, or else in any.
+    pub fn digest_for(&self, name: &str) -> Option<String> {
+        let is_its = |digest: &&String| {
+            let repository = digest.split('@').next().unwrap_or_default();
+            name.strip_prefix(repository)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '@']))
+        };
+        self.digests.iter().find(is_its).or(self.digests.first()).cloned()
+    }
 }
 
 impl Engine {
@@ -43,6 +58,8 @@ impl Engine {
         Ok(ImageSettings {
             volumes: volumes.map(|path| path.trim_end_matches('/').to_owned()).collect(),
             user: config.user.unwrap_or_default(),
+            labels: config.labels.into_iter().flatten().collect(),
+            digests: found.repo_digests.unwrap_or_default(),
         })
     }
 

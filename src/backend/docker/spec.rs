@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::client;
 use super::output::END_MARK;
 use super::overlay::{CHANGES, UNCHANGED};
-use crate::backend::Site;
 use crate::backend::commands::secret_assignments;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::Start;
+use crate::backend::{Site, flags};
 use crate::machine::{self, Gpu};
 use crate::plan::Step;
 use crate::secrets::Secrets;
@@ -160,50 +160,18 @@ impl Spec {
 
     /// `docker VERB …` for a shell, running `program`. It names secrets but holds none.
     pub fn line(&self, verb: &[impl AsRef<str>], program: &[String]) -> String {
-        let Container {
-            network,
-            shm,
-            user,
-            mounts,
-            devices,
-            cap_add,
-            security_opt,
-            ulimits,
-            memory,
-            ipc,
-            privileged,
-            pids_limit,
-            group_add,
-        } = &self.container;
         let mut words: Vec<String> = verb.iter().map(|word| word.as_ref().to_owned()).collect();
         words.push("--init".into());
-        if *privileged {
-            words.push("--privileged".into());
-        }
-        let mut flag = |name: &str, values: &mut dyn Iterator<Item = String>| {
-            words.extend(values.flat_map(|value| [format!("--{name}"), value]));
-        };
         let node = |(here, there): &(PathBuf, String)| match here == Path::new(there) {
             true => there.clone(),
             false => format!("{}:{there}", here.display()),
         };
-        flag("device", &mut self.nodes.iter().map(node).chain(devices.clone()));
-        flag("group-add", &mut self.groups.iter().map(u32::to_string).chain(group_add.clone()));
-        flag("pids-limit", &mut pids_limit.iter().map(i64::to_string));
-        for (name, value) in [("network", network), ("user", user), ("ipc", ipc)] {
-            flag(name, &mut value.iter().cloned());
-        }
-        for (name, size) in [("shm-size", shm), ("memory", memory), ("memory-swap", memory)] {
-            flag(name, &mut size.iter().map(ToString::to_string));
-        }
-        flag("volume", &mut mounts.iter().map(ToString::to_string));
-        for (name, values) in [("cap-add", cap_add), ("security-opt", security_opt)] {
-            flag(name, &mut values.iter().cloned());
-        }
-        flag("ulimit", &mut ulimits.iter().map(|(name, limit)| format!("{name}={limit}")));
-        flag("env", &mut env_values(&self.env));
-        flag("workdir", &mut [self.workdir.clone().unwrap_or(WORKSPACE.into())].into_iter());
-        flag("entrypoint", &mut program.iter().take(1).cloned());
+        flags::add(&mut words, "--device", self.nodes.iter().map(node));
+        flags::add(&mut words, "--group-add", &self.groups);
+        words.extend(flags::container_flags(&self.container));
+        flags::add(&mut words, "--env", env_values(&self.env));
+        flags::add(&mut words, "--workdir", [self.workdir.as_deref().unwrap_or(WORKSPACE)]);
+        flags::add(&mut words, "--entrypoint", program.first());
         words.push(self.image.clone());
         words.extend(program.iter().skip(1).cloned());
         format!("{}docker {}", secret_assignments(&self.env), command(words))

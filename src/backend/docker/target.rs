@@ -12,6 +12,7 @@ use super::checkout::{self, OnCheckout};
 use super::container::{Container, VolumeMount};
 use super::contents::Contents;
 use super::engine::Engine;
+use super::image::ImageSettings;
 use super::overlay::{CHANGES, Overlay, UNCHANGED, Volume};
 use super::sandbox::{Base, InContainer, Workspace};
 use super::spec::{Spec, WORKSPACE};
@@ -52,6 +53,7 @@ struct Fixtures {
     caches: Vec<CacheVolume>,
     /// The paths that the image declares with `VOLUME`.
     image_volumes: Vec<String>,
+    image_labels: Vec<(String, String)>,
     /// The folders that caches are mounted at, which any user may write.
     cache_folders: Vec<PathBuf>,
     why_no_overlay: Option<String>,
@@ -86,11 +88,11 @@ impl Containers {
     }
 
     /// Finds the image's user, makes the caches, and finds which folders they need.
-    async fn make_fixtures(&self, engine: &Engine, image: &str) -> Result<(), Fault> {
-        let config = engine.settings_of(image).await?;
+    async fn make_fixtures(&self, engine: &Engine, config: ImageSettings) -> Result<(), Fault> {
         let mut fixtures = Fixtures {
             owner: Some(Owner::ROOT),
             image_volumes: config.volumes,
+            image_labels: config.labels,
             why_no_overlay: engine.description.why_no_overlay().map(str::to_owned),
             ..Fixtures::default()
         };
@@ -332,19 +334,29 @@ impl Sandboxes for Containers {
     async fn fetch_image(&self, log: &Destination, say: Say<'_>) -> Result<Option<Image>, Fault> {
         let engine = self.engine().await?;
         let site = &self.shared.site;
-        let image = match &self.setup.work.origin {
+        let mut image = match &self.setup.work.origin {
             Origin::Host => return Ok(None),
-            Origin::Image(name) => {
-                Image { id: engine.pull_and_hold(name, site.pull, say).await?, name: name.clone() }
-            }
+            Origin::Image(name) => Image {
+                id: engine.pull_and_hold(name, site.pull, say).await?,
+                name: name.clone(),
+                digest: None,
+            },
             Origin::Build(build) => {
                 let name = build::tag(self.setup.id.target(), build);
-                Image { id: engine.build(&name, build, site, log, say).await?, name }
+                Image { id: engine.build(&name, build, site, log, say).await?, name, digest: None }
             }
         };
         self.base.borrow_mut().image.clone_from(&image.id);
-        self.make_fixtures(&engine, &image.id).await?;
+        let config = engine.settings_of(&image.id).await?;
+        if matches!(self.setup.work.origin, Origin::Image(_)) {
+            image.digest = config.digest_for(&image.name);
+        }
+        self.make_fixtures(&engine, config).await?;
         Ok(Some(image))
+    }
+
+    fn labels(&self) -> Vec<(String, String)> {
+        self.fixtures.borrow().image_labels.clone()
     }
 
     async fn send_source(&self) -> Result<Vec<String>, Fault> {

@@ -18,10 +18,18 @@ pub fn cache_home() -> PathBuf {
     chosen.filter(|path| path.is_absolute()).unwrap_or_else(usual).join("probegate")
 }
 
+const INVENTORIES: &str = "probegate-inventories";
+
+/// Where the inventory that has this key is kept.
+pub fn inventory_path(key: &str) -> PathBuf {
+    cache_home().join(INVENTORIES).join(format!("{key}.json"))
+}
+
 /// The folder of each of this user's caches.
 pub fn lasting_caches() -> Vec<PathBuf> {
     let entries = cache_home().read_dir().into_iter().flatten().flatten();
-    let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(Cache::is_name));
+    let is_ours = |name: &str| Cache::is_name(name) || name == INVENTORIES;
+    let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
     ours.map(|entry| entry.path()).collect()
 }
 

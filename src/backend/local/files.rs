@@ -180,6 +180,10 @@ impl Files for LocalFiles {
         self.read_folder(OUT, visit)
     }
 
+    fn names_elsewhere(&self) -> Result<Vec<PathBuf>, Fault> {
+        super::copy::paths_in(&self.root.join(HOME)).map_err(super::fault)
+    }
+
     fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault> {
         self.read_folder(HOME, visit)
     }

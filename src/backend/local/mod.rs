@@ -16,7 +16,7 @@ mod relocate;
 mod remove;
 mod saved;
 
-pub use caches::{adopt_folder, cache_for_step, cache_home, lasting_caches};
+pub use caches::{adopt_folder, cache_for_step, cache_home, inventory_path, lasting_caches};
 pub use family::{MARK, stop_orphans};
 pub use layers::Layers;
 pub use overlay::try_overlay;

@@ -53,4 +53,12 @@ pub trait Files: Send {
 
     /// Visits what the step wrote outside its workspace, as far as later steps would get it.
     fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault>;
+
+    /// The paths of those files, with no leading slash. It reads none of them.
+    fn names_elsewhere(&self) -> Result<Vec<PathBuf>, Fault>;
+
+    /// Visits one of those paths.
+    fn read_one_elsewhere(&self, path: &Path, visit: Visit) -> Result<(), Fault> {
+        self.read_elsewhere(&mut |found| if found.path == path { visit(found) } else { Ok(()) })
+    }
 }

@@ -7,21 +7,19 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 pub use samples::{Sample, Series, Timings};
-pub use statistics::{Decision, median};
+pub use statistics::{Decision, Estimate, decide, median};
 use statistics::{MAX_ROUNDS, MIN_ROUNDS};
 
 use super::{Check, Evidence, Judged};
-use crate::id::{Blocker, CheckKind};
+use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
-use crate::store::{Ending, Role};
 use crate::suite::{Baseline, Job, Slowdown};
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let check = |baseline| {
-        Check::live(CheckKind::Speed, move |evidence| judge(evidence, baseline)).on_hardware()
-    };
-    job.baseline.iter().map(check).collect()
+    let Some(baseline) = &job.baseline else { return Vec::new() };
+    let Some(limit) = baseline.max_slowdown else { return Vec::new() };
+    vec![Check::live(CheckKind::Speed, move |it| judge(it, baseline, limit)).on_hardware()]
 }
 
 /// The fewest and the most rounds to take. The error says what is wrong with the suite's.
@@ -39,50 +37,16 @@ pub fn rounds(baseline: &Baseline) -> Result<RangeInclusive<usize>, String> {
 
 /// Reads every round's traces.
 pub(super) fn timings(evidence: &Evidence, baseline: &Baseline) -> Result<Timings, Fault> {
-    let Evidence { job, record, folder, .. } = *evidence;
-    let other = baseline
-        .job
-        .as_deref()
-        .map_err(|why| Fault::unproved(format!("the baseline {} {why}", baseline.id)))?;
-    if let ending = evidence.ended()?.ending
-        && ending != Ending::SUCCESS
-    {
-        return Err(Fault::workload(format!("the probe ended in {ending}, so it was not timed"))
-            .blocking(Blocker::Check(CheckKind::Exit)));
-    }
-    let timed = record.baseline.as_ref().filter(|timed| timed.id == baseline.id);
-    let timed = timed
-        .ok_or_else(|| Fault::undecidable(format!("that run did not time {}", baseline.id)))?;
-    if let Some(what) = timed.work.difference_from(&other.work, evidence.is_same_suite()) {
-        return Err(Fault::undecidable(format!("the baseline's {what} differed; run it again")));
-    }
-    timed.fault.clone().map_or(Ok(()), Err)?;
-    let (mut own, mut others) = (Vec::new(), Vec::new());
-    for round in 1.. {
-        // The rounds stop at the first step that gives no sample, so that one's error comes first.
-        let mut sides =
-            [(job, Role::Round(round), &mut own), (other, Role::BaselineRound(round), &mut others)];
-        sides.sort_by_key(|(_, role, _)| record.step(*role).is_none());
-        if record.step(sides[0].1).is_none() {
-            break;
-        }
-        for (job, role, samples) in sides {
-            samples.push(Sample::of(job, record, folder, role)?);
-        }
-    }
-    let timings = Timings::of(&own, &others)?;
-    match own.len() {
-        taken if taken < *rounds(baseline).map_err(Fault::unproved)?.start() => {
-            Err(Fault::undecidable(format!("that run took {taken} round(s); run it again")))
-        }
-        _ => Ok(timings),
-    }
+    let rounds = super::baseline::rounds(evidence, baseline, Sample::of)?;
+    let timings = Timings::of(&rounds.target, &rounds.baseline)?;
+    super::baseline::require_enough_rounds(rounds.target.len(), baseline)?;
+    Ok(timings)
 }
 
-fn judge(evidence: &Evidence, baseline: &Baseline) -> Judged {
+fn judge(evidence: &Evidence, baseline: &Baseline, limit: Slowdown) -> Judged {
     let timings =
         evidence.timings().unwrap_or_else(|| Err(Fault::internal("there is no baseline")))?;
-    let (limit, against) = (baseline.max_slowdown, baseline.id.target());
+    let against = baseline.id.target();
     let mut series: Vec<_> = timings.series.iter().collect();
     series.sort_by_cached_key(|series| Reverse(series.decide(limit.0)));
     let mut lines: Vec<_> = series.iter().map(|series| series.describe(limit.0)).collect();

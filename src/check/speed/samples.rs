@@ -3,15 +3,13 @@
 use indexmap::IndexMap;
 
 use super::statistics::{self, Decision, Estimate};
-use crate::check::{Check, Evidence, Needs, checks, measure};
-use crate::id::{Blocker, CheckKind};
-use crate::outcome::{Cause, Fault, Status, Verdict};
-use crate::store::{Ending, JobFolder, Record, Role};
-use crate::suite::{Job, Kind};
+use crate::check::{Evidence, baseline, measure};
+use crate::outcome::Fault;
 use crate::text;
 use crate::trace::Scoped;
 
 /// The time inside the region: in all, and for each named kernel that ran there.
+#[derive(Clone)]
 pub struct Sample {
     region: f64,
     kernels: IndexMap<String, f64>,
@@ -34,46 +32,13 @@ pub struct Timings {
 }
 
 impl Sample {
-    /// `job` is that of the target which ran the step.
-    pub fn of(job: &Job, record: &Record, folder: &JobFolder, role: Role) -> Result<Self, Fault> {
-        if record.step(role).is_none() {
-            return Err(Fault::unproved(format!("not run: {role} is missing")));
-        }
-        let evidence = Evidence::of_step(job, record, folder, role);
-        let sample = Self::read(&evidence).and_then(|sample| match role {
-            Role::BaselineRound(1) => require_checks(job, &evidence).map(|()| sample),
-            _ => require_checks(&counting_only(job), &evidence).map(|()| sample),
-        });
-        sample.map_err(|fault| {
-            let is_baselines = matches!(role, Role::BaselineRound(_));
-            let side = if is_baselines {
-                format!("the baseline {}", job.id)
-            } else {
-                "the workload".into()
-            };
-            Fault {
-                // Neither a baseline nor our own redaction says anything against the target.
-                cause: if fault.cause == Cause::Workload
-                    && (is_baselines || evidence.is_trace_redacted())
-                {
-                    Cause::Unproved
-                } else {
-                    fault.cause
-                },
-                message: format!("{side} gave no time in {role}/: {}", fault.message),
-                blocked_by: Some(Blocker::Step(role.to_string())),
-            }
-        })
+    /// `round` has the job of the target that ran it.
+    pub fn of(round: &Evidence) -> Result<Self, Fault> {
+        baseline::read_step(round, "time", Self::read)
     }
 
     fn read(evidence: &Evidence) -> Result<Self, Fault> {
-        if evidence.ended()?.ending != Ending::SUCCESS {
-            return Err(Fault::workload(crate::check::exit::judge(evidence)?.message));
-        }
-        let probe = evidence.job.probe().ok_or_else(|| Fault::internal("a gate has a baseline"))?;
-        if let Some(flaw) = evidence.flaws()?.iter().find(|flaw| evidence.is_failure(flaw.kind)) {
-            return Err(evidence.blame_for(flaw));
-        }
+        let probe = evidence.job.probe().ok_or_else(|| Fault::internal("a gate is timed"))?;
         let scoped = evidence.any_trace()?;
         let region = time_inside(scoped, |_| true)?
             .ok_or(Fault::workload("no kernel ran inside the region"))?;
@@ -84,40 +49,6 @@ impl Sample {
         }
         Ok(Self { region, kernels })
     }
-}
-
-/// The job with no bound on time or resources, which a slow kernel could break and still be worth
-/// timing. A kernel that had such a bound must still run inside the region.
-fn counting_only(job: &Job) -> Job {
-    let mut job = job.clone();
-    let Kind::Probe(probe, _) = &mut job.kind else { return job };
-    for kernel in probe.expect.kernels.values_mut() {
-        let resources = [&mut kernel.vgpr, &mut kernel.sgpr, &mut kernel.lds, &mut kernel.scratch];
-        let resources = resources.map(Option::take);
-        let median = kernel.median.take();
-        if median.is_some() || resources.iter().any(Option::is_some) {
-            let inside = kernel.inside.get_or_insert_default();
-            inside.min = inside.min.max(Some(1));
-        }
-    }
-    job
-}
-
-/// The time of a round that did other work than the suite says is no measure of that work. All of a
-/// baseline's bounds are checked once, since its own job may be in another shard.
-fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
-    let is_due = |check: &Check| {
-        // `Sample::read` has already looked for flaws.
-        check.needs == Needs::Trace
-            && check.name.kind() != CheckKind::Trace
-            && !job.xfail.contains_key(check.name.as_str())
-    };
-    for check in checks(job).into_iter().filter(is_due) {
-        if let Ok(Verdict { status: Status::Fail, message, .. }) = (check.judge)(evidence) {
-            return Err(Fault::workload(format!("it fails `{}`: {message}", check.name)));
-        }
-    }
-    Ok(())
 }
 
 fn time_inside(scoped: &Scoped, named: impl Fn(&str) -> bool) -> Result<Option<f64>, Fault> {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::check::Evidence;
 use crate::check::speed::Series;
-use crate::suite::Baseline;
+use crate::suite::{Baseline, Slowdown};
 use crate::text;
 
 const MAX_PLOTS: usize = 8;
@@ -49,18 +49,19 @@ impl SamplePlot {
         else {
             return Vec::new();
         };
+        let Some(limit) = baseline.max_slowdown else { return Vec::new() };
         let mut all: Vec<_> = timings.series.iter().collect();
         all.sort_by_cached_key(|series| {
-            (series.kernel.is_some(), std::cmp::Reverse(series.decide(baseline.max_slowdown.0)))
+            (series.kernel.is_some(), std::cmp::Reverse(series.decide(limit.0)))
         });
         all.into_iter()
             .take(MAX_PLOTS)
-            .map(|series| Self::of(series, evidence.job.id.target(), baseline))
+            .map(|series| Self::of(series, evidence.job.id.target(), baseline, limit))
             .collect()
     }
 
-    fn of(series: &Series, target: &str, baseline: &Baseline) -> Self {
-        let (medians, slowdown) = (series.medians(), baseline.max_slowdown);
+    fn of(series: &Series, target: &str, baseline: &Baseline, slowdown: Slowdown) -> Self {
+        let medians = series.medians();
         let limit = medians[1] * (1.0 + slowdown.0);
         let all = || series.target.iter().chain(&series.baseline).copied();
         let (least, most) = (all().fold(limit, f64::min), all().fold(limit, f64::max));

@@ -67,6 +67,10 @@ impl Case {
         (0..250).for_each(|number| self.write(format!("bulk/{number}"), "bulk\n"));
     }
 
+    pub fn project_mut(&mut self) -> &mut Project {
+        &mut self.project
+    }
+
     pub fn target(&mut self) -> &mut Value {
         &mut self.suite["targets"]["t"]
     }

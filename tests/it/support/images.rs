@@ -54,7 +54,7 @@ pub static PYTHON: LazyLock<String> = LazyLock::new(|| {
         mkdir -p usr/bin "$lib/site-packages" root && cp "$(ask 'os.path.realpath(sys.executable)')" usr/bin/python3
         tar -C "$(ask 'sysconfig.get_path("stdlib")')" -ch --exclude=./site-packages --exclude=./test \
             --exclude='./config-*' --exclude='*.opt-?.pyc' . | tar -xC "$lib"
-        tar -C "$(ask 'sysconfig.get_path("purelib")')" -c --exclude='*mypy*' --exclude='*polars*' . | tar -xC "$lib/site-packages"
+        tar -C "$(ask 'sysconfig.get_path("purelib")')" -c --exclude='*mypy*' --exclude='*polars*' --exclude='./numpy*' . | tar -xC "$lib/site-packages"
         cp "$(command -v ruff)" bin
         ldd usr/bin/python3 bin/ruff "$lib"/lib-dynload/*.so | grep -o '\s/[^ ]*' | sort -u | xargs cp -L --parents -t .
         ln -s ../usr/bin/python3 bin/python3

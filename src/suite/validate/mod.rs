@@ -1,197 +1,18 @@
 //! The rules that span several keys.
 
+mod at;
+mod baseline;
+
+use at::{At, Checked, NO_ARCH};
+pub use at::{is_in_name, is_word};
+
 use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
-use super::model::{Container, Exception, Gate, GpuRequest, Map, Probe, Target};
-use super::{EnvValue, Sought, SuiteError, SuiteFile};
-use crate::id::SETUP;
+use super::model::{Container, Gate, Map, Probe, Suite, Target};
+use super::{Sought, SuiteFile};
 
 /// Names that a run folder or a check id already uses.
 const RESERVED_TARGETS: [&str; 7] =
     ["probegate", "debug.log", "junit.xml", "run.json", "summary.md", "report.html", "suite.yaml"];
-
-use super::expand::Variant;
-use super::model::Suite;
-
-type Checked = Result<(), SuiteError>;
-
-const NO_ARCH: &str = "say which GPU it needs, here or at the top: gpu: { arch: gfx942 }";
-
-/// A job's name is a folder's, which holds 255 bytes.
-const MAX_EXPANDED_NAME: usize = 230;
-
-pub fn is_in_name(c: char) -> bool {
-    c.is_alphanumeric() || "._+-".contains(c)
-}
-
-pub fn is_word(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-/// A place in the suite.
-#[derive(Clone)]
-struct At<'a> {
-    file: &'a SuiteFile,
-    variant: &'a Variant,
-    path: Vec<&'a str>,
-}
-
-impl<'a> At<'a> {
-    fn key(&self, key: &'a str) -> Self {
-        Self { path: [&self.path[..], &[key]].concat(), ..*self }
-    }
-
-    fn require(&self, holds: bool, problem: impl AsRef<str>) -> Checked {
-        if holds {
-            Ok(())
-        } else {
-            Err(self.file.error_at(self.variant.tree.position(&self.path), problem))
-        }
-    }
-
-    /// Enters a key that the user named. Such names become folders and parts of ids.
-    fn named(&self, name: &'a str) -> Result<Self, SuiteError> {
-        let at = self.key(name);
-        let written = self.variant.declared.get(name).map_or(name, String::as_str);
-        let problem = format!(
-            "the name `{name}` is over {MAX_EXPANDED_NAME} bytes; shorten the matrix's values"
-        );
-        at.require(written == name || name.len() <= MAX_EXPANDED_NAME, problem)?;
-        let fine = written.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-            && written.chars().all(is_in_name)
-            && written.len() <= 100;
-        at.require(
-            fine,
-            "a name has up to 100 letters, digits and . _ + -, and starts with a letter or digit",
-        )?;
-        Ok(at)
-    }
-
-    fn job(
-        &self,
-        section: &'a str,
-        name: &'a str,
-        gpu: Option<&GpuRequest>,
-    ) -> Result<Self, SuiteError> {
-        let at = self.key(section).named(name)?;
-        at.require(name != SETUP, "`setup` is reserved; choose another name")?;
-        at.gpu(gpu)?;
-        if let Some(arch) = gpu.and_then(|gpu| gpu.arch.as_ref()).map(|arch| arch.to_lowercase()) {
-            let has_target = self.file.targets.values().any(|target| target.takes(Some(&arch)));
-            let problem =
-                format!("no target is for {arch}, so this job would never run; add it to the list");
-            at.key("gpu").key("arch").require(has_target, problem)?;
-        }
-        Ok(at)
-    }
-
-    /// A job's `targets` and `tags`.
-    fn placement(
-        &self,
-        targets: Option<&[String]>,
-        tags: &[String],
-        gpu: Option<&GpuRequest>,
-    ) -> Checked {
-        let is_tag =
-            |tag: &String| !tag.is_empty() && !tag.starts_with('-') && tag.chars().all(is_in_name);
-        self.key("tags")
-            .require(tags.iter().all(is_tag), "a tag has letters, digits and . _ + -")?;
-        let Some(names) = targets else { return Ok(()) };
-        let at = self.key("targets");
-        for name in names {
-            at.known_target(name)?;
-        }
-        let arch = gpu.and_then(|gpu| gpu.arch.as_ref()).map(|arch| arch.to_lowercase());
-        let mut named = names.iter().flat_map(|name| self.file.targets_called(name));
-        let has_target = named.any(|(_, target)| arch.is_none() || target.takes(arch.as_deref()));
-        at.require(has_target, "this leaves the job no target, so it would never run; list one that has its architecture")
-    }
-
-    fn known_target(&self, name: &str) -> Checked {
-        if self.file.targets_called(name).next().is_some() {
-            return Ok(());
-        }
-        self.require(
-            false,
-            format!("there is no target `{name}`; {}", self.file.suggest_target(name)),
-        )
-    }
-
-    /// Refuses the name of a target that the job's `targets` leaves out.
-    fn listed_target(&self, name: &str, targets: Option<&[String]>) -> Checked {
-        self.known_target(name)?;
-        let is_listed =
-            self.file.targets_called(name).any(|(whole, it)| it.is_among(whole, targets));
-        self.require(
-            is_listed,
-            format!("the job does not run on `{name}`; add that to its `targets`"),
-        )
-    }
-
-    fn has_arch(&self, gpu: Option<&GpuRequest>, target: &Target) -> Checked {
-        let wanted = gpu.filter(|gpu| gpu.count != Some(0));
-        self.require(wanted.is_none() || target.need(wanted).is_some(), NO_ARCH)
-    }
-
-    fn reason(&self, reason: Option<&String>) -> Checked {
-        let blank = |reason: &String| ["", "true", "false", "yes", "no"].contains(&reason.trim());
-        self.require(!reason.is_some_and(blank), "a reason is required; say why, in words")
-    }
-
-    fn command(&self, run: &[String]) -> Checked {
-        let named =
-            run.first().is_some_and(|program| !program.is_empty() && !program.starts_with('-'));
-        self.key("run").require(named, "`run` must start with a program, as in [python3, x.py]")
-    }
-
-    fn gpu(&self, gpu: Option<&GpuRequest>) -> Checked {
-        let is_arch = |arch: &str| {
-            arch.strip_prefix("gfx")
-                .is_some_and(|n| n.len() > 2 && n.chars().all(|c| c.is_ascii_alphanumeric()))
-        };
-        let is_spare = gpu.is_none_or(|gpu| !gpu.optional || gpu.count > Some(1));
-        let problem = "a runner must have one GPU, so `optional` needs a `count` of 2 or more";
-        self.key("gpu").key("optional").require(is_spare, problem)?;
-        let arch = gpu.and_then(|gpu| gpu.arch.as_deref());
-        self.key("gpu")
-            .key("arch")
-            .require(arch.is_none_or(is_arch), "write an architecture such as gfx942")
-    }
-
-    fn env(&self, env: &'a Map<EnvValue>) -> Checked {
-        for (name, value) in env {
-            let at = self.key("env").key(name);
-            let source = if let EnvValue::Secret(secret) = value { &secret.from_env } else { name };
-            at.require(
-                is_word(name) && is_word(source),
-                "a variable's name has only letters, digits and _",
-            )?;
-            let problem = "this would undo the job's GPU assignment; use `gpu` or --gpus";
-            at.require(name != "ROCR_VISIBLE_DEVICES", problem)?;
-        }
-        Ok(())
-    }
-
-    fn excuses(&self, skip: Option<&String>, xfail: &'a Map<String>) -> Checked {
-        self.key("skip").reason(skip)?;
-        xfail.iter().try_for_each(|(check, why)| self.key("xfail").key(check).reason(Some(why)))
-    }
-
-    fn exceptions<E>(
-        &self,
-        all: &'a Map<Exception<E>>,
-        targets: Option<&[String]>,
-        expect: impl Fn(Self, &'a E) -> Checked,
-    ) -> Checked {
-        for (name, exception) in all {
-            let at = self.key("per_target").key(name);
-            at.listed_target(name, targets)?;
-            at.excuses(exception.skip.as_ref(), &exception.xfail)?;
-            expect(at.key("expect"), &exception.expect)?;
-        }
-        Ok(())
-    }
-}
 
 pub fn suite(file: &SuiteFile) -> Checked {
     for (index, variant) in file.variants.iter().enumerate() {
@@ -235,7 +56,7 @@ fn probes(root: &At, targets: &[(&String, &Target)]) -> Checked {
             at.require(has_gpu || own.on(name, target).skip.is_some(), NO_ARCH)?;
         }
         probe(&at, own)?;
-        baseline(&at, own)?;
+        baseline::of_probe(&at, own)?;
         probe_expect(&at.key("expect"), own, &own.expect)?;
         at.exceptions(&own.per_target, listed, |at, expect| probe_expect(&at, own, expect))?;
     }
@@ -253,16 +74,25 @@ fn gates(root: &At, targets: &[(&String, &Target)]) -> Checked {
         let listed = own.targets.as_deref();
         at.placement(listed, &own.tags, own.gpu.as_ref())?;
         flaky(&at, own)?;
+        baseline::of_gate(&at, own)?;
         gate_expect(&at.key("expect"), &own.expect)?;
         at.exceptions(&own.per_target, listed, |at, expect| gate_expect(&at, expect))?;
         for (name, target) in targets.iter().filter(|(name, it)| it.is_among(name, listed)) {
             let gate = own.on(name, target);
             if gate.skip.is_none() {
                 at.key("gpu").has_arch(own.gpu.as_ref(), target)?;
+                let arch = own.gpu.as_ref().and_then(|gpu| gpu.arch.as_deref()).or(target.arch());
+                let has_archs =
+                    gate.expect.code.as_ref().is_none_or(|it| it.archs.is_some() || arch.is_some());
+                let problem = "say which GPUs the code must be for, as in `archs: [gfx942]`";
+                at.key("expect").key("code").require(has_archs, problem)?;
             }
             let is_skipped_here = gate.skip != own.skip;
-            let is_proved =
-                !gate.canaries.is_empty() || gate.unproven.is_some() || reads_output(&gate.expect);
+            let has_arrays = gate.baseline.as_ref().is_some_and(|it| !it.arrays.is_empty());
+            let is_proved = !gate.canaries.is_empty()
+                || gate.unproven.is_some()
+                || has_arrays
+                || reads_output(&gate.expect);
             let problem = "nothing shows that this gate can fail; give it `canaries`, a check on its \
                            output under `expect`, or `unproven: REASON`";
             at.require(is_proved || is_skipped_here, problem)?;
@@ -339,40 +169,6 @@ fn probe(at: &At, probe: &Probe) -> Checked {
         .require(probe.attach.is_none() || !several, "attach allows one pass of counters")
 }
 
-fn baseline(at: &At, probe: &Probe) -> Checked {
-    let Some(baseline) = &probe.baseline else { return Ok(()) };
-    let distorting = [
-        ("counters", probe.counters.is_some()),
-        ("thread_trace", probe.thread_trace.is_some()),
-        ("attach", probe.attach.is_some()),
-    ];
-    for (key, is_there) in distorting {
-        let problem = format!(
-            "`{key}` distorts the time that `baseline` compares; give it a probe of its own"
-        );
-        at.key(key).require(!is_there, problem)?;
-    }
-    let (file, at) = (at.file, at.key("baseline"));
-    at.key("max_slowdown").require(
-        baseline.max_slowdown.0 > 0.0,
-        "no run can show that it is within 0%; allow more",
-    )?;
-    let (at, name) = (at.key("target"), &baseline.target);
-    let listed = probe.targets.as_deref();
-    at.listed_target(name, listed)?;
-    let called: Vec<_> = file.targets_called(name).collect();
-    at.require(
-        file.targets.iter().any(|(whole, it)| {
-            it.is_among(whole, listed) && called.iter().all(|(other, _)| *other != whole)
-        }),
-        "no other target would be timed against it; add one",
-    )?;
-    at.require(
-        called.iter().all(|(_, target)| !target.emulated),
-        "an emulated target's times mean nothing; name another",
-    )
-}
-
 fn metrics<'a>(at: &At<'a>, metrics: &'a Map<MetricExpect>) -> Checked {
     for (name, MetricExpect { regex, min, max }) in metrics {
         let at = at.key("metrics").named(name)?;
@@ -421,12 +217,13 @@ fn probe_expect<'a>(at: &At<'a>, probe: &Probe, expect: &'a ProbeExpect) -> Chec
 }
 
 fn reads_output(expect: &GateExpect) -> bool {
-    let GateExpect { junit, header, output, flags, files, metrics } = expect;
+    let GateExpect { junit, header, output, flags, files, metrics, code } = expect;
     junit.is_some()
         || header.is_some()
         || output.is_some()
         || flags.is_some()
         || files.is_some()
+        || code.is_some()
         || !metrics.is_empty()
 }
 
@@ -443,6 +240,13 @@ fn output(at: &At, output: Option<&OutputExpect>) -> Checked {
 fn gate_expect<'a>(at: &At<'a>, expect: &'a GateExpect) -> Checked {
     metrics(at, &expect.metrics)?;
     output(at, expect.output.as_ref())?;
+    if let Some(code) = &expect.code {
+        let at = at.key("code");
+        at.key("files").require(!code.files.is_empty(), "list a file")?;
+        let has_archs = code.archs.as_ref().is_none_or(|archs| !archs.is_empty());
+        at.key("archs").require(has_archs, "list an architecture, or remove `archs`")?;
+        code.kernels.keys().try_for_each(|name| at.key("kernels").named(name).map(drop))?;
+    }
     if let Some(flags) = &expect.flags {
         let all = [&flags.has[..], &flags.lacks].concat();
         let fine = !all.is_empty() && all.iter().all(|flag| flag.starts_with('-'));

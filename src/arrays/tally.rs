@@ -1,0 +1,166 @@
+//! Judges pairs of elements, and keeps what a failure must say.
+
+use std::fmt;
+
+use super::dtype::Numbers;
+use super::pieces::Piece;
+
+/// An element is close when `|a - b| <= atol + rtol * |b|`, where `b` is the baseline's.
+#[derive(Clone, Copy)]
+pub struct Tolerance {
+    pub rtol: f64,
+    pub atol: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Element {
+    value: f64,
+    imaginary: Option<f64>,
+    remainder: Option<f64>,
+}
+
+impl Element {
+    fn of(numbers: &Numbers, place: usize) -> Self {
+        Self {
+            value: numbers.values[place],
+            imaginary: numbers.imaginary.get(place).copied(),
+            remainder: numbers.remainders.get(place).copied(),
+        }
+    }
+
+    fn parts(self) -> [f64; 2] {
+        [self.value, self.imaginary.unwrap_or(0.0)]
+    }
+
+    fn is_finite(self) -> bool {
+        self.parts().iter().all(|part| part.is_finite())
+    }
+
+    fn is_same_as(self, other: Self) -> bool {
+        let is_same = |(a, b): (f64, f64)| a == b || (a.is_nan() && b.is_nan());
+        self.parts().into_iter().zip(other.parts()).all(is_same)
+    }
+
+    fn size(self) -> f64 {
+        self.imaginary.map_or(self.value.abs(), |imaginary| self.value.hypot(imaginary))
+    }
+
+    fn distance_to(self, other: Self) -> f64 {
+        let remainder = self.remainder.unwrap_or(0.0) - other.remainder.unwrap_or(0.0);
+        let imaginary = self.imaginary.zip(other.imaginary).map(|(a, b)| a - b);
+        Self { value: self.value - other.value + remainder, imaginary, remainder: None }.size()
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.imaginary, self.remainder) {
+            (Some(imaginary), _) => write!(f, "{:?}{imaginary:+?}j", self.value),
+            (_, Some(remainder)) => write!(f, "{}", self.value as i128 + remainder as i128),
+            // A value of a narrower type is shown with no more digits than it has.
+            _ if f64::from(self.value as f32) == self.value => write!(f, "{:?}", self.value as f32),
+            _ => write!(f, "{:?}", self.value),
+        }
+    }
+}
+
+/// The element that is furthest past its tolerance.
+pub struct Worst {
+    pub tensor: String,
+    pub index: Vec<u64>,
+    pub ours: Element,
+    pub baseline: Element,
+    excess: f64,
+}
+
+pub struct Tally {
+    tolerance: Tolerance,
+    pub elements: u64,
+    pub differing: u64,
+    pub worst: Option<Worst>,
+    /// The least that would pass with the other tolerance as it is. Infinite if none would.
+    pub needed_atol: f64,
+    pub needed_rtol: f64,
+    /// Whether a zero would be too far from some finite element of the baseline.
+    pub rejects_zeros: bool,
+}
+
+impl Tolerance {
+    fn allowed(self, size: f64) -> f64 {
+        self.atol + self.rtol * size
+    }
+
+    /// Moves one element of a piece just past the tolerance, if it has one that is finite.
+    pub(super) fn move_one_past(self, piece: &mut Piece) -> bool {
+        let baseline = |place| Element::of(&piece.baseline, place);
+        let Some(place) = (0..piece.ours.values.len()).find(|&it| baseline(it).is_finite()) else {
+            return false;
+        };
+        let element = baseline(place);
+        let moved = element.value + self.allowed(element.size()) * 1.001;
+        piece.ours.values[place] = moved.next_up();
+        if let Some(remainder) = element.remainder {
+            piece.ours.remainders[place] = remainder;
+        }
+        true
+    }
+}
+
+impl Tally {
+    pub(super) fn new(tolerance: Tolerance) -> Self {
+        Self {
+            tolerance,
+            elements: 0,
+            differing: 0,
+            worst: None,
+            needed_atol: 0.0,
+            needed_rtol: 0.0,
+            rejects_zeros: false,
+        }
+    }
+
+    /// Whether a piece is real, finite and close throughout. It has no branches, so that the
+    /// compiler can judge several elements at once.
+    fn is_plainly_close(&self, piece: &Piece) -> bool {
+        let pairs = piece.ours.values.iter().zip(&piece.baseline.values);
+        let is_close =
+            |(a, b): (&f64, &f64)| (a - b).abs() - self.tolerance.allowed(b.abs()) <= 0.0;
+        piece.ours.imaginary.is_empty()
+            && piece.ours.remainders.is_empty()
+            && pairs.fold(true, |all, pair| all & is_close(pair))
+    }
+
+    pub(super) fn add(&mut self, tensor: &str, piece: &Piece) {
+        self.elements += piece.ours.values.len() as u64;
+        if self.rejects_zeros && self.is_plainly_close(piece) {
+            return;
+        }
+        let Tolerance { rtol, atol } = self.tolerance;
+        for place in 0..piece.ours.values.len() {
+            let ours = Element::of(&piece.ours, place);
+            let baseline = Element::of(&piece.baseline, place);
+            let size = baseline.size();
+            self.rejects_zeros |= baseline.is_finite() && size > self.tolerance.allowed(size);
+            let mut excess = f64::INFINITY;
+            if ours.is_finite() && baseline.is_finite() {
+                let distance = ours.distance_to(baseline);
+                excess = distance - self.tolerance.allowed(size);
+                if excess <= 0.0 {
+                    continue;
+                }
+                self.needed_atol = self.needed_atol.max(distance - rtol * size);
+                self.needed_rtol = self.needed_rtol.max((distance - atol) / size);
+            } else if ours.is_same_as(baseline) {
+                continue;
+            } else {
+                self.needed_atol = f64::INFINITY;
+                self.needed_rtol = f64::INFINITY;
+            }
+            self.differing += 1;
+            if self.worst.as_ref().is_none_or(|worst| excess > worst.excess) {
+                let index = piece.index_of(place);
+                self.worst = Some(Worst { tensor: tensor.into(), index, ours, baseline, excess });
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The bundle's `.tar.gz`. Everything that goes in is searched for secrets and for local paths.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use flate2::write::GzEncoder;
+use regex::bytes::Regex;
+use tar::{EntryType, Header};
+use tempfile::NamedTempFile;
+
+use crate::secrets::Secrets;
+use crate::source::SCRATCH_PREFIX;
+use crate::text;
+
+pub struct Archive {
+    tar: tar::Builder<GzEncoder<NamedTempFile>>,
+    out: PathBuf,
+    /// The one folder that it unpacks to.
+    top: PathBuf,
+    secrets: Secrets,
+    /// Each local path, and what replaces it.
+    local: Vec<(Regex, &'static str)>,
+    with_secret: Vec<String>,
+    with_local_path: Vec<String>,
+}
+
+impl Archive {
+    pub fn create(
+        out: &Path,
+        secrets: Secrets,
+        paths: Vec<(PathBuf, &'static str)>,
+    ) -> anyhow::Result<Self> {
+        let name = out.file_name().unwrap_or_default().to_string_lossy();
+        let top = name
+            .strip_suffix(".tar.gz")
+            .or(name.strip_suffix(".tgz"))
+            .filter(|it| !it.is_empty() && !it.starts_with('.'));
+        let top = top.context("--out must name a .tar.gz file")?;
+        ensure!(
+            !out.exists(),
+            "{} is already there; remove it, or choose another --out",
+            out.display()
+        );
+        let folder = out.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let draft = NamedTempFile::new_in(folder)
+            .with_context(|| format!("cannot write {}", out.display()))?;
+
+        // A host target's job ran in a temporary folder, beneath which its paths are a container's.
+        let sandbox =
+            format!(r#"/[^\s"'=:]*{}[^/\s]+/[^/\s]+/root"#, regex::escape(SCRATCH_PREFIX));
+        let mut local = vec![(Regex::new(&sandbox)?, "")];
+        for (path, word) in paths.iter().filter(|(path, _)| path.components().count() > 2) {
+            local.push((
+                Regex::new(&format!(r"{}(?-u:\b)", regex::escape(&path.to_string_lossy())))?,
+                word,
+            ));
+        }
+        Ok(Self {
+            tar: tar::Builder::new(GzEncoder::new(draft, flate2::Compression::default())),
+            out: out.to_owned(),
+            top: top.into(),
+            secrets,
+            local,
+            with_secret: Vec::new(),
+            with_local_path: Vec::new(),
+        })
+    }
+
+    fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_size(size);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()));
+        header
+    }
+
+    fn add_cleaned(&mut self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let mut clean = Vec::new();
+        self.secrets.redact_stream(&mut &*bytes, &mut clean)?;
+        for (path, word) in &self.local {
+            clean = path.replace_all(&clean, word.as_bytes()).into_owned();
+        }
+        let mut header = Self::header(EntryType::Regular, mode, clean.len() as u64);
+        self.tar.append_data(&mut header, self.top.join(name), &*clean)
+    }
+
+    pub fn add_text(&mut self, name: &str, text: &str, mode: u32) -> io::Result<()> {
+        self.add_cleaned(name, text.as_bytes(), mode)
+    }
+
+    pub fn add_file(&mut self, name: &str, path: &Path) -> io::Result<()> {
+        self.add_cleaned(name, &fs::read(path)?, 0o644)
+    }
+
+    /// Replacing a path would break a binary file, so one that holds a local path is left out.
+    pub fn add_log(&mut self, name: &str, path: &Path) -> io::Result<()> {
+        let bytes = fs::read(path)?;
+        let is_binary = bytes.contains(&0) && !name.ends_with(".log");
+        if is_binary && self.local.iter().any(|(path, _)| path.is_match(&bytes)) {
+            self.with_local_path.push(name.into());
+            return Ok(());
+        }
+        self.add_cleaned(name, &bytes, 0o644)
+    }
+
+    /// Adds a folder as it is, less the files that hold a secret. It returns how many files it added.
+    pub fn add_source(&mut self, name: &str, folder: &Path) -> anyhow::Result<usize> {
+        let mut count = 0;
+        for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+            let path = entry?.into_path();
+            let packed = Path::new(name).join(path.strip_prefix(folder)?);
+            let shown = self.secrets.redact(&packed.to_string_lossy());
+            let metadata = path.symlink_metadata()?;
+            let target = path.read_link().ok();
+            let names =
+                format!("{} {}", packed.display(), target.clone().unwrap_or_default().display());
+            let content: Box<dyn Read> = if metadata.is_file() {
+                Box::new(File::open(&path)?)
+            } else {
+                Box::new(io::empty())
+            };
+            if self.secrets.redact_stream(&mut names.as_bytes().chain(content), io::sink())? {
+                self.with_secret.push(shown);
+                continue;
+            }
+            let mut header = Self::header(EntryType::Directory, metadata.mode() & 0o777, 0);
+            header.set_mtime(metadata.mtime().max(0) as u64);
+            let packed = self.top.join(packed);
+            match target {
+                Some(target)
+                    if self
+                        .local
+                        .iter()
+                        .any(|(it, _)| it.is_match(target.as_os_str().as_encoded_bytes())) =>
+                {
+                    self.with_local_path.push(shown);
+                }
+                Some(target) => {
+                    header.set_entry_type(EntryType::Symlink);
+                    self.tar.append_link(&mut header, packed, target)?;
+                }
+                None if metadata.is_dir() => {
+                    self.tar.append_data(&mut header, packed, io::empty())?
+                }
+                None => {
+                    header.set_entry_type(EntryType::Regular);
+                    header.set_size(metadata.len());
+                    self.tar.append_data(&mut header, packed, File::open(&path)?)?;
+                    count += 1;
+                }
+            }
+        }
+        Ok(count)
+    }
+
+    /// What has been left out so far, and why.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let lists =
+            [("a secret", &mut self.with_secret), ("a local path", &mut self.with_local_path)];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists
+            .map(|(what, names)| {
+                format!("left out for holding {what}: {}", text::list(names.drain(..)))
+            })
+            .collect()
+    }
+
+    pub fn finish(self) -> anyhow::Result<()> {
+        let draft = self.tar.into_inner()?.finish()?;
+        draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        draft
+            .persist_noclobber(&self.out)
+            .with_context(|| format!("cannot write {}", self.out.display()))?;
+        Ok(())
+    }
+}

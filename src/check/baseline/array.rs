@@ -1,0 +1,113 @@
+//! `array.NAME`: the arrays that the job saves are close to those that its baseline saves.
+
+use crate::arrays::{self, Tally, Tensors, Tolerance};
+use crate::check::control::{Control, Finding, cannot_fail, prove};
+use crate::check::{Check, Evidence, Judged, diagnose, files};
+use crate::id::{CheckKind, CheckName};
+use crate::outcome::{Fault, Verdict};
+use crate::store::Role;
+use crate::suite::{ArrayExpect, Baseline, Job};
+use crate::text;
+
+pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let Some(baseline) = &job.baseline else { return Vec::new() };
+    let check = |(name, expect)| {
+        Check::live(CheckName::about(CheckKind::Array, name), move |evidence| {
+            judge(evidence, baseline, expect)
+        })
+    };
+    baseline.arrays.iter().map(check).collect()
+}
+
+fn open(evidence: &Evidence, expect: &ArrayExpect) -> Result<Tensors, Fault> {
+    let path = &expect.path;
+    let unread = |why: &str| Fault::workload(format!("expected arrays in {path}, but {why}"));
+    match &files::kept(evidence, path)?[..] {
+        [] => Err(unread(files::NOT_WRITTEN)),
+        [(_, copy)] => Tensors::open(copy)
+            .map_err(|error| unread(&text::line(&text::clip(&format!("{error:#}"), 500)))),
+        _ => Err(unread("several files match; name one")),
+    }
+}
+
+/// Rounded up, so that the number that is shown does pass.
+fn at_least(needed: f64) -> String {
+    let unit = 10_f64.powf(needed.log10().floor() - 2.0);
+    format!("{:.2e}", (needed * (1.0 + 1e-9) / unit).ceil() * unit)
+}
+
+fn test(tally: &Tally) -> Finding {
+    let Some(worst) = &tally.worst else {
+        return Ok(format!("all {} elements are close", tally.elements));
+    };
+    let needed = [("atol", tally.needed_atol), ("rtol", tally.needed_rtol)];
+    let needed = needed.iter().filter(|(_, needed)| needed.is_finite());
+    let needed: Vec<_> =
+        needed.map(|(key, needed)| format!("{key}: {}", at_least(*needed))).collect();
+    let remedy = match needed.is_empty() {
+        true => "no tolerance allows a NaN or an infinity that only one side has".into(),
+        false => format!("it would pass with {}", needed.join(", or with ")),
+    };
+    Err(format!(
+        "{} of {} elements differ, and the worst, {}{:?}, is {} against {}\n{remedy}",
+        tally.differing,
+        tally.elements,
+        text::line(&text::clip(&worst.tensor, 200)),
+        worst.index,
+        worst.ours,
+        worst.baseline
+    ))
+}
+
+/// The inner error says why the two cannot be paired.
+fn compare(
+    ours: &Tensors,
+    other: &Tensors,
+    tolerance: Tolerance,
+) -> Result<Result<Tally, String>, Fault> {
+    if let Some(why) = arrays::mismatch(ours, other) {
+        return Ok(Err(text::line(&text::clip(&why, 500))));
+    }
+    let tally = arrays::compare(ours, other, tolerance);
+    tally.map(Ok).map_err(|error| Fault::runner(format!("cannot read the saved arrays: {error}")))
+}
+
+fn judge(evidence: &Evidence, baseline: &Baseline, expect: &ArrayExpect) -> Judged {
+    let other = super::job(evidence, baseline)?;
+    let ours = match open(evidence, expect) {
+        Ok(ours) => ours,
+        Err(fault) => return diagnose::unless_the_runners(evidence, fault.into()),
+    };
+    let of_run = |number| {
+        let run =
+            Evidence::of_step(other, evidence.record, evidence.folder, Role::BaselineRun(number));
+        super::read_step(&run, "arrays", |run| open(run, expect))
+    };
+    let first = of_run(1)?;
+    let second = of_run(2)?;
+    let tolerance = Tolerance { rtol: expect.rtol, atol: expect.atol };
+    let path = &expect.path;
+    let against = baseline.id.target();
+    if let Err(seen) = compare(&second, &first, tolerance)?.and_then(|tally| test(&tally)) {
+        return Err(Fault::unproved(format!(
+            "two runs of the baseline {against} disagree on {path}, so it is no measure; seed the job, or widen the tolerance\n{seen}"
+        )));
+    }
+
+    let failure =
+        |seen: String| format!("expected {path} to be close to that of {against}, but {seen}");
+    let tally = match compare(&ours, &first, tolerance)? {
+        Ok(tally) => tally,
+        Err(why) => return Ok(Verdict::fail(failure(why))),
+    };
+    if tally.differing == 0 && !tally.rejects_zeros {
+        return Ok(cannot_fail(&format!(
+            "an array of zeros would pass as {path}; lower `atol` or `rtol`, or save larger values"
+        )));
+    }
+    let moved = Control::new("one element moved just past the tolerance", || {
+        let moved = arrays::compare_with_one_moved(&ours, &first, tolerance);
+        moved.map_err(|error| error.to_string())?.ok_or("it has no finite element".into())
+    });
+    Ok(prove(&tally, |tally| test(tally).map_err(failure), [moved]))
+}

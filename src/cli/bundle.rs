@@ -1,0 +1,43 @@
+//! `probegate bundle`.
+
+use std::path::PathBuf;
+
+use super::{Exit, print};
+use crate::id::JobId;
+use crate::outcome::exit;
+use crate::store::Stored;
+use crate::text;
+
+/// Pack one failure for someone who has neither your checkout nor probegate
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  probegate bundle probegate-out nightly/gemm --out ../gemm.tar.gz"
+)]
+pub struct Args {
+    /// The run folder, which is never changed
+    run: PathBuf,
+    /// The job
+    #[arg(value_name = "TARGET/JOB")]
+    job: JobId,
+    /// The file to write
+    #[arg(long, value_name = "FILE.tar.gz")]
+    out: PathBuf,
+    /// The checkout to pack
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    source: PathBuf,
+}
+
+impl Args {
+    pub fn run(self) -> Exit {
+        let stored = Stored::open(&self.run)?;
+        let packed = crate::bundle::pack(&stored, &self.job, &self.source, &self.out)?;
+        print::text(&format!("{} holds:", self.out.display()))?;
+        for line in &packed.contents {
+            print::text(&format!("  {}", text::line(line)))?;
+        }
+        for warning in &packed.warnings {
+            print::aside(&format!("warning: {}", text::line(warning)));
+        }
+        Ok(exit::OK)
+    }
+}

@@ -1,0 +1,254 @@
+//! `probegate kernels`: prints what `gpu_code` reads, or what changed between two builds.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use serde::Serialize;
+
+use super::flags::Format;
+use super::{Exit, print};
+use crate::gpu_code::{self, Change, CodeFile, Resources, TargetId, demangle};
+use crate::outcome::exit;
+use crate::text;
+
+/// How much of a kernel's name the text shows.
+const MAX_NAME: usize = 160;
+
+/// List the architectures and kernels in compiled code, or compare two builds; needs no GPU
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  probegate kernels dist/*.whl --arch gfx942\n  probegate kernels new/libops.so --against old/libops.so"
+)]
+pub struct Args {
+    /// Libraries, programs, code objects, kpack archives, wheels or folders
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Show what changed since this build; exit 1 if an architecture vanished or a kernel got worse
+    #[arg(long, value_name = "OLD")]
+    against: Option<PathBuf>,
+    /// Only the code for this architecture; may be repeated
+    #[arg(long, value_name = "ARCH")]
+    arch: Vec<TargetId>,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self) -> Exit {
+        let files = self.read(&self.paths)?;
+        if let Some(old) = &self.against {
+            return self.compare(&self.read(std::slice::from_ref(old))?, &files);
+        }
+        match self.format {
+            Format::Text => print::with(|out| write_list(&files, out))?,
+            Format::Json => print::json(&Listing::of(&files, &names(&files)))?,
+        }
+        if files.is_empty() {
+            print::aside(&format!("there is no {}", self.wanted()));
+            return Ok(exit::WORKLOAD);
+        }
+        Ok(if files.iter().all(|file| file.bundles.is_empty()) { exit::UNPROVED } else { exit::OK })
+    }
+
+    fn wanted(&self) -> String {
+        match &self.arch[..] {
+            [] => "AMD GPU code".into(),
+            archs => format!("GPU code for {}", text::list(archs)),
+        }
+    }
+
+    fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<CodeFile>> {
+        let mut files = Vec::new();
+        for path in paths {
+            files.extend(gpu_code::read(path, path)?);
+        }
+        if self.arch.is_empty() {
+            return Ok(files);
+        }
+        for file in &mut files {
+            for bundle in &mut file.bundles {
+                bundle
+                    .objects
+                    .retain(|it| self.arch.iter().any(|arch| it.target.is_meant_by(arch)));
+            }
+            file.bundles.retain(|bundle| !bundle.objects.is_empty());
+        }
+        files.retain(|file| !file.bundles.is_empty() || file.unread.is_some());
+        Ok(files)
+    }
+
+    fn compare(&self, old: &[CodeFile], new: &[CodeFile]) -> Exit {
+        let is_read = |files: &[CodeFile]| files.iter().any(|file| !file.bundles.is_empty());
+        for (files, side) in [(old, "--against"), (new, "the new build")] {
+            for file in files {
+                if let Some(unread) = &file.unread {
+                    ensure!(
+                        is_read(files),
+                        "{side}: {}: {unread}; name its code objects",
+                        file.path
+                    );
+                    print::aside(&text::line(&format!("note: {}: {unread}", file.path)));
+                }
+            }
+        }
+        let changes = gpu_code::changes(old, new);
+        match self.format {
+            Format::Text => print::with(|out| write_changes(&changes, out))?,
+            Format::Json => print::json(&serde_json::json!({ "schema": 1, "changes": changes }))?,
+        }
+        for (files, side) in [(old, "old"), (new, "new")] {
+            if files.is_empty() {
+                print::aside(&format!("the {side} build has no {}", self.wanted()));
+            }
+        }
+        let is_worse = new.is_empty() || changes.iter().any(|change| change.worse);
+        Ok(if is_worse {
+            exit::WORKLOAD
+        } else if old.is_empty() {
+            exit::UNPROVED
+        } else {
+            exit::OK
+        })
+    }
+}
+
+/// Each symbol's name. A library has the same kernels for each architecture.
+fn names(files: &[CodeFile]) -> HashMap<&str, String> {
+    let mut names = HashMap::new();
+    for kernel in files.iter().flat_map(CodeFile::objects).flat_map(|object| &object.kernels) {
+        names.entry(kernel.symbol.as_str()).or_insert_with(|| demangle(&kernel.symbol));
+    }
+    names
+}
+
+fn shown(name: &str) -> String {
+    text::line(&text::clip_middle(name, MAX_NAME).replace('\n', " "))
+}
+
+fn write_list(files: &[CodeFile], out: &mut dyn Write) -> io::Result<()> {
+    let names: HashMap<_, _> =
+        names(files).into_iter().map(|(symbol, name)| (symbol, shown(&name))).collect();
+    for file in files {
+        let path = text::line(&file.path);
+        if let Some(unread) = &file.unread {
+            writeln!(out, "{path}: {}", text::line(&unread.to_string()))?;
+        }
+        for target in file.targets() {
+            if target.is_spirv() {
+                writeln!(out, "{path}: {target}, which HIP compiles for any GPU as it loads it")?;
+                continue;
+            }
+            let objects = file.objects().filter(|object| object.target == *target);
+            let kernels: Vec<_> = objects.flat_map(|object| &object.kernels).collect();
+            writeln!(out, "{path}: {target}, {}", text::count(kernels.len(), "kernel"))?;
+            writeln!(out, "  VGPR  AGPR  SGPR     LDS  scratch  spills  waves  kernel")?;
+            for kernel in kernels {
+                let Resources { vgpr, agpr, sgpr, lds, scratch, waves, .. } = kernel.resources;
+                let spills = kernel.resources.spills();
+                let waves = waves.map_or("?".into(), |waves| waves.to_string());
+                let name = &names[kernel.symbol.as_str()];
+                writeln!(
+                    out,
+                    "{vgpr:6}{agpr:6}{sgpr:6}{lds:8}{scratch:9}{spills:8}{waves:>7}  {name}"
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn differences(before: &Resources, after: &Resources) -> String {
+    let values = |it: &Resources| {
+        [
+            ("scratch", it.scratch),
+            ("waves", it.waves.unwrap_or(0)),
+            ("VGPR spills", it.vgpr_spills),
+            ("SGPR spills", it.sgpr_spills),
+            ("VGPR", it.vgpr),
+            ("AGPR", it.agpr),
+            ("SGPR", it.sgpr),
+            ("LDS", it.lds),
+        ]
+    };
+    let pairs = values(before).into_iter().zip(values(after)).filter(|(then, now)| then != now);
+    pairs
+        .map(|((name, then), (_, now))| format!("{name} {then} -> {now}"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn write_changes(changes: &[Change], out: &mut dyn Write) -> io::Result<()> {
+    for change in changes {
+        let arch = &change.arch;
+        let file = text::line(&change.file);
+        let Some(symbol) = &change.symbol else {
+            match change.worse {
+                true => writeln!(out, "worse    {arch}: the code that {file} had for it is gone")?,
+                false => writeln!(out, "added    {arch}: {file} has code for it now")?,
+            }
+            continue;
+        };
+        let name = shown(&demangle(symbol));
+        match (&change.before, &change.after) {
+            (Some(before), Some(after)) => {
+                let word = if change.worse { "worse" } else { "changed" };
+                writeln!(out, "{word:9}{arch}: {}\n         {name}", differences(before, after))?;
+            }
+            (Some(_), None) => writeln!(out, "removed  {arch}: {name}")?,
+            (None, _) => writeln!(out, "added    {arch}: {name}")?,
+        }
+    }
+    let worse = changes.iter().filter(|change| change.worse).count();
+    writeln!(out, "{}, {worse} for the worse", text::count(changes.len(), "change"))
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    schema: u32,
+    files: Vec<FileEntry<'a>>,
+    kernels: Vec<KernelEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct FileEntry<'a> {
+    path: &'a str,
+    archs: Vec<String>,
+    /// Why some of its code is not listed.
+    unread: Option<String>,
+}
+
+#[derive(Serialize)]
+struct KernelEntry<'a> {
+    file: &'a str,
+    arch: String,
+    symbol: &'a str,
+    name: &'a str,
+    #[serde(flatten)]
+    resources: &'a Resources,
+}
+
+impl<'a> Listing<'a> {
+    fn of(files: &'a [CodeFile], names: &'a HashMap<&str, String>) -> Self {
+        let mut listing = Self { schema: 1, files: Vec::new(), kernels: Vec::new() };
+        for file in files {
+            listing.files.push(FileEntry {
+                path: &file.path,
+                archs: file.targets().iter().map(ToString::to_string).collect(),
+                unread: file.unread.as_ref().map(ToString::to_string),
+            });
+            for object in file.objects() {
+                listing.kernels.extend(object.kernels.iter().map(|kernel| KernelEntry {
+                    file: &file.path,
+                    arch: object.target.to_string(),
+                    symbol: &kernel.symbol,
+                    name: &names[kernel.symbol.as_str()],
+                    resources: &kernel.resources,
+                }));
+            }
+        }
+        listing
+    }
+}

@@ -1,0 +1,129 @@
+//! Takes a target's inventory. An image is listed once, and the result is kept by its id.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::time::Duration;
+
+use super::job::{Context, Runner};
+use crate::backend::workspace::{Files, Start};
+use crate::backend::{Destination, Progress, inventory_path};
+use crate::inventory::{self, Inventory, Kind, Packages};
+use crate::outcome::Fault;
+use crate::plan::{CacheUse, Step, main_step};
+use crate::store::{Ending, FileKind, JobFolder, Role};
+use crate::suite::{Job, Time};
+use crate::text;
+
+/// ROCm's libraries are tens of gigabytes, and each is read whole.
+const TIMEOUT: Time = Time(Duration::from_secs(1200));
+
+impl Runner {
+    /// What the target's image has. It must be called before `prepare` changes that.
+    pub async fn list_image(&self, setup: &Job, context: Context<'_>) -> Option<Packages> {
+        let image = context.record.borrow().target.image.clone()?;
+        // A mount or another user would change what can be seen.
+        let settings = &setup.work.container;
+        let key = serde_json::json!([image.id, settings.user, settings.mounts, inventory::SCRIPT]);
+        let path = inventory_path(&text::sha256(key.to_string()));
+        let kept = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let mut packages: Packages = match kept {
+            Some(packages) => packages,
+            None => match self.run_listing(setup, context).await {
+                Ok(packages) => {
+                    // If it cannot be kept, the next run lists the image again.
+                    let _ = self.keep(&packages, &path);
+                    packages
+                }
+                Err(fault) => {
+                    context.warn(format!("the image's packages could not be listed: {fault}"));
+                    return None;
+                }
+            },
+        };
+        for (name, value) in context.sandboxes.labels() {
+            packages.add(Kind::Label, &name, &value);
+        }
+        Some(packages)
+    }
+
+    fn keep(&self, value: &impl serde::Serialize, path: &Path) -> std::io::Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let draft = tempfile::Builder::new().permissions(readable()).tempfile_in(folder)?;
+        std::fs::write(&draft, self.shared.secrets.redact(&serde_json::to_string_pretty(value)?))?;
+        draft.persist(path).map(drop).map_err(|error| error.error)
+    }
+
+    /// The step is no part of the job's record, since no check depends on it.
+    async fn run_listing(&self, setup: &Job, context: Context<'_>) -> Result<Packages, Fault> {
+        (context.say)(Progress::Status("listing the image's packages, once".into()));
+        let mut step = Step {
+            command: ["sh", "-c", inventory::SCRIPT].map(String::from).into(),
+            timeout: TIMEOUT,
+            gpu: None,
+            inputs: Default::default(),
+            ..main_step(setup, "")
+        };
+        step.inputs.caches = CacheUse::Empty;
+        let folder = tempfile::tempdir_in(&self.shared.scratch).map_err(Fault::runner)?;
+        let to = Destination {
+            folder: JobFolder(folder.path().into()),
+            limits: Default::default(),
+            follow: None,
+            ..context.to.clone()
+        };
+        let record = RefCell::new(self.record(setup));
+        let ending = self
+            .run_whole_step(&step, &[], Context { to: &to, record: &record, ..context })
+            .await?;
+        let is_whole =
+            record.borrow().step(Role::Main).is_some_and(|it| it.partial_logs.is_empty());
+        if ending != Ending::SUCCESS || !is_whole {
+            return Err(Fault::runner(format!("the listing ended in {ending}, or was cut")));
+        }
+        let listing = to.folder.text(FileKind::Stdout.file_name())?;
+        let mut packages = Packages::default();
+        let lacking = text::list(packages.add_listing(&listing));
+        if !lacking.is_empty() {
+            context.warn(format!("the image has no {lacking}, so its inventory is not whole"));
+        }
+        Ok(packages)
+    }
+
+    /// Writes `inventory.json`, if there is anything to put in it.
+    pub fn write_inventory(&self, image: Option<Packages>, context: Context) {
+        let installed = context.record.borrow().step(Role::Prepare).map(|it| it.installed.clone());
+        let prepared =
+            installed.unwrap_or_default().without(image.as_ref().unwrap_or(&Packages::default()));
+        if image.is_none() && prepared.is_empty() {
+            return;
+        }
+        let path = context.to.folder.join(inventory::FILE);
+        if let Err(error) = self.keep(&Inventory { image, prepared }, &path) {
+            context.warn(format!("cannot write {}: {error}", inventory::FILE));
+        }
+    }
+}
+
+fn readable() -> std::fs::Permissions {
+    std::os::unix::fs::PermissionsExt::from_mode(0o666)
+}
+
+/// What `prepare` installed, by the names of the files that it left. It blocks.
+pub fn installed_by(files: &dyn Files, left: &Start) -> Result<Packages, Fault> {
+    let mut packages = Packages::default();
+    let elsewhere = files.names_elsewhere()?;
+    for path in elsewhere.iter().chain(left.entries.keys()) {
+        packages.add_path(path);
+    }
+    let dpkg = Path::new(inventory::DPKG_STATUS);
+    if elsewhere.iter().any(|path| path == dpkg) {
+        files.read_one_elsewhere(dpkg, &mut |found| {
+            let mut status = Vec::new();
+            found.content.read_to_end(&mut status).map_err(Fault::runner)?;
+            packages.add_dpkg(&String::from_utf8_lossy(&status));
+            Ok(())
+        })?;
+    }
+    Ok(packages)
+}

@@ -1,0 +1,176 @@
+//! What changed between two builds' kernels.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{CodeFile, Resources, TargetId};
+
+#[derive(Serialize)]
+pub struct Change {
+    /// The newer build's file, or the older one's if the newer has none.
+    pub file: String,
+    pub arch: String,
+    /// `None` if the whole architecture vanished or appeared.
+    pub symbol: Option<String>,
+    pub before: Option<Resources>,
+    pub after: Option<Resources>,
+    pub worse: bool,
+}
+
+/// One place in a build that has a kernel. A template's may be in many files and bundles.
+#[derive(Clone, Copy)]
+struct Instance<'a> {
+    file: &'a CodeFile,
+    target: &'a TargetId,
+    resources: Resources,
+}
+
+/// By processor, and then by symbol.
+type Kernels<'a> = BTreeMap<&'a str, BTreeMap<&'a str, Vec<Instance<'a>>>>;
+
+fn kernels(files: &[CodeFile]) -> Kernels<'_> {
+    let mut all = Kernels::new();
+    for file in files {
+        for object in file.objects() {
+            let own = all.entry(&object.target.processor).or_default();
+            for kernel in &object.kernels {
+                let instance =
+                    Instance { file, target: &object.target, resources: kernel.resources };
+                own.entry(&kernel.symbol).or_default().push(instance);
+            }
+        }
+    }
+    all
+}
+
+/// A file's own name, which stays the same when its folder or its wheel's version changes.
+fn base_name(file: &CodeFile) -> &str {
+    file.path.rsplit(['/', '!']).next().unwrap_or_default()
+}
+
+impl Instance<'_> {
+    fn is_at_the_place_of(&self, other: &Self) -> bool {
+        base_name(self.file) == base_name(other.file) && self.target == other.target
+    }
+}
+
+fn worst<'a, 'b: 'a>(all: impl Iterator<Item = &'a Instance<'b>>) -> Option<&'a Instance<'b>> {
+    all.max_by_key(|it| (it.resources.scratch, it.resources.spills(), it.resources.vgpr))
+}
+
+/// The worst first. Kernels are paired by processor and symbol, and by file name where that is
+/// needed and possible.
+pub fn changes(old: &[CodeFile], new: &[CodeFile]) -> Vec<Change> {
+    let mut all = lost_targets(old, new);
+    let gained = lost_targets(new, old).into_iter().map(|lost| Change { worse: false, ..lost });
+    all.extend(gained);
+    let before = kernels(old);
+    for (processor, after) in kernels(new) {
+        // Generic code may have taken the place of a processor's own, or the other way round.
+        let stands_in =
+            |other: &&str| is_generic_for(processor, other) || is_generic_for(other, processor);
+        let other = before.keys().copied().find(stands_in);
+        let Some(before) = before.get(processor).or(other.map(|other| &before[other])) else {
+            continue;
+        };
+        for symbol in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            let [then, now] =
+                [before, &after].map(|side| side.get(symbol).map_or(&[][..], |it| it));
+            add_kernel(symbol, then, now, &mut all);
+        }
+    }
+    all.sort_by_key(|change| Reverse(change.severity()));
+    all
+}
+
+fn is_generic_for(generic: &str, processor: &str) -> bool {
+    let generic = generic.parse::<TargetId>().ok().filter(|it| !it.is_spirv());
+    generic.is_some_and(|it| it.fit_for_processor(processor).is_some())
+}
+
+fn add_kernel(symbol: &str, then: &[Instance], now: &[Instance], all: &mut Vec<Change>) {
+    let mut add = |before: Option<&Instance>, after: Option<&Instance>| {
+        let Some(place) = after.or(before) else { return };
+        let [before, after] = [before, after].map(|it| it.map(|it| it.resources));
+        if before != after {
+            all.push(Change {
+                file: place.file.path.clone(),
+                arch: place.target.to_string(),
+                symbol: Some(symbol.to_owned()),
+                before,
+                after,
+                worse: before.zip(after).is_some_and(|(before, after)| is_worse(&before, &after)),
+            });
+        }
+    };
+    if now.is_empty() {
+        return add(worst(then.iter()), None);
+    }
+    for place in now.chunk_by(Instance::is_at_the_place_of) {
+        let same_place = then.iter().filter(|it| it.is_at_the_place_of(&place[0]));
+        add(worst(same_place).or(worst(then.iter())), worst(place.iter()));
+    }
+}
+
+fn is_worse(before: &Resources, after: &Resources) -> bool {
+    let lost_waves = before.waves.zip(after.waves).is_some_and(|(before, after)| after < before);
+    after.scratch > before.scratch
+        || after.vgpr_spills > before.vgpr_spills
+        || after.sgpr_spills > before.sgpr_spills
+        || lost_waves
+}
+
+/// The targets of `old` whose GPUs `new` has no code for. A file is compared with those of the same
+/// name, if there are any, and otherwise with all.
+fn lost_targets(old: &[CodeFile], new: &[CodeFile]) -> Vec<Change> {
+    let mut lost = Vec::new();
+    for file in old {
+        let has_namesake = new.iter().any(|other| base_name(other) == base_name(file));
+        let others =
+            new.iter().filter(|other| !has_namesake || base_name(other) == base_name(file));
+        let targets: BTreeSet<_> = others.flat_map(CodeFile::targets).collect();
+        let has_code = |gpu: &TargetId| targets.iter().any(|it| it.fit_for(gpu).is_some());
+        for target in file.targets().into_iter().filter(|it| !it.gpus().iter().all(has_code)) {
+            lost.push(Change {
+                file: file.path.clone(),
+                arch: target.to_string(),
+                symbol: None,
+                before: None,
+                after: None,
+                worse: true,
+            });
+        }
+    }
+    lost
+}
+
+/// The fields are in their order of importance.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Severity {
+    is_worse: bool,
+    is_whole_arch: bool,
+    gained_scratch: u64,
+    lost_waves: u64,
+    gained_spills: u64,
+    gained_vgprs: u64,
+}
+
+impl Change {
+    fn severity(&self) -> Severity {
+        let mut severity = Severity {
+            is_worse: self.worse,
+            is_whole_arch: self.symbol.is_none(),
+            ..Severity::default()
+        };
+        if let Some((before, after)) = self.before.zip(self.after) {
+            severity.gained_scratch = after.scratch.saturating_sub(before.scratch);
+            severity.lost_waves =
+                before.waves.unwrap_or(0).saturating_sub(after.waves.unwrap_or(0));
+            severity.gained_spills = after.spills().saturating_sub(before.spills());
+            severity.gained_vgprs = after.vgpr.saturating_sub(before.vgpr);
+        }
+        severity
+    }
+}

@@ -1,0 +1,119 @@
+//! Reads compiled AMD GPU code, with no GPU and no ROCm. `probegate kernels` and the `code` check
+//! use it.
+//!
+//! A library or a program holds bundles, one for each source file (`bundle`). A bundle holds a code
+//! object for each target, whose notes describe its kernels (`code_object`). `files` finds those in
+//! folders, wheels and archives, and `target` has HIP's rules for which one a GPU loads.
+
+mod bundle;
+mod changes;
+mod code_object;
+mod files;
+#[cfg(test)]
+mod fuzz;
+mod kpack;
+mod target;
+mod waves;
+mod window;
+
+pub use changes::{Change, changes};
+pub use files::read;
+use serde::Serialize;
+pub use target::TargetId;
+
+/// One file that has GPU code.
+#[derive(Clone, Debug)]
+pub struct CodeFile {
+    /// For a member of a wheel or an archive, that file's path, `!` and then the member's.
+    pub path: String,
+    pub bundles: Vec<Bundle>,
+    /// Code that it has, and that is not among `bundles`.
+    pub unread: Option<Unread>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unread {
+    /// TheRock's build moved it to the kpack archives at these places, under the name `binary`.
+    InKpack { binary: String, places: Vec<String> },
+    /// It is in this form, which has no kernels' resources or which we do not read.
+    Form(&'static str),
+}
+
+impl std::fmt::Display for Unread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::InKpack { places, .. } => {
+                write!(f, "its GPU code is in kpack archives, at {}", places.join(" or "))
+            }
+            Self::Form(form) => write!(f, "its GPU code is {form}, which probegate cannot read"),
+        }
+    }
+}
+
+/// The same kernels for several targets. HIP loads one code object from each bundle.
+#[derive(Clone, Debug, Default)]
+pub struct Bundle {
+    pub objects: Vec<CodeObject>,
+    /// In a kpack archive: the library that it was taken from, and its number there after a `#`.
+    pub taken_from: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CodeObject {
+    pub target: TargetId,
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub symbol: String,
+    pub resources: Resources,
+}
+
+/// As the code object gives them. From gfx90a on, `vgpr` includes `agpr`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Resources {
+    pub vgpr: u64,
+    pub agpr: u64,
+    pub sgpr: u64,
+    pub lds: u64,
+    pub scratch: u64,
+    pub vgpr_spills: u64,
+    pub sgpr_spills: u64,
+    /// How many waves the registers allow on one SIMD; `None` for a GPU that we do not know.
+    pub waves: Option<u64>,
+}
+
+impl Resources {
+    pub fn spills(&self) -> u64 {
+        self.vgpr_spills.saturating_add(self.sgpr_spills)
+    }
+}
+
+impl CodeFile {
+    pub fn objects(&self) -> impl Iterator<Item = &CodeObject> {
+        self.bundles.iter().flat_map(|bundle| &bundle.objects)
+    }
+
+    pub fn targets(&self) -> std::collections::BTreeSet<&TargetId> {
+        self.objects().map(|object| &object.target).collect()
+    }
+}
+
+impl Bundle {
+    /// The code object that HIP would load on this GPU, if there is one.
+    pub fn object_for(&self, gpu: &TargetId) -> Option<&CodeObject> {
+        let fitting = self.objects.iter().filter_map(|it| Some((it.target.fit_for(gpu)?, it)));
+        fitting.max_by_key(|(fit, _)| *fit).map(|(_, object)| object)
+    }
+}
+
+/// A kernel's name as C++ has it, or its symbol if that is not mangled.
+pub fn demangle(symbol: &str) -> String {
+    // A short name such as `f` would be read as a type.
+    if !symbol.starts_with("_Z") {
+        return symbol.to_owned();
+    }
+    let parsed = cpp_demangle::Symbol::new(symbol).ok();
+    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+}

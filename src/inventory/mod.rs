@@ -1,0 +1,143 @@
+//! What is installed in an image, and what changed between two of them.
+//!
+//! `list.sh` runs in the image, and `parse` reads what it prints. `execute/inventory.rs` keeps the
+//! result in the `setup` job's folder, where `compare` and `bundle` find it.
+
+mod parse;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub const SCRIPT: &str = include_str!("list.sh");
+/// In a `setup` job's folder.
+pub const FILE: &str = "inventory.json";
+pub const DPKG_STATUS: &str = "var/lib/dpkg/status";
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    /// A part of TheRock's manifest, with its commit.
+    Therock,
+    System,
+    Python,
+    Conda,
+    /// A ROCm library, with its digest.
+    Library,
+    Label,
+    /// The machine's kernel, driver or firmware.
+    Runner,
+}
+
+/// Versions by kind and name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Packages(BTreeMap<Kind, BTreeMap<String, String>>);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inventory {
+    /// `None` for a host target, or if the image could not be listed.
+    pub image: Option<Packages>,
+    /// What `prepare` installed.
+    pub prepared: Packages,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Change {
+    pub kind: Kind,
+    pub name: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Inventory {
+    /// `None` if that run kept none.
+    pub fn read(setup_folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(setup_folder.join(FILE)).ok()?).ok()
+    }
+
+    /// What jobs had.
+    pub fn all(&self) -> Packages {
+        let mut all = self.image.clone().unwrap_or_default();
+        for (kind, packages) in &self.prepared.0 {
+            all.0.entry(*kind).or_default().extend(packages.clone());
+        }
+        all
+    }
+}
+
+impl Packages {
+    /// An image may have several versions of one name, as in two Python environments.
+    pub fn add(&mut self, kind: Kind, name: &str, version: &str) {
+        let known = self.0.entry(kind).or_default().entry(name.to_owned()).or_default();
+        if known.is_empty() {
+            version.clone_into(known);
+            return;
+        }
+        let versions: BTreeSet<_> = known.split(", ").chain([version]).collect();
+        *known = Vec::from_iter(versions).join(", ");
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(BTreeMap::is_empty)
+    }
+
+    fn version(&self, kind: Kind, name: &str) -> Option<&String> {
+        self.0.get(&kind)?.get(name)
+    }
+
+    /// Leaves out what `other` has at the same version.
+    pub fn without(mut self, other: &Self) -> Self {
+        for (&kind, packages) in &mut self.0 {
+            packages.retain(|name, version| other.version(kind, name) != Some(version));
+        }
+        self.0.retain(|_, packages| !packages.is_empty());
+        self
+    }
+
+    /// ROCm's own come first.
+    pub fn changes_to(&self, after: &Self) -> Vec<Change> {
+        let mut names = BTreeSet::new();
+        for (&kind, packages) in self.0.iter().chain(&after.0) {
+            names.extend(packages.keys().map(|name| (kind, name)));
+        }
+        let change = |(kind, name): (Kind, &String)| Change {
+            kind,
+            name: name.clone(),
+            before: self.version(kind, name).cloned(),
+            after: after.version(kind, name).cloned(),
+        };
+        let mut changes: Vec<_> =
+            names.into_iter().map(change).filter(|it| it.before != it.after).collect();
+        changes.sort_by_key(|change| !change.is_of_rocm());
+        changes
+    }
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [before, after] =
+            [&self.before, &self.after].map(|it| it.as_deref().unwrap_or("absent"));
+        write!(f, "{} {}: {before} -> {after}", self.kind, self.name)
+    }
+}
+
+impl Change {
+    pub fn is_of_rocm(&self) -> bool {
+        const STARTS: [&str; 9] =
+            ["roc", "hip", "hsa", "amd", "rccl", "miopen", "migraphx", "comgr", "composablekernel"];
+        let name = self.name.to_lowercase();
+        let name = name.strip_prefix("lib").unwrap_or(&name);
+        let is_named_so =
+            STARTS.iter().any(|start| name.starts_with(start)) && !name.starts_with("rock");
+        let mut versions = self.before.iter().chain(&self.after);
+        matches!(self.kind, Kind::Therock | Kind::Library)
+            || is_named_so
+            || name.contains("rocm")
+            || versions.any(|version| version.contains("+rocm"))
+    }
+}

@@ -1,0 +1,113 @@
+//! Reads what `list.sh` prints, and the names of the files that installers leave.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Kind, Packages};
+
+/// How much of a library's SHA-256 is kept.
+const DIGITS: usize = 16;
+
+impl Packages {
+    /// Adds what `list.sh` printed, and returns the programs that it lacked.
+    pub fn add_listing<'a>(&mut self, listing: &'a str) -> Vec<&'a str> {
+        let mut lacking = Vec::new();
+        for section in listing.split("\n== ").skip(1) {
+            let (name, text) = section.split_once('\n').unwrap_or((section, ""));
+            match name {
+                "dpkg" => self.add_dpkg(text),
+                "apk" => self.add_paragraphs(text, "P:", "V:", |_| true),
+                "rpm" => text.lines().filter_map(|line| line.split_once(' ')).for_each(
+                    |(name, version)| {
+                        self.add(Kind::System, name, version);
+                    },
+                ),
+                "paths" => text.lines().for_each(|path| self.add_path(Path::new(path))),
+                "therock" => self.add_manifest(&serde_json::from_str(text).unwrap_or_default()),
+                "libraries" => text.lines().for_each(|line| self.add_library(line)),
+                _ => lacking.push(text.trim()),
+            }
+        }
+        lacking
+    }
+
+    /// A package that was removed stays in dpkg's list for as long as its settings do.
+    pub fn add_dpkg(&mut self, status: &str) {
+        let is_installed =
+            |line: &str| line.starts_with("Status: ") && line.ends_with(" installed");
+        self.add_paragraphs(status, "Package: ", "Version: ", |text| {
+            text.lines().any(is_installed)
+        });
+    }
+
+    fn add_paragraphs(
+        &mut self,
+        text: &str,
+        name: &str,
+        version: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) {
+        for paragraph in text.split("\n\n").filter(|paragraph| is_wanted(paragraph)) {
+            let field = |start| paragraph.lines().find_map(|line| line.strip_prefix(start));
+            if let Some((name, version)) = field(name).zip(field(version)) {
+                self.add(Kind::System, name, version);
+            }
+        }
+    }
+
+    /// Adds the Python or conda package that this path is, or lies in, the record of.
+    pub fn add_path(&mut self, path: &Path) {
+        let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+        for pair in names.windows(2) {
+            match &*pair[0] {
+                "site-packages" | "dist-packages" => self.add_python(&pair[1]),
+                "conda-meta" => self.add_conda(&pair[1]),
+                _ => {}
+            }
+        }
+    }
+
+    /// `NAME-VERSION.dist-info`, or `NAME-VERSION-py3.12.egg-info`.
+    fn add_python(&mut self, name: &str) {
+        let Some(stem) = name.strip_suffix(".dist-info").or(name.strip_suffix(".egg-info")) else {
+            return;
+        };
+        let mut parts = stem.split('-');
+        if let Some((name, version)) = parts.next().zip(parts.next()) {
+            self.add(Kind::Python, &name.to_lowercase().replace(['_', '.'], "-"), version);
+        }
+    }
+
+    /// `NAME-VERSION-BUILD.json`.
+    fn add_conda(&mut self, name: &str) {
+        let parts: Vec<_> =
+            name.strip_suffix(".json").unwrap_or_default().rsplitn(3, '-').collect();
+        if let [build, version, name] = parts[..] {
+            self.add(Kind::Conda, name, &format!("{version} {build}"));
+        }
+    }
+
+    fn add_manifest(&mut self, manifest: &Value) {
+        for key in ["rocm_version", "rocm_package_version", "the_rock_commit"] {
+            if let Some(value) = manifest[key].as_str() {
+                self.add(Kind::Therock, key, value);
+            }
+        }
+        for part in manifest["submodules"].as_array().into_iter().flatten() {
+            if let Some((name, commit)) =
+                part["submodule_name"].as_str().zip(part["pin_sha"].as_str())
+            {
+                self.add(Kind::Therock, name, commit);
+            }
+        }
+    }
+
+    /// A library is named with no folder and no version, since each release changes both.
+    fn add_library(&mut self, line: &str) {
+        let Some((digest, path)) = line.split_once("  ") else { return };
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let name = name.find(".so.").map_or(name, |at| &name[..at + ".so".len()]);
+        self.add(Kind::Library, name, &format!("sha256:{digest:.DIGITS$}"));
+    }
+}

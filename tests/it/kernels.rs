@@ -1,0 +1,250 @@
+//! `probegate kernels`, and the `code` check, on real binaries.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::contract::case::{Backend, Case};
+use crate::support::{Project, captures, lacks};
+
+const PLAIN: &str = "hip-7.2/libtiny-gfx942.so";
+const COMPRESSED: &str = "hip-7.2/libtiny-gfx90a-gfx942-compressed.so";
+
+fn copy_binaries(project: &Project) {
+    project.sh(&format!("cp -R '{}'/. .", captures("code-objects").display()));
+}
+
+fn binaries() -> Project {
+    let project = Project::new();
+    copy_binaries(&project);
+    project
+}
+
+fn listing(project: &Project, arguments: &str) -> Value {
+    project.probegate(&format!("kernels {arguments} --format json")).exits(0).json()
+}
+
+/// Overwrites bytes that lie `offset` after the first `mark` in a file.
+fn patch(project: &Project, path: &str, mark: &[u8], offset: usize, new: &[u8]) {
+    let mut bytes = std::fs::read(project.dir.join(path)).unwrap();
+    let place = memchr::memmem::find(&bytes, mark).unwrap() + offset;
+    bytes[place..][..new.len()].copy_from_slice(new);
+    project.write(path, bytes);
+}
+
+#[test]
+fn every_kernel_has_the_values_that_llvm_readelf_gives() {
+    let project = binaries();
+    let expected = project.read("expected.csv");
+    let (header, rows) = expected.split_once('\n').unwrap();
+    let row = |kernel: &Value| {
+        let cells = header.trim().split(',').map(|key| kernel[key].to_string().replace('"', ""));
+        cells.collect::<Vec<_>>().join(",")
+    };
+    let listed = listing(&project, "hip-6.4 hip-7.2");
+    let listed: BTreeSet<_> = listed["kernels"].as_array().unwrap().iter().map(row).collect();
+    assert_eq!(listed, rows.lines().map(str::to_owned).collect());
+}
+
+#[test]
+fn a_kpack_archive_has_the_kernels_of_the_program_that_it_was_made_from() {
+    let project = binaries();
+    let without_file = |mut listed: Value| {
+        listed["kernels"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|it| it["file"] = Value::Null);
+        listed["kernels"].take()
+    };
+    let packed = without_file(listing(&project, "kpack/tiny_gfx90a.kpack kpack/tiny_gfx942.kpack"));
+    assert_eq!(packed, without_file(listing(&project, "hip-7.2/tiny-gfx90a-gfx942")));
+}
+
+#[test]
+fn a_library_whose_code_was_moved_to_kpack_is_not_said_to_have_none() {
+    let said = binaries().probegate("kernels kpack/libtiny.so").exits(4);
+    lacks(
+        &said.says("its GPU code is in kpack archives, at ../.kpack/tiny_@GFXARCH@.kpack").said(),
+        "no AMD",
+    );
+}
+
+#[test]
+fn a_file_with_no_code_for_the_architecture_exits_1() {
+    let project = binaries();
+    project.probegate("kernels /bin/sh expected.csv").exits(1).says("there is no AMD GPU code");
+    project.probegate(&format!("kernels {PLAIN} --arch gfx90a")).exits(1);
+    assert_eq!(
+        listing(&project, &format!("{COMPRESSED} --arch gfx90a"))["files"][0]["archs"],
+        json!(["gfx90a"])
+    );
+}
+
+#[test]
+#[ignore = "needs Python and binutils"]
+fn wheels_static_libraries_and_several_bundles_in_one_section_are_read() {
+    let project = binaries();
+    project.sh(&format!(
+        "objcopy --dump-section .hip_fatbin=a {COMPRESSED} scrap; objcopy --dump-section .hip_fatbin=b {PLAIN} scrap
+        truncate -s %4096 a b; cat a b a >all; objcopy --add-section .hip_fatbin=all /bin/true three.so
+        ar rc lib.a three.so; python3 -m zipfile -c tiny.whl three.so expected.csv"
+    ));
+    for (path, name) in [("all", "all"), ("lib.a", "lib.a"), ("tiny.whl", "tiny.whl!three.so")] {
+        let listed = listing(&project, path);
+        assert_eq!(listed["files"][0]["path"], name);
+        assert_eq!(listed["kernels"].as_array().unwrap().len(), 5 * 17);
+    }
+    project.sh("truncate -s -100 tiny.whl");
+    project.probegate("kernels .").exits(2).says("tiny.whl is cut or damaged");
+}
+
+#[test]
+fn a_size_that_claims_too_much_is_refused_by_its_limit() {
+    let project = binaries();
+    patch(&project, COMPRESSED, b"CCOB", 16, &u64::MAX.to_le_bytes());
+    project.probegate(&format!("kernels {COMPRESSED}")).exits(2).says("over the limit of 16 GiB");
+    patch(&project, PLAIN, b"__CLANG_OFFLOAD_BUNDLE__", 24, &[0xff; 4]);
+    project.probegate(&format!("kernels {PLAIN}")).exits(2).says("over the limit of 1000");
+}
+
+#[test]
+fn a_compressed_bundle_with_a_wrong_checksum_is_refused() {
+    let project = binaries();
+    patch(&project, COMPRESSED, b"CCOB", 24, b"12345678");
+    project.probegate(&format!("kernels {COMPRESSED}")).exits(2).says("its checksum is wrong");
+}
+
+#[test]
+fn a_kernel_that_gains_spills_is_worse_and_one_that_loses_them_is_not() {
+    let project = binaries();
+    let older = "hip-6.4/libtiny-gfx942.so";
+    project
+        .probegate(&format!("kernels {PLAIN} --against {older}"))
+        .exits(0)
+        .says("0 for the worse");
+    let changes = project
+        .probegate(&format!("kernels {older} --against {PLAIN} --format json"))
+        .exits(1)
+        .json();
+    let first = &changes["changes"][0];
+    assert_eq!(
+        json!([
+            first["symbol"],
+            first["before"]["vgpr_spills"],
+            first["after"]["vgpr_spills"],
+            first["worse"]
+        ]),
+        json!(["into_agprs", 0, 46, true])
+    );
+}
+
+#[test]
+fn a_kernel_that_gains_scratch_or_loses_waves_is_worse() {
+    for (key, seen) in
+        [(".private_segment_fixed_size", "scratch 0 -> 100"), (".vgpr_count", "waves 8 -> 4")]
+    {
+        let project = binaries();
+        project.sh(&format!("cp {PLAIN} new.so"));
+        patch(&project, "new.so", key.as_bytes(), key.len(), &[100]);
+        project.probegate(&format!("kernels new.so --against {PLAIN}")).exits(1).says(seen);
+    }
+}
+
+#[test]
+fn an_architecture_that_vanishes_is_worse_and_comes_first() {
+    let project = binaries();
+    let lost = project.probegate(&format!("kernels {PLAIN} --against {COMPRESSED}")).exits(1);
+    assert!(lost.stdout.starts_with("worse    gfx90a: the code that"), "{}", lost.stdout);
+    project
+        .probegate(&format!("kernels {COMPRESSED} --against {PLAIN}"))
+        .exits(0)
+        .says("added    gfx90a");
+}
+
+fn gate_on(backend: Backend, code: Value) -> Case {
+    let mut case = Case::small(backend);
+    copy_binaries(&case);
+    case.suite["gpu"] = json!({ "arch": "gfx942" });
+    case.gate_with("g", "true", "expect", json!({ "code": code }));
+    case
+}
+
+fn gate(code: Value) -> Case {
+    gate_on(Backend::Host, code)
+}
+
+#[test]
+fn the_code_check_passes_with_a_control_for_each_architecture_and_bound() {
+    let kernel = json!({ "match": "^in_", "vgpr": { "max": 8 }, "scratch": 0, "spills": 0, "waves": { "min": 8 } });
+    let case = gate(
+        json!({ "files": [COMPRESSED], "archs": ["gfx90a", "gfx942"], "kernels": { "k": kernel } }),
+    );
+    let run = case.run("").exits(0).has("t/g/code.k", "pass", "4 kernels, vgpr 2, scratch 0");
+    let control = |id| run.check(id)["control"].as_str().unwrap();
+    crate::support::has(
+        control("t/g/code"),
+        "the code for gfx90a removed; and with the code for gfx942 removed",
+    );
+    crate::support::has(control("t/g/code.k"), "spills pushed to 1; and with waves pushed to 7");
+    case.run_to("../again", "replay ../out").exits(0);
+}
+
+#[test]
+fn each_file_must_have_code_for_each_architecture() {
+    let case = gate(json!({ "files": ["hip-7.2"], "archs": ["gfx90a"] }));
+    case.run("").exits(1).has(
+        "t/g/code",
+        "fail workload",
+        "libtiny-gfx942.so to have code that HIP would load on gfx90a, but it has only gfx942",
+    );
+}
+
+#[test]
+fn files_that_are_missing_or_have_no_gpu_code_are_red() {
+    gate(json!({ "files": ["expected.csv"] })).run("").exits(1).says("but there is none");
+    gate(json!({ "files": [PLAIN, "dist/*.whl"] })).run("").exits(1).says("no plain file matches");
+}
+
+#[test]
+fn a_kernel_past_a_bound_or_a_pattern_that_matches_none_is_red() {
+    let kernels = json!({ "a": { "match": "spills|warm", "spills": 0 }, "b": { "match": "gemm" } });
+    gate(json!({ "files": [PLAIN], "kernels": kernels }))
+        .run("")
+        .exits(1)
+        .has(
+            "t/g/code.a",
+            "fail workload",
+            "expected spills to be 0, saw 74 on gfx942 in spills (1 of 2",
+        )
+        .has("t/g/code.b", "fail workload", "a kernel that matches `gemm` for gfx942");
+}
+
+#[test]
+fn a_split_library_is_judged_by_its_kpack_archives() {
+    gate(json!({ "files": ["kpack"], "archs": ["gfx90a", "gfx942"] })).run("").exits(0);
+    gate(json!({ "files": ["kpack/*.so", "kpack/*90a*"] }))
+        .run("")
+        .exits(1)
+        .says("it has only gfx90a");
+    gate(json!({ "files": ["kpack/*.so", PLAIN] })).run("").exits(4).says("add those to `files`");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_code_check_reads_what_prepare_made_in_the_workspace_or_a_cache() {
+    for backend in [Backend::Host, Backend::Engine] {
+        let mut case = gate_on(backend, json!({ "files": ["built.so", "cache/cached.so"] }));
+        case.cache("c", "cache");
+        case.prepare(&format!("cp {PLAIN} built.so; cp {PLAIN} cache/cached.so"));
+        case.run("").exits(0).has("t/g/code", "pass", "built.so, cache/cached.so");
+    }
+}
+
+#[test]
+fn a_replay_cannot_judge_files_that_the_run_did_not_keep() {
+    let case = gate(json!({ "files": [PLAIN] }));
+    case.run("").exits(0);
+    case.edit("probegate.yaml", PLAIN, "hip-7.2/*");
+    case.run_to("../again", "replay ../out --suite probegate.yaml").exits(4).says("did not keep");
+}
