@@ -48,7 +48,7 @@ fn it_confirms_the_ends_and_the_pair_keeps_every_run_and_compares() {
         .exits(0)
         .says("last good: 4\nfirst bad: 5")
         .says("worse     t/g/output");
-    has(&project.sh("ls probegate-out-bisect.1"), "07-4");
+    has(&project.sh("ls probegate-out-bisect.earlier/1"), "07-4");
     has(&project.read("probegate-out-bisect/01-4/summary.md"), "source: 3 file(s)");
 }
 

@@ -125,7 +125,7 @@ fn rounds_can_be_fixed() {
     project
         .run_to("again", "replay out --suite probegate.yaml")
         .exits(4)
-        .says("that run took 7 round(s)");
+        .says("that run took 7 rounds");
 }
 
 #[test]

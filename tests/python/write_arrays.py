@@ -1,4 +1,4 @@
-"""Writes this folder's files with the real PyTorch and safetensors."""
+"""Writes the files of tests/captures/arrays into the current folder, with the real PyTorch and safetensors."""
 
 import torch
 from safetensors.torch import save_file
