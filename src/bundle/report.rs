@@ -22,6 +22,10 @@ pub fn write(failure: &Failure, contents: &[String], warnings: &[String]) -> Str
     }
     report += "\n## To reproduce\n\nUnpack the attached file, and run `./run.sh`. It exits as this command does:\n\n";
     report += &fenced(&text::command(&failure.job.work.run));
+    if failure.job.baseline.is_some() {
+        report += "\nIt runs the baseline first, and does not compare the two. Compare what they print, \
+            and the files that they leave in `baseline-work.*/` and `work.*/`.\n";
+    }
     report += &format!("\n## Environment\n\n{}", bullets(&environment(failure)));
     let packages = rocm_packages(failure);
     if !packages.is_empty() {

@@ -47,7 +47,15 @@ impl History {
 fn newly_failing(id: &JobId, runs: &Runs) -> Option<String> {
     let [.., (_, before), (_, latest)] = runs else { return None };
     let was_red = |name: &String| before.checks.get(name).is_some_and(|status| status.is_red());
-    let names = text::list(latest.red_checks().filter(|name| !was_red(name)));
+    // A test with 300 parameters must not crowd out the others.
+    let mut by_function: IndexMap<&str, Vec<&String>> = IndexMap::new();
+    for name in latest.red_checks().filter(|name| !was_red(name)) {
+        by_function.entry(name.split('[').next().unwrap_or(name)).or_default().push(name);
+    }
+    let names = text::list(by_function.iter().map(|(function, cases)| match cases[..] {
+        [only] => only.clone(),
+        _ => format!("{function} ({} cases)", cases.len()),
+    }));
     (!names.is_empty()).then(|| format!("newly failing in {id}: {names}"))
 }
 

@@ -173,9 +173,7 @@ impl<'a> Group<'a> {
                 format!("the Python module `{name}` is missing"),
                 Some("install it in the image, or in the target's `prepare`"),
             ),
-            _ if self.first.kind() == CheckKind::TestCase => {
-                (title_of_test(self.first).to_owned(), None)
-            }
+            _ if self.first.kind() == CheckKind::TestCase => (title_of_test(self.first), None),
             _ => match split_off_remedy(message) {
                 Some((problem, remedy)) => (problem.to_owned(), Some(remedy)),
                 None => (message.to_owned(), None),

@@ -6,7 +6,6 @@ use regex::Regex;
 
 use crate::id::CheckKind;
 use crate::outcome::CheckResult;
-use crate::text;
 
 /// Failures with equal signatures are shown as one.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -37,11 +36,11 @@ impl Signature {
         static VALUE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"'[^']*'|"[^"]*"|\[.*\]"#).unwrap());
         let title = title_of_test(check);
-        if !ASSERTION.is_match(title) {
-            return Self::error(title);
+        if !ASSERTION.is_match(&title) {
+            return Self::error(&title);
         }
         let function = check.name().split(['[', '/', '#']).next().unwrap_or_default();
-        let words = without_numbers(&VALUE.replace_all(title, "#"));
+        let words = without_numbers(&VALUE.replace_all(&title, "#"));
         Self::Assertion { function: function.trim().to_owned(), words }
     }
 
@@ -61,11 +60,16 @@ impl Signature {
     }
 }
 
-/// The first line of a failed test's own message.
-pub fn title_of_test(check: &CheckResult) -> &str {
-    let line = text::first_line(&check.verdict.message);
-    let own = line.strip_prefix("failure:").or(line.strip_prefix("error:"));
-    own.unwrap_or(line).trim()
+/// The first line of a failed test's own message. numpy's assertions leave that empty after the
+/// exception's name, and then the next line is added.
+pub fn title_of_test(check: &CheckResult) -> String {
+    let mut lines = check.verdict.message.lines().map(str::trim);
+    let line = lines.next().unwrap_or_default();
+    let own = line.strip_prefix("failure:").or(line.strip_prefix("error:")).unwrap_or(line).trim();
+    match lines.find(|line| !line.is_empty()) {
+        Some(next) if own.ends_with("Error:") => format!("{own} {next}"),
+        _ => own.to_owned(),
+    }
 }
 
 fn without_numbers(line: &str) -> String {

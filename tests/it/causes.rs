@@ -42,6 +42,27 @@ fn a_missing_module_is_one_cause_that_names_it() {
 }
 
 #[test]
+#[ignore = "needs pytest and numpy"]
+fn the_cause_of_a_numpy_assertion_says_what_was_asserted() {
+    let project = Project::plain(&format!("gates: {{ g: {{ {PYTEST} }} }}"));
+    project.write("test_a.py", "import numpy\ndef test_a(): numpy.testing.assert_allclose(1, 2)\n");
+    has(causes(&project.run("").exits(1))[0], "AssertionError: Not equal to tolerance");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn history_names_a_newly_failing_test_once_for_all_its_parameters() {
+    let project = Project::plain(&format!("gates: {{ g: {{ {PYTEST} }} }}"));
+    let test =
+        "import pytest\n@pytest.mark.parametrize('n', range(9))\ndef test_a(n): assert n >= 0\n";
+    project.write("test_a.py", test);
+    project.run_to("../before", "run").exits(0);
+    project.edit("test_a.py", "n >= 0", "n > 100");
+    project.run_to("../after", "run").exits(1);
+    project.probegate("history ../before ../after").says("junit.test_a.test_a (9 cases)");
+}
+
+#[test]
 fn commands_that_fail_with_one_status_are_told_apart_by_their_last_words() {
     let gate = "gates: { g: { matrix: { said: [\"in 'a': lost 1 row\", \"in 'b': lost 2 row\", no key] }, run: [sh, -c, 'echo $0 >&2; false', '${{ matrix.said }}'], expect: { output: { matches: [done] } } } }";
     let ran =
