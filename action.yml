@@ -29,7 +29,7 @@ inputs:
 
 outputs:
   matrix:
-    description: For plan, a matrix whose entries have `shard`, `index` and `arch`.
+    description: For plan, a matrix whose entries have `shard`, `index`, `arch` and `image`.
     value: ${{ steps.probegate.outputs.matrix }}
 
 runs:

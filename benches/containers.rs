@@ -1,6 +1,6 @@
 //! Live runs, on the real engine.
 
-use crate::support::images::ROCM;
+use crate::support::images::{ROCM, SIF};
 use crate::support::{BIN, Place, Project};
 use crate::{goal, once, show, time};
 
@@ -79,6 +79,22 @@ pub fn source() {
     show("21 gates in series", all);
     show("20 times `docker run --rm -v`", bare);
     goal("each further gate over the bare run", (all.seconds - one.seconds) / bare.seconds, 3.0);
+}
+
+pub fn apptainer() {
+    const FURTHER: usize = 20;
+    let project = gates("", 1 + FURTHER);
+    add_large_source(&project);
+    let sif = SIF.display();
+    let bare = format!(
+        "sh -ec 'for n in $(seq {FURTHER}); do apptainer --silent exec --userns --bind \"$PWD:/src\" {sif} true; done'"
+    );
+    let ours = |flags| run(&project, &format!("--runtime apptainer --image {sif} {flags}"));
+    let [one, all, bare] = time(&project, [&ours("--only t/g0"), &ours("--parallel 1"), &bare]);
+    show("one gate on 10,000 files and 200 MB", one);
+    show("21 gates in series", all);
+    show("20 times `apptainer exec`", bare);
+    goal("each further gate over the bare run", (all.seconds - one.seconds) / bare.seconds, 1.5);
 }
 
 pub fn prepare() {

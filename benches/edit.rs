@@ -54,6 +54,6 @@ pub fn rerun() {
     show("a gate that does nothing", ours_idle);
     goal("seconds that it adds to docker run -v", ours_idle.seconds - bare_idle.seconds, 2.0);
     project.sh(&format!(
-        "docker rmi {prepared}; name=$(ls ../aside/probegate); docker rmi $name:user-$(id -u); docker volume rm $name"
+        "docker rmi {prepared}; name=$(ls ../aside/probegate | grep prepared); docker rmi $name:user-$(id -u); docker volume rm $name"
     ));
 }

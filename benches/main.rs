@@ -10,6 +10,7 @@ mod containers;
 mod edit;
 mod runs;
 mod sandboxes;
+mod shards;
 mod speed;
 mod traces;
 
@@ -86,6 +87,8 @@ fn main() {
         ("overhead", containers::overhead),
         ("parallel", containers::parallel),
         ("source", containers::source),
+        ("apptainer", containers::apptainer),
+        ("shards", shards::balance),
         ("prepare", containers::prepare),
         ("edit", edit::rerun),
         ("host", sandboxes::host),

@@ -17,6 +17,12 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - run: sudo .ci/install target/ci-tools && sudo chown -R "$USER" target
+      - uses: mamba-org/setup-micromamba@v2
+      # Some tests run it as another user, in a user namespace.
+      - run: |
+          sudo "$(command -v micromamba)" create -q -y -p /opt/probegate-ci/apptainer -c conda-forge apptainer=1.4.5
+          echo /opt/probegate-ci/apptainer/bin >>"$GITHUB_PATH"
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: pipx run ruff==0.17.8 check --no-fix . scripts/mutants

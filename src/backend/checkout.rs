@@ -7,10 +7,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Shared;
 use super::workspace::{Kind, Start};
+use super::{Say, Shared};
 use crate::outcome::Fault;
-use crate::suite::Job;
+use crate::suite::{Job, WORKSPACE};
 
 /// A path that jobs have and the source lacks. Its folder is part of the source.
 pub struct Addition {
@@ -54,8 +54,55 @@ impl Checkout {
         Ok(Self { root: root.canonicalize().map_err(unusable(root))?, made: Vec::new() })
     }
 
+    /// Makes a place in the checkout for each of `additions`, of which `copies` has a copy. It
+    /// returns those that a container must mount there.
+    pub fn make_room(
+        &mut self,
+        additions: &[Addition],
+        copies: &Path,
+        say: Say,
+    ) -> Result<Vec<PathBuf>, Fault> {
+        let mut to_mount = Vec::new();
+        let mut hidden = Vec::new();
+        for Addition { path, kind } in additions {
+            let is_shown = match kind {
+                Kind::Folder => path.to_str().is_some() && self.need_folder(path)?,
+                Kind::File => path.to_str().is_some() && self.need_file(path)?,
+                Kind::Link => {
+                    let target = copies.join(path).read_link().map_err(Fault::runner)?;
+                    self.add_link(path, &target)?
+                }
+                Kind::Other => continue,
+            };
+            if !is_shown {
+                hidden.push(path.clone());
+            } else if *kind != Kind::Link {
+                to_mount.push(path.clone());
+            }
+        }
+        if !hidden.is_empty() {
+            say(hidden_notice(&hidden));
+        }
+        Ok(to_mount)
+    }
+
+    /// Makes a place for each of the target's mounts and caches that lie in the workspace.
+    pub fn make_room_for_mounts(&mut self, shared: &Shared, setup: &Job) -> Result<(), Fault> {
+        for place in setup.work.mounted_in_workspace() {
+            let mut mounts = setup.work.container.mounts.iter();
+            let mount = mounts.find(|it| it.place() == Path::new(WORKSPACE).join(&place));
+            let source = mount.and_then(|mount| mount.host_path(&shared.site.folder));
+            if source.is_some_and(|source| source.is_file()) {
+                self.need_file(&place)?;
+            } else {
+                self.need_folder(&place)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Makes sure of a folder to mount on. It returns false if something else is there.
-    pub fn need_folder(&mut self, path: &Path) -> Result<bool, Fault> {
+    fn need_folder(&mut self, path: &Path) -> Result<bool, Fault> {
         let whole = self.root.join(path);
         if whole.symlink_metadata().is_err() && self.need_folder_above(path)? {
             fs::create_dir(&whole).map_err(unusable(&whole))?;
@@ -69,7 +116,7 @@ impl Checkout {
     }
 
     /// As [`Self::need_folder`], for a file.
-    pub fn need_file(&mut self, path: &Path) -> Result<bool, Fault> {
+    fn need_file(&mut self, path: &Path) -> Result<bool, Fault> {
         let whole = self.root.join(path);
         if whole.symlink_metadata().is_err() && self.need_folder_above(path)? {
             File::create_new(&whole).map_err(unusable(&whole))?;

@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::Serialize;
+
+use crate::suite::Job;
+use crate::text;
 
 const FULL_GIB: u64 = 1;
 
@@ -50,5 +54,24 @@ impl Exam {
         };
         let remedy = "free some space, as with `docker system prune`; a ROCm image can take 70 GB";
         self.add(&id, status, format!("{free} GiB free in {}", folder.display()), remedy);
+    }
+}
+
+/// Adds `devices.TARGET` for each target that has `container.devices`.
+pub(super) fn examine_devices(jobs: &[&Job], is_on_this_machine: bool, exam: &mut Exam) {
+    let by_target: IndexMap<_, _> =
+        jobs.iter().map(|job| (job.id.target(), &job.work.container.devices)).collect();
+    for (target, devices) in by_target.into_iter().filter(|(_, devices)| !devices.is_empty()) {
+        let id = format!("devices.{target}");
+        let here = devices.iter().filter_map(|device| device.split(':').next());
+        let missing = text::list(here.filter(|path| !Path::new(path).exists()));
+        if !is_on_this_machine {
+            exam.add(&id, Health::Unknown, "the engine is on another machine", "");
+        } else if missing.is_empty() {
+            exam.add(&id, Health::Ok, format!("this runner has {}", text::list(devices)), "");
+        } else {
+            let remedy = "use a runner that has it, or remove it from `container.devices`";
+            exam.add(&id, Health::Fail, format!("this runner has no {missing}"), remedy);
+        }
     }
 }

@@ -102,13 +102,15 @@ pub fn with_folders() -> BTreeSet<SavedName> {
     entries.filter_map(|entry| SavedName::parse(entry.file_name().to_str()?)).collect()
 }
 
-/// Whose results are meant: one user's, for one target of one suite.
+/// Whose results are meant: one user's, for one target of one suite under one runtime.
 pub struct Owner(String);
 
 impl Owner {
     pub fn of(site: &Site, setup: &Job) -> Self {
         let user = rustix::process::getuid().as_raw();
-        let digest = text::sha256(format!("{user}\0{}\0{}", site.identity, setup.id.target()));
+        let runtime = setup.work.origin.has_image().then_some(site.runtime);
+        let target = setup.id.target();
+        let digest = text::sha256(format!("{user}\0{}\0{target}\0{runtime:?}", site.identity));
         Self(format!("{PREFIX}{digest:.DIGITS$}-"))
     }
 

@@ -18,13 +18,21 @@ use super::{Deadline, Destination, Exam, Logs, Say, Shared, Site};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
 use crate::plan::Step;
-use crate::store::{Ending, Image};
-use crate::suite::{CachePlace, Job, Origin};
+use crate::store::{Ending, Image, Runtime};
+use crate::suite::{CachePlace, Job};
 
 #[async_trait(?Send)]
 pub trait Backend {
-    /// Whether it can run a target of this kind.
-    fn runs(&self, origin: &Origin) -> bool;
+    /// The `--runtime` that chooses it; `None` for the one that runs `host` targets.
+    fn runtime(&self) -> Option<Runtime>;
+
+    /// Why it cannot run the target that has this `setup` job, if it cannot.
+    fn refuse_target(&self, setup: &Job) -> Option<Refusal>;
+
+    /// Whether it starts the image that a target names. If not, a run can have only one image.
+    fn starts_images(&self) -> bool {
+        true
+    }
 
     /// Why it cannot put a cache at this place, if it cannot.
     fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str>;
@@ -54,12 +62,12 @@ pub trait Backend {
     /// in `$status`.
     fn transcript(&self, job: &Reproduction) -> Vec<String>;
 
-    /// The id of an image that is already here.
-    async fn image_id(&self, _image: &str) -> Result<Option<String>, Fault> {
+    /// The id of an image that is already here. A relative path starts at `folder`, the suite's.
+    async fn image_id(&self, _folder: &Path, _image: &str) -> Result<Option<String>, Fault> {
         Ok(None)
     }
 
-    async fn remove_image(&self, _image: &str) -> Result<(), Fault> {
+    async fn remove_image(&self, _folder: &Path, _image: &str) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -97,6 +105,20 @@ pub trait Backend {
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam);
 }
 
+/// A setting of a target that a back end cannot run.
+pub struct Refusal {
+    /// The setting's path within the target.
+    pub key: &'static [&'static str],
+    /// With its remedy.
+    pub problem: String,
+}
+
+impl Refusal {
+    pub fn new(key: &'static [&'static str], problem: impl Into<String>) -> Self {
+        Self { key, problem: problem.into() }
+    }
+}
+
 /// One job for `repro --print`.
 pub struct Reproduction<'a> {
     pub site: &'a Site,
@@ -120,6 +142,11 @@ pub trait Sandboxes {
         Vec::new()
     }
 
+    /// How the target differs from what its settings ask for. It is asked once the image is fetched.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Puts the source where sandboxes can start from it. Returns warnings.
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
@@ -128,6 +155,11 @@ pub trait Sandboxes {
     /// What steps take from this machine that could change the result of `prepare`.
     fn surroundings(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether all that `prepare` leaves can be kept for later runs.
+    fn can_save(&self) -> bool {
+        true
     }
 
     /// Keeps what `prepare` has just left for later runs. Of the workspace, it keeps only `prepared`.

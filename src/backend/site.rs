@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::machine::Machine;
+use crate::store::Runtime;
 use crate::suite::{CachePlace, Job, Mount, SourceRules};
 use crate::text;
 
@@ -12,6 +13,7 @@ const CACHE_DIGITS: usize = 16;
 #[derive(Clone)]
 pub struct Site {
     pub machine: Machine,
+    pub runtime: Runtime,
     /// The suite's folder.
     pub folder: PathBuf,
     /// Tells this suite from the others that run here, for its caches.

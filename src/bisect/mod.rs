@@ -17,7 +17,7 @@ use sought::{Reading, Sought};
 
 use crate::backend::Backend;
 use crate::execute::{self, Options, Request, Signals};
-use crate::store::{Provenance, RunFolder, Selection};
+use crate::store::{Provenance, RunFolder, Runtime, Selection};
 use crate::suite::{SuiteFile, Values};
 use crate::text;
 
@@ -31,8 +31,15 @@ pub struct Bisect {
     pub var: Option<String>,
     pub set: BTreeMap<String, String>,
     pub drop_images: bool,
+    pub runtime: Runtime,
     /// Its `out` is the search's folder.
     pub options: Options,
+}
+
+/// The back end that the trials run on, and the suite's folder, from which it finds image files.
+struct Images {
+    backend: Rc<dyn Backend>,
+    folder: PathBuf,
 }
 
 impl Bisect {
@@ -57,16 +64,32 @@ impl Bisect {
             images: image.into_iter().collect(),
             // What one candidate built must not be tested as another's.
             no_cache: true,
+            runtime: self.runtime,
             ..Selection::default()
         };
         Ok(Request::new(self.load(candidate)?, selection))
     }
 
-    /// The back end that the trials run on.
-    fn backend(&self, sought: &Sought) -> anyhow::Result<Rc<dyn Backend>> {
-        let request = self.request(sought, &self.candidates[0])?;
-        let plan = request.plan(Provenance::Live)?;
-        Ok(request.backends.of(&plan.find(&sought.to_run)?.job))
+    /// Where the trials' images are kept.
+    fn images(&self, sought: &Sought) -> anyhow::Result<Images> {
+        let mut origins = Vec::new();
+        let mut images = None;
+        for candidate in [&self.candidates[0], &self.candidates[self.candidates.len() - 1]] {
+            let request = self.request(sought, candidate)?;
+            let plan = request.plan(Provenance::Live)?;
+            let job = &plan.find(&sought.to_run)?.job;
+            origins.push(job.work.origin.clone());
+            images =
+                Some(Images { backend: request.backends.of(job), folder: request.file.folder });
+        }
+        match images {
+            Some(images) if images.backend.starts_images() || origins[0] == origins[1] => {
+                Ok(images)
+            }
+            _ => bail!(
+                "with --runtime host, every candidate would run in the same image; bisect with Docker or Apptainer"
+            ),
+        }
     }
 
     /// Refuses bad input before anything runs.
@@ -112,7 +135,7 @@ impl Bisect {
         say: impl Fn(String),
     ) -> anyhow::Result<Option<Conclusion>> {
         let (sought, question) = self.prepare()?;
-        let backend = self.backend(&sought)?;
+        let images = self.images(&sought)?;
         let folder = RunFolder::lock(&self.options.out)?;
         let mut journal = Journal::open(&folder, question)?;
         if !journal.steps.is_empty() {
@@ -120,7 +143,7 @@ impl Bisect {
         }
         loop {
             let next = search::next(&journal.findings());
-            self.drop_spent_images(&*backend, &mut journal, next, &say).await;
+            self.drop_spent_images(&images, &mut journal, next, &say).await;
             let Next::Run(place) = next else {
                 journal.finished = true;
                 journal.save(&folder)?;
@@ -132,7 +155,7 @@ impl Bisect {
                 .pulled
                 .entry(candidate.clone())
                 .or_default()
-                .extend(missing_image(&*backend, &request, &sought).await);
+                .extend(missing_image(&images, &request, &sought).await);
             journal.save(&folder)?;
 
             let name = candidate
@@ -172,7 +195,7 @@ impl Bisect {
                 run: name,
             });
             if let Some(hint) = misspelling.filter(|_| journal.ends_lack_case()) {
-                self.drop_spent_images(&*backend, &mut journal, Next::TooManySkipped, &say).await;
+                self.drop_spent_images(&images, &mut journal, Next::TooManySkipped, &say).await;
                 journal.finished = true;
                 journal.save(&folder)?;
                 bail!("neither the first candidate nor the last has the test {}; {hint}", self.id);
@@ -184,7 +207,7 @@ impl Bisect {
     /// Keeps only the images of the pair that may still have to be confirmed.
     async fn drop_spent_images(
         &self,
-        backend: &dyn Backend,
+        images: &Images,
         journal: &mut Journal,
         next: Next,
         say: &impl Fn(String),
@@ -218,7 +241,7 @@ impl Bisect {
             .flat_map(|images| images.extract_if(.., |image| !needed.contains(image)))
             .collect();
         for image in spent {
-            if let Err(fault) = backend.remove_image(&image).await {
+            if let Err(fault) = images.backend.remove_image(&images.folder, &image).await {
                 say(format!("warning: {}", text::line(&fault.message)));
             }
         }
@@ -226,11 +249,7 @@ impl Bisect {
 }
 
 /// The image that this run will have to pull, if any.
-async fn missing_image(
-    backend: &dyn Backend,
-    request: &Request,
-    sought: &Sought,
-) -> Option<String> {
+async fn missing_image(images: &Images, request: &Request, sought: &Sought) -> Option<String> {
     let target = sought.job.target();
     let image = request.selection.images.get(target).or(request
         .file
@@ -238,7 +257,7 @@ async fn missing_image(
         .get(target)?
         .image
         .as_ref())?;
-    let found = backend.image_id(image).await.ok()?;
+    let found = images.backend.image_id(&images.folder, image).await.ok()?;
     found.is_none().then(|| image.clone())
 }
 

@@ -25,6 +25,9 @@ pub fn write(failure: &Failure, warnings: &mut Vec<String>) -> String {
     if let Some(baseline) = failure.job.baseline_job() {
         lines.push(format!("\n# First the baseline, {}, for comparison.", baseline.id.target()));
         lines.extend(run_lines(failure, baseline, "baseline-", warnings));
+        if let Some(run) = lines.last_mut() {
+            *run += r#" || echo "the baseline exited with status $?" >&2"#;
+        }
         lines.push("\n# Then the job that failed.".into());
     }
     lines.extend(run_lines(failure, failure.job, "", warnings));
@@ -62,9 +65,7 @@ fn run_lines(
         Origin::Image(name) => {
             let ran = failure.setup_of(job).and_then(|(setup, _)| setup.target.image.clone());
             let digest = ran.and_then(|image| image.digest);
-            let is_file = name.starts_with(['/', '.'])
-                || name.starts_with("docker-archive:")
-                || name.ends_with(".sif");
+            let is_file = name.starts_with(['/', '.']) || crate::suite::is_image_file(name);
             let shown = if is_file { name.rsplit(['/', ':']).next().unwrap_or(name) } else { name };
             if digest.is_none() {
                 warnings.push(format!("no registry's digest is known for {shown}, so send that image too, or say how to get it"));

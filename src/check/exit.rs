@@ -78,6 +78,7 @@ pub fn judge(evidence: &Evidence) -> Judged {
         message += &format!("; {advice}");
     }
     let more = [
+        diagnose::health_check(evidence).map(str::to_owned),
         diagnose::abort_cause(evidence, main),
         diagnose::python_crash(evidence, main),
         without_the_profiler(evidence).filter(|_| !never_started),

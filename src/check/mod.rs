@@ -37,6 +37,7 @@ mod warnings;
 mod xfail;
 
 pub use applies::skip_reason;
+pub use diagnose::shows_gpu_fault;
 pub use evidence::Evidence;
 pub use gpus::count_gpus;
 pub use measure::{REGION_TIME, measurements};

@@ -70,6 +70,10 @@ fn gpu(record: &Record, needs: &[Need]) -> Judged {
 
 fn image(evidence: &Evidence) -> Judged {
     match (&evidence.record.target.image, &evidence.record.fault) {
+        (Some(image), _) if image.declared => Ok(Verdict::pass(format!(
+            "this machine was declared to be {}, which was not verified",
+            image.name
+        ))),
         (Some(image), _) => Ok(Verdict::pass(format!("{} is {}", image.name, image.id))),
         (None, fault) => {
             Err(fault.clone().unwrap_or(Fault::unproved("not run: no image is on record")))

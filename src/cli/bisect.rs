@@ -46,6 +46,8 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     runner: Runner,
+    #[command(flatten)]
+    runtime: super::flags::ChooseRuntime,
 }
 
 impl Args {
@@ -72,6 +74,7 @@ impl Args {
             var: self.var,
             set: self.set.set.into_iter().collect(),
             drop_images: self.drop_images,
+            runtime: self.runtime.or_default(),
             options,
         };
         let (signals, say) = (Signals::listen()?, |news: String| {

@@ -13,9 +13,12 @@ pub struct Args {
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
-    /// Also remove all your suites' caches
+    /// Also remove all your suites' caches, saved results of `prepare`, and converted images
     #[arg(long)]
     caches: bool,
+    /// Look only in this runtime and on the machine itself [default: in all of them]
+    #[arg(long, value_enum, env = "PROBEGATE_RUNTIME")]
+    runtime: Option<crate::store::Runtime>,
     /// For a run's own watchdog: wait for stdin to close, and then remove what this run left
     #[arg(long, hide = true, value_parser = run_id)]
     after_run: Option<ProcessId>,
@@ -32,7 +35,13 @@ impl Args {
         }
         let found = Cell::new(false);
         let say = |line: String| found.set(print::text(&line).is_ok());
-        let backends = Backends::default();
+        let backends = match self.runtime {
+            // A flag may have given the watchdog's run another runtime than the variable names.
+            Some(runtime) if self.after_run.is_none() => {
+                Backends::new(runtime).without_other_runtimes()
+            }
+            _ => Backends::new(Default::default()),
+        };
         let cleaner = Cleaner::new(self.dry_run, self.after_run, &say);
         cleaner.clean_leftovers(&backends).await;
         if self.caches {

@@ -22,6 +22,8 @@ pub struct Args {
     strict: bool,
     #[command(flatten)]
     gpus: Gpus,
+    #[command(flatten)]
+    runtime: super::flags::ChooseRuntime,
     /// Ask only for this architecture's GPUs
     #[arg(long, value_name = "ARCH")]
     arch: Option<String>,
@@ -61,6 +63,7 @@ impl Args {
             &self.tags.tags(),
             &self.gpus.machine(),
             self.gpus.gpus.as_deref(),
+            self.runtime.or_default(),
         )
         .await;
         let [failed, unknown] = [Health::Fail, Health::Unknown]

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 
-use crate::execute::{Options, Sharing};
+use crate::execute::{HealthCheck, Options, Sharing};
 use crate::machine::{Machine, Selector};
 use crate::report::terminal::Style;
-use crate::store::{Provenance, Selection, Shard, Tags};
+use crate::store::{Provenance, Runtime, Selection, Shard, Split, Stored, Tags, Timings};
 use crate::suite::{SuiteFile, Time, Values};
 use crate::trace::{Region, Threads};
 
@@ -68,6 +68,19 @@ impl ChooseTags {
 }
 
 #[derive(clap::Args)]
+pub struct ChooseRuntime {
+    /// How to run the targets that have an image [default: docker]
+    #[arg(long, value_enum, env = "PROBEGATE_RUNTIME")]
+    pub runtime: Option<Runtime>,
+}
+
+impl ChooseRuntime {
+    pub fn or_default(&self) -> Runtime {
+        self.runtime.unwrap_or_default()
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Choose {
     /// The suite file [default: probegate.yaml]
     suite: Option<PathBuf>,
@@ -85,6 +98,11 @@ pub struct Choose {
     /// Only the Ith of N parts of the jobs, counting from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Balance the shards by the times in this run folder; every shard needs the same one
+    #[arg(long, value_name = "RUN")]
+    timings: Option<PathBuf>,
+    #[command(flatten)]
+    runtime: ChooseRuntime,
     /// Only this architecture's part of the jobs
     #[arg(long, value_name = "ARCH")]
     arch: Option<String>,
@@ -111,7 +129,13 @@ impl Choose {
         (self.only.is_empty() || is_yaml || path.join(DEFAULT_SUITE).is_file()).then_some(path)
     }
 
-    /// `earlier` is that of a run whose images, variables and `--no-cache` are to be used again.
+    pub fn split(&self) -> anyhow::Result<Split> {
+        let Some(folder) = &self.timings else { return Ok(Split::RunningJobs) };
+        let timings = Stored::summary(folder).and_then(|run| Timings::of(&run));
+        timings.map(Split::Timings).with_context(|| format!("--timings {}", folder.display()))
+    }
+
+    /// `earlier` is that of a run whose images, runtime, variables and `--no-cache` are to be used again.
     pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
         let (suite, arguments) = match self.suite_after_dashes() {
             Some(suite) => (suite, Vec::new()),
@@ -126,11 +150,16 @@ impl Choose {
             arguments,
             only: self.only.clone(),
             shard: self.shard,
+            runtime: self.runtime.runtime.unwrap_or(earlier.runtime.for_a_rerun()),
             only_arch: self.arch.as_deref().map(str::to_lowercase),
             no_cache: self.no_cache || earlier.no_cache,
             images: earlier.images,
             ..Selection::default()
         };
+        let split = self.split()?;
+        if self.shard.is_some() {
+            selection.split = split;
+        }
         let declared: BTreeSet<_> =
             file.targets.values().map(|target| &target.lineage.declared).collect();
         for given in &self.image {
@@ -176,6 +205,13 @@ pub struct Leasing {
     /// How long to wait for GPUs that another run holds
     #[arg(long, value_name = "TIME", default_value = "30m")]
     gpu_wait: Time,
+    /// A shell command that tests one GPU after a hang, in the job's target [default: a small
+    /// PyTorch kernel, or else rocminfo]
+    #[arg(long, value_name = "COMMAND", env = "PROBEGATE_HEALTH_CHECK")]
+    health_check: Option<String>,
+    /// How long that test may take
+    #[arg(long, value_name = "TIME", env = "PROBEGATE_HEALTH_TIMEOUT", default_value_t = HealthCheck::default().timeout)]
+    health_timeout: Time,
 }
 
 impl Leasing {
@@ -189,6 +225,10 @@ impl Leasing {
                 gpus: self.gpus.gpus.clone(),
                 parallel: None,
                 gpu_wait: self.gpu_wait,
+                health_check: HealthCheck {
+                    command: self.health_check.clone().filter(|it| !it.trim().is_empty()),
+                    timeout: self.health_timeout,
+                },
             },
             retries: 0,
             style: Style::default(),

@@ -9,8 +9,7 @@ use crate::id::CheckName;
 use crate::machine::{self, Gpu};
 use crate::outcome::exit;
 use crate::plan::{self, Parts, Plan, Planned, Step};
-use crate::store::Provenance;
-use crate::store::Shard;
+use crate::store::{Provenance, Runtime, Selection, Shard};
 use crate::suite::Job;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -47,7 +46,8 @@ const MAX_MATRIX: usize = 256;
 
 impl Args {
     pub fn run(self) -> Exit {
-        let (file, selection) = self.choose.load(Default::default())?;
+        let (file, mut selection) = self.choose.load(Default::default())?;
+        selection.split = self.choose.split()?;
         let request = Request::new(file, selection);
         let (plan, site) =
             (request.plan(self.choose.evidence())?, request.site(&self.gpus.machine()));
@@ -77,15 +77,15 @@ impl Args {
                     &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
                 )?;
             }
-            Format::Github => print::text(
-                &self.matrix(&plan.parts, request.selection.only_arch.as_deref())?.to_string(),
-            )?,
+            Format::Github => {
+                print::text(&self.matrix(&plan.parts, &request.selection)?.to_string())?
+            }
         }
         plan.empty.as_ref().inspect(|why| print::aside(&format!("error: {why}")));
         Ok(plan.empty.map_or(exit::OK, |_| exit::UNPROVED))
     }
 
-    fn matrix(&self, parts: &Parts, only_arch: Option<&str>) -> anyhow::Result<serde_json::Value> {
+    fn matrix(&self, parts: &Parts, selection: &Selection) -> anyhow::Result<serde_json::Value> {
         let count = self.shards.map_or(parts.usual_shards().clamp(1, MAX_MATRIX), usize::from);
         let archs = parts.archs().count();
         anyhow::ensure!(
@@ -96,18 +96,28 @@ impl Args {
             count <= MAX_MATRIX,
             "a GitHub matrix holds at most {MAX_MATRIX} jobs; lower --shards"
         );
-        let entries = (1..=count).filter_map(|index| {
+        let mut entries = Vec::new();
+        for (index, jobs) in (1..).zip(parts.shards(count)) {
             let shard = Shard { index, count };
             // A shard with no job still needs some runner.
-            let arch =
-                parts.of_shard(Some(shard)).first().map_or(parts.archs().next(), |(arch, _)| *arch);
-            let mut entry = json!({ "shard": shard, "index": index, "arch": arch });
-            if parts.is_emulated(shard) {
+            let arch = jobs.first().map_or(parts.archs().next(), |&job| parts.arch_of(job));
+            let image = match parts.images_of(&jobs)[..] {
+                [sole] if sole.image().is_some() => sole.image(),
+                [] => None,
+                _ if selection.runtime == Runtime::Host => anyhow::bail!(
+                    "shard {shard} has no single image for a pod to run; raise --shards, and name each built image with --image. A baseline on another image needs Docker or Apptainer"
+                ),
+                _ => None,
+            };
+            let mut entry = json!({ "shard": shard, "index": index, "arch": arch, "image": image });
+            if parts.is_emulated(&jobs) {
                 entry["emulated"] = true.into();
             }
-            (only_arch.is_none() || only_arch == arch).then_some(entry)
-        });
-        Ok(json!({ "include": entries.collect::<Vec<_>>() }))
+            if selection.only_arch.is_none() || selection.only_arch.as_deref() == arch {
+                entries.push(entry);
+            }
+        }
+        Ok(json!({ "include": entries }))
     }
 }
 

@@ -65,6 +65,8 @@ pub struct Args {
     set: super::flags::Set,
     #[command(flatten)]
     runner: Runner,
+    #[command(flatten)]
+    runtime: super::flags::ChooseRuntime,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<String>,
@@ -152,7 +154,10 @@ impl Args {
             crate::suite::NO_SOURCE,
         )?;
         made.folder = file.map_or(".".into(), |file| file.folder);
-        Ok(Request::new(made, Selection::default()))
+        Ok(Request::new(
+            made,
+            Selection { runtime: self.runtime.or_default(), ..Selection::default() },
+        ))
     }
 
     fn target(&self, file: &SuiteFile) -> anyhow::Result<(String, Target)> {

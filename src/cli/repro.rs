@@ -47,6 +47,8 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     runner: Runner,
+    #[command(flatten)]
+    runtime: super::flags::ChooseRuntime,
 }
 
 impl Args {
@@ -59,7 +61,7 @@ impl Args {
         // `run` takes TARGET=IMAGE, so that will do here too.
         let image =
             self.image.as_ref().and_then(|given| given.rsplit('=').next()).map(str::to_owned);
-        let changes = Changes { image, set: self.set.set.clone() };
+        let changes = Changes { image, set: self.set.set.clone(), runtime: self.runtime.runtime };
         let source = self.source.clone().unwrap_or(".".into());
         let repro = Repro::new(&stored, &self.job, &source, changes, &options).await?;
         repro

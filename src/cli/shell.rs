@@ -35,6 +35,8 @@ pub struct Args {
     set: Set,
     #[command(flatten)]
     leasing: Leasing,
+    #[command(flatten)]
+    runtime: super::flags::ChooseRuntime,
 }
 
 impl Args {
@@ -44,7 +46,11 @@ impl Args {
             "a shell needs a terminal; to run one command, write `probegate shell -- COMMAND`"
         );
         let file = self.set.load(&self.suite, &Default::default())?;
-        let selection = Selection { no_cache: self.no_cache, ..Selection::default() };
+        let selection = Selection {
+            no_cache: self.no_cache,
+            runtime: self.runtime.or_default(),
+            ..Selection::default()
+        };
         let shell = Shell { target: self.target, command: self.command, gpu_count: self.gpu_count };
         let say = |news: String| print::aside(&text::line(&news));
         shell.open(Request::new(file, selection), &self.leasing.options(), say).await

@@ -4,7 +4,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use super::{Exam, Health, ok_if};
-use crate::machine::{self, Gpu, Machine, Selector};
+use crate::machine::{self, Gpu, Locks, Machine, Selector};
 use crate::suite::Job;
 use crate::text;
 
@@ -36,6 +36,7 @@ pub(super) fn gpus(
     };
     let renders = text::list(ours.gpus.iter().map(|gpu| &gpu.render));
     devices(exam, machine, &ours.gpus, on_host);
+    withdrawals(exam, machine, &ours.gpus);
     exam.add(
         "assignment",
         Health::Ok,
@@ -94,6 +95,19 @@ pub(super) fn gpus(
             "",
         ),
         _ => exam.add("vram", Health::Ok, "our GPUs are idle", ""),
+    }
+}
+
+/// Adds `withdrawn.NODE` for each withdrawn GPU. That fails the runner only if no GPU is left.
+fn withdrawals(exam: &mut Exam, machine: &Machine, gpus: &[Gpu]) {
+    let locks = Locks::of(machine);
+    let withdrawn: Vec<_> =
+        gpus.iter().filter_map(|gpu| Some((&gpu.render, locks.withdrawal(gpu)?))).collect();
+    let status = if withdrawn.len() == gpus.len() { Health::Fail } else { Health::Warn };
+    for (render, withdrawal) in withdrawn {
+        let message = text::line(&format!("since {}: {}", withdrawal.time, withdrawal.reason));
+        let remedy = "reset the GPU or restart the machine; each run checks it again";
+        exam.add(&format!("withdrawn.{render}"), status, message, remedy);
     }
 }
 

@@ -11,7 +11,7 @@ use gpus::gpus;
 
 use crate::backend::{Backends, Exam, Health, Item};
 use crate::machine::{Machine, Selector};
-use crate::store::Tags;
+use crate::store::{Runtime, Tags};
 use crate::suite::{Job, SuiteFile};
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
@@ -26,6 +26,7 @@ pub async fn examine(
     tags: &Tags,
     machine: &Machine,
     asked: Option<&[Selector]>,
+    runtime: Runtime,
 ) -> Vec<Item> {
     let targets = file.iter().flat_map(|file| &file.targets);
     let mut jobs: Vec<Job> = file.map(SuiteFile::every_job).unwrap_or_default();
@@ -34,7 +35,7 @@ pub async fn examine(
             && tags.select(&job.tags)
             && (only_arch.is_none() || job.arch.is_none() || job.arch.as_deref() == only_arch)
     });
-    let backends = Backends::default();
+    let backends = Backends::new(runtime).without_other_runtimes();
     let mut exam = Exam::default();
     for backend in backends.all() {
         let own: Vec<_> =

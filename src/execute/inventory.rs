@@ -1,16 +1,15 @@
 //! Takes a target's inventory. An image is listed once, and the result is kept by its id.
 
-use std::cell::RefCell;
 use std::path::Path;
 use std::time::Duration;
 
 use super::job::{Context, Runner};
 use crate::backend::workspace::{Files, Start};
-use crate::backend::{Destination, Progress, inventory_path};
+use crate::backend::{Progress, inventory_path};
 use crate::inventory::{self, Inventory, Kind, Packages};
 use crate::outcome::Fault;
-use crate::plan::{CacheUse, Step, main_step};
-use crate::store::{Ending, FileKind, JobFolder, Role};
+use crate::plan::{helper_step, main_step};
+use crate::store::{Ending, Role};
 use crate::suite::{Job, Time};
 use crate::text;
 
@@ -21,6 +20,10 @@ impl Runner {
     /// What the target's image has. It must be called before `prepare` changes that.
     pub async fn list_image(&self, setup: &Job, context: Context<'_>) -> Option<Packages> {
         let image = context.record.borrow().target.image.clone()?;
+        // With no id to keep the result by, every run would have to read all of ROCm.
+        if image.declared {
+            return None;
+        }
         // A mount or another user would change what can be seen.
         let settings = &setup.work.container;
         let key = serde_json::json!([image.id, settings.user, settings.mounts, inventory::SCRIPT]);
@@ -54,34 +57,14 @@ impl Runner {
         draft.persist(path).map(drop).map_err(|error| error.error)
     }
 
-    /// The step is no part of the job's record, since no check depends on it.
     async fn run_listing(&self, setup: &Job, context: Context<'_>) -> Result<Packages, Fault> {
         (context.say)(Progress::Status("listing the image's packages, once".into()));
-        let mut step = Step {
-            command: ["sh", "-c", inventory::SCRIPT].map(String::from).into(),
-            timeout: TIMEOUT,
-            gpu: None,
-            inputs: Default::default(),
-            ..main_step(setup, "")
-        };
-        step.inputs.caches = CacheUse::Empty;
-        let folder = tempfile::tempdir_in(&self.shared.scratch).map_err(Fault::runner)?;
-        let to = Destination {
-            folder: JobFolder(folder.path().into()),
-            limits: Default::default(),
-            follow: None,
-            ..context.to.clone()
-        };
-        let record = RefCell::new(self.record(setup));
-        let ending = self
-            .run_whole_step(&step, &[], Context { to: &to, record: &record, ..context })
-            .await?;
-        let is_whole =
-            record.borrow().step(Role::Main).is_some_and(|it| it.partial_logs.is_empty());
-        if ending != Ending::SUCCESS || !is_whole {
+        let step = helper_step(&main_step(setup, ""), inventory::SCRIPT, TIMEOUT);
+        let helper = self.run_helper(&step, &[], context).await?;
+        let ending = helper.ending;
+        let Some(listing) = helper.stdout.filter(|_| ending == Ending::SUCCESS) else {
             return Err(Fault::runner(format!("the listing ended in {ending}, or was cut")));
-        }
-        let listing = to.folder.text(FileKind::Stdout.file_name())?;
+        };
         let mut packages = Packages::default();
         let lacking = text::list(packages.add_listing(&listing));
         if !lacking.is_empty() {

@@ -1,7 +1,7 @@
 //! Runs the steps of a probe or a gate, and fills in its record.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
@@ -26,6 +26,8 @@ pub struct Runner {
     pub no_gpus: Option<String>,
     /// Locks on the saved results of `prepare` that the run's targets start from.
     pub saved_in_use: RefCell<Vec<File>>,
+    /// The render nodes of the withdrawn GPUs that this run has checked again.
+    pub rechecked: tokio::sync::Mutex<HashSet<String>>,
     source_digest: String,
     firmware: BTreeMap<String, String>,
 }
@@ -39,9 +41,35 @@ pub struct Context<'a> {
     pub record: &'a RefCell<Record>,
     /// For `prepare`: where its result is saved.
     pub saved: Option<&'a Results<'a>>,
+    pub gpu_trust: GpuTrust,
 }
 
-impl Context<'_> {
+/// What an attempt at a job knows of its GPUs before it starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum GpuTrust {
+    Assumed,
+    /// An earlier attempt hung on a GPU that was then withdrawn.
+    CheckedFirst,
+}
+
+/// Where one attempt at a job writes, and whom it tells.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub to: &'a Destination,
+    pub say: Say<'a>,
+    pub gpu_trust: GpuTrust,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        attempt: Attempt<'a>,
+        sandboxes: &'a dyn Sandboxes,
+        record: &'a RefCell<Record>,
+    ) -> Self {
+        let Attempt { to, say, gpu_trust } = attempt;
+        Self { sandboxes, to, say, record, saved: None, gpu_trust }
+    }
+
     pub fn warn(&self, warning: String) {
         self.record.borrow_mut().warnings.push(warning);
     }
@@ -72,6 +100,7 @@ impl Runner {
             turns: Turns::new(pool, sharing),
             no_gpus: None,
             saved_in_use: RefCell::default(),
+            rechecked: Default::default(),
             source_digest,
         }
     }
@@ -79,6 +108,7 @@ impl Runner {
     /// A record with what is known of this runner.
     pub fn record(&self, job: &Job) -> Record {
         let mut record = Record::new(job, Provenance::Live);
+        record.runner.host_name = Some(machine::host_name());
         record.runner.driver = self.shared.site.machine.driver();
         record.runner.kernel = Some(self.shared.site.machine.kernel());
         record.runner.firmware.clone_from(&self.firmware);
@@ -100,8 +130,7 @@ impl Runner {
         &self,
         own: OnTarget<'_>,
         baseline: Option<OnTarget<'_>>,
-        to: &Destination,
-        say: Say<'_>,
+        attempt: Attempt<'_>,
     ) -> Record {
         let OnTarget { job, target } = own;
         let record = target.record_for(self.record(job), job);
@@ -111,8 +140,7 @@ impl Runner {
             Err(fault) => return Record { fault: Some(fault), ..record },
         }
         let record = RefCell::new(record);
-        let context =
-            Context { sandboxes: &*target.sandboxes, to, say, record: &record, saved: None };
+        let context = Context::new(attempt, &*target.sandboxes, &record);
         let result = self.run_steps(own, baseline, context).await;
         let mut record = self.conclude(record, result);
         record.seconds =
@@ -142,8 +170,7 @@ impl Runner {
                 "this probe needs {flag}, which the target's rocprofv3 does not have; use a newer ROCm, or skip it here"
             )));
         }
-        let (sandbox, turn) =
-            self.turns.take(&self.shared, context.sandboxes, main, context.say).await?;
+        let (sandbox, turn) = self.take_turn(main, context).await?;
         let machine = &self.shared.site.machine;
         let with_vram = |gpu: &Gpu| Gpu {
             vram_used_percent: machine.vram_used_percent(&gpu.render),

@@ -9,7 +9,7 @@ use super::rejudge::{Rejudging, inherit, rejudge};
 use crate::id::CheckKind;
 use crate::plan::{Parts, Plan};
 use crate::report::terminal::Style;
-use crate::store::{Note, NoteKind, Run, Selection, Shard, Stored};
+use crate::store::{Note, NoteKind, Run, Selection, Shard, Split, Stored};
 use crate::suite::SuiteFile;
 use crate::text;
 
@@ -27,12 +27,18 @@ fn shard_of(stored: &Stored) -> Shard {
 
 /// The selection of the whole run that this is a part of.
 fn whole_selection(stored: &Stored) -> Selection {
-    Selection { shard: None, only_arch: None, ..stored.run.selection.clone() }
+    Selection {
+        shard: None,
+        split: Split::default(),
+        only_arch: None,
+        ..stored.run.selection.clone()
+    }
 }
 
 /// As [`whole_selection`], less what may differ from one runner to the next.
 fn common_selection(stored: &Stored, file: &SuiteFile) -> Selection {
-    let mut selection = Selection { no_cache: false, ..whole_selection(stored) };
+    let mut selection =
+        Selection { no_cache: false, runtime: Default::default(), ..whole_selection(stored) };
     selection.vars.retain(|name, _| file.decisive_vars.contains(name));
     selection.set.clear();
     selection
@@ -40,6 +46,23 @@ fn common_selection(stored: &Stored, file: &SuiteFile) -> Selection {
 
 fn arch_of(stored: &Stored) -> Option<&str> {
     stored.run.selection.only_arch.as_deref()
+}
+
+/// How the run that this is a part of was split between machines.
+fn parts_of(stored: &Stored, file: &SuiteFile) -> anyhow::Result<Parts> {
+    let selection = Selection { shard: None, only_arch: None, ..stored.run.selection.clone() };
+    Ok(Plan::new(file, &selection, stored.run.evidence)?.parts)
+}
+
+/// Whether two shards would have put some job in different shards.
+fn is_split_otherwise(stored: &Stored, other: &Stored, file: &SuiteFile) -> bool {
+    let ours = &stored.run.selection;
+    let theirs = &other.run.selection;
+    if ours.split == theirs.split && ours.runtime == theirs.runtime {
+        return false;
+    }
+    let shards_of = |it: &Stored| Some(parts_of(it, file).ok()?.shards(shard_of(it).count));
+    shards_of(stored) != shards_of(other)
 }
 
 /// What makes `stored` a part of another run than `first`.
@@ -69,7 +92,9 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
         (first.suite()?, Run { selection: whole_selection(first), ..inherit(first) });
     let strangers: Vec<_> = (shards.iter())
         .map(|stored| {
-            let what = difference(stored, first, &file)?;
+            let Some(what) = difference(stored, first, &file) else {
+                return split_problem(stored, &shards, first, &file);
+            };
             Some(format!(
                 "{} has another {what} than {}, so it is left out",
                 stored.root.display(),
@@ -82,12 +107,14 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     parts.sort_by_key(|stored| shard_of(stored).index);
 
     let mut problems: Vec<_> = strangers.into_iter().flatten().collect();
-    let whole = Plan::new(&file, &run.selection, run.evidence)?;
-    let merged = count_parts(&parts, &whole.parts, &mut problems);
+    let merged = count_parts(&parts, &file, &mut problems)?;
     for stored in &parts {
         run.sysroot = run.sysroot.or(stored.run.sysroot.clone());
         run.replay |= stored.run.replay;
         run.emulated.extend(stored.run.emulated.clone());
+        if stored.run.selection.runtime != run.selection.runtime {
+            run.selection.runtime = Default::default();
+        }
         run.selection.no_cache &= stored.run.selection.no_cache;
     }
     run.notes_by_kind.push(Note::new(NoteKind::Merged, merged));
@@ -95,8 +122,33 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     Ok(Rejudging { run, file, parts, problems })
 }
 
+/// Compares a shard's split with that of the first shard which has the same `--arch`.
+fn split_problem(
+    stored: &Stored,
+    all: &[Stored],
+    first: &Stored,
+    file: &SuiteFile,
+) -> Option<String> {
+    let is_sibling = |other: &&Stored| {
+        arch_of(other) == arch_of(stored) && difference(other, first, file).is_none()
+    };
+    let sibling = [first].into_iter().chain(all).find(is_sibling)?;
+    is_split_otherwise(stored, sibling, file).then(|| {
+        format!(
+            "{} split the jobs in another way than {}, so it is left out; give every shard the same --timings and the same release of probegate",
+            stored.root.display(),
+            sibling.root.display()
+        )
+    })
+}
+
 /// Adds a problem for each part that is missing or repeated, and says how many there are.
-fn count_parts(stored: &[Stored], whole: &Parts, problems: &mut Vec<String>) -> String {
+fn count_parts(
+    stored: &[Stored],
+    file: &SuiteFile,
+    problems: &mut Vec<String>,
+) -> anyhow::Result<String> {
+    let whole = parts_of(stored.first().context("no shard belongs to the run")?, file)?;
     let mut by_arch: BTreeMap<_, Vec<_>> = BTreeMap::new();
     stored.iter().for_each(|part| by_arch.entry(arch_of(part)).or_default().push(part));
     let missing = text::list(whole.archs().filter(|arch| !by_arch.contains_key(&Some(arch))));
@@ -105,8 +157,11 @@ fn count_parts(stored: &[Stored], whole: &Parts, problems: &mut Vec<String>) -> 
             "missing architecture(s): {missing}; run each with --arch, and merge again"
         ));
     }
-    let counts = by_arch.iter().map(|(&arch, own)| count_shards(own, arch, whole, problems));
-    format!("merged from {}", text::list(counts.collect::<Vec<_>>()))
+    let mut counts = Vec::new();
+    for (arch, own) in by_arch {
+        counts.push(count_shards(&own, arch, &parts_of(own[0], file)?, problems));
+    }
+    Ok(format!("merged from {}", text::list(counts)))
 }
 
 /// As [`count_parts`], for those that were run with one `--arch`, or with none.
@@ -126,8 +181,9 @@ fn count_shards(
             problems.push(format!("shard {shard}{of_arch} is repeated, in {earlier} and {later}"));
         }
     }
+    let shards = whole.shards(count);
     let is_due = |shard: &Shard| {
-        arch.is_none() || whole.of_shard(Some(*shard)).iter().any(|(own, _)| *own == arch)
+        arch.is_none() || shards[shard.index - 1].iter().any(|&job| whole.arch_of(job) == arch)
     };
     let unseen = (1..=count).filter(|index| !seen.contains_key(index));
     let missing: Vec<_> = unseen.map(|index| Shard { index, count }).filter(is_due).collect();
@@ -146,7 +202,7 @@ fn differing_images(parts: &[Stored]) -> impl Iterator<Item = Note> {
         images
             .entry(entry.id.target())
             .or_default()
-            .extend(record.target.image.as_ref().map(|image| &image.id));
+            .extend(record.target.image.iter().filter(|it| !it.declared).map(|image| &image.id));
     }
     let differing = images.into_iter().filter(|(_, ids)| ids.len() > 1);
     differing.map(|(target, ids)| {

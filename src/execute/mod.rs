@@ -1,6 +1,9 @@
 //! Runs a plan into a run folder, and judges stored runs again.
 
+mod attempts;
 mod debug_log;
+mod health;
+mod helper;
 mod inventory;
 mod job;
 mod ledger;
@@ -24,6 +27,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use health::HealthCheck;
 use job::Runner;
 use ledger::Ledger;
 pub use merge::merge;

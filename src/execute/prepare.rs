@@ -35,10 +35,13 @@ fn first_difference<'a>(then: &'a Fingerprints, now: &'a Fingerprints) -> Option
 }
 
 impl<'a> Results<'a> {
-    /// `None` if the target has no `prepare`, or the run must leave lasting things alone.
+    /// `None` if the target has no `prepare`, or nothing of it may be kept.
     pub fn of(runner: &'a Runner, setup: &'a Job, context: Context) -> Option<Self> {
         let site = &runner.shared.site;
-        let prepare = setup.work.prepare.as_ref().filter(|_| !site.no_cache)?;
+        let prepare = setup.work.prepare.as_ref()?;
+        if site.no_cache || !context.sandboxes.can_save() {
+            return None;
+        }
         let mut results =
             Self { runner, setup, prepare, owner: Owner::of(site, setup), inputs: None };
         results.inputs = results.find_inputs(context);

@@ -12,7 +12,8 @@ use crate::plan::Plan;
 use crate::secrets;
 use crate::source::Snapshot;
 use crate::store::{
-    Checkout, FileKind, Image, Note, NoteKind, Provenance, Record, Selection, Stored,
+    Checkout, FileKind, Image, Note, NoteKind, Provenance, Record, Runtime, Selection, Split,
+    Stored,
 };
 use crate::suite::{Job, Kind, Origin};
 use crate::text;
@@ -37,6 +38,7 @@ pub struct Repro {
 pub struct Changes {
     pub image: Option<String>,
     pub set: Vec<(String, String)>,
+    pub runtime: Option<Runtime>,
 }
 
 fn holds_a_suite(folder: &Path) -> bool {
@@ -84,6 +86,8 @@ impl Repro {
             jobs: Some([name.clone()].into()),
             only: Vec::new(),
             shard: None,
+            split: Split::default(),
+            runtime: changes.runtime.unwrap_or(stored.run.selection.runtime.for_a_rerun()),
             only_arch: None,
             // A run folder may be a stranger's, and must not write in a cache of ours.
             no_cache: true,
@@ -179,7 +183,12 @@ impl Repro {
     async fn compare_image(&mut self, job: &Job, image: Option<&Image>) {
         let Some(image) = image else { return };
         let backend = self.request.backends.of(job);
-        let id_of = async |name: &str| backend.image_id(name).await.ok()?;
+        if image.declared || !backend.starts_images() {
+            let difference = "the image may be another, since --runtime host cannot verify one";
+            return self.differences.push(difference.into());
+        }
+        let folder = self.request.file.folder.clone();
+        let id_of = async |name: &str| backend.image_id(&folder, name).await.ok()?;
         let is_digest = image
             .id
             .strip_prefix("sha256:")

@@ -33,11 +33,11 @@ impl Request {
         let selection = selection.with_values(file.values.clone());
         Self {
             source: file.source(),
+            backends: Backends::new(selection.runtime),
             file,
             selection,
             notes: Vec::new(),
             pull: false,
-            backends: Backends::default(),
         }
     }
 
@@ -54,6 +54,7 @@ impl Request {
         let path = self.file.path.canonicalize().unwrap_or(self.file.folder.join(&self.file.path));
         Site {
             machine: machine.clone(),
+            runtime: self.selection.runtime,
             identity: format!(
                 "{}\0{}",
                 path.display(),
@@ -111,14 +112,40 @@ impl Request {
                 ".git here only points to another folder, as in a worktree; run from a clone";
             bail!(self.file.error(&["with_git"], problem));
         }
+        let setups: Vec<_> = setups.into_iter().collect();
+        self.check_images(&setups)?;
         for setup in setups {
+            if let Some(refusal) = self.backends.of(setup).refuse_target(setup) {
+                bail!(self.file.job_error(setup, refusal.key, refusal.problem));
+            }
             self.check_places(setup)?;
-            self.check_dockerfile(setup)?;
-            self.check_mount_sources(setup)?;
+            if self.backends.of(setup).starts_images() {
+                self.check_dockerfile(setup)?;
+                self.check_mount_sources(setup)?;
+            }
         }
         let needed: Vec<_> = jobs.into_iter().map(|job| &job.work).collect();
         let all = self.file.every_job();
         Secrets::from_env(needed.into_iter(), all.iter().map(|job| &job.work))
+    }
+
+    /// A machine that is itself the image cannot be two.
+    fn check_images(&self, setups: &[&Job]) -> anyhow::Result<()> {
+        let is_this_machine = |setup: &&&Job| {
+            setup.work.origin.has_image() && !self.backends.of(setup).starts_images()
+        };
+        let mut declared = setups.iter().filter(is_this_machine);
+        let Some(first) = declared.next() else { return Ok(()) };
+        let Some(other) = declared.find(|it| it.work.origin != first.work.origin) else {
+            return Ok(());
+        };
+        bail!(
+            "--runtime host says that this machine is the image, but the selected jobs need the \
+             different images of {} and {}; choose one with --only or --shard. A baseline on \
+             another image needs Docker or Apptainer",
+            first.id.target(),
+            other.id.target()
+        )
     }
 
     fn check_places(&self, setup: &Job) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use crate::check::{self, Evidence};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::Planned;
 use crate::report::Detail;
-use crate::store::{JobEntry, JobFolder, Record, Unmasked};
+use crate::store::{GpuUse, JobEntry, JobFolder, Record, Unmasked};
 use crate::suite::Job;
 
 #[derive(Default)]
@@ -35,6 +35,7 @@ impl JobResults {
             overhead: record.overhead(),
             warnings: check::warnings(&evidence),
             image: record.target.image.clone(),
+            gpus: GpuUse::all_of(record, checks.iter().any(CheckResult::is_red)),
             rocm: record.target.rocm.clone(),
             measurements: Some(check::measurements(&evidence)),
             roll_call: evidence.looks_for_untraced(),

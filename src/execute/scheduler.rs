@@ -1,21 +1,21 @@
 //! Runs a plan's jobs, each target's after its `setup`, and sends word of them as events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture, Shared, join_all};
 use indexmap::IndexMap;
 
-use super::job::Runner;
+use super::attempts::{Attempts, Failure};
+use super::job::{Attempt, Runner};
 use super::reporter::{Event, Events};
 use super::results::JobResults;
 use super::rounds::OnTarget;
 use super::setup::ReadyTarget;
-use crate::backend::{Destination, Progress, Sandboxes};
+use crate::backend::{Destination, Sandboxes};
 use crate::id::Blocker;
 use crate::outcome::{Cause, Fault, worst_cause};
 use crate::plan::{Plan, Planned, served_by_target};
@@ -24,12 +24,6 @@ use crate::report::printer::Printer;
 use crate::secrets::Originals;
 use crate::store::{JobFolder, Record};
 use crate::suite::Job;
-
-/// Gives a passing fault a moment to pass.
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-/// For each attempt that failed, its red checks' messages by name.
-type Attempts = Vec<BTreeMap<String, String>>;
 
 pub struct Scheduler<'a> {
     pub plan: &'a Plan,
@@ -118,20 +112,21 @@ impl Scheduler<'_> {
         let setup = jobs.first().and_then(|job| self.plan.setups.get(job.id.target()));
         let setup = setup.ok_or_else(|| Fault::internal("a target has no setup"))?;
         let say = |progress| self.events.send(Event::Progress(setup.id.clone(), progress));
-        let mut attempts = Attempts::new();
+        let mut attempts = Attempts::new(self.retries, &self.runner.shared.cancel);
         loop {
             let unplanned = self.runner.shared.scratch.join("unplanned");
             let to = self.destination(setup, if planned.is_some() { self.out } else { &unplanned });
+            let attempt = Attempt { to: &to, say: &say, gpu_trust: attempts.gpu_trust() };
             let mut target =
-                self.runner.set_up(setup, jobs, (self.sandboxes)(setup), &to, &say).await;
-            let record = Record { attempts: attempts.clone(), ..target.record.clone() };
+                self.runner.set_up(setup, jobs, (self.sandboxes)(setup), attempt).await;
+            let record = attempts.add_to(target.record.clone());
             let results = match planned {
                 Some((_, planned)) => JobResults::of_new(planned, record, &to).await,
                 None => JobResults::default(),
             };
             let cause =
                 worst_cause(&results.checks).or(target.has_runner_fault().then_some(Cause::Runner));
-            if !self.retry(setup, cause, &results, &to.folder, &mut attempts).await {
+            if !attempts.retry(Failure { cause, checks: &results.checks }, attempt).await {
                 target.results.clone_from(&results.checks);
                 planned.into_iter().zip([results]).for_each(|((index, _), results)| {
                     self.events.send(Event::Judged(index, results))
@@ -149,77 +144,32 @@ impl Scheduler<'_> {
     ) -> Result<JobResults, Fault> {
         let baseline =
             planned.baseline().zip(baseline).map(|(job, target)| OnTarget { job, target });
-        let (job, mut attempts) = (&planned.job, Attempts::new());
+        let job = &planned.job;
+        let mut attempts = Attempts::new(self.retries, &self.runner.shared.cancel);
         let say = |progress| self.events.send(Event::Progress(job.id.clone(), progress));
         let blocker = target.blocker(job);
         loop {
             let to = self.destination(job, self.out);
+            let attempt = Attempt { to: &to, say: &say, gpu_trust: attempts.gpu_trust() };
             let record = match &blocker {
                 Some(fault) => Record {
                     fault: Some(fault.clone()),
                     ..target.record_for(self.runner.record(job), job)
                 },
-                None => self.runner.run_job(OnTarget { job, target }, baseline, &to, &say).await,
+                None => self.runner.run_job(OnTarget { job, target }, baseline, attempt).await,
             };
-            let results =
-                JobResults::of_new(planned, Record { attempts: attempts.clone(), ..record }, &to)
-                    .await;
-            if blocker.is_some()
-                || !self
-                    .retry(job, worst_cause(&results.checks), &results, &to.folder, &mut attempts)
-                    .await
-            {
+            let results = JobResults::of_new(planned, attempts.add_to(record), &to).await;
+            let failure = Failure { cause: worst_cause(&results.checks), checks: &results.checks };
+            if blocker.is_some() || !attempts.retry(failure, attempt).await {
                 return Ok(results);
             }
         }
-    }
-
-    /// Gets ready for another attempt, if the runner alone is to blame and retries remain.
-    async fn retry(
-        &self,
-        job: &Job,
-        cause: Option<Cause>,
-        results: &JobResults,
-        folder: &JobFolder,
-        attempts: &mut Attempts,
-    ) -> bool {
-        let pause = self.runner.shared.cancel.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE));
-        if cause != Some(Cause::Runner)
-            || attempts.len() >= self.retries as usize
-            || pause.await.is_none()
-            || set_aside(folder, attempts.len() + 1).is_err()
-        {
-            return false;
-        }
-        let red = || results.checks.iter().filter(|check| check.is_red());
-        let why = red()
-            .next()
-            .map_or("the control of `exit` could not run", |check| &check.verdict.message);
-        let news = format!("attempt {} failed, so it is retried: {why}", attempts.len() + 1);
-        self.events.send(Event::Progress(job.id.clone(), Progress::Notice(news)));
-        attempts.push(
-            red().map(|check| (check.name().to_owned(), check.verdict.message.clone())).collect(),
-        );
-        true
     }
 }
 
 /// A bug of ours in one job must not take the others' results with it.
 async fn unless_it_panics<T>(work: impl Future<Output = T>) -> Result<T, Fault> {
     AssertUnwindSafe(work).catch_unwind().await.map_err(|_| Fault::internal("a panic"))
-}
-
-/// Keeps a failed attempt's evidence, apart from the next one's.
-fn set_aside(folder: &JobFolder, attempt: usize) -> std::io::Result<()> {
-    let aside = folder.join(format!("attempt-{attempt}"));
-    std::fs::create_dir_all(&aside)?;
-    for entry in folder.0.read_dir()? {
-        let name = entry?.file_name();
-        if !name.as_encoded_bytes().starts_with(b"attempt-") {
-            std::fs::rename(folder.join(&name), aside.join(&name))?;
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

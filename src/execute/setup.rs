@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 
-use super::job::{Context, Runner, seconds};
+use super::job::{Attempt, Context, Runner, seconds};
 use super::prepare::Results;
-use crate::backend::{Destination, Progress, Sandboxes, Say};
+use crate::backend::{Progress, Sandboxes};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
@@ -61,9 +61,9 @@ impl Runner {
         setup: &Job,
         jobs: &[&Job],
         sandboxes: Box<dyn Sandboxes>,
-        to: &Destination,
-        say: Say<'_>,
+        attempt: Attempt<'_>,
     ) -> ReadyTarget {
+        let Attempt { to, say, .. } = attempt;
         let mut record = self.record(setup);
         record.runner.gpus.clone_from(&self.turns.pool.gpus);
         record.runner.no_gpus.clone_from(&self.no_gpus);
@@ -72,7 +72,9 @@ impl Runner {
             require_gpus_for_any(&record.borrow(), jobs)?;
             let image = self.shared.unless_interrupted(sandboxes.fetch_image(to, say)).await?;
             record.borrow_mut().target.image = image;
-            let context = Context { sandboxes: &*sandboxes, to, say, record: &record, saved: None };
+            let context = Context::new(attempt, &*sandboxes, &record);
+            record.borrow_mut().warnings.extend(sandboxes.warnings());
+            self.recheck_withdrawn(setup, jobs, context).await;
             let packages = self.list_image(setup, context).await;
             let looked = self.look_at(setup, &mut controls, context).await;
             self.write_inventory(packages, context);
@@ -168,8 +170,7 @@ impl Runner {
         step: &Step,
         context: Context<'_>,
     ) -> Result<Ending, Fault> {
-        let (sandbox, turn) =
-            self.turns.take(&self.shared, context.sandboxes, step, context.say).await?;
+        let (sandbox, turn) = self.take_turn(step, context).await?;
         let ran = self.run_step(sandbox, step, &turn.lease.gpus, context).await;
         drop(turn);
         self.finish_step(ran, step, context).await

@@ -3,6 +3,7 @@
 
 use anyhow::bail;
 
+use super::job::{Attempt, GpuTrust};
 use super::setup::ReadyTarget;
 use super::{Live, Options, Request, Signals};
 use crate::backend::{Destination, Progress, Say};
@@ -142,7 +143,8 @@ impl Opening<'_> {
             follow: None,
         };
         let sandboxes = shared.sandboxes(self.setup);
-        let target = live.runner.set_up(self.setup, &[self.job], sandboxes, &to, say).await;
+        let attempt = Attempt { to: &to, say, gpu_trust: GpuTrust::Assumed };
+        let target = live.runner.set_up(self.setup, &[self.job], sandboxes, attempt).await;
         let tell = |news: String| say(Progress::Notice(news));
         for warning in &target.record.warnings {
             tell(format!("warning: {warning}"));

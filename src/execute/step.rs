@@ -30,7 +30,9 @@ impl Made {
 /// A step that has run, and whose sandbox is still there.
 pub struct Ran {
     sandbox: Box<dyn Sandbox>,
-    record: StepRecord,
+    pub record: StepRecord,
+    /// It was still running at its time limit, or hung after an abort.
+    pub is_overdue: bool,
     /// `None` if the step did not get as far as starting.
     measured: Option<Measured>,
     /// The time spent so far on anything but the command and waiting for others.
@@ -59,7 +61,21 @@ impl Runner {
         self.finish_step(ran, step, context).await
     }
 
+    /// Runs a step in its sandbox, and checks its GPUs if it hangs.
     pub async fn run_step(
+        &self,
+        made: Made,
+        step: &Step,
+        gpus: &[Gpu],
+        context: Context<'_>,
+    ) -> Ran {
+        let mut ran = self.run_unwatched(made, step, gpus, context).await;
+        self.check_after(&mut ran, step, gpus, context).await;
+        ran
+    }
+
+    /// As [`Self::run_step`], with no health check.
+    pub(super) async fn run_unwatched(
         &self,
         made: Made,
         step: &Step,
@@ -71,6 +87,7 @@ impl Runner {
         let mut ran = Ran {
             sandbox: made.sandbox,
             record,
+            is_overdue: false,
             measured: None,
             overhead: made.took,
             ending: Err(Fault::interrupted()),
@@ -132,6 +149,10 @@ impl Runner {
         };
         let began = Instant::now();
         let ended = ran.sandbox.run(&logs, deadline, &claim).await;
+        ran.is_overdue = match &ended {
+            Ok(ended) => matches!(ended.ending, Ending::Timeout | Ending::HungAfterAbort),
+            Err(_) => began.elapsed() >= step.timeout.0,
+        };
         // After a fault it may still be running, and the next to want its GPUs will look.
         if let Some(holder) = holder.take().filter(|_| ended.is_ok()) {
             gpus.iter().for_each(|gpu| locks.release(gpu, &holder));

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use super::health::HealthCheck;
 use super::step::Made;
 use crate::backend::{Progress, Sandboxes, Say, Shared};
 use crate::machine::{Attempt, Gpu, Holder, Lease, Pool, Selector};
@@ -26,6 +27,7 @@ pub struct Sharing {
     /// How many jobs may run at once, of any kind.
     pub parallel: Option<usize>,
     pub gpu_wait: Time,
+    pub health_check: HealthCheck,
 }
 
 /// Its lock is the place at the head of the queue. It holds when other runs began to keep the
@@ -34,7 +36,7 @@ type Queue = Rc<Mutex<Option<Instant>>>;
 
 pub struct Turns {
     pub pool: Pool,
-    sharing: Sharing,
+    pub sharing: Sharing,
     slots: Semaphore,
     queues: RefCell<HashMap<Option<Need>, Queue>>,
 }
@@ -68,6 +70,7 @@ impl Turns {
     ) -> Result<(Made, Turn<'_>), Fault> {
         let queue = self.queues.borrow_mut().entry(step.gpu.clone()).or_default().clone();
         let mut head = shared.unless_interrupted(async { Ok(queue.lock().await) }).await?;
+        self.require_healthy_gpus(step)?;
         if let Some(turn) = self.try_take(shared, step).await? {
             *head = None;
             drop(head);
@@ -96,7 +99,11 @@ impl Turns {
         }
     }
 
-    /// Waits for the turn of a step that is the only one of its run.
+    fn require_healthy_gpus(&self, step: &Step) -> Result<(), Fault> {
+        step.gpu.as_ref().map_or(Ok(()), |need| self.pool.require_healthy(need))
+    }
+
+    /// Waits for the step's turn outside any queue, and makes no sandbox.
     pub async fn wait_for(
         &self,
         shared: &Shared,
@@ -144,6 +151,7 @@ impl Turns {
         say: Say<'_>,
     ) -> Result<Turn<'_>, Fault> {
         loop {
+            self.require_healthy_gpus(step)?;
             // A slot is taken only with a chance of GPUs, or it would keep another queue waiting.
             if step.gpu.as_ref().is_none_or(|need| self.pool.has_room_for(need)) {
                 let slot = match self.slots_for(step) {

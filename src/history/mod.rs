@@ -13,13 +13,15 @@ use serde::Serialize;
 use crate::id::JobId;
 use crate::outcome::Status;
 use crate::plan::measured_entries;
-use crate::store::{Image, Measurements, Provenance, Stored};
+use crate::store::{GpuTally, GpuUse, Image, Measurements, Provenance, Stored};
 
 #[derive(Serialize)]
 pub struct History {
     schema: u32,
     /// The earliest first.
     runs: Vec<PastRun>,
+    /// The GPU with the most failures first.
+    gpus: Vec<GpuTally>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +35,8 @@ struct PastRun {
     partial: bool,
     commit: Option<String>,
     jobs: Vec<PastJob>,
+    #[serde(skip)]
+    gpu_uses: Vec<GpuUse>,
 }
 
 #[derive(Serialize)]
@@ -51,7 +55,24 @@ impl History {
         let mut runs: Vec<_> =
             folders.map(|folder| PastRun::read(&folder)).collect::<anyhow::Result<_>>()?;
         runs.sort_by(|a, b| a.started.cmp(&b.started));
-        Ok(Self { schema: 1, runs })
+        // A replay has the same jobs as the run that it judged again.
+        let uses = runs.iter().filter(|run| !run.replay).flat_map(|run| &run.gpu_uses);
+        Ok(Self { schema: 1, gpus: GpuTally::of(uses), runs })
+    }
+
+    /// A row of titles and one for each GPU, or nothing if no job failed on a GPU.
+    fn gpu_table(&self) -> Vec<Vec<String>> {
+        if self.gpus.iter().all(|tally| tally.failures == 0) {
+            return Vec::new();
+        }
+        let titles = ["runner", "GPU", "jobs", "failures", "withdrawals"];
+        let mut rows = vec![titles.map(String::from).to_vec()];
+        for tally in &self.gpus {
+            let mut row = vec![crate::text::line(&tally.runner), crate::text::line(&tally.gpu)];
+            row.extend([tally.jobs, tally.failures, tally.withdrawals].map(|it| it.to_string()));
+            rows.push(row);
+        }
+        rows
     }
 
     /// Each job, with its place among the runs wherever it was planned.
@@ -71,6 +92,7 @@ impl PastRun {
         if run.jobs.iter().any(|entry| entry.measurements.is_none()) {
             run.jobs = measured_entries(&Stored::open(folder)?)?;
         }
+        let gpu_uses = run.jobs.iter().flat_map(|entry| entry.gpus.clone()).collect();
         // Of a job that several shards ran, the first entry is the one that reports show.
         let mut entries: HashMap<_, _> =
             run.jobs.into_iter().rev().map(|entry| (entry.id.clone(), entry)).collect();
@@ -94,6 +116,7 @@ impl PastRun {
         });
         Ok(Self {
             jobs: jobs.collect(),
+            gpu_uses,
             folder: folder.display().to_string(),
             name: run.name,
             started: run.started,

@@ -90,7 +90,7 @@ impl History {
             json!({ "status": if run.exit_code == 0 { "pass" } else { "fail" }, "cells": cells.map(|cell| text::line(cell)) })
         });
         let name = self.runs.last().map(|run| text::line(&run.name));
-        let page = json!({ "name": name, "style": STYLE, "changes": self.changes(), "runs": rows.collect::<Vec<_>>(), "sections": sections });
+        let page = json!({ "name": name, "style": STYLE, "changes": self.changes(), "gpus": self.gpu_table(), "runs": rows.collect::<Vec<_>>(), "sections": sections });
         templates.get_template("history.html")?.render(Serde(page))
     }
 

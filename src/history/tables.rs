@@ -70,6 +70,10 @@ impl History {
             self.runs.len(),
             table([titles].into_iter().chain(runs).collect())
         );
+        let gpus = self.gpu_table();
+        if !gpus.is_empty() {
+            out += &format!("\nFailures by GPU\n{}", table(gpus));
+        }
         for (id, runs) in self.by_job() {
             let names = worth_a_column(&runs);
             let titles = ["run", "result"]

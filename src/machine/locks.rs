@@ -78,8 +78,12 @@ impl Locks {
         format!("{}{}.{ending}", self.prefix, gpu.render)
     }
 
+    pub(super) fn path_of(&self, gpu: &Gpu, ending: &str) -> PathBuf {
+        self.folder.join(self.name(gpu, ending))
+    }
+
     /// `None` if the lock is taken.
-    pub(super) fn try_lock(&self, gpu: &Gpu) -> Result<Option<File>, Fault> {
+    pub fn try_lock(&self, gpu: &Gpu) -> Result<Option<File>, Fault> {
         self.try_lock_file(&self.name(gpu, "lock"), Access::Exclusive)
     }
 
@@ -120,11 +124,11 @@ impl Locks {
 
     /// If the claim cannot be made, the lock still guards the GPU for as long as this run lives.
     pub fn claim(&self, gpu: &Gpu, holder: &Holder) {
-        let _ = File::create_new(self.folder.join(self.name(gpu, &holder.in_file_name())));
+        let _ = File::create_new(self.path_of(gpu, &holder.in_file_name()));
     }
 
     pub fn release(&self, gpu: &Gpu, holder: &Holder) {
-        let _ = fs::remove_file(self.folder.join(self.name(gpu, &holder.in_file_name())));
+        let _ = fs::remove_file(self.path_of(gpu, &holder.in_file_name()));
     }
 
     pub(super) fn claims(&self, gpu: &Gpu) -> Vec<Holder> {

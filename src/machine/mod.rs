@@ -5,6 +5,7 @@ mod locks;
 mod pool;
 mod process_id;
 mod topology;
+mod withdrawals;
 
 pub use assign::{MASKS, Selector, assign};
 pub use locks::{Access, Holder, Locks};
@@ -24,10 +25,14 @@ pub fn is_disk_full(path: &std::path::Path) -> bool {
     })
 }
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 /// Tells this machine from others, and stays the same when it restarts.
 pub fn identity() -> String {
     let id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
-    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let name = host_name();
     format!("{:.32}", crate::text::sha256(format!("probegate {name} {id}")))
 }
 

@@ -9,10 +9,13 @@ use tokio::sync::Notify;
 use super::{Gpu, Holder, Locks};
 use crate::outcome::Fault;
 use crate::suite::Need;
+use crate::text;
 
 pub struct Pool {
     pub gpus: Vec<Gpu>,
     pub locks: Locks,
+    /// The GPUs that this run withdrew. It keeps off them even if another run restores one.
+    withdrawn: RefCell<Vec<Gpu>>,
     shared: Rc<Shared>,
 }
 
@@ -51,11 +54,42 @@ pub enum Attempt {
 
 impl Pool {
     pub fn new(gpus: Vec<Gpu>, locks: Locks) -> Self {
-        Self { gpus, locks, shared: Rc::default() }
+        Self { gpus, locks, withdrawn: RefCell::default(), shared: Rc::default() }
     }
 
+    /// The caller must hold the GPU. An error means that only this run will keep off it.
+    pub fn withdraw(&self, gpu: &Gpu, reason: &str) -> std::io::Result<()> {
+        self.withdrawn.borrow_mut().push(gpu.clone());
+        self.locks.withdraw(gpu, reason)
+    }
+
+    fn is_withdrawn(&self, gpu: &Gpu) -> bool {
+        self.withdrawn.borrow().contains(gpu) || self.locks.withdrawal(gpu).is_some()
+    }
+
+    pub fn withdrawn_by_others(&self) -> Vec<Gpu> {
+        let is_ours = |gpu: &Gpu| self.withdrawn.borrow().contains(gpu);
+        self.gpus.iter().filter(|gpu| self.is_withdrawn(gpu) && !is_ours(gpu)).cloned().collect()
+    }
+
+    /// The GPUs that would do for `need`, and are not withdrawn.
     fn matching<'a>(&'a self, need: &'a Need) -> impl Iterator<Item = &'a Gpu> {
-        self.gpus.iter().filter(|gpu| gpu.arch == need.arch)
+        self.gpus.iter().filter(|gpu| gpu.arch == need.arch && !self.is_withdrawn(gpu))
+    }
+
+    /// Fails if so many GPUs are withdrawn that no wait could meet `need`.
+    pub fn require_healthy(&self, need: &Need) -> Result<(), Fault> {
+        let healthy = self.matching(need).count();
+        let of_arch = self.gpus.iter().filter(|gpu| gpu.arch == need.arch);
+        let withdrawn = of_arch.filter(|gpu| self.is_withdrawn(gpu)).map(|gpu| &gpu.render);
+        let withdrawn = text::list(withdrawn);
+        if healthy >= need.count || withdrawn.is_empty() {
+            return Ok(());
+        }
+        Err(Fault::runner(format!(
+            "expected {}, found {healthy}: {withdrawn} failed a health check; run `probegate doctor`, and reset the GPU or restart the machine",
+            text::count(need.count, &format!("healthy {} GPU", need.arch))
+        )))
     }
 
     fn unheld<'a>(&'a self, need: &'a Need) -> Vec<&'a Gpu> {
@@ -102,6 +136,10 @@ impl Pool {
                 break;
             }
             let Some(lock) = self.locks.try_lock(gpu)? else { continue };
+            // Its last holder may have withdrawn it since we looked.
+            if self.is_withdrawn(gpu) {
+                continue;
+            }
             match self.orphan_on(gpu, &is_alive).await {
                 Some(holder) => orphan = Some(holder),
                 None => {

@@ -1,7 +1,9 @@
 //! Suite and selection to jobs, each with the names of all its checks, and jobs to steps.
 
 mod arguments;
+mod balance;
 mod baselines;
+mod estimates;
 mod parts;
 mod selection;
 mod steps;
@@ -13,7 +15,8 @@ use std::collections::{BTreeSet, HashMap};
 
 pub use parts::{Parts, archs};
 pub use steps::{
-    CacheUse, Step, When, baseline_run_step, main_step, prepare_step, round_step, steps,
+    CacheUse, Step, When, baseline_run_step, helper_step, main_step, prepare_step, round_step,
+    steps,
 };
 pub use stored::{measured_entries, read_evidence};
 pub use summary::summary;

@@ -217,6 +217,24 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
     }
 }
 
+/// A script of probegate's own, with the variables of `like` and none of the source.
+pub fn helper_step(like: &Step, script: &str, timeout: Time) -> Step {
+    Step {
+        role: Role::Main,
+        when: When::Always,
+        command: ["sh", "-c", script].map(String::from).into(),
+        workdir: None,
+        profiler: None,
+        report: None,
+        env: like.env.clone(),
+        timeout,
+        gpu: None,
+        emulated: like.emulated,
+        inputs: Inputs { caches: CacheUse::Empty, ..Inputs::default() },
+        outputs: Outputs::default(),
+    }
+}
+
 /// The `prepare` of the job's target.
 pub fn prepare_step(job: &Job) -> Option<Step> {
     let prepare = job.work.prepare.clone()?;

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::plan::Plan;
-use crate::store::{Note, NoteKind, Provenance, Run};
+use crate::store::{GpuTally, Note, NoteKind, Provenance, Run};
 use crate::text;
 
 pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
@@ -92,8 +92,38 @@ pub fn of_results(run: &Run) -> Vec<Note> {
         .jobs
         .iter()
         .filter_map(|job| Some(format!("skipped: {}: {}", job.id, job.skipped.as_ref()?)));
-    let all = unchecked_for_untraced(run).into_iter().chain(skipped);
+    let general = [declared_images(run), failures_by_gpu(run), unchecked_for_untraced(run)];
+    let all = general.into_iter().flatten().chain(skipped);
     all.map(|text| Note::new(NoteKind::Judging, text)).collect()
+}
+
+fn declared_images(run: &Run) -> Option<String> {
+    let images = run.jobs.iter().filter_map(|job| job.image.as_ref());
+    let names: IndexSet<_> = images.filter(|it| it.declared).map(|image| &image.name).collect();
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!("declared and not verified, under --runtime host: {}", text::list(names)))
+}
+
+/// With one GPU and no withdrawal, the counts would say nothing new.
+fn failures_by_gpu(run: &Run) -> Option<String> {
+    let tallies = GpuTally::of_jobs(&run.jobs);
+    let (failing, others): (Vec<_>, Vec<_>) = tallies.iter().partition(|it| it.failures > 0);
+    if failing.first()?.withdrawals == 0 && tallies.len() == 1 {
+        return None;
+    }
+    let describe = |tally: &&GpuTally| {
+        let GpuTally { runner, gpu, jobs, failures, withdrawals } = tally;
+        let withdrawn = if *withdrawals > 0 { " (withdrawn)" } else { "" };
+        format!("{failures} of {} on {runner} {gpu}{withdrawn}", text::count(*jobs, "job"))
+    };
+    let mut note = format!("failures by GPU: {}", text::list(failing.iter().map(describe)));
+    if !others.is_empty() {
+        let jobs = text::count(others.iter().map(|tally| tally.jobs).sum(), "job");
+        note += &format!("; 0 of {jobs} on {}", text::count(others.len(), "other GPU"));
+    }
+    Some(note)
 }
 
 fn unchecked_for_untraced(run: &Run) -> Option<String> {

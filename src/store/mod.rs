@@ -4,27 +4,33 @@
 //! a default.
 
 pub mod digest;
+mod gpu_use;
 mod job_folder;
 mod record;
 mod run;
 mod run_folder;
 pub mod run_json;
+mod runtime;
 mod schema_1;
 mod selection;
 mod shard;
+mod split;
 mod step;
 mod stored;
 mod summary;
 mod work;
 
+pub use gpu_use::{GpuHealth, GpuTally, GpuUse};
 pub use job_folder::{JobFolder, copy_tree, create_file};
 pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, TargetRecord, Unmasked};
 pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Run};
 pub use run_folder::{
     DEBUG_LOG, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart, runs_in,
 };
+pub use runtime::Runtime;
 pub use selection::{Selection, Tags};
 pub use shard::Shard;
+pub use split::{Split, Timings};
 pub use step::{Attached, Ending, FileKind, Role, StepRecord, Witness, WorkspaceRecord};
 pub use stored::Stored;
 pub use work::StoredWork;

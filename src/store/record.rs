@@ -27,6 +27,19 @@ pub struct Image {
     /// `REPOSITORY@sha256:…`, by which anyone can pull it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// The user said that the machine was this image, and nothing could verify that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub declared: bool,
+}
+
+impl Image {
+    pub fn new(name: &str, id: &str) -> Self {
+        Self { name: name.into(), id: id.into(), digest: None, declared: false }
+    }
+
+    pub fn declared(name: &str) -> Self {
+        Self { declared: true, ..Self::new(name, "not verified") }
+    }
 }
 
 /// How a command that must fail ended on the job's target, when it was run as the job is.
@@ -68,6 +81,12 @@ pub struct TargetRecord {
 /// The machine that a job ran on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunnerRecord {
+    /// Its host name.
+    #[serde(default, rename = "runner", skip_serializing_if = "Option::is_none")]
+    pub host_name: Option<String>,
+    /// The render nodes of the GPUs that failed a health check in any attempt of the job.
+    #[serde(default, rename = "withdrawn_gpus", skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<String>,
     pub driver: Option<String>,
     /// Linux's release.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Provenance, Selection};
+use super::{GpuUse, Image, Provenance, Selection};
 use crate::id::{CheckId, JobId};
 use crate::outcome::CheckResult;
 
@@ -124,6 +124,8 @@ pub struct JobEntry {
     pub warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<GpuUse>,
     /// The ROCm version that was found on its target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rocm: Option<String>,

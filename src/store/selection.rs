@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Shard;
+use super::{Runtime, Shard, Split};
 use crate::id::JobId;
 use crate::suite::Values;
 use crate::text;
@@ -27,6 +27,10 @@ pub struct Selection {
     #[serde(rename = "arch")]
     pub other_arch: Option<String>,
     pub shard: Option<Shard>,
+    #[serde(skip_serializing_if = "Split::is_default")]
+    pub split: Split,
+    #[serde(skip_serializing_if = "Runtime::is_default")]
+    pub runtime: Runtime,
     /// Only this architecture's part, from `--arch`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only_arch: Option<String>,

@@ -27,30 +27,30 @@ impl Shard {
             let edge = |index| start_of(part(targets.len(), index, self.count));
             return edge(self.index - 1)..edge(self.index);
         }
-        let Some((target, own)) = self.among(&targets) else { return 0..0 };
-        let edge = |index| start_of(target) + part(targets[target], index, own.count);
-        edge(own.index - 1)..edge(own.index)
-    }
-
-    /// With at least one shard for each of these groups of jobs: the group that this one serves, and
-    /// which of that group's shards it is. `None` if there are too few jobs to give it any.
-    pub fn among(self, groups: &[usize]) -> Option<(usize, Self)> {
-        // Each spare shard goes to the group whose shards have the most jobs each.
-        let mut shards = vec![1; groups.len()];
-        for _ in groups.len()..self.count.min(groups.iter().sum()) {
-            let busier =
-                |&a: &usize, &b: &usize| (groups[a] * shards[b]).cmp(&(groups[b] * shards[a]));
-            let busiest = (0..groups.len()).rev().max_by(busier)?;
-            shards[busiest] += 1;
-        }
         let mut index = self.index;
-        for (group, count) in shards.into_iter().enumerate() {
+        for (target, count) in Self::share_out(self.count, &targets).into_iter().enumerate() {
             if index <= count {
-                return Some((group, Self { index, count }));
+                let edge = |index| start_of(target) + part(targets[target], index, count);
+                return edge(index - 1)..edge(index);
             }
             index -= count;
         }
-        None
+        0..0
+    }
+
+    /// How many of `count` shards each of these groups of jobs gets. Each gets at least one, and
+    /// none gets more than it has jobs.
+    pub fn share_out(count: usize, groups: &[usize]) -> Vec<usize> {
+        // Each spare shard goes to the group whose shards have the most jobs each.
+        let mut shards = vec![1; groups.len()];
+        for _ in groups.len()..count.min(groups.iter().sum()) {
+            let busier =
+                |&a: &usize, &b: &usize| (groups[a] * shards[b]).cmp(&(groups[b] * shards[a]));
+            if let Some(busiest) = (0..groups.len()).rev().max_by(busier) {
+                shards[busiest] += 1;
+            }
+        }
+        shards
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use super::JobFolder;
+use super::{GpuHealth, JobFolder};
 
 /// Why a step is run. Checks find their evidence by it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -229,6 +229,9 @@ pub struct StepRecord {
     /// Whether a disk that it writes was full when it failed; `None` if that was not measured.
     pub disk_full: Option<bool>,
     pub attached: Option<Attached>,
+    /// `None` if nothing called for a health check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_health: Option<GpuHealth>,
     /// For a `prepare` that did not run: when the one whose result was reused ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
@@ -250,6 +253,7 @@ impl StepRecord {
             partial_logs: Vec::new(),
             disk_full: None,
             attached: None,
+            gpu_health: None,
             reused_from: None,
             installed: Default::default(),
             overhead: 0.0,

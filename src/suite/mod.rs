@@ -44,7 +44,7 @@ pub use shapes::{Bounds, Count, EnvValue, Sought};
 pub use units::{GpuTime, Slowdown};
 pub use values::{Iterations, Pattern, Size, Time, WorkPath};
 pub use vars::Values;
-pub use work::{Need, Origin, Preparation, Profile, Work};
+pub use work::{DOCKER_ARCHIVE, Need, Origin, Preparation, Profile, Work, is_image_file, is_sif};
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_BRACKETS_DEEP: i64 = 1000;

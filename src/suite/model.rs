@@ -234,6 +234,42 @@ pub struct Container {
 }
 
 impl Container {
+    /// The keys that the suite sets.
+    pub fn keys_in_use(&self) -> Vec<&'static str> {
+        // With no `..`, so that a new key cannot be dropped in silence by a back end that lacks it.
+        let Self {
+            network,
+            shm,
+            user,
+            mounts,
+            devices,
+            cap_add,
+            security_opt,
+            ulimits,
+            memory,
+            ipc,
+            privileged,
+            pids_limit,
+            group_add,
+        } = self;
+        let keys = [
+            ("network", network.is_some()),
+            ("shm", shm.is_some()),
+            ("user", user.is_some()),
+            ("mounts", !mounts.is_empty()),
+            ("devices", !devices.is_empty()),
+            ("cap_add", !cap_add.is_empty()),
+            ("security_opt", !security_opt.is_empty()),
+            ("ulimits", !ulimits.is_empty()),
+            ("memory", memory.is_some()),
+            ("ipc", ipc.is_some()),
+            ("privileged", *privileged),
+            ("pids_limit", pids_limit.is_some()),
+            ("group_add", !group_add.is_empty()),
+        ];
+        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key).collect()
+    }
+
     /// The paths of the workspace at which something is mounted.
     pub fn mounted_in_workspace(&self) -> Vec<PathBuf> {
         let places = self.mounts.iter().map(Mount::place);

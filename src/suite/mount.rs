@@ -20,11 +20,15 @@ impl Mount {
     /// The folder or file that it names on the host; `None` for a volume, which is a bare word.
     /// `folder` is the suite's.
     pub fn host_path(&self, folder: &Path) -> Option<PathBuf> {
-        let is_path = self.source.contains('/') || self.source.starts_with(['.', '~']);
         match Path::new(&self.source).strip_prefix("~") {
             Ok(rest) => Some(std::env::home_dir()?.join(rest)),
-            Err(_) => is_path.then(|| folder.join(&self.source)),
+            Err(_) if self.is_volume() => None,
+            Err(_) => Some(folder.join(&self.source)),
         }
+    }
+
+    pub fn is_volume(&self) -> bool {
+        !self.source.contains('/') && !self.source.starts_with(['.', '~'])
     }
 
     pub fn with_source(&self, source: String) -> Self {

@@ -28,6 +28,23 @@ impl Origin {
     pub fn has_image(&self) -> bool {
         *self != Self::Host
     }
+
+    /// The image's name, unless it is built.
+    pub fn image(&self) -> Option<&str> {
+        if let Self::Image(name) = self { Some(name) } else { None }
+    }
+}
+
+/// It comes before the path of a file that `docker save` wrote.
+pub const DOCKER_ARCHIVE: &str = "docker-archive:";
+
+pub fn is_sif(image: &str) -> bool {
+    image.ends_with(".sif")
+}
+
+/// Whether `image` names a file, and not something that a registry has.
+pub fn is_image_file(image: &str) -> bool {
+    is_sif(image) || image.starts_with(DOCKER_ARCHIVE)
 }
 
 #[derive(Clone, Debug)]

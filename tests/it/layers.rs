@@ -61,7 +61,7 @@ fn no_module_imports_from_one_after_it() {
 
 #[test]
 fn a_back_end_is_named_only_where_it_is_registered() {
-    for backend in ["docker", "host"] {
+    for backend in ["apptainer", "docker", "host"] {
         let is_outside = |path: &str| !path.starts_with(&format!("backend/{backend}/"));
         let users = sources()
             .into_iter()

@@ -3,6 +3,7 @@
 
 mod support;
 
+mod apptainer;
 mod arguments;
 mod bad_traces;
 mod baselines;
@@ -29,6 +30,7 @@ mod features;
 mod flaky;
 mod gates;
 mod gpus;
+mod hung_gpus;
 mod inventory;
 mod kernels;
 mod large_suites;
@@ -39,6 +41,7 @@ mod newer_rocm;
 mod other_layouts;
 mod page;
 mod placement;
+mod pods;
 mod prepare;
 mod property;
 mod real_hip;
@@ -59,6 +62,7 @@ mod stopping;
 mod story;
 mod suites;
 mod test_runners;
+mod timings;
 mod true_bounds;
 mod untraced;
 mod watching;

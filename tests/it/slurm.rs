@@ -2,7 +2,10 @@
 
 use std::process::{Child, Stdio};
 
-use crate::support::{BIN, Outcome, Place, Project, repo, wait_for};
+use serde_json::json;
+
+use crate::contract::case::{Backend, Case};
+use crate::support::{BIN, MI300X, Outcome, Place, Project, repo, wait_for};
 
 struct Cluster<'a>(&'a Project, Vec<Child>);
 
@@ -120,4 +123,26 @@ fn shards_keep_to_their_gpus_and_a_cancelled_task_makes_the_merge_red() {
         "missing shard(s): 3/3",
     );
     assert!(merged.red().contains(&"t/b/exit") && merged.red().contains(&"t/c/exit"));
+}
+
+#[test]
+#[ignore = "needs Slurm, munge, Apptainer and root"]
+fn under_apptainer_each_task_gets_only_the_node_of_its_own_gpu() {
+    let mut case = Case::small(Backend::ApptainerAsRoot);
+    case.machine(&MI300X);
+    let aside = case.aside.display().to_string();
+    case.project_mut().set("SLURM_CONF", &format!("{aside}/slurm.conf"));
+    case.project_mut().set("PROBEGATE", BIN);
+    case.shared_folder("shared");
+    // All three must be running at once, or Slurm could give them the same GPU.
+    let script = "ls /dev/dri; mktemp shared/XXXXXX >&2; until [ $(ls shared | wc -l) = 3 ]; do sleep 0.1; done";
+    for name in ["a", "b", "c"] {
+        case.gate(name, script)["gpu"] = json!({ "arch": "gfx942", "count": 1 });
+    }
+    case.write("probegate.yaml", case.suite.to_string());
+    let cluster = Cluster::start(&case);
+    cluster.submit("whole", "--gres=gpu:1");
+    cluster.merged("whole").exits(0);
+    let nodes = case.sh("cat whole/merged/t/[abc]/stdout.log | sort | xargs");
+    assert_eq!(nodes, "renderD128 renderD129 renderD130");
 }

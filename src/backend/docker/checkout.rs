@@ -10,8 +10,7 @@ use super::container::{Container, VolumeMount};
 use super::download::Entries;
 use super::engine::Engine;
 use super::spec::{Bind, Spec, Stdin, WORKSPACE};
-use crate::backend::checkout::{Addition, Checkout, hidden_notice};
-use crate::backend::workspace::Kind;
+use crate::backend::checkout::{Addition, Checkout};
 use crate::backend::{Say, Shared, blocking, keep};
 use crate::outcome::Fault;
 use crate::source::Owner;
@@ -96,35 +95,11 @@ impl OnCheckout<'_> {
     /// The engine would make a missing place to mount on itself, as root, and leave it there.
     fn binds(&self, checkout: &mut Checkout, say: Say) -> Result<Vec<Bind>, Fault> {
         let mut binds = vec![Bind { source: checkout.root.clone(), target: WORKSPACE.into() }];
-        let mut hidden = Vec::new();
-        for Addition { path, kind } in &self.additions {
-            let copy = self.exported.join(path);
-            let is_shown = match kind {
-                Kind::Folder => path.to_str().is_some() && checkout.need_folder(path)?,
-                Kind::File => path.to_str().is_some() && checkout.need_file(path)?,
-                Kind::Link => checkout.add_link(path, &copy.read_link().map_err(Fault::runner)?)?,
-                Kind::Other => continue,
-            };
-            if !is_shown {
-                hidden.push(path.clone());
-            } else if *kind != Kind::Link {
-                binds.push(Bind { source: copy, target: Path::new(WORKSPACE).join(path) });
-            }
+        for path in checkout.make_room(&self.additions, &self.exported, say)? {
+            let target = Path::new(WORKSPACE).join(&path);
+            binds.push(Bind { source: self.exported.join(path), target });
         }
-        if !hidden.is_empty() {
-            say(hidden_notice(&hidden));
-        }
-        let work = &self.setup.work;
-        for place in work.mounted_in_workspace() {
-            let mut mounts = work.container.mounts.iter();
-            let mount = mounts.find(|it| it.place() == Path::new(WORKSPACE).join(&place));
-            let source = mount.and_then(|mount| mount.host_path(&self.shared.site.folder));
-            if source.is_some_and(|source| source.is_file()) {
-                checkout.need_file(&place)?;
-            } else {
-                checkout.need_folder(&place)?;
-            }
-        }
+        checkout.make_room_for_mounts(self.shared, self.setup)?;
         Ok(binds)
     }
 

@@ -36,19 +36,15 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use engine::Engine;
-use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
 use super::clean::Cleaner;
 use super::saved::SavedName;
-use super::{Backend, Exam, Health, Reproduction, Sandboxes, Shared, Site};
+use super::{Backend, Exam, Health, IMAGE_GIB, Refusal, Reproduction, Sandboxes, Shared, Site};
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
-use crate::suite::{CachePlace, Job, Origin};
-use crate::text;
-
-/// A ROCm PyTorch image unpacks to tens of gigabytes.
-const IMAGE_GIB: u64 = 100;
+use crate::store::Runtime;
+use crate::suite::{CachePlace, Job, is_image_file};
 
 #[derive(Default)]
 pub struct Docker {
@@ -65,13 +61,20 @@ impl Docker {
 
 #[async_trait(?Send)]
 impl Backend for Docker {
-    fn runs(&self, origin: &Origin) -> bool {
-        origin.has_image()
+    fn runtime(&self) -> Option<Runtime> {
+        Some(Runtime::Docker)
+    }
+
+    fn refuse_target(&self, setup: &Job) -> Option<Refusal> {
+        let file = setup.work.origin.image().filter(|name| is_image_file(name))?;
+        let problem = format!(
+            "Docker cannot run the file {file}; pass --runtime apptainer, or name an image that Docker has"
+        );
+        Some(Refusal::new(&["image"], problem))
     }
 
     fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        matches!(place, CachePlace::Home(_))
-            .then_some("in a container, write a cache's place in full, such as /root/.cache/pip")
+        super::refuse_cache_in_container(place)
     }
 
     fn is_on_this_machine(&self) -> bool {
@@ -94,11 +97,11 @@ impl Backend for Docker {
         commands::transcript(job)
     }
 
-    async fn image_id(&self, image: &str) -> Result<Option<String>, Fault> {
+    async fn image_id(&self, _: &Path, image: &str) -> Result<Option<String>, Fault> {
         self.engine().await?.image_id(image).await
     }
 
-    async fn remove_image(&self, image: &str) -> Result<(), Fault> {
+    async fn remove_image(&self, _: &Path, image: &str) -> Result<(), Fault> {
         self.engine().await?.remove_image(image).await
     }
 
@@ -162,7 +165,7 @@ impl Backend for Docker {
     }
 
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam) {
-        examine_devices(jobs, exam);
+        super::examine_devices(jobs, self.is_on_this_machine(), exam);
         let engine = match self.engine().await {
             Ok(engine) => engine,
             Err(fault) => {
@@ -189,24 +192,5 @@ impl Backend for Docker {
         }
         let images = found.images.as_deref().filter(|_| Engine::is_local());
         exam.add_disk("images", images, IMAGE_GIB);
-    }
-}
-
-/// Adds `devices.TARGET` for each target that has `container.devices`.
-fn examine_devices(jobs: &[&Job], exam: &mut Exam) {
-    let by_target: IndexMap<_, _> =
-        jobs.iter().map(|job| (job.id.target(), &job.work.container.devices)).collect();
-    for (target, devices) in by_target.into_iter().filter(|(_, devices)| !devices.is_empty()) {
-        let id = format!("devices.{target}");
-        let here = devices.iter().filter_map(|device| device.split(':').next());
-        let missing = text::list(here.filter(|path| !Path::new(path).exists()));
-        if !Engine::is_local() {
-            exam.add(&id, Health::Unknown, "the engine is on another machine", "");
-        } else if missing.is_empty() {
-            exam.add(&id, Health::Ok, format!("this runner has {}", text::list(devices)), "");
-        } else {
-            let remedy = "use a runner that has it, or remove it from `container.devices`";
-            exam.add(&id, Health::Fail, format!("this runner has no {missing}"), remedy);
-        }
     }
 }

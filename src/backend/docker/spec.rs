@@ -73,20 +73,13 @@ impl Spec {
         if attaches && !container.cap_add.iter().any(|name| name == "SYS_PTRACE") {
             container.cap_add.push("SYS_PTRACE".into());
         }
-        // git refuses another user's repository, as the copy is once a job changes its user.
-        let trust = [
-            ("GIT_CONFIG_COUNT", "1"),
-            ("GIT_CONFIG_KEY_0", "safe.directory"),
-            ("GIT_CONFIG_VALUE_0", WORKSPACE),
-        ];
-        let trust = trust.into_iter().filter(|_| site.source.with_git);
-        let trust = trust.map(|(name, value)| (name.into(), EnvValue::Text(value.into())));
+        crate::backend::trust_the_repository(site, &mut step.env);
         Self {
             image: image.into(),
             container,
             nodes: site.machine.nodes(gpus),
             groups: site.machine.groups(gpus),
-            env: trust.chain(step.env.clone()).collect(),
+            env: step.env.clone(),
             command: script::command_line(&step, &Layout { root: "", in_container: true, stale }),
             workdir: None,
             timeout: step.timeout.0,

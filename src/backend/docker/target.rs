@@ -336,14 +336,12 @@ impl Sandboxes for Containers {
         let site = &self.shared.site;
         let mut image = match &self.setup.work.origin {
             Origin::Host => return Ok(None),
-            Origin::Image(name) => Image {
-                id: engine.pull_and_hold(name, site.pull, say).await?,
-                name: name.clone(),
-                digest: None,
-            },
+            Origin::Image(name) => {
+                Image::new(name, &engine.pull_and_hold(name, site.pull, say).await?)
+            }
             Origin::Build(build) => {
                 let name = build::tag(self.setup.id.target(), build);
-                Image { id: engine.build(&name, build, site, log, say).await?, name, digest: None }
+                Image::new(&name, &engine.build(&name, build, site, log, say).await?)
             }
         };
         self.base.borrow_mut().image.clone_from(&image.id);

@@ -1,6 +1,6 @@
 //! What a host job does, as commands for a shell.
 
-use super::{mask, path_of};
+use super::{Host, mask, path_of};
 use crate::backend::Reproduction;
 use crate::backend::commands::secret_assignments;
 use crate::backend::local::{HOME, WORKSPACE};
@@ -35,7 +35,7 @@ pub fn run_line(job: &Job, gpus: &[Gpu]) -> String {
     }
 }
 
-pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
+pub fn transcript(host: Host, reproduction: &Reproduction) -> Vec<String> {
     let job = reproduction.job;
     let line = |step: &Step| {
         let depth = 1 + step.workdir.iter().flat_map(|folder| folder.0.split('/')).count();
@@ -46,11 +46,14 @@ pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
         };
         let words = script::command_line(step, &layout);
         let line = with_environment(step, reproduction.gpus_of(step), &words);
-        format!(r#"HOME="$files/{HOME}" {line}"#)
+        match host {
+            Host::ForHostTargets => format!(r#"HOME="$files/{HOME}" {line}"#),
+            Host::AsTheImage => line,
+        }
     };
     let mut lines = vec![format!(r#"{} | tar -x -C "$files""#, reproduction.pack_line())];
-    for place in job.work.caches.values() {
-        lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path_of(place))));
+    for path in job.work.caches.values().filter_map(path_of) {
+        lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path)));
     }
     lines.push(format!(r#"cd "$files"/{WORKSPACE}"#));
     lines.extend(prepare_step(job).as_ref().map(line));

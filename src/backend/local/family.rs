@@ -16,6 +16,16 @@ pub const MARK: &str = "PROBEGATE_SANDBOX";
 /// Names the step's first process, so that `clean` can stop a job whose run was killed.
 const LEADER: &str = "leader";
 
+/// Which processes are asked to stop.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// The command's process group, and the marked processes outside it.
+    ProcessGroup,
+    /// Those in the container that the command starts. The command's own helpers serve the
+    /// container's files, so they must live until it has ended.
+    PidNamespace,
+}
+
 /// Kills its process group when it is dropped, whatever ended the wait.
 pub struct Family {
     pub leader: ProcessId,
@@ -27,14 +37,28 @@ fn mark_of(folder: &Path) -> Vec<u8> {
     [MARK.as_bytes(), b"=", folder.as_os_str().as_bytes()].concat()
 }
 
+fn all_processes() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
 /// The living processes of ours whose environment has this entry.
 fn marked(mark: &[u8]) -> Vec<Pid> {
-    let all = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let environment = std::fs::read(entry.path().join("environ")).ok()?;
-        environment.split(|&byte| byte == 0).any(|entry| entry == mark).then_some(pid)
-    });
-    all.collect()
+    let is_marked = |pid: &Pid| {
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|entry| entry == mark)
+    };
+    all_processes().filter(is_marked).collect()
+}
+
+fn signal_container(mark: &[u8], signal: Signal) {
+    let namespace_of = |pid: Pid| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    let ours = namespace_of(rustix::process::getpid());
+    let mut namespaces = marked(mark).into_iter().filter_map(namespace_of);
+    let Some(container) = namespaces.find(|it| Some(it) != ours.as_ref()) else { return };
+    for pid in all_processes().filter(|&pid| namespace_of(pid).as_ref() == Some(&container)) {
+        let _ = kill_process(pid, signal);
+    }
 }
 
 /// Each gets the signal once: a second TERM would kill a profiler that is writing its trace.
@@ -54,8 +78,13 @@ impl Family {
         std::fs::write(folder.join(LEADER), family.leader.to_string()).map(|()| family)
     }
 
-    pub async fn signal(&self, signal: Signal) {
-        let (group, mark) = (self.group, self.mark.clone());
+    pub async fn signal(&self, scope: Scope, signal: Signal) {
+        let group = self.group;
+        let mark = self.mark.clone();
+        if scope == Scope::PidNamespace {
+            let _ = blocking(move || signal_container(&mark, signal)).await;
+            return;
+        }
         group.map(|group| kill_process_group(group, signal));
         let _ = blocking(move || signal_those_outside(group, &mark, signal)).await;
     }

@@ -29,11 +29,13 @@ impl Default for Tracking {
 }
 
 pub struct LocalFiles {
-    pub root: PathBuf,
-    pub tracking: Tracking,
+    /// The slot's own folder, which holds `root`.
+    pub(super) folder: PathBuf,
+    pub(super) root: PathBuf,
+    pub(super) tracking: Tracking,
 }
 
-fn kind_of(metadata: &Metadata) -> Kind {
+pub fn kind_of(metadata: &Metadata) -> Kind {
     match metadata.file_type() {
         kind if kind.is_file() => Kind::File,
         kind if kind.is_dir() => Kind::Folder,
@@ -57,7 +59,7 @@ impl LocalFiles {
         let is_unreadable = metadata.mode() & needed != needed;
         if is_unreadable
             && !rustix::process::geteuid().is_root()
-            && path.canonicalize()?.starts_with(&self.root)
+            && path.canonicalize()?.starts_with(&self.folder)
         {
             fs::set_permissions(path, Permissions::from_mode(metadata.mode() | needed))?;
         }
@@ -65,7 +67,7 @@ impl LocalFiles {
     }
 
     /// What a folder holds, by its path from `top`.
-    fn entries(&self, top: &Path, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    pub fn entries(&self, top: &Path, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
         let whole = top.join(folder);
         self.allow_reading(&whole, &whole.metadata()?)?;
         let mut entries = Vec::new();
@@ -120,36 +122,40 @@ impl LocalFiles {
         Ok(())
     }
 
-    fn read_from(&self, top: &Path, wanted: &Wanted, visit: Visit) -> Result<(), Fault> {
-        for path in wanted.keys() {
-            let whole = top.join(path);
-            let Ok(metadata) = whole.symlink_metadata() else { continue };
-            let mut content: Box<dyn Read> = Box::new(io::empty());
-            if metadata.is_file() {
-                self.allow_reading(&whole, &metadata).map_err(cut)?;
-                content = Box::new(File::open(&whole).map_err(cut)?.take(metadata.len()));
-            }
-            visit(Found {
-                path,
-                kind: kind_of(&metadata),
-                mode: metadata.mode(),
-                size: if metadata.is_file() { metadata.len() } else { 0 },
-                modified: metadata.modified().map_err(cut)?,
-                target: whole.read_link().ok(),
-                content: &mut content,
-            })?;
+    /// Visits the file at `whole` under the name `path`, if there is one.
+    pub fn read_one(&self, path: &Path, whole: &Path, visit: Visit) -> Result<(), Fault> {
+        let Ok(metadata) = whole.symlink_metadata() else { return Ok(()) };
+        let mut content: Box<dyn Read> = Box::new(io::empty());
+        if metadata.is_file() {
+            self.allow_reading(whole, &metadata).map_err(cut)?;
+            content = Box::new(File::open(whole).map_err(cut)?.take(metadata.len()));
         }
-        Ok(())
+        visit(Found {
+            path,
+            kind: kind_of(&metadata),
+            mode: metadata.mode(),
+            size: if metadata.is_file() { metadata.len() } else { 0 },
+            modified: metadata.modified().map_err(cut)?,
+            target: whole.read_link().ok(),
+            content: &mut content,
+        })
     }
 
-    /// Visits everything in one of the sandbox's folders, which the step may have removed.
-    fn read_folder(&self, name: &str, visit: Visit) -> Result<(), Fault> {
-        let top = self.root.join(name);
+    fn read_from(&self, top: &Path, wanted: &Wanted, visit: Visit) -> Result<(), Fault> {
+        wanted.keys().try_for_each(|path| self.read_one(path, &top.join(path), visit))
+    }
+
+    /// Everything in one of the sandbox's folders, which the step may have removed.
+    pub fn all_in(&self, top: &Path) -> Result<Wanted, Fault> {
         let mut all = Wanted::new();
-        if is_folder(&top) {
-            self.walk(&top, Path::new(""), &mut all).map_err(cut)?;
+        if is_folder(top) {
+            self.walk(top, Path::new(""), &mut all).map_err(cut)?;
         }
-        self.read_from(&top, &all, visit)
+        Ok(all)
+    }
+
+    pub fn read_folder(&self, top: &Path, visit: Visit) -> Result<(), Fault> {
+        self.read_from(top, &self.all_in(top)?, visit)
     }
 }
 
@@ -177,7 +183,7 @@ impl Files for LocalFiles {
     }
 
     fn read_script_files(&self, visit: Visit) -> Result<(), Fault> {
-        self.read_folder(OUT, visit)
+        self.read_folder(&self.root.join(OUT), visit)
     }
 
     fn names_elsewhere(&self) -> Result<Vec<PathBuf>, Fault> {
@@ -185,6 +191,6 @@ impl Files for LocalFiles {
     }
 
     fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault> {
-        self.read_folder(HOME, visit)
+        self.read_folder(&self.root.join(HOME), visit)
     }
 }

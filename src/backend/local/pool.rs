@@ -14,7 +14,7 @@ use super::overlay::Overlay;
 use super::relocate::Mentions;
 use super::remove::unmount_all;
 use super::{HOME, OUT, WORKSPACE, remove_tree};
-use crate::backend::workspace::{Files, Start};
+use crate::backend::workspace::Start;
 use crate::source::Content;
 use crate::store::digest::Hashing;
 
@@ -26,6 +26,15 @@ const SLOT: &str = "slot-";
 /// How many random characters end a slot's name.
 const RANDOM: usize = 6;
 const ROOT: &str = "root";
+
+/// The paths at which steps find their files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Paths {
+    /// As in a container.
+    AlwaysTheSame,
+    /// So files that name the slot in which `prepare` ran are rewritten for each other slot.
+    OfEachSlot,
+}
 
 /// One folder of a pool.
 pub struct Slot {
@@ -45,8 +54,12 @@ impl Slot {
         self.folder.join("step")
     }
 
-    pub fn files(&self) -> Box<dyn Files> {
-        Box::new(LocalFiles { root: self.root.clone(), tracking: self.tracking.clone() })
+    pub fn files(&self) -> LocalFiles {
+        LocalFiles {
+            folder: self.folder.clone(),
+            root: self.root.clone(),
+            tracking: self.tracking.clone(),
+        }
     }
 }
 
@@ -129,9 +142,8 @@ impl Pool {
         Ok(())
     }
 
-    /// The pool whose steps start from what `prepare` left in `slot`. With `relocate`, steps see the
-    /// slot's path, so files that name it are rewritten for each other slot.
-    pub fn after_prepare(&self, slot: Slot, left: Start, relocate: bool) -> io::Result<Self> {
+    /// The pool whose steps start from what `prepare` left in `slot`.
+    pub fn after_prepare(&self, slot: Slot, left: Start, paths: Paths) -> io::Result<Self> {
         unmount_all(&slot.folder)?;
         let base = slot.folder.join("prepared");
         fs::create_dir_all(base.join("probegate"))?;
@@ -145,7 +157,7 @@ impl Pool {
 
         let base = Layers::of(base)?;
         let mut pool = Self::new(&self.scratch, base, left.into(), self.cancel.clone())?;
-        if relocate {
+        if paths == Paths::OfEachSlot {
             pool.mentions = Mentions::find(&pool.base, &slot.root)?;
         }
         let start = pool.start.clone();

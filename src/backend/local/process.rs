@@ -11,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
 use super::family::Family;
+pub use super::family::Scope;
 use super::fault;
 use crate::backend::deadline::StopSignal;
 use crate::backend::{Deadline, Ended, Logs, Shared, Stream};
@@ -30,6 +31,7 @@ pub fn code_of(status: ExitStatus) -> i64 {
 pub async fn run(
     command: &mut Command,
     folder: &Path,
+    scope: Scope,
     logs: &Logs,
     deadline: Deadline,
     started: &dyn Fn(Holder),
@@ -43,9 +45,9 @@ pub async fn run(
     let stderr = pump(child.stderr.take(), Stream::Stderr, logs);
     let mut pumps = std::pin::pin!(async { tokio::try_join!(stdout, stderr) });
     let mut job = std::pin::pin!(async {
-        let ending = wait(&mut child, &family, &deadline).await;
+        let ending = wait(&mut child, &family, scope, &deadline).await;
         let time = began.elapsed();
-        family.signal(Signal::KILL).await;
+        family.signal(Scope::ProcessGroup, Signal::KILL).await;
         let _ =
             tokio::time::timeout(DRAIN, async { tokio::join!(child.wait(), family.gone()) }).await;
         ending.map(|ending| Ended { ending, time, logs_are_whole: true, disk_full: None })
@@ -78,12 +80,17 @@ pub async fn attend(command: &mut Command, folder: &Path, shared: &Shared) -> Re
     let mut child = command.kill_on_drop(true).spawn().map_err(fault)?;
     let family = Family::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
     let status = shared.unless_interrupted(async { child.wait().await.map_err(fault) }).await;
-    family.signal(Signal::KILL).await;
+    family.signal(Scope::ProcessGroup, Signal::KILL).await;
     status.map(code_of)
 }
 
 /// Waits for the command to end, or asks it to at the deadline.
-async fn wait(child: &mut Child, family: &Family, deadline: &Deadline) -> Result<Ending, Fault> {
+async fn wait(
+    child: &mut Child,
+    family: &Family,
+    scope: Scope,
+    deadline: &Deadline,
+) -> Result<Ending, Fault> {
     let stop = tokio::select! {
         status = child.wait() => return Ok(Ending::Code(code_of(status.map_err(fault)?))),
         stop = deadline.passed() => stop,
@@ -93,7 +100,7 @@ async fn wait(child: &mut Child, family: &Family, deadline: &Deadline) -> Result
             StopSignal::Int => Signal::INT,
             StopSignal::Term => Signal::TERM,
         };
-        family.signal(signal).await;
+        family.signal(scope, signal).await;
         let all_gone = async { (child.wait().await, family.gone().await) };
         tokio::select! {
             _ = all_gone => break,

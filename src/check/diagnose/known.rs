@@ -7,6 +7,8 @@ pub enum Blame {
     Workload,
     /// The runner, if the job had a GPU.
     Gpu,
+    /// The same, unless a health check showed that the GPU was not at fault.
+    Hang,
     /// The runner, if the GPU's memory was in use when the job began.
     Vram,
     /// The runner, if a disk is measured to be full.
@@ -35,7 +37,26 @@ const fn family(blame: Blame, phrases: &'static [&'static str], remedy: &'static
     Family { phrases, given: Given::Anything, blame, remedy }
 }
 
-use Blame::{Disk, Gpu, Vram, Workload};
+use Blame::{Disk, Gpu, Hang, Vram, Workload};
+
+const MEMORY_FAULT: &[&str] = &[
+    "Memory access fault by GPU node-",
+    "an illegal memory access was encountered",
+    "hipErrorIllegalAddress",
+    "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
+    "HSA_STATUS_ERROR_MEMORY_FAULT",
+    "Memory Fault Error",
+];
+const HANG: &[&str] = &["HW Exception by GPU node-", "HW Exception Error", "reason :GPU Hang"];
+const ECC: &[&str] = &["uncorrectable ECC error encountered", "hipErrorECCNotCorrectable"];
+const LAUNCH_FAILURE: &[&str] = &["unspecified launch failure", "hipErrorLaunchFailure"];
+const HSA_START: &[&str] =
+    &["Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES", "hsa_init failed", "hsa_init Failed"];
+/// The phrases after which a GPU gets a health check.
+pub const GPU_FAULTS: [&[&str]; 6] =
+    [MEMORY_FAULT, HANG, ECC, LAUNCH_FAILURE, HSA_START, NO_DEVICE];
+const FAULTY: &str =
+    "the GPU hung or is faulty; reset it, and run `probegate doctor` before the next job";
 
 const KFD: &[&str] = &["Unable to open /dev/kfd"];
 const NO_DEVICE: &[&str] = &[
@@ -129,31 +150,15 @@ pub const FAMILIES: &[Family] = &[
     ),
     family(
         Workload,
-        &[
-            "Memory access fault by GPU node-",
-            "an illegal memory access was encountered",
-            "hipErrorIllegalAddress",
-            "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
-            "HSA_STATUS_ERROR_MEMORY_FAULT",
-            "Memory Fault Error",
-        ],
+        MEMORY_FAULT,
         "unset HSA_OVERRIDE_GFX_VERSION if it is set; if not, a kernel went out of bounds",
     ),
-    family(
-        Gpu,
-        &[
-            "HW Exception by GPU node-",
-            "HW Exception Error",
-            "reason :GPU Hang",
-            "uncorrectable ECC error encountered",
-            "hipErrorECCNotCorrectable",
-        ],
-        "the GPU hung or is faulty; reset it, and run `probegate doctor` before the next job",
-    ),
+    family(Gpu, ECC, FAULTY),
+    family(Hang, HANG, FAULTY),
     // With a core limit of 0, HIP 7 gives this for a hung GPU and for a kernel's own fault alike.
     family(
         Workload,
-        &["unspecified launch failure", "hipErrorLaunchFailure"],
+        LAUNCH_FAILURE,
         "a kernel faulted, or the GPU hung; set `container: { ulimits: { core: 1 } }` or AMD_LOG_LEVEL=1, and HIP will say which",
     ),
     family(
@@ -176,7 +181,7 @@ pub const FAMILIES: &[Family] = &[
     // As rocminfo words it. A queue that aborts with the same status ran out of scratch memory.
     family(
         Gpu,
-        &["Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES", "hsa_init failed", "hsa_init Failed"],
+        HSA_START,
         "the HSA runtime could not start on this runner; read dmesg, and run `probegate doctor`",
     ),
     family(

@@ -8,12 +8,12 @@ mod scan;
 pub use ending::{
     abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
 };
-use known::{Blame, FAMILIES, Family, Given};
+use known::{Blame, FAMILIES, Family, GPU_FAULTS, Given};
 pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
 
 use super::Evidence;
 use crate::outcome::{Cause, Fault, Verdict};
-use crate::store::Ending;
+use crate::store::{Ending, GpuHealth, JobFolder, Role, StepRecord};
 
 struct Match {
     family: &'static Family,
@@ -22,8 +22,11 @@ struct Match {
 }
 
 impl Match {
-    fn advice(&self) -> String {
+    fn advice(&self, evidence: &Evidence) -> String {
         match self.family.given {
+            _ if self.family.blame == Blame::Hang && gpu_was_cleared(evidence) => {
+                format!("known failure `{}`: look for a kernel that never ends", self.phrase)
+            }
             Given::OnlyAWarning => self.family.remedy.into(),
             _ => format!("known failure `{}`: {}", self.phrase, self.family.remedy),
         }
@@ -33,6 +36,9 @@ impl Match {
         let confirmed = match self.family.blame {
             Blame::Workload => false,
             Blame::Gpu => had_a_device(evidence) && self.is_part_of_failure,
+            Blame::Hang => {
+                had_a_device(evidence) && self.is_part_of_failure && !gpu_was_cleared(evidence)
+            }
             Blame::Vram => began_on_used_gpu(evidence) && self.is_part_of_failure,
             // Older runs did not measure it.
             Blame::Disk => (evidence.step().and_then(|step| step.disk_full))
@@ -44,6 +50,29 @@ impl Match {
 
 fn had_a_device(evidence: &Evidence) -> bool {
     evidence.gpu().is_some() && !evidence.job.work.emulated
+}
+
+fn gpu_was_cleared(evidence: &Evidence) -> bool {
+    health_check(evidence).is_some()
+}
+
+/// What a health check showed, if it showed that the job's GPUs were not at fault.
+pub fn health_check(evidence: &Evidence) -> Option<&'static str> {
+    match evidence.step()?.gpu_health? {
+        GpuHealth::Passed => Some("its GPUs then passed a health check"),
+        GpuHealth::BrokenByTheJob => Some(
+            "its GPUs passed a health check just before it and failed one after it, so the job is what hangs them",
+        ),
+        GpuHealth::Failed | GpuHealth::Unknown => None,
+    }
+}
+
+/// Whether the logs of a step that has just ended say that something went wrong on a GPU.
+pub fn shows_gpu_fault(role: Role, folder: &JobFolder) -> bool {
+    let mut step = StepRecord::new(role);
+    step.find_files(folder);
+    let found = Scan::of(&step, folder).found;
+    GPU_FAULTS.into_iter().flatten().any(|phrase| found.contains_key(phrase))
 }
 
 fn began_on_used_gpu(evidence: &Evidence) -> bool {
@@ -100,7 +129,7 @@ fn likeliest(evidence: &Evidence) -> Option<Match> {
 
 /// The cause of a failure that we know, and a line that says what to do about it.
 pub fn known_failure(evidence: &Evidence) -> Option<(Cause, String)> {
-    likeliest(evidence).map(|found| (found.cause(evidence), found.advice()))
+    likeliest(evidence).map(|found| (found.cause(evidence), found.advice(evidence)))
 }
 
 /// Adds what we know to a fault of a job that may itself have exited 0.
@@ -132,6 +161,6 @@ pub fn remedies(evidence: &Evidence) -> Vec<String> {
     matches(evidence)
         .iter()
         .filter(|found| Some(found.phrase) != given)
-        .map(Match::advice)
+        .map(|found| found.advice(evidence))
         .collect()
 }

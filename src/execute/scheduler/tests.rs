@@ -1,5 +1,7 @@
 //! The scheduler on the fake back end.
 
+use std::time::Duration;
+
 use std::rc::Rc;
 
 use tokio_util::sync::CancellationToken;
@@ -67,10 +69,14 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
         cancel: cancel.clone(),
         snapshot: Default::default(),
         scratch: folder.path().into(),
-        backends: Default::default(),
+        backends: request.backends.clone(),
     });
-    let sharing =
-        Sharing { gpus: None, parallel: setting.parallel, gpu_wait: Time(Duration::from_secs(60)) };
+    let sharing = Sharing {
+        gpus: None,
+        parallel: setting.parallel,
+        gpu_wait: Time(Duration::from_secs(60)),
+        health_check: Default::default(),
+    };
     let pool =
         Pool::new(Gpu::numbered(setting.gpus), Locks::in_folder(folder.path().join("locks")));
     let runner = Runner::with_pool(shared, Default::default(), &sharing, pool);

@@ -9,16 +9,31 @@ use crate::support::{Outcome, Project, images, utf8};
 
 /// An ordinary user, who can mount no overlay.
 const USER: u32 = 2345;
+/// Apptainer needs its user to have an entry in /etc/passwd.
+const NOBODY: u32 = 65534;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     Host,
     HostWithNoOverlay,
     Engine,
+    /// As an ordinary user.
+    Apptainer,
+    ApptainerAsRoot,
 }
 
 impl Backend {
+    /// To keep CI short, the contract tests run as root only if `PROBEGATE_APPTAINER_AS_ROOT` is set.
+    pub fn apptainer() -> Self {
+        let as_root = std::env::var_os("PROBEGATE_APPTAINER_AS_ROOT").is_some();
+        if as_root { Self::ApptainerAsRoot } else { Self::Apptainer }
+    }
+
     pub fn has_containers(self) -> bool {
+        !matches!(self, Self::Host | Self::HostWithNoOverlay)
+    }
+
+    pub fn is_engine(self) -> bool {
         self == Self::Engine
     }
 }
@@ -54,10 +69,17 @@ impl Case {
             Backend::Engine => {
                 json!({ "image": *images::ROCM, "container": { "network": "none" } })
             }
+            Backend::Apptainer | Backend::ApptainerAsRoot => {
+                std::fs::copy(&*images::SIF, project.aside.join("image.sif")).unwrap();
+                project.set("PROBEGATE_RUNTIME", "apptainer");
+                json!({ "image": "../aside/image.sif", "container": { "network": "none" } })
+            }
             Backend::Host | Backend::HostWithNoOverlay => json!({ "host": true }),
         };
-        if backend == Backend::HostWithNoOverlay {
-            project.run_as(USER);
+        match backend {
+            Backend::HostWithNoOverlay => project.run_as(USER),
+            Backend::Apptainer => project.run_as(NOBODY),
+            Backend::Host | Backend::Engine | Backend::ApptainerAsRoot => {}
         }
         let suite = json!({ "version": 1, "targets": { "t": target }, "gates": {} });
         Self { project, backend, suite }
@@ -116,14 +138,14 @@ impl Case {
 
     /// Has a container run as a user who is not root.
     pub fn as_another_user(&mut self) {
-        if self.backend.has_containers() {
+        if self.backend.is_engine() {
             self.target()["container"]["user"] = "1234".into();
         }
     }
 
     /// On the engine, runs probegate as a user of its own, whose caches no other test has.
     pub fn keep_caches_apart(&mut self) {
-        if self.backend.has_containers() {
+        if self.backend.is_engine() {
             self.project.run_as_new_user();
         }
     }
@@ -156,7 +178,7 @@ impl Case {
     /// What the run that had this process id still has, on this machine and in the engine.
     pub fn leftovers(&self, pid: u32) -> String {
         let mut all = self.sh("ls -A ../aside/tmp");
-        if self.backend.has_containers() {
+        if self.backend.is_engine() {
             all += &self.containers(pid).join(" ");
             all += &" a volume or an image".repeat(self.volumes_and_images(pid));
         }
@@ -171,12 +193,12 @@ impl Case {
 impl Drop for Case {
     fn drop(&mut self) {
         // Another test's caches must stay, so `clean --caches` will not do.
-        if self.backend.has_containers() {
+        if self.backend.is_engine() {
             for name in self.saved_results() {
                 self.sh(&format!("docker images -q {name} | xargs -r docker rmi --no-prune; docker volume rm -f {name}"));
             }
         }
-        if self.backend.has_containers() && self.target()["caches"].is_object() {
+        if self.backend.is_engine() && self.target()["caches"].is_object() {
             let plan = self.probegate("plan").stdout;
             let volumes =
                 plan.split([' ', ':']).filter(|word| word.starts_with("probegate-cache-"));

@@ -44,7 +44,7 @@ fn no_file_holds_a_secret_once_a_run_is_killed(backend: Backend) {
     let holders =
         || case.sh(&format!("grep -rlE '^{TELLTALE}$' ../out ../aside/tmp --exclude=kept || true"));
     assert_eq!(holders(), "");
-    for container in case.containers(run.id()).iter().filter(|_| backend.has_containers()) {
+    for container in case.containers(run.id()).iter().filter(|_| backend.is_engine()) {
         lacks(&case.sh(&format!("docker inspect {container} || true")), "hunter");
     }
     run.kill().unwrap();

@@ -23,6 +23,12 @@ macro_rules! on_every_backend {
             fn on_the_engine() {
                 super::$test(Backend::Engine);
             }
+
+            #[test]
+            #[ignore = "needs Apptainer and root"]
+            fn on_apptainer() {
+                super::$test(Backend::apptainer());
+            }
         }
     )*};
 }

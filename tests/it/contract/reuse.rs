@@ -184,7 +184,7 @@ fn clean_removes_the_saved_result(backend: Backend) {
     let name = case.saved_results().remove(0);
     case.probegate("clean --caches").says(&format!("removed the saved result of `prepare` {name}"));
     assert_eq!(case.saved_results(), [""; 0]);
-    if backend.has_containers() {
+    if backend.is_engine() {
         lacks(&case.sh("docker images; docker volume ls"), &name);
     }
     runs_prepare(&case);

@@ -118,6 +118,12 @@ fn ctrl_c_resizing_and_the_exit_status_work_in_a_terminal_on_the_engine() {
 }
 
 #[test]
+#[ignore = "needs tmux, Apptainer and root"]
+fn ctrl_c_resizing_and_the_exit_status_work_in_a_terminal_on_apptainer() {
+    in_a_terminal(Backend::ApptainerAsRoot);
+}
+
+#[test]
 fn a_shell_has_only_the_gpus_that_it_asks_for() {
     let mut case = Case::small(Backend::Host);
     case.machine(&MI300X);

@@ -28,17 +28,38 @@ pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
     root
 });
 
-/// Imports busybox, the stand-in and whatever `more` adds, under a tag that follows from them.
-fn import(name: &str, more: &str) -> String {
+/// A root with busybox and the stand-in.
+fn busybox_root() -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
     sh(root.path(), &format!(
         "cp -Rp '{}'/. . && cp \"$(command -v busybox)\" bin && chmod 755 .
-        for applet in $(bin/busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done
-        {more}
+        for applet in $(bin/busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done",
+        STAND_IN.display()
+    ));
+    root
+}
+
+/// What [`ROCM`] holds, as a file that the real Apptainer built.
+pub static SIF: LazyLock<PathBuf> = LazyLock::new(|| {
+    let sif = STAND_IN.with_extension("sif");
+    if !sif.exists() {
+        let root = busybox_root();
+        let draft = format!("{}.{}", sif.display(), std::process::id());
+        let build =
+            format!("apptainer --silent build '{draft}' . && mv '{draft}' '{}'", sif.display());
+        sh(root.path(), &format!("mkdir -p root usr/bin && {build}"));
+    }
+    sif
+});
+
+/// Imports busybox, the stand-in and whatever `more` adds, under a tag that follows from them.
+fn import(name: &str, more: &str) -> String {
+    let root = busybox_root();
+    sh(root.path(), &format!(
+        "{more}
         tag=probegate-test-{name}:$(find . -type f -print0 | sort -z | xargs -0 cat | cksum | tr -d ' ')
         docker image inspect $tag >/dev/null 2>&1 || tar -c . | docker import -c 'ENV PATH=/bin' - $tag >/dev/null
-        echo $tag",
-        STAND_IN.display()
+        echo $tag"
     ))
 }
 

@@ -37,6 +37,15 @@ pub fn shared(path: &str) -> PathBuf {
     root.join(path)
 }
 
+/// The text of a `run.json` that a test has changed, with the digest that makes it valid again.
+pub fn resealed(mut run: serde_json::Value) -> String {
+    run.as_object_mut().unwrap().remove("digest");
+    run.sort_all_objects();
+    let digest = <sha2::Sha256 as sha2::Digest>::digest(run.to_string());
+    run["digest"] = digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
+    run.to_string()
+}
+
 pub fn utf8(path: &Path) -> &str {
     path.to_str().unwrap()
 }

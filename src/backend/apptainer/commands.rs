@@ -1,0 +1,73 @@
+//! What a job does under Apptainer, as commands for a shell.
+
+use std::path::{Path, PathBuf};
+
+use super::image::Source;
+use super::launch::{self, Launch, PASS_IN};
+use super::mounts::Bind;
+use crate::backend::{Reproduction, Site, script};
+use crate::machine::Gpu;
+use crate::plan::{Step, main_step, prepare_step};
+use crate::suite::{EnvValue, Job, WORKSPACE};
+use crate::text::{command, quote};
+
+fn launch_of(site: &Site, job: &Job, mut binds: Vec<Bind>) -> Launch {
+    let name = job.work.origin.image().unwrap_or("IMAGE");
+    binds.extend(Bind::declared(site, &job.work.container));
+    let image = Source::parse(&site.folder, name).argument();
+    Launch { binds, settings: job.work.container.clone(), ..Launch::of(image) }
+}
+
+/// `APPTAINERENV_NAME="$FROM" `, which passes a secret in without holding it.
+fn pass_in(name: &str, value: &EnvValue) -> String {
+    match value {
+        EnvValue::Secret(secret) => format!(r#"{PASS_IN}{name}="${}" "#, secret.from_env),
+        EnvValue::Text(text) => format!("{PASS_IN}{name}={} ", quote(text)),
+    }
+}
+
+/// One line that is equivalent to the job, with the source mounted instead of copied.
+pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
+    let step = main_step(job, "");
+    let source = Bind::new(crate::backend::site::absolute(&site.source.root), WORKSPACE);
+    let mut launch = launch_of(site, job, vec![source]);
+    launch.add_devices(site, gpus);
+    let mut program = Vec::new();
+    if let Some(folder) = &step.workdir {
+        program.extend(["sh", "-c", r#"cd "./$0" && exec "$@""#, &folder.0].map(String::from));
+    }
+    program.extend(script::plain(&step, "/tmp/probegate-files"));
+    let variables: String = step.env.iter().map(|(name, value)| pass_in(name, value)).collect();
+    variables + &command(launch.words(&program))
+}
+
+/// The commands run in `$files`, so their paths are relative.
+pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
+    let Reproduction { site, job, main, .. } = reproduction;
+    let mut binds = Bind::of_sandbox(Path::new("."));
+    let mut folders = Vec::from(["layer/upper", "layer/work"].map(String::from));
+    // A reproduction gets empty caches, which last from `prepare` to the job.
+    for (number, place) in job.work.caches.values().enumerate() {
+        folders.push(format!("cache-{number}"));
+        binds.push(Bind::new(format!("./cache-{number}"), place.to_string()));
+    }
+    let mut lines = vec![
+        format!(r#"{} | tar -x -C "$files""#, reproduction.pack_line()),
+        r#"cd "$files""#.into(),
+        format!("mkdir -p {}", command(folders)),
+    ];
+    let line = |step: &Step| {
+        let mut launch = launch_of(site, job, binds.clone());
+        launch.own_layer = Some(PathBuf::from("./layer"));
+        let stale = script::stale_by_name(step, job);
+        let words = launch.step_words(site, step, reproduction.gpus_of(step), &stale);
+        let secrets = launch::secrets_of(step).enumerate();
+        let secrets = secrets.map(|(at, (_, value))| pass_in(&launch::secret_variable(at), value));
+        secrets.collect::<String>() + &command(words)
+    };
+    if let Some(prepare) = prepare_step(job) {
+        lines.push(line(&prepare));
+    }
+    lines.push(format!("status=0; {} || status=$?", line(main)));
+    lines
+}

@@ -1,0 +1,30 @@
+#!/bin/sh
+# The default health check. It sees one GPU, and exits 77 if it has no way to check it.
+
+if command -v python3 >/dev/null; then
+    python3 -c '
+import sys
+try:
+    import torch
+except Exception:
+    sys.exit(77)
+if not torch.version.hip:
+    sys.exit(77)
+try:
+    ones = torch.ones(1 << 20, device="cuda")
+    sys.exit(0 if (ones + ones).sum().item() == 2 << 20 else 1)
+except RuntimeError as error:
+    # This torch was not built for this GPU, which says nothing of the GPU.
+    if "invalid device function" in str(error) or "no kernel image" in str(error):
+        sys.exit(77)
+    raise
+'
+    status=$?
+    [ "$status" = 77 ] || exit "$status"
+fi
+
+command -v rocminfo >/dev/null || exit 77
+case $(rocminfo) in
+*"Device Type:"*GPU*) exit 0 ;;
+*) exit 1 ;;
+esac

@@ -1,0 +1,82 @@
+//! Which GPU of which runner each job used, and how often jobs failed on each.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{JobEntry, Record};
+
+/// What a health check said of a step's GPUs, after the step hung or met a GPU fault.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GpuHealth {
+    Passed,
+    Failed,
+    /// They passed just before the job and failed after it, so the job is what hangs them.
+    BrokenByTheJob,
+    /// The target has nothing to check a GPU with.
+    Unknown,
+}
+
+/// One job's use of one GPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuUse {
+    /// The machine's host name.
+    pub runner: String,
+    /// Its render node.
+    pub gpu: String,
+    pub failed: bool,
+    /// It then failed its health check.
+    pub withdrawn: bool,
+}
+
+impl GpuUse {
+    /// Empty for a run of a release that did not record the runner.
+    pub fn all_of(record: &Record, is_red: bool) -> Vec<Self> {
+        let Some(runner) = &record.runner.host_name else { return Vec::new() };
+        let withdrawn = &record.runner.withdrawn;
+        let mut gpus: Vec<_> = withdrawn.iter().collect();
+        if !record.id.is_setup() {
+            let own = record.runner.gpus.iter().map(|gpu| &gpu.render);
+            gpus.extend(own.filter(|gpu| !withdrawn.contains(gpu)));
+        }
+        let use_of = |gpu: &String| Self {
+            runner: runner.clone(),
+            gpu: gpu.clone(),
+            failed: is_red || withdrawn.contains(gpu),
+            withdrawn: withdrawn.contains(gpu),
+        };
+        gpus.into_iter().map(use_of).collect()
+    }
+}
+
+/// The counts of one GPU.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct GpuTally {
+    pub runner: String,
+    pub gpu: String,
+    pub jobs: usize,
+    pub failures: usize,
+    pub withdrawals: usize,
+}
+
+impl GpuTally {
+    /// One for each GPU that these jobs used, with the most failures first.
+    pub fn of<'a>(uses: impl IntoIterator<Item = &'a GpuUse>) -> Vec<Self> {
+        let mut by_gpu = BTreeMap::new();
+        for GpuUse { runner, gpu, failed, withdrawn } in uses {
+            let new = || Self { runner: runner.clone(), gpu: gpu.clone(), ..Self::default() };
+            let tally = by_gpu.entry((runner, gpu)).or_insert_with(new);
+            tally.jobs += 1;
+            tally.failures += usize::from(*failed);
+            tally.withdrawals += usize::from(*withdrawn);
+        }
+        let mut tallies: Vec<_> = by_gpu.into_values().collect();
+        tallies.sort_by_key(|tally| std::cmp::Reverse(tally.failures));
+        tallies
+    }
+
+    pub fn of_jobs(jobs: &[JobEntry]) -> Vec<Self> {
+        Self::of(jobs.iter().flat_map(|job| &job.gpus))
+    }
+}
