@@ -1,39 +1,62 @@
-//! The docs show what the product takes.
+//! The docs' suites load, and their links lead somewhere. `manual` runs their examples.
 
-use crate::support::{Project, repo};
+use regex::Regex;
 
-/// Each page's name and text.
-fn pages() -> Vec<(String, String)> {
-    let names = crate::support::sh(&repo(""), "ls README.md docs/*.md");
-    names
-        .lines()
-        .map(|name| (name.to_owned(), std::fs::read_to_string(repo(name)).unwrap()))
-        .collect()
+use crate::support::{Project, repo, sh};
+
+struct Page {
+    name: String,
+    text: String,
+}
+
+fn pages() -> Vec<Page> {
+    let names = sh(&repo(""), "find README.md docs -name '*.md'");
+    let read =
+        |name: &str| Page { name: name.into(), text: std::fs::read_to_string(repo(name)).unwrap() };
+    names.lines().map(read).collect()
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(text: &str) -> Vec<String> {
+    let headings = text.lines().filter(|line| line.starts_with('#'));
+    let anchor = |heading: &str| {
+        let mut words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.retain(|letter| letter.is_alphanumeric() || "-_".contains(letter));
+        words
+    };
+    headings.map(anchor).collect()
 }
 
 #[test]
 fn every_suite_in_the_docs_loads() {
     let mut loaded = 0;
-    for (_, text) in pages() {
-        let blocks = text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        for suite in blocks.filter(|block| {
-            block.contains("targets:") || block.contains("probes:") || block.contains("gates:")
-        }) {
+    for page in pages() {
+        // A block with a title is a file of an example, which `manual` runs.
+        let blocks = page.text.split("```yaml\n").skip(1).filter_map(|it| it.split("```").next());
+        for suite in blocks.filter(|block| block.lines().any(|line| line == "version: 1")) {
             let project = Project::new();
             project.write("probegate.yaml", suite);
             project.probegate("plan").exits(0);
             loaded += 1;
         }
     }
-    assert!(loaded >= 4, "{loaded}");
+    assert!(loaded > 0);
 }
 
 #[test]
-fn every_link_leads_to_a_file() {
-    let link = regex::Regex::new(r"\]\(([^):#]+)(#[^)]*)?\)").unwrap();
-    for (name, text) in pages() {
-        link.captures_iter(&text).for_each(|found| {
-            assert!(repo(&name).with_file_name(&found[1]).exists(), "{name}: {}", &found[1])
-        });
+fn every_link_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\((?<file>[^):#]*)(#(?<anchor>[^)]*))?\)").unwrap();
+    for page in pages() {
+        for found in link.captures_iter(&page.text) {
+            let mut path = repo(&page.name);
+            if !found["file"].is_empty() {
+                path.set_file_name(&found["file"]);
+            }
+            assert!(path.exists(), "{}: {}", page.name, &found[0]);
+            if let Some(anchor) = found.name("anchor") {
+                let headings = anchors(&std::fs::read_to_string(path).unwrap());
+                assert!(headings.contains(&anchor.as_str().into()), "{}: {}", page.name, &found[0]);
+            }
+        }
     }
 }

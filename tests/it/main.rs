@@ -36,6 +36,7 @@ mod kernels;
 mod large_suites;
 mod layers;
 mod lost_rows;
+mod manual;
 mod mounts;
 mod newer_rocm;
 mod other_layouts;

@@ -1,0 +1,164 @@
+//! Runs the manual's examples, and compares what they print with what the manual shows.
+//! `docs/code.md` says how to write one, and `UPDATE_EXPECTED=1` rewrites the output in the pages.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::support::{BIN, Project, images, repo, sh, utf8};
+
+/// In an example's output, this line stands for any number of lines.
+const ELLIPSIS: &str = "...";
+
+/// What differs from one run to the next, and what the manual shows in its place.
+static VARYING: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+    let patterns = [
+        (r"(?m)^(note: sysroot: .*|.* running)\n", ""),
+        (r", under the sysroot \S+", ""),
+        (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "2026-01-31T09:00:00Z"),
+        (r"sha256:[0-9a-f]{12,64}", "sha256:…"),
+        (r"(?m) +$", ""),
+    ];
+    patterns.into_iter().map(|(pattern, shown)| (Regex::new(pattern).unwrap(), shown)).collect()
+});
+
+/// Times are shown as they were measured, and are not compared.
+fn without_times(line: &str) -> String {
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b\d+\.\d+s\b(, and \S+ in its sandboxes)?").unwrap());
+    TIME.replace_all(line, "TIME").into_owned()
+}
+
+fn matches(shown: &[&str], printed: &[&str]) -> bool {
+    match shown.split_first() {
+        None => printed.is_empty(),
+        Some((&ELLIPSIS, rest)) => (0..=printed.len()).any(|skip| matches(rest, &printed[skip..])),
+        Some((line, rest)) => printed.split_first().is_some_and(|(first, others)| {
+            without_times(line) == without_times(first) && matches(rest, others)
+        }),
+    }
+}
+
+/// A folder in which one page's examples run, one after another, on a made-up MI300X host.
+struct Reader(Project);
+
+impl Reader {
+    fn of(page: &str) -> Self {
+        let mut project = Project::new();
+        project.machine(&[("gfx942", 1); 8]);
+        let aside = project.aside.display().to_string();
+        let wrapper = format!(
+            r#"#!/bin/sh
+case $1 in run | shell | plan | doctor | repro | profile | bisect)
+    command=$1; shift; set -- "$command" --sysroot '{aside}/sysroot' "$@"
+esac
+exec '{BIN}' "$@""#
+        );
+        project.write("../aside/bin/probegate", wrapper);
+        project.sh("chmod +x ../aside/bin/probegate");
+        let stand_in = utf8(&images::STAND_IN);
+        let path = std::env::var("PATH").unwrap();
+        project.set("PATH", &format!("{aside}/bin:{stand_in}/bin:{path}"));
+        project.set("ROCM_PATH", &format!("{stand_in}/opt/rocm"));
+        project.set("XDG_CACHE_HOME", &format!("{aside}/caches"));
+        project.set("REPO", utf8(&repo("")));
+        let reader = Self(project);
+        reader.set_the_scene(page);
+        reader
+    }
+
+    /// Runs the page's script in `tests/manual`, which makes what its examples take for granted.
+    fn set_the_scene(&self, page: &str) {
+        let name = Path::new(page).with_extension("sh");
+        let script = repo("tests/manual").join(name.file_name().unwrap());
+        let Ok(text) = std::fs::read_to_string(&script) else { return };
+        let mut command = self.0.program("sh");
+        let needs = [("ROCM_IMAGE", &images::ROCM), ("PYTHON_IMAGE", &images::PYTHON)];
+        for (variable, image) in needs {
+            if text.contains(variable) {
+                command.env(variable, &**image);
+            }
+        }
+        if text.contains("ROCM_SIF") {
+            command.env("ROCM_SIF", &*images::SIF);
+        }
+        let output = command.arg("-e").arg(&script).output().unwrap();
+        assert!(output.status.success(), "{page}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    /// What a command prints on both streams. It may read variables from `../aside/env`.
+    fn output_of(&self, command: &str) -> String {
+        let script = format!("exec 2>&1; [ ! -e ../aside/env ] || . ../aside/env\n{command}");
+        let output = self.0.program("bash").args(["-c", &script]).output().unwrap();
+        let top = self.0.dir.parent().unwrap().display().to_string();
+        let mut text = String::from_utf8_lossy(&output.stdout).into_owned();
+        text = text.replace(&format!("{top}/source"), "/src/project").replace(&top, "/src");
+        let host = Regex::new(&format!(r"\b{}\b", regex::escape(&self.0.sh("uname -n")))).unwrap();
+        text = host.replace_all(&text, "node7").into_owned();
+        for (pattern, shown) in VARYING.iter() {
+            text = pattern.replace_all(&text, *shown).into_owned();
+        }
+        text
+    }
+
+    /// Runs a `console` block, and returns it with each output that differs replaced by the real one.
+    fn corrected(&self, block: &str) -> String {
+        let mut corrected = String::new();
+        for example in format!("\n{block}").split("\n$ ").skip(1) {
+            let lines: Vec<_> = example.lines().collect();
+            let typed = 1 + lines.iter().take_while(|line| line.ends_with('\\')).count();
+            let command = lines[..typed].join("\n");
+            let printed = self.output_of(&command);
+            if matches(&lines[typed..], &Vec::from_iter(printed.lines())) {
+                corrected += &format!("$ {}\n", lines.join("\n"));
+            } else {
+                corrected += &format!("$ {command}\n{printed}");
+            }
+        }
+        corrected
+    }
+}
+
+/// Runs a page's examples, and returns the page as it should be.
+fn corrected_page(page: &str, text: &str) -> String {
+    static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?ms)^```(?<language>\w*)( title="(?<file>[^"]+)")?\n(?<body>.*?)^```$"#)
+            .unwrap()
+    });
+    let reader = Reader::of(page);
+    let run_block = |block: &regex::Captures| {
+        if let Some(file) = block.name("file") {
+            reader.0.write(file.as_str(), &block["body"]);
+        } else if &block["language"] == "console" {
+            return format!("```console\n{}```", reader.corrected(&block["body"]));
+        }
+        block[0].to_owned()
+    };
+    BLOCK.replace_all(text, run_block).into_owned()
+}
+
+/// `PROBEGATE_PAGE` chooses the pages whose path has that text.
+#[test]
+#[ignore = "needs Docker, Apptainer, pytest and numpy"]
+fn every_example_prints_what_the_manual_shows() {
+    let chosen = std::env::var("PROBEGATE_PAGE").unwrap_or_default();
+    let pages = sh(&repo(""), "grep -rl '^```console' README.md docs");
+    let mut differences = String::new();
+    for page in pages.lines().filter(|page| page.contains(&chosen)) {
+        let text = std::fs::read_to_string(repo(page)).unwrap();
+        let corrected = corrected_page(page, &text);
+        if corrected == text {
+            continue;
+        }
+        if std::env::var_os("UPDATE_EXPECTED").is_some() {
+            std::fs::write(repo(page), corrected).unwrap();
+        } else {
+            let project = Project::new();
+            project.write("printed", corrected);
+            differences +=
+                &project.sh(&format!("diff -u '{}' printed || true", repo(page).display()));
+        }
+    }
+    assert!(differences.is_empty(), "the manual has drifted:\n{differences}");
+}

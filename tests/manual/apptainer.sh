@@ -1,0 +1,3 @@
+#!/bin/sh
+mkdir ../images
+cp "$ROCM_SIF" ../images/nightly.sif
