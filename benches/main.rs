@@ -28,14 +28,14 @@ struct Cost {
 
 /// Runs a command line once, which must exit with `code`, and gives its stdout too.
 fn once(project: &Project, line: &str, code: i32) -> (Cost, String) {
-    let (peak, words) =
-        (project.aside.join("peak"), shlex::split(&line.replacen("$P", BIN, 1)).unwrap());
+    let peak = project.aside.join("peak");
+    let words = shlex::split(&line.replacen("$P", BIN, 1)).unwrap();
     let mut command = project.program("/usr/bin/time");
     command.args(["-q", "-f", "%M", "-o"]).arg(&peak).args(words).stderr(Stdio::inherit());
     let began = Instant::now();
     let output = command.output().unwrap();
-    let (seconds, stdout) =
-        (began.elapsed().as_secs_f64(), String::from_utf8(output.stdout).unwrap());
+    let seconds = began.elapsed().as_secs_f64();
+    let stdout = String::from_utf8(output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(code), "{line}\n{stdout}");
     let kib: f64 = std::fs::read_to_string(peak).unwrap().trim().parse().unwrap();
     (Cost { seconds, mb: kib * 1024.0 / 1e6 }, stdout)

@@ -98,7 +98,8 @@ struct Rates {
 }
 
 fn rates(rows: &[Vec<f64>], kernels: usize, slowdown: f64, noise: Noise) -> Rates {
-    let (mut rng, trials) = (Rng::with_seed(1), if kernels == 1 { TRIALS } else { TRIALS / 2 });
+    let mut rng = Rng::with_seed(1);
+    let trials = if kernels == 1 { TRIALS } else { TRIALS / 2 };
     let mut run = |_| {
         let chosen: Vec<_> = (0..kernels).map(|_| &rows[rng.usize(..rows.len())]).collect();
         trial(&chosen, slowdown, noise, &mut rng)

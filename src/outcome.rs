@@ -222,7 +222,8 @@ pub struct CheckResult {
 
 impl CheckResult {
     pub fn new(job: &JobId, name: impl Into<CheckName>, verdict: impl Into<Verdict>) -> Self {
-        let (id, verdict) = (CheckId::new(job, name), verdict.into());
+        let id = CheckId::new(job, name);
+        let verdict = verdict.into();
         Self {
             id,
             verdict,

@@ -66,12 +66,11 @@ fn block(scoped: &Scoped) -> String {
         counts.into_iter().filter_map(|(key, count)| Some(format!("  {key}: {}\n", count?))),
     );
     out += "  kernels:\n";
-    let (kernels, mut keys) = (by_kernel(scoped), HashSet::new());
+    let kernels = by_kernel(scoped);
+    let mut keys = HashSet::new();
     for kernel in kernels.iter().take(MAX_KERNELS) {
-        let (key, pattern) = (
-            unique_key(&kernel.name, &mut keys),
-            pattern(&kernel.name, &kernels).replace('\'', "''"),
-        );
+        let key = unique_key(&kernel.name, &mut keys);
+        let pattern = pattern(&kernel.name, &kernels).replace('\'', "''");
         let outside =
             if has_region { format!(", outside: {}", kernel.outside) } else { String::new() };
         let _ = writeln!(

@@ -151,7 +151,8 @@ pub struct Written {
 
 impl Log {
     pub fn create(to: &Destination, name: &str) -> Result<Self, Fault> {
-        let (path, cap) = (to.folder.join(name), to.limits.log.0);
+        let path = to.folder.join(name);
+        let cap = to.limits.log.0;
         let mut unmasked = None;
         if !to.secrets.is_empty() {
             let file = to.originals.new_file().map_err(|error| Fault::unwritable(&path, error))?;
@@ -250,9 +251,11 @@ pub struct Logs {
 
 impl Logs {
     pub fn start(to: Destination, role: Role, profiled: bool) -> Self {
-        let ((chunks, inbox), hung) = (mpsc::channel(16), CancellationToken::new());
+        let (chunks, inbox) = mpsc::channel(16);
+        let hung = CancellationToken::new();
         let watch = profiled.then(|| hung.clone());
-        let ((done, written), runtime) = (oneshot::channel(), Handle::current());
+        let (done, written) = oneshot::channel();
+        let runtime = Handle::current();
         // Not one of the runtime's blocking threads, of which long jobs could take them all.
         std::thread::spawn(move || {
             done.send(write_logs(&to, role, inbox, watch, &runtime)).is_ok()
@@ -281,7 +284,8 @@ fn write_logs(
 ) -> Result<Vec<(FileKind, Written)>, Fault> {
     let [stdout, stderr] =
         Stream::BOTH.map(|own| Log::create(to, &(role.folder() + own.kind().file_name())));
-    let (mut logs, mut watch) = ([stdout?, stderr?], AbortWatch::default());
+    let mut logs = [stdout?, stderr?];
+    let mut watch = AbortWatch::default();
 
     loop {
         let next = async {

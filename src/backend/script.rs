@@ -73,7 +73,8 @@ fn out(layout: &Layout) -> String {
 }
 
 fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
-    let (out, scratch) = (out(layout), format!("{}/probegate/scratch", layout.root));
+    let out = out(layout);
+    let scratch = format!("{}/probegate/scratch", layout.root);
     let trace_copy = format!("{scratch}/trace");
     let is_unset = |name: &&str| layout.in_container && !step.env.contains_key(*name);
     let profiler = step.profiler.as_ref();

@@ -69,7 +69,8 @@ fn why_skipped(journal: &Journal, place: usize) -> String {
 impl Conclusion {
     /// `out` is the search's folder.
     pub fn new(journal: &Journal, end: Next, out: &Path) -> Self {
-        let (names, findings) = (&journal.question.candidates, journal.findings());
+        let names = &journal.question.candidates;
+        let findings = journal.findings();
         let skipped =
             || (0..names.len()).filter(|&place| findings[place].standing() == Standing::Skipped);
         let mut conclusion = Self {
@@ -118,8 +119,8 @@ impl Conclusion {
 
     fn name(&mut self, journal: &Journal, last_good: usize, first_bad: usize, out: &Path) {
         let names = &journal.question.candidates;
-        (self.last_good, self.suspects) =
-            (Some(names[last_good].clone()), names[last_good + 1..=first_bad].to_vec());
+        self.last_good = Some(names[last_good].clone());
+        self.suspects = names[last_good + 1..=first_bad].to_vec();
         let bad = match &self.suspects[..] {
             [only] => self.first_bad.insert(only.clone()).clone(),
             several => format!("one of {}, as skips leave several", text::list(several)),

@@ -24,9 +24,11 @@ fn judge(evidence: &Evidence) -> Judged {
     }
     let scoped = evidence.trace()?;
     let status = evidence.text(FileKind::ReportStatus)?;
-    let (status, line) = (status.trim(), first_line(&evidence.text(FileKind::ReportStdout)?));
+    let status = status.trim();
+    let line = first_line(&evidence.text(FileKind::ReportStdout)?);
     let region = text::line(scoped.region.as_ref().map_or("", |region| region.name()));
-    let (inside, total) = (scoped.count_inside(), scoped.total());
+    let inside = scoped.count_inside();
+    let total = scoped.total();
     let expected = format!("region '{region}' ({inside} of {total})");
     if status != "0" {
         let said = evidence

@@ -47,7 +47,8 @@ fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
                 .blocking(Blocker::Check(CheckKind::Exit)),
         });
     };
-    let (ending, empty) = (planted.ending, run(evidence, Role::EmptyCanary(number))?);
+    let ending = planted.ending;
+    let empty = run(evidence, Role::EmptyCanary(number))?;
     // A gate names a file from where it runs.
     let folder = evidence.job.work.workdir.as_ref().map(|folder| format!("{folder}/"));
     let name = folder.and_then(|folder| path.0.strip_prefix(&folder)).unwrap_or(&path.0);

@@ -42,7 +42,8 @@ pub trait Counted {
 }
 
 pub fn test(scoped: &Scoped, bounds: Count, what: &impl Counted) -> Finding {
-    let (seen, noun) = (what.count(scoped), what.noun(scoped));
+    let seen = what.count(scoped);
+    let noun = what.noun(scoped);
     match bounds.allow(seen as u64) {
         true => Ok(format!("{seen} {noun}")),
         false => Err(format!("expected {bounds} {noun}, saw {seen}")),
@@ -112,7 +113,9 @@ impl<F: Fn(&str) -> bool> Counted for Dispatches<F> {
         let mut copy = Dispatch { launch: 1, ..trace.dispatches[original].clone() };
         if self.inside && scoped.region.is_some() {
             let range = scoped.region_ranges().next()?;
-            (copy.process, copy.thread, copy.launch) = (range.process, range.thread, range.start);
+            copy.process = range.process;
+            copy.thread = range.thread;
+            copy.launch = range.start;
         }
         trace.dispatches.extend(std::iter::repeat_n(copy, copies));
         Some(())

@@ -23,7 +23,8 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 /// What the job wrote at `path`, or else where that matches as a glob: each file's name, and our copy.
 pub fn kept(evidence: &Evidence, path: &WorkPath) -> Result<Vec<(String, PathBuf)>, Fault> {
-    let (work, record) = (&evidence.job.work, evidence.record);
+    let work = &evidence.job.work;
+    let record = evidence.record;
     let own = work.in_workdir(path).0;
     if !record.inputs.work.outputs.contains(&own) {
         return Err(Fault::undecidable(format!("that run did not keep {path}")));

@@ -39,7 +39,8 @@ pub(super) fn values(evidence: &Evidence, expect: &MetricExpect) -> Result<Vec<f
 }
 
 fn test(values: &[f64], expect: &MetricExpect) -> Finding {
-    let (regex, bounds) = (&expect.regex, expect.bounds());
+    let regex = &expect.regex;
+    let bounds = expect.bounds();
     match values.iter().find(|&&value| !bounds.allow(value)) {
         _ if values.is_empty() => {
             Err(format!("expected `{regex}` in the output, and it is not there"))

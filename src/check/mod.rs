@@ -137,7 +137,8 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 /// Every planned check's result, then those of the cases in the job's own JUnit report.
 pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
-    let (job, record) = (evidence.job, evidence.record);
+    let job = evidence.job;
+    let record = evidence.record;
     let result = |(name, verdict): (CheckName, Verdict)| {
         let attempts =
             record.attempts.iter().filter_map(|attempt| attempt.get(name.as_str()).cloned());
@@ -158,7 +159,8 @@ pub fn failing(evidence: &Evidence) -> Vec<String> {
 }
 
 fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
-    let (job, record) = (evidence.job, evidence.record);
+    let job = evidence.job;
+    let record = evidence.record;
     let mut blocker = evidence.blocker();
     let skip = evidence.skip_reason().map(|reason| Ok(Verdict::skip(reason)));
     let mut verdicts = Vec::new();

@@ -72,7 +72,9 @@ pub fn warning(evidence: &Evidence) -> Option<String> {
 }
 
 fn judge(evidence: &Evidence, matches: &[Sought], lacks: &[Sought]) -> Judged {
-    let (matches, lacks, output) = (finders(matches)?, finders(lacks)?, &evidence.output()?);
+    let matches = finders(matches)?;
+    let lacks = finders(lacks)?;
+    let output = &evidence.output()?;
     let test = |output: &String| test(output, &matches, &lacks);
     if !lacks.is_empty() && test(output).is_ok() {
         let printed = junit::printed(evidence).unwrap_or_default();

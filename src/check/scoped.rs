@@ -31,7 +31,8 @@ pub fn share(inside: usize, total: usize, all_inside: bool) -> Result<(), &'stat
 }
 
 fn test(scoped: &Scoped, all_inside: bool) -> Finding {
-    let (inside, total) = (scoped.count_inside(), scoped.total());
+    let inside = scoped.count_inside();
+    let total = scoped.total();
     let by = scoped.attribution.map_or("nothing", |method| method.word());
     let advice = match scoped.state {
         State::NotFound => format!(

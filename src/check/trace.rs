@@ -12,7 +12,8 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 }
 
 fn judge(evidence: &Evidence) -> Judged {
-    let (trace, asked) = (&evidence.any_trace()?.trace, &evidence.asked());
+    let trace = &evidence.any_trace()?.trace;
+    let asked = &evidence.asked();
     let blames = evidence.flaws()?.iter().map(|flaw| evidence.blame_for(flaw));
     if let Some(fault) = blames.into_iter().find(|fault| fault.cause == Cause::Runner) {
         return Err(fault);

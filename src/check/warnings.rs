@@ -11,7 +11,8 @@ use crate::text;
 use crate::trace::FlawKind;
 
 pub fn warnings(evidence: &Evidence) -> Vec<String> {
-    let (job, record) = (evidence.job, evidence.record);
+    let job = evidence.job;
+    let record = evidence.record;
     let mut warnings = record.warnings.clone();
     for step in &record.steps {
         warnings.extend(step.partial_logs.iter().filter_map(|&log| step.file(log)).map(|log| {

@@ -77,9 +77,8 @@ impl Args {
             runtime: self.runtime.or_default(),
             options,
         };
-        let (signals, say) = (Signals::listen()?, |news: String| {
-            print::aside(&format!("bisect: {}", text::line(&news)))
-        });
+        let signals = Signals::listen()?;
+        let say = |news: String| print::aside(&format!("bisect: {}", text::line(&news)));
         let Some(conclusion) = bisect.run(&signals, say).await? else {
             say("stopped; the same command goes on from here".into());
             return Ok(signals.caught().map_or(exit::UNPROVED, |(_, code)| code));

@@ -49,8 +49,8 @@ impl Args {
         let (file, mut selection) = self.choose.load(Default::default())?;
         selection.split = self.choose.split()?;
         let request = Request::new(file, selection);
-        let (plan, site) =
-            (request.plan(self.choose.evidence())?, request.site(&self.gpus.machine()));
+        let plan = request.plan(self.choose.evidence())?;
+        let site = request.site(&self.gpus.machine());
         let runs = |job: &Job| job.skip.is_none() && self.choose.evidence() == Provenance::Live;
         let steps = |job: &Job| if runs(job) { plan::steps(job, "") } else { Vec::new() };
         let ours = machine::assign(&site.machine, self.gpus.gpus.as_deref())

@@ -29,7 +29,8 @@ impl Args {
 }
 
 pub fn show(path: &Path, scope: &Scope) -> Exit {
-    let (meter, region) = (Meter::default(), scope.region());
+    let meter = Meter::default();
+    let region = scope.region();
     let scoped = std::thread::scope(|threads| {
         let (_reading, done) = mpsc::channel();
         threads.spawn(|| draw_progress(&meter, done));

@@ -140,7 +140,8 @@ const TRAITS: [(&str, Describe); 3] = [
 ];
 
 pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange> {
-    let (mut changes, none) = (Vec::new(), Seen::default());
+    let mut changes = Vec::new();
+    let none = Seen::default();
     let [geometry, registers, memory] = TRAITS;
     let memory = if before.has_static_lds == after.has_static_lds { memory } else { SCRATCH_ALONE };
     for name in before.kernels.keys().chain(after.kernels.keys()).collect::<BTreeSet<_>>() {

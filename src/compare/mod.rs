@@ -197,11 +197,13 @@ pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Re
         bail!("compare two runs, or two targets; write both sides as RUN, or both as RUN:TARGET");
     }
     refuse_mixing(a, b)?;
-    let (before, after) = (a.checks(), b.checks());
+    let before = a.checks();
+    let after = b.checks();
     let ids: Vec<_> =
         before.keys().chain(after.keys().filter(|id| !before.contains_key(*id))).collect();
     let changes = ids.iter().filter_map(|&id| {
-        let (before, after) = (before.get(id), after.get(id));
+        let before = before.get(id);
+        let after = after.get(id);
         if before.zip(after).is_some_and(|(then, now)| !then.is_red() && now.known_flaky.is_some())
         {
             return None;
@@ -219,7 +221,8 @@ pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Re
     });
     let mut checks: Vec<_> = changes.collect();
     checks.sort_by_key(|check| check.change);
-    let (then, now) = (a.kernels()?, b.kernels()?);
+    let then = a.kernels()?;
+    let now = b.kernels()?;
     let kernels =
         then.iter().filter_map(|(job, before)| Some(kernels::changes(job, before, now.get(job)?)));
     let measured = (a.measured()?, b.measured()?);

@@ -118,8 +118,8 @@ impl Runner {
 
     /// Enters how the job's work ended. What we say of a job may quote it, so secrets are struck.
     pub fn conclude(&self, record: RefCell<Record>, result: Result<(), Fault>) -> Record {
-        let (mut record, strike) =
-            (record.into_inner(), |text: &String| self.shared.secrets.redact(text));
+        let mut record = record.into_inner();
+        let strike = |text: &String| self.shared.secrets.redact(text);
         record.fault = result.err().map(|fault| Fault { message: strike(&fault.message), ..fault });
         record.warnings = record.warnings.iter().map(strike).collect();
         tracing::info!("{} is done: {:?}", record.id, record.fault);

@@ -56,7 +56,9 @@ impl Ledger {
             partial: run.selection.partial().is_some(),
             ..run
         };
-        let (slots, own, shown) = (Vec::new(), JobResults::default(), shown.to_owned());
+        let slots = Vec::new();
+        let own = JobResults::default();
+        let shown = shown.to_owned();
         Self {
             run,
             file: None,

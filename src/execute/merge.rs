@@ -68,7 +68,8 @@ fn is_split_otherwise(stored: &Stored, other: &Stored, file: &SuiteFile) -> bool
 /// What makes `stored` a part of another run than `first`.
 fn difference(stored: &Stored, first: &Stored, file: &SuiteFile) -> Option<&'static str> {
     let [ours, theirs] = [stored, first].map(|stored| common_selection(stored, file));
-    let (own, other) = (&stored.run, &first.run);
+    let own = &stored.run;
+    let other = &first.run;
     let differences = [
         (own.suite_digest != other.suite_digest, "suite"),
         (own.evidence != other.evidence, "kind of evidence"),
@@ -88,8 +89,8 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     let lacks =
         |stored: &&Stored| (stored.run.source_digest.is_none(), stored.run.suite_digest.is_none());
     let first = shards.iter().min_by_key(lacks).context("name the shards' run folders")?;
-    let (file, mut run) =
-        (first.suite()?, Run { selection: whole_selection(first), ..inherit(first) });
+    let file = first.suite()?;
+    let mut run = Run { selection: whole_selection(first), ..inherit(first) };
     let strangers: Vec<_> = (shards.iter())
         .map(|stored| {
             let Some(what) = difference(stored, first, &file) else {
@@ -171,13 +172,14 @@ fn count_shards(
     whole: &Parts,
     problems: &mut Vec<String>,
 ) -> String {
-    let (count, mut seen) =
-        (parts.first().map_or(1, |first| shard_of(first).count), HashMap::new());
+    let count = parts.first().map_or(1, |first| shard_of(first).count);
+    let mut seen = HashMap::new();
     let of_arch = arch.map(|arch| format!(" of {arch}")).unwrap_or_default();
     for stored in parts {
         if let Some(earlier) = seen.insert(shard_of(stored).index, &stored.root) {
-            let (shard, earlier, later) =
-                (shard_of(stored), earlier.display(), stored.root.display());
+            let shard = shard_of(stored);
+            let earlier = earlier.display();
+            let later = stored.root.display();
             problems.push(format!("shard {shard}{of_arch} is repeated, in {earlier} and {later}"));
         }
     }

@@ -135,7 +135,8 @@ impl Live {
         options: &Options,
         signals: &Signals,
     ) -> Result<Self, Fault> {
-        let (site, cancel) = (request.site(&options.machine), signals.cancel.clone());
+        let site = request.site(&options.machine);
+        let cancel = signals.cancel.clone();
         let rules = site.source.clone();
         let own_secrets = secrets.clone();
         let copy = move || {

@@ -48,7 +48,8 @@ fn other_suite(path: &Path, stored: &Stored, run: &mut Run) -> anyhow::Result<Su
     run.selection.images.retain(|target, _| file.targets_called(target).next().is_some());
     // Another suite would be split into other shards.
     if run.selection.is_part() {
-        (run.selection.shard, run.selection.only_arch) = (None, None);
+        run.selection.shard = None;
+        run.selection.only_arch = None;
         run.selection.jobs =
             Some(stored.run.checks.iter().map(|check| check.job().clone()).collect());
     }
@@ -85,10 +86,8 @@ pub(super) fn rejudge(
     read: impl FnOnce() -> anyhow::Result<Rejudging>,
 ) -> anyhow::Result<Run> {
     out.map(|out| roots.iter().try_for_each(|root| keep_apart(root, out))).transpose()?;
-    let (folder, shown) = (
-        out.map(RunFolder::claim).transpose()?,
-        out.or(roots.first().copied()).unwrap_or(Path::new(".")),
-    );
+    let folder = out.map(RunFolder::claim).transpose()?;
+    let shown = out.or(roots.first().copied()).unwrap_or(Path::new("."));
     let planned =
         read().and_then(|it| Ok((Plan::new(&it.file, &it.run.selection, it.run.evidence)?, it)));
     let (plan, rejudging) = match planned {
@@ -165,7 +164,8 @@ impl Rejudging {
                 .for_each(|found| evidence.entry(&found.0.id).or_default().push((stored, found)));
         }
         for (index, planned) in plan.jobs.iter().enumerate().filter(|(_, planned)| planned.runs()) {
-            let (id, mut worst) = (&planned.job.id, None::<JobResults>);
+            let id = &planned.job.id;
+            let mut worst = None::<JobResults>;
             let copies = evidence.remove(id).unwrap_or_default();
             let is_shared = copies.len() > 1;
             for (copy, (stored, (entry, record, from))) in copies.into_iter().enumerate() {

@@ -62,7 +62,8 @@ impl Reporter {
 }
 
 fn listen(inbox: &Receiver<Event>, mut ledger: Ledger) -> (Run, Printing) {
-    let (mut unsaved, mut next_save) = (false, Instant::now());
+    let mut unsaved = false;
+    let mut next_save = Instant::now();
     loop {
         match inbox.recv_timeout(SAVE_EVERY) {
             Ok(Event::Progress(job, Progress::Notice(news))) => {
@@ -91,7 +92,8 @@ fn listen(inbox: &Receiver<Event>, mut ledger: Ledger) -> (Run, Printing) {
             // A report of many checks is slow to write, so it is written less often.
             let began = Instant::now();
             ledger.save();
-            (unsaved, next_save) = (false, Instant::now() + SAVE_EVERY.max(5 * began.elapsed()));
+            unsaved = false;
+            next_save = Instant::now() + SAVE_EVERY.max(5 * began.elapsed());
         }
     }
 }

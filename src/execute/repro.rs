@@ -236,7 +236,8 @@ impl Repro {
     }
 
     fn grants(&self, job: &Job, evidence: Provenance) -> Vec<String> {
-        let (work, container) = (&job.work, &job.work.container);
+        let work = &job.work;
+        let container = &job.work.container;
         let beyond_source = |path: &Path| {
             let path = self.request.file.folder.join(path).canonicalize().ok()?;
             (!path.starts_with(&self.request.source))

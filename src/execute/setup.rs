@@ -67,7 +67,9 @@ impl Runner {
         let mut record = self.record(setup);
         record.runner.gpus.clone_from(&self.turns.pool.gpus);
         record.runner.no_gpus.clone_from(&self.no_gpus);
-        let (began, record, mut controls) = (Instant::now(), RefCell::new(record), Vec::new());
+        let began = Instant::now();
+        let record = RefCell::new(record);
+        let mut controls = Vec::new();
         let result = async {
             require_gpus_for_any(&record.borrow(), jobs)?;
             let image = self.shared.unless_interrupted(sandboxes.fetch_image(to, say)).await?;
@@ -88,8 +90,8 @@ impl Runner {
         let short = |text: String| text::line(&text::clip(text.trim(), 100));
         let profiler_help = read(FileKind::ProfilerHelp).unwrap_or_default();
         let version = read(FileKind::ProfilerVersion).and_then(|text| profiler::version(&text));
-        (record.target.rocm, record.target.profiler) =
-            (read(FileKind::RocmVersion).map(short), version.map(short));
+        record.target.rocm = read(FileKind::RocmVersion).map(short);
+        record.target.profiler = version.map(short);
         ReadyTarget { sandboxes, record, results: Vec::new(), profiler_help, controls }
     }
 

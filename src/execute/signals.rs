@@ -33,7 +33,8 @@ impl Signals {
             (SignalKind::terminate(), "SIGTERM"),
         ];
         for (kind, name) in others.into_iter().chain(hangup) {
-            let (mut stream, signals) = (signal(kind).map_err(Fault::runner)?, signals.clone());
+            let mut stream = signal(kind).map_err(Fault::runner)?;
+            let signals = signals.clone();
             tokio::spawn(async move {
                 stream.recv().await;
                 tracing::info!("caught {name}");

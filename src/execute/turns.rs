@@ -186,8 +186,8 @@ impl Turns {
                 ("another run holds".into(), "raise --gpu-wait, or give the runs different GPUs")
             }
         };
-        let (wanted, patience) =
-            (format!("{} {} GPU(s) that {who}", need.count, need.arch), self.sharing.gpu_wait);
+        let wanted = format!("{} {} GPU(s) that {who}", need.count, need.arch);
+        let patience = self.sharing.gpu_wait;
         let since = since.get_or_insert_with(|| {
             say(Progress::Notice(format!("waiting up to {patience} for {wanted}")));
             Instant::now()

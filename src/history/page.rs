@@ -114,12 +114,13 @@ impl History {
             Some((place, job, label, *job.measurements.get(name)?))
         });
         let values = || measured.clone().map(|(.., value)| value);
-        let (lowest, highest) =
-            (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
+        let lowest = values().fold(f64::MAX, f64::min);
+        let highest = values().fold(f64::MIN, f64::max);
         let size = lowest.abs().max(highest.abs());
         let is_flat = highest - lowest <= FLAT * size;
         let margin = (MIN_SPAN * size - (highest - lowest)).max(0.0) / 2.0;
-        let (lowest, highest) = (lowest - margin, highest + margin);
+        let lowest = lowest - margin;
+        let highest = highest + margin;
         let height =
             |value: f64| if highest > lowest { (value - lowest) / (highest - lowest) } else { 0.5 };
         let shown = |value| text::measured(name, value);

@@ -87,7 +87,8 @@ fn masks<'a>(
     from: &str,
     lookup: impl Fn(&str) -> Option<String>,
 ) -> Result<Vec<Limit<'a>>, String> {
-    let (mut among, mut limits) = (all.to_vec(), Vec::new());
+    let mut among = all.to_vec();
+    let mut limits = Vec::new();
     // HIP reads CUDA's mask only when its own is unset or empty.
     let overruled = match (lookup(MASKS[1]), lookup(MASKS[2])) {
         (Some(hip), _) if !hip.is_empty() => MASKS[2],
@@ -163,7 +164,8 @@ pub fn assign(machine: &Machine, asked: Option<&[Selector]>) -> Result<Assignmen
             let gpu = found
                 .ok_or(format!("--gpus names a GPU that is not here; there are {}", names(&all)))?;
             if !gpus.contains(&gpu) {
-                let (render, ours) = (&gpu.render, names(&gpus));
+                let render = &gpu.render;
+                let ours = names(&gpus);
                 return Err(format!("--gpus names {render}, but by {by} only {ours} are ours"));
             }
             chosen.push(gpu);

@@ -130,7 +130,9 @@ impl Pool {
         let mut free = self.unheld(need);
         let we_hold_some = free.len() < self.matching(need).count();
         free.sort_by_key(|gpu| !preferred.contains(gpu));
-        let (mut gpus, mut locks, mut orphan) = (Vec::new(), Vec::new(), None);
+        let mut gpus = Vec::new();
+        let mut locks = Vec::new();
+        let mut orphan = None;
         for gpu in free {
             if gpus.len() == need.count {
                 break;
@@ -211,7 +213,8 @@ mod tests {
     #[tokio::test]
     async fn two_runs_never_share_a_gpu() {
         let folder = tempfile::tempdir().unwrap();
-        let (ours, theirs) = (pool(&folder), pool(&folder));
+        let ours = pool(&folder);
+        let theirs = pool(&folder);
         let _held = ask(&theirs, 1, false).await;
         assert!(matches!(ask(&ours, 2, false).await, Attempt::HeldByOthers(None)));
         assert_eq!(indexes(&ask(&ours, 1, false).await), [2]);
@@ -220,7 +223,8 @@ mod tests {
     #[tokio::test]
     async fn a_dead_runs_job_keeps_its_gpu_until_it_has_ended() {
         let folder = tempfile::tempdir().unwrap();
-        let (pool, orphan) = (pool(&folder), Holder::Container("abc".into()));
+        let pool = pool(&folder);
+        let orphan = Holder::Container("abc".into());
         pool.locks.claim(&pool.gpus[0], &orphan);
         assert_eq!(indexes(&ask(&pool, 1, true).await), [2]);
         assert!(

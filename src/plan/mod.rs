@@ -105,8 +105,8 @@ impl Plan {
         }
         let ours: Vec<_> =
             selected.iter().zip(is_ours).filter(|pair| pair.1).map(|pair| pair.0).collect();
-        let (served, by_all_shards) =
-            (served_by_target(ours.iter().copied()), served_by_target(&selected));
+        let served = served_by_target(ours.iter().copied());
+        let by_all_shards = served_by_target(&selected);
         let mut ours = ours.into_iter().peekable();
         for target in plan.targets.keys().cloned().collect::<Vec<_>>() {
             if let Some(jobs) = served.get(&*target) {

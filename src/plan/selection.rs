@@ -18,7 +18,9 @@ pub fn targets(file: &SuiteFile, selection: &Selection) -> anyhow::Result<Map<Ta
         }
         for (whole, _) in file.targets_called(name) {
             let target = &mut targets[whole];
-            (target.image, target.build, target.host) = (Some(image.clone()), None, false);
+            target.image = Some(image.clone());
+            target.build = None;
+            target.host = false;
         }
     }
     Ok(targets)

@@ -49,7 +49,8 @@ pub enum When {
 
 impl When {
     pub fn holds(self, main: Ending) -> bool {
-        let (exited, failed) = (matches!(main, Ending::Code(_)), main != Ending::SUCCESS);
+        let exited = matches!(main, Ending::Code(_));
+        let failed = main != Ending::SUCCESS;
         match self {
             Self::Always => true,
             Self::MainFailed => failed,

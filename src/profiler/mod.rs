@@ -69,7 +69,8 @@ impl Invocation {
 
     /// The command, up to the `--` or `--attach` that names the workload. It writes to `out/trace`.
     pub fn command(&self, out: &str) -> Vec<String> {
-        let (profile, mut words) = (&self.profile, Vec::new());
+        let profile = &self.profile;
+        let mut words = Vec::new();
         let mut add = |more: &[&str]| words.extend(more.iter().map(|&word| word.to_owned()));
         add(&["rocprofv3", "--kernel-trace", "--marker-trace"]);
         if profile.hip_trace {

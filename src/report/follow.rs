@@ -21,7 +21,9 @@ struct State {
 }
 
 pub fn follow(printer: &Printer, job: &JobId) -> Follow {
-    let (printer, job, state) = (printer.clone(), job.clone(), Mutex::new(State::default()));
+    let printer = printer.clone();
+    let job = job.clone();
+    let state = Mutex::new(State::default());
     Arc::new(move |log, lines| {
         let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
         let label = match log.split_once('/') {

@@ -83,7 +83,8 @@ fn count<'a>(checks: impl IntoIterator<Item = &'a &'a CheckResult>, statuses: &[
 }
 
 fn listed<'a>(job: &JobView<'a>, room: Room) -> Vec<&'a CheckResult> {
-    let (mut green, mut red) = (0..room.green_cases, 0..room.red_cases);
+    let mut green = 0..room.green_cases;
+    let mut red = 0..room.red_cases;
     let has_room = |check: &&CheckResult| match check.is_red() {
         _ if check.kind() != CheckKind::TestCase => true,
         true => red.next().is_some(),
@@ -129,7 +130,8 @@ fn suite(
         ("skipped", &count(checks, &[Status::Skip, Status::Xfail])),
         ("time", &format!("{:.3}", job.entry.map_or(0.0, |entry| entry.seconds))),
     ];
-    let (evidence, unlisted) = (report.run.evidence.to_string(), job.checks.len() - checks.len());
+    let evidence = report.run.evidence.to_string();
+    let unlisted = job.checks.len() - checks.len();
     let unlisted = (unlisted > 0)
         .then(|| format!("{unlisted} more case(s) are in run.json, to keep this file small"));
     let mut properties = vec![("evidence", evidence.as_str())];
@@ -141,7 +143,8 @@ fn suite(
     } else {
         String::new()
     };
-    let (footer, with_tails) = (job.footer(), tails + &job.footer());
+    let footer = job.footer();
+    let with_tails = tails + &job.footer();
     start(xml, "testsuite", &attributes).write_inner_content(|xml| {
         xml.create_element("properties").write_inner_content(|xml| {
             properties.iter().try_for_each(|&(name, value)| {

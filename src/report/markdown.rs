@@ -83,7 +83,8 @@ fn remarks(job: &JobView) -> String {
 }
 
 pub fn render(report: &Report) -> String {
-    let (run, jobs) = (report.run, &report.jobs);
+    let run = report.run;
+    let jobs = &report.jobs;
     let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(report.headline()));
     section(&mut out, "", run.notes.iter().map(|note| format!("- {}\n", plain(note))));
     let causes = causes(report);

@@ -7,7 +7,8 @@ use crate::store::{GpuTally, Note, NoteKind, Provenance, Run};
 use crate::text;
 
 pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
-    let (selection, left_out) = (&run.selection, plan.left_out.len());
+    let selection = &run.selection;
+    let left_out = plan.left_out.len();
     let general = [
         (run.evidence == Provenance::Recorded).then(|| {
             format!(

@@ -26,7 +26,8 @@ fn pattern(value: &str) -> String {
 }
 
 fn spellings(c: char) -> String {
-    let (plain, code) = (regex::escape(&c.to_string()), u32::from(c));
+    let plain = regex::escape(&c.to_string());
+    let code = u32::from(c);
     let json: String =
         c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
     let particular = match c {

@@ -48,7 +48,8 @@ impl<W: Write> Redacting<W> {
         for secret in finder.find_iter(&self.held).take_while(|secret| secret.start() < settled) {
             self.inner.write_all(&self.held[done..secret.start()])?;
             self.inner.write_all(MASK.as_bytes())?;
-            (done, self.redacted) = (secret.end(), true);
+            done = secret.end();
+            self.redacted = true;
         }
         self.inner.write_all(&self.held[done..settled.max(done)])?;
         self.held.drain(..settled.max(done));

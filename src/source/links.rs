@@ -12,7 +12,8 @@ const MAX_HOPS: usize = 40;
 /// Follows the links on the way to `path`, within a tree whose links `target_of` knows. `None` if
 /// it leaves the tree or loops.
 pub fn resolve<'a>(path: &Path, target_of: impl Fn(&Path) -> Option<&'a Path>) -> Option<PathBuf> {
-    let (mut resolved, mut hops) = (PathBuf::new(), 0);
+    let mut resolved = PathBuf::new();
+    let mut hops = 0;
     let mut rest: VecDeque<_> = path.components().collect();
     while let Some(part) = rest.pop_front() {
         match part {
@@ -60,7 +61,8 @@ pub fn mend(listing: &mut Listing) {
             listing.entries.insert(link.clone(), Entry::Link(relative));
         }
     }
-    let (mut outward, mut uncopied) = (Vec::new(), Vec::new());
+    let mut outward = Vec::new();
+    let mut uncopied = Vec::new();
     for link in &links {
         match resolve_in(listing, link) {
             None => outward.push(link.display()),

@@ -94,7 +94,8 @@ impl Listing {
     }
 
     fn add_included(&mut self, glob: &Glob) -> io::Result<()> {
-        let (root, mut found) = (self.root.clone(), false);
+        let root = self.root.clone();
+        let mut found = false;
         let start = root.join(glob.fixed_start());
         let walk = walkdir::WalkDir::new(&start).follow_root_links(false).into_iter();
         let is_wanted =
@@ -154,7 +155,8 @@ impl Listing {
             ));
             Vec::new()
         });
-        let (mut submodules, mut empty) = (Vec::new(), Vec::new());
+        let mut submodules = Vec::new();
+        let mut empty = Vec::new();
         // A run folder is left out even if it is committed.
         let mut ours = BTreeMap::new();
         for git::Tracked { path, is_submodule } in tracked {

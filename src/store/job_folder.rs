@@ -50,7 +50,8 @@ pub fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
         if entry.file_type().is_dir() {
             std::fs::create_dir_all(copy)?;
         } else if entry.file_type().is_file() {
-            let (mut original, mut copy) = (File::open(entry.path())?, File::create(copy)?);
+            let mut original = File::open(entry.path())?;
+            let mut copy = File::create(copy)?;
             std::io::copy(&mut original, &mut copy)?;
             let mode = original.metadata()?.permissions().mode() & 0o777 | 0o400;
             copy.set_permissions(PermissionsExt::from_mode(mode))?;

@@ -81,7 +81,8 @@ impl RunFolder {
         name: &str,
         content: impl Fn(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Fault> {
-        let (temporary, path) = (self.path.join(TEMPORARY), self.path.join(name));
+        let temporary = self.path.join(TEMPORARY);
+        let path = self.path.join(name);
         let attempt = || {
             let mut file = BufWriter::new(File::create(&temporary)?);
             content(&mut file)

@@ -62,7 +62,8 @@ pub fn write(run: &Run, checks: &[&CheckResult], out: &mut dyn Write) -> io::Res
 pub fn parse(text: &str) -> anyhow::Result<Run> {
     const DAMAGED: &str = "it was cut or edited after the run; fetch the run folder again";
     let mut raw: BTreeMap<String, &RawValue> = serde_json::from_str(text).context(DAMAGED)?;
-    let (checks, claimed) = (raw.remove(CHECKS), raw.remove(DIGEST));
+    let checks = raw.remove(CHECKS);
+    let claimed = raw.remove(DIGEST);
     let fields = raw.into_iter().map(|(key, raw)| Ok((key, serde_json::from_str(raw.get())?)));
     let fields = Value::Object(fields.collect::<serde_json::Result<_>>().context(DAMAGED)?);
     refuse_newer(&fields)?;

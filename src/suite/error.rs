@@ -25,7 +25,8 @@ pub struct SuiteError(String);
 
 impl SuiteError {
     pub(super) fn new(path: &Path, source: &str, at: Option<usize>, problem: &str) -> Self {
-        let (path, problem) = (path.display().to_string(), text::line(&text::clip(problem, 600)));
+        let path = path.display().to_string();
+        let problem = text::line(&text::clip(problem, 600));
         let Some(at) = at.filter(|&at| source.is_char_boundary(at) && !source.is_empty()) else {
             return Self(format!("{path}: {problem}"));
         };

@@ -105,7 +105,8 @@ fn sort_targets(
     scope: Scope,
 ) -> Result<(TargetsByArch, IndexMap<String, Lineage>), Problem> {
     let of_suite = archs_of(root, scope)?;
-    let (mut by_arch, mut lineages) = (TargetsByArch::new(), IndexMap::new());
+    let mut by_arch = TargetsByArch::new();
+    let mut lineages = IndexMap::new();
     for (declared, node) in children(root, "targets") {
         let own = archs_of(node, scope)?;
         let archs = own.as_ref().or(of_suite.as_ref());
@@ -114,7 +115,8 @@ fn sort_targets(
             archs.map_or(vec![None], |archs| archs.names.iter().cloned().map(Some).collect());
         for arch in each {
             scope.variables.charge(node.size()).map_err(|why| Problem::at(node, why))?;
-            let (mut name, mut target) = (declared.clone(), node.clone());
+            let mut name = declared.clone();
+            let mut target = node.clone();
             if let Some(arch) = arch.as_ref().filter(|_| is_list) {
                 name += &format!("+{arch}");
                 choose_arch(&mut target, arch);

@@ -217,11 +217,13 @@ impl Variant {
         let probes =
             self.suite.probes.iter().filter(|(_, it)| target.is_among(on, it.targets.as_deref()));
         let probes = probes.map(|(name, probe)| {
-            let (probe, recording) =
-                (probe.on(on, target), target.recorded.as_ref().map(|folder| folder.join(name)));
-            let (since, xfail, gpu) = (probe.since.clone(), probe.xfail.clone(), probe.gpu.clone());
-            let (skip, work) =
-                (probe.skip.clone().or(target.too_old_for(since.as_ref())), probe.work(target));
+            let probe = probe.on(on, target);
+            let recording = target.recorded.as_ref().map(|folder| folder.join(name));
+            let since = probe.since.clone();
+            let xfail = probe.xfail.clone();
+            let gpu = probe.gpu.clone();
+            let skip = probe.skip.clone().or(target.too_old_for(since.as_ref()));
+            let work = probe.work(target);
             let baseline = self.baseline(name, probe.baseline.as_ref(), on, target);
             Job {
                 skip,
@@ -236,9 +238,11 @@ impl Variant {
             self.suite.gates.iter().filter(|(_, it)| target.is_among(on, it.targets.as_deref()));
         let gates = gates.map(|(name, gate)| {
             let gate = gate.on(on, target);
-            let (since, xfail, gpu) = (gate.since.clone(), gate.xfail.clone(), gate.gpu.clone());
-            let (skip, work) =
-                (gate.skip.clone().or(target.too_old_for(since.as_ref())), gate.work(target));
+            let since = gate.since.clone();
+            let xfail = gate.xfail.clone();
+            let gpu = gate.gpu.clone();
+            let skip = gate.skip.clone().or(target.too_old_for(since.as_ref()));
+            let work = gate.work(target);
             Job {
                 skip,
                 since,
@@ -283,7 +287,8 @@ impl Probe {
         work.keep(&self.artifacts);
         work.expect_arrays(self.baseline.as_ref());
         let gpu = self.gpu.as_ref().or(target.gpu.as_ref());
-        (work.gpu, work.gpu_is_optional) = (target.need(gpu), gpu.is_some_and(|gpu| gpu.optional));
+        work.gpu = target.need(gpu);
+        work.gpu_is_optional = gpu.is_some_and(|gpu| gpu.optional);
         work.report = self.report.as_ref().map(|report| report.run.clone());
         work.profile = Some(Profile {
             hip_trace: self.hip_trace,

@@ -48,7 +48,8 @@ impl Wanted {
     }
 
     pub fn of(reading: &Reading) -> Self {
-        let (traced, counted) = (&reading.trace.dispatches, &reading.counted);
+        let traced = &reading.trace.dispatches;
+        let counted = &reading.counted;
         let ids = traced.iter().chain(counted).map(|d| (d.process, d.correlation));
         Self::new(traced.len() + counted.len(), ids)
     }
@@ -210,7 +211,8 @@ impl Reading {
         let key = |launch: &Launch| (launch.process, launch.correlation);
         launches.sort_unstable_by_key(key);
         let mut dispatches = std::mem::take(&mut self.trace.dispatches);
-        let (mut at, mut last) = (0, None);
+        let mut at = 0;
+        let mut last = None;
         for dispatch in &mut dispatches {
             let wanted = (dispatch.process, dispatch.correlation);
             // Both lists are nearly in order, so the next call is usually the one.
@@ -222,7 +224,8 @@ impl Reading {
             let Some(call) = calls.find(|call| [0, call.thread].contains(&dispatch.thread)) else {
                 continue;
             };
-            (dispatch.launch, dispatch.thread) = (call.start, call.thread);
+            dispatch.launch = call.start;
+            dispatch.thread = call.thread;
             dispatch.process = match last {
                 Some((same, process)) if same == (call.process, call.pid) => process,
                 _ => {

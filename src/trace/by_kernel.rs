@@ -87,7 +87,8 @@ impl Group {
 pub fn by_kernel(scoped: &Scoped) -> Vec<KernelSummary> {
     let mut groups: Vec<Group> = Vec::new();
     // By address first, as names run to thousands of bytes.
-    let (mut by_address, mut by_name) = (FxHashMap::default(), FxHashMap::default());
+    let mut by_address = FxHashMap::default();
+    let mut by_name = FxHashMap::default();
     for (dispatch, inside) in scoped.placed() {
         let kernel = &dispatch.kernel;
         let index = *by_address.entry(Arc::as_ptr(kernel)).or_insert_with(|| {

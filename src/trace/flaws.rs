@@ -157,7 +157,8 @@ fn undispatched<'a>(trace: &'a Trace, asked: &'a Asked) -> impl Iterator<Item = 
     let watched = (trace.undispatched.iter())
         .filter(|call| !asked.attached && !trace.process(call.process).paused);
     watched.take(8).map(|call| {
-        let (file, id) = (&call.file, call.correlation);
+        let file = &call.file;
+        let id = call.correlation;
         match call.kind {
             CallKind::GraphLaunch => format!(
                 "a graph launch in {file} (correlation id {id}) has no dispatch: the profiler \

@@ -176,7 +176,8 @@ impl<'de> Visitor<'de> for Buffers {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        let (mut wanted, mut early_calls) = (None, Vec::new());
+        let mut wanted = None;
+        let mut early_calls = Vec::new();
         while let Some(key) = map.next_key::<String>()? {
             match (key.as_str(), &wanted) {
                 ("kernel_dispatch", _) => {
@@ -201,7 +202,8 @@ impl Buffers {
     /// `wanted` holds the correlation ids of the dispatches.
     fn add_call(&mut self, call: Call, wanted: &FxHashSet<u64>) {
         self.has_hip_trace = true;
-        let (correlation, start) = (call.correlation_id.internal, call.start_timestamp);
+        let correlation = call.correlation_id.internal;
+        let start = call.start_timestamp;
         if wanted.contains(&correlation) {
             let thread = call.thread_id;
             return self.launches.push(Launch { correlation, start, thread, process: 0, pid: 0 });
@@ -375,8 +377,10 @@ fn add(tool: Tool, process: u32, location: &Location, reading: &mut Reading) -> 
     reading.suspects.extend(idle_calls.iter().filter_map(|call| {
         let function =
             tool.strings.buffer_records.get(call.kind)?.operations.get(call.operation)?;
-        let (correlation, start) = (call.correlation_id.internal, call.start_timestamp);
-        let (kind, file) = (CallKind::of(function.as_bytes())?, location.shown.as_str().into());
+        let correlation = call.correlation_id.internal;
+        let start = call.start_timestamp;
+        let kind = CallKind::of(function.as_bytes())?;
+        let file = location.shown.as_str().into();
         Some(SuspectCall { kind, file, process, correlation, start, is_late: correlation > last })
     }));
 

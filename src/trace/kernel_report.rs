@@ -76,7 +76,8 @@ pub struct KernelRow {
 
 pub fn header(scoped: &Scoped) -> String {
     let region = text::line(scoped.region.as_ref().map_or("", |region| region.name()));
-    let (inside, total) = (scoped.count_inside(), scoped.total());
+    let inside = scoped.count_inside();
+    let total = scoped.total();
     let scope = match scoped.state {
         State::Scoped => format!("region '{region}' ({inside} of {total}), {inside}"),
         State::NotFound => {
@@ -107,7 +108,8 @@ impl Claim {
             Regex::new(&format!(r"^rocprofv3 kernel profile \({scope} {tail}$")).unwrap()
         });
         let (_, [region, inside, total, listed]) = HEADER.captures(line.trim())?.extract();
-        let (region, total) = (region.to_owned(), total.parse().ok()?);
+        let region = region.to_owned();
+        let total = total.parse().ok()?;
         (inside == listed).then_some(Self { region, inside: inside.parse().ok()?, total })
     }
 }
@@ -136,7 +138,8 @@ impl KernelReport {
             }
         }
         let row = |dispatch: &Dispatch| {
-            let (process, shape) = (scoped.trace.process(dispatch.process), dispatch.kernel.shape);
+            let process = scoped.trace.process(dispatch.process);
+            let shape = dispatch.kernel.shape;
             KernelRow {
                 name: dispatch.kernel.name.clone(),
                 pid: process.pid,

@@ -33,8 +33,10 @@ fn read_profiler_log(log: &Path, rewritten: &mut BTreeSet<String>) -> bool {
     let Ok(file) = File::open(log) else { return false };
     let opening = Finder::new("Opened result file: ");
     let repairs = ["start time is after end time", "Swapping the values"].map(Finder::new);
-    let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-    let (mut opened, mut repaired) = (HashSet::new(), false);
+    let mut reader = BufReader::new(file);
+    let mut line = Vec::new();
+    let mut opened = HashSet::new();
+    let mut repaired = false;
     while let Ok(1..) = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line) {
         repaired |= repairs.iter().any(|repair| repair.find(&line).is_some());
         if let Some(at) = opening.find(&line) {

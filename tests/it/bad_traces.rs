@@ -98,13 +98,15 @@ fn names_and_messages_cannot_reach_the_terminal_as_codes() {
 /// Random damage to real files. A read that succeeds must have every row that still has its line.
 #[test]
 fn no_damage_panics_or_loses_a_row() {
-    let (project, mut rng) = (spoiled("rocm-7.2/disjoint", "true"), fastrand::Rng::with_seed(7));
+    let project = spoiled("rocm-7.2/disjoint", "true");
+    let mut rng = fastrand::Rng::with_seed(7);
     let names: Vec<_> = project.sh("ls").lines().map(str::to_owned).collect();
     let mut refused = 0;
     for _ in 0..1500 {
         let name = rng.choice(&names).unwrap();
         let clean = project.read(name).into_bytes();
-        let (mut bytes, at) = (clean.clone(), rng.usize(..clean.len()));
+        let mut bytes = clean.clone();
+        let at = rng.usize(..clean.len());
         let junk = *rng
             .choice(&["", ",", "\"", "\n", "\",\"", "\0", "-", "e+99", "99999999999999999999"])
             .unwrap();

@@ -145,7 +145,8 @@ fn third_party_every_csv_file_of_the_manuals_is_read() {
 
 #[test]
 fn a_database_is_opened_read_only_and_an_export_of_it_counts_once() {
-    let (project, real) = (Project::new(), captures("emulated/hip-7.2/basic/trace/vm"));
+    let project = Project::new();
+    let real = captures("emulated/hip-7.2/basic/trace/vm");
     project.sh(&format!("mkdir 'a?b#c' export && gzip -dc '{0}'/*.db.gz >'a?b#c/3109_results.db' && cp '{0}'/*kernel_trace.csv export/out_kernel_trace.csv", real.display()));
     let before = project.sh("find . -type f -exec cksum {} +");
     project.probegate("trace . --region probe_region").exits(0).says("(1 of 3)");

@@ -20,7 +20,8 @@ fn finds(project: &Project, code: i32, wanted: &[(&str, &str)]) {
 #[ignore = "needs Docker"]
 fn each_finding_is_ok_failed_or_unknown_as_the_runner_is() {
     let fresh = || Project::on(Place::Docker, "probes: { p: { run: [x] } }");
-    let (project, sys) = (fresh(), "../aside/sysroot/sys");
+    let project = fresh();
+    let sys = "../aside/sysroot/sys";
     let fine =
         ["engine", "devices", "assignment", "arch", "disk.work", "override"].map(|id| (id, "ok"));
     finds(&project, 0, &[&fine[..], &[("vram", "unknown"), ("driver.t", "unknown")]].concat());

@@ -21,21 +21,19 @@ enum Trouble {
 fn proxy(project: &mut Project, request: &str, trouble: Trouble) {
     let engine = std::env::var("DOCKER_HOST")
         .map_or("/var/run/docker.sock".into(), |host| host.replace("unix://", ""));
-    let (path, request) =
-        (project.aside.join("proxy.sock"), regex::bytes::Regex::new(request).unwrap());
+    let path = project.aside.join("proxy.sock");
+    let request = regex::bytes::Regex::new(request).unwrap();
     let listener = UnixListener::bind(&path).unwrap();
     project.set("DOCKER_HOST", &format!("unix://{}", path.display()));
     project.set("PROBEGATE_ENGINE_TIMEOUT", "8s");
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let (server, matched) =
-                (UnixStream::connect(&engine).unwrap(), Arc::new(AtomicBool::new(false)));
-            let (from, to, request, flag) = (
-                client.try_clone().unwrap(),
-                server.try_clone().unwrap(),
-                request.clone(),
-                matched.clone(),
-            );
+            let server = UnixStream::connect(&engine).unwrap();
+            let matched = Arc::new(AtomicBool::new(false));
+            let from = client.try_clone().unwrap();
+            let to = server.try_clone().unwrap();
+            let request = request.clone();
+            let flag = matched.clone();
             std::thread::spawn(move || {
                 pass(from, to, |bytes| {
                     flag.fetch_or(request.is_match(bytes), Ordering::SeqCst);

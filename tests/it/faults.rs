@@ -13,14 +13,16 @@ fn proxy(project: &mut Project) -> impl Fn() + use<> {
     let engine = std::env::var("DOCKER_HOST")
         .map_or("/var/run/docker.sock".into(), |host| host.replace("unix://", ""));
     let path = project.aside.join("proxy.sock");
-    let (listener, open) = (UnixListener::bind(&path).unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let listener = UnixListener::bind(&path).unwrap();
+    let open = Arc::new(Mutex::new(Vec::new()));
     project.set("DOCKER_HOST", &format!("unix://{}", path.display()));
     let all = open.clone();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let server = UnixStream::connect(&engine).unwrap();
             for (from, to) in [(&client, &server), (&server, &client)] {
-                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                let mut from = from.try_clone().unwrap();
+                let mut to = to.try_clone().unwrap();
                 std::thread::spawn(move || {
                     drop((std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)))
                 });

@@ -143,7 +143,8 @@ fn third_party_thread_trace_must_be_decoded_for_exactly_the_selected_dispatches(
     let stats = find(&shared("captures/hardware/att-mi325x-stats"), "stats_ui");
     let run =
         |keys: &str, env: &str| run(keys, &format!("ATT_STATS: '{}', {env}", stats.display()));
-    let (keys, id) = ("thread_trace: { kernels: Cijk_, iterations: '2,4' }", "t/p/thread-trace");
+    let keys = "thread_trace: { kernels: Cijk_, iterations: '2,4' }";
+    let id = "t/p/thread-trace";
     let mut project = probe(Place::Host, "thread_trace: { resource_mode: code-object }", "");
     project.set("MORE_HELP", "  --att-resource-mode MODE");
     project.set("ATT_STATS", stats.to_str().unwrap());

@@ -21,7 +21,8 @@ fn pytest(tests: &str, bounds: &str) -> Outcome {
 #[test]
 #[ignore = "needs pytest"]
 fn the_real_pytests_cases_join_the_report_and_all_skipped_is_red() {
-    let (pass, skip) = ("def test_a(): pass\n", "def test_b(): pytest.skip('no GPU')\n");
+    let pass = "def test_a(): pass\n";
+    let skip = "def test_b(): pytest.skip('no GPU')\n";
     let both = format!("{pass}{skip}");
     pytest(&both, "max_skipped: 1").exits(0).has("t/g/junit.test_it.test_a", "pass", "").has(
         "t/g/junit.test_it.test_b",
@@ -51,10 +52,8 @@ fn a_missing_stale_or_broken_report_is_red() {
         project.write("new.xml", xml);
         project.run("")
     };
-    let (copy, good) = (
-        "cp new.xml r.xml",
-        "<testsuite tests='9'><testcase name='a'/><testcase name='a'/><testcase name='b'/></testsuite>",
-    );
+    let copy = "cp new.xml r.xml";
+    let good = "<testsuite tests='9'><testcase name='a'/><testcase name='a'/><testcase name='b'/></testsuite>";
     run(copy, good).exits(0).has("t/g/junit", "pass", "3 passed").has("t/g/junit.a #2", "pass", "");
     run("true", good).exits(1).has("t/g/junit", "error workload", "did not write it").has(
         "t/g/unchanged",
@@ -178,7 +177,8 @@ fn output_flags_files_and_header_each_fail_and_prove_that_they_can() {
             "echo \"rocprofv3 kernel profile ({scope} kernel dispatch(es), sorted by duration):\""
         )
     };
-    let (pass, fail) = ("pass", "fail workload");
+    let pass = "pass";
+    let fail = "fail workload";
     let cases = [
         (
             "echo 8/8 checks passed",
@@ -228,8 +228,8 @@ fn output_flags_files_and_header_each_fail_and_prove_that_they_can() {
         (&header("ALL kernels — region 'r' matched no dispatch, 2"), "header: { region: r }", fail),
     ];
     for (script, expect, result) in cases {
-        let (project, id) =
-            (gate(script, expect), format!("t/g/{}", expect.split(':').next().unwrap()));
+        let project = gate(script, expect);
+        let id = format!("t/g/{}", expect.split(':').next().unwrap());
         project.write("old", "stale");
         let run = project.run("").has(&id, result, "");
         assert_eq!(run.red().len(), usize::from(result != pass), "{script}");

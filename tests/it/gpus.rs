@@ -47,7 +47,9 @@ fn third_party_every_gpu_of_each_real_host_is_found() {
 
 #[test]
 fn limits_narrow_and_never_widen() {
-    let (rocr, hip, cuda) = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES");
+    let rocr = "ROCR_VISIBLE_DEVICES";
+    let hip = "HIP_VISIBLE_DEVICES";
+    let cuda = "CUDA_VISIBLE_DEVICES";
     let buildkite = "BUILDKITE_AGENT_META_DATA_RENDER_DEVICES";
     let ours = |settings: &[(&str, &str)], flags: &str| assigned(|_| {}, settings, flags);
     // HIP reads CUDA's mask only when its own is unset or empty.

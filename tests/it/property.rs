@@ -9,7 +9,8 @@ use crate::support::generate::{Layout, Process, REGION};
 fn gives_the_truth(layout: Layout, seeds: u64) {
     let mut scoped = 0;
     for seed in 0..seeds {
-        let (mut rng, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let folder = tempfile::tempdir().unwrap();
         let mut processes: Vec<_> =
             (1..=rng.u32(1..4)).map(|n| Process::random(&mut rng, n * 100)).collect();
         for process in &mut processes {

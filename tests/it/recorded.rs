@@ -130,10 +130,8 @@ fn init_overwrites_nothing() {
 #[test]
 fn every_command_has_an_example_and_completions() {
     let project = Project::new();
-    let (help, completions) = (
-        project.probegate("--help").exits(0).stdout,
-        project.probegate("completions bash").exits(0).stdout,
-    );
+    let help = project.probegate("--help").exits(0).stdout;
+    let completions = project.probegate("completions bash").exits(0).stdout;
     let commands = help
         .split("Commands:\n")
         .nth(1)

@@ -8,7 +8,8 @@ use crate::support::{Place, Project, Registry};
 fn a_private_image_is_pulled_with_the_stored_login_wherever_it_is_named() {
     let mut project = Project::on(Place::Docker, "gates: { g: { run: ['true'], unproven: why } }");
     let registry = Registry::start(&mut project);
-    let (address, image) = (&registry.address, format!("{}/team/rocm", registry.address));
+    let address = &registry.address;
+    let image = format!("{}/team/rocm", registry.address);
     registry.docker(
         &project,
         &format!("docker tag {} {image}; docker push {image}; docker rmi {image}", *ROCM),

@@ -176,7 +176,8 @@ fn a_schema_2_run_folder_still_replays_compares_and_charts() {
 
 #[test]
 fn a_schema_1_run_folder_still_replays_and_compares() {
-    let (project, stored) = (Project::new(), repo("tests/stored/schema-1").display().to_string());
+    let project = Project::new();
+    let stored = repo("tests/stored/schema-1").display().to_string();
     replays_alike(&project, &stored);
     project.probegate(&format!("compare {stored} again")).exits(0);
     project

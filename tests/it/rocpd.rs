@@ -86,8 +86,8 @@ fn a_database_keeps_no_secret_or_environment_and_still_opens() {
         "trace_format: rocpd, env: { TOKEN: { from_env: TOKEN }, SPOIL: cp $PLANTED */*.db }",
         "",
     );
-    let (packed, planted) =
-        (find(&captures("emulated/hip-7.2/basic"), "results.db"), project.aside.join("planted.db"));
+    let packed = find(&captures("emulated/hip-7.2/basic"), "results.db");
+    let planted = project.aside.join("planted.db");
     project.sh(&format!("gzip -dc '{}' >'{}'", utf8(&packed), utf8(&planted)));
     let database = rusqlite::Connection::open(&planted).unwrap();
     // Long enough to run over several pages.

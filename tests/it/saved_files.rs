@@ -65,7 +65,8 @@ fn a_saved_trace_gives_the_clean_files_answer() {
 #[test]
 fn a_saved_suite_gives_the_clean_files_plan() {
     let project = Project::built_in();
-    let (clean, plan) = (project.read("probegate.yaml"), project.probegate("plan").exits(0).stdout);
+    let clean = project.read("probegate.yaml");
+    let plan = project.probegate("plan").exits(0).stdout;
     let other_case: Save =
         |text| text.replace("region:", "Region:").replace("\ntargets:", "\nTARGETS:").into();
     let tabs: Save = |text| text.replace("  ", "\t").into();

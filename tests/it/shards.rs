@@ -113,8 +113,8 @@ fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
         Place::Docker,
         "gates: { a: { run: ['true'], unproven: why }, b: { run: ['true'], unproven: why } }",
     );
-    let (base, tag) =
-        (&*crate::support::images::ROCM, format!("probegate-test-moving:{}", fastrand::u64(..)));
+    let base = &*crate::support::images::ROCM;
+    let tag = format!("probegate-test-moving:{}", fastrand::u64(..));
     project.edit("probegate.yaml", base, &tag);
     project.sh(&format!("docker tag {base} {tag}"));
     project.run_to("s1", "run --shard 1/2").exits(0);

@@ -11,8 +11,9 @@ struct Cluster<'a>(&'a Project, Vec<Child>);
 
 impl<'a> Cluster<'a> {
     fn start(project: &'a Project) -> Self {
-        let (dir, host, gpus) =
-            (project.aside.display(), project.sh("hostname -s"), project.sysroot().join("dev/dri"));
+        let dir = project.aside.display();
+        let host = project.sh("hostname -s");
+        let gpus = project.sysroot().join("dev/dri");
         let [ours, node] = [(); 2]
             .map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|port| port.local_addr().unwrap().port());

@@ -55,9 +55,10 @@ fn a_signal_stops_jobs_keeps_their_evidence_and_leaves_red_reports() {
 #[ignore = "needs Docker"]
 fn after_sigkill_the_report_is_red_and_clean_removes_only_that_runs_leftovers() {
     let project = Project::on(Place::Docker, SLEEPER);
-    let (live, mut dead) =
-        (started(&project, "live", "", &["p"]), started(&project, "out", "", &["p"]));
-    let (live_pid, dead_pid) = (live.id(), dead.id());
+    let live = started(&project, "live", "", &["p"]);
+    let mut dead = started(&project, "out", "", &["p"]);
+    let live_pid = live.id();
+    let dead_pid = dead.id();
     // Someone else's; another user's dead run; and ours in another container, before and after it expires.
     let labels = [
         "other=1",

@@ -94,7 +94,8 @@ fn a_header_is_found_after_a_banner_and_never_in_a_body() {
     let report = |flags: &str| {
         project.probegate(&format!("trace probes/recorded/rocm-7.2/matmul {flags}")).stdout
     };
-    let (scoped, unscoped) = (report("--region probe_region"), report("--region other"));
+    let scoped = report("--region probe_region");
+    let unscoped = report("--region other");
     let body = unscoped.split_once('\n').unwrap().1;
     let gate = "gates: { g: { run: [cat, said], expect: { header: { region: probe_region } } } }";
     for (said, code) in

@@ -85,8 +85,8 @@ impl Engine {
         say: Say<'_>,
     ) -> Result<String, Fault> {
         say(Progress::Notice(format!("building {tag}")));
-        let (mut log, limit) =
-            (Log::create(to, BUILD_LOG)?, build.timeout.unwrap_or(BUILD_TIMEOUT));
+        let mut log = Log::create(to, BUILD_LOG)?;
+        let limit = build.timeout.unwrap_or(BUILD_TIMEOUT);
         let held = self.name_to_hold();
         let building = self.build_into(
             held.as_deref().unwrap_or(tag),
@@ -112,7 +112,8 @@ impl Engine {
         site: &Site,
         mut log: BuildLog<'_>,
     ) -> Result<String, Fault> {
-        let (context, dockerfile) = (site.folder.join(&build.context), build.dockerfile.clone());
+        let context = site.folder.join(&build.context);
+        let dockerfile = build.dockerfile.clone();
         // One that cannot be read fails the packing below, with its reason.
         let text =
             crate::text::decode(&std::fs::read(context.join(&dockerfile)).unwrap_or_default());

@@ -185,7 +185,8 @@ impl Container {
         fill: impl FnOnce(&mut Upload) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Fault> {
         const DOING: &str = "take the job's files";
-        let ((reader, writer), taken) = (tokio::io::duplex(CHUNK), Arc::new(Notify::new()));
+        let (reader, writer) = tokio::io::duplex(CHUNK);
+        let taken = Arc::new(Notify::new());
         let mut writer = io::BufWriter::with_capacity(CHUNK, SyncIoBridge::new(writer));
         let top = PathBuf::from(folder.trim_start_matches('/'));
         let packing = blocking(move || {
@@ -222,7 +223,8 @@ impl Container {
     /// Attaches first, so that no output is missed.
     pub async fn start(&self, stdin: bool) -> Result<AttachContainerResults, Fault> {
         const DOING: &str = "start the container";
-        let (engine, api) = (&self.engine, &self.engine.api);
+        let engine = &self.engine;
+        let api = &self.engine.api;
         let options = AttachContainerOptions {
             stream: true,
             stdout: true,
@@ -257,7 +259,8 @@ impl Container {
             working_dir: Some("/".into()),
             ..Default::default()
         };
-        let (engine, api) = (&self.engine, &self.engine.api);
+        let engine = &self.engine;
+        let api = &self.engine.api;
         let exec = engine.ask("stop the job", api.create_exec(&self.id, config)).await?;
         let options = StartExecOptions { detach: true, ..Default::default() };
         engine.ask("stop the job", api.start_exec(&exec.id, Some(options))).await.map(drop)
@@ -310,7 +313,8 @@ impl Container {
         // With no end time, since the engine's clock need not be ours.
         let options = EventsOptions { since: Some("1".into()), until: None, filters };
         let mut events = std::pin::pin!(self.engine.api.events(Some(options)));
-        let (mut actions, mut patience) = (Vec::new(), Duration::from_secs(2));
+        let mut actions = Vec::new();
+        let mut patience = Duration::from_secs(2);
         while let Ok(Some(Ok(event))) = tokio::time::timeout(patience, events.next()).await {
             if event.action.as_deref() == Some("die") {
                 patience = Duration::from_millis(50);
@@ -324,10 +328,8 @@ impl Container {
     /// first read fails with `NotFound`.
     pub fn download(&self, path: &str) -> Box<dyn Read + Send> {
         let options = DownloadFromContainerOptions { path: path.into() };
-        let (chunks, patience) = (
-            self.engine.api.download_from_container(&self.id, Some(options)),
-            self.engine.patience,
-        );
+        let chunks = self.engine.api.download_from_container(&self.id, Some(options));
+        let patience = self.engine.patience;
         let bounded = stream::unfold(chunks.boxed(), move |mut chunks| async move {
             let chunk = match tokio::time::timeout(patience, chunks.next()).await {
                 Ok(chunk) => chunk?.map_err(|error| match is_no_such_path(&error) {

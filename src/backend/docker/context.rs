@@ -49,7 +49,8 @@ impl Rules {
 
 /// Keeps its mode and time, and belongs to root, as `docker build` sends it.
 fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path) -> io::Result<()> {
-    let (metadata, mut header) = (path.symlink_metadata()?, tar::Header::new_gnu());
+    let metadata = path.symlink_metadata()?;
+    let mut header = tar::Header::new_gnu();
     if metadata.is_symlink() {
         return crate::source::append_link(tar, name, &path.read_link()?);
     }
@@ -82,8 +83,8 @@ pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, Str
     let mut walk = walkdir::WalkDir::new(context).min_depth(1).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let entry = entry.map_err(io::Error::other)?;
-        let (name, kind) =
-            (entry.path().strip_prefix(context).unwrap_or(entry.path()), entry.file_type());
+        let name = entry.path().strip_prefix(context).unwrap_or(entry.path());
+        let kind = entry.file_type();
         let excluded = rules.exclude(name);
         if kind.is_dir() && ((excluded && !has_exceptions) || holds_results(entry.path())) {
             walk.skip_current_dir();

@@ -86,7 +86,8 @@ mod tests {
             let found = Description::of(info, SystemVersion::default(), "1.52");
             (found.images.unwrap().display().to_string(), found.is_rootless)
         };
-        let (store, system) = ("io.containerd.snapshotter.v1", "/run/containerd/containerd.sock");
+        let store = "io.containerd.snapshotter.v1";
+        let system = "/run/containerd/containerd.sock";
         assert_eq!(describe(store, system, "name=seccomp"), ("/var/lib/containerd".into(), false));
         assert_eq!(describe("overlay2", system, "name=seccomp"), ("/var/lib/docker".into(), false));
         let own = "/run/user/1000/docker/containerd/containerd.sock";

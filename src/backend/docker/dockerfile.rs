@@ -25,7 +25,8 @@ fn has_heredoc(instruction: &str) -> bool {
 
 /// Each instruction's first line number and whole text.
 fn instructions(text: &str) -> Vec<(usize, String)> {
-    let (mut all, mut continues) = (Vec::<(usize, String)>::new(), false);
+    let mut all = Vec::<(usize, String)>::new();
+    let mut continues = false;
     let lines = (1..).zip(text.lines().map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         match all.last_mut().filter(|_| continues) {
@@ -94,8 +95,8 @@ mod tests {
 
     #[test]
     fn only_a_builder_that_lacks_a_feature_refuses_it() {
-        let (heredoc, mount) =
-            ("# syntax=docker/dockerfile:1\nRUN <<END", "RUN --mount=type=cache,target=/c x");
+        let heredoc = "# syntax=docker/dockerfile:1\nRUN <<END";
+        let mount = "RUN --mount=type=cache,target=/c x";
         assert_eq!(refusal(heredoc, Builder::EarlyBuildKit), None);
         assert_eq!(refusal(mount, Builder::EarlyBuildKit), None);
         assert_eq!(refusal("RUN <<END", Builder::BuildKit), None);

@@ -87,7 +87,8 @@ impl InContainer {
         pump: impl Future<Output = Result<(), Fault>>,
     ) -> Result<i64, Fault> {
         let patience = self.container.engine.patience;
-        let (mut pump, mut status) = (std::pin::pin!(pump), std::pin::pin!(self.container.wait()));
+        let mut pump = std::pin::pin!(pump);
+        let mut status = std::pin::pin!(self.container.wait());
         tokio::select! {
             status = &mut status => {
                 let status = status?;

@@ -83,7 +83,8 @@ pub fn python_crash(evidence: &Evidence, step: &StepRecord) -> Option<String> {
 pub fn failed_alike(evidence: &Evidence, first: &StepRecord, second: &StepRecord) -> bool {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"0x[0-9a-f]+|\d+").unwrap());
     let said = |step| NUMBER.replace_all(&evidence.end_of(step, FileKind::Stderr), "").into_owned();
-    let (first_said, second_said) = (said(first), said(second));
+    let first_said = said(first);
+    let second_said = said(second);
     // The profiler adds lines of its own, so the first may have more.
     let same_words = match telling_lines(&second_said).last() {
         Some(last) => first_said.contains(last),

@@ -61,7 +61,8 @@ struct Log {
 
 impl Log {
     fn read(path: &Path) -> Self {
-        let (mut log, mut bytes) = (Self::default(), Vec::new());
+        let mut log = Self::default();
+        let mut bytes = Vec::new();
         let Ok(mut file) = File::open(path).map(BufReader::new) else { return log };
         while let Ok(1..) = file.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes) {
             log.add(text::uncolour(&bytes).trim_end());

@@ -103,7 +103,8 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
         // A case with an xfail of its own answers for itself.
         failed: count(Status::Fail).filter(|test| !excuses.contains_key(&test.name)).count(),
     };
-    let (min, max) = (expect.min_passed.unwrap_or(1), expect.max_skipped);
+    let min = expect.min_passed.unwrap_or(1);
+    let max = expect.max_skipped;
     let test = |&Tally { passed, skipped, failed }: &Tally| -> Finding {
         let seen = format!("{passed} passed, {skipped} skipped and {failed} failed");
         let budget = max.map(|max| format!(", at most {max} skipped")).unwrap_or_default();

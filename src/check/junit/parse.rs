@@ -167,7 +167,8 @@ impl Parser {
     fn start(&mut self, element: &BytesStart) -> Fallible<()> {
         let tag = element.local_name().as_ref().to_owned();
         let in_case = self.open.last().is_some_and(|parent| parent == "testcase");
-        let (message, is_within_case) = (|| attribute(element, "message"), self.case.is_some());
+        let message = || attribute(element, "message");
+        let is_within_case = self.case.is_some();
         match (tag.as_str(), self.case.as_mut().filter(|_| in_case)) {
             _ if self.open.len() == MAX_DEPTH => {
                 return Err(format!("it nests past the limit of {MAX_DEPTH}").into());
@@ -217,14 +218,15 @@ impl Parser {
         if self.tests.len() == MAX_CASES {
             return Err(format!("it is over the limit of {MAX_CASES} cases; split the gate").into());
         }
-        let (class, name) = (attribute(element, "classname")?, attribute(element, "name")?);
+        let class = attribute(element, "classname")?;
+        let name = attribute(element, "name")?;
         let name = match (class.is_empty(), name.trim().is_empty()) {
             (_, true) => String::new(),
             (true, false) => name,
             (false, false) => format!("{class}.{name}"),
         };
-        let (name, status) =
-            (text::line(&text::clip(&name, 500)), attribute(element, "status")?.to_lowercase());
+        let name = text::line(&text::clip(&name, 500));
+        let status = attribute(element, "status")?.to_lowercase();
         let is_unstarted = is_unstarted(element)?;
         let seconds = attribute(element, "time")?.parse::<f64>().ok();
         let seconds = seconds.filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
@@ -331,8 +333,9 @@ impl<R: BufRead> BufRead for Lines<R> {
 }
 
 pub fn report(xml: impl BufRead) -> Result<TestReport, String> {
-    let (mut reader, mut parser, mut buffer) =
-        (Reader::from_reader(Lines(xml, 1)), Parser::default(), Vec::new());
+    let mut reader = Reader::from_reader(Lines(xml, 1));
+    let mut parser = Parser::default();
+    let mut buffer = Vec::new();
     reader.config_mut().expand_empty_elements = true;
     loop {
         buffer.clear();

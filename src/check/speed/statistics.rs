@@ -34,7 +34,8 @@ fn beyond_each_end(n: usize, odds: i128) -> Option<usize> {
     static ORDERINGS: LazyLock<Vec<Vec<i128>>> =
         LazyLock::new(|| (0..=MAX_ROUNDS).map(orderings).collect());
     let counts = ORDERINGS.get(n)?;
-    let (allowed, mut so_far) = (counts.iter().sum::<i128>() / odds, 0);
+    let allowed = counts.iter().sum::<i128>() / odds;
+    let mut so_far = 0;
     let first_too_many = counts.iter().position(|count| {
         so_far += count;
         so_far > allowed
@@ -68,7 +69,8 @@ impl Estimate {
         let mut ratios: Vec<_> =
             target.iter().flat_map(|own| baseline.iter().map(move |other| own / other)).collect();
         ratios.sort_unstable_by(f64::total_cmp);
-        let (lower, upper) = (ratios[beyond], ratios[ratios.len() - 1 - beyond]);
+        let lower = ratios[beyond];
+        let upper = ratios[ratios.len() - 1 - beyond];
         let is_narrow = upper / lower <= (1.0 + limit).powi(2);
         let strictly =
             beyond_each_end(target.len(), STRICT_ODDS).map_or(0.0, |beyond| ratios[beyond]);

@@ -60,9 +60,11 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
             .unwrap(),
         Selection::default(),
     );
-    let (plan, folder) = (request.plan(Provenance::Live).unwrap(), tempfile::tempdir().unwrap());
+    let plan = request.plan(Provenance::Live).unwrap();
+    let folder = tempfile::tempdir().unwrap();
 
-    let (cancel, site) = (CancellationToken::new(), request.site(&Machine::default()));
+    let cancel = CancellationToken::new();
+    let site = request.site(&Machine::default());
     let shared = Rc::new(Shared {
         site,
         secrets: Default::default(),
@@ -85,7 +87,8 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
             tokio::time::sleep(Duration::from_secs(seconds)).map(move |()| cancel.cancel()),
         );
     }
-    let (fake, (events, inbox)) = (Fake::new(), Events::channel());
+    let fake = Fake::new();
+    let (events, inbox) = Events::channel();
     let sandboxes = |_: &Job| Box::new(fake.clone()) as _;
     let scheduler = Scheduler {
         plan: &plan,

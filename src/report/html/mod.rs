@@ -46,7 +46,8 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     let mut targets: IndexMap<&str, ()> = jobs.iter().map(|job| (job.id.target(), ())).collect();
     targets.truncate(MAX_LISTED);
     jobs.sort_by_key(|job| Reverse(job.status().is_red()));
-    let (mut sections, mut bytes) = (Vec::new(), 0);
+    let mut sections = Vec::new();
+    let mut bytes = 0;
     for (index, job) in jobs.iter().enumerate() {
         let section =
             templates.get_template("job.html")?.render(Serde(section(index, job, report)))?;
@@ -59,7 +60,8 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
 
     let mut rows: IndexMap<&str, Vec<Value>> = IndexMap::new();
     for (index, job) in jobs.iter().enumerate() {
-        let (target, name) = (job.id.target(), job.id.name());
+        let target = job.id.target();
+        let name = job.id.name();
         let fits = rows.contains_key(name) || rows.len() * targets.len() < MAX_CELLS;
         if let Some(column) = targets.get_index_of(target).filter(|_| fits) {
             rows.entry(name).or_insert_with(|| vec![Value::Null; targets.len()])[column] = json!({ "anchor": (index < sections.len()).then_some(index), "status": job.status(), "tally": job.tally() });

@@ -64,7 +64,8 @@ impl SamplePlot {
         let medians = series.medians();
         let limit = medians[1] * (1.0 + slowdown.0);
         let all = || series.target.iter().chain(&series.baseline).copied();
-        let (least, most) = (all().fold(limit, f64::min), all().fold(limit, f64::max));
+        let least = all().fold(limit, f64::min);
+        let most = all().fold(limit, f64::max);
         let x = |time: f64| (LEFT + WIDTH * (time - least) / (most - least).max(1.0)) as i64;
         let row = |side: usize, name: &str, times: &[f64]| {
             // Spread over the row's height, so that equal times do not hide each other.

@@ -133,7 +133,8 @@ fn target<'a>(at: &At<'a>, target: &'a Target) -> Checked {
     at.key("wrap").require(target.wrap.first().is_none_or(is_program), problem)?;
     target.caches.keys().try_for_each(|name| at.key("caches").named(name).map(drop))?;
 
-    let (at, container) = (at.key("container"), &target.container);
+    let at = at.key("container");
+    let container = &target.container;
     at.require(
         !target.host || *container == Container::default(),
         "a host target has no container; remove this",

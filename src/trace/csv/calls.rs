@@ -58,7 +58,8 @@ pub fn hip(
     let columns = Columns::new(table, location, reading)?;
     let domain = mixed.then(|| table.require(&["Domain"])).transpose()?;
     let file = Arc::<str>::from(&*location.shown);
-    let (function, suspects) = (table.column(&["function"]), Mutex::new(Vec::new()));
+    let function = table.column(&["function"]);
+    let suspects = Mutex::new(Vec::new());
     let has_calls = AtomicBool::new(!mixed);
     let launches = table.rows(|guid: &mut LastGuid, row, launches| {
         if is_other(row, domain, b"HIP") {
@@ -66,7 +67,8 @@ pub fn hip(
         } else if mixed {
             has_calls.store(true, Ordering::Relaxed);
         }
-        let (process, correlation) = (columns.process.of(row, guid), row.id(columns.correlation)?);
+        let process = columns.process.of(row, guid);
+        let correlation = row.id(columns.correlation)?;
         let is_late = correlation > last.get(process as usize).copied().unwrap_or(0);
         let function = function.map_or(&[][..], |column| row.bytes(column));
         if (is_late || is_graph_launch(function))
@@ -78,7 +80,8 @@ pub fn hip(
             suspects.lock().unwrap_or_else(PoisonError::into_inner).push(call);
         }
         if wanted.has(process, correlation) {
-            let (pid, thread) = (row.id(columns.pid)?, row.id(columns.thread)?);
+            let pid = row.id(columns.pid)?;
+            let thread = row.id(columns.thread)?;
             launches.push(Launch {
                 process,
                 correlation,

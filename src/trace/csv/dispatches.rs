@@ -208,7 +208,8 @@ pub fn counters(
         .collect();
     let entries = table.rows(|(scratch, last): &mut (Scratch, Option<_>), row, entries| {
         let dispatch = columns.dispatch(row, scratch)?;
-        let (process, id) = (dispatch.process, dispatch.id);
+        let process = dispatch.process;
+        let id = dispatch.id;
         if last.replace((process, id)) != Some((process, id)) {
             entries.push(Entry::Dispatch(dispatch, row.id(pid)?));
         }

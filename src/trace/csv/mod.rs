@@ -116,7 +116,8 @@ pub fn read(
 }
 
 fn read_agents(table: &mut Table) -> Result<Agents, TraceError> {
-    let (node, name) = (table.require(&["Logical_Node_Id"])?, table.require(&["Name"])?);
+    let node = table.require(&["Logical_Node_Id"])?;
+    let name = table.require(&["Name"])?;
     let kind = table.require(&["Agent_Type"])?;
     let absolute = table.column(&["node_id"]).unwrap_or(node);
     let mut gpus = table.rows(|(): &mut (), row, gpus| {

@@ -12,7 +12,8 @@ pub fn digits(field: &[u8]) -> Option<u64> {
     if field.is_empty() || field.len() > 19 {
         return None;
     }
-    let ((eights, rest), mut sum) = (field.as_chunks(), 0);
+    let (eights, rest) = field.as_chunks();
+    let mut sum = 0;
     for eight in eights {
         let ones = u64::from_le_bytes(*eight) ^ 0x3030_3030_3030_3030;
         if (ones.wrapping_add(0x7676_7676_7676_7676) | ones) & 0x8080_8080_8080_8080 != 0 {

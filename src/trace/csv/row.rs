@@ -103,7 +103,9 @@ impl Dialect {
     /// of `spans` are left, and where the last of those ends.
     #[inline(always)]
     fn split_bare(&self, line: &[u8], left: usize, spans: &mut [Span]) -> (usize, usize) {
-        let (mut at, mut right, mut unsplit) = (line.len(), line.len(), spans.len());
+        let mut at = line.len();
+        let mut right = line.len();
+        let mut unsplit = spans.len();
         for word in line[left..].as_rchunks().1.iter().rev() {
             // Big-endian, so that the lowest bits are the rightmost byte's.
             let word = u64::from_be_bytes(*word);
@@ -112,7 +114,9 @@ impl Dialect {
             while found != 0 {
                 let Some(span) = spans.get_mut(unsplit.wrapping_sub(1)) else { return (0, right) };
                 *span = (at - found.trailing_zeros() as usize / 8, right);
-                (right, unsplit, found) = (span.0 - 1, unsplit - 1, found & (found - 1));
+                right = span.0 - 1;
+                unsplit -= 1;
+                found = found & (found - 1);
             }
             if unsplit == 0 || quotes != 0 {
                 break;

@@ -49,7 +49,8 @@ fn trim_end(line: &[u8]) -> &[u8] {
 }
 
 fn names(line: &[u8], delimiter: u8) -> Vec<String> {
-    let (mut names, mut at) = (Vec::new(), 0);
+    let mut names = Vec::new();
+    let mut at = 0;
     while at <= line.len() {
         let end = row::field_end(line, at, delimiter).unwrap_or(line.len());
         names.push(String::from_utf8_lossy(row::unquote(&line[at..end])).into_owned());
@@ -174,7 +175,8 @@ impl Table {
 
     /// One field of the first row.
     pub fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>, TraceError> {
-        let (mut line, mut spans) = (Vec::new(), vec![(0, 0); self.dialect.width]);
+        let mut line = Vec::new();
+        let mut spans = vec![(0, 0); self.dialect.width];
         let found = self.next_row(&mut line, &mut spans)?;
         Ok(found.then(|| {
             Self::row(&self.header, self.dialect, &self.rounded, &line, &spans).bytes(column).into()
@@ -194,8 +196,10 @@ impl Table {
             let again = Self::open(&self.path, &Meter::default())?;
             *self = again.ok_or_else(|| self.error("the file changed while it was read"))?;
         }
-        let (mut line, mut spans) = (Vec::new(), vec![(0, 0); self.dialect.width]);
-        let (mut scratch, mut rows) = (S::default(), Vec::new());
+        let mut line = Vec::new();
+        let mut spans = vec![(0, 0); self.dialect.width];
+        let mut scratch = S::default();
+        let mut rows = Vec::new();
         while self.next_row(&mut line, &mut spans)? {
             let first = self.line - memchr::memchr_iter(b'\n', &line).count() as u64;
             parse(
@@ -215,20 +219,24 @@ impl Table {
         &mut self,
         parse: &(impl Fn(&mut S, &Row, &mut Vec<T>) -> Result<(), String> + Sync),
     ) -> Option<Vec<T>> {
-        let (header, dialect, rounded) = (&self.header, self.dialect, &self.rounded);
+        let header = &self.header;
+        let dialect = self.dialect;
+        let rounded = &self.rounded;
         let blocks =
             Mutex::new(Blocks { input: &mut self.input, next: 0, stop: false, open: false });
         let done = Mutex::new(InOrder { rows: Vec::new(), next: 0, early: BTreeMap::new() });
         let work = || -> Option<()> {
-            let (mut buffer, mut spans) = (Vec::new(), vec![(0, 0); dialect.width]);
+            let mut buffer = Vec::new();
+            let mut spans = vec![(0, 0); dialect.width];
             let mut scratch = S::default();
             loop {
                 let (number, length) = blocks.lock().ok()?.take(&mut buffer)?;
                 if length == 0 {
                     return Some(());
                 }
-                let (block, mut rows, mut at) =
-                    (&buffer[..length], Vec::with_capacity(length / 256), 0);
+                let block = &buffer[..length];
+                let mut rows = Vec::with_capacity(length / 256);
+                let mut at = 0;
                 for end in memchr::memchr_iter(b'\n', block) {
                     let line = trim_end(&block[std::mem::replace(&mut at, end + 1)..end]);
                     if !dialect.is_blank(line) {
@@ -246,7 +254,8 @@ impl Table {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
             workers.into_iter().try_for_each(|worker| worker.join().ok()?)
         })?;
-        (self.unterminated, self.has_rows) = (blocks.into_inner().ok()?.open, true);
+        self.unterminated = blocks.into_inner().ok()?.open;
+        self.has_rows = true;
         Some(done.into_inner().ok()?.rows)
     }
 }

@@ -84,8 +84,10 @@ impl<'a> Tables<'a> {
     }
 
     pub fn dispatches(&mut self, reading: &mut Reading) -> Fallible<Vec<Dispatch>> {
-        let (database, mut interner) = (self.database, Interner::default());
-        let (mut kernels, mut dispatches) = (Known::new(), Vec::new());
+        let database = self.database;
+        let mut interner = Interner::default();
+        let mut kernels = Known::new();
+        let mut dispatches = Vec::new();
         database.each(DISPATCHES, DISPATCH_COLUMNS, |row| {
             let axes =
                 |x| Fallible::Ok(Some([number(row, x)?, number(row, x + 1)?, number(row, x + 2)?]));
@@ -134,7 +136,8 @@ impl<'a> Tables<'a> {
     }
 
     pub fn calls(&mut self, calls: &mut Calls, reading: &mut Reading) -> Fallible<()> {
-        let (database, mut names) = (self.database, Known::new());
+        let database = self.database;
+        let mut names = Known::new();
         let string =
             |id: Option<i64>| database.first(STRING, [id], |found| Ok(bytes(found, 0)?.to_vec()));
         database.each(CALLS, CALL_COLUMNS, |row| {
@@ -144,7 +147,8 @@ impl<'a> Tables<'a> {
             else {
                 return Ok(());
             };
-            let (correlation, start) = (optional(row, 5)?.unwrap_or(0), number(row, 2)?);
+            let correlation = optional(row, 5)?.unwrap_or(0);
+            let start = number(row, 2)?;
             let rest = || {
                 let read = |found: &Row| Ok((number(found, 0)?, bytes(found, 1)?.to_vec()));
                 Ok(database

@@ -16,7 +16,8 @@ struct Processes(Option<(Vec<u8>, u32, u32)>);
 
 impl Processes {
     fn of(&mut self, row: &Row, reading: &mut Reading) -> Fallible<u32> {
-        let (guid, pid) = (bytes(row, 0)?, row.get(1)?);
+        let guid = bytes(row, 0)?;
+        let pid = row.get(1)?;
         Ok(match &self.0 {
             Some(last) if (&last.0[..], last.1) == (guid, pid) => last.2,
             _ => self.0.insert((guid.into(), pid, process_of(guid, pid, reading))).2,
@@ -31,7 +32,8 @@ pub fn has_registers(database: &Database) -> bool {
 }
 
 pub fn dispatches(database: &Database, reading: &mut Reading) -> Fallible<Vec<Dispatch>> {
-    let (mut interner, mut processes) = (Interner::default(), Processes::default());
+    let mut interner = Interner::default();
+    let mut processes = Processes::default();
     let mut agents = FxHashMap::default();
     database.each("rocpd_info_agent", "guid, absolute_index, name", |row| {
         let key = (interner.string(bytes(row, 0)?), number(row, 1)?);
@@ -99,12 +101,15 @@ pub fn calls(database: &Database, calls: &mut Calls, reading: &mut Reading) -> F
 }
 
 pub fn counters(database: &Database, reading: &mut Reading) -> Fallible<()> {
-    let (mut interner, mut processes) = (Interner::default(), Processes::default());
+    let mut interner = Interner::default();
+    let mut processes = Processes::default();
     if database.has("counters_collection")? {
         let view = "counters_collection GROUP BY guid, pid, dispatch_id, counter_name";
         database.each(view, "guid, pid, dispatch_id, counter_name, SUM(value)", |row| {
-            let (process, name) = (processes.of(row, reading)?, interner.string(bytes(row, 3)?));
-            let (dispatch, value) = (number(row, 2)?, row.get(4)?);
+            let process = processes.of(row, reading)?;
+            let name = interner.string(bytes(row, 3)?);
+            let dispatch = number(row, 2)?;
+            let value = row.get(4)?;
             reading.trace.counters.push(Counter { name, value, dispatch, process });
             Ok(())
         })?;

@@ -56,7 +56,8 @@ impl Scoped {
             return Err(ROUNDED.into());
         }
         let index = Index::new(&trace, &ranges, asked.threads);
-        let (mut attribution, mut foreign) = (None, 0);
+        let mut attribution = None;
+        let mut foreign = 0;
         for (dispatch, inside) in trace.dispatches.iter().zip(&mut inside) {
             let placement = index.place(dispatch)?;
             *inside = placement.inside;

@@ -122,7 +122,8 @@ impl<'a> Index<'a> {
         if dispatch.start == 0 {
             return Err(ROUNDED);
         }
-        let (start, end) = (dispatch.start.min(dispatch.end), dispatch.start.max(dispatch.end));
+        let start = dispatch.start.min(dispatch.end);
+        let end = dispatch.start.max(dispatch.end);
         if !all.any_begun_by(end) {
             return Ok(outside(None));
         }

@@ -59,7 +59,8 @@ impl Process {
     }
 
     fn begin(&mut self, thread: u32) -> Span {
-        (self.clock, self.ids) = (self.clock + 1000, self.ids + 1);
+        self.clock = self.clock + 1000;
+        self.ids = self.ids + 1;
         Span { thread, correlation: self.ids, start: self.clock, end: self.clock }
     }
 
@@ -86,7 +87,8 @@ impl Process {
     fn launch(&mut self, thread: u32, kernels: usize, duration: u64) {
         let call = self.call(thread);
         for _ in 0..kernels {
-            let (id, start) = (self.kernels.len() as u64 + 1, self.gpu_clock.max(call.end) + 10);
+            let id = self.kernels.len() as u64 + 1;
+            let start = self.gpu_clock.max(call.end) + 10;
             self.gpu_clock = start + duration;
             let own = self
                 .open
@@ -102,7 +104,8 @@ impl Process {
 
     /// Threads that open, nest and close ranges, leave marks, and launch kernels that run late.
     pub fn random(rng: &mut Rng, pid: u32) -> Self {
-        let (mut process, threads) = (Self::new(pid), pid..pid + rng.u32(1..4));
+        let mut process = Self::new(pid);
+        let threads = pid..pid + rng.u32(1..4);
         process.launch(pid, 1, 500);
         for _ in 0..rng.usize(5..60) {
             let thread = rng.u32(threads.clone());
@@ -128,8 +131,9 @@ impl Process {
 
     /// `calls` HIP calls for each dispatch, and `ranges` ranges that hold half of the dispatches.
     pub fn steady(dispatches: usize, calls: usize, ranges: usize) -> Self {
-        let (mut process, mut rng, period) =
-            (Self::new(4242), Rng::with_seed(1), dispatches / ranges);
+        let mut process = Self::new(4242);
+        let mut rng = Rng::with_seed(1);
+        let period = dispatches / ranges;
         for index in 0..dispatches {
             match index % period {
                 0 => process.push(4242, REGION),
@@ -177,8 +181,8 @@ impl Process {
         // A real row, in the pieces between the fields that are ours to fill.
         let text = real("kernel_trace.csv");
         let pieces = text.lines().skip(1).map(|row| {
-            let (name_start, name_end) =
-                (row.match_indices(",\"").last().unwrap().0, row.rfind('"').unwrap());
+            let name_start = row.match_indices(",\"").last().unwrap().0;
+            let name_end = row.rfind('"').unwrap();
             let [kernel, _, _, start] = row[..name_start].rsplitn(4, ',').collect::<Vec<_>>()[..]
             else {
                 panic!()
@@ -240,16 +244,17 @@ impl Process {
             self.calls.iter().map(|&call| (call, 0)).collect(),
             self.ranges.iter().map(|range| (range.0, 0)).collect(),
         ];
-        let (mut file, text) = (BufWriter::new(File::create(path).unwrap()), root.to_string());
+        let mut file = BufWriter::new(File::create(path).unwrap());
+        let text = root.to_string();
         let mut rest = text.as_str();
         for ((list, mut record), rows) in lists.iter().zip(records).zip(rows) {
             let (before, after) = rest.split_once(&format!("\"@{list}@\"")).unwrap();
             write!(file, "{before}[").unwrap();
             for (index, (span, id)) in rows.into_iter().enumerate() {
-                (record["thread_id"], record["correlation_id"]["internal"]) =
-                    (span.thread.into(), span.correlation.into());
-                (record["start_timestamp"], record["end_timestamp"]) =
-                    (span.start.into(), span.end.into());
+                record["thread_id"] = span.thread.into();
+                record["correlation_id"]["internal"] = span.correlation.into();
+                record["start_timestamp"] = span.start.into();
+                record["end_timestamp"] = span.end.into();
                 record
                     .get_mut("dispatch_info")
                     .into_iter()

@@ -7,8 +7,10 @@ use super::{captures, repo, sh};
 
 /// A root with the stand-in profiler, the captures that it replays, and two ROCm version files.
 pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (script, captures) = (repo("tests/it/support/rocprofv3"), captures(""));
-    let (script, captures) = (script.display(), captures.display());
+    let script = repo("tests/it/support/rocprofv3");
+    let captures = captures("");
+    let script = script.display();
+    let captures = captures.display();
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let root = scratch.join(format!(
         "stand-in-{}",

@@ -34,8 +34,9 @@ impl Outcome {
                 std::fs::read_to_string(folder.join(name))
                     .unwrap_or_else(|_| panic!("no {name}: {}", outcome.said()))
             };
-            (outcome.run, outcome.junit) =
-                (serde_json::from_str(&read("run.json")).unwrap(), read("junit.xml"));
+            let run = read("run.json");
+            outcome.junit = read("junit.xml");
+            outcome.run = serde_json::from_str(&run).unwrap();
             outcome.reports_agree();
             junit::validate(&outcome.junit);
         }

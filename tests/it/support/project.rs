@@ -44,7 +44,8 @@ fn engine_socket() -> Option<fs::Metadata> {
 impl Project {
     pub fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
-        let (dir, aside) = (root.path().join("source"), root.path().join("aside"));
+        let dir = root.path().join("source");
+        let aside = root.path().join("aside");
         [&dir, &aside.join("tmp")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         Self { _root: root, dir, aside, env: Vec::new(), user: None }
     }

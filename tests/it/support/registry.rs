@@ -43,7 +43,8 @@ impl Registry {
 
     /// Pushes an image whose `/nightly` holds `text`, and returns its id.
     pub fn push(&self, project: &Project, name: &str, text: &str) -> String {
-        let (image, salt) = (format!("{}/{name}", self.address), fastrand::u64(..));
+        let image = format!("{}/{name}", self.address);
+        let salt = fastrand::u64(..);
         let build = format!(
             "printf 'FROM {}\\nRUN echo {text} >/nightly # {salt}' | docker build -q -t {image} -",
             *ROCM
