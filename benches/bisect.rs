@@ -5,14 +5,14 @@
 mod search;
 
 use fastrand::Rng;
-use search::{Finding, Findings, Next};
+use search::{Next, Observation, Observations};
 
 use crate::goal;
 
 const CANDIDATES: usize = 64;
 const SEARCHES: usize = 10_000;
 
-/// How often a run gives the wrong finding.
+/// How often a run gives the wrong observation.
 #[derive(Clone, Copy, Debug)]
 struct Flakiness {
     good_fails: f64,
@@ -32,10 +32,14 @@ fn simulate(flakiness: Flakiness) -> Results {
     let mut results = Results::default();
     for _ in 0..SEARCHES {
         let truth = rng.usize(1..CANDIDATES);
-        let mut candidates = vec![Findings::default(); CANDIDATES];
+        let mut candidates = vec![Observations::default(); CANDIDATES];
         while let Next::Run(at) = search::next(&candidates) {
             let fails = if at < truth { flakiness.good_fails } else { 1.0 - flakiness.bad_passes };
-            candidates[at].0.push(if rng.f64() < fails { Finding::Bad } else { Finding::Good });
+            candidates[at].0.push(if rng.f64() < fails {
+                Observation::Bad
+            } else {
+                Observation::Good
+            });
         }
         // With a skipped candidate between the two, `bisect` names none.
         if let Next::Narrowed { last_good, first_bad } = search::next(&candidates)
@@ -47,7 +51,7 @@ fn simulate(flakiness: Flakiness) -> Results {
                 results.wrong += 1;
             }
         }
-        results.runs.push(candidates.iter().map(|findings| findings.0.len()).sum());
+        results.runs.push(candidates.iter().map(|observations| observations.0.len()).sum());
     }
     results.runs.sort_unstable();
     results

@@ -109,7 +109,7 @@ pub fn matrix() {
     );
     (0..250).for_each(|n| project.write(format!("tests/test_{n}.py"), ""));
     (0..10_000).for_each(|n| project.write(format!("src/{}/{n}.py", n % 100), ""));
-    crate::support::has(&once(&project, "$P plan", 0).1, "1000 job(s)");
+    crate::support::has(&once(&project, "$P plan", 0).1, "1000 jobs");
     goal(
         "planning a matrix of 1,000 jobs among 10,000 files, in seconds",
         time(&project, ["$P plan"])[0].seconds,

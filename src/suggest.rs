@@ -80,8 +80,11 @@ fn block(scoped: &Scoped) -> String {
         );
     }
     if kernels.len() > MAX_KERNELS {
-        let _ =
-            writeln!(out, "    # {} more kernel(s) took less time.", kernels.len() - MAX_KERNELS);
+        let _ = writeln!(
+            out,
+            "    # {} took less time.",
+            crate::text::count(kernels.len() - MAX_KERNELS, "more kernel")
+        );
     }
     out
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::journal::{Journal, Trial};
-use super::search::{Finding, Findings, Next, Standing};
-use crate::compare::{Comparison, PackageChange, Side, compare};
+use super::search::{Next, Observation, Observations, Standing};
+use crate::compare::{ComparedRun, Comparison, PackageChange, compare};
 use crate::text;
 
 #[derive(Serialize)]
@@ -46,11 +46,11 @@ struct Tally {
 }
 
 impl Tally {
-    fn of(findings: &Findings) -> Self {
+    fn of(observations: &Observations) -> Self {
         Self {
-            good: findings.count(Finding::Good),
-            bad: findings.count(Finding::Bad),
-            skipped: findings.count(Finding::Skipped),
+            good: observations.count(Observation::Good),
+            bad: observations.count(Observation::Bad),
+            skipped: observations.count(Observation::Skipped),
         }
     }
 
@@ -60,7 +60,7 @@ impl Tally {
 }
 
 fn why_skipped(journal: &Journal, place: usize) -> String {
-    match journal.trials_of(place).find(|trial| trial.verdict == Finding::Skipped) {
+    match journal.trials_of(place).find(|trial| trial.verdict == Observation::Skipped) {
         Some(trial) => trial.message.clone(),
         None => "flaky: it was good about as often as it was bad".into(),
     }
@@ -70,9 +70,10 @@ impl Conclusion {
     /// `out` is the search's folder.
     pub fn new(journal: &Journal, end: Next, out: &Path) -> Self {
         let names = &journal.question.candidates;
-        let findings = journal.findings();
-        let skipped =
-            || (0..names.len()).filter(|&place| findings[place].standing() == Standing::Skipped);
+        let observations = journal.observations();
+        let skipped = || {
+            (0..names.len()).filter(|&place| observations[place].standing() == Standing::Skipped)
+        };
         let mut conclusion = Self {
             schema: 1,
             id: journal.question.id.clone(),
@@ -94,7 +95,7 @@ impl Conclusion {
         if sources.len() > 1 {
             conclusion.notes.push("warning: the source changed during the search, so its runs may differ for that reason".into());
         }
-        let flaky = (0..names.len()).filter(|&place| findings[place].disagree());
+        let flaky = (0..names.len()).filter(|&place| observations[place].disagree());
         let flaky = text::list(flaky.map(|place| &names[place]));
         if !flaky.is_empty() {
             conclusion
@@ -107,7 +108,7 @@ impl Conclusion {
             }
             Next::EndsDoNotDiffer { first, last } => {
                 let [then, now] = [first, last]
-                    .map(|place| format!("{} is {}", names[place], findings[place].standing()));
+                    .map(|place| format!("{} is {}", names[place], observations[place].standing()));
                 conclusion.message = format!(
                     "the ends do not differ as they must: {then} and {now}; give candidates oldest first, from a good one to a bad one"
                 );
@@ -126,9 +127,9 @@ impl Conclusion {
             several => format!("one of {}, as skips leave several", text::list(several)),
         };
         self.message = format!("last good: {}\nfirst bad: {bad}", names[last_good]);
-        let findings = journal.findings();
-        let good = Tally::of(&findings[last_good]);
-        let bad = Tally::of(&findings[first_bad]);
+        let observations = journal.observations();
+        let good = Tally::of(&observations[last_good]);
+        let bad = Tally::of(&observations[first_bad]);
         self.message += &format!(
             "\n{} was good in {} of {} trials, and {} was bad in {} of {}",
             names[last_good],
@@ -139,13 +140,13 @@ impl Conclusion {
             bad.total()
         );
         self.trials = Some(PairTrials { last_good: good, first_bad: bad });
-        let side = |place, finding| {
-            let trial = journal.trials_of(place).rfind(|trial| trial.verdict == finding);
+        let side = |place, observation| {
+            let trial = journal.trials_of(place).rfind(|trial| trial.verdict == observation);
             let run = trial.map_or("", |trial| &trial.run);
-            Side::open(&out.join(run).display().to_string())
+            ComparedRun::open(&out.join(run).display().to_string())
         };
-        let good = side(last_good, Finding::Good);
-        match good.and_then(|good| compare(&good, &side(first_bad, Finding::Bad)?, None)) {
+        let good = side(last_good, Observation::Good);
+        match good.and_then(|good| compare(&good, &side(first_bad, Observation::Bad)?, None)) {
             Ok(comparison) => {
                 self.packages.clone_from(&comparison.packages);
                 self.compare = Some(comparison);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::search::{Finding, Findings};
+use super::search::{Observation, Observations};
 use crate::outcome::Fault;
 use crate::store::{RunFolder, SEARCH};
 
@@ -23,7 +23,7 @@ pub struct Question {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Trial {
     pub candidate: String,
-    pub verdict: Finding,
+    pub verdict: Observation,
     pub message: String,
     /// The job's command failed, as well as the sought check.
     pub crashed: bool,
@@ -83,8 +83,8 @@ impl Journal {
     }
 
     /// For each candidate, in order.
-    pub fn findings(&self) -> Vec<Findings> {
-        let of = |place| Findings(self.trials_of(place).map(|trial| trial.verdict).collect());
+    pub fn observations(&self) -> Vec<Observations> {
+        let of = |place| Observations(self.trials_of(place).map(|trial| trial.verdict).collect());
         (0..self.question.candidates.len()).map(of).collect()
     }
 
@@ -96,7 +96,7 @@ impl Journal {
 
     /// Whether the command fails on the latest candidate that is bad; `None` if none is yet.
     pub fn bad_end_crashed(&self) -> Option<bool> {
-        let bad = |place| self.trials_of(place).find(|trial| trial.verdict == Finding::Bad);
+        let bad = |place| self.trials_of(place).find(|trial| trial.verdict == Observation::Bad);
         (0..self.question.candidates.len()).rev().find_map(bad).map(|trial| trial.crashed)
     }
 }

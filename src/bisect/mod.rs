@@ -12,8 +12,8 @@ use std::rc::Rc;
 use anyhow::{bail, ensure};
 pub use conclusion::Conclusion;
 use journal::{Journal, Question, Trial};
-use search::{Finding, Next, Standing};
-use sought::{Reading, Sought};
+use search::{Next, Observation, Standing};
+use sought::{Reading, SearchedCheck};
 
 use crate::backend::Backend;
 use crate::execute::{self, Options, Request, Signals};
@@ -56,7 +56,7 @@ impl Bisect {
         Ok(file)
     }
 
-    fn request(&self, sought: &Sought, candidate: &str) -> anyhow::Result<Request> {
+    fn request(&self, sought: &SearchedCheck, candidate: &str) -> anyhow::Result<Request> {
         let image =
             self.var.is_none().then(|| (sought.job.target().to_owned(), candidate.to_owned()));
         let selection = Selection {
@@ -71,7 +71,7 @@ impl Bisect {
     }
 
     /// Where the trials' images are kept.
-    fn images(&self, sought: &Sought) -> anyhow::Result<Images> {
+    fn images(&self, sought: &SearchedCheck) -> anyhow::Result<Images> {
         let mut origins = Vec::new();
         let mut images = None;
         for candidate in [&self.candidates[0], &self.candidates[self.candidates.len() - 1]] {
@@ -93,7 +93,7 @@ impl Bisect {
     }
 
     /// Refuses bad input before anything runs.
-    fn prepare(&self) -> anyhow::Result<(Sought, Question)> {
+    fn prepare(&self) -> anyhow::Result<(SearchedCheck, Question)> {
         let [first, _, ..] = &self.candidates[..] else {
             bail!(
                 "a search needs two candidates or more, from a good one to a bad one; there are {}",
@@ -121,7 +121,7 @@ impl Bisect {
             vars: file.values.vars.clone(),
             no_cache: true,
         };
-        let sought = Sought::new(
+        let sought = SearchedCheck::new(
             &self.id,
             &Request::new(file, Selection::default()).plan(Provenance::Live)?,
         )?;
@@ -139,10 +139,10 @@ impl Bisect {
         let folder = RunFolder::lock(&self.options.out)?;
         let mut journal = Journal::open(&folder, question)?;
         if !journal.steps.is_empty() {
-            say(format!("going on after {} run(s)", journal.steps.len()));
+            say(format!("going on after {}", text::count(journal.steps.len(), "run")));
         }
         loop {
-            let next = search::next(&journal.findings());
+            let next = search::next(&journal.observations());
             self.drop_spent_images(&images, &mut journal, next, &say).await;
             let Next::Run(place) = next else {
                 journal.finished = true;
@@ -174,9 +174,9 @@ impl Bisect {
             if signals.caught().is_some() {
                 return Ok(None);
             }
-            let Reading { finding, message, crashed } =
+            let Reading { observation, message, crashed } =
                 unless_only_crashed(sought.read(&run), &journal);
-            say(format!("{candidate} is {finding}: {message}"));
+            say(format!("{candidate} is {observation}: {message}"));
             let image = run
                 .jobs
                 .iter()
@@ -187,7 +187,7 @@ impl Bisect {
             journal.steps.push(Trial {
                 lacks_case: misspelling.is_some(),
                 candidate: candidate.clone(),
-                verdict: finding,
+                verdict: observation,
                 message,
                 crashed,
                 image_id,
@@ -215,15 +215,15 @@ impl Bisect {
         if !self.drop_images {
             return;
         }
-        let findings = journal.findings();
-        let is = |standing| move |own: &search::Findings| own.standing() == standing;
+        let observations = journal.observations();
+        let is = |standing| move |own: &search::Observations| own.standing() == standing;
         let mut kept = Vec::new();
         if let Next::Run(place) = next {
             kept.extend(
                 [
                     Some(place),
-                    findings.iter().rposition(is(Standing::Good)),
-                    findings.iter().position(is(Standing::Bad)),
+                    observations.iter().rposition(is(Standing::Good)),
+                    observations.iter().position(is(Standing::Bad)),
                 ]
                 .into_iter()
                 .flatten(),
@@ -249,7 +249,11 @@ impl Bisect {
 }
 
 /// The image that this run will have to pull, if any.
-async fn missing_image(images: &Images, request: &Request, sought: &Sought) -> Option<String> {
+async fn missing_image(
+    images: &Images,
+    request: &Request,
+    sought: &SearchedCheck,
+) -> Option<String> {
     let target = sought.job.target();
     let image = request.selection.images.get(target).or(request
         .file
@@ -263,13 +267,13 @@ async fn missing_image(images: &Images, request: &Request, sought: &Sought) -> O
 
 /// Many checks fail on a program that crashed. That is the regression only if it is on the bad end.
 fn unless_only_crashed(reading: Reading, journal: &Journal) -> Reading {
-    if reading.finding == Finding::Bad
+    if reading.observation == Observation::Bad
         && reading.crashed
         && journal.bad_end_crashed() == Some(false)
     {
         let message =
             format!("its command failed, which the bad end's did not ({})", reading.message);
-        return Reading { finding: Finding::Skipped, message, ..reading };
+        return Reading { observation: Observation::Skipped, message, ..reading };
     }
     reading
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Finding {
+pub enum Observation {
     Good,
     Bad,
     Skipped,
@@ -36,21 +36,21 @@ pub enum Standing {
     Skipped,
 }
 
-/// One candidate's findings.
+/// One candidate's observations.
 #[derive(Clone, Default)]
-pub struct Findings(pub Vec<Finding>);
+pub struct Observations(pub Vec<Observation>);
 
-impl Findings {
-    pub fn count(&self, finding: Finding) -> usize {
-        self.0.iter().filter(|&&own| own == finding).count()
+impl Observations {
+    pub fn count(&self, observation: Observation) -> usize {
+        self.0.iter().filter(|&&own| own == observation).count()
     }
 
     pub fn disagree(&self) -> bool {
-        self.0.contains(&Finding::Good) && self.0.contains(&Finding::Bad)
+        self.0.contains(&Observation::Good) && self.0.contains(&Observation::Bad)
     }
 
     fn is_sure(&self) -> bool {
-        self.count(Finding::Good).abs_diff(self.count(Finding::Bad)) >= LEAD
+        self.count(Observation::Good).abs_diff(self.count(Observation::Bad)) >= LEAD
     }
 
     pub fn standing(&self) -> Standing {
@@ -58,11 +58,11 @@ impl Findings {
         if runs == 0 {
             return Standing::Untried;
         }
-        let is_mostly_skipped = 2 * self.count(Finding::Skipped) >= runs;
+        let is_mostly_skipped = 2 * self.count(Observation::Skipped) >= runs;
         if is_mostly_skipped || (runs >= MAX_RUNS && !self.is_sure()) {
             return Standing::Skipped;
         }
-        match self.count(Finding::Good).cmp(&self.count(Finding::Bad)) {
+        match self.count(Observation::Good).cmp(&self.count(Observation::Bad)) {
             Ordering::Greater => Standing::Good,
             Ordering::Less => Standing::Bad,
             Ordering::Equal => Standing::Tied,
@@ -87,7 +87,7 @@ pub enum Next {
     TooManySkipped,
 }
 
-pub fn next(candidates: &[Findings]) -> Next {
+pub fn next(candidates: &[Observations]) -> Next {
     let standing = |at: usize| candidates[at].standing();
     let all = 0..candidates.len();
     let mut ends = all.clone().take(1).chain(all.clone().last());
@@ -125,21 +125,21 @@ pub fn next(candidates: &[Findings]) -> Next {
 
 #[cfg(test)]
 mod tests {
-    use super::Finding::*;
+    use super::Observation::*;
     use super::*;
 
     /// The end of a search, and how many runs it took. `run` is told how often a candidate has run.
-    fn search(count: usize, run: impl Fn(usize, usize) -> Finding) -> (Next, usize) {
-        let mut candidates = vec![Findings::default(); count];
+    fn search(count: usize, run: impl Fn(usize, usize) -> Observation) -> (Next, usize) {
+        let mut candidates = vec![Observations::default(); count];
         for runs in 0..=MAX_RUNS * count {
             let Next::Run(at) = next(&candidates) else { return (next(&candidates), runs) };
-            let finding = run(at, candidates[at].0.len());
-            candidates[at].0.push(finding);
+            let observation = run(at, candidates[at].0.len());
+            candidates[at].0.push(observation);
         }
         panic!("it does not end");
     }
 
-    fn from(first_bad: usize, at: usize) -> Finding {
+    fn from(first_bad: usize, at: usize) -> Observation {
         if at < first_bad { Good } else { Bad }
     }
 

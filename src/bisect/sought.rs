@@ -2,7 +2,7 @@
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::search::Finding;
+use super::search::Observation;
 use crate::id::{CheckKind, CheckName, JobId};
 use crate::outcome::{Cause, CheckResult, Status};
 use crate::plan::Plan;
@@ -12,7 +12,7 @@ use crate::text;
 /// Checks of `setup` whose failure means that a candidate cannot be had, or cannot run here.
 const NEVER_THE_REGRESSION: [CheckKind; 2] = [CheckKind::Image, CheckKind::Gpu];
 
-pub struct Sought {
+pub struct SearchedCheck {
     pub job: JobId,
     check: Option<String>,
     /// The job to run: the same one, or for `setup` one that needs it.
@@ -21,13 +21,13 @@ pub struct Sought {
 
 /// What one run says, and why.
 pub struct Reading {
-    pub finding: Finding,
+    pub observation: Observation,
     pub message: String,
     /// The job's command failed too, so the sought check may fail only for that.
     pub crashed: bool,
 }
 
-impl Sought {
+impl SearchedCheck {
     /// `id` is `TARGET/JOB` or `TARGET/JOB/CHECK`.
     pub fn new(id: &str, plan: &Plan) -> anyhow::Result<Self> {
         let (job, check) = JobId::parse_with_check(id).map_err(anyhow::Error::msg)?;
@@ -83,11 +83,11 @@ impl Sought {
         let regression = checks.iter().find(is_regression);
         let undecided = checks.iter().find(|check| is_red(check));
         let held = checks.iter().find(|check| check.verdict.status != Status::Skip);
-        let (finding, shown) = match (regression, undecided, held) {
-            (Some(check), ..) => (Finding::Bad, Some(check)),
-            (_, Some(check), _) => (Finding::Skipped, Some(check)),
-            (.., Some(check)) => (Finding::Good, Some(check).filter(|_| self.check.is_some())),
-            _ => (Finding::Skipped, checks.first()),
+        let (observation, shown) = match (regression, undecided, held) {
+            (Some(check), ..) => (Observation::Bad, Some(check)),
+            (_, Some(check), _) => (Observation::Skipped, Some(check)),
+            (.., Some(check)) => (Observation::Good, Some(check).filter(|_| self.check.is_some())),
+            _ => (Observation::Skipped, checks.first()),
         };
         let message = match shown {
             Some(check) => format!(
@@ -95,11 +95,11 @@ impl Sought {
                 check.name(),
                 text::clip(text::first_line(&check.verdict.message), 300)
             ),
-            None if finding == Finding::Good => "no check is red".into(),
+            None if observation == Observation::Good => "no check is red".into(),
             None => "that run has no such check".into(),
         };
         let exit_is_red = of_job().any(|check| check.kind() == CheckKind::Exit && is_red(check));
-        Reading { finding, message, crashed: self.check.is_some() && exit_is_red }
+        Reading { observation, message, crashed: self.check.is_some() && exit_is_red }
     }
 
     /// If the run's test report has no case of the sought name, the names that are nearest.

@@ -43,7 +43,7 @@ fn arch_of(dispatch: &Dispatch) -> &str {
 fn test(scoped: &Scoped, declared: &str) -> Finding {
     let strays = || scoped.trace.dispatches.iter().filter(|d| arch_of(d) != declared);
     match strays().next().map(arch_of) {
-        None => Ok(format!("all {} dispatch(es) ran on {declared}", scoped.total())),
+        None => Ok(format!("every dispatch ran on {declared} ({} in all)", scoped.total())),
         Some(arch) => Err(format!(
             "expected every dispatch on {declared}, saw {} on {arch}; is HSA_OVERRIDE_GFX_VERSION set?{}",
             strays().count(),

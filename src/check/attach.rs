@@ -44,7 +44,10 @@ fn judge(evidence: &Evidence) -> Judged {
     }
     let scoped = evidence.trace()?;
     let test = |scoped: &Scoped| {
-        finding(scoped.total() > 0, format!("{} dispatch(es) while attached", scoped.total()))
+        finding(
+            scoped.total() > 0,
+            format!("{} while attached", crate::text::count(scoped.total(), "dispatch")),
+        )
     };
     let emptied =
         Control::new("the dispatches dropped", || scoped.spoiled(|trace| trace.dispatches.clear()));

@@ -40,8 +40,8 @@ pub fn prove<'a, E>(
         match spoil().map(|spoiled| test(&spoiled)) {
             Ok(Err(_)) => done.push(what),
             Ok(Ok(_)) => {
-                let why = format!("it still holds with {what} ({held}); tighten it");
-                return cannot_fail(&why).with_control(format!("still held with {what}"));
+                let why = format!("it still passes with {what} ({held}); tighten it");
+                return cannot_fail(&why).with_control(format!("still passed with {what}"));
             }
             Err(why) => {
                 return cannot_fail(&why).with_control(format!("could not run with {what}"));

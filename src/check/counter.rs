@@ -55,8 +55,10 @@ fn key(row: &Counter) -> (u32, u64) {
 }
 
 fn test(rows: &[Counter], selected: &[&Dispatch], name: &str, bounds: Bounds<f64>) -> Finding {
-    let expected =
-        format!("expected {name} for exactly the {} selected dispatch(es)", selected.len());
+    let expected = format!(
+        "expected {name} for exactly the {}",
+        crate::text::count(selected.len(), "selected dispatch")
+    );
     if rows.is_empty() {
         return Err(format!(
             "{expected}, saw it for none; rocprofv3 only warns of a counter that it does not know, \
@@ -92,8 +94,8 @@ fn test(rows: &[Counter], selected: &[&Dispatch], name: &str, bounds: Bounds<f64
             ))
         }
         None => Ok(format!(
-            "{name} is {bounds} for exactly the {} selected dispatch(es)",
-            selected.len()
+            "{name} is {bounds} for exactly the {}",
+            crate::text::count(selected.len(), "selected dispatch")
         )),
     }
 }

@@ -32,9 +32,21 @@ fn check<'a>(kind: CheckKind, bounds: Count, what: impl Counted + 'a) -> Check<'
     })
 }
 
+#[derive(Clone, Copy)]
+pub struct Noun {
+    pub one: &'static str,
+    pub many: &'static str,
+}
+
+impl Noun {
+    fn for_number(self, number: u64) -> &'static str {
+        if number == 1 { self.one } else { self.many }
+    }
+}
+
 /// Something that a trace has a number of.
 pub trait Counted {
-    fn noun(&self, scoped: &Scoped) -> &'static str;
+    fn noun(&self, scoped: &Scoped) -> Noun;
     fn count(&self, scoped: &Scoped) -> usize;
     fn drop_all(&self, scoped: &Scoped, trace: &mut Trace);
     /// Adds copies of one that the trace has; `None` if it has none to copy.
@@ -44,10 +56,11 @@ pub trait Counted {
 pub fn test(scoped: &Scoped, bounds: Count, what: &impl Counted) -> Finding {
     let seen = what.count(scoped);
     let noun = what.noun(scoped);
-    match bounds.allow(seen as u64) {
-        true => Ok(format!("{seen} {noun}")),
-        false => Err(format!("expected {bounds} {noun}, saw {seen}")),
+    if bounds.allow(seen as u64) {
+        return Ok(format!("{seen} {}", noun.for_number(seen as u64)));
     }
+    let last_bound = bounds.max.or(bounds.min).unwrap_or(0);
+    Err(format!("expected {bounds} {}, saw {seen}", noun.for_number(last_bound)))
 }
 
 pub fn controls<'a>(
@@ -57,20 +70,20 @@ pub fn controls<'a>(
 ) -> Vec<Control<'a, Scoped>> {
     let noun = what.noun(scoped);
     let fewer = bounds.min.filter(|&min| min > 0).map(|_| {
-        Control::new(format!("the {noun} dropped"), || {
+        Control::new(format!("the {} dropped", noun.many), || {
             scoped.spoiled(|trace| what.drop_all(scoped, trace))
         })
     });
     let more = bounds.max.map(|max| {
         let copies = max.saturating_add(1).saturating_sub(what.count(scoped) as u64);
-        Control::new(format!("{copies} more {noun}"), move || {
+        Control::new(format!("{copies} more {}", noun.for_number(copies)), move || {
             if copies > MAX_COPIES {
                 return Err(format!("a maximum of {max} is too far off to be tried; lower it"));
             }
             let mut copied = None;
             let spoiled =
                 scoped.spoiled(|trace| copied = what.copy_in(scoped, trace, copies as usize))?;
-            copied.map(|()| spoiled).ok_or(format!("the trace gives no way to add {noun}"))
+            copied.map(|()| spoiled).ok_or(format!("the trace gives no way to add {}", noun.many))
         })
     });
     fewer.into_iter().chain(more).collect()
@@ -90,11 +103,11 @@ impl<F: Fn(&str) -> bool> Dispatches<F> {
 }
 
 impl<F: Fn(&str) -> bool> Counted for Dispatches<F> {
-    fn noun(&self, scoped: &Scoped) -> &'static str {
+    fn noun(&self, scoped: &Scoped) -> Noun {
         match (&scoped.region, self.inside) {
-            (None, _) => "dispatch(es)",
-            (_, true) => "dispatch(es) inside",
-            (_, false) => "dispatch(es) outside",
+            (None, _) => Noun { one: "dispatch", many: "dispatches" },
+            (_, true) => Noun { one: "dispatch inside", many: "dispatches inside" },
+            (_, false) => Noun { one: "dispatch outside", many: "dispatches outside" },
         }
     }
 
@@ -125,8 +138,8 @@ impl<F: Fn(&str) -> bool> Counted for Dispatches<F> {
 struct Ranges;
 
 impl Counted for Ranges {
-    fn noun(&self, _: &Scoped) -> &'static str {
-        "range(s)"
+    fn noun(&self, _: &Scoped) -> Noun {
+        Noun { one: "range", many: "ranges" }
     }
 
     fn count(&self, scoped: &Scoped) -> usize {
@@ -147,8 +160,8 @@ impl Counted for Ranges {
 struct Processes;
 
 impl Counted for Processes {
-    fn noun(&self, _: &Scoped) -> &'static str {
-        "dispatching process(es)"
+    fn noun(&self, _: &Scoped) -> Noun {
+        Noun { one: "dispatching process", many: "dispatching processes" }
     }
 
     fn count(&self, scoped: &Scoped) -> usize {
@@ -179,7 +192,7 @@ pub fn listing<'a>(label: &str, dispatches: impl Iterator<Item = &'a Dispatch>) 
         .iter()
         .take(SHOWN)
         .map(|(name, count)| format!("{count} × {}", text::line(&text::clip(name, 100))));
-    let more = (kernels.len() > SHOWN).then(|| format!("{} more kernel(s)", kernels.len() - SHOWN));
+    let more = (kernels.len() > SHOWN).then(|| text::count(kernels.len() - SHOWN, "more kernel"));
     shown.chain(more).map(|line| format!("\n{label}: {line}")).collect()
 }
 

@@ -212,7 +212,7 @@ impl<'a> Evidence<'a> {
         let name = self.role.folder() + kind.file_name();
         match self.record.redaction.files.iter().find(|file| file.starts_with(&name)) {
             Some(file) if is_other_suite => {
-                Err(Fault::undecidable(format!("a secret was struck from {file}; run it again")))
+                Err(Fault::undecidable(format!("a secret was redacted from {file}; run it again")))
             }
             _ => Ok(()),
         }

@@ -54,7 +54,7 @@ type Sizes = Vec<Vec<(String, u64)>>;
 fn test(paths: &[WorkPath], sizes: &Sizes) -> Finding {
     for (path, files) in paths.iter().zip(sizes) {
         if let Some((name, _)) = files.iter().find(|(_, size)| *size == 0) {
-            return Err(format!("expected {name} to hold something, but it is empty"));
+            return Err(format!("expected {name} to contain something, but it is empty"));
         } else if files.is_empty() && Glob::is_pattern(&path.0) {
             return Err(format!(
                 "expected {path}, but this job made or changed no file that matches"

@@ -55,8 +55,8 @@ fn judge(evidence: &Evidence, bounds: Count) -> Judged {
 struct Gpus;
 
 impl Counted for Gpus {
-    fn noun(&self, _: &Scoped) -> &'static str {
-        "GPU(s) with a dispatch inside"
+    fn noun(&self, _: &Scoped) -> counts::Noun {
+        counts::Noun { one: "GPU with a dispatch inside", many: "GPUs with a dispatch inside" }
     }
 
     fn count(&self, scoped: &Scoped) -> usize {

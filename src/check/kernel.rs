@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::control::{Control, Finding, cannot_fail, prove};
 use super::counts::{self, Dispatches};
-use super::resources::Limits;
+use super::resources::ResourceBounds;
 use super::{Check, Evidence, Judged};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{Status, Verdict};
@@ -37,13 +37,15 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 fn judge(evidence: &Evidence, expect: &KernelExpect) -> Judged {
     match &expect.absent {
         Some(example) => Ok(absent(evidence.trace()?, &expect.pattern, example)),
-        None => {
-            bounded(evidence.trace()?, expect, &Limits::new(expect, evidence.job.work.emulated))
-        }
+        None => bounded(
+            evidence.trace()?,
+            expect,
+            &ResourceBounds::new(expect, evidence.job.work.emulated),
+        ),
     }
 }
 
-fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &Limits) -> Judged {
+fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &ResourceBounds) -> Judged {
     let pattern = &expect.pattern;
     let named = |name: &str| pattern.0.is_match(name);
     let sides = [(expect.inside, true), (expect.outside, false)];

@@ -6,7 +6,7 @@ use super::control::{Control, Finding, cannot_fail, prove};
 use super::{Check, Evidence, Judged, diagnose, junit};
 use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
-use crate::suite::{Job, Sought};
+use crate::suite::{Job, TextPattern};
 use crate::text;
 
 /// ctest keeps 1,024 bytes of a passing test's output, and then says this.
@@ -24,11 +24,11 @@ struct Finder<'a> {
     example: &'a str,
 }
 
-fn finders(all: &[Sought]) -> Result<Vec<Finder<'_>>, Fault> {
+fn finders(all: &[TextPattern]) -> Result<Vec<Finder<'_>>, Fault> {
     let finders = all.iter().map(|sought| {
         let (written, pattern, example) = match sought {
-            Sought::Text(text) => (text.as_str(), regex::escape(text), text.as_str()),
-            Sought::Regex(own) => {
+            TextPattern::Text(text) => (text.as_str(), regex::escape(text), text.as_str()),
+            TextPattern::Regex(own) => {
                 (own.regex.0.as_str(), own.regex.to_string(), own.example.as_deref().unwrap_or(""))
             }
         };
@@ -46,8 +46,8 @@ fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
     match forbidden(output, lacks, "the output") {
         Some(seen) => Err(seen),
         None => Ok(format!(
-            "the output has {} text(s) and lacks {}, as expected",
-            matches.len(),
+            "the output has {} and lacks {}, as expected",
+            crate::text::count(matches.len(), "text"),
             lacks.len()
         )),
     }
@@ -71,14 +71,15 @@ pub fn warning(evidence: &Evidence) -> Option<String> {
     })
 }
 
-fn judge(evidence: &Evidence, matches: &[Sought], lacks: &[Sought]) -> Judged {
+fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) -> Judged {
     let matches = finders(matches)?;
     let lacks = finders(lacks)?;
     let output = &evidence.output()?;
     let test = |output: &String| test(output, &matches, &lacks);
     if !lacks.is_empty() && test(output).is_ok() {
         let printed = junit::printed(evidence).unwrap_or_default();
-        if let Some(seen) = forbidden(&printed, &lacks, "the output that the test report holds") {
+        if let Some(seen) = forbidden(&printed, &lacks, "the output that the test report contains")
+        {
             return Ok(Verdict::fail(seen));
         }
         evidence.require_whole_output()?;

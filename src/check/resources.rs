@@ -87,12 +87,12 @@ pub fn just_past(min: Option<u64>, max: Option<u64>) -> impl Iterator<Item = u64
     min.and_then(|min| min.checked_sub(1)).into_iter().chain(max.map(|max| max.saturating_add(1)))
 }
 
-pub struct Limits<'a> {
+pub struct ResourceBounds<'a> {
     expect: &'a KernelExpect,
     median: Option<Bounds<GpuTime>>,
 }
 
-impl<'a> Limits<'a> {
+impl<'a> ResourceBounds<'a> {
     /// Under an emulator the median is left out.
     pub fn new(expect: &'a KernelExpect, is_emulated: bool) -> Self {
         Self { expect, median: expect.median.filter(|_| !is_emulated) }

@@ -42,7 +42,9 @@ fn test(scoped: &Scoped, all_inside: bool) -> Finding {
         _ => counts::both_sides(scoped),
     };
     match share(inside, total, all_inside) {
-        Ok(()) => Ok(format!("{inside} of {total} dispatch(es) inside, by {by}")),
+        Ok(()) => {
+            Ok(format!("{inside} of {} inside, by {by}", crate::text::count(total, "dispatch")))
+        }
         Err(expected) => Err(format!("expected {expected}, saw: {}{advice}", header(scoped))),
     }
 }

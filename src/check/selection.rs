@@ -32,7 +32,8 @@ pub fn select<'a>(
     let most = launches.into_values().max().unwrap_or(0);
     match iterations.map_or(1, Iterations::last) {
         last if selected.is_empty() => Err(format!(
-            "the filter selects no dispatch: expected up to launch {last} of {kernels}, saw {most} launch(es){}",
+            "the filter selects no dispatch: expected up to launch {last} of {kernels}, saw {}{}",
+            crate::text::count(most as usize, "launch"),
             counts::listing("kernels", scoped.trace.dispatches.iter())
         )),
         _ => Ok(selected),

@@ -38,7 +38,7 @@ pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
             .no_gpus
             .clone()
             .unwrap_or(format!("ours are {assigned}; use a runner that has them"));
-        Fault::runner(format!("expected {} {} GPU(s), found {found}: {why}", need.count, need.arch))
+        Fault::runner(format!("expected {need}, found {found}: {why}"))
     })
 }
 

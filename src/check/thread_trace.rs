@@ -58,7 +58,7 @@ fn judge(evidence: &Evidence, kernels: Option<&Pattern>, launches: &Iterations) 
     wanted.sort_unstable();
     let trace = evidence.folder.join(evidence.file(FileKind::Trace).unwrap_or_default());
     let found = decoded(&trace).map_err(Fault::workload)?;
-    let expected = format!("decoded output for exactly dispatch(es) {}", text::list(&wanted));
+    let expected = format!("decoded output for exactly the dispatches {}", text::list(&wanted));
     let test = |found: &Vec<u64>| -> Finding {
         match found {
             found if *found == wanted => Ok(expected.clone()),

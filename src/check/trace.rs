@@ -23,9 +23,9 @@ fn judge(evidence: &Evidence) -> Judged {
         let found = flaws(trace, asked).into_iter().filter(counts).take(8);
         match found.map(|flaw| flaw.message).collect::<Vec<_>>() {
             found if found.is_empty() => Ok(format!(
-                "{} dispatch(es) from {} process(es)",
-                trace.dispatches.len(),
-                trace.dispatching().len()
+                "{} from {}",
+                crate::text::count(trace.dispatches.len(), "dispatch"),
+                crate::text::count(trace.dispatching().len(), "process")
             )),
             found => Err(found.join("\n")),
         }

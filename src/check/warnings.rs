@@ -26,7 +26,7 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
     let altered = text::list(record.redaction.files.iter().filter(|file| !is_log(file)));
     if !altered.is_empty() {
         warnings.push(format!(
-            "a secret was struck from {altered}, so that is not as the job wrote it; if the value is no secret, take it from `vars`"
+            "a secret was redacted from {altered}, so that is not as the job wrote it; if the value is no secret, take it from `vars`"
         ));
     }
     if let Some(word) =

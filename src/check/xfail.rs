@@ -16,7 +16,7 @@ pub fn apply(verdict: Verdict, xfail: Option<&String>) -> Verdict {
         }
         (Status::Pass, _) => {
             let message = format!(
-                "expected to fail ({reason}), but it held: {}; remove the xfail",
+                "expected to fail ({reason}), but it passed: {}; remove the xfail",
                 verdict.message
             );
             Verdict { control: verdict.control, is_unexpected_pass: true, ..Verdict::fail(message) }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::flags::{Format, Runner, Set};
+use super::flags::{Format, RunnerFlags, Set};
 use super::{Exit, print};
 use crate::bisect::Bisect;
 use crate::execute::Signals;
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     #[command(flatten)]
-    runner: Runner,
+    runner: RunnerFlags,
     #[command(flatten)]
     runtime: super::flags::ChooseRuntime,
 }

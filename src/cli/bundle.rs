@@ -31,7 +31,7 @@ impl Args {
     pub fn run(self) -> Exit {
         let stored = Stored::open(&self.run)?;
         let packed = crate::bundle::pack(&stored, &self.job, &self.source, &self.out)?;
-        print::text(&format!("{} holds:", self.out.display()))?;
+        print::text(&format!("{} contains:", self.out.display()))?;
         for line in &packed.contents {
             print::text(&format!("  {}", text::line(line)))?;
         }

@@ -1,5 +1,5 @@
 use super::{Exit, print};
-use crate::compare::{Side, compare};
+use crate::compare::{ComparedRun, compare};
 use crate::suite::Slowdown;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -30,7 +30,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Exit {
-        let comparison = compare(&Side::open(&self.a)?, &Side::open(&self.b)?, self.max_slowdown)?;
+        let comparison =
+            compare(&ComparedRun::open(&self.a)?, &ComparedRun::open(&self.b)?, self.max_slowdown)?;
         match self.format {
             Format::Text => print::text(&comparison.text())?,
             Format::Markdown => print::text(&comparison.markdown())?,

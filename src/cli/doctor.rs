@@ -8,7 +8,7 @@ use crate::backend::{Health, Item};
 use crate::doctor::examine;
 use crate::outcome::exit;
 
-/// Say whether this runner can do the job, and how to mend it
+/// Say whether this runner can do the job, and how to fix it if not
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate doctor --format json")]
 pub struct Args {

@@ -237,7 +237,7 @@ impl Leasing {
 }
 
 #[derive(clap::Args)]
-pub struct Runner {
+pub struct RunnerFlags {
     #[command(flatten)]
     leasing: Leasing,
     /// Print the jobs' output as it comes, each line behind its job's name
@@ -251,7 +251,7 @@ pub struct Runner {
     retries: u32,
 }
 
-impl Runner {
+impl RunnerFlags {
     pub fn options(
         &self,
         out: PathBuf,

@@ -6,6 +6,7 @@ mod clean;
 mod compare;
 mod doctor;
 mod flags;
+mod help;
 mod history;
 mod init;
 mod kernels;
@@ -23,7 +24,7 @@ mod trace;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::outcome::{Fault, exit};
 
@@ -32,8 +33,8 @@ Example:
   probegate init demo && cd demo && probegate run --recorded
 
 Exit codes:
-  0  every planned check held            4    a check proved nothing
-  1  a check does not hold               70   a bug in probegate
+  0  every planned check passed          4    a check proved nothing
+  1  a check failed                      70   a bug in probegate
   2  bad command line, suite or file     128+ stopped by that signal: 130 is SIGINT
   3  the runner is at fault";
 
@@ -110,7 +111,8 @@ async fn dispatch(command: Command) -> Exit {
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let matches = help::with_grouped_commands(Cli::command()).get_matches();
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let result = runtime.map_err(|error| Fault::runner(error).into()).and_then(|runtime| {

@@ -182,5 +182,9 @@ fn text(
 
 fn total(plan: &Plan) -> String {
     let checks: usize = plan.jobs.iter().map(|planned| planned.checks.len()).sum();
-    format!("{} job(s), {checks} check(s)", plan.jobs.len())
+    format!(
+        "{}, {}",
+        crate::text::count(plan.jobs.len(), "job"),
+        crate::text::count(checks, "check")
+    )
 }

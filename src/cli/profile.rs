@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use serde_json::json;
 
-use super::flags::{Runner, Scope};
+use super::flags::{RunnerFlags, Scope};
 use super::{Exit, print, trace};
 use crate::execute::{self, Options, Request, Signals};
 use crate::machine;
@@ -47,7 +47,7 @@ pub struct Args {
     /// Every dispatch is expected inside the region
     #[arg(long)]
     all_inside: bool,
-    /// Print an `expect:` block that holds on the trace, in place of the kernel report
+    /// Print an `expect:` block that passes on the trace, in place of the kernel report
     #[arg(long, conflicts_with_all = ["format", "by_kernel"])]
     suggest: bool,
     /// The command does not use HIP
@@ -64,7 +64,7 @@ pub struct Args {
     #[command(flatten)]
     set: super::flags::Set,
     #[command(flatten)]
-    runner: Runner,
+    runner: RunnerFlags,
     #[command(flatten)]
     runtime: super::flags::ChooseRuntime,
     /// The program and its arguments

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 
-use super::flags::Runner;
+use super::flags::RunnerFlags;
 use super::{Exit, print};
 use crate::backend::{Reproduction, commands};
 use crate::execute::repro::{Changes, Repro};
@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "probegate-out-repro")]
     out: PathBuf,
     #[command(flatten)]
-    runner: Runner,
+    runner: RunnerFlags,
     #[command(flatten)]
     runtime: super::flags::ChooseRuntime,
 }

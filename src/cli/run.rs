@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 
 use super::Exit;
-use super::flags::{Annotate, Choose, Runner};
+use super::flags::{Annotate, Choose, RunnerFlags};
 use crate::execute::{self, Request, Signals};
 use crate::store::Stored;
 
@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "RUN")]
     rerun_failed: Option<PathBuf>,
     #[command(flatten)]
-    runner: Runner,
+    runner: RunnerFlags,
     #[command(flatten)]
     annotate: Annotate,
 }

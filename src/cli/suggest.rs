@@ -6,7 +6,7 @@ use crate::outcome::exit;
 use crate::store::Stored;
 use crate::suggest::suggest;
 
-/// Print an `expect:` block that holds on a probe's trace
+/// Print an `expect:` block that passes on a probe's trace
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate suggest probegate-out rocm-7.2/matmul")]
 pub struct Args {

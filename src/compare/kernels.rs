@@ -36,11 +36,11 @@ pub struct KernelChange {
     pub before: String,
     pub after: String,
     /// The same as numbers, by name. Where a kernel's dispatches differ, each is the greatest.
-    pub values: BTreeMap<String, Values>,
+    pub values: BTreeMap<String, KernelValues>,
 }
 
 #[derive(Serialize)]
-pub struct Values {
+pub struct KernelValues {
     before: Option<Value>,
     after: Option<Value>,
 }
@@ -78,14 +78,18 @@ impl Seen {
     }
 }
 
-fn values(change: &str, counter: Option<&str>, sides: [&Seen; 2]) -> BTreeMap<String, Values> {
+fn values(
+    change: &str,
+    counter: Option<&str>,
+    sides: [&Seen; 2],
+) -> BTreeMap<String, KernelValues> {
     let [then, now] = sides.map(|seen| {
         let sum = counter.map(|name| (name, seen.counters.get(name).map(|&sum| Value::from(sum))));
         seen.numbers(change).into_iter().chain(sum).collect::<Vec<_>>()
     });
     then.into_iter()
         .zip(now)
-        .map(|((name, before), (_, after))| (name.to_owned(), Values { before, after }))
+        .map(|((name, before), (_, after))| (name.to_owned(), KernelValues { before, after }))
         .collect()
 }
 

@@ -20,13 +20,13 @@ use crate::suite::Slowdown;
 use crate::text;
 
 /// A run, or one target of it.
-pub struct Side {
+pub struct ComparedRun {
     name: String,
     stored: Stored,
     target: Option<String>,
 }
 
-impl Side {
+impl ComparedRun {
     /// Opens `RUN` or `RUN:TARGET`.
     pub fn open(name: &str) -> anyhow::Result<Self> {
         let (root, target) = match name.rsplit_once(':') {
@@ -163,7 +163,7 @@ impl Comparison {
 }
 
 /// A check that holds under an emulator says nothing of the same check on hardware.
-fn refuse_mixing(a: &Side, b: &Side) -> anyhow::Result<()> {
+fn refuse_mixing(a: &ComparedRun, b: &ComparedRun) -> anyhow::Result<()> {
     let after = b.checks();
     for (id, check) in a.checks() {
         let is_emulated = a.is_emulated(check.job());
@@ -192,7 +192,11 @@ fn change(before: Option<Status>, after: Option<Status>) -> Option<Change> {
     }
 }
 
-pub fn compare(a: &Side, b: &Side, max_slowdown: Option<Slowdown>) -> anyhow::Result<Comparison> {
+pub fn compare(
+    a: &ComparedRun,
+    b: &ComparedRun,
+    max_slowdown: Option<Slowdown>,
+) -> anyhow::Result<Comparison> {
     if a.target.is_some() != b.target.is_some() {
         bail!("compare two runs, or two targets; write both sides as RUN, or both as RUN:TARGET");
     }

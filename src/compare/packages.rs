@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::Side;
+use super::ComparedRun;
 use crate::inventory::{Change, Inventory, Kind, Packages};
 use crate::store::Record;
 
@@ -36,7 +36,7 @@ fn runner_of(record: &Record) -> Option<Packages> {
     Some(packages)
 }
 
-fn known(side: &Side) -> IndexMap<&str, Known> {
+fn known(side: &ComparedRun) -> IndexMap<&str, Known> {
     let mut targets: IndexMap<_, Known> = IndexMap::new();
     for (entry, record, folder) in side.stored.jobs().filter(|(it, ..)| side.key(&it.id).is_some())
     {
@@ -52,7 +52,7 @@ fn known(side: &Side) -> IndexMap<&str, Known> {
 }
 
 /// A side that has no inventory is not said to lack every package. It gets a line in `notes`.
-pub fn changes(a: &Side, b: &Side, notes: &mut Vec<String>) -> Vec<PackageChange> {
+pub fn changes(a: &ComparedRun, b: &ComparedRun, notes: &mut Vec<String>) -> Vec<PackageChange> {
     let before = known(a);
     let mut all = Vec::new();
     for (target, now) in known(b) {

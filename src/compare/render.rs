@@ -22,11 +22,16 @@ impl Comparison {
                 format!("; --max-slowdown is unproved, as {why}")
             }
             (Some(limit), _) => {
-                format!("; {too_slow} region(s) grew by more than {}", Slowdown(limit))
+                format!(
+                    "; {} grew by more than {}",
+                    text::count(too_slow, "region"),
+                    Slowdown(limit)
+                )
             }
         };
         format!(
-            "{worse} check(s) got worse, became skipped or vanished; {others} got better or appeared; {} are unchanged{speed}",
+            "{} got worse, became skipped or vanished; {others} got better or appeared; {} are unchanged{speed}",
+            text::count(worse, "check"),
             self.unchanged
         )
     }

@@ -40,7 +40,7 @@ pub(super) fn gpus(
     exam.add(
         "assignment",
         Health::Ok,
-        format!("{} GPU(s) are ours ({renders}); {by}", ours.gpus.len()),
+        format!("we have {} ({renders}); {by}", text::count(ours.gpus.len(), "GPU")),
         "",
     );
 
@@ -52,12 +52,8 @@ pub(super) fn gpus(
         .find(|(_, need)| ours.gpus.iter().filter(|gpu| gpu.arch == need.arch).count() < need.count)
     {
         Some((job, need)) => {
-            let message = format!(
-                "{job} needs {} {} GPU(s), and ours are {} of {archs}",
-                need.count,
-                need.arch,
-                ours.gpus.len()
-            );
+            let message =
+                format!("{job} needs {need}, and ours are {} of {archs}", ours.gpus.len());
             exam.add(
                 "arch",
                 Health::Fail,
@@ -132,7 +128,7 @@ fn devices(exam: &mut Exam, machine: &Machine, gpus: &[Gpu], on_host: bool) {
             .filter_map(|(path, _)| Some(format!("{} {}", path.display(), problem(path)?))),
     );
     let good = format!(
-        "/dev/kfd and the render nodes are open to group(s) {}",
+        "/dev/kfd and the render nodes are open to their groups ({})",
         text::list(machine.groups(gpus))
     );
     let remedy =

@@ -155,7 +155,7 @@ fn count_parts(
     let missing = text::list(whole.archs().filter(|arch| !by_arch.contains_key(&Some(arch))));
     if !missing.is_empty() && !by_arch.contains_key(&None) {
         problems.push(format!(
-            "missing architecture(s): {missing}; run each with --arch, and merge again"
+            "missing architectures: {missing}; run each with --arch, and merge again"
         ));
     }
     let mut counts = Vec::new();
@@ -191,11 +191,11 @@ fn count_shards(
     let missing: Vec<_> = unseen.map(|index| Shard { index, count }).filter(is_due).collect();
     if !missing.is_empty() {
         problems.push(format!(
-            "missing shard(s){of_arch}: {}; run them, and merge again",
+            "missing shards{of_arch}: {}; run them, and merge again",
             text::list(&missing)
         ));
     }
-    format!("{} of {} shard(s){of_arch}", seen.len(), seen.len() + missing.len())
+    format!("{} of {}{of_arch}", seen.len(), text::count(seen.len() + missing.len(), "shard"))
 }
 
 fn differing_images(parts: &[Stored]) -> impl Iterator<Item = Note> {

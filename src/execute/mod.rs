@@ -220,8 +220,11 @@ async fn execute(
 /// What jobs get as their source, since a file that is not copied cannot fail a gate.
 fn source_notes(request: &Request, snapshot: &Snapshot) -> Vec<Note> {
     let root: PathBuf = request.source.components().collect();
-    let mut summary =
-        format!("source: {} file(s) from {}", snapshot.manifest.0.len(), root.display());
+    let mut summary = format!(
+        "source: {} from {}",
+        crate::text::count(snapshot.manifest.0.len(), "file"),
+        root.display()
+    );
     if snapshot.listing.ignored_blindly {
         summary += "; it is no git checkout, so all that .gitignore names is left out, even what git would track";
     }

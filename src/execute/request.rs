@@ -238,7 +238,7 @@ impl Request {
                 .any(|top| nearest.as_ref().is_some_and(|it| it.starts_with(top)));
             if in_checkout {
                 let problem = format!(
-                    "there is no {}, and a mount makes no folder in the checkout; make it, or mend its path",
+                    "there is no {}, and a mount makes no folder in the checkout; make it, or fix its path",
                     path.display()
                 );
                 return Err(self.mount_error(setup, problem));

@@ -186,7 +186,7 @@ impl Turns {
                 ("another run holds".into(), "raise --gpu-wait, or give the runs different GPUs")
             }
         };
-        let wanted = format!("{} {} GPU(s) that {who}", need.count, need.arch);
+        let wanted = format!("{need} that {who}");
         let patience = self.sharing.gpu_wait;
         let since = since.get_or_insert_with(|| {
             say(Progress::Notice(format!("waiting up to {patience} for {wanted}")));

@@ -66,8 +66,8 @@ impl History {
             out += &format!("What changed\n  {}\n\n", changes.join("\n  "));
         }
         out += &format!(
-            "{} run(s)\n{}",
-            self.runs.len(),
+            "{}\n{}",
+            text::count(self.runs.len(), "run"),
             table([titles].into_iter().chain(runs).collect())
         );
         let gpus = self.gpu_table();

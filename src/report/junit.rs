@@ -132,8 +132,12 @@ fn suite(
     ];
     let evidence = report.run.evidence.to_string();
     let unlisted = job.checks.len() - checks.len();
-    let unlisted = (unlisted > 0)
-        .then(|| format!("{unlisted} more case(s) are in run.json, to keep this file small"));
+    let unlisted = (unlisted > 0).then(|| {
+        format!(
+            "to keep this file small, only run.json has {}",
+            crate::text::count(unlisted, "more case")
+        )
+    });
     let mut properties = vec![("evidence", evidence.as_str())];
     properties.extend(job.emulated.then_some(("emulated", "true")));
     properties.extend(notes.iter().chain(&unlisted).map(|note| ("note", note.as_str())));

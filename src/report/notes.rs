@@ -12,7 +12,8 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
     let general = [
         (run.evidence == Provenance::Recorded).then(|| {
             format!(
-                "recorded: these are recordings, and nothing ran; {left_out} check(s) are left out"
+                "recorded: these are recordings, and nothing ran; that leaves out {}",
+                text::count(left_out, "check")
             )
         }),
         (!run.emulated.is_empty()).then(|| {
@@ -59,7 +60,11 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
     // Once for all the jobs of a matrix.
     let unproven = running.filter_map(|job| {
         let reason = job.gate()?.unproven.as_ref()?;
-        Some(format!("unproven: {}/{}: {reason}", job.id.target(), job.declared.name()))
+        Some(format!(
+            "{}/{} is not shown able to fail (`unproven`): {reason}",
+            job.id.target(),
+            job.declared.name()
+        ))
     });
     let unproven: IndexSet<_> = unproven.collect();
     let all = general

@@ -117,7 +117,12 @@ impl Terminal {
             self.printing.printer().inspect(|printer| printer.draw_round(Some(bars.clone())));
             self.bars = Some((bars, all));
         }
-        let line = format!("{}: {} job(s), {checks} check(s)", text::line(name), plan.jobs.len());
+        let line = format!(
+            "{}: {}, {}",
+            text::line(name),
+            text::count(plan.jobs.len(), "job"),
+            text::count(checks, "check")
+        );
         self.print(None, "", &line);
     }
 

@@ -98,7 +98,7 @@ impl Selection {
                     text::command(&self.arguments)
                 )
             }),
-            self.jobs.as_ref().map(|ids| format!("only {} job(s)", ids.len())),
+            self.jobs.as_ref().map(|ids| format!("only {}", text::count(ids.len(), "job"))),
             self.only_arch.as_ref().map(|arch| format!("only {arch}")),
             self.shard.map(|shard| format!("shard {shard}")),
         ];

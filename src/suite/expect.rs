@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Glob;
 use super::model::Map;
-use super::shapes::{Bounds, Count, Sought};
+use super::shapes::{Bounds, Count, TextPattern};
 use super::units::{GpuTime, Slowdown};
 use super::values::{Pattern, WorkPath};
 use crate::gpu_code::TargetId;
@@ -194,8 +194,8 @@ pub struct HeaderExpect {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OutputExpect {
-    pub matches: Vec<Sought>,
-    pub lacks: Vec<Sought>,
+    pub matches: Vec<TextPattern>,
+    pub lacks: Vec<TextPattern>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -63,7 +63,7 @@ impl FromStr for Glob {
     fn from_str(text: &str) -> Result<Self, String> {
         let glob = GlobBuilder::new(&text.parse::<WorkPath>()?.0).literal_separator(true).build();
         let glob =
-            glob.map_err(|error| format!("`{text}` is not a glob ({}); mend it", error.kind()))?;
+            glob.map_err(|error| format!("`{text}` is not a glob ({}); fix it", error.kind()))?;
         Ok(Self(glob.compile_matcher()))
     }
 }

@@ -40,7 +40,7 @@ pub use model::{Build, Container, Limits, Map, Suite, Target};
 pub use mount::{CachePlace, Mount, WORKSPACE};
 pub use profiling::{Counters, Passes, TraceFormat};
 pub use release::Release;
-pub use shapes::{Bounds, Count, EnvValue, Sought};
+pub use shapes::{Bounds, Count, EnvValue, TextPattern};
 pub use units::{GpuTime, Slowdown};
 pub use values::{Iterations, Pattern, Size, Time, WorkPath};
 pub use vars::Values;

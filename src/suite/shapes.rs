@@ -154,7 +154,7 @@ impl<'de> Visitor<'de> for EnvValue {
 /// found in `[ FAILED ]`.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(untagged)]
-pub enum Sought {
+pub enum TextPattern {
     Text(String),
     Regex(SoughtRegex),
 }
@@ -167,13 +167,13 @@ pub struct SoughtRegex {
     pub example: Option<String>,
 }
 
-impl<'de> Deserialize<'de> for Sought {
+impl<'de> Deserialize<'de> for TextPattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::Text(String::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Sought {
+impl<'de> Visitor<'de> for TextPattern {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

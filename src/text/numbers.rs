@@ -14,9 +14,13 @@ pub fn significant(number: f64) -> String {
     }
 }
 
-/// Such as `1 job` or `3 jobs`.
+/// Such as `1 job`, `3 jobs` or `2 dispatches`.
 pub fn count(number: usize, noun: &str) -> String {
-    if number == 1 { format!("1 {noun}") } else { format!("{number} {noun}s") }
+    match number {
+        1 => format!("1 {noun}"),
+        _ if noun.ends_with("ch") || noun.ends_with("ss") => format!("{number} {noun}es"),
+        _ => format!("{number} {noun}s"),
+    }
 }
 
 /// A time in the largest unit that it fills, such as `1.25 ms`.

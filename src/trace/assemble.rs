@@ -199,8 +199,9 @@ impl Reading {
         let reversed = self.trace.dispatches.iter().filter(|d| d.end < d.start).count();
         if reversed > 0 {
             self.trace.warnings.push(format!(
-                "{reversed} dispatch(es) end before they start: their timestamps needed repair \
-                 (clock skew), and give no durations"
+                "{} ended before starting, so there is no duration: the timestamps needed repair \
+                 (clock skew)",
+                crate::text::count(reversed, "dispatch")
             ));
         }
         self.trace

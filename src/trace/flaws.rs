@@ -124,9 +124,9 @@ fn damaged_process(trace: &Trace, own: &[Dispatch], asked: &Asked) -> Option<Str
     let uncalled = own.iter().filter(|dispatch| dispatch.launch == 0).count();
     (process.has_hip_trace && !process.has_rounded_times && uncalled * 2 > own.len()).then(|| {
         format!(
-            "the HIP trace beside {file} lacks the calls of {uncalled} of its {} dispatch(es), so \
+            "the HIP trace beside {file} lacks the calls of {uncalled} of its {}, so \
              it was cut or overwritten; if HIP did not launch them, say `hip_trace: false`",
-            own.len()
+            crate::text::count(own.len(), "dispatch")
         )
     })
 }

@@ -49,7 +49,7 @@ fn it_confirms_the_ends_and_the_pair_keeps_every_run_and_compares() {
         .says("last good: 4\nfirst bad: 5")
         .says("worse     t/g/output");
     has(&project.sh("ls probegate-out-bisect.earlier/1"), "07-4");
-    has(&project.read("probegate-out-bisect/01-4/summary.md"), "source: 3 file(s)");
+    has(&project.read("probegate-out-bisect/01-4/summary.md"), "source: 3 files");
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn it_goes_on_after_an_interruption() {
         .exits(130)
         .says("the same command goes on");
     project.write("new.txt", "");
-    let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 run(s)").json();
+    let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 runs").json();
     has(&found["notes"].to_string(), "the source changed");
     assert_eq!(pair(&found), json!(["4", "5", []]));
     assert_eq!(project.read("../aside/log").replace('\n', ""), "195334545454");

@@ -55,7 +55,7 @@ fn each_bound_on_a_kernel_fails_just_past_its_edge() {
         ("inside: 1, sgpr: { min: 17 }", "expected sgpr to be at least 17, saw 16"),
         ("lds: 1, scratch: 1", "expected lds to be 1, saw 0 in in_a; expected scratch to be 1"),
         ("median: { max: 119363361ns }", "median time"),
-        ("inside: 2, vgpr: 4", "expected 2 dispatch(es) inside"),
+        ("inside: 2, vgpr: 4", "expected 2 dispatches inside"),
     ] {
         kernel(BASIC, bounds).exits(1).has("t/p/kernel.k", "fail workload", seen);
     }
@@ -99,14 +99,14 @@ fn gpus_counts_those_with_a_dispatch_inside_in_either_format() {
         project.edit("probegate.yaml", "targets:", &format!("trace_format: {format}\ntargets:"));
         let said = control(&project.run("").exits(0), "t/p/gpus");
         has(&said, "every dispatch moved to one GPU");
-        has(&said, "1 more GPU(s)");
+        has(&said, "1 more GPU");
         project.edit("probegate.yaml", "gpus: 2", "gpus: 1");
         project.run("").exits(1);
     }
     probe(BASIC, "gpus: 8").run("").exits(1).has(
         "t/p/gpus",
         "fail workload",
-        "expected 8 GPU(s) with a dispatch inside, saw 1",
+        "expected 8 GPUs with a dispatch inside, saw 1",
     );
     probe("EMULATED: hip-7.2/two_processes", "gpus: 1").run("").exits(0);
 }

@@ -82,7 +82,7 @@ fn a_setup_failure_is_printed_once_however_many_jobs_it_blocks() {
     let ran = project.run("").exits(1).says("of 3 jobs that it blocked").says("seen: no compiler");
     assert_eq!(causes(&ran).len(), 1, "{}", ran.stdout);
     lacks(&ran.stdout, "ERROR t/g");
-    assert_eq!(ran.stdout.matches("unproven: t/g").count(), 1);
+    assert_eq!(ran.stdout.matches("t/g is not shown able to fail").count(), 1);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn counting_while_paused() {
     let run =
         run("counting-while-paused", "counters: { pmc: [SQ_WAVES], kernels: AbsFunctor }", "")
             .exits(1);
-    run.has("t/p/counter.SQ_WAVES", "fail workload", "the 4 selected dispatch(es), saw it for 7");
+    run.has("t/p/counter.SQ_WAVES", "fail workload", "the 4 selected dispatches, saw it for 7");
 }
 
 #[test]

@@ -202,8 +202,8 @@ fn merge_joins_the_architectures_and_misses_none() {
             .says("[partial]");
     }
     lacks(&project.run_to("../all", "merge ../a1 ../a2 ../b").exits(0).said(), "[partial]");
-    project.run_to("../all", "merge ../a1 ../a2").exits(4).says("missing architecture(s): gfx950");
-    project.run_to("../all", "merge ../a1 ../b").exits(4).says("missing shard(s) of gfx942: 2/3");
+    project.run_to("../all", "merge ../a1 ../a2").exits(4).says("missing architectures: gfx950");
+    project.run_to("../all", "merge ../a1 ../b").exits(4).says("missing shards of gfx942: 2/3");
     project.run_to("../all", "merge ../a1 ../a2 ../b ../b").exits(4).says("is repeated");
 }
 

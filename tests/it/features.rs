@@ -148,10 +148,10 @@ fn third_party_thread_trace_must_be_decoded_for_exactly_the_selected_dispatches(
     let mut project = probe(Place::Host, "thread_trace: { resource_mode: code-object }", "");
     project.set("MORE_HELP", "  --att-resource-mode MODE");
     project.set("ATT_STATS", stats.to_str().unwrap());
-    project.run("").exits(0).has(id, "pass", "dispatch(es) 1, 4");
+    project.run("").exits(0).has(id, "pass", "dispatches 1, 4");
     has(&project.read("out/t/p/stderr.log"), "resource mode code-object");
 
-    run(keys, "").exits(0).has(id, "pass", "dispatch(es) 2, 5");
+    run(keys, "").exits(0).has(id, "pass", "dispatches 2, 5");
     run(keys, "RANGE_AS_READ: 2-4").exits(1).has(id, "fail workload", "saw it for 2, 3, 5");
     run(keys, "SPOIL: rm -r ui_*_5").exits(1).has(id, "fail workload", "saw it for 2");
     run(keys, "SPOIL: rm -r ui_*").exits(1).has(id, "fail workload", "librocprof-trace-decoder.so");
@@ -204,7 +204,7 @@ fn the_workload_must_outlive_the_profiler_and_exit_cleanly(place: Place) {
     attach(outlive, "SPOIL: sed -i 2d host/*kernel*").exits(0).has(
         "t/p/attach",
         "pass",
-        "4 dispatch(es) while attached",
+        "4 dispatches while attached",
     );
     attach(outlive, "SPOIL: sed -i 3d host/*kernel*").exits(1).has(
         "t/p/trace",

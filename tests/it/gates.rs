@@ -149,7 +149,7 @@ fn an_xfail_for_one_case_excuses_no_other() {
     assert_eq!(run("<failure/>", failing).exits(1).red(), ["t/g/junit", "t/g/junit.a"]);
     run("", "<testcase name='b'/>")
         .exits(1)
-        .has("t/g/junit.b", "fail workload", "but it held")
+        .has("t/g/junit.b", "fail workload", "but it passed")
         .has("t/g/junit", "pass", "3 passed");
     run("", "").exits(1).has("t/g/junit", "error workload", "no such case");
 }
@@ -166,7 +166,7 @@ fn what_could_hide_a_failure_is_warned_of() {
         .says("`&&` is passed as an argument")
         .says("warning: HSA_OVERRIDE_GFX_VERSION");
     for run in [run, project.run_to("again", "replay out"), project.run_to("merged", "merge out")] {
-        run.says("source: 3 file(s) from .").says("do not get their files: shared\n");
+        run.says("source: 3 files from .").says("do not get their files: shared\n");
     }
 }
 
@@ -242,7 +242,7 @@ fn output_flags_files_and_header_each_fail_and_prove_that_they_can() {
 #[test]
 fn every_report_shows_an_unproven_gate() {
     let project = Project::plain("gates: { g: { run: ['true'], unproven: it only formats } }");
-    project.run("").exits(0).says("unproven: t/g: it only formats");
+    project.run("").exits(0).says("t/g is not shown able to fail (`unproven`): it only formats");
     for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
         has(&project.read(&format!("out/{report}")), "it only formats");
     }

@@ -34,8 +34,8 @@ fn a_large_trace_is_summarised_and_the_page_says_so() {
         .write(Layout::Csv7, &project.dir.join("probes/recorded/rocm-7.2/matmul"));
     project.run("--recorded --only '*7.2/matmul'").exits(1);
     let page = project.read("out/report.html");
-    has(&page, "20000 dispatch(es) and 1000 range(s). Summarised: the ");
-    has(&page, "9980 more dispatch(es)");
+    has(&page, "20000 dispatches and 1000 ranges. Summarised: the ");
+    has(&page, "9980 more dispatches");
     assert!(page.len() < 100_000);
 }
 

@@ -100,7 +100,7 @@ fn an_xfail_that_holds_is_red_and_still_shows_its_control() {
     let project = Project::built_in();
     project.edit("probegate.yaml", "  queued:", "    xfail: { ranges: why }\n  queued:");
     let id = "rocm-7.2/matmul/ranges";
-    let run = project.run("--recorded").exits(1).has(id, "fail workload", "but it held");
+    let run = project.run("--recorded").exits(1).has(id, "fail workload", "but it passed");
     has(run.check(id)["control"].as_str().unwrap(), "failed, as it must");
 }
 

@@ -58,7 +58,7 @@ fn another_suite_tries_other_expectations_but_not_another_job() {
     replay("max: 4", "max: 1").exits(1).has(
         "rocm-6.4/matmul/dispatches",
         "fail workload",
-        "expected 1 dispatch(es) inside, saw 2",
+        "expected 1 dispatch inside, saw 2",
     );
     replay("gemm: { match: Cijk_", "fill: { match: fillBuffer").exits(0).has(
         "rocm-6.4/matmul/kernel.fill",
@@ -196,7 +196,7 @@ fn rerun_failed_runs_only_the_red_jobs_and_says_that_it_is_partial() {
     let rerun = project.run("--rerun-failed out").exits(0).says("[partial]");
     assert!(rerun.checks().iter().all(|check| check["id"].as_str().unwrap().starts_with("t/b/")));
     for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
-        has(&project.read(&format!("out/{report}")), "partial: only 1 job(s)");
+        has(&project.read(&format!("out/{report}")), "partial: only 1 job");
     }
     project.run("--rerun-failed out").exits(4).says("nothing selected: no such job was red");
     project.edit("probegate.yaml", " b:", " c:");

@@ -103,7 +103,7 @@ fn a_database_keeps_no_secret_or_environment_and_still_opens() {
     project.set("PLANTED", utf8(&planted));
     project.set("TOKEN", "hunter2-token");
 
-    project.run("").exits(0).says("a secret was struck from trace/");
+    project.run("").exits(0).says("a secret was redacted from trace/");
     assert_eq!(project.sh("grep -rlaE 'hunter2|unnamed-value' out || true"), "");
     let kept =
         rusqlite::Connection::open(find(&project.dir.join("out/t/p/trace"), "results.db")).unwrap();

@@ -87,7 +87,7 @@ macro_rules! sabotages {
 }
 
 sabotages! {
-    no_gpu_of_that_architecture: (Suite("gfx942", "gfx90a"), 3, "t/setup/gpu", "error runner", "expected 1 gfx90a GPU(s), found 0"),
+    no_gpu_of_that_architecture: (Suite("gfx942", "gfx90a"), 3, "t/setup/gpu", "error runner", "expected 1 gfx90a GPU, found 0"),
     too_few_gpus: (Suite("gfx942", "gfx942, count: 64"), 3, "t/p/exit", "error runner", "blocked by setup/gpu"),
     another_rocm: (Suite("rocm: '7.2'", "rocm: '6.4'"), 1, "t/setup/rocm", "fail workload", "expected ROCm 6.4, found 7.2.0"),
     the_profiler_lacks_libdw: (Suite("env: {}", "env: { BROKEN_PROFILER: 'libdw.so.1: cannot open shared object file' }"), 1, "t/setup/profiler", "fail workload", "install libdw"),
@@ -117,17 +117,17 @@ sabotages! {
     a_range_round_nothing: (Trace("sed -i s/,2862728883729,/,2862732067000,/ $M"), 1, "t/p/scoped", "fail workload", "matched no dispatch"),
     a_misspelt_region: (Suite("region: probe_region", "region: probe_regoin"), 1, "t/p/scoped", "fail workload", "the nearest are 'probe_region'"),
     not_all_inside: (Suite("region: probe_region", "region: probe_region\n    all_inside: true"), 1, "t/p/scoped", "fail workload", "every dispatch inside"),
-    too_few_dispatches: (Suite("min: 1, max: 4", "min: 3"), 1, "t/p/dispatches", "fail workload", "expected at least 3 dispatch(es) inside, saw 2"),
+    too_few_dispatches: (Suite("min: 1, max: 4", "min: 3"), 1, "t/p/dispatches", "fail workload", "expected at least 3 dispatches inside, saw 2"),
     too_many_dispatches: (Suite("min: 1, max: 4", "max: 1"), 1, "t/p/dispatches", "fail workload", "expected at most 1"),
     a_minimum_of_nought: (Suite("min: 1, max: 4", "min: 0"), 4, "t/p/dispatches", "error unproved", "cannot fail"),
     a_maximum_out_of_reach: (Suite("max: 4", "max: 99999999999"), 4, "t/p/dispatches", "error unproved", "too far off"),
-    too_many_ranges: (Suite("CAPTURE: matmul", "CAPTURE: disjoint"), 1, "t/p/ranges", "fail workload", "expected 1 range(s), saw 2"),
+    too_many_ranges: (Suite("CAPTURE: matmul", "CAPTURE: disjoint"), 1, "t/p/ranges", "fail workload", "expected 1 range, saw 2"),
     too_many_processes: (Suite("CAPTURE: matmul", "CAPTURE: two-processes"), 1, "t/p/processes", "fail workload", "saw 2"),
     a_kernel_that_never_ran: (Trace("sed -i s/Cijk_/naive_conv_/ $K"), 1, "t/p/kernel.gemm", "fail workload", "saw 0"),
     a_forbidden_kernel: (Trace("sed -i s/Cijk_/naive_conv_/ $K"), 1, "t/p/kernel.slow", "fail workload", "found: 1 × naive_conv_"),
-    too_few_outside: (Suite("outside: { min: 1 }", "outside: 2"), 1, "t/p/kernel.randn", "fail workload", "2 dispatch(es) outside, saw 1"),
+    too_few_outside: (Suite("outside: { min: 1 }", "outside: 2"), 1, "t/p/kernel.randn", "fail workload", "2 dispatches outside, saw 1"),
     a_misspelt_kernel: (Suite("elementwise, inside: 0, outside: { min: 1 }", "elementwize, inside: 0"), 4, "t/p/kernel.randn", "error unproved", "matches no dispatch"),
-    a_misspelt_forbidden_kernel: (Suite("match: naive_conv", "match: niave_conv"), 4, "t/p/kernel.slow", "error unproved", "still holds"),
+    a_misspelt_forbidden_kernel: (Suite("match: naive_conv", "match: niave_conv"), 4, "t/p/kernel.slow", "error unproved", "still passes"),
     a_tool_with_a_fixed_header: (Edit("tool.sh", "grep -qr probe_region \"$1\"", "true"), 4, "t/p/report", "error unproved", "even for a trace with no markers"),
     a_tool_with_wrong_counts: (Edit("tool.sh", "(2 of 3), 2", "(3 of 3), 3"), 1, "t/p/report", "fail workload", "expected a scoped header for region 'probe_region' (2 of 3)"),
     a_header_at_odds_with_itself: (Edit("tool.sh", "(2 of 3), 2", "(2 of 3), 3"), 1, "t/p/report", "fail workload", "expected a scoped header"),
@@ -141,7 +141,7 @@ sabotages! {
     an_unnamed_canary: (Edit("lint.sh", "!", "exec >/dev/null; !"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "does not name the file"),
     a_canary_that_times_out: (Suite("[sh, lint.sh]", "[sh, -c, '! ls new/*/* || sleep 600']\n    timeout: 2s"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "did not finish"),
     a_gate_that_times_out: (Suite("[sh, lint.sh]", "[sleep, '600']\n    timeout: 1s"), 1, "t/g/canary.new/folder/bad.py", "error workload", "blocked by exit"),
-    an_xfail_that_holds: (Suite("    report:", "    per_target: { t: { xfail: { ranges: why } } }\n    report:"), 1, "t/p/ranges", "fail workload", "but it held"),
+    an_xfail_that_holds: (Suite("    report:", "    per_target: { t: { xfail: { ranges: why } } }\n    report:"), 1, "t/p/ranges", "fail workload", "but it passed"),
     an_xfail_of_missing_evidence: (Suite("SPOIL: \"\" }", "SPOIL: rm -r host }\n    xfail: { trace: why }"), 1, "t/p/trace", "error workload", "left no trace"),
     every_job_skipped: (Suite("gates:\n  g:", "    skip: why\ngates:\n  g:\n    skip: why"), 4, "probegate/run/selection", "error unproved", "all skipped"),
     a_misspelt_glob: (Flags("--only t/p --only t/gg"), 4, "probegate/run/selection", "error unproved", "did you mean `t/g`?"),
@@ -227,7 +227,7 @@ fn the_scoping_keys_reach_the_checks() {
         .exits(0)
     };
     green("two-threads", "region: probe_region, expect: { dispatches: 3 }")
-        .says("warning: 2 dispatch(es) inside were launched from other threads");
+        .says("launched 2 dispatches inside it");
     green("two-threads", "region: probe_region, threads: own, expect: { dispatches: 1 }");
     green(
         "matmul",

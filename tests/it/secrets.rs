@@ -88,7 +88,7 @@ fn striking_a_secret_hides_nothing_from_a_check() {
     project
         .probegate("replay out --suite probegate.yaml")
         .exits(4)
-        .says("a secret was struck from stdout.log");
+        .says("a secret was redacted from stdout.log");
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_secret_that_names_a_forbidden_kernel_does_not_hide_it() {
         .run("")
         .exits(1)
         .has("t/p/kernel.k", "fail workload", "redacted")
-        .says("struck from trace/host/10231_kernel_trace.csv");
+        .says("redacted from trace/host/10231_kernel_trace.csv");
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_binary_that_is_altered_is_warned_of() {
         "secret",
         "run: [sh, -c, 'printf \"\\0$T\\0\" >built'], expect: { files: [built] }",
     );
-    project.run("").exits(0).says("warning: a secret was struck from files/built");
+    project.run("").exits(0).says("warning: a secret was redacted from files/built");
 }
 
 #[test]

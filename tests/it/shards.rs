@@ -45,9 +45,9 @@ fn a_missing_repeated_or_foreign_shard_is_red() {
     let red = |shards, said| {
         merge(&project, shards).exits(4).has("probegate/run/shards", "error unproved", said)
     };
-    red("s1", "missing shard(s): 2/2").has("rocm-7.2/graph/scoped", "error unproved", "not run");
+    red("s1", "missing shards: 2/2").has("rocm-7.2/graph/scoped", "error unproved", "not run");
     project.probegate("replay merged").exits(4);
-    red("s1 s1", "shard 1/2 is repeated").says("missing shard(s)").says("ERROR rocm-7.2/graph");
+    red("s1 s1", "shard 1/2 is repeated").says("missing shards").says("ERROR rocm-7.2/graph");
     red("s1 s2 s2", "shard 2/2 is repeated");
     project.probegate("replay merged").exits(4);
     project.run_to("again", "replay s2").exits(0);

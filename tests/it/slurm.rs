@@ -121,7 +121,7 @@ fn shards_keep_to_their_gpus_and_a_cancelled_task_makes_the_merge_red() {
     let merged = cluster.merged("cancelled").has("t/a/scoped", "pass", "").has(
         "probegate/run/shards",
         "error unproved",
-        "missing shard(s): 3/3",
+        "missing shards: 3/3",
     );
     assert!(merged.red().contains(&"t/b/exit") && merged.red().contains(&"t/c/exit"));
 }

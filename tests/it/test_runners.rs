@@ -184,7 +184,7 @@ fn a_failed_case_is_the_last_to_go_from_a_large_report() {
     let run = project_of_copy.run("").exits(1);
     assert!(run.junit.len() < 30_000_000);
     has(&run.junit, "deep cause");
-    has(&run.junit, "49000 more case(s) are in run.json");
+    has(&run.junit, "only run.json has 49000 more cases");
     lacks(&run.junit, &format!("{:0>480}", 49_999));
 }
 

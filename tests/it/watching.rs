@@ -38,7 +38,7 @@ fn one_cause_is_said_once_and_again_at_the_end_with_its_remedy() {
     let said = project.run("--only '*/{matmul,queued,smoke}'").exits(3).said();
     assert_eq!(said.matches("no AMD GPU is here").count(), 2, "{said}");
     let end: Vec<_> = said.lines().rev().take(4).collect();
-    has(end[3], "cause: runner: expected 1 gfx942 GPU(s)");
+    has(end[3], "cause: runner: expected 1 gfx942 GPU");
     has(end[2], "fix: load amdgpu, or use a GPU runner");
     assert_eq!(project.read("out/summary.md").matches("###").count(), 2);
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bollard::query_parameters::ListVolumesOptions;
 
-use super::container::{Container, VolumeMount};
+use super::container::{EngineContainer, VolumeMount};
 use super::download::Entries;
 use super::engine::Engine;
 use super::labels::{Kind, having};
@@ -39,8 +39,8 @@ impl CacheVolume {
     /// Copies the cache from `holder`, which has it mounted, to the same place in `container`.
     pub async fn copy(
         &self,
-        holder: &Container,
-        container: &Container,
+        holder: &EngineContainer,
+        container: &EngineContainer,
         owner: Option<Owner>,
     ) -> Result<(), Fault> {
         let tar = holder.download(&format!("{}/", self.place));

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::container::{Container, VolumeMount};
+use super::container::{EngineContainer, VolumeMount};
 use super::download::Entries;
 use super::engine::Engine;
 use super::spec::{Bind, Spec, Stdin, WORKSPACE};
@@ -22,7 +22,11 @@ const PATHS_AT_ONCE: usize = 500;
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 /// Copies these parts of a container's workspace into `folder`.
-pub async fn export(from: &Container, additions: &[Addition], folder: &Path) -> Result<(), Fault> {
+pub async fn export(
+    from: &EngineContainer,
+    additions: &[Addition],
+    folder: &Path,
+) -> Result<(), Fault> {
     let tar = from.download(&format!("{WORKSPACE}/"));
     let wanted: std::collections::HashSet<_> = additions.iter().map(|it| it.path.clone()).collect();
     let folder = folder.to_owned();
@@ -77,7 +81,7 @@ impl OnCheckout<'_> {
 
         let began = SystemTime::now() - CLOCK_SLACK;
         let container =
-            Container::create(&self.engine, &spec, caches, &self.shared.secrets).await?;
+            EngineContainer::create(&self.engine, &spec, caches, &self.shared.secrets).await?;
         let shell = async {
             container.upload_to("/", |tar| tar.add_own_folders()).await?;
             container.shell(spec.stdin).await
@@ -116,7 +120,8 @@ impl OnCheckout<'_> {
             spec.binds = vec![Bind { source: folder.into(), target: WORKSPACE.into() }];
             spec.command = ["chown", "-hR", owner].map(String::from).into();
             spec.command.extend(paths.iter().map(|path| format!("./{}", path.display())));
-            let helper = Container::create(&self.engine, &spec, &[], &self.shared.secrets).await?;
+            let helper =
+                EngineContainer::create(&self.engine, &spec, &[], &self.shared.secrets).await?;
             let chown = async {
                 helper.start(false).await?;
                 self.engine.answer("change the files' owner", helper.wait()).await?

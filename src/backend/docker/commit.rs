@@ -7,7 +7,7 @@ use bollard::errors::Error;
 use bollard::models::{ChangeType, ContainerConfig};
 use bollard::query_parameters::CommitContainerOptions;
 
-use super::container::Container;
+use super::container::EngineContainer;
 use super::engine::{failed, silent};
 use crate::outcome::Fault;
 
@@ -15,7 +15,7 @@ use crate::outcome::Fault;
 const COMMIT_PATIENCE: u32 = 30;
 const DELETED: ChangeType = ChangeType::_2;
 
-impl Container {
+impl EngineContainer {
     async fn patiently<T>(
         &self,
         doing: &str,

@@ -43,7 +43,7 @@ pub struct PathInfo {
 }
 
 #[derive(Clone)]
-pub struct Container {
+pub struct EngineContainer {
     pub(super) engine: Engine,
     pub(super) id: String,
     /// The places of its mounts and volumes.
@@ -149,7 +149,7 @@ fn blame(doing: &str, error: Error) -> Fault {
     failed(doing)(error)
 }
 
-impl Container {
+impl EngineContainer {
     pub async fn create(
         engine: &Engine,
         spec: &Spec,

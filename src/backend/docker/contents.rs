@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::container::{Container, Upload};
+use super::container::{EngineContainer, Upload};
 use super::spec::WORKSPACE;
 use crate::backend::workspace::{Canary, Start};
 use crate::outcome::Fault;
@@ -26,7 +26,11 @@ pub struct Contents {
 
 impl Contents {
     /// `volumes` are the container's, at and beneath `/workspace`.
-    pub async fn upload(&self, container: &Container, volumes: &[String]) -> Result<(), Fault> {
+    pub async fn upload(
+        &self,
+        container: &EngineContainer,
+        volumes: &[String],
+    ) -> Result<(), Fault> {
         // Podman unpacks an upload into one file system, and not into the volumes beneath it.
         let mut destinations = BTreeSet::from(["/"]);
         if container.engine.description.is_podman && (self.with_source || self.canary.is_some()) {

@@ -11,7 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use tar::{Archive, EntryType};
 
-use super::container::Container;
+use super::container::EngineContainer;
 use crate::backend::keep::cut;
 use crate::backend::workspace::{Found, Kind, Visit, Wanted};
 use crate::outcome::Fault;
@@ -130,7 +130,7 @@ impl Passing<'_, '_> {
 
 /// Reads beneath one folder of a container. Every method blocks.
 pub struct Download<'a> {
-    pub container: &'a Container,
+    pub container: &'a EngineContainer,
     pub root: &'a Path,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::container::Container;
+use super::container::EngineContainer;
 use super::download::{Download, is_nameable, kind_of};
 use super::overlay::CHANGES;
 use super::spec::{OUT, WORKSPACE};
@@ -13,7 +13,7 @@ use crate::backend::workspace::{Changes, Files, Kind, Start, Visit, Wanted};
 use crate::outcome::Fault;
 
 pub struct ContainerFiles {
-    pub container: Container,
+    pub container: EngineContainer,
     pub trailer: Arc<Trailer>,
     /// The workspace is an overlay, whose upper layer is at [`CHANGES`].
     pub has_overlay: bool,

@@ -12,7 +12,7 @@ use bollard::container::AttachContainerResults;
 use tokio::io::AsyncWriteExt;
 
 use super::Docker;
-use super::container::Container;
+use super::container::EngineContainer;
 use super::engine::silent;
 use super::files::ContainerFiles;
 use super::output::{self, Marks};
@@ -64,7 +64,7 @@ pub struct Base {
 
 pub struct InContainer {
     pub docker: Rc<Docker>,
-    pub container: Container,
+    pub container: EngineContainer,
     pub start: Arc<Start>,
     pub workspace: Option<Overlay>,
     /// In place of an overlay, a volume that was filled for this step.

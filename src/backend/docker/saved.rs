@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use bollard::query_parameters::{ListImagesOptions, ListVolumesOptions};
 
 use super::cache::user;
-use super::container::Container;
+use super::container::EngineContainer;
 use super::download::Entries;
 use super::engine::Engine;
 use super::labels::{Kind, having};
@@ -63,8 +63,8 @@ impl Engine {
 /// Copies what `prepare` made from one container's workspace to [`FILLING`] in another, with its
 /// owners.
 pub async fn copy_workspace(
-    from: &Container,
-    to: &Container,
+    from: &EngineContainer,
+    to: &EngineContainer,
     only: Option<Prepared>,
 ) -> Result<(), Fault> {
     let tar = from.download(&format!("{WORKSPACE}/"));

@@ -9,7 +9,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::container::Container;
+use super::container::EngineContainer;
 use super::engine::failed;
 use super::spec::Stdin;
 use crate::outcome::Fault;
@@ -32,7 +32,7 @@ impl Drop for Raw {
     }
 }
 
-impl Container {
+impl EngineContainer {
     async fn resize(&self) {
         if let Ok(size) = tcgetwinsize(std::io::stdin()) {
             let options =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::container::Container;
+use super::container::EngineContainer;
 use super::download::{Entries, kind_of};
 use super::spec::WORKSPACE;
 use crate::backend::blocking;
@@ -14,7 +14,7 @@ use crate::outcome::Fault;
 use crate::source::Owner;
 
 /// Whose the workspace's files must be, for `user` as `docker run --user` takes it.
-pub async fn owner(image: &Container, user: &str) -> Result<Option<Owner>, Fault> {
+pub async fn owner(image: &EngineContainer, user: &str) -> Result<Option<Owner>, Fault> {
     let (user, group) = user.split_once(':').unwrap_or((user, ""));
     let users = read_text(image, "/etc/passwd").await?;
     let fields = |line| str::split(line, ':').collect::<Vec<_>>();
@@ -33,7 +33,7 @@ pub async fn owner(image: &Container, user: &str) -> Result<Option<Owner>, Fault
     Ok(uid.parse().ok().zip(gid.parse().ok()).map(|(uid, gid)| Owner { uid, gid }))
 }
 
-async fn read_text(image: &Container, path: &str) -> Result<String, Fault> {
+async fn read_text(image: &EngineContainer, path: &str) -> Result<String, Fault> {
     let tar = image.download(path);
     blocking(move || {
         let mut bytes = Vec::new();
@@ -46,7 +46,7 @@ async fn read_text(image: &Container, path: &str) -> Result<String, Fault> {
 
 /// The folders above these places that the image lacks. The engine would make them as root.
 pub async fn missing_folders(
-    image: &Container,
+    image: &EngineContainer,
     places: &[PathBuf],
 ) -> Result<BTreeSet<PathBuf>, Fault> {
     let mut missing = BTreeSet::new();
@@ -73,7 +73,7 @@ pub struct OwnWorkspace {
 
 impl OwnWorkspace {
     /// Blocks. It adds to `start` what jobs get from the image.
-    pub fn read(image: &Container, start: &mut Start) -> Result<Self, Fault> {
+    pub fn read(image: &EngineContainer, start: &mut Start) -> Result<Self, Fault> {
         let mut own = Self::default();
         let read = Entries::new(image.download(WORKSPACE)).for_each(|path, first_name, entry| {
             let kind = if first_name.is_some() { Kind::File } else { kind_of(entry) };

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::cache::CacheVolume;
 use super::checkout::{self, OnCheckout};
-use super::container::{Container, VolumeMount};
+use super::container::{EngineContainer, VolumeMount};
 use super::contents::Contents;
 use super::engine::Engine;
 use super::image::ImageSettings;
@@ -76,11 +76,12 @@ impl Containers {
     async fn with_idle_container<T>(
         &self,
         volumes: &[VolumeMount],
-        work: impl AsyncFnOnce(&Container) -> Result<T, Fault>,
+        work: impl AsyncFnOnce(&EngineContainer) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let spec = Spec::idle(&self.base.borrow().image, self.setup.work.container.user.clone());
         let container =
-            Container::create(&self.engine().await?, &spec, volumes, &self.shared.secrets).await?;
+            EngineContainer::create(&self.engine().await?, &spec, volumes, &self.shared.secrets)
+                .await?;
         let result = self.shared.unless_interrupted(work(&container)).await;
         // If this fails, the run's last sweep tries again.
         let _ = container.remove().await;
@@ -103,7 +104,7 @@ impl Containers {
         let is_root = ["", "0", "root", "0:0"].contains(&user.as_str());
         // Root can write anywhere, so nothing more need be known.
         if !is_root {
-            let look = async |image: &Container| {
+            let look = async |image: &EngineContainer| {
                 fixtures.owner = survey::owner(image, &user).await?;
                 self.find_folders(image, &mut fixtures).await
             };
@@ -114,7 +115,11 @@ impl Containers {
     }
 
     /// Finds the folders, at and above mounts and caches, that the image's user must be given.
-    async fn find_folders(&self, image: &Container, fixtures: &mut Fixtures) -> Result<(), Fault> {
+    async fn find_folders(
+        &self,
+        image: &EngineContainer,
+        fixtures: &mut Fixtures,
+    ) -> Result<(), Fault> {
         let start = self.base.borrow().start.clone();
         let mut places: Vec<_> =
             self.setup.work.container.mounts.iter().map(|it| it.place()).collect();
@@ -141,7 +146,7 @@ impl Containers {
 
     /// Adds to the start what the image has in its own `/workspace`.
     async fn read_own_workspace(&self) -> Result<OwnWorkspace, Fault> {
-        let look = async |image: &Container| {
+        let look = async |image: &EngineContainer| {
             let image = image.clone();
             let mut start = Start::clone(&self.base.borrow().start);
             let read =
@@ -207,11 +212,14 @@ impl Containers {
         let volume = Volume::create(&engine, &[]).await?;
         let mount = VolumeMount { from_image, ..volume.at(WORKSPACE) };
         let source = Contents { cache_folders: Vec::new(), ..self.contents(true) };
-        self.with_idle_container(&[mount], async |it: &Container| source.upload(it, &[]).await)
-            .await?;
+        self.with_idle_container(&[mount], async |it: &EngineContainer| {
+            source.upload(it, &[]).await
+        })
+        .await?;
         let trial = async {
             let overlay = Overlay::create(&engine, std::slice::from_ref(&volume)).await?;
-            let mount = async |it: &Container| it.upload_to("/", |tar| tar.add_job_folders()).await;
+            let mount =
+                async |it: &EngineContainer| it.upload_to("/", |tar| tar.add_job_folders()).await;
             let mounted = self.with_idle_container(&[overlay.merged.at(WORKSPACE)], mount).await;
             mounted.and(overlay.remove(&engine).await)
         };
@@ -278,7 +286,12 @@ impl Containers {
         Ok(())
     }
 
-    async fn fill(&self, container: &Container, step: &Step, mounts: &Mounts) -> Result<(), Fault> {
+    async fn fill(
+        &self,
+        container: &EngineContainer,
+        step: &Step,
+        mounts: &Mounts,
+    ) -> Result<(), Fault> {
         let is_uploaded =
             matches!(self.base.borrow().workspace, Workspace::Upload { .. } | Workspace::Saved(_));
         let mut contents = self.contents(step.inputs.source && is_uploaded);
@@ -288,8 +301,9 @@ impl Containers {
         volumes.retain(|path| Path::new(path).starts_with(WORKSPACE));
         contents.upload(container, &volumes).await?;
         for cache in &mounts.caches_to_copy {
-            let copy =
-                async |holder: &Container| cache.copy(holder, container, contents.owner).await;
+            let copy = async |holder: &EngineContainer| {
+                cache.copy(holder, container, contents.owner).await
+            };
             self.with_idle_container(&[cache.mount()], copy).await?;
         }
         Ok(())
@@ -297,8 +311,8 @@ impl Containers {
 
     /// Copies to a new volume the workspace that `prepare` left, or `only` a part of it.
     async fn copy_prepared(&self, volume: &Volume, only: Option<Prepared>) -> Result<(), Fault> {
-        let copy = async |from: &Container| {
-            let fill = async |to: &Container| saved::copy_workspace(from, to, only).await;
+        let copy = async |from: &EngineContainer| {
+            let fill = async |to: &EngineContainer| saved::copy_workspace(from, to, only).await;
             self.with_idle_container(&[volume.at(saved::FILLING)], fill).await
         };
         self.with_prepared(copy).await
@@ -307,7 +321,7 @@ impl Containers {
     /// A container that is never started, whose workspace has all that `prepare` left.
     async fn with_prepared<T>(
         &self,
-        work: impl AsyncFnOnce(&Container) -> Result<T, Fault>,
+        work: impl AsyncFnOnce(&EngineContainer) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let mounts = match &self.base.borrow().workspace {
             Workspace::Overlay { unchanged: volume, .. } | Workspace::Saved(volume) => {
@@ -460,7 +474,7 @@ impl Sandboxes for Containers {
             additions: additions(&self.shared, &self.setup, &start),
         };
         if !shell.additions.is_empty() {
-            let export = async |it: &Container| {
+            let export = async |it: &EngineContainer| {
                 checkout::export(it, &shell.additions, &shell.exported).await
             };
             self.with_prepared(export).await?;
@@ -498,7 +512,8 @@ impl Sandboxes for Containers {
             variables = spec.take_variables(step, secrets);
             spec.supervise(step, &start, mounts.workspace.is_some());
         }
-        let mut container = Container::create(&engine, &spec, &mounts.volumes, secrets).await?;
+        let mut container =
+            EngineContainer::create(&engine, &spec, &mounts.volumes, secrets).await?;
         let of_image = self.fixtures.borrow().image_volumes.clone();
         container.mount_points.extend(of_image.into_iter().map(PathBuf::from));
         let filled = self.shared.unless_interrupted(self.fill(&container, step, &mounts)).await;

@@ -27,7 +27,7 @@ pub enum Scope {
 }
 
 /// Kills its process group when it is dropped, whatever ended the wait.
-pub struct Family {
+pub struct StepProcesses {
     pub leader: ProcessId,
     group: Option<Pid>,
     mark: Vec<u8>,
@@ -68,7 +68,7 @@ fn signal_those_outside(group: Option<Pid>, mark: &[u8], signal: Signal) {
     }
 }
 
-impl Family {
+impl StepProcesses {
     pub fn new(pid: u32, folder: &Path) -> io::Result<Self> {
         let family = Self {
             leader: ProcessId::child(pid),
@@ -100,7 +100,7 @@ impl Family {
     }
 }
 
-impl Drop for Family {
+impl Drop for StepProcesses {
     fn drop(&mut self) {
         self.group.map(|group| kill_process_group(group, Signal::KILL));
     }

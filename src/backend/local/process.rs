@@ -10,8 +10,8 @@ use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
-use super::family::Family;
 pub use super::family::Scope;
+use super::family::StepProcesses;
 use super::fault;
 use crate::backend::deadline::StopSignal;
 use crate::backend::{Deadline, Ended, Logs, Shared, Stream};
@@ -39,7 +39,7 @@ pub async fn run(
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn().map_err(fault)?;
     let began = Instant::now();
-    let family = Family::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    let family = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
     started(Holder::Process(family.leader.clone()));
     let stdout = pump(child.stdout.take(), Stream::Stdout, logs);
     let stderr = pump(child.stderr.take(), Stream::Stderr, logs);
@@ -78,7 +78,7 @@ pub fn in_foreground(command: Vec<String>) -> Vec<String> {
 /// Runs a command with this process's input and output, and ends what it leaves running.
 pub async fn attend(command: &mut Command, folder: &Path, shared: &Shared) -> Result<i64, Fault> {
     let mut child = command.kill_on_drop(true).spawn().map_err(fault)?;
-    let family = Family::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    let family = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
     let status = shared.unless_interrupted(async { child.wait().await.map_err(fault) }).await;
     family.signal(Scope::ProcessGroup, Signal::KILL).await;
     status.map(code_of)
@@ -87,7 +87,7 @@ pub async fn attend(command: &mut Command, folder: &Path, shared: &Shared) -> Re
 /// Waits for the command to end, or asks it to at the deadline.
 async fn wait(
     child: &mut Child,
-    family: &Family,
+    family: &StepProcesses,
     scope: Scope,
     deadline: &Deadline,
 ) -> Result<Ending, Fault> {

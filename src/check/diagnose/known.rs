@@ -26,15 +26,19 @@ pub enum Given {
     OnlyAWarning,
 }
 
-pub struct Family {
+pub struct KnownFailure {
     pub phrases: &'static [&'static str],
     pub given: Given,
     pub blame: Blame,
     pub remedy: &'static str,
 }
 
-const fn family(blame: Blame, phrases: &'static [&'static str], remedy: &'static str) -> Family {
-    Family { phrases, given: Given::Anything, blame, remedy }
+const fn family(
+    blame: Blame,
+    phrases: &'static [&'static str],
+    remedy: &'static str,
+) -> KnownFailure {
+    KnownFailure { phrases, given: Given::Anything, blame, remedy }
 }
 
 use Blame::{Disk, Gpu, Hang, Vram, Workload};
@@ -79,9 +83,9 @@ const VRAM_HELD: &str =
     "an earlier job still holds VRAM; run `probegate clean`, and stop what is left";
 
 /// Of those that apply, the first is taken for a failure's cause.
-pub const FAMILIES: &[Family] = &[
-    Family { given: Given::NoGpu, ..family(Workload, KFD, ASK_FOR_GPU) },
-    Family { given: Given::NoGpu, ..family(Workload, NO_DEVICE, ASK_FOR_GPU) },
+pub const KNOWN_FAILURES: &[KnownFailure] = &[
+    KnownFailure { given: Given::NoGpu, ..family(Workload, KFD, ASK_FOR_GPU) },
+    KnownFailure { given: Given::NoGpu, ..family(Workload, NO_DEVICE, ASK_FOR_GPU) },
     family(
         Gpu,
         &["Unable to open /dev/kfd read-write: No such file or directory"],
@@ -96,7 +100,7 @@ pub const FAMILIES: &[Family] = &[
         "the job's user may not open /dev/kfd; give the node's group read and write access",
     ),
     family(Gpu, KFD, "the driver refused to open /dev/kfd; read dmesg, and reload amdgpu"),
-    Family {
+    KnownFailure {
         given: Given::WorksUnprofiled,
         ..family(
             Workload,
@@ -176,7 +180,7 @@ pub const FAMILIES: &[Family] = &[
         "the job asked for a GPU that it was not given; raise its `gpu.count`",
     ),
     family(Gpu, &["The memory capacity is unbalanced"], VRAM_HELD),
-    Family { given: Given::VramInUse, ..family(Vram, NO_MEMORY, VRAM_HELD) },
+    KnownFailure { given: Given::VramInUse, ..family(Vram, NO_MEMORY, VRAM_HELD) },
     family(Workload, NO_MEMORY, "the workload needs more VRAM than the GPU has; make it smaller"),
     // As rocminfo words it. A queue that aborts with the same status ran out of scratch memory.
     family(
@@ -280,7 +284,7 @@ pub const FAMILIES: &[Family] = &[
         &["fixed, 0 remaining"],
         "the linter rewrote the source; run it with --no-fix",
     ),
-    Family {
+    KnownFailure {
         given: Given::OnlyAWarning,
         ..family(
             Workload,
@@ -291,7 +295,7 @@ pub const FAMILIES: &[Family] = &[
             "the GPU could not be locked for profiling, so counters may be wrong; add the PERFMON capability",
         )
     },
-    Family {
+    KnownFailure {
         given: Given::OnlyAWarning,
         ..family(
             Workload,

@@ -8,7 +8,7 @@ mod scan;
 pub use ending::{
     abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
 };
-use known::{Blame, FAMILIES, Family, GPU_FAULTS, Given};
+use known::{Blame, GPU_FAULTS, Given, KNOWN_FAILURES, KnownFailure};
 pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
 
 use super::Evidence;
@@ -16,7 +16,7 @@ use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::{Ending, GpuHealth, JobFolder, Role, StepRecord};
 
 struct Match {
-    family: &'static Family,
+    family: &'static KnownFailure,
     phrase: &'static str,
     is_part_of_failure: bool,
 }
@@ -97,7 +97,7 @@ fn matches(evidence: &Evidence) -> Vec<Match> {
     let first_failure = tests.and_then(|tests| tests.first_failure());
     let skips_for = |phrase| tests.is_some_and(|tests| tests.skips_all_for(phrase));
     let mut matches: Vec<Match> = Vec::new();
-    for family in FAMILIES.iter().filter(|family| applies(family.given, evidence)) {
+    for family in KNOWN_FAILURES.iter().filter(|family| applies(family.given, evidence)) {
         let found = family.phrases.iter().filter_map(|&phrase| {
             let in_logs = if skips_for(phrase) {
                 Some(true)

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use regex::Regex;
 
-use super::known::FAMILIES;
+use super::known::KNOWN_FAILURES;
 use crate::store::{FileKind, JobFolder, StepRecord};
 use crate::{profiler, text};
 
@@ -34,7 +34,8 @@ pub fn says_a_test_failed(line: &str) -> bool {
 }
 
 static PHRASES: LazyLock<(Vec<&str>, AhoCorasick)> = LazyLock::new(|| {
-    let phrases: Vec<_> = FAMILIES.iter().flat_map(|family| family.phrases).copied().collect();
+    let phrases: Vec<_> =
+        KNOWN_FAILURES.iter().flat_map(|family| family.phrases).copied().collect();
     let finder = AhoCorasick::new(&phrases).unwrap();
     (phrases, finder)
 });

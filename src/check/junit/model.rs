@@ -35,9 +35,10 @@ impl Test {
 
     pub fn verdict(&self) -> Verdict {
         let verdict = match self.status {
-            Status::Pass if self.reruns > 0 => {
-                Verdict::pass(format!("flaky: passed after {} rerun(s)", self.reruns))
-            }
+            Status::Pass if self.reruns > 0 => Verdict::pass(format!(
+                "flaky: passed after {}",
+                crate::text::count(self.reruns as usize, "rerun")
+            )),
             Status::Pass => Verdict::pass("passed"),
             Status::Skip => Verdict::skip(&self.message),
             _ => Verdict::fail(&self.message),

@@ -113,13 +113,16 @@ impl Timeline {
             )
         });
         let pid = crate::trace::known(scoped.trace.process(process).pid);
-        let mut caption =
-            format!("Process {pid}: {} dispatch(es) and {} range(s).", own.len(), all.len());
+        let mut caption = format!(
+            "Process {pid}: {} and {}.",
+            crate::text::count(own.len(), "dispatch"),
+            crate::text::count(all.len(), "range")
+        );
         if shown.len() < own.len() || ranges.len() < all.len() {
             caption += &format!(
-                " Summarised: the {} dispatches nearest the region's two ends are drawn, with {} range(s).",
+                " Summarised: the {} dispatches nearest the region's two ends are drawn, with {}.",
                 shown.len(),
-                ranges.len()
+                crate::text::count(ranges.len(), "range")
             );
         }
         Some(Self { caption, ranges: marks.collect(), kernels: kernels.collect() })

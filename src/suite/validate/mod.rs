@@ -8,7 +8,7 @@ pub use at::{is_in_name, is_word};
 
 use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
 use super::model::{Container, Gate, Map, Probe, Suite, Target};
-use super::{Sought, SuiteFile};
+use super::{SuiteFile, TextPattern};
 
 /// Names that a run folder or a check id already uses.
 const RESERVED_TARGETS: [&str; 7] =
@@ -233,7 +233,8 @@ fn output(at: &At, output: Option<&OutputExpect>) -> Checked {
     let at = at.key("output");
     let lists_any = output.matches.len() + output.lacks.len() > 0;
     at.require(lists_any, "list some text under `matches` or `lacks`")?;
-    let bare = |sought: &Sought| matches!(sought, Sought::Regex(own) if own.example.is_none());
+    let bare =
+        |sought: &TextPattern| matches!(sought, TextPattern::Regex(own) if own.example.is_none());
     let problem = "a regex under `lacks` needs an `example` that it finds, to show that it can";
     at.key("lacks").require(!output.lacks.iter().any(bare), problem)
 }

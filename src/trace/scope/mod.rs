@@ -75,8 +75,9 @@ impl Scoped {
         }
         if foreign > 0 {
             warnings.push(format!(
-                "{foreign} dispatch(es) inside were launched from other threads than the range's; \
-                 --threads own leaves them out"
+                "other threads than the range's launched {} inside it; \
+                 --threads own leaves them out",
+                crate::text::count(foreign, "dispatch")
             ));
         }
         let state = match (ranges.is_empty(), inside.contains(&true)) {

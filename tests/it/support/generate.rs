@@ -59,8 +59,8 @@ impl Process {
     }
 
     fn begin(&mut self, thread: u32) -> Span {
-        self.clock = self.clock + 1000;
-        self.ids = self.ids + 1;
+        self.clock += 1000;
+        self.ids += 1;
         Span { thread, correlation: self.ids, start: self.clock, end: self.clock }
     }
 
