@@ -44,6 +44,16 @@ fn every_suite_in_the_docs_loads() {
 }
 
 #[test]
+fn the_index_links_to_every_page() {
+    let index = std::fs::read_to_string(repo("docs/README.md")).unwrap();
+    for page in pages() {
+        let Some(path) = page.name.strip_prefix("docs/") else { continue };
+        let is_listed = index.contains(&format!("]({path})"));
+        assert!(is_listed || path == "README.md", "docs/README.md does not list {path}");
+    }
+}
+
+#[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let link = Regex::new(r"\]\((?<file>[^):#]*)(#(?<anchor>[^)]*))?\)").unwrap();
     for page in pages() {

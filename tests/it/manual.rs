@@ -14,20 +14,21 @@ const ELLIPSIS: &str = "...";
 /// What differs from one run to the next, and what the manual shows in its place.
 static VARYING: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let patterns = [
-        (r"(?m)^(note: sysroot: .*|.* running)\n", ""),
+        (r"(?m)^(note: sysroot: .*|.* running|.*still going: .*|.*its sandboxes took .*)\n", ""),
+        (r" \+ \d+\.\ds overhead", ""),
         (r", under the sysroot \S+", ""),
         (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "2026-01-31T09:00:00Z"),
         (r"sha256:[0-9a-f]{12,64}", "sha256:…"),
+        (r"\([0-9a-f]{12}\)", "(…)"),
         (r"(?m) +$", ""),
     ];
     patterns.into_iter().map(|(pattern, shown)| (Regex::new(pattern).unwrap(), shown)).collect()
 });
 
-/// Times are shown as they were measured, and are not compared.
+/// Times are shown as they were measured, and are not compared. A very quick job has none.
 fn without_times(line: &str) -> String {
-    static TIME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\b\d+\.\d+s\b(, and \S+ in its sandboxes)?").unwrap());
-    TIME.replace_all(line, "TIME").into_owned()
+    static TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" \(\d+\.\d+s\)").unwrap());
+    TIME.replace_all(line, "").into_owned()
 }
 
 fn matches(shown: &[&str], printed: &[&str]) -> bool {
@@ -40,7 +41,20 @@ fn matches(shown: &[&str], printed: &[&str]) -> bool {
     }
 }
 
+/// The printed lines. If the page leaves some out, as many are kept at each end as it shows.
+fn abridged<'a>(shown: &[&str], printed: &[&'a str]) -> Vec<&'a str> {
+    let Some(head) = shown.iter().position(|line| *line == ELLIPSIS) else {
+        return printed.to_vec();
+    };
+    let tail = shown.iter().rev().take_while(|line| **line != ELLIPSIS).count();
+    if head + tail >= printed.len() {
+        return printed.to_vec();
+    }
+    [&printed[..head], &[ELLIPSIS], &printed[printed.len() - tail..]].concat()
+}
+
 /// A folder in which one page's examples run, one after another, on a made-up MI300X host.
+/// A run starts one job at a time there, so that a target's results come in the suite's order.
 struct Reader(Project);
 
 impl Reader {
@@ -50,10 +64,12 @@ impl Reader {
         let aside = project.aside.display().to_string();
         let wrapper = format!(
             r#"#!/bin/sh
-case $1 in run | shell | plan | doctor | repro | profile | bisect)
-    command=$1; shift; set -- "$command" --sysroot '{aside}/sysroot' "$@"
+command=$1; shift
+case $command in run | shell | plan | doctor | repro | profile | bisect)
+    set -- --sysroot '{aside}/sysroot' "$@"
 esac
-exec '{BIN}' "$@""#
+[ "$command" != run ] || set -- --parallel 1 "$@"
+exec '{BIN}' "$command" "$@""#
         );
         project.write("../aside/bin/probegate", wrapper);
         project.sh("chmod +x ../aside/bin/probegate");
@@ -74,11 +90,8 @@ exec '{BIN}' "$@""#
         let script = repo("tests/manual").join(name.file_name().unwrap());
         let Ok(text) = std::fs::read_to_string(&script) else { return };
         let mut command = self.0.program("sh");
-        let needs = [("ROCM_IMAGE", &images::ROCM), ("PYTHON_IMAGE", &images::PYTHON)];
-        for (variable, image) in needs {
-            if text.contains(variable) {
-                command.env(variable, &**image);
-            }
+        if text.contains("ROCM_IMAGE") {
+            command.env("ROCM_IMAGE", &*images::ROCM);
         }
         if text.contains("ROCM_SIF") {
             command.env("ROCM_SIF", &*images::SIF);
@@ -109,11 +122,14 @@ exec '{BIN}' "$@""#
             let lines: Vec<_> = example.lines().collect();
             let typed = 1 + lines.iter().take_while(|line| line.ends_with('\\')).count();
             let command = lines[..typed].join("\n");
-            let printed = self.output_of(&command);
-            if matches(&lines[typed..], &Vec::from_iter(printed.lines())) {
-                corrected += &format!("$ {}\n", lines.join("\n"));
-            } else {
-                corrected += &format!("$ {command}\n{printed}");
+            let shown = &lines[typed..];
+            let output = self.output_of(&command);
+            let printed: Vec<_> = output.lines().collect();
+            let right =
+                if matches(shown, &printed) { shown.to_vec() } else { abridged(shown, &printed) };
+            corrected += &format!("$ {command}\n");
+            for line in right {
+                corrected += &format!("{line}\n");
             }
         }
         corrected
@@ -140,7 +156,7 @@ fn corrected_page(page: &str, text: &str) -> String {
 
 /// `PROBEGATE_PAGE` chooses the pages whose path has that text.
 #[test]
-#[ignore = "needs Docker, Apptainer, pytest and numpy"]
+#[ignore = "needs Docker, Apptainer, make, pytest, ruff and numpy"]
 fn every_example_prints_what_the_manual_shows() {
     let chosen = std::env::var("PROBEGATE_PAGE").unwrap_or_default();
     let pages = sh(&repo(""), "grep -rl '^```console' README.md docs");

@@ -1,0 +1,2 @@
+#!/bin/sh
+sh -e "$REPO/tests/manual/example-images.sh" "$ROCM_IMAGE"

@@ -1,0 +1,2 @@
+#!/bin/sh
+sh -e "$REPO/tests/manual/python-project.sh"

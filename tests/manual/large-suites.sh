@@ -1,0 +1,3 @@
+#!/bin/sh
+mkdir examples
+cp -R "$REPO/examples/mori" examples
