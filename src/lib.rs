@@ -1,6 +1,6 @@
 //! GPU CI for ROCm: runs probes under `rocprofv3` in containers, judges the traces, writes JUnit.
 //!
-//! The library offers the trace reader, and the command line as a function.
+//! The library offers the trace reader, as [`trace`], and the whole command line, as [`main`].
 //!
 //! ```
 //! use probegate::trace::{Region, kernel_report};
@@ -9,6 +9,15 @@
 //! let report = kernel_report(folder, Some(&Region::named("probe_region")), 20)?;
 //! assert_eq!((report.inside, report.total), (2, 3));
 //! # Ok::<(), probegate::trace::TraceError>(())
+//! ```
+//!
+//! An error's `kind()` says what went wrong, so a program need not read its message.
+//!
+//! ```
+//! use probegate::trace::{TraceErrorKind, kernel_report};
+//!
+//! let error = kernel_report("no/such/folder".as_ref(), None, 20).unwrap_err();
+//! assert_eq!(error.kind(), TraceErrorKind::NotFound);
 //! ```
 
 #![forbid(unsafe_code)]

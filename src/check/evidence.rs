@@ -309,7 +309,7 @@ impl<'a> Evidence<'a> {
         match flaw {
             FlawKind::Damage | FlawKind::Undispatched => true,
             FlawKind::LostProcess => self.job.probe().is_none_or(|it| it.accept_lost.is_none()),
-            FlawKind::Doubt => false,
+            FlawKind::PossiblyLostProcess => false,
         }
     }
 

@@ -50,10 +50,9 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
         warnings.extend(evidence.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
         for flaw in evidence.flaws().into_iter().flatten() {
             match (flaw.kind, &probe.accept_lost) {
-                (FlawKind::Doubt, _) => warnings.push(flaw.message.clone()),
+                (FlawKind::PossiblyLostProcess, _) => warnings.push(flaw.message.clone()),
                 (FlawKind::LostProcess, Some(reason)) => {
-                    let which = flaw.message.split(". ").next().unwrap_or_default();
-                    warnings.push(format!("{which}; that is accepted: {reason}"));
+                    warnings.push(format!("{}; that is accepted: {reason}", flaw.summary));
                 }
                 _ => {}
             }

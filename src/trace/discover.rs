@@ -5,7 +5,7 @@ use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use super::csv::{self, Kind};
-use super::error::TraceError;
+use super::error::{TraceError, TraceErrorKind};
 use super::hip_log::{HIP_LOGS, hip_log_pid};
 use super::input::{self, Meter};
 use super::location::Location;
@@ -24,7 +24,8 @@ pub struct Found {
 
 pub fn find(path: &Path) -> Result<Found, TraceError> {
     let metadata = path.metadata().map_err(|error| {
-        TraceError::new(path, format!("{error}; give the folder that rocprofv3's -d named"))
+        let problem = format!("{error}; give the folder that rocprofv3's -d named");
+        TraceError::new(TraceErrorKind::of_io(error.kind()), path, problem)
     })?;
     let mut found = Found::default();
     if metadata.is_dir() {
@@ -33,15 +34,16 @@ pub fn find(path: &Path) -> Result<Found, TraceError> {
     } else if metadata.is_file() {
         found.one_file(path)?;
     } else {
-        return Err(TraceError::new(
-            path,
-            "not a file or a folder; save the trace to a file first",
-        ));
+        let problem = "not a file or a folder; save the trace to a file first";
+        return Err(TraceError::new(TraceErrorKind::Unsupported, path, problem));
     }
     found.prefer_one_format();
     if found.csv.is_empty() && found.json.is_empty() && found.rocpd.is_empty() {
-        let unknown = || TraceError::new(path, format!("no rocprofv3 trace is here; {USE_CSV}"));
-        return Err(found.refused.into_iter().next().unwrap_or_else(unknown));
+        if let Some(refusal) = found.refused.into_iter().next() {
+            return Err(refusal);
+        }
+        let problem = format!("no rocprofv3 trace is here; {USE_CSV}");
+        return Err(TraceError::new(TraceErrorKind::NotFound, path, problem));
     }
     Ok(found)
 }
@@ -89,10 +91,10 @@ impl Found {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         };
         for entry in walk.filter_entry(visible) {
-            let entry = entry.map_err(|error| TraceError::new(root, error))?;
+            let entry = entry.map_err(|error| TraceError::new(TraceErrorKind::Io, root, error))?;
             if entry.depth() > MAX_DEPTH {
                 let problem = format!("over {MAX_DEPTH} folders deep; name the trace's own folder");
-                return Err(TraceError::new(entry.path(), problem));
+                return Err(TraceError::new(TraceErrorKind::OverLimit, entry.path(), problem));
             }
             if entry.file_type().is_file() {
                 self.add(root, entry.path(), false)?;
@@ -116,7 +118,7 @@ impl Found {
         self.add(folder, file, true)?;
         let Some((_, location, kind)) = self.csv.first().cloned() else { return Ok(()) };
         let listing = std::fs::read_dir(if folder == "" { Path::new(".") } else { folder });
-        let names = listing.map_err(|error| TraceError::new(folder, error))?.flatten();
+        let names = listing.map_err(|error| TraceError::io(folder, error))?.flatten();
         for sibling in names.map(|entry| folder.join(entry.file_name())).collect::<BTreeSet<_>>() {
             let (prefix, promised) = split_stem(&name_of(&sibling).0);
             let wanted = match promised {
@@ -144,11 +146,11 @@ impl Found {
         };
         let mut refuse = |what: &str| {
             let problem = format!("this is {what}, which probegate does not read; {USE_CSV}");
-            self.refused.push(TraceError::new(file, problem));
+            self.refused.push(TraceError::new(TraceErrorKind::Unsupported, file, problem));
         };
         let start = || -> Result<Vec<u8>, TraceError> {
             let mut text = input::text(file, &Meter::default())?;
-            let bytes = text.fill_buf().map_err(|error| TraceError::new(file, error))?;
+            let bytes = text.fill_buf().map_err(|error| TraceError::io(file, error))?;
             Ok(bytes[..bytes.len().min(256)].to_vec())
         };
         let has = |bytes: &[u8], word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();

@@ -54,16 +54,18 @@ impl Read for Unpacking {
         let at = self.unpacked;
         let count = self.decoder.read(buffer).map_err(|error| {
             let remedy = super::error::DAMAGED;
-            io::Error::other(format!("gzip fails after {at} unpacked bytes ({error}): {remedy}"))
+            let problem = format!("gzip fails after {at} unpacked bytes ({error}): {remedy}");
+            io::Error::new(io::ErrorKind::InvalidData, problem)
         })?;
         self.unpacked += count as u64;
         if self.unpacked > self.limit {
-            return Err(io::Error::other(format!(
+            let problem = format!(
                 "it unpacks to over {} bytes, past the limit of {MAX_RATIO} times its size or {} \
                  GiB; if it is a real trace, gunzip it first",
                 self.limit,
                 MAX_UNPACKED >> 30
-            )));
+            );
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
         }
         Ok(count)
     }
@@ -97,7 +99,7 @@ pub fn bytes(path: &Path, meter: &Meter) -> Result<(Input, bool), TraceError> {
         let decoder = flate2::bufread::MultiGzDecoder::new(reader);
         Ok((buffered(Unpacking { decoder, unpacked: 0, limit }), true))
     };
-    open().map_err(|error| TraceError::new(path, error))
+    open().map_err(|error| TraceError::io(path, error))
 }
 
 /// The file's text.
@@ -114,5 +116,5 @@ pub fn text(path: &Path, meter: &Meter) -> Result<Input, TraceError> {
         let mac = !start.contains(&b'\n') && start.split_last().is_some_and(|s| s.1.contains(&13));
         io::Result::Ok(if mac { buffered(MacLines(input)) } else { input })
     };
-    decode(bytes(path, meter)?.0).map_err(|error| TraceError::new(path, error))
+    decode(bytes(path, meter)?.0).map_err(|error| TraceError::io(path, error))
 }

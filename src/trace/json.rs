@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::assemble::{Launch, Reading};
-use super::error::{DAMAGED, TraceError};
+use super::error::{DAMAGED, TraceError, TraceErrorKind};
 use super::input::{self, Input, MAX_TEXT, Meter};
 use super::launches::{CallKind, SuspectCall};
 use super::location::Location;
@@ -262,21 +262,19 @@ impl Read for Limited {
                 }
                 (None, b'"') => self.string = Some(0),
                 (None, b'[' | b'{') if self.depth == MAX_NESTING => {
-                    return Err(io::Error::other(format!(
-                        "nesting is over the limit of {MAX_NESTING}"
-                    )));
+                    let problem = format!("nesting is over the limit of {MAX_NESTING}");
+                    return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
                 }
                 (None, b'[' | b'{') => self.depth += 1,
                 (None, b']' | b'}') => self.depth = self.depth.saturating_sub(1),
                 (None, _) => {}
             }
         }
-        match self.string.is_some_and(|length| length > MAX_TEXT) {
-            true => {
-                Err(io::Error::other(format!("a string is over the limit of {MAX_TEXT} bytes")))
-            }
-            false => Ok(count),
+        if self.string.is_some_and(|length| length > MAX_TEXT) {
+            let problem = format!("a string is over the limit of {MAX_TEXT} bytes");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
         }
+        Ok(count)
     }
 }
 
@@ -288,12 +286,17 @@ pub fn read(
 ) -> Result<(), TraceError> {
     let input =
         Limited { input: input::text(path, meter)?, depth: 0, string: None, escaped: false };
-    let fail = |problem: String| TraceError::new(path, format!("{problem}: {DAMAGED}"));
-    let root: Root = serde_json::from_reader(BufReader::with_capacity(64 << 10, input))
-        .map_err(|error| fail(crate::text::clip(&error.to_string(), 400)))?;
+    let unreadable = |error: serde_json::Error| {
+        let kind = error.io_error_kind().map_or(TraceErrorKind::Damaged, TraceErrorKind::of_io);
+        let problem = crate::text::clip(&error.to_string(), 400);
+        TraceError::new(kind, path, format!("{problem}: {DAMAGED}"))
+    };
+    let reader = BufReader::with_capacity(64 << 10, input);
+    let root: Root = serde_json::from_reader(reader).map_err(unreadable)?;
     for (index, tool) in root.tools.into_iter().enumerate() {
         let process = reading.keys.index(&format!("{} json {index}", location.key()));
-        add(tool, process, location, reading).map_err(fail)?;
+        add(tool, process, location, reading)
+            .map_err(|problem| TraceError::damaged(path, problem))?;
     }
     Ok(())
 }

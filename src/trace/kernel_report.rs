@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::by_kernel::{KernelSummary, write_table};
-use super::flaws::{Asked, flaws};
+use super::flaws::{Asked, Flaw, flaws};
 use super::model::Dispatch;
 use super::scope::{Attribution, Scoped, State};
 use crate::text;
@@ -31,11 +31,15 @@ pub struct KernelReport {
     pub total: usize,
     /// Dispatches in the region; 0 unless it is scoped.
     pub inside: usize,
-    /// What weakens the result.
+    /// What weakens the result, for people to read.
     pub warnings: Vec<String>,
+    /// The signs that the trace is incomplete. The JSON form has them only among the `warnings`.
+    #[serde(skip)]
+    pub flaws: Vec<Flaw>,
     /// The region's dispatches, or all if it is not scoped, slowest first.
     pub dispatches: Vec<KernelRow>,
-    /// With `trace --by-kernel`: each kernel, with the one that took the most time first.
+    /// Each kernel, starting with the one that took the most time. Only
+    /// [`report_by_kernel`](crate::trace::report_by_kernel) fills this in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernels: Option<Vec<KernelSummary>>,
 }
@@ -165,17 +169,18 @@ impl KernelReport {
             inside: if is_scoped { scoped.count_inside() } else { 0 },
             warnings: scoped.warnings.clone(),
             dispatches: listed().map(row).collect(),
+            flaws: Vec::new(),
             kernels: None,
         }
     }
 
-    /// Adds a warning for each flaw that would make a probe red.
+    /// Adds the trace's flaws, and a warning for each.
     pub(crate) fn with_flaws(mut self, scoped: &Scoped) -> Self {
         let trace = &scoped.trace;
         // One process's HIP trace shows that all were asked for one.
         let hip_trace = trace.processes.iter().any(|process| process.has_hip_trace);
-        let found = flaws(trace, &Asked { hip_trace, ..Asked::default() });
-        self.warnings.extend(found.into_iter().map(|flaw| flaw.message));
+        self.flaws = flaws(trace, &Asked { hip_trace, ..Asked::default() });
+        self.warnings.extend(self.flaws.iter().map(|flaw| flaw.message.clone()));
         self
     }
 

@@ -17,20 +17,20 @@ mod model;
 mod passes;
 mod rocpd;
 mod scope;
-mod untraced;
 
 use std::path::Path;
 
 pub use by_kernel::KernelSummary;
 pub(crate) use by_kernel::{by_kernel, median, total};
-pub use error::TraceError;
-pub(crate) use flaws::{Asked, Flaw, FlawKind, flaws};
+pub use error::{TraceError, TraceErrorKind};
+pub(crate) use flaws::{Asked, flaws};
+pub use flaws::{Flaw, FlawKind};
 pub(crate) use hip_log::{HIP_LOGS, HipLog};
 pub(crate) use input::Meter;
 pub(crate) use kernel_report::{Claim, axes, header, known};
 pub use kernel_report::{KernelReport, KernelRow};
 pub(crate) use model::{Counter, Dispatch, Kernel, Shape, Trace, tally};
-pub use scope::{Attribution, Region, Threads};
+pub use scope::{Attribution, PatternError, PatternErrorKind, Region, Threads};
 pub(crate) use scope::{Scoped, State};
 
 /// Reads whatever rocprofv3 wrote at `path`, a file or a folder, and lists the `top` slowest
@@ -42,6 +42,19 @@ pub fn kernel_report(
 ) -> Result<KernelReport, TraceError> {
     let scoped = load(path, region, &Meter::default())?;
     Ok(KernelReport::new(&scoped, top).with_flaws(&scoped))
+}
+
+/// The same as [`kernel_report()`], with a summary of each kernel in [`KernelReport::kernels`].
+/// This is what `probegate trace --by-kernel` prints. `top` does not limit the summaries.
+pub fn report_by_kernel(
+    path: &Path,
+    region: Option<&Region>,
+    top: usize,
+) -> Result<KernelReport, TraceError> {
+    let scoped = load(path, region, &Meter::default())?;
+    let mut report = KernelReport::new(&scoped, top).with_flaws(&scoped);
+    report.kernels = Some(by_kernel(&scoped));
+    Ok(report)
 }
 
 pub(crate) fn load(
@@ -61,5 +74,6 @@ pub(crate) fn load(
     csv::read(&found.csv, meter, &mut reading)?;
     let mut trace = reading.finish();
     logs::read(&found.logs, &mut trace);
-    Scoped::new(trace, region.cloned()).map_err(|problem| TraceError::new(path, problem))
+    Scoped::new(trace, region.cloned())
+        .map_err(|problem| TraceError::new(TraceErrorKind::CannotScope, path, problem))
 }

@@ -13,7 +13,7 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::assemble::{ProcessKeys, Reading, Wanted};
-use super::error::{DAMAGED, TraceError};
+use super::error::TraceError;
 use super::input::Meter;
 use super::location::Location;
 use super::model::Agent;
@@ -36,7 +36,7 @@ pub enum Kind {
 type Agents = FxHashMap<String, Agent>;
 
 fn no_header(path: &Path) -> TraceError {
-    TraceError::at(path, 1, format!("no rocprofv3 header is here: {DAMAGED}"))
+    TraceError::damaged(path, "no rocprofv3 header is here").at_line(1)
 }
 
 /// What a file holds: what its name promises, or else what its header shows.

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::row::{self, Dialect, Row, Span};
-use crate::trace::error::{DAMAGED, TraceError};
+use crate::trace::error::{DAMAGED, TraceError, TraceErrorKind};
 use crate::trace::input::{self, Input, MAX_TEXT, Meter};
 
 /// How far down a title and blank rows may push the header.
@@ -107,25 +107,27 @@ impl Table {
     pub fn require(&self, names: &[&str]) -> Result<usize, TraceError> {
         names.iter().find_map(|name| self.column(&[&key(name)])).ok_or_else(|| {
             let name = names.join(" or ");
-            self.error(format!("the header has no {name} column; use the file as it was written"))
+            let problem =
+                format!("the header has no {name} column; use the file as it was written");
+            self.error(TraceErrorKind::Damaged, problem)
         })
     }
 
-    fn error(&self, problem: impl std::fmt::Display) -> TraceError {
-        TraceError::at(&self.path, self.line, problem)
+    fn error(&self, kind: TraceErrorKind, problem: impl std::fmt::Display) -> TraceError {
+        TraceError::new(kind, &self.path, problem).at_line(self.line)
     }
 
     /// Appends the next line, less its line end. Returns false at the end of the file.
     fn append_line(&mut self, buffer: &mut Vec<u8>) -> Result<bool, TraceError> {
         self.line += 1;
         let read = self.input.by_ref().take(MAX_TEXT as u64 + 1).read_until(b'\n', buffer);
-        if read.map_err(|error| self.error(error))? == 0 {
+        let count = read.map_err(|error| TraceError::io(&self.path, error).at_line(self.line))?;
+        if count == 0 {
             return Ok(false);
         }
         if buffer.len() > MAX_TEXT {
-            return Err(
-                self.error(format!("a row is over the limit of {MAX_TEXT} bytes: {DAMAGED}"))
-            );
+            let problem = format!("a row is over the limit of {MAX_TEXT} bytes: {DAMAGED}");
+            return Err(self.error(TraceErrorKind::OverLimit, problem));
         }
         self.unterminated = !buffer.ends_with(b"\n");
         buffer.truncate(trim_end(buffer).len());
@@ -165,9 +167,8 @@ impl Table {
                 || self.dialect.split(&line[joint..], spans).is_some()
             {
                 let width = self.dialect.width;
-                let problem =
-                    format!("the row does not have the header's {width} fields: {DAMAGED}");
-                return Err(TraceError::at(&self.path, first, problem));
+                let problem = format!("the row does not have the header's {width} fields");
+                return Err(TraceError::damaged(&self.path, problem).at_line(first));
             }
         }
         Ok(true)
@@ -194,7 +195,9 @@ impl Table {
             }
             // Only a reader that counts lines can join a multi-line row or name a bad one.
             let again = Self::open(&self.path, &Meter::default())?;
-            *self = again.ok_or_else(|| self.error("the file changed while it was read"))?;
+            *self = again.ok_or_else(|| {
+                self.error(TraceErrorKind::StillBeingWritten, "the file changed while it was read")
+            })?;
         }
         let mut line = Vec::new();
         let mut spans = vec![(0, 0); self.dialect.width];
@@ -202,14 +205,9 @@ impl Table {
         let mut rows = Vec::new();
         while self.next_row(&mut line, &mut spans)? {
             let first = self.line - memchr::memchr_iter(b'\n', &line).count() as u64;
-            parse(
-                &mut scratch,
-                &Self::row(&self.header, self.dialect, &self.rounded, &line, &spans),
-                &mut rows,
-            )
-            .map_err(|problem| {
-                TraceError::at(&self.path, first, format!("{problem}: {DAMAGED}"))
-            })?;
+            let row = Self::row(&self.header, self.dialect, &self.rounded, &line, &spans);
+            parse(&mut scratch, &row, &mut rows)
+                .map_err(|problem| TraceError::damaged(&self.path, problem).at_line(first))?;
         }
         Ok(rows)
     }

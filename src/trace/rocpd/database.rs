@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags, Row, limits::Limit};
 use tempfile::NamedTempFile;
 
-use crate::trace::error::{DAMAGED, TraceError};
+use crate::trace::error::{TraceError, TraceErrorKind};
 use crate::trace::input::{self, MAX_TEXT, Meter};
 
 /// Whether it is later than schema 3, which the real databases in the tests have.
@@ -24,27 +24,24 @@ pub struct Database {
 
 pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
-pub fn damaged(path: &Path, error: impl std::fmt::Display) -> TraceError {
-    TraceError::new(path, format!("{error}: {DAMAGED}"))
-}
-
 impl Database {
     pub fn open(path: &Path) -> Result<Self, TraceError> {
         let (mut bytes, packed) = input::bytes(path, &Meter::default())?;
         let mut unpacked = None;
         if packed {
-            let file = NamedTempFile::new().map_err(|error| TraceError::new(path, error))?;
-            std::io::copy(&mut bytes, unpacked.insert(file))
-                .map_err(|e| TraceError::new(path, e))?;
+            let mut file = NamedTempFile::new()
+                .map_err(|error| TraceError::new(TraceErrorKind::Io, path, error))?;
+            std::io::copy(&mut bytes, &mut file).map_err(|error| TraceError::io(path, error))?;
+            unpacked = Some(file);
         }
         let mut journal = path.as_os_str().to_owned();
         journal.push("-wal");
         if std::fs::metadata(journal).is_ok_and(|metadata| metadata.len() > 0) {
             let problem = "rows are still in its -wal file; wait for the program that writes it";
-            return Err(TraceError::new(path, problem));
+            return Err(TraceError::new(TraceErrorKind::StillBeingWritten, path, problem));
         }
         let file = unpacked.as_ref().map_or(path, NamedTempFile::path);
-        let connection = Self::connect(file).map_err(|error| damaged(path, error))?;
+        let connection = Self::connect(file).map_err(|error| TraceError::damaged(path, error))?;
         Ok(Self { connection, file: file.to_owned(), _unpacked: unpacked })
     }
 
@@ -97,9 +94,9 @@ impl Database {
                     "this release cannot read rocpd's schema {version} ({error}); upgrade probegate, \
                      or profile with `--output-format csv`"
                 );
-                TraceError::new(path, problem)
+                TraceError::new(TraceErrorKind::Unsupported, path, problem)
             }
-            _ => damaged(path, error),
+            _ => TraceError::damaged(path, error),
         }
     }
 

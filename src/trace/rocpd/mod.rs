@@ -8,7 +8,7 @@ mod views;
 use std::path::Path;
 
 use calls::Calls;
-use database::{Database, Fallible, damaged};
+use database::{Database, Fallible};
 use tables::Tables;
 
 use super::assemble::Reading;
@@ -19,7 +19,7 @@ use super::location::Location;
 /// `None` for a rocpd database, or else what the database is.
 pub fn identify(path: &Path) -> Result<Option<&'static str>, TraceError> {
     let database = Database::open(path)?;
-    let has = |name| database.has(name).map_err(|error| damaged(path, error));
+    let has = |name| database.has(name).map_err(|error| TraceError::damaged(path, error));
     if has("kernels")? && has("regions")? {
         Ok(None)
     } else if has("KERN")? || has("OPS")? || has("rocpd_op")? {

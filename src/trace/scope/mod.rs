@@ -7,7 +7,7 @@ mod spans;
 pub use place::Attribution;
 use place::{Index, ROUNDED};
 use region::not_found;
-pub use region::{Region, Threads};
+pub use region::{PatternError, PatternErrorKind, Region, Threads};
 
 use super::model::{Dispatch, Range, Trace};
 

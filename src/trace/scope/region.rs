@@ -40,20 +40,48 @@ pub struct Region {
     pub(super) threads: Threads,
 }
 
+/// A pattern that [`Region::from_regex`] cannot use.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PatternError(regex::Error);
+
+/// What is wrong with a region's pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PatternErrorKind {
+    /// It is not a regular expression.
+    Syntax,
+    /// It compiles to more than the size limit.
+    TooLarge,
+}
+
+impl PatternError {
+    /// What is wrong with the pattern.
+    pub fn kind(&self) -> PatternErrorKind {
+        match self.0 {
+            regex::Error::CompiledTooBig(_) => PatternErrorKind::TooLarge,
+            _ => PatternErrorKind::Syntax,
+        }
+    }
+}
+
 impl Region {
     /// The ranges with exactly this message.
     pub fn named(message: &str) -> Self {
         Self { name: message.to_owned(), pattern: None, threads: Threads::All }
     }
 
-    /// The ranges whose whole message matches; the error says what is wrong with `pattern`.
+    /// The ranges whose whole message matches this regular expression.
+    pub fn from_regex(pattern: &str) -> Result<Self, PatternError> {
+        // The pattern is first compiled alone, since `a)|(b` would be valid inside a group.
+        Regex::new(pattern).map_err(PatternError)?;
+        let anchored = Regex::new(&format!(r"\A(?s:{pattern})\z")).map_err(PatternError)?;
+        Ok(Self { pattern: Some(anchored), ..Self::named(pattern) })
+    }
+
+    /// The same as [`Region::from_regex`], with the error as text.
     pub fn matching(pattern: &str) -> Result<Self, String> {
-        // Alone first, since `a)|(b` would be valid once wrapped.
-        let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?s:{pattern})\z")));
-        Ok(Self {
-            pattern: Some(whole.map_err(|error| error.to_string())?),
-            ..Self::named(pattern)
-        })
+        Self::from_regex(pattern).map_err(|error| error.to_string())
     }
 
     /// The same region, counting the launches of these threads.

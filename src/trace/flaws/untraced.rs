@@ -1,9 +1,9 @@
 //! Finds the processes that used HIP and are missing from the trace.
 
-use super::flaws::{Asked, Flaw, FlawKind};
-use super::hip_log::{HipLog, HipStart};
-use super::model::Trace;
+use super::model::{Asked, Flaw, FlawKind};
 use crate::text;
+use crate::trace::hip_log::{HipLog, HipStart};
+use crate::trace::model::Trace;
 
 /// What is missing of one process.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,39 +24,41 @@ impl Loss {
     fn flaw(self, pids: &[u32]) -> Flaw {
         let noun = if pids.len() == 1 { "process" } else { "processes" };
         let who = format!("{noun} {}", text::list(pids));
-        let (kind, message) = match self {
-            Self::Whole => (
-                FlawKind::LostProcess,
-                format!(
-                    "{who} started HIP and left no trace, so any kernels launched there are unseen. \
-                     rocprofv3 writes nothing for a process that is killed or leaves through _exit, as a \
+        match self {
+            Self::Whole => {
+                let seen = format!(
+                    "{who} started HIP and left no trace, so any kernels launched there are unseen"
+                );
+                Flaw::new(FlawKind::LostProcess, seen).with_advice(
+                    "rocprofv3 writes nothing for a process that is killed or leaves through _exit, as a \
                      forked multiprocessing child does; use the `spawn` start method and join the child, \
-                     or give the probe `accept_lost: REASON`"
-                ),
-            ),
-            Self::BeforeExec => (
-                FlawKind::LostProcess,
-                format!(
+                     or give the probe `accept_lost: REASON`",
+                )
+            }
+            Self::BeforeExec => {
+                let seen = format!(
                     "{who} started HIP and then called exec, so any kernels launched before that are \
-                     unseen. Run the next program as a child, or give the probe `accept_lost: REASON`"
-                ),
-            ),
-            Self::Idle => (
-                FlawKind::Doubt,
+                     unseen"
+                );
+                Flaw::new(FlawKind::LostProcess, seen).with_advice(
+                    "Run the next program as a child, or give the probe `accept_lost: REASON`",
+                )
+            }
+            Self::Idle => Flaw::new(
+                FlawKind::PossiblyLostProcess,
                 format!(
                     "{who} started HIP with no trace to show for it, but HIP's log shows no GPU code \
                      loaded there, so no kernel is counted as lost"
                 ),
             ),
-            Self::Silent => (
-                FlawKind::Doubt,
+            Self::Silent => Flaw::new(
+                FlawKind::PossiblyLostProcess,
                 format!(
                     "{who} loaded HIP and left no trace and an empty HIP log, so any kernels launched \
                      there are unseen; if the command sets AMD_LOG_LEVEL, remove that"
                 ),
             ),
-        };
-        Flaw { kind, message }
+        }
     }
 }
 
@@ -64,7 +66,7 @@ pub fn untraced(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
     if asked.attached {
         return Vec::new();
     }
-    // The absence of that line means something only if this release of HIP is seen to write it.
+    // A log that shows no code loaded means something only if this release of HIP logs that at all.
     let logs_show_code = trace.hip_logs.values().any(HipLog::shows_loaded_code);
     let may_have_launched = |start: &HipStart| start.loaded_code || !logs_show_code;
     let loss_of = |pid: u32, log: &HipLog| {

@@ -1,41 +1,14 @@
 //! The ways in which a trace can be less than whole. `run` rejects them, and `trace` warns of them.
 
+mod model;
+mod untraced;
+
+pub use model::{Asked, Flaw, FlawKind};
+use untraced::untraced;
+
 use super::launches::CallKind;
 use super::model::{Dispatch, Process, Trace};
-use super::untraced::untraced;
 use crate::text;
-
-/// What is known of how the profiler was run. The default assumes nothing.
-#[derive(Clone, Debug, Default)]
-pub struct Asked {
-    pub kernel_trace: bool,
-    pub hip_trace: bool,
-    /// It joined one running process and left it, so it saw neither the start nor the end.
-    pub attached: bool,
-    /// Counters were collected for only some dispatches.
-    pub filtered: bool,
-    pub passes: usize,
-    /// Files of which we kept the first writing, so that the second did no harm.
-    pub saved_in_time: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FlawKind {
-    /// Rows are lost or mixed, so no count can be trusted.
-    Damage,
-    /// A launch has no dispatch. A launch that failed looks the same.
-    Undispatched,
-    /// A process left no trace. The traces of the others are whole.
-    LostProcess,
-    /// A process left no trace, and nothing shows that it launched a kernel. It is only a warning.
-    Doubt,
-}
-
-#[derive(Clone, Debug)]
-pub struct Flaw {
-    pub kind: FlawKind,
-    pub message: String,
-}
 
 /// Every flaw, damage first.
 pub fn flaws(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
@@ -50,11 +23,15 @@ pub fn flaws(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
                 .into(),
         );
     }
-    let of_kind = |kind| move |message| Flaw { kind, message };
-    let damage = damage.into_iter().map(of_kind(FlawKind::Damage));
-    let lost = untraced(trace, asked);
-    let undispatched = undispatched(trace, asked).map(of_kind(FlawKind::Undispatched));
-    damage.chain(lost).chain(undispatched).collect()
+    let mut flaws = Vec::new();
+    for message in damage {
+        flaws.push(Flaw::new(FlawKind::Damage, message));
+    }
+    flaws.extend(untraced(trace, asked));
+    for message in undispatched(trace, asked) {
+        flaws.push(Flaw::new(FlawKind::Undispatched, message));
+    }
+    flaws
 }
 
 fn damaged_files(trace: &Trace, asked: &Asked) -> Vec<String> {
