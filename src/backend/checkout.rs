@@ -1,7 +1,8 @@
-//! The user's own checkout as a workspace, for `shell`.
+//! Gets the user's own checkout ready to be the workspace of `probegate shell`. Every back end uses
+//! it.
 //!
-//! What `prepare` added to the source is shown inside it. Each such path needs something in the
-//! checkout, a place to mount on or a link, and that is removed again when the shell ends.
+//! What `prepare` added to the source is shown inside the checkout. Each such path needs a place to
+//! mount on or a link there, and that is removed again when the shell ends.
 
 use std::fs::{self, File};
 use std::io;
@@ -112,7 +113,10 @@ impl Checkout {
     }
 
     fn need_folder_above(&mut self, path: &Path) -> Result<bool, Fault> {
-        path.parent().map_or(Ok(true), |folder| self.need_folder(folder))
+        match path.parent() {
+            Some(folder) => self.need_folder(folder),
+            None => Ok(true),
+        }
     }
 
     /// As [`Self::need_folder`], for a file.

@@ -1,68 +1,16 @@
-//! `clean`: removes what dead runs left, on this machine and in each back end, and the caches.
+//! Does the work of `probegate clean`. It removes what dead runs left on this machine, asks each
+//! back end to do the same, and removes caches and saved results of `prepare` on request.
 
-use std::cell::RefCell;
 use std::fmt::Display;
 
+pub use super::cleaner::Cleaner;
+use super::saved::SavedName;
 use super::scratch::OtherScratch;
-use super::{Backends, local, saved};
-use crate::machine::{Locks, Machine, ProcessId};
+use super::{Backend, Backends, local, saved};
+use crate::machine::{Locks, Machine};
 use crate::outcome::Fault;
 
-/// Decides what to remove, says what it does, and goes on after a failure.
-pub struct Cleaner<'a> {
-    dry_run: bool,
-    /// Only this run's leftovers are removed, and it is known to be dead.
-    only: Option<ProcessId>,
-    say: &'a dyn Fn(String),
-    failures: RefCell<Vec<String>>,
-}
-
-impl<'a> Cleaner<'a> {
-    pub fn new(dry_run: bool, only: Option<ProcessId>, say: &'a dyn Fn(String)) -> Self {
-        Self { dry_run, only, say, failures: RefCell::default() }
-    }
-
-    pub fn say(&self, news: impl ToString) {
-        (self.say)(news.to_string());
-    }
-
-    pub fn fail(&self, fault: Fault) {
-        self.failures.borrow_mut().push(fault.message);
-    }
-
-    /// `removal` is not started in a dry run.
-    pub async fn remove(
-        &self,
-        what: impl Display,
-        removal: impl Future<Output = Result<(), Fault>>,
-    ) {
-        if self.dry_run {
-            return self.say(format!("would remove {what}"));
-        }
-        match removal.await {
-            Ok(()) => self.say(format!("removed {what}")),
-            Err(fault) => self.fail(fault),
-        }
-    }
-
-    /// Removes something that the run of `owner` made, if that run is dead.
-    pub async fn remove_if_dead(
-        &self,
-        what: impl Display,
-        owner: &ProcessId,
-        is_dead: Option<bool>,
-        removal: impl Future<Output = Result<(), Fault>>,
-    ) {
-        match (&self.only, is_dead) {
-            (Some(only), _) if only != owner => {}
-            (Some(_), _) | (None, Some(true)) => self.remove(what, removal).await,
-            (None, Some(false)) => self.say(format!("kept {what}: its run is alive")),
-            (None, None) => self.say(format!(
-                "kept {what}: its run is on another machine or in another container, and may be alive"
-            )),
-        }
-    }
-
+impl Cleaner<'_> {
     pub async fn clean_leftovers(&self, backends: &Backends) {
         for scratch in OtherScratch::all() {
             let is_dead = scratch.is_dead();
@@ -74,7 +22,9 @@ impl<'a> Cleaner<'a> {
             self.remove_if_dead(&shown, &scratch.owner, is_dead, removal).await;
         }
         for backend in backends.all() {
-            backend.clean_leftovers(self).await.unwrap_or_else(|fault| self.fail(fault));
+            if let Err(fault) = backend.clean_leftovers(self).await {
+                self.fail(fault);
+            }
         }
     }
 
@@ -96,7 +46,7 @@ impl<'a> Cleaner<'a> {
         for name in names {
             let what = format!("the saved result of `prepare` {name}");
             if let Some(_claim) = name.claim(&locks)? {
-                self.remove(what, name.remove(&reachable, &locks)).await;
+                self.remove(what, remove_saved(&name, &reachable, &locks)).await;
                 continue;
             }
             self.say(format!("kept {what}: a run is using it"));
@@ -108,7 +58,9 @@ impl<'a> Cleaner<'a> {
     }
 
     pub async fn clean_caches(&self, backends: &Backends) {
-        self.clean_saved(backends).await.unwrap_or_else(|fault| self.fail(fault));
+        if let Err(fault) = self.clean_saved(backends).await {
+            self.fail(fault);
+        }
         for folder in local::lasting_caches() {
             let what = format!("the cache {}", folder.display());
             let removal =
@@ -116,16 +68,27 @@ impl<'a> Cleaner<'a> {
             self.remove(&what, removal).await;
         }
         for backend in backends.all() {
-            backend.clean_caches(self).await.unwrap_or_else(|fault| self.fail(fault));
+            if let Err(fault) = backend.clean_caches(self).await {
+                self.fail(fault);
+            }
         }
     }
+}
 
-    /// Fails if anything could not be removed.
-    pub fn finish(self) -> Result<(), Fault> {
-        let mut failures = self.failures.into_inner();
-        failures.dedup();
-        if failures.is_empty() { Ok(()) } else { Err(Fault::runner(failures.join("\n"))) }
+/// Removes a saved result of `prepare`, here and in these back ends. The caller must have claimed it.
+pub async fn remove_saved(
+    name: &SavedName,
+    backends: &[&dyn Backend],
+    locks: &Locks,
+) -> Result<(), Fault> {
+    let folder = name.folder();
+    name.withdraw().map_err(|error| not_removed(folder.display(), error))?;
+    for backend in backends {
+        backend.remove_saved(name).await?;
     }
+    local::remove_tree(&folder).map_err(|error| not_removed(folder.display(), error))?;
+    locks.forget(&name.lock_name());
+    Ok(())
 }
 
 fn not_removed(what: impl Display, error: std::io::Error) -> Fault {

@@ -1,4 +1,5 @@
-//! The parts of `repro --print` that are the same on every back end.
+//! Writes the parts of the script of `repro --print` that are the same on every back end. The job's
+//! own back end supplies the rest.
 
 use super::site::absolute;
 use super::{Backend, Reproduction};
@@ -10,7 +11,9 @@ use crate::text::command;
 /// Commands that run the job just as we do, and leave its files in a new folder.
 pub fn transcript(backend: &dyn Backend, job: &Reproduction) -> String {
     let mut lines: Vec<String> = vec!["(".into(), "set -e".into(), "files=$(mktemp -d)".into()];
-    lines.extend(backend.build_line(job.site, job.job));
+    if let Some(build) = backend.build_line(job.site, job.job) {
+        lines.push(build);
+    }
     lines.extend(backend.transcript(job));
     lines.push(r#"echo "exit $status; the job's files are in $files""#.into());
     lines.push(r#"exit "$status""#.into());
@@ -35,7 +38,10 @@ impl Reproduction<'_> {
 
     /// One step's share of the job's GPUs.
     pub(super) fn gpus_of(&self, step: &Step) -> &[Gpu] {
-        &self.gpus[..step.gpu.as_ref().map_or(0, |need| need.count.min(self.gpus.len()))]
+        match &step.gpu {
+            Some(need) => &self.gpus[..need.count.min(self.gpus.len())],
+            None => &[],
+        }
     }
 }
 

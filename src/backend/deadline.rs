@@ -1,4 +1,6 @@
-//! When a step must be stopped, and how long it gets to end by itself.
+//! Decides when a step must be stopped, with which signals, and how long it then gets to end by
+//! itself. `execute` makes a [`Deadline`] for each step, and the back end that runs the step obeys
+//! it.
 
 use std::time::Duration;
 
@@ -33,7 +35,7 @@ pub struct Request {
 pub struct Stop {
     /// How it will have ended.
     pub ending: Result<Ending, Fault>,
-    /// To make in turn until it is gone. KILL follows the last.
+    /// The signals to send in turn until the step is gone. KILL follows the last.
     pub requests: Vec<Request>,
 }
 

@@ -1,4 +1,5 @@
-//! What `doctor` finds. Back ends add their own findings to it.
+//! Holds the results of `probegate doctor`. `doctor` adds what it finds about the machine, and each
+//! back end adds what it finds about itself.
 
 use std::path::Path;
 
@@ -9,6 +10,8 @@ use crate::suite::Job;
 use crate::text;
 
 const FULL_GIB: u64 = 1;
+/// A ROCm PyTorch image unpacks to tens of gigabytes.
+pub(super) const IMAGE_GIB: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,6 +21,12 @@ pub enum Health {
     Fail,
     /// It could not be checked, which is not the same as fine.
     Unknown,
+}
+
+impl Health {
+    pub fn ok_if(is_fine: bool) -> Self {
+        if is_fine { Self::Ok } else { Self::Fail }
+    }
 }
 
 #[derive(Serialize)]
@@ -33,17 +42,15 @@ pub struct Exam(pub Vec<Item>);
 
 impl Exam {
     pub fn add(&mut self, id: &str, status: Health, message: impl ToString, remedy: &'static str) {
-        let remedy = Some(remedy).filter(|remedy| status != Health::Ok && !remedy.is_empty());
+        let remedy = if status == Health::Ok || remedy.is_empty() { None } else { Some(remedy) };
         self.0.push(Item { id: id.into(), status, message: message.to_string(), remedy });
     }
 
     /// Adds `disk.NAME`, which warns if the folder's disk has less than `wanted_gib` free.
     pub fn add_disk(&mut self, name: &str, folder: Option<&Path>, wanted_gib: u64) {
         let id = format!("disk.{name}");
-        let disk = folder.and_then(|folder| rustix::fs::statvfs(folder).ok());
-        let (Some(folder), Some(disk)) = (folder, disk) else {
-            return self.add(&id, Health::Unknown, "that folder cannot be seen from here", "");
-        };
+        let Some(folder) = folder else { return self.add_unseen_disk(&id) };
+        let Ok(disk) = rustix::fs::statvfs(folder) else { return self.add_unseen_disk(&id) };
         let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 30;
         let status = if free < FULL_GIB {
             Health::Fail
@@ -54,6 +61,10 @@ impl Exam {
         };
         let remedy = "free some space, as with `docker system prune`; a ROCm image can take 70 GB";
         self.add(&id, status, format!("{free} GiB free in {}", folder.display()), remedy);
+    }
+
+    fn add_unseen_disk(&mut self, id: &str) {
+        self.add(id, Health::Unknown, "that folder cannot be seen from here", "");
     }
 }
 

@@ -61,14 +61,15 @@ impl Sandboxes for Fake {
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
         let gpus = gpus.iter().map(|gpu| gpu.index).collect();
-        Ok(Box::new(FakeStep(
-            self.clone(),
-            Entry { role: step.role, command: step.command.join(" "), gpus, start: 0 },
-        )))
+        let entry = Entry { role: step.role, command: step.command.join(" "), gpus, start: 0 };
+        Ok(Box::new(FakeStep { fake: self.clone(), entry }))
     }
 }
 
-struct FakeStep(Fake, Entry);
+struct FakeStep {
+    fake: Fake,
+    entry: Entry,
+}
 
 #[async_trait(?Send)]
 impl Sandbox for FakeStep {
@@ -78,7 +79,7 @@ impl Sandbox for FakeStep {
         deadline: Deadline,
         _: &dyn Fn(Holder),
     ) -> Result<Ended, Fault> {
-        let Self(fake, entry) = self;
+        let Self { fake, entry } = self;
         let earlier =
             fake.entries.borrow().iter().filter(|other| other.command == entry.command).count();
         fake.entries

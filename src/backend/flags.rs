@@ -1,4 +1,5 @@
-//! A suite's settings as flags of `docker`, for the commands that we print and for a bundle's script.
+//! Turns a suite's settings into flags of `docker`, for the commands that `repro --print` writes
+//! and for a bundle's script.
 
 use crate::suite::{Build, Container};
 

@@ -1,4 +1,5 @@
-//! Writes the files that a step returns into its job's folder, with secrets redacted.
+//! Writes the files that `workspace` collects from a step into the job's folder, with secrets
+//! redacted.
 //!
 //! The job chose their names and contents, so only plain files are written, and no link is made.
 
@@ -7,30 +8,17 @@ use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Follow;
+use super::Destination;
 use super::workspace::{Found, Kind};
 use crate::outcome::Fault;
-use crate::secrets::{Originals, Secrets};
-use crate::store::{FileKind, JobFolder, create_file};
-use crate::suite::Limits;
+use crate::store::{FileKind, create_file};
 
 /// A file costs at least this much of the cap, which so bounds their number too.
 const MIN_COST: u64 = 4096;
 /// The start of a SQLite file, which describes its layout and holds none of its rows.
 const SQLITE_HEADER: u64 = 100;
 
-/// Where a job's evidence goes.
-#[derive(Clone)]
-pub struct Destination {
-    pub folder: JobFolder,
-    pub secrets: Secrets,
-    /// The files that held a secret, as the job wrote them.
-    pub originals: Originals,
-    pub limits: Limits,
-    pub follow: Option<Follow>,
-}
-
-pub fn cut(error: io::Error) -> Fault {
+pub fn copy_failed(error: io::Error) -> Fault {
     Fault::runner(format!("the job's files could not be copied out: {error}"))
 }
 
@@ -131,12 +119,12 @@ impl Keeper {
     fn copy(&mut self, name: &str, purpose: Purpose, content: &mut dyn Read) -> Result<(), Fault> {
         let mut copy = self.create(name)?;
         if self.to.secrets.is_empty() {
-            return io::copy(content, &mut copy).map(drop).map_err(cut);
+            return io::copy(content, &mut copy).map(drop).map_err(copy_failed);
         }
-        let mut original = self.to.originals.new_file().map_err(cut)?;
-        io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(cut)?;
+        let mut original = self.to.originals.new_file().map_err(copy_failed)?;
+        io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(copy_failed)?;
         let held_a_secret = self.to.secrets.redact_stream(&mut original, io::BufWriter::new(copy));
-        if held_a_secret.map_err(cut)? {
+        if held_a_secret.map_err(copy_failed)? {
             self.redacted.push(name.to_owned());
             if purpose == Purpose::Evidence {
                 self.to.originals.keep(name, original);
@@ -155,25 +143,26 @@ impl Keeper {
         }
         // Whether it is empty shows whether the database was closed.
         let mut copy = self.create(name)?;
-        if content.read(&mut [0]).map_err(cut)? > 0 {
-            writeln!(copy, "left out, since it may hold the job's environment").map_err(cut)?;
+        if content.read(&mut [0]).map_err(copy_failed)? > 0 {
+            writeln!(copy, "left out, since it may hold the job's environment")
+                .map_err(copy_failed)?;
         }
         Ok(())
     }
 
     fn copy_database(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Fault> {
-        let mut original = self.to.originals.new_file().map_err(cut)?;
-        io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(cut)?;
+        let mut original = self.to.originals.new_file().map_err(copy_failed)?;
+        io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(copy_failed)?;
         // SQLite opens only a file that has a name.
-        let mut draft = self.to.originals.new_named_file().map_err(cut)?;
-        io::copy(&mut original, &mut draft).and_then(|_| original.rewind()).map_err(cut)?;
+        let mut draft = self.to.originals.new_named_file().map_err(copy_failed)?;
+        io::copy(&mut original, &mut draft).and_then(|_| original.rewind()).map_err(copy_failed)?;
         match self.to.secrets.scrub_database(draft.path()) {
             Ok(held_a_secret) => {
                 let mut copy = self.create(name)?;
                 draft
                     .reopen()
                     .and_then(|mut clean| io::copy(&mut clean, &mut copy))
-                    .map_err(cut)?;
+                    .map_err(copy_failed)?;
                 if held_a_secret {
                     self.redacted.push(name.to_owned());
                     self.to.originals.keep(name, original);

@@ -1,10 +1,10 @@
-//! A step's two logs, written as they come on a thread of their own, with secrets struck out and
-//! their size capped.
+//! Writes a step's stdout and stderr into the job's folder as the back end passes them on. It works
+//! on a thread of its own, redacts secrets, caps each log's size, and notices a profiler that hangs
+//! after an abort.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Destination;
+use super::{Destination, Follow};
 use crate::outcome::Fault;
 use crate::profiler;
 use crate::secrets::{Originals, Redacting};
@@ -75,7 +75,8 @@ impl Capped {
                 self.dropped
             )?;
         }
-        self.file.write_all(&self.tail).map(|()| self.dropped > 0)
+        self.file.write_all(&self.tail)?;
+        Ok(self.dropped > 0)
     }
 }
 
@@ -97,9 +98,6 @@ impl Write for Capped {
 }
 
 type EachLine<'a> = Option<&'a mut dyn FnMut(&[u8])>;
-
-/// Is given a log's name and more of its lines as they come, with no secret in them.
-pub type Follow = Arc<dyn Fn(&str, &[u8]) + Send + Sync>;
 
 struct Follower {
     follow: Follow,
@@ -134,7 +132,7 @@ pub struct Log {
     /// Its name in the job's folder.
     name: String,
     originals: Originals,
-    /// What has been struck and is yet to be written.
+    /// What has been redacted and is yet to be written.
     redacting: Redacting<Vec<u8>>,
     file: Capped,
     unmasked: Option<Capped>,
@@ -180,11 +178,15 @@ impl Log {
     }
 
     fn write_all(&mut self, bytes: &[u8], each_line: EachLine) -> io::Result<()> {
-        self.unmasked.iter_mut().try_for_each(|file| file.write_all(bytes))?;
+        if let Some(unmasked) = &mut self.unmasked {
+            unmasked.write_all(bytes)?;
+        }
         self.redacting.write_all(bytes)?;
         let redacted = self.redacting.get_mut();
         self.file.write_all(redacted)?;
-        self.follower.iter_mut().for_each(|follower| follower.pass_on(redacted));
+        if let Some(follower) = &mut self.follower {
+            follower.pass_on(redacted);
+        }
         if let Some(each_line) = each_line {
             split_lines(&mut self.line, redacted, each_line);
         }
@@ -196,13 +198,19 @@ impl Log {
         let finish = || {
             let (rest, redacted) = self.redacting.finish()?;
             self.file.write_all(&rest)?;
-            self.follower.into_iter().for_each(|follower| follower.finish(&rest));
+            if let Some(follower) = self.follower {
+                follower.finish(&rest);
+            }
             if let Some(each_line) = each_line {
                 split_lines(&mut self.line, &rest, each_line);
-                Some(&self.line).filter(|line| !line.is_empty()).inspect(|line| each_line(line));
+                if !self.line.is_empty() {
+                    each_line(&self.line);
+                }
             }
             let mut capped = self.file.finish()?;
-            if let Some(mut unmasked) = self.unmasked.filter(|_| redacted) {
+            if let Some(mut unmasked) = self.unmasked
+                && redacted
+            {
                 capped |= unmasked.finish()?;
                 self.originals.keep(&self.name, unmasked.file);
             }
@@ -253,12 +261,12 @@ impl Logs {
     pub fn start(to: Destination, role: Role, profiled: bool) -> Self {
         let (chunks, inbox) = mpsc::channel(16);
         let hung = CancellationToken::new();
-        let watch = profiled.then(|| hung.clone());
+        let watch = if profiled { Some(hung.clone()) } else { None };
         let (done, written) = oneshot::channel();
         let runtime = Handle::current();
         // Not one of the runtime's blocking threads, of which long jobs could take them all.
         std::thread::spawn(move || {
-            done.send(write_logs(&to, role, inbox, watch, &runtime)).is_ok()
+            let _ = done.send(write_logs(&to, role, inbox, watch, &runtime));
         });
         Self { chunks, written, hung }
     }
@@ -289,7 +297,9 @@ fn write_logs(
 
     loop {
         let next = async {
-            if let Some(hung) = hung.as_ref().filter(|_| watch.aborted || watch.fatal) {
+            if let Some(hung) = &hung
+                && (watch.aborted || watch.fatal)
+            {
                 match tokio::time::timeout(HANG_AFTER_ABORT, inbox.recv()).await {
                     Ok(chunk) => return chunk,
                     Err(_) => hung.cancel(),
@@ -298,13 +308,16 @@ fn write_logs(
             inbox.recv().await
         };
         let Some((stream, bytes)) = runtime.block_on(next) else { break };
-        let is_watched = hung.is_some() && stream == Stream::Stderr;
-        let mut each_line = |line: &[u8]| watch.read(line);
-        logs[stream as usize].write(&bytes, is_watched.then_some(&mut each_line))?;
+        let log = &mut logs[stream as usize];
+        if hung.is_some() && stream == Stream::Stderr {
+            log.write(&bytes, Some(&mut |line| watch.read(line)))?;
+        } else {
+            log.write(&bytes, None)?;
+        }
     }
-    Stream::BOTH
-        .into_iter()
-        .zip(logs)
-        .map(|(stream, log)| Ok((stream.kind(), log.finish(None)?)))
-        .collect()
+    let mut written = Vec::new();
+    for (stream, log) in Stream::BOTH.into_iter().zip(logs) {
+        written.push((stream.kind(), log.finish(None)?));
+    }
+    Ok(written)
 }

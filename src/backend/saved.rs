@@ -1,8 +1,10 @@
-//! Results of `prepare` that are kept between runs, for a target that declares `inputs`.
+//! Names, locks and records the results of `prepare` that are kept between runs, for a target that
+//! declares `inputs`. `execute::prepare` decides when to save or reuse one.
 //!
-//! Each has a folder beside this user's caches, with a record of what it was made from. The target's
-//! back end keeps the files, under the same name. A result is never changed, and a run that uses one
-//! holds a shared lock on its name, so two runs can save, use and remove results at once.
+//! Each has a folder beside this user's caches, with a record of what it was made from. The
+//! target's back end keeps the files, under the same name. A result is never changed, and a run
+//! that uses one holds a shared lock on its name, so two runs can save, use and remove results at
+//! once.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -14,7 +16,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::workspace::{Fingerprints, Prepared};
-use super::{Backend, Site, local};
+use super::{Site, local};
 use crate::machine::{Access, Locks, ProcessId};
 use crate::outcome::Fault;
 use crate::suite::Job;
@@ -40,14 +42,14 @@ impl SavedName {
         let (owner, number) = name.strip_prefix(PREFIX)?.split_once('-')?;
         let is_ours =
             |part: &str| part.len() == DIGITS && part.bytes().all(|it| it.is_ascii_hexdigit());
-        (is_ours(owner) && is_ours(number)).then(|| Self(name.into()))
+        if is_ours(owner) && is_ours(number) { Some(Self(name.into())) } else { None }
     }
 
     pub fn folder(&self) -> PathBuf {
         local::cache_home().join(&self.0)
     }
 
-    fn lock_name(&self) -> String {
+    pub(super) fn lock_name(&self) -> String {
         format!("{self}.lock")
     }
 
@@ -81,19 +83,6 @@ impl SavedName {
     pub fn claim(&self, locks: &Locks) -> Result<Option<File>, Fault> {
         locks.try_lock_file(&self.lock_name(), Access::Exclusive)
     }
-
-    /// The caller must have claimed it.
-    pub async fn remove(&self, backends: &[&dyn Backend], locks: &Locks) -> Result<(), Fault> {
-        let folder = self.folder();
-        let stuck = |error| Fault::runner(format!("cannot remove {}: {error}", folder.display()));
-        self.withdraw().map_err(stuck)?;
-        for backend in backends {
-            backend.remove_saved(self).await?;
-        }
-        local::remove_tree(&folder).map_err(stuck)?;
-        locks.forget(&self.lock_name());
-        Ok(())
-    }
 }
 
 /// The names that have a folder on this machine.
@@ -108,7 +97,7 @@ pub struct Owner(String);
 impl Owner {
     pub fn of(site: &Site, setup: &Job) -> Self {
         let user = rustix::process::getuid().as_raw();
-        let runtime = setup.work.origin.has_image().then_some(site.runtime);
+        let runtime = if setup.work.origin.has_image() { Some(site.runtime) } else { None };
         let target = setup.id.target();
         let digest = text::sha256(format!("{user}\0{}\0{target}\0{runtime:?}", site.identity));
         Self(format!("{PREFIX}{digest:.DIGITS$}-"))

@@ -1,4 +1,5 @@
-//! A run's private temporary folder, and how a later process tells that its run is dead.
+//! Makes and removes a run's private temporary folder. It also finds the folders of other runs, and
+//! tells whether those runs are dead, for `clean`.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -80,18 +80,15 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
     let profiler = step.profiler.as_ref();
     let attach = profiler.and_then(|profiler| profiler.profile.attach);
     let report = step.report.iter().flatten().map(|word| word.replace("{trace}", &trace_copy));
+    let workdir = match &step.workdir {
+        Some(folder) if step.role != Role::Shell => folder.to_string(),
+        _ => String::new(),
+    };
     let settings = [
         ("UNSET", command(MASKS.into_iter().filter(is_unset))),
         ("SPARE_HOME", if is_unset(&"HOME") { "/probegate/home".into() } else { String::new() }),
         ("STALE", command(layout.stale)),
-        (
-            "WORKDIR",
-            step.workdir
-                .as_ref()
-                .filter(|_| step.role != Role::Shell)
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-        ),
+        ("WORKDIR", workdir),
         ("PROFILER", profiler.map(|profiler| command(profiler.command(&out))).unwrap_or_default()),
         ("PASSES", profiler.and_then(|profiler| profiler.passes_file()).unwrap_or_default()),
         ("PASSES_FILE", crate::profiler::passes_path(&out)),

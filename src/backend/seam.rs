@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::clean::Cleaner;
+use super::cleaner::Cleaner;
 use super::saved::SavedName;
 use super::workspace::{Files, Prepared, Start};
 use super::{Deadline, Destination, Exam, Logs, Say, Shared, Site};

@@ -1,4 +1,5 @@
-//! Where a suite's jobs run from: the machine, the suite's folder, and the names of its caches.
+//! A [`Site`] says where a suite's jobs run from: the machine, the suite's folder and the source.
+//! `execute` makes it, and the back ends use it to name caches and to resolve mounts.
 
 use std::path::{Path, PathBuf};
 

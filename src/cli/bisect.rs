@@ -1,9 +1,12 @@
+//! `probegate bisect` reads the candidates, and has `crate::bisect` search them.
+
 use std::path::PathBuf;
 
 use anyhow::Context;
 
 use super::flags::{Format, RunnerFlags, Set};
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::bisect::Bisect;
 use crate::execute::Signals;
 use crate::outcome::exit;
@@ -81,7 +84,7 @@ impl Args {
         let say = |news: String| print::aside(&format!("bisect: {}", text::line(&news)));
         let Some(conclusion) = bisect.run(&signals, say).await? else {
             say("stopped; the same command goes on from here".into());
-            return Ok(signals.caught().map_or(exit::UNPROVED, |(_, code)| code));
+            return Ok(signals.caught().map_or(exit::UNPROVED, |signal| signal.exit_code));
         };
         match self.format {
             Format::Text => print::text(&conclusion.text())?,

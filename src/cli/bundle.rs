@@ -1,8 +1,9 @@
-//! `probegate bundle`.
+//! `probegate bundle` has `crate::bundle` pack one failure, and lists what was packed.
 
 use std::path::PathBuf;
 
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::id::JobId;
 use crate::outcome::exit;
 use crate::store::Stored;

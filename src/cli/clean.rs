@@ -1,6 +1,9 @@
+//! `probegate clean` has `backend::clean` remove what dead runs left, and prints what it removes.
+
 use std::cell::Cell;
 
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::backend::Backends;
 use crate::backend::clean::Cleaner;
 use crate::machine::ProcessId;

@@ -1,4 +1,7 @@
-use super::{Exit, print};
+//! `probegate compare` opens two runs, and prints what `crate::compare` finds.
+
+use super::print;
+use super::status::Exit;
 use crate::compare::{ComparedRun, compare};
 use crate::suite::Slowdown;
 

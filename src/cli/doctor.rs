@@ -1,9 +1,12 @@
+//! `probegate doctor` prints what `crate::doctor` finds, and turns that into an exit code.
+
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::flags::{Format, Gpus};
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::backend::{Health, Item};
 use crate::doctor::examine;
 use crate::outcome::exit;
@@ -46,11 +49,12 @@ fn line(finding: &Item) -> String {
 
 impl Args {
     pub async fn run(self) -> Exit {
-        let path = self
-            .suite
-            .as_deref()
-            .or(Some(Path::new("probegate.yaml")).filter(|path| path.exists()));
-        let file = path.map(|path| self.set.load(path, &Default::default())).transpose()?;
+        let default = Path::new("probegate.yaml");
+        let file = match &self.suite {
+            Some(path) => Some(self.set.load(path, &Default::default())?),
+            None if default.exists() => Some(self.set.load(default, &Default::default())?),
+            None => None,
+        };
         let arch = self.arch.as_deref().map(str::to_lowercase);
         if let Some(file) = &file {
             let jobs = file.every_job();
@@ -66,12 +70,15 @@ impl Args {
             self.runtime.or_default(),
         )
         .await;
-        let [failed, unknown] = [Health::Fail, Health::Unknown]
-            .map(|status| findings.iter().filter(|f| f.status == status).count());
-        let code = match (failed, unknown) {
-            (1.., _) => exit::RUNNER,
-            (_, 1..) if self.strict => exit::UNPROVED,
-            _ => exit::OK,
+        let count = |status| findings.iter().filter(|finding| finding.status == status).count();
+        let failed = count(Health::Fail);
+        let unknown = count(Health::Unknown);
+        let code = if failed > 0 {
+            exit::RUNNER
+        } else if unknown > 0 && self.strict {
+            exit::UNPROVED
+        } else {
+            exit::OK
         };
         let sysroot = self.gpus.machine().sysroot;
         match self.format {

@@ -1,4 +1,5 @@
-//! Flags that several commands share.
+//! Defines the flags that several commands share, and turns them into the suite, the selection and
+//! the options that `execute` takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -123,10 +124,14 @@ impl Choose {
 
     /// Scripts write `-- SUITE` too, so that a path cannot be taken for a flag.
     fn suite_after_dashes(&self) -> Option<&Path> {
-        let (None, [word]) = (&self.suite, &self.after_dashes[..]) else { return None };
+        if self.suite.is_some() {
+            return None;
+        }
+        let [word] = &self.after_dashes[..] else { return None };
         let path = Path::new(word);
         let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        (self.only.is_empty() || is_yaml || path.join(DEFAULT_SUITE).is_file()).then_some(path)
+        let is_suite = self.only.is_empty() || is_yaml || path.join(DEFAULT_SUITE).is_file();
+        if is_suite { Some(path) } else { None }
     }
 
     pub fn split(&self) -> anyhow::Result<Split> {
@@ -137,13 +142,12 @@ impl Choose {
 
     /// `earlier` is that of a run whose images, runtime, variables and `--no-cache` are to be used again.
     pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
-        let (suite, arguments) = match self.suite_after_dashes() {
-            Some(suite) => (suite, Vec::new()),
-            None => (
-                self.suite.as_deref().unwrap_or(Path::new(DEFAULT_SUITE)),
-                self.after_dashes.clone(),
-            ),
-        };
+        let mut suite = self.suite.as_deref().unwrap_or(Path::new(DEFAULT_SUITE));
+        let mut arguments = self.after_dashes.clone();
+        if let Some(path) = self.suite_after_dashes() {
+            suite = path;
+            arguments.clear();
+        }
         let file = self.set.load(suite, &earlier.set)?;
         let mut selection = Selection {
             tags: self.tags.tags(),
@@ -163,15 +167,18 @@ impl Choose {
         let declared: BTreeSet<_> =
             file.targets.values().map(|target| &target.lineage.declared).collect();
         for given in &self.image {
-            let sole = declared.first().copied().filter(|_| declared.len() == 1);
-            match given.split_once('=').or(sole.map(|target| (&**target, &**given))) {
-                Some((target, image)) if !image.is_empty() => {
-                    selection.images.insert(target.into(), image.into())
+            let target_and_image = match declared.first() {
+                // A suite with one target needs no name before the image.
+                Some(sole) if declared.len() == 1 && !given.contains('=') => {
+                    Some((sole.as_str(), given.as_str()))
                 }
-                _ => {
-                    bail!("--image {given} does not name a target and an image; write TARGET=IMAGE")
-                }
+                _ => given.split_once('='),
             };
+            let Some((target, image)) = target_and_image.filter(|(_, image)| !image.is_empty())
+            else {
+                bail!("--image {given} does not name a target and an image; write TARGET=IMAGE");
+            };
+            selection.images.insert(target.into(), image.into());
         }
         Ok((file, selection))
     }

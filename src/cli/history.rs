@@ -1,6 +1,10 @@
+//! `probegate history` has `crate::history` read the stored runs, and prints them in the chosen
+//! format.
+
 use std::path::PathBuf;
 
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::history::History;
 use crate::outcome::{Fault, exit};
 

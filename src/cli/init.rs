@@ -1,9 +1,12 @@
+//! `probegate init` writes out the suites, containers and probes that are built into the program.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::outcome::exit;
 use crate::text;
 
@@ -43,13 +46,12 @@ impl Args {
     pub fn run(self) -> Exit {
         let mut files: Vec<_> =
             FILES.iter().map(|(name, text)| (self.dir.join(name), text.as_bytes())).collect();
-        FOLDERS.iter().for_each(|(name, folder)| collect(&self.dir.join(name), folder, &mut files));
-        let taken = text::list(
-            files
-                .iter()
-                .filter(|file| file.0.symlink_metadata().is_ok())
-                .map(|file| file.0.display()),
-        );
+        for (name, folder) in &FOLDERS {
+            collect(&self.dir.join(name), folder, &mut files);
+        }
+        let taken =
+            files.iter().map(|(path, _)| path).filter(|path| path.symlink_metadata().is_ok());
+        let taken = text::list(taken.map(|path| path.display()));
         ensure!(
             taken.is_empty(),
             "these files are already there, so nothing was written: {taken}; choose another folder"

@@ -1,4 +1,5 @@
-//! `probegate kernels`: prints what `gpu_code` reads, or what changed between two builds.
+//! `probegate kernels` prints the kernels that `gpu_code` reads from compiled code, or what changed
+//! between two builds.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -8,7 +9,8 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::flags::Format;
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::gpu_code::{self, Change, CodeFile, Resources, TargetId, demangle};
 use crate::outcome::exit;
 use crate::text;
@@ -185,9 +187,10 @@ fn write_changes(changes: &[Change], out: &mut dyn Write) -> io::Result<()> {
         let arch = &change.arch;
         let file = text::line(&change.file);
         let Some(symbol) = &change.symbol else {
-            match change.worse {
-                true => writeln!(out, "worse    {arch}: the code that {file} had for it is gone")?,
-                false => writeln!(out, "added    {arch}: {file} has code for it now")?,
+            if change.worse {
+                writeln!(out, "worse    {arch}: the code that {file} had for it is gone")?;
+            } else {
+                writeln!(out, "added    {arch}: {file} has code for it now")?;
             }
             continue;
         };

@@ -1,7 +1,9 @@
+//! `probegate merge` has `execute` join the run folders of shards.
+
 use std::path::PathBuf;
 
-use super::Exit;
 use super::flags::Annotate;
+use super::status::Exit;
 use crate::execute::merge;
 
 /// Join the run folders of shards into one whole run

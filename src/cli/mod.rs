@@ -1,4 +1,6 @@
-//! Arguments, with a file for each command.
+//! Parses the command line, runs the chosen command, and turns its result into the exit code. Each
+//! command has a file with its flags, which calls the module that does the work and prints the
+//! result.
 
 mod bisect;
 mod bundle;
@@ -19,12 +21,14 @@ mod replay;
 mod repro;
 mod run;
 mod shell;
+mod status;
 mod suggest;
 mod trace;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use status::Exit;
 
 use crate::outcome::{Fault, exit};
 
@@ -76,9 +80,6 @@ enum Command {
         shell: clap_complete::Shell,
     },
 }
-
-/// A command's exit code. An error is bad input, unless it is a [`Fault`].
-type Exit = anyhow::Result<u8>;
 
 async fn dispatch(command: Command) -> Exit {
     match command {

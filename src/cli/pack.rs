@@ -1,9 +1,12 @@
+//! `probegate pack` has `source` write a job's files to stdout as a tar.
+
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::outcome::exit;
 use crate::source::{Archive, Listing};
 use crate::suite::{Glob, SourceRules};
@@ -39,10 +42,9 @@ impl Args {
                 with_git: self.with_git,
                 include: self.include,
             })?;
-            listing
-                .warnings
-                .iter()
-                .for_each(|warning| print::aside(&format!("warning: {warning}")));
+            for warning in &listing.warnings {
+                print::aside(&format!("warning: {warning}"));
+            }
             let mut archive = Archive::new(out);
             archive.add_job_folders()?;
             archive.add_source(&listing, &self.mounted)?;

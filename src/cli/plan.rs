@@ -1,9 +1,13 @@
+//! `probegate plan` prints a [`Plan`] as text, as JSON, or as a GitHub Actions matrix. It asks each
+//! job's back end for the equivalent command.
+
 use std::num::NonZeroUsize;
 
 use serde_json::json;
 
 use super::flags::{Choose, Gpus};
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::execute::Request;
 use crate::id::CheckName;
 use crate::machine::{self, Gpu};
@@ -70,8 +74,20 @@ impl Args {
             Format::Text => print::text(&text(&plan, line, steps))?,
             Format::Json => {
                 let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
-                    let checks: Vec<_> = checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
-                    json!({ "id": job.id, "checks": checks, "skip": job.skip, "gpu": job.work.gpu, "emulated": job.work.emulated, "since": job.since, "arch": job.arch, "tags": job.tags, "command": line(job), "steps": steps(job) })
+                    let checks: Vec<_> =
+                        checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
+                    json!({
+                        "id": job.id,
+                        "checks": checks,
+                        "skip": job.skip,
+                        "gpu": job.work.gpu,
+                        "emulated": job.work.emulated,
+                        "since": job.since,
+                        "arch": job.arch,
+                        "tags": job.tags,
+                        "command": line(job),
+                        "steps": steps(job),
+                    })
                 });
                 print::json(
                     &json!({ "schema": 1, "jobs": jobs.collect::<Vec<_>>(), "left_out": plan.left_out }),
@@ -81,8 +97,11 @@ impl Args {
                 print::text(&self.matrix(&plan.parts, &request.selection)?.to_string())?
             }
         }
-        plan.empty.as_ref().inspect(|why| print::aside(&format!("error: {why}")));
-        Ok(plan.empty.map_or(exit::OK, |_| exit::UNPROVED))
+        if let Some(why) = &plan.empty {
+            print::aside(&format!("error: {why}"));
+            return Ok(exit::UNPROVED);
+        }
+        Ok(exit::OK)
     }
 
     fn matrix(&self, parts: &Parts, selection: &Selection) -> anyhow::Result<serde_json::Value> {
@@ -143,35 +162,45 @@ fn text(
 ) -> String {
     let mut lines = Vec::new();
     for Planned { job, checks } in &plan.jobs {
-        lines.extend([
-            job.id.to_string(),
-            format!(
-                "  checks: {}",
-                checks.iter().map(CheckName::as_str).collect::<Vec<_>>().join(", ")
-            ),
-        ]);
+        lines.push(job.id.to_string());
+        let checks: Vec<_> = checks.iter().map(CheckName::as_str).collect();
+        lines.push(format!("  checks: {}", checks.join(", ")));
         let steps: Vec<_> = steps(job).iter().map(describe).collect();
-        lines.extend((!steps.is_empty()).then(|| format!("  steps: {}", steps.join(", "))));
+        if !steps.is_empty() {
+            lines.push(format!("  steps: {}", steps.join(", ")));
+        }
         if !job.tags.is_empty() {
             lines.push(format!("  tags: {}", job.tags.join(", ")));
         }
         for (pattern, reason) in job.gate().into_iter().flat_map(|gate| &gate.flaky) {
             lines.push(format!("  flaky {pattern}: {reason}"));
         }
-        lines.extend(job.skip.as_ref().map(|reason| format!("  skipped: {reason}")));
-        lines.extend(job.since.as_ref().map(|release| format!("  since: ROCm {release}")));
-        lines.extend(job.work.emulated.then(|| "  emulated: it gets no device".into()));
-        lines.extend(job.xfail.iter().map(|(check, reason)| format!("  xfail {check}: {reason}")));
-        lines.extend(
-            job.gate()
-                .and_then(|gate| gate.unproven.as_ref())
-                .map(|reason| format!("  unproven: {reason}")),
-        );
-        lines.extend(line(job).map(|line| format!("  {line}")));
-        let prepare = job.setup().and(job.work.prepare.as_ref());
-        lines.extend(prepare.map(|prepare| {
-            format!("  prepare, before each job's line: {}", crate::text::command(&prepare.run))
-        }));
+        if let Some(reason) = &job.skip {
+            lines.push(format!("  skipped: {reason}"));
+        }
+        if let Some(release) = &job.since {
+            lines.push(format!("  since: ROCm {release}"));
+        }
+        if job.work.emulated {
+            lines.push("  emulated: it gets no device".into());
+        }
+        for (check, reason) in &job.xfail {
+            lines.push(format!("  xfail {check}: {reason}"));
+        }
+        if let Some(gate) = job.gate()
+            && let Some(reason) = &gate.unproven
+        {
+            lines.push(format!("  unproven: {reason}"));
+        }
+        if let Some(line) = line(job) {
+            lines.push(format!("  {line}"));
+        }
+        if job.setup().is_some()
+            && let Some(prepare) = &job.work.prepare
+        {
+            let command = crate::text::command(&prepare.run);
+            lines.push(format!("  prepare, before each job's line: {command}"));
+        }
     }
     lines.extend(
         plan.left_out.iter().map(|check| format!("left out: {} ({})", check.id, check.reason)),

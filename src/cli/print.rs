@@ -1,4 +1,5 @@
-//! Output that survives a closed pipe and carries no escape codes.
+//! Prints the output of every command. A closed pipe is not an error here, and no text or JSON that
+//! passes through can hold a terminal's escape codes.
 
 use std::io::{self, BufWriter, Write};
 

@@ -1,3 +1,6 @@
+//! `probegate profile` makes a suite of one probe from its flags, has `execute` run it, and prints
+//! the trace as `probegate trace` would.
+
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -5,7 +8,8 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::flags::{RunnerFlags, Scope};
-use super::{Exit, print, trace};
+use super::status::Exit;
+use super::{print, trace};
 use crate::execute::{self, Options, Request, Signals};
 use crate::machine;
 use crate::store::{FileKind, Provenance, Selection, Stored};
@@ -79,7 +83,9 @@ impl Args {
         let signals = Signals::listen()?;
         let run = execute::run(self.request(&options), options, &signals).await?;
         let job = run.jobs.iter().find(|entry| entry.id.name() == JOB);
-        if let Some(entry) = job.filter(|_| self.suggest) {
+        if let Some(entry) = job
+            && self.suggest
+        {
             return match suggest(&Stored::open(&self.out)?, &entry.id) {
                 Ok(block) => print::text(&block).map(|()| run.exit_code),
                 Err(error) if run.exit_code == 0 => Err(error),
@@ -96,26 +102,21 @@ impl Args {
 
     /// A suite of one probe. The run folder keeps it, so `replay` and `repro` work as on any run.
     fn request(&self, options: &Options) -> anyhow::Result<Request> {
-        let file = self
-            .image
-            .is_none()
-            .then(|| self.set.load(&self.suite, &Default::default()))
-            .transpose()?;
+        let file = match self.image {
+            Some(_) => None,
+            None => Some(self.set.load(&self.suite, &Default::default())?),
+        };
         let (name, target) = match &file {
             Some(file) => self.target(file)?,
             None => ("image".into(), Target { image: self.image.clone(), ..Target::default() }),
         };
-        let declared = target.arch().map(str::to_owned);
         let found = || {
-            Some(
-                machine::assign(&options.machine, options.sharing.gpus.as_deref())
-                    .ok()?
-                    .gpus
-                    .first()?
-                    .arch
-                    .clone(),
-            )
+            let ours = machine::assign(&options.machine, options.sharing.gpus.as_deref()).ok()?;
+            Some(ours.gpus.first()?.arch.clone())
         };
+        // With no GPU at all, any architecture gives the right error.
+        let arch = target.arch().map(str::to_owned).or_else(found).unwrap_or("gfx942".into());
+        let count = file.as_ref().and_then(|file| file.suite().gpu.count).unwrap_or(1);
         let iterations = self
             .kernel_iteration
             .map(|launch| Iterations::only(launch.get()))
@@ -133,17 +134,18 @@ impl Args {
             "threads": self.scope.threads,
             "all_inside": self.all_inside,
             "hip_trace": !self.no_hip_trace,
-            "counters": (!self.pmc.is_empty()).then_some(counters),
+            "counters": if self.pmc.is_empty() { None } else { Some(counters) },
         });
-        probe.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        if let Some(keys) = probe.as_object_mut() {
+            keys.retain(|_, value| !value.is_null());
+        }
         let suite = json!({
             "version": 1,
             "name": JOB,
             "source": file.as_ref().map_or(".".into(), |file| file.suite().source.clone()),
             "include": file.as_ref().map_or(Vec::new(), |file| file.suite().include.clone()),
             "with_git": file.as_ref().is_some_and(|file| file.suite().with_git),
-            // With no GPU at all, any architecture gives the right error.
-            "gpu": { "arch": declared.or_else(found).unwrap_or("gfx942".into()), "count": file.as_ref().and_then(|file| file.suite().gpu.count).unwrap_or(1) },
+            "gpu": { "arch": arch, "count": count },
             "targets": { name: target },
             "probes": { JOB: probe },
         });

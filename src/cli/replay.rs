@@ -1,6 +1,8 @@
+//! `probegate replay` has `execute` judge a stored run again.
+
 use std::path::PathBuf;
 
-use super::Exit;
+use super::status::Exit;
 use crate::execute::replay;
 use crate::report::terminal::Style;
 
@@ -22,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Exit {
-        Ok(replay(&self.run, self.suite.as_deref(), self.out.as_deref(), Style::default())?
-            .exit_code)
+        let run = replay(&self.run, self.suite.as_deref(), self.out.as_deref(), Style::default())?;
+        Ok(run.exit_code)
     }
 }

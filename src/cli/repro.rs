@@ -1,10 +1,14 @@
+//! `probegate repro` shows what `execute::repro` finds about a stored job, and asks before granting
+//! it any access. It then runs the job, opens a shell in it, or prints its commands.
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 
 use super::flags::RunnerFlags;
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::backend::{Reproduction, commands};
 use crate::execute::repro::{Changes, Repro};
 use crate::execute::{self, Options, Signals};
@@ -64,10 +68,9 @@ impl Args {
         let changes = Changes { image, set: self.set.set.clone(), runtime: self.runtime.runtime };
         let source = self.source.clone().unwrap_or(".".into());
         let repro = Repro::new(&stored, &self.job, &source, changes, &options).await?;
-        repro
-            .differences
-            .iter()
-            .for_each(|difference| print::aside(&format!("differs: {}", text::line(difference))));
+        for difference in &repro.differences {
+            print::aside(&format!("differs: {}", text::line(difference)));
+        }
         if repro.differences.is_empty() && evidence == Provenance::Live {
             print::aside("nothing that is on record differs from that run");
         }

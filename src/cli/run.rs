@@ -1,11 +1,13 @@
+//! `probegate run` builds a [`Request`] from its flags, and has `execute` run it.
+
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::Exit;
 use super::flags::{Annotate, Choose, RunnerFlags};
+use super::status::Exit;
 use crate::execute::{self, Request, Signals};
 use crate::store::Stored;
 
@@ -49,7 +51,9 @@ impl Args {
         let (file, mut selection) = self
             .choose
             .load(earlier.as_ref().map(|run| run.selection.clone()).unwrap_or_default())?;
-        if let Some((folder, earlier)) = self.rerun_failed.as_ref().zip(earlier) {
+        if let Some(folder) = &self.rerun_failed
+            && let Some(earlier) = earlier
+        {
             // A red `setup` made red the jobs that it blocked, and they bring it with them.
             let red = earlier.checks.iter().filter(|check| check.is_red() && check.repro.is_some());
             let red: BTreeSet<_> = red.map(|check| check.job().to_owned()).collect();

@@ -1,4 +1,4 @@
-//! `probegate shell`.
+//! `probegate shell` has `execute` set up one target and open a shell there.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use super::flags::{DEFAULT_SUITE, Leasing, Set};
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::execute::{Request, Shell};
 use crate::store::Selection;
 use crate::text;

@@ -1,6 +1,9 @@
+//! `probegate suggest` prints the `expect:` block that `crate::suggest` writes for a stored probe.
+
 use std::path::PathBuf;
 
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::id::JobId;
 use crate::outcome::exit;
 use crate::store::Stored;

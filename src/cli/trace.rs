@@ -1,3 +1,6 @@
+//! `probegate trace` has `crate::trace` read a profiler's output, and prints its kernel report.
+//! `profile` prints its report through this file too.
+
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -5,7 +8,8 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::flags::{Format, Scope};
-use super::{Exit, print};
+use super::print;
+use super::status::Exit;
 use crate::outcome::exit;
 use crate::report::terminal::{bar_style, is_interactive};
 use crate::trace::{self, KernelReport, Meter};
@@ -37,7 +41,9 @@ pub fn show(path: &Path, scope: &Scope) -> Exit {
         trace::load(path, region.as_ref(), &meter)
     })?;
     let mut report = KernelReport::new(&scoped, scope.top).with_flaws(&scoped);
-    report.kernels = scope.by_kernel.then(|| trace::by_kernel(&scoped));
+    if scope.by_kernel {
+        report.kernels = Some(trace::by_kernel(&scoped));
+    }
     // The process is about to end, and freeing a million rows one by one takes a while.
     std::mem::forget(scoped);
     match scope.format {
@@ -64,5 +70,7 @@ fn draw_progress(meter: &Meter, done: mpsc::Receiver<()>) {
         };
         bar.get_or_insert_with(new).set_position(read);
     }
-    bar.inspect(ProgressBar::finish_and_clear);
+    if let Some(bar) = bar {
+        bar.finish_and_clear();
+    }
 }

@@ -1,6 +1,7 @@
-//! Whether AMD supports a ROCm on this machine's driver.
+//! Checks for `doctor` whether AMD supports a target's ROCm on this machine's driver, by a table of
+//! releases that is kept here.
 
-use super::{Exam, Health, ok_if};
+use crate::backend::{Exam, Health};
 
 /// A driver's release, from the module's version, which follows the kernel that it was cut from.
 fn release(module: &str) -> Option<(u32, u32)> {
@@ -47,7 +48,12 @@ pub(super) fn driver(exam: &mut Exam, id: &str, module: Option<String>, rocm: Op
                 "ROCm {rocm} is {} the window of amdgpu {module}",
                 if fits { "within" } else { "outside" }
             );
-            exam.add(id, ok_if(fits), message, "install a driver from within a year of that ROCm");
+            exam.add(
+                id,
+                Health::ok_if(fits),
+                message,
+                "install a driver from within a year of that ROCm",
+            );
         }
         None => exam.add(
             id,

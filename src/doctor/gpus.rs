@@ -1,9 +1,10 @@
-//! Whether the GPUs are there, ours, open, of the right kind and idle.
+//! Checks for `doctor` that this machine has GPUs, that some are assigned to us, and that those can
+//! be opened, are of the kind that the suite needs, and are idle. It asks `machine` about them.
 
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use super::{Exam, Health, ok_if};
+use crate::backend::{Exam, Health};
 use crate::machine::{self, Gpu, Locks, Machine, Selector};
 use crate::suite::Job;
 use crate::text;
@@ -26,7 +27,10 @@ pub(super) fn gpus(
             exam.add(first, Health::Fail, why, "");
             let rest =
                 ["devices", "assignment", "arch", "vram"].into_iter().filter(|id| *id != first);
-            return rest.for_each(|id| exam.add(id, Health::Unknown, "no GPU is ours", ""));
+            for id in rest {
+                exam.add(id, Health::Unknown, "no GPU is ours", "");
+            }
+            return;
         }
     };
     let by = if ours.limits.is_empty() {
@@ -44,16 +48,18 @@ pub(super) fn gpus(
         "",
     );
 
-    let archs = text::list(
-        ours.gpus.iter().map(|gpu| &gpu.arch).collect::<std::collections::BTreeSet<_>>(),
-    );
+    architectures(exam, &ours.gpus, jobs);
+    vram(exam, &ours.gpus);
+}
+
+fn architectures(exam: &mut Exam, gpus: &[Gpu], jobs: &[Job]) {
+    let archs: std::collections::BTreeSet<_> = gpus.iter().map(|gpu| &gpu.arch).collect();
+    let archs = text::list(archs);
+    let count_of = |arch: &str| gpus.iter().filter(|gpu| gpu.arch == arch).count();
     let mut needs = jobs.iter().flat_map(|job| job.work.needs().map(|need| (&job.id, need)));
-    match needs
-        .find(|(_, need)| ours.gpus.iter().filter(|gpu| gpu.arch == need.arch).count() < need.count)
-    {
+    match needs.find(|(_, need)| count_of(&need.arch) < need.count) {
         Some((job, need)) => {
-            let message =
-                format!("{job} needs {need}, and ours are {} of {archs}", ours.gpus.len());
+            let message = format!("{job} needs {need}, and ours are {} of {archs}", gpus.len());
             exam.add(
                 "arch",
                 Health::Fail,
@@ -69,28 +75,22 @@ pub(super) fn gpus(
         ),
         None => exam.add("arch", Health::Ok, format!("ours are {archs}, as the suite needs"), ""),
     }
+}
 
-    let busy = ours.gpus.iter().filter(|gpu| gpu.is_in_use());
+fn vram(exam: &mut Exam, gpus: &[Gpu]) {
+    let busy = gpus.iter().filter(|gpu| gpu.is_in_use());
     let busy = text::list(
         busy.map(|gpu| format!("{} ({}%)", gpu.render, gpu.vram_used_percent.unwrap_or(0))),
     );
-    let unread = text::list(
-        ours.gpus.iter().filter(|gpu| gpu.vram_used_percent.is_none()).map(|gpu| &gpu.render),
-    );
-    match (busy.is_empty(), unread.is_empty()) {
-        (false, _) => exam.add(
-            "vram",
-            Health::Fail,
-            format!("VRAM is in use on {busy}"),
-            "run `probegate clean`, and stop what still holds it",
-        ),
-        (_, false) => exam.add(
-            "vram",
-            Health::Unknown,
-            format!("the driver gives no figure for {unread}"),
-            "",
-        ),
-        _ => exam.add("vram", Health::Ok, "our GPUs are idle", ""),
+    let unread = gpus.iter().filter(|gpu| gpu.vram_used_percent.is_none());
+    let unread = text::list(unread.map(|gpu| &gpu.render));
+    if !busy.is_empty() {
+        let remedy = "run `probegate clean`, and stop what still holds it";
+        exam.add("vram", Health::Fail, format!("VRAM is in use on {busy}"), remedy);
+    } else if !unread.is_empty() {
+        exam.add("vram", Health::Unknown, format!("the driver gives no figure for {unread}"), "");
+    } else {
+        exam.add("vram", Health::Ok, "our GPUs are idle", "");
     }
 }
 
@@ -133,5 +133,9 @@ fn devices(exam: &mut Exam, machine: &Machine, gpus: &[Gpu], on_host: bool) {
     );
     let remedy =
         "give the nodes to the render group with mode 0660; for host targets, join that group";
-    exam.add("devices", ok_if(bad.is_empty()), if bad.is_empty() { good } else { bad }, remedy);
+    if bad.is_empty() {
+        exam.add("devices", Health::Ok, good, "");
+    } else {
+        exam.add("devices", Health::Fail, bad, remedy);
+    }
 }

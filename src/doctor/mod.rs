@@ -1,4 +1,6 @@
-//! Whether this runner can do the job, and how to mend it.
+//! Does the work of `probegate doctor`, which says whether this runner can run a suite and how to
+//! fix it if not. It asks each back end that the suite uses, and checks the `gpus`, the `driver`
+//! and the disks itself.
 
 mod driver;
 mod gpus;
@@ -15,10 +17,6 @@ use crate::store::{Runtime, Tags};
 use crate::suite::{Job, SuiteFile};
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
-
-fn ok_if(holds: bool) -> Health {
-    if holds { Health::Ok } else { Health::Fail }
-}
 
 pub async fn examine(
     file: Option<&SuiteFile>,

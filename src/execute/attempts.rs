@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::job::{Attempt, GpuTrust};
+use super::context::{Attempt, GpuTrust};
 use crate::backend::Progress;
 use crate::outcome::{Cause, CheckResult};
 use crate::store::{JobFolder, Record};
 
-/// Gives a passing fault a moment to pass.
+/// Gives a temporary fault time to clear.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// How an attempt went.
@@ -75,8 +75,10 @@ impl<'a> Attempts<'a> {
             return false;
         }
         let red: Vec<_> = failure.checks.iter().filter(|check| check.is_red()).collect();
-        let why =
-            red.first().map_or("the control of `exit` could not run", |it| &it.verdict.message);
+        let why = match red.first() {
+            Some(check) => check.verdict.message.as_str(),
+            None => "the control of `exit` could not run",
+        };
         (attempt.say)(Progress::Notice(format!(
             "attempt {number} failed, so it is retried: {why}"
         )));

@@ -1,4 +1,5 @@
-//! `debug.log`: what a run did and when, for a report of a bug. It holds no job's output.
+//! Writes `debug.log`, which says what a run did and when, for use in a bug report. It receives the
+//! `tracing` events of the whole crate, and holds no job's output.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -31,7 +32,9 @@ struct Writer;
 impl Write for Writer {
     /// A log that cannot be written is no reason to stop a run.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let _ = file().as_mut().map(|file| file.write_all(bytes));
+        if let Some(file) = file().as_mut() {
+            let _ = file.write_all(bytes);
+        }
         Ok(bytes.len())
     }
 
@@ -43,7 +46,7 @@ impl Write for Writer {
 pub fn open(folder: &Path) -> DebugLog {
     static SET_UP: Once = Once::new();
     SET_UP.call_once(|| {
-        // Ours alone: a library's requests can hold secrets.
+        // Only our own events are logged, since a library's requests can hold secrets.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::DEBUG);
         let _ = tracing_subscriber::fmt::layer()
             .with_writer(|| Writer)

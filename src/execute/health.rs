@@ -7,15 +7,18 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::job::{Context, GpuTrust, Runner};
-use super::step::{Made, Ran};
+use super::context::{Context, GpuTrust};
+use super::options::HealthCheck;
+use super::runner::Runner;
+use super::sandbox::ReadySandbox;
+use super::step::EndedStep;
 use super::turns::Turn;
 use crate::backend::Progress;
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::{Step, helper_step, main_step};
 use crate::store::{Ending, GpuHealth};
-use crate::suite::{Job, Time};
+use crate::suite::Job;
 use crate::{check, text};
 
 const DEFAULT_CHECK: &str = include_str!("health.sh");
@@ -24,24 +27,10 @@ const CANNOT_TELL: i64 = 77;
 /// Beyond the check's own time limit: for making its sandbox, stopping it and removing it.
 const SLACK: Duration = Duration::from_secs(30);
 
-/// From `--health-check` and `--health-timeout`.
-#[derive(Clone, Debug)]
-pub struct HealthCheck {
-    /// A command for `sh`, in place of the default.
-    pub command: Option<String>,
-    pub timeout: Time,
-}
-
-impl Default for HealthCheck {
-    fn default() -> Self {
-        Self { command: None, timeout: Time(Duration::from_secs(60)) }
-    }
-}
-
 /// What the check said of one GPU.
 enum Answer {
     Healthy,
-    /// With how the check ended.
+    /// The text says how the check ended.
     Unhealthy(String),
     Unknown,
 }
@@ -96,10 +85,10 @@ impl Runner {
         context.record.borrow_mut().runner.withdrawn.push(gpu.render.clone());
     }
 
-    /// Checks the GPUs of a step that has just hung or met a GPU fault, and enters whose fault that was.
+    /// Checks the GPUs of a step that has just hung or met a GPU fault, and records whose fault that was.
     pub(super) async fn check_after(
         &self,
-        ran: &mut Ran,
+        ran: &mut EndedStep,
         step: &Step,
         gpus: &[Gpu],
         context: Context<'_>,
@@ -139,14 +128,17 @@ impl Runner {
         &self,
         step: &Step,
         context: Context<'_>,
-    ) -> Result<(Made, Turn<'_>), Fault> {
+    ) -> Result<(ReadySandbox, Turn<'_>), Fault> {
         if context.gpu_trust == GpuTrust::Assumed {
             return self.turns.take(&self.shared, context.sandboxes, step, context.say).await;
         }
         loop {
             let turn = self.turns.wait_for(&self.shared, step, context.say).await?;
             if self.check_gpus(&turn.lease.gpus, step, context).await != GpuHealth::Failed {
-                return Ok((Made::new(context.sandboxes, step, &turn.lease.gpus).await?, turn));
+                return Ok((
+                    ReadySandbox::new(context.sandboxes, step, &turn.lease.gpus).await?,
+                    turn,
+                ));
             }
         }
     }
@@ -171,7 +163,8 @@ impl Runner {
             }
             Some(gpu.render.clone())
         };
-        rechecked.extend(join_all(due.iter().map(recheck)).await.into_iter().flatten());
+        let answered = join_all(due.iter().map(recheck)).await;
+        rechecked.extend(answered.into_iter().flatten());
     }
 
     fn restore(&self, gpu: &Gpu, context: Context) {

@@ -1,10 +1,11 @@
-//! Runs a step of probegate's own, such as a health check. It is no part of the job's record, since
-//! no check reads its files.
+//! Runs a step of probegate's own, such as a health check, for `health` and `inventory`. Such a
+//! step is not part of the job's record, since no check reads its files.
 
 use std::cell::RefCell;
 
-use super::job::{Context, Runner};
-use super::step::Made;
+use super::context::Context;
+use super::runner::Runner;
+use super::sandbox::ReadySandbox;
 use crate::backend::Destination;
 use crate::machine::Gpu;
 use crate::outcome::Fault;
@@ -36,9 +37,9 @@ impl Runner {
         let mut record = context.record.borrow().clone();
         record.steps.clear();
         let record = RefCell::new(record);
-        let context = Context { to: &to, record: &record, saved: None, ..context };
+        let context = Context { to: &to, record: &record, ..context };
 
-        let made = Made::new(context.sandboxes, step, gpus).await?;
+        let made = ReadySandbox::new(context.sandboxes, step, gpus).await?;
         let ran = self.run_unwatched(made, step, gpus, context).await;
         let is_overdue = ran.is_overdue;
         let ending = match self.finish_step(ran, step, context).await {
@@ -47,7 +48,8 @@ impl Runner {
             ending => ending?,
         };
         let is_whole = record.borrow().steps.iter().all(|step| step.partial_logs.is_empty());
-        let stdout = to.folder.text(FileKind::Stdout.file_name()).ok().filter(|_| is_whole);
+        let stdout =
+            if is_whole { to.folder.text(FileKind::Stdout.file_name()).ok() } else { None };
         Ok(Helper { ending, stdout })
     }
 }

@@ -1,9 +1,13 @@
-//! Takes a target's inventory. An image is listed once, and the result is kept by its id.
+//! Lists the packages that a target has, and writes them to `inventory.json`.
+//!
+//! `setup` has an image listed once, with the script of `crate::inventory`, and the result is
+//! cached by the image's id. `step` adds what `prepare` installed.
 
 use std::path::Path;
 use std::time::Duration;
 
-use super::job::{Context, Runner};
+use super::context::Context;
+use super::runner::Runner;
 use crate::backend::workspace::{Files, Start};
 use crate::backend::{Progress, inventory_path};
 use crate::inventory::{self, Inventory, Kind, Packages};
@@ -62,8 +66,9 @@ impl Runner {
         let step = helper_step(&main_step(setup, ""), inventory::SCRIPT, TIMEOUT);
         let helper = self.run_helper(&step, &[], context).await?;
         let ending = helper.ending;
-        let Some(listing) = helper.stdout.filter(|_| ending == Ending::SUCCESS) else {
-            return Err(Fault::runner(format!("the listing ended in {ending}, or was cut")));
+        let listing = match helper.stdout {
+            Some(listing) if ending == Ending::SUCCESS => listing,
+            _ => return Err(Fault::runner(format!("the listing ended in {ending}, or was cut"))),
         };
         let mut packages = Packages::default();
         let lacking = text::list(packages.add_listing(&listing));
@@ -75,9 +80,11 @@ impl Runner {
 
     /// Writes `inventory.json`, if there is anything to put in it.
     pub fn write_inventory(&self, image: Option<Packages>, context: Context) {
-        let installed = context.record.borrow().step(Role::Prepare).map(|it| it.installed.clone());
-        let prepared =
-            installed.unwrap_or_default().without(image.as_ref().unwrap_or(&Packages::default()));
+        let installed = match context.record.borrow().step(Role::Prepare) {
+            Some(prepare) => prepare.installed.clone(),
+            None => Packages::default(),
+        };
+        let prepared = installed.without(image.as_ref().unwrap_or(&Packages::default()));
         if image.is_none() && prepared.is_empty() {
             return;
         }

@@ -1,10 +1,13 @@
-//! A run's results so far, and the reports made from them. It starts red.
+//! Keeps a run's results so far, and has `report` write every format from them.
+//!
+//! Every planned check starts as an error, so a run that dies is red. `reporter` and `rejudge` then
+//! replace those errors with real results.
 
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use super::job::seconds;
 use super::results::JobResults;
+use super::runner::seconds;
 use crate::check::suite_key;
 use crate::id::{CheckKind, JobId};
 use crate::outcome::{Cause, CheckResult, Fault, Status, exit, worst_cause};
@@ -56,23 +59,20 @@ impl Ledger {
             partial: run.selection.partial().is_some(),
             ..run
         };
-        let slots = Vec::new();
-        let own = JobResults::default();
-        let shown = shown.to_owned();
         Self {
             run,
             file: None,
-            slots,
-            own,
+            slots: Vec::new(),
+            own: JobResults::default(),
             forced: None,
-            shown,
+            shown: shown.to_owned(),
             folder,
             terminal,
             began: Instant::now(),
         }
     }
 
-    /// Enters every planned check as not run, for the reason `why`.
+    /// Records every planned check as not run, for the reason `why`.
     pub fn plan(&mut self, file: &SuiteFile, plan: &Plan, why: impl Fn(&Job) -> String) {
         self.run.name = file.suite().name.clone().unwrap_or("probegate".into());
         self.run.suite_digest = Some(file.digest.to_string());
@@ -89,17 +89,22 @@ impl Ledger {
                 is_done: false,
             });
         }
-        self.own.checks.extend(plan.emptiness());
+        if let Some(error) = plan.emptiness() {
+            self.own.checks.push(error);
+        }
         self.terminal.start(&self.run.name, plan);
     }
 
     /// Writes all the reports as they stand, and the suite beside them.
     pub fn open(&mut self) -> Result<(), Fault> {
         self.refresh();
-        let (Some(folder), Some(file)) = (&self.folder, &self.file) else { return Ok(()) };
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let Some(file) = &self.file else { return Ok(()) };
         self.write_results()?;
         folder.write(SUITE, |out| out.write_all(file.text.as_bytes()))?;
-        self.write_pages().map(|()| folder.reserve(self.report().checks().count()))
+        self.write_pages()?;
+        folder.reserve(self.report().checks().count());
+        Ok(())
     }
 
     fn add_repro(&self, checks: &mut [CheckResult]) {
@@ -108,19 +113,19 @@ impl Ledger {
         }
     }
 
-    /// Enters the results of the plan's nth job.
+    /// Records the results of the plan's nth job.
     pub fn enter(&mut self, index: usize, mut results: JobResults) {
         self.add_repro(&mut results.checks);
-        let own_failures = results
-            .checks
-            .iter_mut()
-            .filter(|check| check.is_red() && check.verdict.blocked_by.is_none());
-        for check in own_failures.filter(|check| check.verdict.cause != Some(Cause::Runner)) {
-            let line = suite_key(&check.id.name)
-                .and_then(|key| self.file.as_ref()?.quote(check.job(), &key));
-            check.suite_line = line;
+        for check in &mut results.checks {
+            let is_own_failure = check.is_red() && check.verdict.blocked_by.is_none();
+            if is_own_failure && check.verdict.cause != Some(Cause::Runner) {
+                let key = suite_key(&check.id.name);
+                check.suite_line = key.and_then(|key| self.file.as_ref()?.quote(check.job(), &key));
+            }
         }
-        view(&results, &self.run).inspect(|job| self.terminal.job(job));
+        if let Some(job) = view(&results, &self.run) {
+            self.terminal.job(&job);
+        }
         self.slots[index] = Slot { results, is_done: true };
     }
 
@@ -162,7 +167,8 @@ impl Ledger {
 
     /// The reports that programs read.
     fn write_results(&self) -> Result<(), Fault> {
-        let (Some(folder), report) = (&self.folder, self.report()) else { return Ok(()) };
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let report = self.report();
         let checks: Vec<_> = report.checks().collect();
         folder.write(RUN, |out| run_json::write(&self.run, &checks, out))?;
         folder.write(JUNIT, |out| junit::write(&report, out))
@@ -170,7 +176,8 @@ impl Ledger {
 
     /// The reports that people read.
     fn write_pages(&self) -> Result<(), Fault> {
-        let (Some(folder), report) = (&self.folder, self.report()) else { return Ok(()) };
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let report = self.report();
         let page = html::render(&report).map_err(Fault::internal)?;
         folder.write("summary.md", |out| out.write_all(markdown::render(&report).as_bytes()))?;
         folder.write("report.html", |out| out.write_all(page.as_bytes()))
@@ -213,13 +220,15 @@ impl Ledger {
         }
         let mut terminal = std::mem::take(&mut self.terminal);
         let unshown = self.slots.iter().filter(|slot| !slot.is_done).map(|slot| &slot.results);
-        unshown
-            .chain([&self.own])
-            .filter_map(|results| view(results, &self.run))
-            .for_each(|job| terminal.job(&job));
-        let printing =
-            terminal.finish(&self.report(), self.folder.as_ref().map(|folder| &*folder.path));
+        for results in unshown.chain([&self.own]) {
+            if let Some(job) = view(results, &self.run) {
+                terminal.job(&job);
+            }
+        }
+        let folder = self.folder.as_ref().map(|folder| &*folder.path);
+        let printing = terminal.finish(&self.report(), folder);
         let results = self.slots.into_iter().map(|slot| slot.results).chain([self.own]);
-        (Run { checks: results.flat_map(|results| results.checks).collect(), ..self.run }, printing)
+        let checks = results.flat_map(|results| results.checks).collect();
+        (Run { checks, ..self.run }, printing)
     }
 }

@@ -1,4 +1,5 @@
-//! Which shards belong to one run, and what is missing from it.
+//! Does the work of `probegate merge`. It decides which shards belong to one run and which are
+//! missing, and then has `rejudge` judge their evidence together.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,8 @@ use crate::text;
 pub fn merge(roots: &[PathBuf], out: &Path, style: Style) -> anyhow::Result<Run> {
     let roots: Vec<_> = roots.iter().map(PathBuf::as_path).collect();
     rejudge(&roots, Some(out), style, CheckKind::Shards, || {
-        join(roots.iter().map(|root| Stored::open(root)).collect::<anyhow::Result<_>>()?)
+        let shards = roots.iter().map(|root| Stored::open(root));
+        join(shards.collect::<anyhow::Result<_>>()?)
     })
 }
 
@@ -67,21 +69,26 @@ fn is_split_otherwise(stored: &Stored, other: &Stored, file: &SuiteFile) -> bool
 
 /// What makes `stored` a part of another run than `first`.
 fn difference(stored: &Stored, first: &Stored, file: &SuiteFile) -> Option<&'static str> {
-    let [ours, theirs] = [stored, first].map(|stored| common_selection(stored, file));
+    let ours = common_selection(stored, file);
+    let theirs = common_selection(first, file);
     let own = &stored.run;
     let other = &first.run;
-    let differences = [
-        (own.suite_digest != other.suite_digest, "suite"),
-        (own.evidence != other.evidence, "kind of evidence"),
-        (
-            arch_of(stored) == arch_of(first) && shard_of(stored).count != shard_of(first).count,
-            "number of shards",
-        ),
-        (ours.vars != theirs.vars, "value of a variable"),
-        (ours != theirs, "selection of jobs or images"),
-        (own.source_digest != other.source_digest && own.source_digest.is_some(), "source"),
-    ];
-    differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
+    let is_same_arch = arch_of(stored) == arch_of(first);
+    if own.suite_digest != other.suite_digest {
+        Some("suite")
+    } else if own.evidence != other.evidence {
+        Some("kind of evidence")
+    } else if is_same_arch && shard_of(stored).count != shard_of(first).count {
+        Some("number of shards")
+    } else if ours.vars != theirs.vars {
+        Some("value of a variable")
+    } else if ours != theirs {
+        Some("selection of jobs or images")
+    } else if own.source_digest != other.source_digest && own.source_digest.is_some() {
+        Some("source")
+    } else {
+        None
+    }
 }
 
 fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
@@ -91,23 +98,18 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     let first = shards.iter().min_by_key(lacks).context("name the shards' run folders")?;
     let file = first.suite()?;
     let mut run = Run { selection: whole_selection(first), ..inherit(first) };
-    let strangers: Vec<_> = (shards.iter())
-        .map(|stored| {
-            let Some(what) = difference(stored, first, &file) else {
-                return split_problem(stored, &shards, first, &file);
-            };
-            Some(format!(
-                "{} has another {what} than {}, so it is left out",
-                stored.root.display(),
-                first.root.display()
-            ))
-        })
-        .collect();
-    let belonging = shards.into_iter().zip(&strangers).filter(|(_, problem)| problem.is_none());
-    let mut parts: Vec<_> = belonging.map(|(stored, _)| stored).collect();
+    let reasons: Vec<_> =
+        shards.iter().map(|stored| why_left_out(stored, &shards, first, &file)).collect();
+    let mut parts = Vec::new();
+    let mut problems = Vec::new();
+    for (stored, reason) in shards.into_iter().zip(reasons) {
+        match reason {
+            Some(problem) => problems.push(problem),
+            None => parts.push(stored),
+        }
+    }
     parts.sort_by_key(|stored| shard_of(stored).index);
 
-    let mut problems: Vec<_> = strangers.into_iter().flatten().collect();
     let merged = count_parts(&parts, &file, &mut problems)?;
     for stored in &parts {
         run.sysroot = run.sysroot.or(stored.run.sysroot.clone());
@@ -123,6 +125,23 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     Ok(Rejudging { run, file, parts, problems })
 }
 
+/// Why a shard cannot be merged with `first`, if it cannot.
+fn why_left_out(
+    stored: &Stored,
+    all: &[Stored],
+    first: &Stored,
+    file: &SuiteFile,
+) -> Option<String> {
+    match difference(stored, first, file) {
+        Some(what) => Some(format!(
+            "{} has another {what} than {}, so it is left out",
+            stored.root.display(),
+            first.root.display()
+        )),
+        None => split_problem(stored, all, first, file),
+    }
+}
+
 /// Compares a shard's split with that of the first shard which has the same `--arch`.
 fn split_problem(
     stored: &Stored,
@@ -134,13 +153,14 @@ fn split_problem(
         arch_of(other) == arch_of(stored) && difference(other, first, file).is_none()
     };
     let sibling = [first].into_iter().chain(all).find(is_sibling)?;
-    is_split_otherwise(stored, sibling, file).then(|| {
-        format!(
-            "{} split the jobs in another way than {}, so it is left out; give every shard the same --timings and the same release of probegate",
-            stored.root.display(),
-            sibling.root.display()
-        )
-    })
+    if !is_split_otherwise(stored, sibling, file) {
+        return None;
+    }
+    Some(format!(
+        "{} split the jobs in another way than {}, so it is left out; give every shard the same --timings and the same release of probegate",
+        stored.root.display(),
+        sibling.root.display()
+    ))
 }
 
 /// Adds a problem for each part that is missing or repeated, and says how many there are.
@@ -151,7 +171,9 @@ fn count_parts(
 ) -> anyhow::Result<String> {
     let whole = parts_of(stored.first().context("no shard belongs to the run")?, file)?;
     let mut by_arch: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    stored.iter().for_each(|part| by_arch.entry(arch_of(part)).or_default().push(part));
+    for part in stored {
+        by_arch.entry(arch_of(part)).or_default().push(part);
+    }
     let missing = text::list(whole.archs().filter(|arch| !by_arch.contains_key(&Some(arch))));
     if !missing.is_empty() && !by_arch.contains_key(&None) {
         problems.push(format!(
@@ -201,10 +223,12 @@ fn count_shards(
 fn differing_images(parts: &[Stored]) -> impl Iterator<Item = Note> {
     let mut images: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (entry, record, _) in parts.iter().flat_map(Stored::jobs) {
-        images
-            .entry(entry.id.target())
-            .or_default()
-            .extend(record.target.image.iter().filter(|it| !it.declared).map(|image| &image.id));
+        let ids = images.entry(entry.id.target()).or_default();
+        if let Some(image) = &record.target.image
+            && !image.declared
+        {
+            ids.insert(&image.id);
+        }
     }
     let differing = images.into_iter().filter(|(_, ids)| ids.len() > 1);
     differing.map(|(target, ids)| {

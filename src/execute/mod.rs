@@ -1,6 +1,12 @@
 //! Runs a plan into a run folder, and judges stored runs again.
+//!
+//! `cli` calls [`run`], which copies the source and starts the `scheduler`. That runs each job's
+//! steps through `backend`, has `check` judge the evidence, and sends the results to the
+//! `reporter`, which writes the reports. [`replay`] and [`merge`] do only the judging and
+//! reporting.
 
 mod attempts;
+mod context;
 mod debug_log;
 mod health;
 mod helper;
@@ -8,6 +14,7 @@ mod inventory;
 mod job;
 mod ledger;
 mod merge;
+mod options;
 mod prepare;
 mod recorded;
 mod rejudge;
@@ -16,6 +23,8 @@ pub mod repro;
 mod request;
 mod results;
 mod rounds;
+mod runner;
+mod sandbox;
 mod scheduler;
 mod setup;
 mod shell;
@@ -27,45 +36,32 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use health::HealthCheck;
-use job::Runner;
 use ledger::Ledger;
 pub use merge::merge;
+pub use options::{HealthCheck, Options, Sharing};
 pub use rejudge::replay;
 use reporter::{Event, Events, Reporter};
 pub use request::Request;
+use runner::Runner;
 use scheduler::Scheduler;
 pub use shell::Shell;
 pub use signals::Signals;
-pub use turns::Sharing;
 
 use crate::backend::scratch::{self, Scratch};
 use crate::backend::{Shared, blocking};
 use crate::id::CheckKind;
-use crate::machine::Machine;
 use crate::outcome::{Fault, exit};
 use crate::plan::Plan;
 use crate::report::printer::Printer;
-use crate::report::terminal::{Style, Terminal};
+use crate::report::terminal::Terminal;
 use crate::secrets::Secrets;
 use crate::source::Snapshot;
 use crate::store::{Note, NoteKind, Provenance, Run, RunFolder};
 
-/// After a signal: how long jobs get to stop and hand back their evidence, and then how long
+/// After a signal: how long jobs get to stop and return their evidence, and then how long
 /// what they made in the engine gets to go. CI sends SIGKILL after about ten seconds.
 const WIND_DOWN: Duration = Duration::from_secs(6);
 const LAST_SWEEP: Duration = Duration::from_millis(1500);
-
-/// How to run, whatever the suite.
-#[derive(Clone)]
-pub struct Options {
-    pub out: PathBuf,
-    pub evidence: Provenance,
-    pub machine: Machine,
-    pub sharing: Sharing,
-    pub retries: u32,
-    pub style: Style,
-}
 
 /// Runs a suite into a run folder. A request that could not be made still leaves a red report.
 pub async fn run(
@@ -111,9 +107,9 @@ pub async fn run(
         }
     };
     match (signals.caught(), executed) {
-        (Some((signal, code)), _) => {
-            let fault = Fault::unproved(format!("the run was stopped by {signal}"));
-            events.send(Event::RunFailed(CheckKind::Interrupted, fault, Some(code)));
+        (Some(signal), _) => {
+            let fault = Fault::unproved(format!("the run was stopped by {}", signal.name));
+            events.send(Event::RunFailed(CheckKind::Interrupted, fault, Some(signal.exit_code)));
         }
         (None, Err(fault)) => events.send(Event::RunFailed(CheckKind::Source, fault, None)),
         (None, Ok(())) => {}
@@ -142,12 +138,14 @@ impl Live {
         let copy = move || {
             scratch::remove_those_of_earlier_boots();
             let scratch = Scratch::new(&own_secrets)?;
-            Snapshot::take(&rules, &scratch.path.join("source"), &cancel)
-                .map(|taken| (taken, scratch))
+            let snapshot = Snapshot::take(&rules, &scratch.path.join("source"), &cancel)?;
+            Ok((snapshot, scratch))
         };
-        // The copying heeds a signal itself, and then removes what it has copied.
-        let copied =
-            signals.within(WIND_DOWN, blocking(copy)).await.ok_or_else(Fault::interrupted)??;
+        // The copy stops by itself on a signal, and then removes what it has copied.
+        let Some(copied) = signals.within(WIND_DOWN, blocking(copy)).await else {
+            return Err(Fault::interrupted());
+        };
+        let copied = copied?;
         let (snapshot, scratch) = copied.map_err(|error: std::io::Error| {
             Fault::runner(format!(
                 "cannot copy the source to {}: {error}",
@@ -160,10 +158,14 @@ impl Live {
             cancel: signals.cancel.clone(),
             snapshot: snapshot.into(),
             scratch: scratch.path.clone(),
-            backends: request.backends.clone(),
         });
         Ok(Self {
-            runner: Runner::new(shared, request.file.suite().limits, &options.sharing),
+            runner: Runner::new(
+                shared,
+                request.backends.clone(),
+                request.file.suite().limits,
+                &options.sharing,
+            ),
             scratch,
         })
     }
@@ -173,7 +175,7 @@ impl Live {
         let scratch = self.scratch;
         let shown = scratch.path.display().to_string();
         let both = async {
-            let sweep = self.runner.shared.backends.sweep();
+            let sweep = self.runner.backends.sweep();
             let (swept, removed) = tokio::join!(sweep, blocking(move || scratch.remove()));
             swept?;
             removed?.map_err(|error| Fault::runner(format!("cannot remove {shown}: {error}")))
@@ -197,10 +199,10 @@ async fn execute(
     let live = Live::start(request, secrets, options, signals).await?;
     let shared = &live.runner.shared;
     events.send(Event::SourceDigest(shared.snapshot.manifest.digest()));
-    source_notes(request, &shared.snapshot)
-        .into_iter()
-        .for_each(|note| events.send(Event::Note(note)));
-    let sandboxes = |setup: &_| shared.sandboxes(setup);
+    for note in source_notes(request, &shared.snapshot) {
+        events.send(Event::Note(note));
+    }
+    let sandboxes = |setup: &_| live.runner.sandboxes(setup);
     let scheduler = Scheduler {
         plan,
         runner: &live.runner,
@@ -228,6 +230,7 @@ fn source_notes(request: &Request, snapshot: &Snapshot) -> Vec<Note> {
     if snapshot.listing.ignored_blindly {
         summary += "; it is no git checkout, so all that .gitignore names is left out, even what git would track";
     }
-    let warnings = snapshot.listing.warnings.iter().map(Note::warning);
-    [Note::new(NoteKind::Source, summary)].into_iter().chain(warnings).collect()
+    let mut notes = vec![Note::new(NoteKind::Source, summary)];
+    notes.extend(snapshot.listing.warnings.iter().map(Note::warning));
+    notes
 }

@@ -10,7 +10,9 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use super::job::{Context, Runner};
+use super::context::Context;
+use super::runner::Runner;
+use crate::backend::clean::remove_saved;
 use crate::backend::saved::{self, Owner, SavedName, SavedRecord};
 use crate::backend::workspace::{self, Files, Fingerprints, Prepared, Source, Start};
 use crate::backend::{Progress, blocking};
@@ -20,7 +22,7 @@ use crate::suite::{Job, Preparation};
 use crate::text;
 
 /// The saved results of one target.
-pub struct Results<'a> {
+pub struct SavedResults<'a> {
     runner: &'a Runner,
     setup: &'a Job,
     prepare: &'a Preparation,
@@ -34,7 +36,7 @@ fn first_difference<'a>(then: &'a Fingerprints, now: &'a Fingerprints) -> Option
     then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name))
 }
 
-impl<'a> Results<'a> {
+impl<'a> SavedResults<'a> {
     /// `None` if the target has no `prepare`, or nothing of it may be kept.
     pub fn of(runner: &'a Runner, setup: &'a Job, context: Context) -> Option<Self> {
         let site = &runner.shared.site;
@@ -151,7 +153,7 @@ impl<'a> Results<'a> {
 
     /// One that another run is using is only withdrawn, and a later run removes it.
     async fn remove_all_but(&self, kept: Option<&SavedName>, context: Context<'_>) {
-        let backend = self.runner.shared.backends.of(self.setup);
+        let backend = self.runner.backends.of(self.setup);
         let locks = &self.runner.turns.pool.locks;
         let removal = async {
             let is_other = |name: &SavedName| self.owner.owns(name) && Some(name) != kept;
@@ -162,7 +164,7 @@ impl<'a> Results<'a> {
             names.extend(backend.saved().await?.into_iter().filter(is_other));
             for name in names {
                 if let Some(_claim) = name.claim(locks)? {
-                    name.remove(&[&*backend], locks).await?;
+                    remove_saved(&name, &[&*backend], locks).await?;
                 }
             }
             Ok::<_, Fault>(())

@@ -1,4 +1,5 @@
-//! Takes each probe's recording in place of running it.
+//! Does the work of `run --recorded`. It copies each probe's recording into the job's folder in
+//! place of running the probe, has `results` judge it, and sends the outcome to the `reporter`.
 
 use std::path::Path;
 
@@ -26,9 +27,8 @@ pub async fn judge_all(
 ) -> Result<(), Fault> {
     // Only `merge` needs it, to tell that shards came from one checkout.
     if request.selection.is_part() {
-        events.send(Event::SourceDigest(
-            Snapshot::manifest_at(&request.source_rules()).map_err(Fault::runner)?.digest(),
-        ));
+        let manifest = Snapshot::manifest_at(&request.source_rules()).map_err(Fault::runner)?;
+        events.send(Event::SourceDigest(manifest.digest()));
     }
     let judge = async |(index, planned): (usize, &Planned)| {
         let folder = JobFolder(options.out.join(planned.job.id.to_string()));

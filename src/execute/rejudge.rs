@@ -1,4 +1,5 @@
-//! Judges stored evidence again, for `replay` and `merge`.
+//! Judges stored evidence again, for `replay` and `merge`. It plans from the stored suite, has
+//! `results` judge each job's folder, and writes new reports through the `ledger`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -9,7 +10,9 @@ use crate::id::{CheckKind, JobId};
 use crate::outcome::{CheckResult, Fault, exit};
 use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::terminal::{Style, Terminal};
-use crate::store::{Note, NoteKind, Run, RunFolder, Stored, copy_tree, keep_apart};
+use crate::store::{
+    JobEntry, JobFolder, Note, NoteKind, Record, Run, RunFolder, Stored, copy_tree, keep_apart,
+};
 use crate::suite::{Job, SuiteFile};
 
 /// Stored evidence, and how it is to be judged.
@@ -20,6 +23,14 @@ pub(super) struct Rejudging {
     pub parts: Vec<Stored>,
     /// What is wrong with the parts as a whole.
     pub problems: Vec<String>,
+}
+
+/// What one stored run has of one job. Several shards may each have run the same job.
+struct StoredJob<'a> {
+    stored: &'a Stored,
+    entry: &'a JobEntry,
+    record: &'a Record,
+    folder: JobFolder,
 }
 
 /// Judges a run again, by its own suite or another. Reports are written only if there is an `out`.
@@ -85,11 +96,18 @@ pub(super) fn rejudge(
     check: CheckKind,
     read: impl FnOnce() -> anyhow::Result<Rejudging>,
 ) -> anyhow::Result<Run> {
-    out.map(|out| roots.iter().try_for_each(|root| keep_apart(root, out))).transpose()?;
+    if let Some(out) = out {
+        for root in roots {
+            keep_apart(root, out)?;
+        }
+    }
     let folder = out.map(RunFolder::claim).transpose()?;
     let shown = out.or(roots.first().copied()).unwrap_or(Path::new("."));
-    let planned =
-        read().and_then(|it| Ok((Plan::new(&it.file, &it.run.selection, it.run.evidence)?, it)));
+    let planned = read().and_then(|rejudging| {
+        let Rejudging { file, run, .. } = &rejudging;
+        let plan = Plan::new(file, &run.selection, run.evidence)?;
+        Ok((plan, rejudging))
+    });
     let (plan, rejudging) = match planned {
         Ok(planned) => planned,
         Err(error) => {
@@ -120,19 +138,18 @@ impl Rejudging {
                     .into()
             }
         });
-        // The plan says afresh whether anything is selected. All else that befell the run stands.
-        for check in earlier()
-            .filter(|check| check.job().is_whole_run() && check.kind() != CheckKind::Selection)
-        {
-            check
-                .verdict
-                .fault()
-                .into_iter()
-                .for_each(|fault| ledger.fail(check.kind(), fault, None));
+        // The new plan decides whether anything is selected. Every other failure of the run is kept.
+        for check in earlier() {
+            if check.job().is_whole_run()
+                && check.kind() != CheckKind::Selection
+                && let Some(fault) = check.verdict.fault()
+            {
+                ledger.fail(check.kind(), fault, None);
+            }
         }
-        self.problems
-            .iter()
-            .for_each(|problem| ledger.fail(CheckKind::Shards, Fault::unproved(problem), None));
+        for problem in &self.problems {
+            ledger.fail(CheckKind::Shards, Fault::unproved(problem), None);
+        }
         if let Some(key) = self.parts.first().and_then(|stored| self.source_difference(stored)) {
             let why = format!(
                 "its jobs were given other files than this suite's `{key}` gives; run it again"
@@ -145,7 +162,10 @@ impl Rejudging {
     fn source_difference(&self, stored: &Stored) -> Option<&'static str> {
         let is_other_suite = stored.run.suite_digest.as_deref() != Some(&self.file.digest);
         let is_live = stored.run.evidence == crate::store::Provenance::Live;
-        let own = (is_other_suite && is_live).then(|| stored.suite().ok())??;
+        if !is_other_suite || !is_live {
+            return None;
+        }
+        let own = stored.suite().ok()?;
         own.suite().source_difference(self.file.suite())
     }
 
@@ -159,16 +179,23 @@ impl Rejudging {
             plan.jobs.iter().map(|planned| (&planned.job.id, planned)).collect();
         let mut evidence: HashMap<_, Vec<_>> = HashMap::new();
         for stored in &self.parts {
-            stored
-                .jobs()
-                .for_each(|found| evidence.entry(&found.0.id).or_default().push((stored, found)));
+            for (entry, record, folder) in stored.jobs() {
+                evidence.entry(&entry.id).or_default().push(StoredJob {
+                    stored,
+                    entry,
+                    record,
+                    folder,
+                });
+            }
         }
         for (index, planned) in plan.jobs.iter().enumerate().filter(|(_, planned)| planned.runs()) {
             let id = &planned.job.id;
             let mut worst = None::<JobResults>;
             let copies = evidence.remove(id).unwrap_or_default();
             let is_shared = copies.len() > 1;
-            for (copy, (stored, (entry, record, from))) in copies.into_iter().enumerate() {
+            for (copy, StoredJob { stored, entry, record, folder: from }) in
+                copies.into_iter().enumerate()
+            {
                 let name = if copy == 0 { id.to_string() } else { format!("{id}@{}", copy + 1) };
                 if let Some(out) = out {
                     copy_tree(&from.0, &out.join(&name))
@@ -179,8 +206,11 @@ impl Rejudging {
                 let is_of_part = id.is_setup()
                     && (is_shared || selection.is_part())
                     && !selection.sets_up_for_all_shards;
-                let own_setup =
-                    is_of_part.then(|| setup_of_part(plan, id.target(), &by_id, &served)).flatten();
+                let own_setup = if is_of_part {
+                    setup_of_part(plan, id.target(), &by_id, &served)
+                } else {
+                    None
+                };
                 let mut results = JobResults::judge(
                     own_setup.as_ref().unwrap_or(&planned.job),
                     record,
@@ -194,9 +224,9 @@ impl Rejudging {
                     None => results,
                 });
             }
-            worst
-                .into_iter()
-                .for_each(|results| ledger.enter(index, with_every_check(planned, results)));
+            if let Some(results) = worst {
+                ledger.enter(index, with_every_check(planned, results));
+            }
         }
         Ok(())
     }
@@ -209,13 +239,12 @@ fn jobs_of(stored: &Stored, setup: &JobId, by_id: &HashMap<&JobId, &Planned>) ->
         job.target() == setup.target()
             || baseline.is_some_and(|other| other.id.target() == setup.target())
     };
-    let jobs = stored
-        .run
-        .checks
-        .iter()
-        .map(CheckResult::job)
-        .filter(|job| setup.is_setup() && !job.is_setup());
-    jobs.filter(needs_it).cloned().collect::<BTreeSet<_>>().into_iter().collect()
+    if !setup.is_setup() {
+        return Vec::new();
+    }
+    let jobs = stored.run.checks.iter().map(CheckResult::job).filter(|job| !job.is_setup());
+    let served: BTreeSet<_> = jobs.filter(needs_it).cloned().collect();
+    served.into_iter().collect()
 }
 
 /// A shard's `setup` answers only for what its own jobs needed.

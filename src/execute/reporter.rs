@@ -1,4 +1,5 @@
-//! Takes a run's events on a thread of its own, so that no report, however large, delays a job.
+//! Receives the events that the `scheduler` sends, and passes them to the `ledger`. It has a thread
+//! of its own, so that writing a large report never delays a job.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -77,7 +78,8 @@ fn listen(inbox: &Receiver<Event>, mut ledger: Ledger) -> (Run, Printing) {
                 unsaved = true;
             }
             Ok(Event::SourceDigest(digest)) => {
-                (ledger.run.source_digest, unsaved) = (Some(digest), true)
+                ledger.run.source_digest = Some(digest);
+                unsaved = true;
             }
             Ok(Event::Note(note)) => {
                 ledger.note(note);

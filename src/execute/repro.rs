@@ -1,4 +1,6 @@
-//! One job of a stored run, made ready to run again here.
+//! Gets one job of a stored run ready to run again on this machine, for `probegate repro`. It
+//! builds a [`Request`] from the stored suite, and lists how this machine differs from the run's
+//! and what access the job would get.
 
 use std::path::Path;
 
@@ -33,7 +35,7 @@ pub struct Repro {
     pub profiler_help: String,
 }
 
-/// What the user wants otherwise than in the stored run.
+/// What the user wants to differ from the stored run.
 #[derive(Default)]
 pub struct Changes {
     pub image: Option<String>,
@@ -89,7 +91,7 @@ impl Repro {
             split: Split::default(),
             runtime: changes.runtime.unwrap_or(stored.run.selection.runtime.for_a_rerun()),
             only_arch: None,
-            // A run folder may be a stranger's, and must not write in a cache of ours.
+            // A run folder may be someone else's, and must not write in a cache of ours.
             no_cache: true,
             ..stored.run.selection.clone()
         };
@@ -105,60 +107,16 @@ impl Repro {
             profiler_help: profiler_help.unwrap_or_default(),
         };
         if options.evidence == Provenance::Live {
-            match changes.image {
-                Some(image) => {
-                    repro.differ(
-                        "image",
-                        record.and_then(|it| Some(it.target.image.clone()?.name)),
-                        Some(image.clone()),
-                    );
-                    repro.request.selection.images.insert(name.target().into(), image);
-                }
-                None => {
-                    repro
-                        .compare_image(
-                            &repro.job.clone(),
-                            record.and_then(|it| it.target.image.as_ref()),
-                        )
-                        .await
-                }
-            }
-            if let Some(other) = repro.job.baseline_job().cloned() {
-                repro
-                    .compare_image(
-                        &other,
-                        record.and_then(|it| it.baseline.as_ref()?.image.as_ref()),
-                    )
-                    .await;
-            }
+            repro.compare_images(record, changes.image).await;
             for (variable, value) in changes.set {
-                repro.differ(
-                    &variable,
-                    stored.run.selection.vars.get(&variable).cloned(),
-                    Some(value),
-                );
+                let then = stored.run.selection.vars.get(&variable).cloned();
+                repro.differ(&variable, then, Some(value));
             }
-            repro.differences.extend(
-                had_caches.then(|| "that run had caches, and this one starts with none".into()),
-            );
+            if had_caches {
+                repro.differences.push("that run had caches, and this one starts with none".into());
+            }
             repro.compare_machine(record, options);
-            let files = Snapshot::manifest_at(&repro.request.source_rules())
-                .context("cannot read --source")?;
-            let digest = files.digest();
-            if stored.run.source_digest.as_ref() != Some(&digest) {
-                let lost_checkout = stored.run.git.is_some()
-                    && crate::source::checkout(&repro.request.source).is_none()
-                    && !holds_a_suite(&repro.request.file.folder);
-                repro.lacks_source = files.0.is_empty() || lost_checkout;
-                repro.differ("source digest", stored.run.source_digest.clone(), Some(digest));
-                repro.differences.extend(
-                    stored
-                        .run
-                        .git
-                        .as_ref()
-                        .map(|then| what_to_check_out(then, &repro.request.source)),
-                );
-            }
+            repro.compare_source(stored)?;
         }
         // The comparisons may have chosen another image or architecture.
         let plan = Plan::new(&repro.request.file, &repro.request.selection, options.evidence)?;
@@ -174,9 +132,49 @@ impl Repro {
 
     fn differ(&mut self, what: &str, then: Option<String>, now: Option<String>) {
         if then != now {
-            let [then, now] = [then, now].map(|value| value.unwrap_or("unknown".into()));
+            let then = then.as_deref().unwrap_or("unknown");
+            let now = now.as_deref().unwrap_or("unknown");
             self.differences.push(format!("{what} was {then}, and is {now} here"));
         }
+    }
+
+    /// Chooses the images of the job and its baseline. `wanted` is the user's choice for the job.
+    async fn compare_images(&mut self, record: Option<&Record>, wanted: Option<String>) {
+        let job = self.job.clone();
+        let recorded = record.and_then(|record| record.target.image.as_ref());
+        match wanted {
+            Some(wanted) => {
+                self.differ(
+                    "image",
+                    recorded.map(|image| image.name.clone()),
+                    Some(wanted.clone()),
+                );
+                self.request.selection.images.insert(job.id.target().into(), wanted);
+            }
+            None => self.compare_image(&job, recorded).await,
+        }
+        if let Some(baseline) = job.baseline_job() {
+            let recorded = record.and_then(|record| record.baseline.as_ref()?.image.as_ref());
+            self.compare_image(baseline, recorded).await;
+        }
+    }
+
+    fn compare_source(&mut self, stored: &Stored) -> anyhow::Result<()> {
+        let files =
+            Snapshot::manifest_at(&self.request.source_rules()).context("cannot read --source")?;
+        let digest = files.digest();
+        if stored.run.source_digest.as_ref() == Some(&digest) {
+            return Ok(());
+        }
+        let lost_checkout = stored.run.git.is_some()
+            && crate::source::checkout(&self.request.source).is_none()
+            && !holds_a_suite(&self.request.file.folder);
+        self.lacks_source = files.0.is_empty() || lost_checkout;
+        self.differ("source digest", stored.run.source_digest.clone(), Some(digest));
+        if let Some(then) = &stored.run.git {
+            self.differences.push(what_to_check_out(then, &self.request.source));
+        }
+        Ok(())
     }
 
     /// Uses the very image that ran if it is here, though its tag may have moved.
@@ -240,8 +238,10 @@ impl Repro {
         let container = &job.work.container;
         let beyond_source = |path: &Path| {
             let path = self.request.file.folder.join(path).canonicalize().ok()?;
-            (!path.starts_with(&self.request.source))
-                .then(|| format!("reading {}, outside the source", path.display()))
+            if path.starts_with(&self.request.source) {
+                return None;
+            }
+            Some(format!("reading {}, outside the source", path.display()))
         };
         if evidence == Provenance::Recorded {
             let Kind::Probe(_, Some(recording)) = &job.kind else { return Vec::new() };
@@ -253,12 +253,12 @@ impl Repro {
         if self.request.backends.of(job).is_unconfined() {
             let own = [&work.wrap[..], &work.run].concat();
             let commands = work.prepare.iter().map(|prepare| &prepare.run).chain([&own]);
-            grants.extend(commands.map(|run| {
-                format!(
+            for run in commands {
+                grants.push(format!(
                     "a host target: running `{}` on this machine, with no container",
                     text::command(run)
-                )
-            }));
+                ));
+            }
         }
         if let Origin::Build(build) = &work.origin {
             let paths = [build.context.clone(), build.context.join(&build.dockerfile)];
@@ -280,20 +280,18 @@ impl Repro {
             ("capability", &container.cap_add),
             ("security option", &container.security_opt),
         ];
-        grants.extend(
-            lists
-                .iter()
-                .flat_map(|(what, all)| all.iter().map(move |one| format!("the {what} {one}"))),
-        );
+        for (what, all) in lists {
+            for one in all {
+                grants.push(format!("the {what} {one}"));
+            }
+        }
+        let private_modes = ["none", "bridge", "default", "private", "shareable"];
         for (what, mode) in [("network", &container.network), ("ipc", &container.ipc)] {
-            let is_own = |mode: &&String| {
-                ["none", "bridge", "default", "private", "shareable"].contains(&mode.as_str())
-            };
-            grants.extend(
-                mode.iter()
-                    .filter(|mode| !is_own(mode))
-                    .map(|mode| format!("the {what} namespace `{mode}`")),
-            );
+            if let Some(mode) = mode
+                && !private_modes.contains(&mode.as_str())
+            {
+                grants.push(format!("the {what} namespace `{mode}`"));
+            }
         }
         grants.extend(work.secrets().map(|(name, from)| format!("the secret {from}, as {name}")));
         grants

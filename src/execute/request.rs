@@ -1,4 +1,6 @@
-//! What to run, and what would stop it, found before anything starts.
+//! A [`Request`] says what to run: a suite, a selection and a source. `cli` builds it. Before
+//! anything starts, it makes the plan and refuses settings that cannot work, asking each target's
+//! back end about its own limits.
 
 use std::path::{Path, PathBuf};
 
@@ -73,10 +75,13 @@ impl Request {
     pub fn plan(&self, evidence: Provenance) -> anyhow::Result<Plan> {
         let plan = Plan::new(&self.file, &self.selection, evidence)?;
         if evidence == Provenance::Live {
-            running(&plan).try_for_each(|job| {
-                self.check_filter(job).and_then(|()| self.check_canaries(job))
-            })?;
-            plan.setups.values().try_for_each(|setup| self.check_places(setup))?;
+            for job in running(&plan) {
+                self.check_filter(job)?;
+                self.check_canaries(job)?;
+            }
+            for setup in plan.setups.values() {
+                self.check_places(setup)?;
+            }
         }
         Ok(plan)
     }
@@ -85,7 +90,10 @@ impl Request {
     pub(super) fn check(&self, evidence: Provenance) -> anyhow::Result<(Plan, Secrets)> {
         let plan = self.plan(evidence)?;
         let secrets = match evidence {
-            Provenance::Recorded => self.check_source().map(|()| Secrets::default())?,
+            Provenance::Recorded => {
+                self.check_source()?;
+                Secrets::default()
+            }
             Provenance::Live => self.check_jobs(plan.setups.values(), running(&plan))?,
         };
         Ok((plan, secrets))
@@ -129,7 +137,7 @@ impl Request {
         Secrets::from_env(needed.into_iter(), all.iter().map(|job| &job.work))
     }
 
-    /// A machine that is itself the image cannot be two.
+    /// Under `--runtime host` this machine is the image, so the jobs cannot need two images.
     fn check_images(&self, setups: &[&Job]) -> anyhow::Result<()> {
         let is_this_machine = |setup: &&&Job| {
             setup.work.origin.has_image() && !self.backends.of(setup).starts_images()
@@ -186,11 +194,11 @@ impl Request {
         taken.push("/probegate".into());
         for (name, place) in &work.caches {
             let path = PathBuf::from(place.to_string());
-            let overlaps = taken.iter().any(|it| path.starts_with(it) || it.starts_with(&path));
-            let overlap = overlaps.then_some(
-                "this cache overlaps a mount, another cache or our own files; give it a folder of its own",
-            );
-            if let Some(problem) = self.backends.of(setup).refuse_cache(place).or(overlap) {
+            if let Some(problem) = self.backends.of(setup).refuse_cache(place) {
+                bail!(self.file.job_error(setup, &["caches", name], problem));
+            }
+            if taken.iter().any(|it| path.starts_with(it) || it.starts_with(&path)) {
+                let problem = "this cache overlaps a mount, another cache or our own files; give it a folder of its own";
                 bail!(self.file.job_error(setup, &["caches", name], problem));
             }
             taken.push(path);

@@ -1,4 +1,5 @@
-//! One job's evidence, sealed and judged.
+//! Turns one job's evidence into results. It seals the job's folder, has `check` judge it, and
+//! gathers what `run.json` and the reports say about the job.
 
 use crate::backend::{Destination, blocking};
 use crate::check::{self, Evidence};
@@ -11,7 +12,7 @@ use crate::suite::Job;
 #[derive(Default)]
 pub struct JobResults {
     pub checks: Vec<CheckResult>,
-    /// One, but for a job that several merged shards ran.
+    /// There is one, unless several merged shards ran the job.
     pub entries: Vec<JobEntry>,
     pub detail: Option<Detail>,
 }

@@ -1,9 +1,10 @@
-//! Runs a job's baseline: in rounds on the job's own GPUs until `speed` and each `baseline.NAME` can
-//! be decided, and twice more for its arrays.
+//! Runs a job's baseline, for `job`. The two take turns on the job's own GPUs until `speed` and
+//! each `baseline.NAME` can be decided. The baseline runs twice more if its arrays are compared.
 
 use indexmap::IndexMap;
 
-use super::job::{Context, Runner};
+use super::context::Context;
+use super::runner::Runner;
 use super::setup::ReadyTarget;
 use crate::backend::{Progress, blocking};
 use crate::check::baseline::{Rounds, metric};
@@ -16,7 +17,7 @@ use crate::plan::{baseline_run_step, round_step};
 use crate::store::{BaselineRecord, Ending, Role, StoredWork};
 use crate::suite::{Baseline, Job};
 
-/// A job, and the target that was readied for it.
+/// A job, and the target that was set up for it.
 #[derive(Clone, Copy)]
 pub struct OnTarget<'a> {
     pub job: &'a Job,
@@ -43,7 +44,9 @@ impl Sample {
 /// error in the evidence, and report it.
 fn decisions(samples: &Rounds<Sample>, baseline: &Baseline) -> Vec<Decision> {
     let mut decisions = Vec::new();
-    if let Some((limit, times)) = baseline.max_slowdown.zip(samples.each(|it| it.time.clone())) {
+    if let Some(limit) = baseline.max_slowdown
+        && let Some(times) = samples.each(|it| it.time.clone())
+    {
         let timings = speed::Timings::of(&times.target, &times.baseline);
         // Rounds that cannot be paired are an error, which more rounds would not change.
         decisions.push(timings.map_or(Decision::Slower, |timings| timings.decide(limit.0)));
@@ -57,7 +60,7 @@ fn decisions(samples: &Rounds<Sample>, baseline: &Baseline) -> Vec<Decision> {
 }
 
 impl Runner {
-    /// Enters the baseline in the record. It returns false if that cannot run, which says nothing
+    /// Adds the baseline to the record. It returns false if that cannot run, which says nothing
     /// against the job that waits for it.
     pub fn begin_baseline(&self, OnTarget { job, target }: OnTarget, context: Context) -> bool {
         let skipped = || match check::skip_reason(job, &target.record_for(self.record(job), job)) {
@@ -80,9 +83,10 @@ impl Runner {
         false
     }
 
-    /// Enters what broke off the baseline's steps, if anything did.
+    /// Records the fault that stopped the baseline's steps, if there was one.
     pub fn end_baseline(&self, result: Result<(), Fault>, context: Context) {
-        if let (Err(fault), Some(baseline)) = (result, &mut context.record.borrow_mut().baseline) {
+        let Err(fault) = result else { return };
+        if let Some(baseline) = &mut context.record.borrow_mut().baseline {
             baseline.fault =
                 Some(Fault { message: self.shared.secrets.redact(&fault.message), ..fault });
         }
@@ -109,8 +113,8 @@ impl Runner {
             if round.is_multiple_of(2) {
                 turns.reverse();
             }
-            for (side, role) in turns {
-                let sample = self.sample(side, role, baseline, gpus, context).await?;
+            for (on_target, role) in turns {
+                let sample = self.sample(on_target, role, baseline, gpus, context).await?;
                 match role {
                     Role::Round(_) => samples.target.push(sample),
                     _ => samples.baseline.push(sample),
@@ -159,7 +163,10 @@ impl Runner {
         for number in 1..=2 {
             let step = baseline_run_step(other.job, &other.target.profiler_help, number);
             (context.say)(Progress::Status(step.role.to_string()));
-            let ending = self.run_step_in_its_turn(&step, context).await;
+            let ending = match self.run_in_its_turn(&step, context).await {
+                Ok(ran) => self.finish_step(ran, &step, context).await,
+                Err(fault) => Err(fault),
+            };
             let ending =
                 ending.map_err(|fault| fault.blocking(Blocker::Step(step.role.to_string())))?;
             if ending != Ending::SUCCESS {

@@ -1,4 +1,6 @@
-//! Runs a plan's jobs, each target's after its `setup`, and sends word of them as events.
+//! Runs all the jobs of a plan, each after its target's `setup`. It has the [`Runner`] run each
+//! attempt, asks `attempts` whether to retry, and sends progress and results to the `reporter` as
+//! events.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -6,14 +8,15 @@ use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, OptionFuture, Shared, join_all};
+use futures_util::future::{LocalBoxFuture, Shared, join_all};
 use indexmap::IndexMap;
 
 use super::attempts::{Attempts, Failure};
-use super::job::{Attempt, Runner};
+use super::context::Attempt;
 use super::reporter::{Event, Events};
 use super::results::JobResults;
 use super::rounds::OnTarget;
+use super::runner::Runner;
 use super::setup::ReadyTarget;
 use crate::backend::{Destination, Sandboxes};
 use crate::id::Blocker;
@@ -37,21 +40,23 @@ pub struct Scheduler<'a> {
     pub follower: Option<Printer>,
 }
 
-/// A target's readying, which its own jobs and those that it is the baseline of all wait for.
+/// A target's `setup` in progress. Its own jobs wait for it, as do the jobs whose baseline it is.
 type Readying<'a> = Shared<LocalBoxFuture<'a, Result<Rc<ReadyTarget>, Fault>>>;
 
 impl Scheduler<'_> {
     pub async fn run(&self) {
         let running = self.plan.jobs.iter().enumerate().filter(|(_, planned)| planned.runs());
         let (setups, jobs): (Vec<_>, Vec<_>) = running.partition(|(_, it)| it.job.id.is_setup());
-        let setups: HashMap<_, _> =
-            setups.into_iter().map(|setup| (setup.1.job.id.target(), setup)).collect();
+        let setups: HashMap<_, _> = setups
+            .into_iter()
+            .map(|(index, planned)| (planned.job.id.target(), (index, planned)))
+            .collect();
         let served = served_by_target(&self.plan.jobs);
         let readying =
             |name| self.ready(setups.get(name).copied(), &served[name]).boxed_local().shared();
         let targets: IndexMap<_, Readying> =
             self.plan.setups.keys().map(|name| (name.as_str(), readying(name.as_str()))).collect();
-        let by_target = jobs.chunk_by(|a, b| a.1.job.id.target() == b.1.job.id.target());
+        let by_target = jobs.chunk_by(|(_, a), (_, b)| a.job.id.target() == b.job.id.target());
         let runs = join_all(by_target.map(|jobs| self.run_target(jobs, &targets)));
         // A baseline's target may have no job of its own here.
         tokio::join!(runs, join_all(targets.values().cloned()));
@@ -66,15 +71,15 @@ impl Scheduler<'_> {
         let run = async |&(index, planned): &(usize, &Planned)| {
             let work = async {
                 let target = target.clone()?;
-                let baseline =
-                    OptionFuture::from(planned.baseline().map(&target_of)).await.transpose()?;
+                let baseline = match planned.baseline() {
+                    Some(job) => Some(target_of(job).await?),
+                    None => None,
+                };
                 self.run_job(planned, &target, baseline.as_deref()).await
             };
             let results = unless_it_panics(work).await.flatten();
-            self.events.send(Event::Judged(
-                index,
-                results.unwrap_or_else(|fault| JobResults::all_red(planned, fault)),
-            ));
+            let results = results.unwrap_or_else(|fault| JobResults::all_red(planned, fault));
+            self.events.send(Event::Judged(index, results));
         };
         join_all(jobs.iter().map(run)).await;
     }
@@ -85,7 +90,9 @@ impl Scheduler<'_> {
         jobs: &[&Job],
     ) -> Result<Rc<ReadyTarget>, Fault> {
         let target = unless_it_panics(self.set_up(planned, jobs)).await.flatten();
-        if let (Err(fault), Some((index, planned))) = (&target, planned) {
+        if let Err(fault) = &target
+            && let Some((index, planned)) = planned
+        {
             self.events.send(Event::Judged(index, JobResults::all_red(planned, fault.clone())));
         }
         target.map(Rc::new)
@@ -124,13 +131,15 @@ impl Scheduler<'_> {
                 Some((_, planned)) => JobResults::of_new(planned, record, &to).await,
                 None => JobResults::default(),
             };
-            let cause =
-                worst_cause(&results.checks).or(target.has_runner_fault().then_some(Cause::Runner));
+            let mut cause = worst_cause(&results.checks);
+            if cause.is_none() && target.has_runner_fault() {
+                cause = Some(Cause::Runner);
+            }
             if !attempts.retry(Failure { cause, checks: &results.checks }, attempt).await {
                 target.results.clone_from(&results.checks);
-                planned.into_iter().zip([results]).for_each(|((index, _), results)| {
-                    self.events.send(Event::Judged(index, results))
-                });
+                if let Some((index, _)) = planned {
+                    self.events.send(Event::Judged(index, results));
+                }
                 return Ok(target);
             }
         }

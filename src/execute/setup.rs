@@ -1,12 +1,16 @@
-//! Readies a target: its image and source, what it holds, and the control of `exit`.
+//! Runs a target's `setup` job, for `scheduler` and `shell`. It fetches the image, sends the
+//! source, runs `prepare`, inspects the target, and runs the control of `exit`. The result is a
+//! [`ReadyTarget`], which the target's jobs then use.
 
 use std::cell::RefCell;
 use std::time::Instant;
 
 use futures_util::future::join_all;
 
-use super::job::{Attempt, Context, Runner, seconds};
-use super::prepare::Results;
+use super::context::{Attempt, Context};
+use super::prepare::SavedResults;
+use super::runner::{Runner, seconds};
+use super::step::EndedStep;
 use crate::backend::{Progress, Sandboxes};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
@@ -17,7 +21,7 @@ use crate::{check, profiler, text};
 
 pub struct ReadyTarget {
     pub sandboxes: Box<dyn Sandboxes>,
-    /// Of its `setup` job.
+    /// The record of its `setup` job.
     pub record: Record,
     pub results: Vec<CheckResult>,
     pub profiler_help: String,
@@ -29,9 +33,9 @@ impl ReadyTarget {
     pub fn record_for(&self, mut record: Record, job: &Job) -> Record {
         let role =
             if job.probe().is_some() { Role::ProfiledExitControl } else { Role::ExitControl };
-        let control = self.controls.iter().find(|control| control.0 == role);
+        let control = self.controls.iter().find(|(own_role, _)| *own_role == role);
         record.target = TargetRecord {
-            exit_control: control.map(|control| control.1.clone()),
+            exit_control: control.map(|(_, control)| control.clone()),
             ..self.record.target.clone()
         };
         let ours = &self.record.runner.gpus;
@@ -45,7 +49,7 @@ impl ReadyTarget {
         check::blocker(&self.record, &self.results, job)
     }
 
-    /// A control that the runner spoiled is worth another attempt, though it fails no check here.
+    /// A control that met a runner fault is worth another attempt, though it fails no check here.
     pub fn has_runner_fault(&self) -> bool {
         let is_runners = |fault: &Fault| fault.cause == crate::outcome::Cause::Runner;
         self.controls
@@ -78,9 +82,9 @@ impl Runner {
             record.borrow_mut().warnings.extend(sandboxes.warnings());
             self.recheck_withdrawn(setup, jobs, context).await;
             let packages = self.list_image(setup, context).await;
-            let looked = self.look_at(setup, &mut controls, context).await;
+            let result = self.run_setup_steps(setup, &mut controls, context).await;
             self.write_inventory(packages, context);
-            looked
+            result
         };
         let result = result.await;
         let mut record = self.conclude(record, result);
@@ -109,7 +113,7 @@ impl Runner {
         context: Context<'_>,
     ) -> Result<(), Fault> {
         let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
-        let saved = Results::of(self, setup, context);
+        let saved = SavedResults::of(self, setup, context);
         if let Some(saved) = &saved {
             if self.shared.unless_interrupted(saved.reuse(context)).await? {
                 return Ok(());
@@ -118,14 +122,15 @@ impl Runner {
         }
         self.send_source(context).await.inspect_err(blame_image)?;
         (context.say)(Progress::Notice("preparing".into()));
-        match self.run_setup_step(step, Context { saved: saved.as_ref(), ..context }).await? {
+        let ran = self.run_setup_command(step, context).await?;
+        match self.finish_and_save(ran, step, saved.as_ref(), context).await? {
             Ending::SUCCESS => Ok(()),
             ending => Err(Fault::workload(format!("`prepare` ended in {ending}"))),
         }
     }
 
-    /// Sends the source and runs `setup`'s steps: afterwards if one needs it, and else meanwhile.
-    async fn look_at(
+    /// Sends the source and runs `setup`'s steps. The steps wait for the source only if one needs it.
+    async fn run_setup_steps(
         &self,
         setup: &Job,
         controls: &mut Vec<(Role, ExitControl)>,
@@ -152,48 +157,53 @@ impl Runner {
                 (Role::ExitControl, Err(fault)) if setup.work.origin.has_image() => {
                     unusable = Err(fault)
                 }
-                (role, ending) => controls
-                    .push((role, ending.map_or_else(ExitControl::NotRun, ExitControl::Ended))),
+                (role, Ok(ending)) => controls.push((role, ExitControl::Ended(ending))),
+                (role, Err(fault)) => controls.push((role, ExitControl::NotRun(fault))),
             }
         }
-        unusable.inspect_err(blame_image).and(inspected)
+        unusable.inspect_err(blame_image)?;
+        inspected
     }
 
-    /// One that needs no GPU takes no turn.
     async fn run_setup_step(&self, step: &Step, context: Context<'_>) -> Result<Ending, Fault> {
-        if step.gpu.is_none() {
-            return self.run_whole_step(step, &[], context).await;
-        }
-        self.run_step_in_its_turn(step, context).await
+        let ran = self.run_setup_command(step, context).await?;
+        self.finish_step(ran, step, context).await
     }
 
-    pub(super) async fn run_step_in_its_turn(
+    /// A step of `setup` that needs no GPU does not wait for a turn.
+    async fn run_setup_command(
         &self,
         step: &Step,
         context: Context<'_>,
-    ) -> Result<Ending, Fault> {
-        let (sandbox, turn) = self.take_turn(step, context).await?;
-        let ran = self.run_step(sandbox, step, &turn.lease.gpus, context).await;
-        drop(turn);
-        self.finish_step(ran, step, context).await
+    ) -> Result<EndedStep, Fault> {
+        if step.gpu.is_none() {
+            return self.run_in_new_sandbox(step, &[], context).await;
+        }
+        self.run_in_its_turn(step, context).await
     }
 }
 
 /// An image is tens of gigabytes, so none is fetched for a target that can run nothing.
 fn require_gpus_for_any(setup: &Record, jobs: &[&Job]) -> Result<(), Fault> {
-    let unmet: Option<Vec<_>> = jobs
-        .iter()
-        .map(|job| job.work.needs().find_map(|need| check::unmet(setup, &need)))
-        .collect();
-    unmet
-        .and_then(|mut all| all.pop())
-        .map_or(Ok(()), |fault| Err(fault.blocking(Blocker::SetupCheck(CheckKind::Gpu))))
+    let mut last_fault = None;
+    for job in jobs {
+        match job.work.needs().find_map(|need| check::unmet(setup, &need)) {
+            Some(fault) => last_fault = Some(fault),
+            None => return Ok(()),
+        }
+    }
+    match last_fault {
+        Some(fault) => Err(fault.blocking(Blocker::SetupCheck(CheckKind::Gpu))),
+        None => Ok(()),
+    }
 }
 
 /// With no GPU for it the profiler is not tried, but the gates can still run.
 fn without_unmet_needs(setup: &Job, record: &Record) -> Job {
     let mut job = setup.clone();
-    if let (Kind::Setup(needs), Some(need)) = (&mut job.kind, job.work.device()) {
+    if let Kind::Setup(needs) = &mut job.kind
+        && let Some(need) = job.work.device()
+    {
         needs.profiler &= check::unmet(record, need).is_none();
     }
     job

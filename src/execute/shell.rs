@@ -1,9 +1,9 @@
-//! Readies one target outside any run, and opens a shell there: on the checkout for `shell`, and
-//! on a copy of it for `repro --shell`.
+//! Sets up one target outside any run, and opens a shell there through its back end. `probegate
+//! shell` works on the checkout itself, and `repro --shell` on a copy of it.
 
 use anyhow::bail;
 
-use super::job::{Attempt, GpuTrust};
+use super::context::{Attempt, GpuTrust};
 use super::setup::ReadyTarget;
 use super::{Live, Options, Request, Signals};
 use crate::backend::{Destination, Progress, Say};
@@ -78,7 +78,7 @@ impl Shell {
     }
 }
 
-/// A target that is to be readied for one job, whose place a shell takes.
+/// A target that is to be set up for one job, whose place a shell takes.
 pub(super) struct Opening<'a> {
     pub request: &'a Request,
     pub setup: &'a Job,
@@ -127,10 +127,12 @@ impl Opening<'_> {
         };
         let status = status.await;
         let tidied = live.finish(&signals).await;
-        match signals.caught() {
-            Some((_, code)) => Ok(code),
-            None => Ok(status.and_then(|status| tidied.map(|()| status as u8))?),
+        if let Some(signal) = signals.caught() {
+            return Ok(signal.exit_code);
         }
+        let status = status?;
+        tidied?;
+        Ok(status as u8)
     }
 
     async fn ready(&self, live: &Live, say: Say<'_>) -> Result<ReadyTarget, Fault> {
@@ -142,22 +144,25 @@ impl Opening<'_> {
             limits: live.runner.limits,
             follow: None,
         };
-        let sandboxes = shared.sandboxes(self.setup);
+        let sandboxes = live.runner.sandboxes(self.setup);
         let attempt = Attempt { to: &to, say, gpu_trust: GpuTrust::Assumed };
         let target = live.runner.set_up(self.setup, &[self.job], sandboxes, attempt).await;
         let tell = |news: String| say(Progress::Notice(news));
         for warning in &target.record.warnings {
             tell(format!("warning: {warning}"));
         }
-        let step = target.record.step(Role::Prepare);
-        let failure = step.and_then(|step| step.ending).filter(|ending| *ending != Ending::SUCCESS);
-        if let (Some(step), Some(ending), Some(prepare)) = (step, failure, &self.setup.work.prepare)
+        if let Some(step) = target.record.step(Role::Prepare)
+            && let Some(ending) = step.ending
+            && ending != Ending::SUCCESS
+            && let Some(prepare) = &self.setup.work.prepare
         {
             for log in [FileKind::Stdout, FileKind::Stderr] {
                 let log =
                     step.file(log).and_then(|name| to.folder.text(name).ok()).unwrap_or_default();
                 let skipped = log.lines().count().saturating_sub(LOG_LINES);
-                log.lines().skip(skipped).for_each(|line| tell(format!("  {line}")));
+                for line in log.lines().skip(skipped) {
+                    tell(format!("  {line}"));
+                }
             }
             if self.is_interactive {
                 tell(format!(
@@ -167,6 +172,9 @@ impl Opening<'_> {
                 return Ok(target);
             }
         }
-        target.record.fault.clone().map_or(Ok(target), Err)
+        match target.record.fault.clone() {
+            Some(fault) => Err(fault),
+            None => Ok(target),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The signals that stop a run, turned into a cancellation.
+//! Listens for the signals that stop a run. The first one cancels a token that every running step
+//! watches, and decides the exit code.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,7 +12,13 @@ use crate::outcome::Fault;
 #[derive(Clone, Default)]
 pub struct Signals {
     pub cancel: CancellationToken,
-    first: Arc<OnceLock<(&'static str, u8)>>,
+    first: Arc<OnceLock<CaughtSignal>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct CaughtSignal {
+    pub name: &'static str,
+    pub exit_code: u8,
 }
 
 /// Under `nohup`, a closed terminal must not stop the run.
@@ -26,27 +33,30 @@ fn ignores_hangup() -> bool {
 impl Signals {
     pub fn listen() -> Result<Self, Fault> {
         let signals = Self::default();
-        let hangup = (!ignores_hangup()).then_some((SignalKind::hangup(), "SIGHUP"));
-        let others = [
+        let mut stopping = vec![
             (SignalKind::interrupt(), "SIGINT"),
             (SignalKind::quit(), "SIGQUIT"),
             (SignalKind::terminate(), "SIGTERM"),
         ];
-        for (kind, name) in others.into_iter().chain(hangup) {
+        if !ignores_hangup() {
+            stopping.push((SignalKind::hangup(), "SIGHUP"));
+        }
+        for (kind, name) in stopping {
             let mut stream = signal(kind).map_err(Fault::runner)?;
             let signals = signals.clone();
             tokio::spawn(async move {
                 stream.recv().await;
                 tracing::info!("caught {name}");
-                signals.first.get_or_init(|| (name, 128 + kind.as_raw_value() as u8));
+                let exit_code = 128 + kind.as_raw_value() as u8;
+                signals.first.get_or_init(|| CaughtSignal { name, exit_code });
                 signals.cancel.cancel();
             });
         }
         Ok(signals)
     }
 
-    /// The first signal's name, and the exit code for it.
-    pub fn caught(&self) -> Option<(&'static str, u8)> {
+    /// The first signal that came, if any did.
+    pub fn caught(&self) -> Option<CaughtSignal> {
         self.first.get().copied()
     }
 

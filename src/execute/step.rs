@@ -1,11 +1,16 @@
-//! Runs one step in its sandbox, collects its files, and enters it in the job's record.
+//! Runs one step in its sandbox, has `backend::workspace` collect its files, and adds it to the
+//! job's record. `job`, `setup` and `rounds` call it. After a `prepare`, it makes the result the
+//! start of the target's later steps.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::job::{Context, Runner, seconds};
+use super::context::Context;
+use super::prepare::SavedResults;
+use super::runner::{Runner, seconds};
+use super::sandbox::ReadySandbox;
 use crate::backend::workspace::{self, Before, Collected, FolderLocks, Start};
-use crate::backend::{Deadline, Keeper, Logs, Sandbox, Sandboxes, blocking};
+use crate::backend::{Deadline, Keeper, Logs, Sandbox, blocking};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -13,22 +18,8 @@ use crate::store::{Ending, Role, StepRecord};
 use crate::suite::EnvValue;
 use crate::text;
 
-/// A sandbox that is ready for its step.
-pub struct Made {
-    pub sandbox: Box<dyn Sandbox>,
-    took: Duration,
-}
-
-impl Made {
-    pub async fn new(sandboxes: &dyn Sandboxes, step: &Step, gpus: &[Gpu]) -> Result<Self, Fault> {
-        let began = Instant::now();
-        let sandbox = sandboxes.sandbox(step, gpus).await?;
-        Ok(Self { sandbox, took: began.elapsed() })
-    }
-}
-
 /// A step that has run, and whose sandbox is still there.
-pub struct Ran {
+pub struct EndedStep {
     sandbox: Box<dyn Sandbox>,
     pub record: StepRecord,
     /// It was still running at its time limit, or hung after an abort.
@@ -55,20 +46,42 @@ impl Runner {
         gpus: &[Gpu],
         context: Context<'_>,
     ) -> Result<Ending, Fault> {
-        self.shared.uninterrupted()?;
-        let made = Made::new(context.sandboxes, step, gpus).await?;
-        let ran = self.run_step(made, step, gpus, context).await;
+        let ran = self.run_in_new_sandbox(step, gpus, context).await?;
         self.finish_step(ran, step, context).await
+    }
+
+    /// As [`Self::run_whole_step`], but the caller must finish the step.
+    pub async fn run_in_new_sandbox(
+        &self,
+        step: &Step,
+        gpus: &[Gpu],
+        context: Context<'_>,
+    ) -> Result<EndedStep, Fault> {
+        self.shared.uninterrupted()?;
+        let made = ReadySandbox::new(context.sandboxes, step, gpus).await?;
+        Ok(self.run_step(made, step, gpus, context).await)
+    }
+
+    /// Waits for the step's turn, runs it, and gives up the turn. The caller must finish the step.
+    pub async fn run_in_its_turn(
+        &self,
+        step: &Step,
+        context: Context<'_>,
+    ) -> Result<EndedStep, Fault> {
+        let (sandbox, turn) = self.take_turn(step, context).await?;
+        let ran = self.run_step(sandbox, step, &turn.lease.gpus, context).await;
+        drop(turn);
+        Ok(ran)
     }
 
     /// Runs a step in its sandbox, and checks its GPUs if it hangs.
     pub async fn run_step(
         &self,
-        made: Made,
+        made: ReadySandbox,
         step: &Step,
         gpus: &[Gpu],
         context: Context<'_>,
-    ) -> Ran {
+    ) -> EndedStep {
         let mut ran = self.run_unwatched(made, step, gpus, context).await;
         self.check_after(&mut ran, step, gpus, context).await;
         ran
@@ -77,14 +90,14 @@ impl Runner {
     /// As [`Self::run_step`], with no health check.
     pub(super) async fn run_unwatched(
         &self,
-        made: Made,
+        made: ReadySandbox,
         step: &Step,
         gpus: &[Gpu],
         context: Context<'_>,
-    ) -> Ran {
+    ) -> EndedStep {
         let mut record = StepRecord::new(step.role);
         record.gpus = gpus.iter().map(|gpu| gpu.render.clone()).collect();
-        let mut ran = Ran {
+        let mut ran = EndedStep {
             sandbox: made.sandbox,
             record,
             is_overdue: false,
@@ -105,7 +118,7 @@ impl Runner {
 
     async fn measure(
         &self,
-        ran: &mut Ran,
+        ran: &mut EndedStep,
         step: &Step,
         context: Context<'_>,
     ) -> Result<Measured, Fault> {
@@ -126,7 +139,7 @@ impl Runner {
 
     async fn run_command(
         &self,
-        ran: &mut Ran,
+        ran: &mut EndedStep,
         step: &Step,
         gpus: &[Gpu],
         context: Context<'_>,
@@ -136,7 +149,9 @@ impl Runner {
         let locks = &self.turns.pool.locks;
         let holder = RefCell::new(None);
         let claim = |started: Holder| {
-            gpus.iter().for_each(|gpu| locks.claim(gpu, &started));
+            for gpu in gpus {
+                locks.claim(gpu, &started);
+            }
             holder.replace(Some(started));
         };
         let profiled = step.profiler.is_some();
@@ -154,8 +169,12 @@ impl Runner {
             Err(_) => began.elapsed() >= step.timeout.0,
         };
         // After a fault it may still be running, and the next to want its GPUs will look.
-        if let Some(holder) = holder.take().filter(|_| ended.is_ok()) {
-            gpus.iter().for_each(|gpu| locks.release(gpu, &holder));
+        if let Some(holder) = holder.take()
+            && ended.is_ok()
+        {
+            for gpu in gpus {
+                locks.release(gpu, &holder);
+            }
         }
 
         let is_cut = ended.as_ref().is_ok_and(|ended| !ended.logs_are_whole);
@@ -177,22 +196,33 @@ impl Runner {
         Ok(ended.ending)
     }
 
-    /// Collects the step's files however it ended, removes its sandbox, and enters it in the record.
+    /// Collects the step's files however it ended, removes its sandbox, and adds it to the record.
     pub async fn finish_step(
         &self,
-        mut ran: Ran,
+        ran: EndedStep,
         step: &Step,
         context: Context<'_>,
     ) -> Result<Ending, Fault> {
+        self.finish_and_save(ran, step, None, context).await
+    }
+
+    /// As [`Self::finish_step`]. The result of a successful `prepare` is also saved in `saved`.
+    pub async fn finish_and_save(
+        &self,
+        mut ran: EndedStep,
+        step: &Step,
+        saved: Option<&SavedResults<'_>>,
+        context: Context<'_>,
+    ) -> Result<Ending, Fault> {
         let began = Instant::now();
-        let mut result = self.collect(&mut ran, step, context).await;
-        if let Ok(left) = &mut result
-            && let Some(left) = left.take().filter(|_| ran.ending == Ok(Ending::SUCCESS))
-        {
-            let kept =
-                self.shared.unless_interrupted(self.start_from(&mut ran, step, left, context));
-            result = kept.await.map(|()| None);
-        }
+        let collected = match self.collect(&mut ran, step, context).await {
+            Ok(Some(left)) if ran.ending == Ok(Ending::SUCCESS) => {
+                let starting = self.start_from(&mut ran, step, left, saved, context);
+                self.shared.unless_interrupted(starting).await
+            }
+            Ok(_) => Ok(()),
+            Err(fault) => Err(fault),
+        };
         let removed = ran.sandbox.remove().await;
         ran.record.find_files(&context.to.folder);
         ran.record.overhead = seconds(ran.overhead + began.elapsed());
@@ -202,13 +232,15 @@ impl Runner {
             record.warnings.push(format!("{fault}; run `probegate clean`"));
         }
         record.steps.push(ran.record);
-        ran.ending.and_then(|ending| result.map(|_| ending))
+        let ending = ran.ending?;
+        collected?;
+        Ok(ending)
     }
 
     /// For `prepare`, it returns the workspace that was left.
     async fn collect(
         &self,
-        ran: &mut Ran,
+        ran: &mut EndedStep,
         step: &Step,
         context: Context<'_>,
     ) -> Result<Option<Start>, Fault> {
@@ -241,9 +273,10 @@ impl Runner {
     /// Has the target's later steps start from what `prepare` left in this sandbox.
     async fn start_from(
         &self,
-        ran: &mut Ran,
+        ran: &mut EndedStep,
         prepare: &Step,
         left: Start,
+        saved: Option<&SavedResults<'_>>,
         context: Context<'_>,
     ) -> Result<(), Fault> {
         debug_assert_eq!(prepare.role, Role::Prepare);
@@ -262,19 +295,20 @@ impl Runner {
             }
         }
         let mut to_save = Ok(None);
-        if let Some(saved) = context.saved {
+        if let Some(saved) = saved {
             to_save = saved.read(ran.sandbox.files(), ran.sandbox.start(), left.clone()).await;
         }
         ran.sandbox.become_start(left).await?;
         ran.record.workspace.prepared = true;
         let changed = text::list(ran.record.workspace.changed.iter().flatten());
         if !changed.is_empty() {
-            context.record.borrow_mut().warnings.push(format!(
+            context.warn(format!(
                 "`prepare` changed or deleted source files, and jobs get them so: {changed}"
             ));
         }
         let saving = async {
-            let Some((saved, prepared)) = context.saved.zip(to_save?) else { return Ok(()) };
+            let Some(prepared) = to_save? else { return Ok(()) };
+            let Some(saved) = saved else { return Ok(()) };
             saved.save(prepared, &ran.record, context).await
         };
         if let Err(fault) = saving.await {

@@ -1,5 +1,7 @@
-//! Decides when a step may start. Steps with the same need wait in one queue, in the plan's order,
-//! and no queue holds up another. So no job waits beside an idle GPU that would do for it.
+//! Decides when a step may start, and leases its GPUs from `machine::Pool`.
+//!
+//! Steps with the same need wait in one queue, in the plan's order, and no queue holds up another.
+//! So no job waits while a GPU that would suit it is idle.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -8,35 +10,27 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use super::health::HealthCheck;
-use super::step::Made;
-use crate::backend::{Progress, Sandboxes, Say, Shared};
-use crate::machine::{Attempt, Gpu, Holder, Lease, Pool, Selector};
+use super::options::Sharing;
+use super::sandbox::ReadySandbox;
+use crate::backend::{Backends, Progress, Sandboxes, Say, Shared};
+use crate::machine::{Gpu, Holder, Lease, LeaseAttempt, Pool};
 use crate::outcome::Fault;
 use crate::plan::{CacheUse, Step};
-use crate::suite::{Need, Time};
+use crate::suite::Need;
 
 /// Other runs do not tell us when they let go of a GPU.
 const POLL: Duration = Duration::from_millis(200);
 const MAX_PARALLEL: usize = 4096;
 
-/// How this runner is to be shared.
-#[derive(Clone, Debug)]
-pub struct Sharing {
-    pub gpus: Option<Vec<Selector>>,
-    /// How many jobs may run at once, of any kind.
-    pub parallel: Option<usize>,
-    pub gpu_wait: Time,
-    pub health_check: HealthCheck,
-}
-
-/// Its lock is the place at the head of the queue. It holds when other runs began to keep the
-/// queue waiting, which bounds the wait of all its steps together.
+/// The step that holds the lock is at the head of the queue. The value is the time at which other
+/// runs began to keep the queue waiting, which bounds the wait of all its steps together.
 type Queue = Rc<Mutex<Option<Instant>>>;
 
 pub struct Turns {
     pub pool: Pool,
     pub sharing: Sharing,
+    /// They say whether a dead run's job still uses a GPU.
+    backends: Backends,
     slots: Semaphore,
     queues: RefCell<HashMap<Option<Need>, Queue>>,
 }
@@ -48,15 +42,15 @@ pub struct Turn<'a> {
 }
 
 impl Turns {
-    pub fn new(pool: Pool, sharing: &Sharing) -> Self {
+    pub fn new(pool: Pool, backends: Backends, sharing: &Sharing) -> Self {
         let slots =
             Semaphore::new(sharing.parallel.unwrap_or(pool.gpus.len()).clamp(1, MAX_PARALLEL));
-        Self { pool, sharing: sharing.clone(), slots, queues: RefCell::default() }
+        Self { pool, sharing: sharing.clone(), backends, slots, queues: RefCell::default() }
     }
 
     /// Without `--parallel`, the GPUs themselves limit the steps that use them.
     fn slots_for(&self, step: &Step) -> Option<&Semaphore> {
-        (self.sharing.parallel.is_some() || step.gpu.is_none()).then_some(&self.slots)
+        if self.sharing.parallel.is_some() || step.gpu.is_none() { Some(&self.slots) } else { None }
     }
 
     /// Waits for the step's turn, and makes its sandbox. A step that has to wait may make that
@@ -67,14 +61,14 @@ impl Turns {
         sandboxes: &dyn Sandboxes,
         step: &Step,
         say: Say<'_>,
-    ) -> Result<(Made, Turn<'_>), Fault> {
+    ) -> Result<(ReadySandbox, Turn<'_>), Fault> {
         let queue = self.queues.borrow_mut().entry(step.gpu.clone()).or_default().clone();
         let mut head = shared.unless_interrupted(async { Ok(queue.lock().await) }).await?;
         self.require_healthy_gpus(step)?;
-        if let Some(turn) = self.try_take(shared, step).await? {
+        if let Some(turn) = self.try_take(step).await? {
             *head = None;
             drop(head);
-            return Ok((Made::new(sandboxes, step, &turn.lease.gpus).await?, turn));
+            return Ok((ReadySandbox::new(sandboxes, step, &turn.lease.gpus).await?, turn));
         }
         let in_series = self.sharing.parallel == Some(1);
         let guess =
@@ -82,9 +76,9 @@ impl Turns {
         // A private copy of a cache must hold what the steps before this one leave in it.
         let mut early = None;
         if sandboxes.is_worth_making_early() && step.inputs.caches != CacheUse::Private {
-            early = Some(Made::new(sandboxes, step, &guess).await?);
+            early = Some(ReadySandbox::new(sandboxes, step, &guess).await?);
         }
-        let turn = shared.unless_interrupted(self.wait(shared, step, &guess, &mut head, say)).await;
+        let turn = shared.unless_interrupted(self.wait(step, &guess, &mut head, say)).await;
         drop(head);
         match (early, turn) {
             (Some(made), Ok(turn)) if turn.lease.gpus == guess => Ok((made, turn)),
@@ -94,7 +88,7 @@ impl Turns {
                     let _ = made.sandbox.remove().await;
                 }
                 let turn = turn?;
-                Ok((Made::new(sandboxes, step, &turn.lease.gpus).await?, turn))
+                Ok((ReadySandbox::new(sandboxes, step, &turn.lease.gpus).await?, turn))
             }
         }
     }
@@ -110,33 +104,25 @@ impl Turns {
         step: &Step,
         say: Say<'_>,
     ) -> Result<Turn<'_>, Fault> {
-        shared.unless_interrupted(self.wait(shared, step, &[], &mut None, say)).await
+        shared.unless_interrupted(self.wait(step, &[], &mut None, say)).await
     }
 
-    async fn attempt(
-        &self,
-        shared: &Shared,
-        step: &Step,
-        preferred: &[Gpu],
-    ) -> Result<Attempt, Fault> {
+    async fn attempt(&self, step: &Step, preferred: &[Gpu]) -> Result<LeaseAttempt, Fault> {
         match &step.gpu {
             Some(need) => {
-                self.pool
-                    .try_lease(need, preferred, async |holder| {
-                        shared.backends.is_alive(holder).await
-                    })
-                    .await
+                let is_alive = async |holder: &Holder| self.backends.is_alive(holder).await;
+                self.pool.try_lease(need, preferred, is_alive).await
             }
-            None => Ok(Attempt::Leased(Lease::default())),
+            None => Ok(LeaseAttempt::Leased(Lease::default())),
         }
     }
 
-    async fn try_take(&self, shared: &Shared, step: &Step) -> Result<Option<Turn<'_>>, Fault> {
+    async fn try_take(&self, step: &Step) -> Result<Option<Turn<'_>>, Fault> {
         let Ok(slot) = self.slots_for(step).map(Semaphore::try_acquire).transpose() else {
             return Ok(None);
         };
-        Ok(match self.attempt(shared, step, &[]).await? {
-            Attempt::Leased(lease) => Some(Turn { lease, _slot: slot }),
+        Ok(match self.attempt(step, &[]).await? {
+            LeaseAttempt::Leased(lease) => Some(Turn { lease, _slot: slot }),
             _ => None,
         })
     }
@@ -144,7 +130,6 @@ impl Turns {
     /// Only time spent waiting for other runs counts against `--gpu-wait`.
     async fn wait(
         &self,
-        shared: &Shared,
         step: &Step,
         preferred: &[Gpu],
         since: &mut Option<Instant>,
@@ -158,13 +143,13 @@ impl Turns {
                     Some(slots) => Some(slots.acquire().await.map_err(Fault::internal)?),
                     None => None,
                 };
-                match (self.attempt(shared, step, preferred).await?, &step.gpu) {
-                    (Attempt::Leased(lease), _) => {
+                match (self.attempt(step, preferred).await?, &step.gpu) {
+                    (LeaseAttempt::Leased(lease), _) => {
                         *since = None;
                         return Ok(Turn { lease, _slot: slot });
                     }
-                    (Attempt::HeldByOthers(orphan), Some(need)) => {
-                        self.be_patient(need, orphan, since, say)?
+                    (LeaseAttempt::HeldByOthers(orphan), Some(need)) => {
+                        self.check_gpu_wait(need, orphan, since, say)?
                     }
                     _ => *since = None,
                 }
@@ -173,28 +158,30 @@ impl Turns {
         }
     }
 
-    fn be_patient(
+    /// Says once what the queue is waiting for, and fails when it has waited longer than `--gpu-wait`.
+    fn check_gpu_wait(
         &self,
         need: &Need,
         orphan: Option<Holder>,
         since: &mut Option<Instant>,
         say: Say,
     ) -> Result<(), Fault> {
-        let (who, remedy) = match orphan {
-            Some(holder) => (format!("a dead run's {holder} still holds"), "run `probegate clean`"),
-            None => {
-                ("another run holds".into(), "raise --gpu-wait, or give the runs different GPUs")
-            }
+        let wanted = match &orphan {
+            Some(holder) => format!("{need} that a dead run's {holder} still holds"),
+            None => format!("{need} that another run holds"),
         };
-        let wanted = format!("{need} that {who}");
+        let remedy = match orphan {
+            Some(_) => "run `probegate clean`",
+            None => "raise --gpu-wait, or give the runs different GPUs",
+        };
         let patience = self.sharing.gpu_wait;
         let since = since.get_or_insert_with(|| {
             say(Progress::Notice(format!("waiting up to {patience} for {wanted}")));
             Instant::now()
         });
-        match since.elapsed() > patience.0 {
-            true => Err(Fault::runner(format!("waited {patience} for {wanted}; {remedy}"))),
-            false => Ok(()),
+        if since.elapsed() > patience.0 {
+            return Err(Fault::runner(format!("waited {patience} for {wanted}; {remedy}")));
         }
+        Ok(())
     }
 }

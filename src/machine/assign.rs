@@ -1,5 +1,6 @@
-//! Which GPUs are ours. Variables, pod files and `--gpus` can each limit them, and a GPU is ours
-//! only if every limit that is set allows it.
+//! Decides which of the GPUs in `topology` this run may use. Environment variables, pod files and
+//! `--gpus` can each limit them, and a GPU is ours only if every limit that is set allows it.
+//! `execute` and `doctor` call it.
 
 use std::str::FromStr;
 use std::sync::LazyLock;
@@ -30,13 +31,14 @@ impl FromStr for Selector {
         let word = text.trim().trim_start_matches("/dev/dri/");
         let lower = word.to_lowercase();
         let hex = lower.strip_prefix("gpu-").filter(|hex| u64::from_str_radix(hex, 16).is_ok());
-        match (word.parse(), word.strip_prefix("renderD").map(str::parse::<u32>), hex) {
-            (Ok(index), ..) => Ok(Self::Index(index)),
-            (_, Some(Ok(_)), _) => Ok(Self::Render(word.into())),
-            (.., Some(hex)) => Ok(Self::Uuid(format!("GPU-{hex}"))),
-            _ => {
-                Err("write an index such as 0, a node such as renderD128, or a UUID (GPU-…)".into())
-            }
+        if let Ok(index) = word.parse() {
+            Ok(Self::Index(index))
+        } else if word.strip_prefix("renderD").is_some_and(|minor| minor.parse::<u32>().is_ok()) {
+            Ok(Self::Render(word.into()))
+        } else if let Some(hex) = hex {
+            Ok(Self::Uuid(format!("GPU-{hex}")))
+        } else {
+            Err("write an index such as 0, a node such as renderD128, or a UUID (GPU-…)".into())
         }
     }
 }
@@ -80,7 +82,11 @@ fn mask<'a>(value: &str, among: &[&'a Gpu]) -> Result<Vec<&'a Gpu>, String> {
     found.collect()
 }
 
-type Limit<'a> = (String, Vec<&'a Gpu>);
+/// One setting that limits our GPUs.
+struct Limit<'a> {
+    name: String,
+    allowed: Vec<&'a Gpu>,
+}
 
 fn masks<'a>(
     all: &[&'a Gpu],
@@ -95,14 +101,14 @@ fn masks<'a>(
         (_, Some(_)) => MASKS[1],
         _ => "",
     };
-    for name in MASKS {
-        let Some(value) = lookup(name).filter(|_| name != overruled) else { continue };
+    for name in MASKS.into_iter().filter(|&name| name != overruled) {
+        let Some(value) = lookup(name) else { continue };
         let limit = format!("{name}={value}{from}");
         let left = mask(&value, &among).map_err(|problem| format!("{limit}: {problem}"))?;
         if name == MASKS[0] {
             among.clone_from(&left);
         }
-        limits.push((limit, left));
+        limits.push(Limit { name: limit, allowed: left });
     }
     Ok(limits)
 }
@@ -125,28 +131,32 @@ fn pod_file(machine: &Machine, name: &str) -> Result<Option<String>, String> {
     }
 }
 
+/// The last value that a pod's file of shell assignments gives to a variable.
+fn assigned_value(file: &str, name: &str) -> Option<String> {
+    let lines = file.lines().map(|line| line.trim().trim_start_matches("export "));
+    let mut value = lines.filter_map(|line| line.strip_prefix(name)?.trim().strip_prefix('='));
+    Some(value.next_back()?.trim().trim_matches(['"', '\'']).to_owned())
+}
+
 pub fn assign(machine: &Machine, asked: Option<&[Selector]>) -> Result<Assignment, String> {
     let visible = machine.gpus()?;
     let all: Vec<_> = visible.iter().collect();
     let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
     let mut limits = masks(&all, "", variable)?;
     if let Some(file) = pod_file(machine, POD_MASKS)? {
-        limits.extend(masks(&all, &format!(" in /{POD_MASKS}"), |name| {
-            let lines = file.lines().map(|line| line.trim().trim_start_matches("export "));
-            let mut value =
-                lines.filter_map(|line| line.strip_prefix(name)?.trim().strip_prefix('='));
-            Some(value.next_back()?.trim().trim_matches(['"', '\'']).to_owned())
-        })?);
+        let from = format!(" in /{POD_MASKS}");
+        limits.extend(masks(&all, &from, |name| assigned_value(&file, name))?);
     }
-    let pod = pod_file(machine, POD_DEVICES)?.map(|flags| (format!("/{POD_DEVICES}"), flags));
-    let buildkite = variable(BUILDKITE).map(|flags| (BUILDKITE.to_owned(), flags));
-    limits.extend(
-        pod.into_iter().chain(buildkite).map(|(name, flags)| (name, device_flags(&flags, &all))),
-    );
+    if let Some(flags) = pod_file(machine, POD_DEVICES)? {
+        limits.push(Limit { name: format!("/{POD_DEVICES}"), allowed: device_flags(&flags, &all) });
+    }
+    if let Some(flags) = variable(BUILDKITE) {
+        limits.push(Limit { name: BUILDKITE.to_owned(), allowed: device_flags(&flags, &all) });
+    }
 
     let mut gpus = all.clone();
-    gpus.retain(|gpu| limits.iter().all(|limit| limit.1.contains(gpu)));
-    let mut limits: Vec<_> = limits.into_iter().map(|limit| limit.0).collect();
+    gpus.retain(|gpu| limits.iter().all(|limit| limit.allowed.contains(gpu)));
+    let mut limits: Vec<_> = limits.into_iter().map(|limit| limit.name).collect();
     let by = limits.join(" and ");
     if all.is_empty() {
         return Err("no GPU has a render node under /dev/dri; pass them to this container".into());

@@ -1,4 +1,5 @@
-//! The folder through which the runs on one machine keep off each other's GPUs.
+//! Keeps the lock folder, through which the runs on one machine avoid each other's GPUs. `pool`
+//! takes its locks here.
 //!
 //! A run holds a GPU by a file lock, which the kernel releases if the run dies. Its job may live
 //! on, so each job also leaves a claim: an empty file whose name says who uses the GPU.

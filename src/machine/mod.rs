@@ -1,4 +1,6 @@
-//! This machine: its GPUs, which of them are ours, and leases on them.
+//! Describes this machine: its GPUs, which of them this run may use, and leases on them. It reads
+//! the kernel driver's files, and coordinates with other runs through a folder of locks. `execute`,
+//! `backend` and `doctor` use it.
 
 mod assign;
 mod locks;
@@ -9,7 +11,7 @@ mod withdrawals;
 
 pub use assign::{MASKS, Selector, assign};
 pub use locks::{Access, Holder, Locks};
-pub use pool::{Attempt, Lease, Pool};
+pub use pool::{Lease, LeaseAttempt, Pool};
 pub use process_id::ProcessId;
 pub use topology::{Gpu, Machine};
 

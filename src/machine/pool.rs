@@ -1,4 +1,5 @@
-//! Exclusive use of GPUs, among this run's jobs and among the runs on this machine.
+//! Leases GPUs to jobs, so that no two jobs share one, whether they are in this run or in another
+//! on this machine. `execute` asks for the leases, and `locks` makes them visible to other runs.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -36,7 +37,9 @@ pub struct Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.locks.iter().for_each(|lock| drop(lock.unlock()));
+        for lock in &self.locks {
+            let _ = lock.unlock();
+        }
         let mut held = self.shared.held.borrow_mut();
         held.retain(|&index| self.gpus.iter().all(|gpu| gpu.index != index));
         self.shared.released.notify_waiters();
@@ -44,7 +47,7 @@ impl Drop for Lease {
 }
 
 /// What came of asking for GPUs.
-pub enum Attempt {
+pub enum LeaseAttempt {
     Leased(Lease),
     /// Our own jobs hold some of them, so it is only a matter of time.
     HeldByUs,
@@ -126,7 +129,7 @@ impl Pool {
         need: &Need,
         preferred: &[Gpu],
         is_alive: impl AsyncFn(&Holder) -> bool,
-    ) -> Result<Attempt, Fault> {
+    ) -> Result<LeaseAttempt, Fault> {
         let mut free = self.unheld(need);
         let we_hold_some = free.len() < self.matching(need).count();
         free.sort_by_key(|gpu| !preferred.contains(gpu));
@@ -152,14 +155,14 @@ impl Pool {
         }
         if gpus.len() < need.count {
             return Ok(if we_hold_some {
-                Attempt::HeldByUs
+                LeaseAttempt::HeldByUs
             } else {
-                Attempt::HeldByOthers(orphan)
+                LeaseAttempt::HeldByOthers(orphan)
             });
         }
         gpus.sort_by_key(|gpu| gpu.index);
         self.shared.held.borrow_mut().extend(gpus.iter().map(|gpu| gpu.index));
-        Ok(Attempt::Leased(Lease { gpus, locks, shared: self.shared.clone() }))
+        Ok(LeaseAttempt::Leased(Lease { gpus, locks, shared: self.shared.clone() }))
     }
 
     /// We hold the GPU's lock, so any claim on it was left by a job that outlived its run.
@@ -189,13 +192,13 @@ mod tests {
         )
     }
 
-    async fn ask(pool: &Pool, count: usize, orphans_live: bool) -> Attempt {
+    async fn ask(pool: &Pool, count: usize, orphans_live: bool) -> LeaseAttempt {
         let need = Need { arch: "gfx942".into(), count };
         pool.try_lease(&need, &[], async |_| orphans_live).await.unwrap()
     }
 
-    fn indexes(attempt: &Attempt) -> Vec<usize> {
-        let Attempt::Leased(lease) = attempt else { panic!("no lease") };
+    fn indexes(attempt: &LeaseAttempt) -> Vec<usize> {
+        let LeaseAttempt::Leased(lease) = attempt else { panic!("no lease") };
         lease.gpus.iter().map(|gpu| gpu.index).collect()
     }
 
@@ -204,8 +207,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let pool = pool(&folder);
         let one = ask(&pool, 1, false).await;
-        assert!(matches!(ask(&pool, 2, false).await, Attempt::HeldByUs));
-        assert_eq!((indexes(&one), indexes(&ask(&pool, 1, false).await)), (vec![0], vec![2]));
+        assert!(matches!(ask(&pool, 2, false).await, LeaseAttempt::HeldByUs));
+        assert_eq!(indexes(&one), [0]);
+        assert_eq!(indexes(&ask(&pool, 1, false).await), [2]);
         drop(one);
         assert_eq!(indexes(&ask(&pool, 2, false).await), [0, 2]);
     }
@@ -216,7 +220,7 @@ mod tests {
         let ours = pool(&folder);
         let theirs = pool(&folder);
         let _held = ask(&theirs, 1, false).await;
-        assert!(matches!(ask(&ours, 2, false).await, Attempt::HeldByOthers(None)));
+        assert!(matches!(ask(&ours, 2, false).await, LeaseAttempt::HeldByOthers(None)));
         assert_eq!(indexes(&ask(&ours, 1, false).await), [2]);
     }
 
@@ -228,7 +232,7 @@ mod tests {
         pool.locks.claim(&pool.gpus[0], &orphan);
         assert_eq!(indexes(&ask(&pool, 1, true).await), [2]);
         assert!(
-            matches!(ask(&pool, 2, true).await, Attempt::HeldByOthers(Some(seen)) if seen == orphan)
+            matches!(ask(&pool, 2, true).await, LeaseAttempt::HeldByOthers(Some(seen)) if seen == orphan)
         );
         assert_eq!(indexes(&ask(&pool, 2, false).await), [0, 2]);
         assert!(pool.locks.claims(&pool.gpus[0]).is_empty());

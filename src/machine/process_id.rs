@@ -1,4 +1,5 @@
-//! Names a run's process, so that another process can tell later whether it is dead.
+//! Identifies a process by what `/proc` says of it, so that another process can tell later whether
+//! it is dead. GPU claims, containers and temporary folders are labelled with it.
 
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
@@ -18,8 +19,14 @@ pub struct ProcessId {
 /// When the process began, in ticks since boot; `None` if it has ended.
 fn started(pid: u64) -> Option<u64> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    fields.next().filter(|&state| state != "Z")?;
+    // The program's name comes first, in brackets, and may itself hold brackets and spaces.
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    let mut fields = after_name.split(' ');
+    let is_zombie = fields.next()? == "Z";
+    if is_zombie {
+        return None;
+    }
+    // This is `starttime`, the 22nd field in proc_pid_stat(5).
     fields.nth(18)?.parse().ok()
 }
 
@@ -49,7 +56,7 @@ impl ProcessId {
 
     /// Its process id, if it is seen to be alive.
     pub fn living_pid(&self) -> Option<i32> {
-        self.pid.try_into().ok().filter(|_| self.is_dead() == Some(false))
+        if self.is_dead() == Some(false) { self.pid.try_into().ok() } else { None }
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -69,9 +76,12 @@ impl ProcessId {
     /// `None` if it ran on another machine or in another container, where we cannot look.
     pub fn is_dead(&self) -> Option<bool> {
         let here = Self::current();
-        let visible =
-            (self.boot, self.namespace) == (here.boot, here.namespace) && self.started != 0;
-        visible.then(|| started(self.pid) != Some(self.started))
+        let is_visible =
+            self.boot == here.boot && self.namespace == here.namespace && self.started != 0;
+        if !is_visible {
+            return None;
+        }
+        Some(started(self.pid) != Some(self.started))
     }
 }
 

@@ -1,4 +1,5 @@
-//! GPUs, as the kernel driver lists them.
+//! Reads this machine's GPUs, driver and firmware from the kernel's files under `/sys` and `/dev`.
+//! `assign` then decides which of the GPUs are ours.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -90,8 +91,9 @@ impl Machine {
     pub fn vram_used_percent(&self, render: &str) -> Option<u64> {
         let bytes =
             |name| self.read(&format!("sys/class/drm/{render}/device/mem_info_vram_{name}"));
-        let [used, total] = ["used", "total"].map(|name| bytes(name)?.parse::<u64>().ok());
-        used?.saturating_mul(100).checked_div(total?)
+        let used: u64 = bytes("used")?.parse().ok()?;
+        let total: u64 = bytes("total")?.parse().ok()?;
+        used.saturating_mul(100).checked_div(total)
     }
 
     /// The GPUs that the ROCm runtime would find here, in its order.
@@ -183,16 +185,19 @@ impl Machine {
 
     /// What a container needs for these GPUs: each node's path here, and its usual name.
     pub fn nodes(&self, gpus: &[Gpu]) -> Vec<(PathBuf, String)> {
-        let kfd = gpus.first().map(|_| "dev/kfd".to_owned());
-        let names = kfd.into_iter().chain(gpus.iter().map(|gpu| format!("dev/dri/{}", gpu.render)));
-        names.map(|name| (self.path(&name), format!("/{name}"))).collect()
+        if gpus.is_empty() {
+            return Vec::new();
+        }
+        let mut names = vec!["dev/kfd".to_owned()];
+        names.extend(gpus.iter().map(|gpu| format!("dev/dri/{}", gpu.render)));
+        names.into_iter().map(|name| (self.path(&name), format!("/{name}"))).collect()
     }
 
     /// The groups that own those nodes, as numbers, since an image may lack their names.
     pub fn groups(&self, gpus: &[Gpu]) -> Vec<u32> {
         let nodes = self.nodes(gpus);
         let mut groups: Vec<_> =
-            nodes.iter().filter_map(|n| Some(n.0.metadata().ok()?.gid())).collect();
+            nodes.iter().filter_map(|(path, _)| Some(path.metadata().ok()?.gid())).collect();
         groups.sort_unstable();
         groups.dedup();
         groups

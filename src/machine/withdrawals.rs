@@ -1,5 +1,5 @@
-//! GPUs that failed a health check. Each has a file among the `locks`, which every run reads before
-//! it takes a GPU. The file counts until it is emptied or the machine restarts.
+//! Records the GPUs that failed a health check. Each has a file among the `locks`, which every run
+//! reads before it takes a GPU. The file counts until it is emptied or the machine restarts.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
@@ -38,7 +38,8 @@ impl Locks {
     pub fn withdrawal(&self, gpu: &Gpu) -> Option<Withdrawal> {
         let file = self.open_withdrawal(gpu, false).ok()?;
         let withdrawal: Withdrawal = serde_json::from_reader(file.take(MAX_SIZE)).ok()?;
-        ProcessId::parse(&withdrawal.by)?.is_of_this_boot().then_some(withdrawal)
+        let by = ProcessId::parse(&withdrawal.by)?;
+        if by.is_of_this_boot() { Some(withdrawal) } else { None }
     }
 
     /// The caller must hold the GPU.

@@ -1,11 +1,11 @@
-//! `run --only JOB -- ARGS`: one job, with more words on its command.
+//! Applies `run --only JOB -- ARGS`, which adds words to one job's command. `selection` calls it.
 
 use anyhow::{bail, ensure};
 
 use crate::suite::{Job, Kind};
 use crate::text;
 
-/// Adds `arguments` to the one selected job, and drops what holds only for its whole run.
+/// Adds `arguments` to the one selected job, and drops the checks that need its whole command.
 pub fn add(jobs: &mut [Job], arguments: &[String]) -> anyhow::Result<()> {
     let [job] = jobs else {
         bail!(

@@ -1,4 +1,5 @@
-//! Joins each job that has a `baseline` to the baseline's own job.
+//! Links each job that has a `baseline` to the baseline's own job, and refuses a pair that cannot
+//! be compared. `selection` calls it.
 
 use std::collections::HashMap;
 
@@ -22,10 +23,16 @@ pub fn link(
         let Some(baseline) = &job.baseline else { continue };
         let refuse = |key, problem: String| file.job_error(job, &["baseline", key], problem);
         speed::rounds(baseline).map_err(|problem| refuse("rounds", problem))?;
-        let other = by_id.get(&baseline.id).filter(|other| other.work.gpu == job.work.gpu || !job.takes_rounds()).ok_or_else(|| {
-            let problem = format!("{} and its baseline take turns on the same GPUs; give both targets the same `gpu`", job.id);
-            refuse("target", problem)
-        })?;
+        let other = match by_id.get(&baseline.id) {
+            Some(other) if other.work.gpu == job.work.gpu || !job.takes_rounds() => other,
+            _ => {
+                let problem = format!(
+                    "{} and its baseline take turns on the same GPUs; give both targets the same `gpu`",
+                    job.id
+                );
+                return Err(refuse("target", problem).into());
+            }
+        };
         let linked = match &other.skip {
             Some(reason) => Err(format!("is skipped: {reason}")),
             None if !is_selected(other) => {

@@ -1,4 +1,5 @@
-//! How long each job will take, from an earlier run's times. `parts` asks it for `--timings`.
+//! Estimates how long each job will take, from an earlier run's times. `parts` uses it for
+//! `--timings`.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,6 @@
-//! Suite and selection to jobs, each with the names of all its checks, and jobs to steps.
+//! Turns a suite and the command line's selection into a [`Plan`]: the jobs to run, each with the
+//! names of all its checks, which `check` supplies. `steps` then turns each job into steps.
+//! `execute` runs a plan, and the commands that read a stored run make its plan again.
 
 mod arguments;
 mod balance;
@@ -14,6 +16,7 @@ mod tags;
 use std::collections::{BTreeSet, HashMap};
 
 pub use parts::{Parts, archs};
+use selection::Filtered;
 pub use steps::{
     CacheUse, Step, When, baseline_run_step, helper_step, main_step, prepare_step, round_step,
     steps,
@@ -60,7 +63,8 @@ impl Planned {
     /// The baseline's job, if this plan compares with one.
     pub fn baseline(&self) -> Option<&Job> {
         let kinds = [CheckKind::Speed, CheckKind::Baseline, CheckKind::Array];
-        self.job.baseline_job().filter(|_| self.runs() && kinds.iter().any(|&it| self.has(it)))
+        let is_compared = self.runs() && kinds.iter().any(|&kind| self.has(kind));
+        if is_compared { self.job.baseline_job() } else { None }
     }
 
     pub fn has(&self, kind: CheckKind) -> bool {
@@ -93,49 +97,54 @@ impl Plan {
         let mut plan = Self { targets: selection::targets(file, selection)?, ..Self::default() };
         let every = plan.every_job(file, selection)?;
         let archs = archs(&every, selection.only_arch.as_deref())?;
-        let (jobs, unmatched) = selection::filter(file, every, selection)?;
+        let Filtered { jobs, unmatched_glob } = selection::filter(file, every, selection)?;
         let selected: Vec<_> =
             jobs.into_iter().filter_map(|job| plan.with_checks(job, evidence)).collect();
-        plan.empty = unmatched.or_else(|| plan.why_empty(&selected, selection).map(str::to_owned));
+        plan.empty =
+            unmatched_glob.or_else(|| plan.why_empty(&selected, selection).map(str::to_owned));
 
         plan.parts = Parts::new(&selected, archs, selection);
         let is_ours = plan.parts.choose(selection.only_arch.as_deref(), selection.shard);
         if selection.shard.is_none() && selection.only_arch.is_some() && !is_ours.contains(&true) {
             plan.empty.get_or_insert("nothing selected: no such job is for this --arch".into());
         }
-        let ours: Vec<_> =
-            selected.iter().zip(is_ours).filter(|pair| pair.1).map(|pair| pair.0).collect();
+        let mut ours = Vec::new();
+        for (planned, is_ours) in selected.iter().zip(is_ours) {
+            if is_ours {
+                ours.push(planned);
+            }
+        }
         let served = served_by_target(ours.iter().copied());
         let by_all_shards = served_by_target(&selected);
         let mut ours = ours.into_iter().peekable();
         for target in plan.targets.keys().cloned().collect::<Vec<_>>() {
             if let Some(jobs) = served.get(&*target) {
-                plan.add_setup(
-                    if selection.sets_up_for_all_shards { &by_all_shards[&*target] } else { jobs },
-                    evidence,
-                );
+                let jobs =
+                    if selection.sets_up_for_all_shards { &by_all_shards[&*target] } else { jobs };
+                plan.add_setup(jobs, evidence);
             }
-            plan.jobs.extend(
-                std::iter::from_fn(|| ours.next_if(|it| it.job.id.target() == target)).cloned(),
-            );
+            while let Some(planned) = ours.next_if(|it| it.job.id.target() == target) {
+                plan.jobs.push(planned.clone());
+            }
         }
         Ok(plan)
     }
 
     /// The job called `id`, where a target needs no architecture if it has only one.
     pub fn find(&self, id: &JobId) -> anyhow::Result<&Planned> {
+        if let Some(exact) = self.jobs.iter().find(|planned| planned.job.id == *id) {
+            return Ok(exact);
+        }
         let is_meant = |it: &&Planned| {
-            (it.job.declared.target(), it.job.id.name()) == (id.target(), id.name())
+            it.job.declared.target() == id.target() && it.job.id.name() == id.name()
         };
         let meant: Vec<_> = self.jobs.iter().filter(is_meant).collect();
-        let exact = self.jobs.iter().find(|planned| planned.job.id == *id);
-        exact.or(meant.first().copied().filter(|_| meant.len() == 1)).ok_or_else(|| {
-            let ids: Vec<_> = self.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
-            anyhow::anyhow!(
-                "has no job `{id}`; {}",
-                text::suggest(&id.to_string(), ids.iter().map(String::as_str))
-            )
-        })
+        if let [only] = meant[..] {
+            return Ok(only);
+        }
+        let ids: Vec<_> = self.jobs.iter().map(|planned| planned.job.id.to_string()).collect();
+        let hint = text::suggest(&id.to_string(), ids.iter().map(String::as_str));
+        anyhow::bail!("has no job `{id}`; {hint}")
     }
 
     /// The job to run again for `id`: itself, or for a `setup` job the first that depends on it.
@@ -159,15 +168,21 @@ impl Plan {
     }
 
     fn every_job(&self, file: &SuiteFile, selection: &Selection) -> anyhow::Result<Vec<Job>> {
-        let jobs = self.targets.iter().flat_map(|(name, target)| file.jobs(name, target));
-        let checked = jobs.map(|mut job| {
-            if let Some(arch) = &selection.other_arch {
-                let of_prepare = job.work.prepare.iter_mut().flat_map(|prepare| &mut prepare.gpu);
-                of_prepare.chain(&mut job.work.gpu).for_each(|need| need.arch.clone_from(arch));
+        let mut jobs = Vec::new();
+        for (name, target) in &self.targets {
+            for mut job in file.jobs(name, target) {
+                if let Some(arch) = &selection.other_arch {
+                    let of_prepare =
+                        job.work.prepare.iter_mut().flat_map(|prepare| &mut prepare.gpu);
+                    for need in of_prepare.chain(&mut job.work.gpu) {
+                        need.arch.clone_from(arch);
+                    }
+                }
+                check_xfails(file, &job)?;
+                jobs.push(job);
             }
-            check_xfails(file, &job).map(|()| job)
-        });
-        checked.collect()
+        }
+        Ok(jobs)
     }
 
     /// The job with those of its checks that this kind of evidence can decide, if there are any.
@@ -181,7 +196,7 @@ impl Plan {
                     .push(LeftOut { id: CheckId::new(&job.id, check.name), reason: reason.into() }),
             }
         }
-        (!checks.is_empty()).then_some(Planned { job, checks })
+        if checks.is_empty() { None } else { Some(Planned { job, checks }) }
     }
 
     fn why_empty(&self, selected: &[Planned], selection: &Selection) -> Option<&'static str> {
@@ -197,7 +212,7 @@ impl Plan {
         }
     }
 
-    /// The job that readies a target for these of its jobs.
+    /// The job that sets up a target for these of its jobs.
     pub fn setup_for(&self, served: &[&Job]) -> Option<Job> {
         self.targets.get(served.first()?.id.target())?.setup(served)
     }
@@ -205,8 +220,9 @@ impl Plan {
     fn add_setup(&mut self, served: &[&Job], evidence: Provenance) {
         let Some(setup) = self.setup_for(served) else { return };
         self.setups.insert(setup.id.target().into(), setup.clone());
-        let planned = self.with_checks(setup, evidence);
-        self.jobs.extend(planned);
+        if let Some(planned) = self.with_checks(setup, evidence) {
+            self.jobs.push(planned);
+        }
     }
 
     /// The error of a run that would prove nothing.
@@ -216,7 +232,7 @@ impl Plan {
     }
 }
 
-/// What each target is readied for: those of these jobs that run, and their baselines.
+/// What each target is set up for: those of these jobs that run, and their baselines.
 pub fn served_by_target<'a>(
     jobs: impl IntoIterator<Item = &'a Planned>,
 ) -> HashMap<&'a str, Vec<&'a Job>> {

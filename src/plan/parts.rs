@@ -61,8 +61,11 @@ impl Parts {
         let member = |planned: &Planned| {
             let job = &planned.job;
             // Schema 1 split by target alone.
-            let arch =
-                job.arch.as_ref().or(archs.first()).filter(|_| !selection.sets_up_for_all_shards);
+            let arch = if selection.sets_up_for_all_shards {
+                None
+            } else {
+                job.arch.as_ref().or(archs.first())
+            };
             let needed = [job].into_iter().chain(planned.baseline());
             Member {
                 id: job.id.clone(),
@@ -182,11 +185,13 @@ impl Parts {
         if self.runtime != Runtime::Host || shards.iter().all(|it| self.images_of(it).len() < 2) {
             return shards;
         }
-        let image_of = |place: usize| format!("{:?}", self.members[place].targets[0]);
+        let image_of = |place: usize| {
+            let member = &self.members[place];
+            if member.runs { Some(format!("{:?}", member.targets[0])) } else { None }
+        };
         let mut by_image = Vec::new();
         for of_arch in by_arch {
-            let mut groups =
-                group_by(of_arch, |place| self.members[place].runs.then(|| image_of(place)));
+            let mut groups = group_by(of_arch, image_of);
             // The skipped jobs need no shard of their own.
             if let Some(skipped) = groups.iter().position(|group| !self.members[group[0]].runs)
                 && groups.len() > 1

@@ -1,4 +1,5 @@
-//! Applies the command line's choices to a suite.
+//! Applies the command line's choices to a suite: `--image`, `--only`, the tags and any extra
+//! arguments. `Plan::new` calls it.
 
 use anyhow::{Context, bail};
 
@@ -32,19 +33,25 @@ fn spellings(job: &Job) -> impl Iterator<Item = JobId> {
     ids.into_iter().flat_map(move |on| ids.map(|called| JobId::new(on.target(), called.name())))
 }
 
-/// The selected jobs, and a complaint if one of the globs matches none, as a typo would.
+pub struct Filtered {
+    pub jobs: Vec<Job>,
+    /// The message for a glob of `--only` that matches no job, which is probably a typo.
+    pub unmatched_glob: Option<String>,
+}
+
+/// Keeps the selected jobs.
 pub fn filter(
     file: &SuiteFile,
     mut jobs: Vec<Job>,
     selection: &Selection,
-) -> anyhow::Result<(Vec<Job>, Option<String>)> {
+) -> anyhow::Result<Filtered> {
     let globs = selection.only.iter().map(|glob| Ok(globset::Glob::new(glob)?.compile_matcher()));
     let globs: Vec<_> =
         globs.collect::<anyhow::Result<_>>().context("--only takes a glob such as 'rocm-7.2/*'")?;
     let matches = |glob: &globset::GlobMatcher, job: &Job| {
         spellings(job).any(|id| glob.is_match(id.to_string()))
     };
-    let unmatched =
+    let unmatched_glob =
         globs.iter().find(|glob| !jobs.iter().any(|job| matches(glob, job))).map(|glob| {
             let ids: Vec<_> = jobs.iter().map(|job| job.id.to_string()).collect();
             let hint = text::suggest(glob.glob().glob(), ids.iter().map(String::as_str));
@@ -66,5 +73,5 @@ pub fn filter(
     if !selection.arguments.is_empty() && !jobs.is_empty() {
         super::arguments::add(&mut jobs, &selection.arguments)?;
     }
-    Ok((jobs, unmatched))
+    Ok(Filtered { jobs, unmatched_glob })
 }

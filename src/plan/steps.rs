@@ -1,4 +1,5 @@
-//! A job as the steps that a back end runs. They are plain data.
+//! Turns a job into the steps that a back end runs. A [`Step`] is plain data: `execute` runs it,
+//! and `probegate plan` prints it.
 
 use serde::Serialize;
 
@@ -48,7 +49,7 @@ pub enum When {
 }
 
 impl When {
-    pub fn holds(self, main: Ending) -> bool {
+    pub fn is_due(self, main: Ending) -> bool {
         let exited = matches!(main, Ending::Code(_));
         let failed = main != Ending::SUCCESS;
         match self {
@@ -84,7 +85,7 @@ pub struct Inputs {
     pub stale: Vec<WorkPath>,
 }
 
-/// What is brought back, besides the logs.
+/// What is collected from the sandbox, besides the logs.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outputs {
     /// What the step's script wrote: the trace, or what it found out about the target.
@@ -157,7 +158,9 @@ fn search_for_program(job: &Job) -> Vec<String> {
     let script = r#"case $0 in */*) [ -f "$0" ] && [ -x "$0" ] ;; *) command -v "$0" ;; esac"#;
     let mut command = job.work.wrap.clone();
     command.extend(["sh", "-c", script].map(String::from));
-    command.extend(job.work.run.first().cloned());
+    if let Some(program) = job.work.run.first() {
+        command.push(program.clone());
+    }
     command
 }
 
@@ -267,21 +270,27 @@ fn setup_steps(job: &Job) -> Vec<Step> {
         Step {
             role,
             command: wrap.iter().cloned().chain(command.iter().map(|&word| word.into())).collect(),
-            profiler: profiled.then(Invocation::default),
-            gpu: job.work.device().cloned().filter(|_| profiled),
+            profiler: if profiled { Some(Invocation::default()) } else { None },
+            gpu: if profiled { job.work.device().cloned() } else { None },
             inputs: Inputs { source, caches, ..Inputs::default() },
             outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
             ..main_step(job, "")
         }
     };
     let failing = ["sh", "-c", "exit 42"];
-    let all = [
-        prepare_step(job),
+    let mut steps = Vec::new();
+    if let Some(prepare) = prepare_step(job) {
+        steps.push(prepare);
+    }
+    if setup.profiler || setup.reads_version {
         // Only a real start loads the profiler's libraries; --help is plain Python.
-        (setup.profiler || setup.reads_version)
-            .then(|| step(Role::Inspect, &["true"], setup.profiler)),
-        setup.gates.then(|| step(Role::ExitControl, &failing, false)),
-        setup.profiler.then(|| step(Role::ProfiledExitControl, &failing, true)),
-    ];
-    all.into_iter().flatten().collect()
+        steps.push(step(Role::Inspect, &["true"], setup.profiler));
+    }
+    if setup.gates {
+        steps.push(step(Role::ExitControl, &failing, false));
+    }
+    if setup.profiler {
+        steps.push(step(Role::ProfiledExitControl, &failing, true));
+    }
+    steps
 }

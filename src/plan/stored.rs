@@ -1,4 +1,5 @@
-//! A stored run's evidence, with the jobs that its suite planned.
+//! Plans a stored run again, to pair each job with the evidence that it left. The commands that
+//! read stored runs, such as `compare` and `history`, use it.
 
 use std::collections::HashMap;
 

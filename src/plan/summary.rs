@@ -1,4 +1,4 @@
-//! A large plan in a few lines.
+//! Summarises a large plan in a few lines, for `probegate plan`.
 
 use indexmap::IndexMap;
 

@@ -1,4 +1,4 @@
-//! `--tag` and `--skip-tag`.
+//! Checks that each tag given to `--tag` or `--skip-tag` exists. `store::Tags` does the selecting.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,6 @@
-//! Takes secrets out of a rocpd database, which holds its workload's environment and command line.
-//! Striking its bytes would break it, and would miss a secret that spans two pages.
+//! Removes secrets from a rocpd database, which holds its workload's environment and command line.
+//! `backend::keep` calls it as it stores a trace. Redacting the file's bytes would break it, and
+//! would miss a secret that spans two pages.
 
 use std::path::Path;
 
@@ -18,7 +19,7 @@ fn texts(database: &Connection, query: &str) -> rusqlite::Result<Vec<String>> {
 }
 
 impl Secrets {
-    /// Empties the stored environment, which on a host target is the runner's own, and strikes
+    /// Empties the stored environment, which on a host target is the runner's own, and redacts
     /// every other text. Returns whether one of those held a secret.
     pub fn scrub_database(&self, path: &Path) -> rusqlite::Result<bool> {
         let database = Connection::open(path)?;
@@ -27,7 +28,7 @@ impl Secrets {
         database.execute_batch("PRAGMA secure_delete = ON; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF")?;
         let secrets = self.clone();
         database.create_scalar_function(
-            "strike",
+            "redact",
             1,
             FunctionFlags::SQLITE_DETERMINISTIC,
             move |call| {
@@ -36,7 +37,7 @@ impl Secrets {
                 )))
             },
         )?;
-        let mut struck = 0;
+        let mut redacted = 0;
         let mut emptied = 0;
         for table in texts(
             &database,
@@ -53,10 +54,10 @@ impl Secrets {
             let all = database.prepare(&format!("SELECT * FROM {name}"))?;
             for column in all.column_names().map(quoted) {
                 let holds_one =
-                    format!("typeof({column}) = 'text' AND strike({column}) <> {column}");
-                struck += database.execute(
+                    format!("typeof({column}) = 'text' AND redact({column}) <> {column}");
+                redacted += database.execute(
                     &format!(
-                        "UPDATE OR REPLACE {name} SET {column} = strike({column}) WHERE {holds_one}"
+                        "UPDATE OR REPLACE {name} SET {column} = redact({column}) WHERE {holds_one}"
                     ),
                     [],
                 )?;
@@ -66,6 +67,6 @@ impl Secrets {
         if !self.is_empty() || emptied == 0 {
             database.execute_batch("VACUUM")?;
         }
-        Ok(struck > 0)
+        Ok(redacted > 0)
     }
 }

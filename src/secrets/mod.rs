@@ -1,4 +1,6 @@
-//! `from_env` values: handed to jobs, and struck from everything that jobs hand back.
+//! Reads the secrets that a suite names with `from_env`, and redacts them from text, streams and
+//! databases. The back ends pass the values to jobs, and use this module on every log and file that
+//! they collect.
 
 mod database;
 mod originals;
@@ -14,9 +16,9 @@ use regex::bytes::Regex;
 pub use stream::Redacting;
 
 use crate::suite::{EnvValue, SuiteFile, Work};
+use stream::MASK;
 
-const MASK: &str = "***";
-/// Striking out anything shorter would corrupt the numbers in a trace.
+/// Redacting anything shorter would corrupt the numbers in a trace.
 const MIN_LENGTH: usize = 4;
 
 #[derive(Clone, Default)]
@@ -52,7 +54,7 @@ impl Secrets {
 
     fn new(values: BTreeMap<String, String>) -> anyhow::Result<Self> {
         let finder =
-            (!values.is_empty()).then(|| spellings::finder(values.values())).transpose()?;
+            if values.is_empty() { None } else { Some(spellings::finder(values.values())?) };
         Ok(Self { finder, values })
     }
 
@@ -87,10 +89,11 @@ impl Secrets {
 
     /// Copies a stream, less the secrets. Returns whether it held any.
     pub fn redact_stream(&self, from: &mut impl io::Read, to: impl Write) -> io::Result<bool> {
-        let mut copy = self.redacting(to).unhurried();
+        let mut copy = self.redacting(to).in_large_blocks();
         io::copy(from, &mut copy)?;
-        let (mut file, struck) = copy.finish()?;
-        file.flush().map(|()| struck)
+        let (mut file, held_a_secret) = copy.finish()?;
+        file.flush()?;
+        Ok(held_a_secret)
     }
 }
 
@@ -123,23 +126,20 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_is_struck_wherever_the_chunks_break() {
+    fn a_secret_is_redacted_wherever_the_chunks_break() {
         let secrets = secrets(&["hunter2", "hunter2&more", "two\nlines\n"]);
         let text = b"a hunter2 b\nhunter2&more c hunter2&amp;more\ntwo\r\nlines\nhunter hunter2";
         for size in 1..=text.len() {
             let mut writer = secrets.redacting(Vec::new());
             text.chunks(size).for_each(|chunk| writer.write_all(chunk).unwrap());
-            let (struck, any) = writer.finish().unwrap();
-            assert_eq!(
-                (&struck[..], any),
-                (&b"a *** b\n*** c ***\n***\nhunter ***"[..], true),
-                "{size}"
-            );
+            let (redacted, held_a_secret) = writer.finish().unwrap();
+            assert_eq!(redacted, b"a *** b\n*** c ***\n***\nhunter ***", "{size}");
+            assert!(held_a_secret, "{size}");
         }
     }
 
     #[test]
-    fn every_spelling_that_we_would_decode_is_struck() {
+    fn every_spelling_that_we_would_decode_is_redacted() {
         let secrets = secrets(&["pa'ss é\"x\n"]);
         for spelling in [
             "pa'ss é\"x",
@@ -150,8 +150,8 @@ mod tests {
             "pa''ss é\"\"x",
             "p\0a\0'\0s\0s\0 \0é\0\"\0x",
         ] {
-            let struck = secrets.redact(&format!("<{spelling}>"));
-            assert_eq!(struck.replace("\x1b[31m", ""), "<***>", "{spelling:?}");
+            let redacted = secrets.redact(&format!("<{spelling}>"));
+            assert_eq!(redacted.replace("\x1b[31m", ""), "<***>", "{spelling:?}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The evidence that held a secret, as the job wrote it.
+//! Keeps the evidence that held a secret, as the job wrote it. The back ends add to it, and
+//! `execute` judges from it.
 //!
 //! Redacting a secret may also hide what a check forbids, so such a job is judged on its originals
 //! too. They are kept in files that have no name, which no crash or restart can leave behind.

@@ -1,11 +1,12 @@
-//! Finds a secret in every spelling from which we could later rebuild it: we strip colour codes
-//! from logs, and unescape XML, JSON, CSV and SQL.
+//! Builds the pattern by which `Secrets` finds its values. The pattern matches every spelling from
+//! which a secret could later be rebuilt, since probegate strips colour codes from logs, and
+//! unescapes XML, JSON, CSV and SQL.
 
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::text;
 
-/// Of a longer secret, only this many characters are sought in other spellings.
+/// Of a longer secret, only this many characters are looked for in other spellings.
 const MAX_SPELT: usize = 4096;
 
 pub fn finder<'a>(values: impl Iterator<Item = &'a String>) -> Result<Regex, regex::Error> {

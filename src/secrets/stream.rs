@@ -1,10 +1,11 @@
-//! Strikes secrets from bytes as they are written.
+//! A writer that redacts secrets from bytes as they pass through it. Logs and collected files are
+//! written through one.
 
 use std::io::{self, Write};
 
 use regex::bytes::Regex;
 
-use super::MASK;
+pub(super) const MASK: &str = "***";
 
 /// Escapes and colour codes make a secret longer, but not by more than this.
 const MIN_WINDOW: usize = 64 << 10;
@@ -26,8 +27,8 @@ impl<W: Write> Redacting<W> {
         Self { finder, window, line_ends, held: Vec::new(), redacted: false, inner }
     }
 
-    /// For a file, which nobody watches line by line.
-    pub(super) fn unhurried(self) -> Self {
+    /// Stops passing on each line as it ends, which a file does not need.
+    pub(super) fn in_large_blocks(self) -> Self {
         Self { line_ends: usize::MAX, ..self }
     }
 
@@ -43,7 +44,10 @@ impl<W: Write> Redacting<W> {
     }
 
     fn release(&mut self, settled: usize) -> io::Result<()> {
-        let Some(finder) = self.finder.as_ref().filter(|_| settled > 0) else { return Ok(()) };
+        let Some(finder) = &self.finder else { return Ok(()) };
+        if settled == 0 {
+            return Ok(());
+        }
         let mut done = 0;
         for secret in finder.find_iter(&self.held).take_while(|secret| secret.start() < settled) {
             self.inner.write_all(&self.held[done..secret.start()])?;
@@ -60,9 +64,10 @@ impl<W: Write> Redacting<W> {
         &mut self.inner
     }
 
-    /// Returns the writer, and whether anything was struck.
+    /// Returns the writer, and whether anything was redacted.
     pub fn finish(mut self) -> io::Result<(W, bool)> {
-        self.release(self.held.len()).map(|()| (self.inner, self.redacted))
+        self.release(self.held.len())?;
+        Ok((self.inner, self.redacted))
     }
 }
 
@@ -72,7 +77,8 @@ impl<W: Write> Write for Redacting<W> {
             return self.inner.write(bytes);
         }
         self.held.extend_from_slice(bytes);
-        self.release(self.settled()).map(|()| bytes.len())
+        self.release(self.settled())?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

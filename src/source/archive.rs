@@ -1,4 +1,5 @@
-//! The files that a job starts with, as a tar to unpack in its container.
+//! Writes the files that a job starts with as a tar, which the Docker back end unpacks in the job's
+//! container.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use tar::{Builder, EntryType, Header};
 
-use super::list::{Entry, Listing};
+use super::listing::{Entry, Listing};
 
 const WORKSPACE: &str = "workspace";
 /// The most that a tar's header holds of a link's target.
@@ -142,9 +143,10 @@ impl<W: Write> Archive<W> {
             };
             if !mounted.iter().any(|mount| touches(mount.as_ref())) {
                 let whole = listing.root.join(path);
-                self.add_entry(&whole, &Path::new(WORKSPACE).join(path), entry).map_err(
-                    |error| io::Error::new(error.kind(), format!("{}: {error}", whole.display())),
-                )?;
+                let added = self.add_entry(&whole, &Path::new(WORKSPACE).join(path), entry);
+                added.map_err(|error| {
+                    io::Error::new(error.kind(), format!("{}: {error}", whole.display()))
+                })?;
             }
         }
         Ok(())

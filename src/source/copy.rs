@@ -1,4 +1,5 @@
-//! Copies that share their blocks with the original where the file system can.
+//! Copies single files, for `snapshot` and the back ends that work in local folders. A copy shares
+//! its blocks with the original where the file system can do that, and keeps its holes.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};

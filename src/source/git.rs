@@ -1,11 +1,12 @@
-//! What only git can say about a checkout.
+//! Runs `git` to learn which files a checkout tracks, which commit it is at, and whether it has
+//! changes. `list` and `execute` use it.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::list::is_ours;
+use super::own_folders::is_ours;
 use crate::store::Checkout;
 use crate::text;
 
@@ -49,7 +50,7 @@ pub fn checkout(folder: &Path) -> Option<Checkout> {
     })
 }
 
-/// `status` may run the repository's filters, so here git's refusal of a stranger's stands.
+/// `status` may run the repository's filters, so here git may refuse another user's checkout.
 fn is_dirty(folder: &Path) -> Result<bool, String> {
     let changed = read(folder, &[], &["status", "--porcelain", "--untracked-files=no", "--", "."])?;
     let new = read(folder, &[], &["ls-files", "-z", "--others", "--exclude-standard"])?;

@@ -1,9 +1,10 @@
-//! Symbolic links, which must lead to the same file in a copy of the source as in the checkout.
+//! Resolves symbolic links within the source, and fixes those that would lead to another file in a
+//! copy than in the checkout. `list` calls it on every listing.
 
 use std::collections::VecDeque;
 use std::path::{Component, Path, PathBuf};
 
-use super::list::{Entry, Listing};
+use super::listing::{Entry, Listing};
 use crate::text;
 
 /// Linux gives up after as many.
@@ -24,7 +25,9 @@ pub fn resolve<'a>(path: &Path, target_of: impl Fn(&Path) -> Option<&'a Path>) -
                 Some(_) if hops == MAX_HOPS => return None,
                 Some(target) => {
                     hops += 1;
-                    target.components().rev().for_each(|part| rest.push_front(part));
+                    for part in target.components().rev() {
+                        rest.push_front(part);
+                    }
                 }
             },
             _ => return None,
@@ -47,7 +50,7 @@ fn resolve_in(listing: &Listing, path: &Path) -> Option<PathBuf> {
 
 /// Makes relative each link that reaches a file of the source by way of the checkout's own place,
 /// and warns of those that lead to nothing in the copy.
-pub fn mend(listing: &mut Listing) {
+pub fn fix(listing: &mut Listing) {
     let links = listing.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_)));
     let links: Vec<_> = links.map(|(path, _)| path.clone()).collect();
     let real = |listing: &Listing, link: &Path| listing.root.join(link).canonicalize().ok();

@@ -1,49 +1,19 @@
-//! Decides which files make up the source.
+//! Decides which files make up the source. It walks the checkout by its `.gitignore` rules, asks
+//! `git` for tracked files and submodules, and adds what the suite's `include` names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::listing::{Entry, Listing};
+use super::own_folders::is_ours;
 use super::{git, links};
-use crate::machine::ProcessId;
-use crate::store::holds_results;
 use crate::suite::{Glob, SourceRules};
 use crate::text;
 
 /// The files and folders that jobs get.
 pub fn paths(rules: &SourceRules) -> io::Result<Vec<PathBuf>> {
     Ok(Listing::of(rules)?.entries.into_keys().collect())
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Entry {
-    Folder,
-    File,
-    /// With the target that the job's copy gets.
-    Link(PathBuf),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Listing {
-    pub root: PathBuf,
-    /// By path from the root, so each folder comes before what it holds.
-    pub entries: BTreeMap<PathBuf, Entry>,
-    /// Where jobs may get other files than the user expects.
-    pub warnings: Vec<String>,
-    /// `.gitignore` left files out, with no repository to say whether they are tracked.
-    pub ignored_blindly: bool,
-}
-
-/// How the names of our temporary folders begin. They are never part of the source.
-pub const SCRATCH_PREFIX: &str = ".probegate-";
-
-/// The run that gave a temporary folder this name, if any did.
-pub fn scratch_owner(name: &std::ffi::OsStr) -> Option<ProcessId> {
-    ProcessId::parse(name.to_str()?.strip_prefix(SCRATCH_PREFIX)?.split_once('.')?.0)
-}
-
-pub(super) fn is_ours(path: &Path) -> bool {
-    path.file_name().and_then(scratch_owner).is_some() || holds_results(path)
 }
 
 impl Listing {
@@ -54,20 +24,22 @@ impl Listing {
         if rules.with_git && root.join(".git").exists() {
             listing.add_everything(&root.join(".git"))?;
         }
-        rules.include.iter().try_for_each(|glob| listing.add_included(glob))?;
+        for glob in &rules.include {
+            listing.add_included(glob)?;
+        }
         listing.ignored_blindly = git::repository(&root).is_none()
             && listing.entries.keys().any(|path| path.ends_with(".gitignore"));
-        links::mend(&mut listing);
+        links::fix(&mut listing);
         Ok(listing)
     }
 
     /// Adds a path and the folders above it. One that is gone, or lies behind a link, is left out.
     fn add(&mut self, path: &Path) -> io::Result<()> {
         let Ok(relative) = path.strip_prefix(&self.root) else { return Ok(()) };
-        let Some(parent) = relative.parent().filter(|_| !self.entries.contains_key(relative))
-        else {
+        if self.entries.contains_key(relative) {
             return Ok(());
-        };
+        }
+        let Some(parent) = relative.parent() else { return Ok(()) };
         let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
         if parent != "" {
             self.add(&self.root.join(parent))?;
@@ -167,12 +139,13 @@ impl Listing {
                 continue;
             }
             self.add(&path)?;
-            match is_submodule {
-                true if path.join(".git").exists() => submodules.push(path),
-                true if path.read_dir().map_or(true, |mut all| all.next().is_none()) => {
-                    empty.push(path)
-                }
-                _ => {}
+            if !is_submodule {
+                continue;
+            }
+            if path.join(".git").exists() {
+                submodules.push(path);
+            } else if path.read_dir().map_or(true, |mut all| all.next().is_none()) {
+                empty.push(path);
             }
         }
         ours.retain(|_, is_ours| *is_ours);

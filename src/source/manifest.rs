@@ -1,4 +1,5 @@
-//! What each file of a workspace holds, so that a change to it can be seen.
+//! Records a digest of each file in a workspace. `snapshot` makes the record, and the back ends use
+//! it to see which files a step changed.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,4 +1,6 @@
-//! The source, copied once, so that every job of a run gets the same files.
+//! Copies the source once at the start of a run, so that every job gets the same files even if the
+//! checkout changes meanwhile. It copies what `list` names, and takes the digests for the
+//! `manifest`.
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
@@ -9,7 +11,7 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::copy::Cancellable;
-use super::list::{Entry, Listing};
+use super::listing::{Entry, Listing};
 use super::{Content, Manifest, copy_file, copy_time};
 use crate::store::digest::Hashing;
 use crate::suite::SourceRules;

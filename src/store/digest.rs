@@ -1,4 +1,5 @@
-//! Digests, which show that evidence is as it was left.
+//! Computes and checks the SHA-256 digests which show that evidence has not changed since the run.
+//! `execute` seals each job's folder with them, and `stored` verifies them.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -44,23 +45,28 @@ impl io::Write for Digester {
 }
 
 /// Takes the digest of what is read through it.
-pub struct Hashing<R>(R, Sha256);
+pub struct Hashing<R> {
+    reader: R,
+    hasher: Sha256,
+}
 
 impl<R: Read> Hashing<R> {
     pub fn new(reader: R) -> Self {
-        Self(reader, Sha256::new())
+        Self { reader, hasher: Sha256::new() }
     }
 
     /// Reads the rest, and gives the digest of it all.
     pub fn finish(mut self) -> io::Result<String> {
         io::copy(&mut self, &mut io::sink())?;
-        Ok(hex(self.1))
+        Ok(hex(self.hasher))
     }
 }
 
 impl<R: Read> Read for Hashing<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| self.1.update(&buffer[..count]))
+        let count = self.reader.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        Ok(count)
     }
 }
 
@@ -69,7 +75,7 @@ fn hex(hasher: Sha256) -> String {
 }
 
 /// The digest of every file under `folder` but the record. Links are refused: they could lead
-/// out of a folder that came from a stranger.
+/// out of a folder that came from someone else.
 fn of_files(folder: &Path) -> io::Result<BTreeMap<String, String>> {
     let mut files = BTreeMap::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1) {
@@ -83,10 +89,8 @@ fn of_files(folder: &Path) -> io::Result<BTreeMap<String, String>> {
         }
         // A Mac's file browser leaves this in any folder that it shows.
         if entry.file_type().is_file() && name != RECORD && entry.file_name() != ".DS_Store" {
-            files.insert(
-                name.into_owned(),
-                Hashing::new(std::fs::File::open(entry.path())?).finish()?,
-            );
+            let digest = Hashing::new(std::fs::File::open(entry.path())?).finish()?;
+            files.insert(name.into_owned(), digest);
         }
     }
     Ok(files)

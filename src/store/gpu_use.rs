@@ -1,22 +1,11 @@
-//! Which GPU of which runner each job used, and how often jobs failed on each.
+//! Records which GPU of which runner each job used, and counts how often jobs failed on each.
+//! `run.json` keeps the uses, and the reports and `history` show the counts.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobEntry, Record};
-
-/// What a health check said of a step's GPUs, after the step hung or met a GPU fault.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum GpuHealth {
-    Passed,
-    Failed,
-    /// They passed just before the job and failed after it, so the job is what hangs them.
-    BrokenByTheJob,
-    /// The target has nothing to check a GPU with.
-    Unknown,
-}
+use super::Record;
 
 /// One job's use of one GPU.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,9 +63,5 @@ impl GpuTally {
         let mut tallies: Vec<_> = by_gpu.into_values().collect();
         tallies.sort_by_key(|tally| std::cmp::Reverse(tally.failures));
         tallies
-    }
-
-    pub fn of_jobs(jobs: &[JobEntry]) -> Vec<Self> {
-        Self::of(jobs.iter().flat_map(|job| &job.gpus))
     }
 }

@@ -1,4 +1,5 @@
-//! One job's folder of evidence.
+//! Reads and writes the files in one job's folder of evidence. Back ends write there, and `check`
+//! reads.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};

@@ -1,4 +1,6 @@
-//! The run folder: writing it, its digests, and reading every released format.
+//! Defines the run folder: its types, how it is written, its digests, and how every released format
+//! is read. `execute` writes run folders, and every command that takes one reads it through
+//! [`Stored`].
 //!
 //! Stored runs outlive releases. So the types here hold none of the suite's, and a new field needs
 //! a default.
@@ -20,7 +22,7 @@ mod stored;
 mod summary;
 mod work;
 
-pub use gpu_use::{GpuHealth, GpuTally, GpuUse};
+pub use gpu_use::{GpuTally, GpuUse};
 pub use job_folder::{JobFolder, copy_tree, create_file};
 pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, TargetRecord, Unmasked};
 pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Run};
@@ -31,7 +33,7 @@ pub use runtime::Runtime;
 pub use selection::{Selection, Tags};
 pub use shard::Shard;
 pub use split::{Split, Timings};
-pub use step::{Attached, Ending, FileKind, Role, StepRecord, Witness, WorkspaceRecord};
+pub use step::{Attached, Ending, FileKind, GpuHealth, Role, StepRecord, Witness, WorkspaceRecord};
 pub use stored::Stored;
 pub use work::StoredWork;
 

@@ -1,4 +1,5 @@
-//! `job.json`: what a job ran, where, and how each of its steps ended.
+//! Defines `job.json`, which says what a job ran, where, and how each of its steps ended. `execute`
+//! fills it in, and `check` judges from it.
 
 use std::collections::BTreeMap;
 
@@ -50,12 +51,12 @@ pub enum ExitControl {
     NotRun(Fault),
 }
 
-/// How the evidence was judged before secrets were struck from it.
+/// How the evidence was judged before secrets were redacted from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unmasked {
     /// The suite that judged it.
     pub suite_digest: String,
-    /// The checks that did not hold.
+    /// The checks that failed.
     pub failed: Vec<String>,
 }
 

@@ -1,11 +1,13 @@
-//! `run.json`, from which every report is made.
+//! Defines `run.json`, which holds a run's results. Every report is made from it, and `run_json`
+//! writes and reads it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::{GpuUse, Image, Provenance, Selection};
+use super::{GpuTally, GpuUse, Image, Provenance, Selection, Timings};
 use crate::id::{CheckId, JobId};
 use crate::outcome::CheckResult;
 
@@ -42,6 +44,31 @@ pub struct Run {
     /// There may be a million, so `run_json` writes them one by one.
     #[serde(skip)]
     pub checks: Vec<CheckResult>,
+}
+
+/// A week, so that no sum of times can overflow.
+const MAX_MILLISECONDS: f64 = 7.0 * 24.0 * 3600.0 * 1000.0;
+
+impl Timings {
+    pub fn of(run: &Run) -> anyhow::Result<Self> {
+        let mut times = BTreeMap::new();
+        for entry in &run.jobs {
+            // The time of a `setup` job includes its overhead.
+            let overhead = if entry.id.is_setup() { 0.0 } else { entry.overhead };
+            let time = ((entry.seconds + overhead) * 1000.0).min(MAX_MILLISECONDS) as u64;
+            // A job that was blocked took no time, which says nothing of its next run.
+            if time > 0 || entry.skipped.is_some() {
+                // Of the shards that set a target up, the slowest had to fetch its image.
+                let longest = times.entry(entry.id.clone()).or_insert(time);
+                *longest = time.max(*longest);
+            }
+        }
+        ensure!(
+            run.evidence == Provenance::Live && times.keys().any(|id| !id.is_setup()),
+            "no job ran in that run, so it has no times; name a merged run, or leave out --timings"
+        );
+        Ok(Self(times))
+    }
 }
 
 /// The state of the repository that holds the source.
@@ -94,7 +121,7 @@ impl Note {
         Self::new(NoteKind::Warning, format!("warning: {text}"))
     }
 
-    /// It holds of the evidence itself, so `replay` and `merge` keep it. The others they make anew.
+    /// It describes the evidence itself, so `replay` and `merge` keep it. They make the others anew.
     pub fn is_of_the_evidence(&self) -> bool {
         !matches!(self.kind, NoteKind::Planning | NoteKind::Judging)
     }
@@ -113,9 +140,9 @@ pub type Measurements = BTreeMap<String, f64>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobEntry {
     pub id: JobId,
-    /// From the run folder. It is the id, but for a job that several merged shards ran.
+    /// The path from the run folder. It is the id, unless several merged shards ran the job.
     pub folder: String,
-    /// Of its `job.json`, which has those of its other files.
+    /// The digest of its `job.json`, which has the digests of its other files.
     pub digest: String,
     pub seconds: f64,
     /// Seconds spent on making, reading and removing its sandboxes, beyond `seconds`.
@@ -138,7 +165,13 @@ pub struct JobEntry {
     /// For a probe with a trace: whether HIP's logs say which processes should have left one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll_call: Option<bool>,
-    /// For the `setup` of one shard of a merged run: the jobs that it readied the target for.
+    /// For the `setup` of one shard of a merged run: the jobs that it set up the target for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served: Option<Vec<JobId>>,
+}
+
+impl GpuTally {
+    pub fn of_jobs(jobs: &[JobEntry]) -> Vec<Self> {
+        Self::of(jobs.iter().flat_map(|job| &job.gpus))
+    }
 }

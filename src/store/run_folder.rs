@@ -1,4 +1,6 @@
-//! The run folder: claimed by one run, and never left holding a stale or half-written report.
+//! Locks a run folder for one run, moves an earlier run's files aside, and writes each report in
+//! one step. So the folder never holds a stale or half-written report. `execute` and `bisect` write
+//! through it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Read, Write};
@@ -30,7 +32,8 @@ impl RunFolder {
     /// Takes `path` for a new run. An earlier run's files are moved to a numbered folder beside it.
     pub fn claim(path: &Path) -> anyhow::Result<Self> {
         let folder = Self::lock(path)?;
-        folder.clear().map(|()| folder)
+        folder.clear()?;
+        Ok(folder)
     }
 
     /// Takes `path` as it is.
@@ -85,12 +88,13 @@ impl RunFolder {
         let path = self.path.join(name);
         let attempt = || {
             let mut file = BufWriter::new(File::create(&temporary)?);
-            content(&mut file)
-                .and_then(|()| file.flush())
-                .and_then(|()| fs::rename(&temporary, &path))
+            content(&mut file)?;
+            file.flush()?;
+            fs::rename(&temporary, &path)
         };
-        let with_reserve = |error| {
-            fs::remove_file(self.path.join(RESERVE)).map_err(|_| error).and_then(|()| attempt())
+        let with_reserve = |error| match fs::remove_file(self.path.join(RESERVE)) {
+            Ok(()) => attempt(),
+            Err(_) => Err(error),
         };
         attempt().or_else(with_reserve).map_err(|error| {
             let _ = fs::remove_file(&temporary);
@@ -178,7 +182,10 @@ fn place_for_earlier_run(path: &Path) -> io::Result<PathBuf> {
 fn move_aside(path: &Path, names: &[std::ffi::OsString]) -> io::Result<()> {
     let aside = place_for_earlier_run(path)?;
     let moved = names.iter().try_for_each(|name| fs::rename(path.join(name), aside.join(name)));
-    moved.inspect_err(|_| drop(fs::remove_dir(&aside)))
+    if moved.is_err() {
+        let _ = fs::remove_dir(&aside);
+    }
+    moved
 }
 
 /// The runs that a folder of earlier runs holds; for any other folder, just itself.

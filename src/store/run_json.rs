@@ -29,9 +29,9 @@ fn digest_of(
     let (before, after): (Vec<_>, Vec<_>) = fields.partition(|(key, _)| key.as_str() < CHECKS);
     let mut out = io::BufWriter::new(Digester::default());
     write!(out, "{{")?;
-    before
-        .iter()
-        .try_for_each(|(key, value)| write!(out, "{}:{value},", Value::from(key.as_str())))?;
+    for (key, value) in before {
+        write!(out, "{}:{value},", Value::from(key.as_str()))?;
+    }
     write!(out, "\"{CHECKS}\":[")?;
     for (index, check) in checks.enumerate() {
         let mut check = check?;
@@ -39,9 +39,9 @@ fn digest_of(
         write!(out, "{}{check}", if index == 0 { "" } else { "," })?;
     }
     write!(out, "]")?;
-    after
-        .iter()
-        .try_for_each(|(key, value)| write!(out, ",{}:{value}", Value::from(key.as_str())))?;
+    for (key, value) in after {
+        write!(out, ",{}:{value}", Value::from(key.as_str()))?;
+    }
     write!(out, "}}")?;
     Ok(out.into_inner().map_err(io::IntoInnerError::into_error)?.finish())
 }

@@ -1,4 +1,5 @@
-//! The choice of `--runtime`, which `run.json` keeps.
+//! Defines the choices of `--runtime`. `run.json` keeps the choice, and `backend` picks a back end
+//! by it.
 
 use serde::{Deserialize, Serialize};
 

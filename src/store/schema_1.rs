@@ -1,4 +1,5 @@
-//! Reads what schema 1 stored in other forms: a job's steps, and the kinds of notes and blockers.
+//! Upgrades what schema 1 stored in another form: a job's steps, and the kinds of notes and
+//! blockers. `digest` and `run_json` call it as they read such a run.
 
 use super::summary::Summary;
 use super::{JobFolder, Note, NoteKind, Record, Role, Run, StepRecord};
@@ -7,10 +8,13 @@ use crate::id::Blocker;
 pub fn upgrade_record(record: &mut Record, summary: &Summary, folder: &JobFolder) {
     let Summary { ending, unprofiled, canaries, capped, .. } = summary;
     let main = record.main_role();
-    let endings = [(main, *ending)]
-        .into_iter()
-        .chain(unprofiled.map(|ending| (Role::Unprofiled, Some(ending))))
-        .chain((1..).zip(canaries).map(|(number, ending)| (Role::Canary(number), Some(*ending))));
+    let mut endings = vec![(main, *ending)];
+    if unprofiled.is_some() {
+        endings.push((Role::Unprofiled, *unprofiled));
+    }
+    for (number, ending) in (1..).zip(canaries) {
+        endings.push((Role::Canary(number), Some(*ending)));
+    }
     for (role, ending) in endings {
         let seconds = if role == main { record.seconds } else { 0.0 };
         let mut step = StepRecord { ending, seconds, ..StepRecord::new(role) };
@@ -43,5 +47,6 @@ pub fn upgrade_run(run: &mut Run) {
 }
 
 fn blocker_in(message: &str) -> Option<Blocker> {
-    Some(message.strip_prefix("blocked by ")?.split_once(':')?.0.to_owned().into())
+    let (blocker, _) = message.strip_prefix("blocked by ")?.split_once(':')?;
+    Some(blocker.to_owned().into())
 }

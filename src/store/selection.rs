@@ -1,4 +1,5 @@
-//! What the command line changes about a suite. `run.json` keeps it, so a replay plans the same.
+//! Holds what the command line changes about a suite. `plan` applies it, and `run.json` keeps it so
+//! that a replay makes the same plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -84,25 +85,32 @@ impl Selection {
     pub fn is_part(&self) -> bool {
         self.shard.is_some() || self.only_arch.is_some()
     }
+
     /// How this run is less than the whole suite, if it is.
     pub fn partial(&self) -> Option<String> {
-        let parts = [
-            (!self.only.is_empty()).then(|| format!("only {}", self.only.join(" and "))),
-            (!self.tags.wanted.is_empty())
-                .then(|| format!("only jobs tagged {}", text::list(&self.tags.wanted))),
-            (!self.tags.skipped.is_empty())
-                .then(|| format!("no jobs tagged {}", text::list(&self.tags.skipped))),
-            (!self.arguments.is_empty()).then(|| {
-                format!(
-                    "with `{}` added, so no canary or test count is checked",
-                    text::command(&self.arguments)
-                )
-            }),
-            self.jobs.as_ref().map(|ids| format!("only {}", text::count(ids.len(), "job"))),
-            self.only_arch.as_ref().map(|arch| format!("only {arch}")),
-            self.shard.map(|shard| format!("shard {shard}")),
-        ];
-        let parts: Vec<_> = parts.into_iter().flatten().collect();
-        (!parts.is_empty()).then(|| parts.join(", "))
+        let mut parts = Vec::new();
+        if !self.only.is_empty() {
+            parts.push(format!("only {}", self.only.join(" and ")));
+        }
+        if !self.tags.wanted.is_empty() {
+            parts.push(format!("only jobs tagged {}", text::list(&self.tags.wanted)));
+        }
+        if !self.tags.skipped.is_empty() {
+            parts.push(format!("no jobs tagged {}", text::list(&self.tags.skipped)));
+        }
+        if !self.arguments.is_empty() {
+            let added = text::command(&self.arguments);
+            parts.push(format!("with `{added}` added, so no canary or test count is checked"));
+        }
+        if let Some(ids) = &self.jobs {
+            parts.push(format!("only {}", text::count(ids.len(), "job")));
+        }
+        if let Some(arch) = &self.only_arch {
+            parts.push(format!("only {arch}"));
+        }
+        if let Some(shard) = self.shard {
+            parts.push(format!("shard {shard}"));
+        }
+        if parts.is_empty() { None } else { Some(parts.join(", ")) }
     }
 }

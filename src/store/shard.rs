@@ -1,4 +1,5 @@
-//! Splits jobs between machines, the same way on each.
+//! Defines a shard, as in `--shard 1/4`, and the arithmetic that shares jobs between shards by
+//! number. `plan::parts` uses it, and every machine gets the same answer.
 
 use std::fmt;
 use std::ops::Range;

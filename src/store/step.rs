@@ -1,4 +1,5 @@
-//! What one step did: how it ended, and the files that it left.
+//! Defines the record of one step: why it ran, how it ended, and which files it left. It is part of
+//! the job's `record`, and checks find their evidence through it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +7,19 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use super::{GpuHealth, JobFolder};
+use super::JobFolder;
+
+/// What a health check said of a step's GPUs, after the step hung or met a GPU fault.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GpuHealth {
+    Passed,
+    Failed,
+    /// They passed just before the job and failed after it, so the job is what hangs them.
+    BrokenByTheJob,
+    /// The target has nothing to check a GPU with.
+    Unknown,
+}
 
 /// Why a step is run. Checks find their evidence by it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -261,7 +274,7 @@ impl StepRecord {
         }
     }
 
-    /// Enters the files that the step left in its job's folder.
+    /// Records the files that the step left in its job's folder.
     pub fn find_files(&mut self, folder: &JobFolder) {
         let all = FileKind::iter().map(|kind| (kind, self.role.folder() + kind.file_name()));
         self.files = all.filter(|(_, name)| folder.join(name).exists()).collect();

@@ -1,4 +1,5 @@
-//! A run folder that came from somewhere else, checked before anything in it is believed.
+//! Reads a stored run for `replay`, `merge` and the other commands that take a run folder. The
+//! folder may come from anywhere, so its paths and digests are checked first.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -27,8 +28,8 @@ fn read(root: &Path, name: &str) -> anyhow::Result<String> {
         )
     })?;
     ensure!(found.is_file(), "{} is not a plain file; fetch the run folder again", path.display());
-    Ok(text::decode(&std::fs::read(&path).with_context(|| path.display().to_string())?)
-        .replace("\r\n", "\n"))
+    let bytes = std::fs::read(&path).with_context(|| path.display().to_string())?;
+    Ok(text::decode(&bytes).replace("\r\n", "\n"))
 }
 
 impl Stored {
@@ -40,7 +41,9 @@ impl Stored {
     /// Reads the run, and checks every file of its evidence.
     pub fn open(root: &Path) -> anyhow::Result<Self> {
         let stored = Self::open_records(root)?;
-        stored.jobs().try_for_each(|(_, record, folder)| folder.verify(record))?;
+        for (_, record, folder) in stored.jobs() {
+            folder.verify(record)?;
+        }
         Ok(stored)
     }
 
@@ -83,7 +86,7 @@ impl Stored {
             );
         };
         let file = SuiteFile::parse(&self.root.join(SUITE), text, values, NO_SOURCE)?;
-        // Or a stranger's run folder could read this machine's environment.
+        // Otherwise, someone else's run folder could read this machine's environment.
         let unrecorded = file.values.vars.keys().find(|name| !values.vars.contains_key(*name));
         match unrecorded {
             Some(name) => bail!(

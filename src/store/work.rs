@@ -1,5 +1,6 @@
-//! What a job ran, as `job.json` keeps it. The suite's own types refuse keys that they do not
-//! know, so here its settings are plain JSON.
+//! Records what a job ran, as part of `job.json`. `check` compares it with the suite that judges
+//! the job. The suite's own types refuse keys that they do not know, so the settings are plain JSON
+//! here.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,7 @@ impl StoredWork {
             (self.container != other.container, "container settings"),
             (self.gpu["count"] != other.gpu["count"], "number of GPUs"),
         ];
-        differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
+        let (_, what) = differences.into_iter().find(|&(differs, _)| differs)?;
+        Some(what)
     }
 }

@@ -1,4 +1,5 @@
-//! What a job does under Apptainer, as commands for a shell.
+//! Writes the shell commands that run a job under Apptainer, for `repro --print`. It uses the same
+//! `launch` code as a real step does.
 
 use std::path::{Path, PathBuf};
 

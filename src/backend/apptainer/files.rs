@@ -1,10 +1,11 @@
-//! Reads a container's files from outside it: its slot, its mounts, and its own layer.
+//! Implements [`Files`] for an Apptainer container. It reads the container's files from outside:
+//! from its slot, its mounts and its own layer.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::mounts::View;
-use crate::backend::keep::cut;
+use crate::backend::keep::copy_failed;
 use crate::backend::local::{LocalFiles, kind_of};
 use crate::backend::workspace::{Changes, Files, Start, Visit, Wanted};
 use crate::outcome::Fault;
@@ -44,7 +45,7 @@ impl Files for ContainerFiles {
 
     fn list(&self, folder: &Path) -> Result<Wanted, Fault> {
         let mut all = Wanted::new();
-        self.walk(folder, &mut all).map_err(cut)?;
+        self.walk(folder, &mut all).map_err(copy_failed)?;
         Ok(all)
     }
 

@@ -1,4 +1,5 @@
-//! Turns a target's `image` into something that Apptainer can start, and keeps that in `store`.
+//! Turns a target's `image` into something that Apptainer can start. It runs `apptainer build` to
+//! convert or unpack the image, and keeps the result in `store`.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;

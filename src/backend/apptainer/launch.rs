@@ -1,4 +1,5 @@
-//! The `apptainer exec` command that starts one step, with no more of this machine than Docker gives.
+//! Builds the `apptainer exec` command that starts one step. Its flags show the container no more
+//! of this machine than Docker would. `sandbox` runs the command, and `commands` prints it.
 
 use std::io;
 use std::path::{Path, PathBuf};

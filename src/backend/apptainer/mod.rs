@@ -19,7 +19,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::clean::Cleaner;
+use super::cleaner::Cleaner;
+use super::container_rules::refuse_cache_in_container;
+use super::exam::{IMAGE_GIB, examine_devices};
 use super::{Backend, Exam, Health, Refusal, Reproduction, Sandboxes, Shared, Site, local};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
@@ -39,7 +41,7 @@ impl Backend for Apptainer {
     }
 
     fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        super::refuse_cache_in_container(place)
+        refuse_cache_in_container(place)
     }
 
     fn sandboxes(self: Rc<Self>, shared: Rc<Shared>, setup: &Job) -> Box<dyn Sandboxes> {
@@ -70,10 +72,10 @@ impl Backend for Apptainer {
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam) {
         examine_program(exam).await;
         settings::examine(jobs, exam);
-        super::examine_devices(jobs, self.is_on_this_machine(), exam);
+        examine_devices(jobs, self.is_on_this_machine(), exam);
         local::examine_overlay("workspace.apptainer", exam);
         let home = local::cache_home();
-        exam.add_disk("images", home.ancestors().find(|it| it.exists()), super::IMAGE_GIB);
+        exam.add_disk("images", home.ancestors().find(|it| it.exists()), IMAGE_GIB);
     }
 }
 

@@ -1,4 +1,5 @@
-//! The folders of this machine that a container sees, and where one of its paths is on this machine.
+//! Lists the folders of this machine that a container sees, for `launch`. It also finds where one
+//! of the container's paths is on this machine, for `files`.
 
 use std::fs::{self, File};
 use std::io;

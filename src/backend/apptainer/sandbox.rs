@@ -1,4 +1,5 @@
-//! One target's containers, and the layer that its `prepare` leaves for them.
+//! Implements [`Sandboxes`] and [`Sandbox`] for Apptainer. It takes each step's workspace from
+//! `local`, starts the container with `launch`, and keeps the layer that `prepare` leaves.
 
 use std::cell::{OnceCell, RefCell};
 use std::fs;
@@ -16,6 +17,7 @@ use super::launch::{self, Launch, PASS_IN, STARTED};
 use super::mounts::{Bind, View};
 use super::{settings, shell};
 use crate::backend::checkout::Checkout;
+use crate::backend::container_rules::trust_the_repository;
 use crate::backend::local::process::{self, Scope};
 use crate::backend::local::{self, Borrowed, Paths, Slot, Workspaces, fault};
 use crate::backend::saved::SavedName;
@@ -49,7 +51,7 @@ impl Containers {
         }
     }
 
-    /// A blocking function that readies the step's caches, and lists them after the suite's mounts.
+    /// A blocking function that sets up the step's caches, and lists them after the suite's mounts.
     fn mounter(&self, step: &Step) -> impl FnOnce(&Slot) -> io::Result<Vec<Bind>> + use<> {
         let mut binds = Bind::declared(&self.shared.site, &self.setup.work.container);
         for cache in self.shared.site.caches_of(&self.setup) {
@@ -85,7 +87,7 @@ impl Containers {
             is_attended,
         };
         let mut step = step.clone();
-        crate::backend::trust_the_repository(&self.shared.site, &mut step.env);
+        trust_the_repository(&self.shared.site, &mut step.env);
         let stale = slot.start.stale_files(&step);
         let mut command =
             launch::command(&launch.step_words(&self.shared.site, &step, gpus, &stale));
@@ -124,12 +126,15 @@ impl Sandboxes for Containers {
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings = self.image.get().map(|it| it.warnings.clone()).unwrap_or_default();
-        warnings.extend(settings::warning(&self.setup.work.container));
+        if let Some(warning) = settings::warning(&self.setup.work.container) {
+            warnings.push(warning);
+        }
         warnings
     }
 
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        self.workspaces.send_source().await.map(|()| Vec::new())
+        self.workspaces.send_source().await?;
+        Ok(Vec::new())
     }
 
     /// Apptainer lays a layer over a file and over a folder with two programs, which mark a deleted
@@ -167,14 +172,14 @@ impl Sandboxes for Containers {
 
     async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
         let mounter = self.mounter(step);
-        let furnish = move |slot: &Slot| {
+        let add_mounts = move |slot: &Slot| {
             let mut view = bare_view(slot)?;
             for bind in mounter(slot)? {
                 view.add(bind)?;
             }
             Ok(view)
         };
-        let (borrowed, view) = self.workspaces.borrow(step, furnish).await?;
+        let (borrowed, view) = self.workspaces.borrow(step, add_mounts).await?;
         let is_attended = step.role == Role::Shell;
         Ok(Box::new(InContainer {
             command: self.command(step, gpus, borrowed.slot(), &view, is_attended)?,
@@ -197,7 +202,8 @@ impl Sandboxes for Containers {
         step.command = process::in_foreground(step.command);
         let mut command = self.command(&step, gpus, slot, &view, true)?;
         let status = process::attend(&mut command, &slot.folder, &self.shared).await?;
-        require_started(slot).map(|()| status)
+        require_started(slot)?;
+        Ok(status)
     }
 }
 
@@ -248,7 +254,8 @@ impl Sandbox for InContainer {
         let scope = Scope::PidNamespace;
         let ended = process::run(&mut self.command, &slot.folder, scope, logs, deadline, started);
         let ended = ended.await?;
-        require_started(slot).map(|()| ended)
+        require_started(slot)?;
+        Ok(ended)
     }
 
     async fn interact(&mut self) -> Result<i64, Fault> {

@@ -1,4 +1,5 @@
-//! The settings of a target that Apptainer cannot honour. Each is refused or reported.
+//! Finds the settings of a target that Apptainer cannot apply. A run refuses the ones that would
+//! change what jobs test, and warns of the rest. `doctor` reports both.
 
 use indexmap::IndexMap;
 

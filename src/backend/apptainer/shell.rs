@@ -1,4 +1,4 @@
-//! The mounts of a container on the user's own checkout, for `shell`.
+//! Sets up the mounts of an Apptainer container on the user's own checkout, for `probegate shell`.
 
 use std::path::Path;
 

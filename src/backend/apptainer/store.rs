@@ -1,7 +1,8 @@
-//! The folders in which converted and unpacked images are kept between runs.
+//! Keeps converted and unpacked images in this user's cache folder between runs, for `image`.
 //!
-//! Each image name has a shelf, with a folder for each version of that image. A run holds a shared
-//! lock on the version that it uses, so another run can replace it meanwhile.
+//! Each image name has a folder, called a shelf, with a folder in it for each version of that
+//! image. A run holds a shared lock on the version that it uses, so another run can replace it
+//! meanwhile.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::clean::Cleaner;
+use crate::backend::cleaner::Cleaner;
 use crate::backend::local::{self, remove_tree};
 use crate::text;
 

@@ -1,4 +1,5 @@
-//! Builds an image as `docker build` would.
+//! Has the engine build a target's image, as `docker build` would. It sends the tar from `context`
+//! and the logins from `login`, and passes the engine's events to `build_log`.
 
 use std::time::Duration;
 
@@ -43,7 +44,7 @@ fn options(
         t: Some(tag.into()),
         rm: true,
         forcerm: true,
-        pull: pull.then(|| "1".into()),
+        pull: if pull { Some("1".into()) } else { None },
         target: build.target.clone().unwrap_or_default(),
         networkmode: build.network.clone(),
         buildargs: Some(args.into_iter().chain(build.args.clone()).collect()),
@@ -125,10 +126,9 @@ impl Engine {
         let logins = self.logins(move || login::for_build(&text, &args)).await?;
         let (tar, name) =
             blocking(move || context::pack(&context, &dockerfile)).await?.map_err(|error| {
-                let full = error.to_string().contains("No space left");
-                (if full { Fault::runner } else { Fault::workload })(format!(
-                    "cannot pack the build context: {error}"
-                ))
+                let message = format!("cannot pack the build context: {error}");
+                let is_disk_full = error.to_string().contains("No space left");
+                if is_disk_full { Fault::runner(message) } else { Fault::workload(message) }
             })?;
         let body = bollard::body_try_stream(ReaderStream::with_capacity(
             tokio::fs::File::from_std(tar),

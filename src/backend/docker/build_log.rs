@@ -1,4 +1,5 @@
-//! Follows a build's events: it writes the log, says which step runs, and blames a failure.
+//! Follows the engine's events during a `build`. It writes the build log, says which step is
+//! running, and decides whether a failure is the workload's or the runner's.
 
 use std::collections::{HashMap, HashSet};
 
@@ -83,7 +84,9 @@ impl<'a> BuildLog<'a> {
 
     fn begin(&mut self, key: &str, name: &str) -> Result<(), Fault> {
         let is_routine = name.starts_with("[internal]") || name == "copy /context /";
-        (self.say)(if is_routine { Progress::Status } else { Progress::Notice }(name.into()));
+        let progress =
+            if is_routine { Progress::Status(name.into()) } else { Progress::Notice(name.into()) };
+        (self.say)(progress);
         self.steps.insert(key.into(), BuildStep { name: name.into(), tail: Vec::new() });
         self.log.write(format!("{name}\n").as_bytes(), None)
     }
@@ -122,8 +125,8 @@ impl<'a> BuildLog<'a> {
         // The error of a RUN quotes its command, which may hold any words.
         let is_run = step.name.contains("] RUN ") || step.name.contains(": RUN ");
         let is_disk_full = why.to_lowercase().ends_with("no space left on device");
-        let said =
-            if is_run && !is_disk_full { text::uncolour(&step.tail) } else { why }.to_lowercase();
+        let said = if is_run && !is_disk_full { text::uncolour(&step.tail) } else { why };
+        let said = said.to_lowercase();
         match RUNNER_TROUBLE.iter().find(|phrase| said.contains(*phrase)) {
             Some(phrase) => Fault::runner(format!(
                 "{message}; it said `{phrase}`, so look at this runner's network, proxy and disk"

@@ -1,4 +1,5 @@
-//! Caches, as volumes that outlive the run, and the private copies that some steps get of them.
+//! Keeps a target's caches in Docker volumes that outlive the run. It also copies a cache for a
+//! step that must not change it. `target` mounts them.
 
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use bollard::query_parameters::ListVolumesOptions;
 use super::container::{EngineContainer, VolumeMount};
 use super::download::Entries;
 use super::engine::Engine;
-use super::labels::{Kind, having};
+use super::labels::{Kind, having, user};
 use super::overlay::Volume;
 use crate::backend::site::Cache;
 use crate::outcome::Fault;
@@ -15,10 +16,6 @@ use crate::source::Owner;
 
 /// Its value is the id of the user whose cache it is.
 const CACHE: &str = "probegate.cache";
-
-pub fn user() -> String {
-    rustix::process::getuid().as_raw().to_string()
-}
 
 /// One of a target's caches.
 #[derive(Clone)]

@@ -1,5 +1,5 @@
-//! A container on the user's own checkout, for `shell`: its mounts, its user, and who owns the files
-//! that it writes.
+//! Runs a container on the user's own checkout, for `probegate shell`. It chooses the container's
+//! mounts and user, and afterwards gives the checkout's owner the files that root wrote.
 
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::MetadataExt;
@@ -37,13 +37,15 @@ pub async fn export(
                 std::fs::create_dir_all(copy.parent().unwrap_or(&folder))?;
                 match first_name {
                     Some(name) => std::fs::hard_link(folder.join(name), copy)?,
-                    None => drop(entry.unpack(copy)?),
+                    None => {
+                        entry.unpack(copy)?;
+                    }
                 }
             }
             Ok(true)
         })
     };
-    blocking(unpack).await?.map_err(keep::cut)
+    blocking(unpack).await?.map_err(keep::copy_failed)
 }
 
 pub struct OnCheckout<'a> {
@@ -90,7 +92,7 @@ impl OnCheckout<'_> {
         container.remove().await?;
         if is_root && !is_rootless && metadata.uid() != 0 {
             for folder in [&checkout.root, &self.exported] {
-                self.give_back(&spec.image, folder, &owner, began).await?;
+                self.restore_owner(&spec.image, folder, &owner, began).await?;
             }
         }
         status
@@ -108,7 +110,7 @@ impl OnCheckout<'_> {
     }
 
     /// Gives `owner` what root wrote in `folder`. Only root can, so this takes another container.
-    async fn give_back(
+    async fn restore_owner(
         &self,
         image: &str,
         folder: &Path,
@@ -147,7 +149,9 @@ fn written_by_root(folder: &Path, since: SystemTime) -> Vec<PathBuf> {
     while let Some(entry) = walk.next() {
         let Ok(entry) = entry else { continue };
         if entry.path().symlink_metadata().is_ok_and(|it| it.uid() == 0 && it.ctime() >= since) {
-            found.extend(entry.path().strip_prefix(folder).map(Path::to_owned));
+            if let Ok(path) = entry.path().strip_prefix(folder) {
+                found.push(path.to_owned());
+            }
             if entry.file_type().is_dir() {
                 walk.skip_current_dir();
             }

@@ -1,4 +1,5 @@
-//! The settings of the `docker` command that we follow too: its engine, and its proxies.
+//! Reads the settings of the `docker` command that probegate follows too: which engine to use, and
+//! which proxies. They come from the environment and from `~/.docker`.
 
 use std::path::PathBuf;
 
@@ -66,7 +67,8 @@ pub fn proxies() -> Map<String> {
         if let Some(value) = own[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty())
         {
             let name = format!("{kind}_proxy");
-            variables.extend([(name.to_uppercase(), value.into()), (name, value.into())]);
+            variables.insert(name.to_uppercase(), value.into());
+            variables.insert(name, value.into());
         }
     }
     variables

@@ -1,4 +1,5 @@
-//! What a container job does, as `docker` commands for a shell.
+//! Writes the `docker` commands that run a job from a shell, for `repro --print`. It uses the same
+//! `spec` as a real step does.
 
 use super::build::tag;
 use super::spec::{OUT, Spec, WORKSPACE, env_values};

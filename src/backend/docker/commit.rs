@@ -1,4 +1,5 @@
-//! What a container wrote outside its volumes: as a list, and as an image.
+//! Asks the engine what a container wrote outside its volumes, and has it commit that as an image.
+//! Both are used after `prepare`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

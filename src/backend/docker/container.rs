@@ -1,4 +1,5 @@
-//! One container: made, filled, started, signalled, read and removed.
+//! Wraps the engine's requests for one container: to create, fill, start, signal, read and remove
+//! it. It turns a `spec` into the engine's settings.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -306,7 +307,7 @@ impl EngineContainer {
         Ok(if starved { Ending::OutOfMemory } else { Ending::Code(code) })
     }
 
-    /// What befell a container that has ended. Only this tells `docker kill` from a job that was
+    /// The engine's events for a container that has ended. Only they tell `docker kill` from a job that was
     /// killed from within.
     async fn events(&self) -> Vec<String> {
         let filters = Some(HashMap::from([("container".to_owned(), vec![self.id.clone()])]));
@@ -319,7 +320,9 @@ impl EngineContainer {
             if event.action.as_deref() == Some("die") {
                 patience = Duration::from_millis(50);
             }
-            actions.extend(event.action);
+            if let Some(action) = event.action {
+                actions.push(action);
+            }
         }
         actions
     }
@@ -332,9 +335,12 @@ impl EngineContainer {
         let patience = self.engine.patience;
         let bounded = stream::unfold(chunks.boxed(), move |mut chunks| async move {
             let chunk = match tokio::time::timeout(patience, chunks.next()).await {
-                Ok(chunk) => chunk?.map_err(|error| match is_no_such_path(&error) {
-                    true => io::ErrorKind::NotFound.into(),
-                    false => io::Error::other(explain(&error)),
+                Ok(chunk) => chunk?.map_err(|error| {
+                    if is_no_such_path(&error) {
+                        io::ErrorKind::NotFound.into()
+                    } else {
+                        io::Error::other(explain(&error))
+                    }
                 }),
                 Err(_) => Err(io::Error::other(silent("send them", patience).message)),
             };

@@ -1,4 +1,5 @@
-//! The files that are uploaded to a container before it starts.
+//! Uploads the files that a container needs before it starts: the source, probegate's own folders,
+//! and any canary. `target` decides which of them a step gets.
 
 use std::collections::BTreeSet;
 use std::io;

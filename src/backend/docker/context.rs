@@ -1,4 +1,4 @@
-//! A build context as a tar, less what `.dockerignore` names.
+//! Packs a build context as a tar for `build`, leaving out what `.dockerignore` names.
 
 use std::io::{self, Seek};
 use std::path::Path;
@@ -12,38 +12,45 @@ const DOCKERFILE: &str = ".probegate.Dockerfile";
 
 /// Unlike git's, these rules start from the root. The last one that matches a path, or a folder
 /// above it, decides.
-struct Rules(Vec<(GlobMatcher, bool)>);
+struct Rules(Vec<Rule>);
+
+struct Rule {
+    glob: GlobMatcher,
+    /// The line starts with `!`, so it includes what an earlier one left out.
+    is_exception: bool,
+}
+
+impl Rule {
+    fn parse(line: &str) -> Result<Self, globset::Error> {
+        let line = line.trim();
+        let is_exception = line.starts_with('!');
+        let pattern = line.strip_prefix('!').unwrap_or(line);
+        let parts: Vec<_> =
+            pattern.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        // Docker has no {a,b}, and lets `**.py` cross folders.
+        let pattern =
+            parts.join("/").replace('{', "[{]").replace('}', "[}]").replace("**.", "**/*.");
+        let glob = GlobBuilder::new(&pattern).literal_separator(true).build()?;
+        Ok(Self { glob: glob.compile_matcher(), is_exception })
+    }
+}
 
 impl Rules {
     fn parse(text: &str) -> Result<Self, String> {
-        let lines = text
-            .lines()
-            .zip(1..)
-            .filter(|(line, _)| !line.starts_with('#') && !line.trim().is_empty());
-        let rule = |(line, number): (&str, u32)| {
-            let (pattern, excludes) =
-                line.trim().strip_prefix('!').map_or((line, true), |rest| (rest, false));
-            let parts: Vec<_> =
-                pattern.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-            // Docker has no {a,b}, and lets `**.py` cross folders.
-            let pattern =
-                parts.join("/").replace('{', "[{]").replace('}', "[}]").replace("**.", "**/*.");
-            let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
-            Ok((
-                glob.map_err(|error| format!("line {number}: {error}"))?.compile_matcher(),
-                excludes,
-            ))
-        };
-        lines.map(rule).collect::<Result<_, String>>().map(Self)
+        let mut rules = Vec::new();
+        for (number, line) in (1..).zip(text.lines()) {
+            if !line.starts_with('#') && !line.trim().is_empty() {
+                rules.push(Rule::parse(line).map_err(|error| format!("line {number}: {error}"))?);
+            }
+        }
+        Ok(Self(rules))
     }
 
     fn exclude(&self, path: &Path) -> bool {
         let above = || path.ancestors().filter(|own| *own != "");
-        self.0
-            .iter()
-            .rev()
-            .find(|rule| above().any(|own| rule.0.is_match(own)))
-            .is_some_and(|rule| rule.1)
+        let last_match =
+            self.0.iter().rev().find(|rule| above().any(|own| rule.glob.is_match(own)));
+        last_match.is_some_and(|rule| !rule.is_exception)
     }
 }
 
@@ -57,9 +64,10 @@ fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path) -> i
     header.set_metadata(&metadata);
     header.set_uid(0);
     header.set_gid(0);
-    match metadata.is_file() {
-        true => tar.append_data(&mut header, name, std::fs::File::open(path)?),
-        false => tar.append_data(&mut header, name, io::empty()),
+    if metadata.is_file() {
+        tar.append_data(&mut header, name, std::fs::File::open(path)?)
+    } else {
+        tar.append_data(&mut header, name, io::empty())
     }
 }
 
@@ -76,7 +84,7 @@ pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, Str
     let text =
         if list.exists() { crate::text::decode(&std::fs::read(&list)?) } else { String::new() };
     let rules = Rules::parse(&text).map_err(|problem| named(&list, &problem))?;
-    let has_exceptions = rules.0.iter().any(|rule| !rule.1);
+    let has_exceptions = rules.0.iter().any(|rule| rule.is_exception);
 
     let mut tar = tar::Builder::new(io::BufWriter::new(tempfile::tempfile()?));
 

@@ -1,4 +1,5 @@
-//! Which kind of engine this is, and so which ways of working it allows.
+//! Describes the engine from its own answers: whether it is Docker or Podman, whether it is
+//! rootless, and where it keeps images. The rest of this back end adapts to that.
 
 use std::fmt;
 use std::path::PathBuf;

@@ -1,5 +1,6 @@
-//! What a Dockerfile needs of its builder. An old one takes a heredoc's body for instructions, and
-//! may then build the wrong image without a word.
+//! Refuses a Dockerfile that needs more than the engine's builder has, before `build` sends it. An
+//! old builder takes a heredoc's body for instructions, and may then silently build the wrong
+//! image.
 
 use std::sync::LazyLock;
 
@@ -29,9 +30,9 @@ fn instructions(text: &str) -> Vec<(usize, String)> {
     let mut continues = false;
     let lines = (1..).zip(text.lines().map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-        match all.last_mut().filter(|_| continues) {
-            Some((_, start)) => *start += &format!(" {line}"),
-            None => all.push((number, line.into())),
+        match all.last_mut() {
+            Some((_, start)) if continues => *start += &format!(" {line}"),
+            _ => all.push((number, line.into())),
         }
         continues = line.ends_with('\\');
     }
@@ -55,16 +56,18 @@ pub fn refusal(text: &str, builder: Builder) -> Option<String> {
         }
         _ => return None,
     };
-    instructions(text).into_iter().find_map(|(number, instruction)| {
-        let verb = instruction.split_whitespace().next()?.to_uppercase();
-        let heredoc = (["RUN", "COPY", "ADD"].contains(&&*verb) && has_heredoc(&instruction))
-            .then(|| "a heredoc".to_owned());
-        let flag = FLAG
-            .captures(&instruction)
-            .filter(|_| builder == Builder::Classic)
-            .map(|found| format!("{verb} {}", &found[1]));
-        Some(format!("line {number} has {}, which {remedy}", heredoc.or(flag)?))
-    })
+    for (number, instruction) in instructions(text) {
+        let verb = instruction.split_whitespace().next().unwrap_or_default().to_uppercase();
+        if ["RUN", "COPY", "ADD"].contains(&&*verb) && has_heredoc(&instruction) {
+            return Some(format!("line {number} has a heredoc, which {remedy}"));
+        }
+        if builder == Builder::Classic
+            && let Some(flag) = FLAG.captures(&instruction)
+        {
+            return Some(format!("line {number} has {verb} {}, which {remedy}", &flag[1]));
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use tar::{Archive, EntryType};
 
 use super::container::EngineContainer;
-use crate::backend::keep::cut;
+use crate::backend::keep::copy_failed;
 use crate::backend::workspace::{Found, Kind, Visit, Wanted};
 use crate::outcome::Fault;
 use crate::suite::Size;
@@ -108,10 +108,10 @@ pub struct Passing<'a, 'b> {
 impl Passing<'_, '_> {
     pub fn visit(&mut self, visit: Visit) -> Result<(), Fault> {
         let header = self.entry.header();
-        let mode = header.mode().map_err(cut)?;
+        let mode = header.mode().map_err(copy_failed)?;
         let modified = UNIX_EPOCH.checked_add(Duration::from_secs(header.mtime().unwrap_or(0)));
         let kind = kind_of(self.entry);
-        let target = self.entry.link_name().map_err(cut)?.map(|target| target.into_owned());
+        let target = self.entry.link_name().map_err(copy_failed)?.map(|target| target.into_owned());
         let size = self.entry.size();
         let mut content = (&mut *self.entry).take(size);
         visit(Found {
@@ -179,7 +179,7 @@ impl Download<'_> {
             }
             Ok(goes_on && budget.is_none_or(|budget| wasted <= budget))
         });
-        result.and(read.map_err(cut))
+        result.and(read.map_err(copy_failed))
     }
 
     /// Shows `each` everything beneath a folder.
@@ -253,7 +253,9 @@ impl Download<'_> {
         self.stream(folder, true, budget, &mut |passing| {
             if wanted.remove(&passing.path).is_some() {
                 match passing.first_name.take() {
-                    Some(first_name) => drop(hard_links.insert(passing.path.clone(), first_name)),
+                    Some(first_name) => {
+                        hard_links.insert(passing.path.clone(), first_name);
+                    }
                     None => passing.visit(visit)?,
                 }
             }

@@ -1,4 +1,5 @@
-//! A thin facade over bollard, in which every wait is bounded.
+//! Connects to the engine through bollard, the Docker client, and puts a time limit on every
+//! request. The other files of this back end send their requests through [`Engine`].
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +14,9 @@ use crate::outcome::Fault;
 use crate::suite::Time;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long the engine may stay silent, unless this variable says otherwise.
-const PATIENCE: (&str, Duration) = ("PROBEGATE_ENGINE_TIMEOUT", Duration::from_secs(60));
+/// How long the engine may stay silent, unless [`PATIENCE_VARIABLE`] says otherwise.
+const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE_VARIABLE: &str = "PROBEGATE_ENGINE_TIMEOUT";
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(15);
 /// bollard's own limit on an answer, which ours come before.
 const NO_LIMIT: Duration = Duration::from_secs(365 * 86_400);
@@ -49,7 +51,7 @@ pub(super) fn silent(doing: &str, time: Duration) -> Fault {
     Fault::runner(format!(
         "the engine was silent for {} when asked to {doing}; restart it, or raise {}",
         Time(time),
-        PATIENCE.0
+        PATIENCE_VARIABLE
     ))
 }
 
@@ -90,15 +92,16 @@ impl Engine {
 
     /// Connects to the engine that the `docker` command would use.
     pub async fn connect() -> Result<Self, Fault> {
-        let patience = variable(PATIENCE.0).map(|time| time.parse::<Time>()).transpose();
-        let patience = patience.map_err(|why| Fault::runner(format!("{}: {why}", PATIENCE.0)))?;
+        let patience = variable(PATIENCE_VARIABLE).map(|time| time.parse::<Time>()).transpose();
+        let patience =
+            patience.map_err(|why| Fault::runner(format!("{PATIENCE_VARIABLE}: {why}")))?;
         let endpoint = client::endpoint().map_err(Fault::runner)?;
         let connect = async {
             let api = open(&endpoint)?.with_timeout(NO_LIMIT).negotiate_version().await?;
             let (info, version) = tokio::try_join!(api.info(), api.version())?;
             Ok(Self {
                 description: Description::of(info, version, api.client_version()).into(),
-                patience: patience.map_or(PATIENCE.1, |time| time.0),
+                patience: patience.map_or(PATIENCE, |time| time.0),
                 removal_patience: patience.map_or(REMOVAL_PATIENCE, |time| time.0),
                 api,
             })

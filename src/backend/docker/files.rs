@@ -1,4 +1,5 @@
-//! Reads a step's container for the contract's rules.
+//! Implements [`Files`] for a step's container. It takes the list of changes from the step's
+//! `trailer` where that can be trusted, and reads files through `download`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,8 +7,7 @@ use std::sync::Arc;
 
 use super::container::EngineContainer;
 use super::download::{Download, is_nameable, kind_of};
-use super::overlay::CHANGES;
-use super::spec::{OUT, WORKSPACE};
+use super::spec::{CHANGES, OUT, WORKSPACE};
 use super::trailer::{Listing, Trailer};
 use crate::backend::workspace::{Changes, Files, Kind, Start, Visit, Wanted};
 use crate::outcome::Fault;
@@ -40,13 +40,13 @@ impl ContainerFiles {
     fn listing(&self, start: &Start) -> Option<&Listing> {
         let listing = self.trailer.listing.as_ref()?;
         let Changes { touched, listed, names } = &listing.changes;
-        // The script opens the witness for writing. A list that calls it untouched is blind.
-        let is_blind = start.witness().is_some_and(|witness| {
+        // The script opens the witness for writing, so a list that calls it untouched misses changes.
+        let misses_changes = start.witness().is_some_and(|witness| {
             // If the step deleted it, this is a changed folder above it.
             let nearest = witness.ancestors().find(|path| names.contains(*path));
             nearest.is_some_and(|path| !touched.contains_key(path) && !listed.contains(path))
         });
-        (listed.contains(Path::new("")) && !is_blind).then_some(listing)
+        if listed.contains(Path::new("")) && !misses_changes { Some(listing) } else { None }
     }
 }
 
@@ -79,8 +79,10 @@ impl Files for ContainerFiles {
     fn list(&self, folder: &Path) -> Result<Wanted, Fault> {
         let mut all = Wanted::new();
         self.beneath(WORKSPACE).everything(folder, &mut |passing| {
-            let first = passing.first_name.as_ref().map(|name| all.get(name).copied());
-            let kind = first.map_or(kind_of(passing.entry), |kind| kind.unwrap_or(Kind::File));
+            let kind = match &passing.first_name {
+                Some(first_name) => all.get(first_name).copied().unwrap_or(Kind::File),
+                None => kind_of(passing.entry),
+            };
             all.insert(passing.path.clone(), kind);
             Ok(())
         })?;
@@ -88,7 +90,7 @@ impl Files for ContainerFiles {
     }
 
     fn read(&self, wanted: &Wanted, visit: Visit) -> Result<(), Fault> {
-        let listing = self.trailer.listing.as_ref().filter(|_| self.has_overlay);
+        let listing = if self.has_overlay { self.trailer.listing.as_ref() } else { None };
         let is_in_upper_layer =
             |path: &Path| listing.is_some_and(|it| it.changes.touched.contains_key(path));
         let (upper, rest): (Wanted, Wanted) =
@@ -123,15 +125,14 @@ impl Files for ContainerFiles {
         for path in elsewhere.filter_map(|path| path.strip_prefix("/").ok()) {
             if is_nameable(path) {
                 wanted.insert(path.to_owned(), Kind::File);
-            } else {
-                with_odd_names.extend(path.ancestors().find(|above| is_nameable(above)));
+            } else if let Some(folder) = path.ancestors().find(|above| is_nameable(above)) {
+                with_odd_names.insert(folder);
             }
         }
         root.read(wanted, visit)?;
         for folder in with_odd_names {
-            root.everything(folder, &mut |passing| match is_nameable(&passing.path) {
-                true => Ok(()),
-                false => passing.visit(visit),
+            root.everything(folder, &mut |passing| {
+                if is_nameable(&passing.path) { Ok(()) } else { passing.visit(visit) }
             })?;
         }
         Ok(())

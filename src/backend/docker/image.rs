@@ -1,4 +1,5 @@
-//! Finds and pulls images.
+//! Asks the engine to find, pull, name and remove images, and reads what an image declares. A pull
+//! uses the credentials from `login`.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -68,7 +69,7 @@ impl Engine {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
         let name = format!("{HELD}:{}.{number}", ProcessId::current());
-        self.description.uses_containerd_store.then_some(name)
+        if self.description.uses_containerd_store { Some(name) } else { None }
     }
 
     /// `name` is `REPOSITORY:TAG`.

@@ -1,4 +1,5 @@
-//! Whatever a run makes in the engine carries labels, by which it or `clean` removes that.
+//! Labels whatever a run makes in the engine, and finds and removes things by those labels. A run
+//! does that for its own things when it ends, and `clean` does it for dead runs.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -22,6 +23,11 @@ const SLACK: Duration = Duration::from_secs(24 * 3600);
 const MACHINE: &str = "probegate.machine";
 /// An image that a run uses is given the name `HELD:OWNER.NUMBER`, where a store needs that.
 pub const HELD: &str = "probegate-in-use";
+
+/// The id of the user who runs probegate, as a label's value.
+pub fn user() -> String {
+    rustix::process::getuid().as_raw().to_string()
+}
 
 fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
@@ -70,7 +76,8 @@ impl Labelled {
 
     /// One of the names that runs give the images that they use.
     fn held(name: String) -> Option<Self> {
-        let owner = name.rsplit_once(&format!("{HELD}:"))?.1.split('.').next()?;
+        let (_, tag) = name.rsplit_once(&format!("{HELD}:"))?;
+        let owner = tag.split('.').next()?;
         let owner = ProcessId::parse(owner)?;
         Some(Self {
             kind: Kind::Image,
@@ -85,7 +92,10 @@ impl Labelled {
     pub fn is_dead(&self) -> Option<bool> {
         let was_before_restart =
             self.is_from_this_machine && Engine::is_local() && !self.owner.is_of_this_boot();
-        self.owner.is_dead().or((self.expired || was_before_restart).then_some(true))
+        match self.owner.is_dead() {
+            None if self.expired || was_before_restart => Some(true),
+            known => known,
+        }
     }
 }
 
@@ -178,8 +188,8 @@ impl Engine {
         let mut result = Ok(());
         for same_kind in all.chunk_by(|a, b| a.kind == b.kind) {
             let removals = same_kind.iter().map(|thing| self.remove(thing.kind, &thing.id));
-            result =
-                result.and(futures_util::future::join_all(removals).await.into_iter().collect());
+            let removed = futures_util::future::join_all(removals).await;
+            result = result.and(removed.into_iter().collect());
         }
         result
     }

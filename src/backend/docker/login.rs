@@ -1,4 +1,5 @@
-//! What `docker login` stored, for the registries that a pull or a build needs.
+//! Reads the credentials that `docker login` stored, for the registries that a pull or a build
+//! needs.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -50,8 +51,8 @@ pub fn for_build(dockerfile: &str, args: &Map<String>) -> HashMap<String, Docker
     let registries: BTreeSet<_> = images.iter().map(|image| registry(image)).collect();
     let mut logins: HashMap<_, _> =
         registries.into_iter().filter_map(|name| Some((name.to_owned(), stored(name)?))).collect();
-    let for_buildkit =
-        logins.get(DOCKER_HUB).map(|login| (DOCKER_HUB_TO_BUILDKIT.into(), login.clone()));
-    logins.extend(for_buildkit);
+    if let Some(login) = logins.get(DOCKER_HUB).cloned() {
+        logins.insert(DOCKER_HUB_TO_BUILDKIT.into(), login);
+    }
     logins
 }

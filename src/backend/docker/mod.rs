@@ -8,6 +8,7 @@ mod checkout;
 mod client;
 mod commands;
 mod commit;
+mod connection;
 mod container;
 mod contents;
 mod context;
@@ -29,35 +30,23 @@ mod survey;
 mod target;
 mod trailer;
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
 use async_trait::async_trait;
+pub use connection::Docker;
 use engine::Engine;
-use tokio::sync::OnceCell;
 
-use super::clean::Cleaner;
+use super::cleaner::Cleaner;
+use super::container_rules::refuse_cache_in_container;
+use super::exam::{IMAGE_GIB, examine_devices};
 use super::saved::SavedName;
-use super::{Backend, Exam, Health, IMAGE_GIB, Refusal, Reproduction, Sandboxes, Shared, Site};
+use super::{Backend, Exam, Health, Refusal, Reproduction, Sandboxes, Shared, Site};
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
 use crate::store::Runtime;
 use crate::suite::{CachePlace, Job, is_image_file};
-
-#[derive(Default)]
-pub struct Docker {
-    engine: OnceCell<Engine>,
-    /// How many images the engine has been asked to commit, and has not yet named.
-    commits: Cell<usize>,
-}
-
-impl Docker {
-    async fn engine(&self) -> Result<Engine, Fault> {
-        self.engine.get_or_try_init(Engine::connect).await.cloned()
-    }
-}
 
 #[async_trait(?Send)]
 impl Backend for Docker {
@@ -74,7 +63,7 @@ impl Backend for Docker {
     }
 
     fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        super::refuse_cache_in_container(place)
+        refuse_cache_in_container(place)
     }
 
     fn is_on_this_machine(&self) -> bool {
@@ -105,11 +94,12 @@ impl Backend for Docker {
         self.engine().await?.remove_image(image).await
     }
 
-    /// A container that the engine will not speak of may be running.
+    /// If the engine cannot be asked about a container, that container may still be running.
     async fn is_running(&self, holder: &Holder) -> bool {
         match holder {
             Holder::Container(id) if !Engine::is_absent() => {
-                async { self.engine().await?.is_running(id).await }.await.unwrap_or(true)
+                let Ok(engine) = self.engine().await else { return true };
+                engine.is_running(id).await.unwrap_or(true)
             }
             _ => false,
         }
@@ -165,7 +155,7 @@ impl Backend for Docker {
     }
 
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam) {
-        super::examine_devices(jobs, self.is_on_this_machine(), exam);
+        examine_devices(jobs, self.is_on_this_machine(), exam);
         let engine = match self.engine().await {
             Ok(engine) => engine,
             Err(fault) => {
@@ -190,7 +180,7 @@ impl Backend for Docker {
                 exam.add("workspace.engine", Health::Warn, message, target::FASTER);
             }
         }
-        let images = found.images.as_deref().filter(|_| Engine::is_local());
+        let images = if Engine::is_local() { found.images.as_deref() } else { None };
         exam.add_disk("images", images, IMAGE_GIB);
     }
 }

@@ -1,5 +1,6 @@
-//! Passes a container's output to the logs. `supervise.sh` ends each stream with a mark, without
-//! which a connection that was cut would look like a job that had no more to say.
+//! Passes a container's output to the step's logs, for `sandbox`. `supervise.sh` ends each stream
+//! with a mark. Without that, a connection that was cut would look like a job that had finished its
+//! output.
 
 use std::cell::{Cell, RefCell};
 use std::time::Instant;

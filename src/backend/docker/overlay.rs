@@ -1,5 +1,6 @@
-//! Volumes, and overlays of them. An overlay's upper layer holds exactly what its step wrote. The
-//! engine mounts it itself, so this works with a remote engine too.
+//! Has the engine make volumes, and overlays of them, for `target`. An overlay's upper layer holds
+//! exactly what its step wrote. The engine mounts it itself, so this works with a remote engine
+//! too.
 
 use std::time::Duration;
 
@@ -10,9 +11,6 @@ use super::engine::Engine;
 use super::labels::{self, Kind};
 use crate::outcome::Fault;
 
-/// In a container: the upper layer of its workspace, and the workspace as the step found it.
-pub const CHANGES: &str = "/probegate/changes";
-pub const UNCHANGED: &str = "/probegate/start";
 /// No run is expected to last longer.
 pub const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// `redirect_dir` lets a step rename a folder. The other two could keep a change in attributes
@@ -52,7 +50,7 @@ impl Volume {
     pub async fn lasting(engine: &Engine, name: &str, label: &str) -> Result<Self, Fault> {
         let request = VolumeCreateRequest {
             name: Some(name.into()),
-            labels: Some([(label.to_owned(), super::cache::user())].into()),
+            labels: Some([(label.to_owned(), labels::user())].into()),
             ..Default::default()
         };
         Ok(engine.ask("create a volume", engine.api.create_volume(request)).await?.into())

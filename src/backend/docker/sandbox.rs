@@ -1,4 +1,5 @@
-//! One step in one container, from its start to its stop.
+//! Implements [`Sandbox`] for Docker. It starts one step's container, follows its `output`, stops
+//! it at its deadline, and commits it after `prepare`. `target` makes the container.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -76,8 +77,13 @@ pub struct InContainer {
     pub later_steps: Rc<RefCell<Base>>,
 }
 
-fn cut() -> Fault {
+fn connection_lost() -> Fault {
     Fault::runner("the engine's connection was cut while the job ran, so its log is not whole")
+}
+
+/// Whether a container that ended in this way must have written its end marks.
+fn should_have_marks(ending: Ending) -> bool {
+    matches!(ending, Ending::Code(code) if code != KILLED) && !ending.is_failure_to_start()
 }
 
 impl InContainer {
@@ -93,11 +99,12 @@ impl InContainer {
             status = &mut status => {
                 let status = status?;
                 let pumped = tokio::time::timeout(patience, pump).await;
-                pumped.map_err(|_| silent("pass on the job's output", patience))?.map(|()| status)
+                pumped.map_err(|_| silent("pass on the job's output", patience))??;
+                Ok(status)
             }
             pumped = &mut pump => {
                 pumped?;
-                tokio::time::timeout(patience, status).await.map_err(|_| cut())?
+                tokio::time::timeout(patience, status).await.map_err(|_| connection_lost())?
             }
         }
     }
@@ -109,10 +116,11 @@ impl InContainer {
         deadline: &Deadline,
         requests: &[Request],
     ) -> Result<(), Fault> {
-        // A signal cannot be sent if the container has just ended, which is as good.
+        // Sending a signal fails if the container has just ended, so only `ended` is believed.
         for request in requests {
             let signal = async {
-                (self.container.signal(request.signal).await, std::future::pending::<()>().await)
+                let _ = self.container.signal(request.signal).await;
+                std::future::pending::<()>().await
             };
             tokio::select! {
                 _ = &mut ended => return Ok(()),
@@ -120,7 +128,10 @@ impl InContainer {
                 () = deadline.grace(request.grace) => {}
             }
         }
-        let kill = async { (self.container.kill().await, std::future::pending::<()>().await) };
+        let kill = async {
+            let _ = self.container.kill().await;
+            std::future::pending::<()>().await
+        };
         tokio::select! {
             _ = &mut ended => Ok(()),
             _ = kill => Ok(()),
@@ -139,7 +150,7 @@ impl InContainer {
                 attached.input.flush().await
             };
             let sent = self.container.engine.answer("take the job's variables", send).await?;
-            sent.map_err(|_| cut())?;
+            sent.map_err(|_| connection_lost())?;
         }
         Ok(attached)
     }
@@ -161,15 +172,18 @@ impl InContainer {
             }
         };
         let ending = tokio::select! {
-            status = &mut ended => match self.container.ending(status?).await? {
-                Ending::Code(code) if marks.when.get().is_none() && code != KILLED && !Ending::Code(code).is_failure_to_start() => {
-                    return Err(cut());
+            status = &mut ended => {
+                let ending = self.container.ending(status?).await?;
+                if marks.when.get().is_none() && should_have_marks(ending) {
+                    return Err(connection_lost());
                 }
-                ending => ending,
-            },
+                ending
+            }
             stop = overdue => {
                 let seen_to_stop = self.stop(&mut ended, &deadline, &stop.requests).await;
-                stop.ending.and_then(|ending| seen_to_stop.map(|()| ending))?
+                let ending = stop.ending?;
+                seen_to_stop?;
+                ending
             }
         };
         let time = marks.when.get().unwrap_or_else(Instant::now) - began;
@@ -202,13 +216,14 @@ impl Sandbox for InContainer {
         let ended = self.follow(logs, deadline, &marks).await;
         self.trailer = Trailer::parse(&marks.trailer.take()).into();
         let readable = self.container.wait_until_readable().await;
-        let ended = ended.and_then(|ended| readable.map(|()| ended));
         if self.trailer.lacked_source {
             return Err(Fault::runner(
                 "the source did not arrive in the container, though the engine took it; run `probegate doctor`",
             ));
         }
-        ended.map(|ended| Ended { disk_full: self.trailer.disk_full, ..ended })
+        let ended = ended?;
+        readable?;
+        Ok(Ended { disk_full: self.trailer.disk_full, ..ended })
     }
 
     async fn interact(&mut self) -> Result<i64, Fault> {

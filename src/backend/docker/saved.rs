@@ -1,15 +1,15 @@
-//! A saved result of `prepare` in the engine: an image with what it wrote outside the workspace, and
-//! a volume with what it added to the source. Both have the result's name.
+//! Keeps a saved result of `prepare` in the engine, for `target`. An image has what `prepare` wrote
+//! outside the workspace, and a volume has what it added to the source. Both have the result's
+//! name.
 
 use std::collections::BTreeSet;
 
 use bollard::query_parameters::{ListImagesOptions, ListVolumesOptions};
 
-use super::cache::user;
 use super::container::EngineContainer;
 use super::download::Entries;
 use super::engine::Engine;
-use super::labels::{Kind, having};
+use super::labels::{Kind, having, user};
 use super::overlay::Volume;
 use super::spec::WORKSPACE;
 use crate::backend::saved::{PREFIX, SavedName};
@@ -48,8 +48,11 @@ impl Engine {
         for tag in images.iter().flat_map(|image| &image.repo_tags) {
             // Podman puts a registry before the name.
             let tag = tag.rsplit('/').next().unwrap_or(tag);
-            let name = tag.split(':').next().and_then(SavedName::parse);
-            names.extend(name.filter(|name| image_name(name) == tag));
+            if let Some(name) = tag.split(':').next().and_then(SavedName::parse)
+                && image_name(&name) == tag
+            {
+                names.insert(name);
+            }
         }
         Ok(names)
     }

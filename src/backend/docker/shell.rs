@@ -1,4 +1,5 @@
-//! Joins this process's terminal, or its pipes, to a container's.
+//! Connects this process's terminal, or its pipes, to a container, for `probegate shell` and `repro
+//! --shell`.
 
 use std::io::{Read, Write};
 
@@ -22,7 +23,8 @@ impl Raw {
         let before = tcgetattr(std::io::stdin())?;
         let mut raw = before.clone();
         raw.make_raw();
-        tcsetattr(std::io::stdin(), OptionalActions::Now, &raw).map(|()| Self(before))
+        tcsetattr(std::io::stdin(), OptionalActions::Now, &raw)?;
+        Ok(Self(before))
     }
 }
 

@@ -1,12 +1,13 @@
-//! A container's settings, from which both the engine's request and a `docker` line are made.
+//! Works out a container's settings from a step and its target. `container` turns them into the
+//! engine's request, and `commands` into a `docker` line, so the two cannot differ.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::client;
 use super::output::END_MARK;
-use super::overlay::{CHANGES, UNCHANGED};
 use crate::backend::commands::secret_assignments;
+use crate::backend::container_rules::trust_the_repository;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::Start;
 use crate::backend::{Site, flags};
@@ -19,6 +20,9 @@ use crate::suite::{Container, EnvValue, Map};
 use crate::text::{command, quote};
 
 pub const OUT: &str = "/probegate/out";
+/// In a container: the upper layer of its workspace, and the workspace as the step found it.
+pub const CHANGES: &str = "/probegate/changes";
+pub const UNCHANGED: &str = "/probegate/start";
 
 /// What a container's standard input is.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -73,7 +77,7 @@ impl Spec {
         if attaches && !container.cap_add.iter().any(|name| name == "SYS_PTRACE") {
             container.cap_add.push("SYS_PTRACE".into());
         }
-        crate::backend::trust_the_repository(site, &mut step.env);
+        trust_the_repository(site, &mut step.env);
         Self {
             image: image.into(),
             container,
@@ -155,9 +159,12 @@ impl Spec {
     pub fn line(&self, verb: &[impl AsRef<str>], program: &[String]) -> String {
         let mut words: Vec<String> = verb.iter().map(|word| word.as_ref().to_owned()).collect();
         words.push("--init".into());
-        let node = |(here, there): &(PathBuf, String)| match here == Path::new(there) {
-            true => there.clone(),
-            false => format!("{}:{there}", here.display()),
+        let node = |(here, there): &(PathBuf, String)| {
+            if here == Path::new(there) {
+                there.clone()
+            } else {
+                format!("{}:{there}", here.display())
+            }
         };
         flags::add(&mut words, "--device", self.nodes.iter().map(node));
         flags::add(&mut words, "--group-add", &self.groups);

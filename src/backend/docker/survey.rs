@@ -1,4 +1,5 @@
-//! What must be known of an image before a step can be set up in it.
+//! Reads from an image what `target` must know before it can set up a step: the user's ids, which
+//! folders are missing, and what the image has in its own `/workspace`.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -8,7 +9,7 @@ use super::container::EngineContainer;
 use super::download::{Entries, kind_of};
 use super::spec::WORKSPACE;
 use crate::backend::blocking;
-use crate::backend::keep::cut;
+use crate::backend::keep::copy_failed;
 use crate::backend::workspace::{Kind, Start};
 use crate::outcome::Fault;
 use crate::source::Owner;
@@ -30,7 +31,10 @@ pub async fn owner(image: &EngineContainer, user: &str) -> Result<Option<Owner>,
         (None, Some(user)) => user[3],
         (None, None) => "0",
     };
-    Ok(uid.parse().ok().zip(gid.parse().ok()).map(|(uid, gid)| Owner { uid, gid }))
+    match (uid.parse(), gid.parse()) {
+        (Ok(uid), Ok(gid)) => Ok(Some(Owner { uid, gid })),
+        _ => Ok(None),
+    }
 }
 
 async fn read_text(image: &EngineContainer, path: &str) -> Result<String, Fault> {
@@ -39,7 +43,7 @@ async fn read_text(image: &EngineContainer, path: &str) -> Result<String, Fault>
         let mut bytes = Vec::new();
         let read =
             Entries::new(tar).for_each(|_, _, entry| entry.read_to_end(&mut bytes).map(|_| false));
-        read.map(|()| String::from_utf8_lossy(&bytes).into_owned()).map_err(cut)
+        read.map(|()| String::from_utf8_lossy(&bytes).into_owned()).map_err(copy_failed)
     })
     .await?
 }
@@ -87,14 +91,18 @@ impl OwnWorkspace {
                 || start.is_mounted(path)
                 || folder.is_some_and(|folder| start.entries.get(folder) != Some(&Kind::Folder));
             if !is_covered {
-                let target = entry.link_name()?.filter(|_| kind == Kind::Link);
-                start.add(path.to_owned(), kind, target.map(|target| target.into_owned()));
+                let target = match entry.link_name()? {
+                    Some(target) if kind == Kind::Link => Some(target.into_owned()),
+                    _ => None,
+                };
+                start.add(path.to_owned(), kind, target);
                 if kind != Kind::Folder {
                     own.extra.push(path.to_owned());
                 }
             }
             Ok(true)
         });
-        read.map(|()| own).map_err(cut)
+        read.map_err(copy_failed)?;
+        Ok(own)
     }
 }

@@ -1,4 +1,5 @@
-//! What `supervise.sh` reports after a step, on stdout behind the end mark.
+//! Parses the trailer, which is what `supervise.sh` reports after a step, on stdout behind the end
+//! mark. `files` takes the step's changes from it.
 //!
 //! It is a list of records, each a letter, a text and a NUL. The script only says what it sees, and
 //! the decisions are made here.
@@ -43,7 +44,9 @@ impl Trailer {
                 b'o' => listing.add(path(), Kind::Other),
                 b'd' => listing.add(path(), Kind::Folder),
                 b'u' => listing.unreadable.push(path()),
-                b'n' => drop(listing.changes.names.insert(path())),
+                b'n' => {
+                    listing.changes.names.insert(path());
+                }
                 b'i' => inodes.push(text),
                 // A folder with another inode than at the start has taken that one's place.
                 b'E' if inodes.first() == inodes.last() => {

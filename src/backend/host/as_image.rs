@@ -1,4 +1,6 @@
-//! What is particular to `--runtime host`, where the user says that this machine is a target's image.
+//! Handles what is particular to `--runtime host`, where the user says that this machine is a
+//! target's image. It names the image, and refuses or warns of the settings that only a container
+//! could apply.
 
 use crate::backend::Refusal;
 use crate::store::Image;

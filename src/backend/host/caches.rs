@@ -1,4 +1,5 @@
-//! The caches of a step that has no container. It reaches each by a link.
+//! Links each of a target's caches into the folder of a step that has no container. `local` keeps
+//! the caches themselves.
 
 use std::fs;
 use std::io;
@@ -6,12 +7,20 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::path_of;
 use crate::backend::Shared;
 use crate::backend::local::{self, Slot, fault};
 use crate::outcome::Fault;
 use crate::plan::CacheUse;
-use crate::suite::Job;
+use crate::suite::{CachePlace, Job};
+
+/// A cache's path from the root of a sandbox; `None` if it lies outside, in the machine's own folders.
+pub fn path_of(place: &CachePlace) -> Option<String> {
+    match place {
+        CachePlace::Workspace(path) => Some(format!("{}/{path}", local::WORKSPACE)),
+        CachePlace::Home(path) => Some(format!("{}/{path}", local::HOME)),
+        CachePlace::Elsewhere(_) => None,
+    }
+}
 
 #[derive(Clone)]
 pub struct LinkedCaches {

@@ -1,6 +1,7 @@
-//! What a host job does, as commands for a shell.
+//! Writes the shell commands that run a job on this machine itself, for `repro --print`.
 
-use super::{Host, mask, path_of};
+use super::caches::path_of;
+use super::mode::Host;
 use crate::backend::Reproduction;
 use crate::backend::commands::secret_assignments;
 use crate::backend::local::{HOME, WORKSPACE};
@@ -9,6 +10,11 @@ use crate::machine::{Gpu, MASKS};
 use crate::plan::{Step, main_step, prepare_step};
 use crate::suite::{EnvValue, Job};
 use crate::text::{command, quote};
+
+/// The value of ROCr's mask for these GPUs. The other masks would count within it, so they are unset.
+pub fn mask(gpus: &[Gpu]) -> String {
+    crate::machine::mask(&gpus.iter().map(|gpu| gpu.index).collect::<Vec<_>>())
+}
 
 /// `env … PROGRAM`. It names secrets but holds none.
 fn with_environment(step: &Step, gpus: &[Gpu], program: &[String]) -> String {
@@ -56,7 +62,9 @@ pub fn transcript(host: Host, reproduction: &Reproduction) -> Vec<String> {
         lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path)));
     }
     lines.push(format!(r#"cd "$files"/{WORKSPACE}"#));
-    lines.extend(prepare_step(job).as_ref().map(line));
+    if let Some(prepare) = prepare_step(job) {
+        lines.push(line(&prepare));
+    }
     lines.push(format!("status=0; {} || status=$?", line(&reproduction.main)));
     lines
 }

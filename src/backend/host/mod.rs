@@ -4,28 +4,27 @@
 mod as_image;
 mod caches;
 mod commands;
+mod mode;
 mod sandbox;
 
 use std::rc::Rc;
 
 use async_trait::async_trait;
+pub use mode::Host;
 
+use super::container_rules::refuse_cache_in_container;
 use super::{Backend, Exam, Refusal, Reproduction, Sandboxes, Shared, Site, local};
 use crate::machine::Gpu;
 use crate::store::Runtime;
 use crate::suite::{CachePlace, Job};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Host {
-    ForHostTargets,
-    /// The user says that this machine is the target's image, as a pod is.
-    AsTheImage,
-}
-
 #[async_trait(?Send)]
 impl Backend for Host {
     fn runtime(&self) -> Option<Runtime> {
-        (*self == Self::AsTheImage).then_some(Runtime::Host)
+        match self {
+            Self::ForHostTargets => None,
+            Self::AsTheImage => Some(Runtime::Host),
+        }
     }
 
     fn refuse_target(&self, setup: &Job) -> Option<Refusal> {
@@ -40,11 +39,12 @@ impl Backend for Host {
     }
 
     fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        match self {
-            Self::ForHostTargets => matches!(place, CachePlace::Elsewhere(_)).then_some(
+        match (self, place) {
+            (Self::ForHostTargets, CachePlace::Elsewhere(_)) => Some(
                 "on a host target, a cache lies in the job's source or its home, such as ~/.cache/pip",
             ),
-            Self::AsTheImage => super::refuse_cache_in_container(place),
+            (Self::ForHostTargets, _) => None,
+            (Self::AsTheImage, _) => refuse_cache_in_container(place),
         }
     }
 
@@ -70,19 +70,5 @@ impl Backend for Host {
             Self::AsTheImage => "workspace.image",
         };
         local::examine_overlay(id, exam);
-    }
-}
-
-/// The value of ROCr's mask for these GPUs. The other masks would count within it, so they are unset.
-fn mask(gpus: &[Gpu]) -> String {
-    crate::machine::mask(&gpus.iter().map(|gpu| gpu.index).collect::<Vec<_>>())
-}
-
-/// A cache's path from the root of a sandbox; `None` if it lies outside, in the machine's own folders.
-fn path_of(place: &CachePlace) -> Option<String> {
-    match place {
-        CachePlace::Workspace(path) => Some(format!("{}/{path}", local::WORKSPACE)),
-        CachePlace::Home(path) => Some(format!("{}/{path}", local::HOME)),
-        CachePlace::Elsewhere(_) => None,
     }
 }

@@ -1,4 +1,5 @@
-//! One step that runs on this machine itself: its folder and its command.
+//! Implements [`Sandboxes`] and [`Sandbox`] for steps that run on this machine itself. Each step
+//! borrows a folder from `local`, and its command runs there as a process.
 
 use std::cell::RefCell;
 use std::fs;
@@ -9,8 +10,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::process::Command;
 
+use super::as_image;
 use super::caches::LinkedCaches;
-use super::{Host, as_image, mask};
+use super::commands::mask;
+use super::mode::Host;
 use crate::backend::checkout::{Checkout, additions, hidden_notice};
 use crate::backend::local::process::{self, Scope};
 use crate::backend::local::{self, Borrowed, HOME, Paths, Slot, WORKSPACE, Workspaces, fault};
@@ -54,8 +57,9 @@ impl Folders {
     async fn borrow(&self, step: &Step) -> Result<Borrowed, Fault> {
         let caches = self.caches.clone();
         let usage = step.inputs.caches;
-        let furnish = move |slot: &Slot| caches.add_links(slot, usage);
-        Ok(self.workspaces.borrow(step, furnish).await?.0)
+        let add_links = move |slot: &Slot| caches.add_links(slot, usage);
+        let (borrowed, ()) = self.workspaces.borrow(step, add_links).await?;
+        Ok(borrowed)
     }
 
     fn command(&self, step: &Step, gpus: &[Gpu], slot: &Slot) -> Command {
@@ -98,7 +102,8 @@ impl Sandboxes for Folders {
     }
 
     async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        self.workspaces.send_source().await.map(|()| Vec::new())
+        self.workspaces.send_source().await?;
+        Ok(Vec::new())
     }
 
     /// These choose the tools that a command finds, as an image does for a container.

@@ -1,4 +1,5 @@
-//! Caches that are folders of this machine.
+//! Keeps caches as folders in this user's cache folder, and gives a step either the cache itself or
+//! a private copy. The host and Apptainer back ends use it.
 
 use std::fs;
 use std::io;

@@ -1,5 +1,5 @@
-//! A copy of a folder that one step after another can use. Between steps only what changed is
-//! copied again.
+//! Keeps a copy of a folder that one step after another can use, for a `pool` that cannot mount
+//! overlays. Between steps, only what changed is copied again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, Metadata, Permissions};

@@ -1,4 +1,5 @@
-//! Reads a sandbox that is a folder of this machine.
+//! Implements [`Files`] for a sandbox that is a folder of this machine. It finds a step's changes
+//! from the upper layer of an `overlay`, or from the time stamps of a `copy`.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use super::copy::Stamps;
 use super::overlay::Overlay;
 use super::{HOME, OUT, WORKSPACE};
-use crate::backend::keep::cut;
+use crate::backend::keep::copy_failed;
 use crate::backend::workspace::{Changes, Files, Found, Kind, Start, Visit, Wanted};
 use crate::outcome::Fault;
 
@@ -127,15 +128,15 @@ impl LocalFiles {
         let Ok(metadata) = whole.symlink_metadata() else { return Ok(()) };
         let mut content: Box<dyn Read> = Box::new(io::empty());
         if metadata.is_file() {
-            self.allow_reading(whole, &metadata).map_err(cut)?;
-            content = Box::new(File::open(whole).map_err(cut)?.take(metadata.len()));
+            self.allow_reading(whole, &metadata).map_err(copy_failed)?;
+            content = Box::new(File::open(whole).map_err(copy_failed)?.take(metadata.len()));
         }
         visit(Found {
             path,
             kind: kind_of(&metadata),
             mode: metadata.mode(),
             size: if metadata.is_file() { metadata.len() } else { 0 },
-            modified: metadata.modified().map_err(cut)?,
+            modified: metadata.modified().map_err(copy_failed)?,
             target: whole.read_link().ok(),
             content: &mut content,
         })
@@ -149,7 +150,7 @@ impl LocalFiles {
     pub fn all_in(&self, top: &Path) -> Result<Wanted, Fault> {
         let mut all = Wanted::new();
         if is_folder(top) {
-            self.walk(top, Path::new(""), &mut all).map_err(cut)?;
+            self.walk(top, Path::new(""), &mut all).map_err(copy_failed)?;
         }
         Ok(all)
     }
@@ -163,7 +164,7 @@ impl Files for LocalFiles {
     fn changes(&self, _: &Start) -> Result<Changes, Fault> {
         let mut changes = Changes::default();
         if is_folder(&self.workspace()) {
-            self.find_changes(Path::new(""), &mut changes).map_err(cut)?;
+            self.find_changes(Path::new(""), &mut changes).map_err(copy_failed)?;
         } else {
             changes.replace(Path::new(""), Wanted::new());
         }
@@ -173,7 +174,7 @@ impl Files for LocalFiles {
     fn list(&self, folder: &Path) -> Result<Wanted, Fault> {
         let mut all = Wanted::new();
         if self.workspace().join(folder).is_dir() {
-            self.walk(&self.workspace(), folder, &mut all).map_err(cut)?;
+            self.walk(&self.workspace(), folder, &mut all).map_err(copy_failed)?;
         }
         Ok(all)
     }

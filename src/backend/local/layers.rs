@@ -1,5 +1,5 @@
-//! The folders whose files a pool's slots start with: one, or a saved result of `prepare` over the
-//! source.
+//! Lists the folders whose files a `pool` starts its slots with. That is either one folder, or a
+//! saved result of `prepare` over the source.
 
 use std::collections::HashSet;
 use std::io;

@@ -1,4 +1,5 @@
-//! A folder that shows others without copying them. Its upper layer holds all that was changed.
+//! Mounts an overlay, which is a folder that shows other folders without copying them. Its upper
+//! layer holds all that was changed. `pool` and `caches` use it where this user may mount one.
 
 use std::ffi::CString;
 use std::fs;
@@ -8,6 +9,9 @@ use std::path::{Path, PathBuf};
 use rustix::mount::{MountFlags, mount};
 
 use super::remove_tree;
+use crate::backend::{Exam, Health};
+
+pub const FASTER: &str = "run as root with TMPDIR on a local disk, or put TMPDIR on XFS or Btrfs, whose copies are quick";
 
 /// `redirect_dir` lets a step rename a folder. Only a mount by real root can have it, so no user
 /// namespace is tried.
@@ -52,8 +56,19 @@ fn option(path: &Path) -> io::Result<&str> {
     plain.ok_or_else(|| io::Error::other(format!("{} cannot be a mount option", path.display())))
 }
 
+/// Tells `doctor` whether steps get an overlay or a copy.
+pub fn examine_overlay(id: &str, exam: &mut Exam) {
+    match try_overlay() {
+        Ok(()) => exam.add(id, Health::Ok, "each step gets an overlay", ""),
+        Err(error) => {
+            let message = format!("steps get copies, since no overlay can be mounted: {error}");
+            exam.add(id, Health::Warn, message, FASTER);
+        }
+    }
+}
+
 /// Finds out whether this user can mount an overlay in the temporary folder.
-pub fn try_overlay() -> io::Result<()> {
+fn try_overlay() -> io::Result<()> {
     let folder = tempfile::tempdir()?;
     let lower = folder.path().join("lower");
     fs::create_dir(&lower)?;

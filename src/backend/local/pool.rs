@@ -1,4 +1,5 @@
-//! The folders in which a target's steps run. Each is used by one step at a time, and then again.
+//! Keeps the folders, called slots, in which a target's steps run. `workspaces` lends a slot to one
+//! step at a time, and the pool fills it afresh for the next, with an `overlay` or a `copy`.
 
 use std::fs;
 use std::io;

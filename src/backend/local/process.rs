@@ -10,9 +10,9 @@ use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
-pub use super::family::Scope;
-use super::family::StepProcesses;
 use super::fault;
+pub use super::step_processes::Scope;
+use super::step_processes::StepProcesses;
 use crate::backend::deadline::StopSignal;
 use crate::backend::{Deadline, Ended, Logs, Shared, Stream};
 use crate::machine::{self, Holder};
@@ -39,17 +39,17 @@ pub async fn run(
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn().map_err(fault)?;
     let began = Instant::now();
-    let family = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
-    started(Holder::Process(family.leader.clone()));
+    let processes = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    started(Holder::Process(processes.leader.clone()));
     let stdout = pump(child.stdout.take(), Stream::Stdout, logs);
     let stderr = pump(child.stderr.take(), Stream::Stderr, logs);
     let mut pumps = std::pin::pin!(async { tokio::try_join!(stdout, stderr) });
     let mut job = std::pin::pin!(async {
-        let ending = wait(&mut child, &family, scope, &deadline).await;
+        let ending = wait(&mut child, &processes, scope, &deadline).await;
         let time = began.elapsed();
-        family.signal(Scope::ProcessGroup, Signal::KILL).await;
-        let _ =
-            tokio::time::timeout(DRAIN, async { tokio::join!(child.wait(), family.gone()) }).await;
+        processes.signal(Scope::ProcessGroup, Signal::KILL).await;
+        let _ = tokio::time::timeout(DRAIN, async { tokio::join!(child.wait(), processes.gone()) })
+            .await;
         ending.map(|ending| Ended { ending, time, logs_are_whole: true, disk_full: None })
     });
     let mut ended = tokio::select! {
@@ -78,16 +78,16 @@ pub fn in_foreground(command: Vec<String>) -> Vec<String> {
 /// Runs a command with this process's input and output, and ends what it leaves running.
 pub async fn attend(command: &mut Command, folder: &Path, shared: &Shared) -> Result<i64, Fault> {
     let mut child = command.kill_on_drop(true).spawn().map_err(fault)?;
-    let family = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    let processes = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
     let status = shared.unless_interrupted(async { child.wait().await.map_err(fault) }).await;
-    family.signal(Scope::ProcessGroup, Signal::KILL).await;
+    processes.signal(Scope::ProcessGroup, Signal::KILL).await;
     status.map(code_of)
 }
 
 /// Waits for the command to end, or asks it to at the deadline.
 async fn wait(
     child: &mut Child,
-    family: &StepProcesses,
+    processes: &StepProcesses,
     scope: Scope,
     deadline: &Deadline,
 ) -> Result<Ending, Fault> {
@@ -100,8 +100,11 @@ async fn wait(
             StopSignal::Int => Signal::INT,
             StopSignal::Term => Signal::TERM,
         };
-        family.signal(scope, signal).await;
-        let all_gone = async { (child.wait().await, family.gone().await) };
+        processes.signal(scope, signal).await;
+        let all_gone = async {
+            let _ = child.wait().await;
+            processes.gone().await;
+        };
         tokio::select! {
             _ = all_gone => break,
             () = deadline.grace(request.grace) => {}

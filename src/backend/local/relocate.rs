@@ -1,4 +1,4 @@
-//! Lets what `prepare` made work in another folder.
+//! Lets what `prepare` made in one slot of a `pool` work in the others.
 //!
 //! An editable install or a virtual environment holds the path of the folder that it was made in. A
 //! step in another folder must get its own path there, or it would run another step's files.

@@ -1,4 +1,5 @@
-//! Removes a folder that a job has used, and nothing else.
+//! Removes a folder that a job has used. It first unmounts whatever is mounted there, so that no
+//! file outside the folder is removed.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};

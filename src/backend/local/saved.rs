@@ -1,4 +1,5 @@
-//! A pool's base as a saved result of `prepare`, and a pool that starts from one.
+//! Saves a `pool`'s files as a result of `prepare`, and makes a pool that starts from such a
+//! result. `workspaces` calls it.
 
 use std::fs;
 use std::io;
@@ -7,7 +8,9 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::copy::{Original, Stamps, restore};
-use super::{Layers, Pool, WORKSPACE, fault};
+use super::layers::Layers;
+use super::pool::Pool;
+use super::{WORKSPACE, fault};
 use crate::backend::workspace::{Prepared, Start};
 use crate::backend::{Shared, blocking};
 use crate::outcome::Fault;
@@ -69,7 +72,7 @@ impl Pool {
             }
             let mut pool = Self::new(&scratch, base, start.into(), cancel)?;
             pool.mentions = mentions;
-            Ok(pool.slot_prefix().is_some().then_some(pool))
+            if pool.slot_prefix().is_some() { Ok(Some(pool)) } else { Ok(None) }
         };
         blocking(open).await?.map_err(fault)
     }

@@ -1,4 +1,5 @@
-//! One target's workspaces: the pool that its steps borrow a slot from, before and after `prepare`.
+//! Lends workspaces to one target's steps, for the host and Apptainer back ends. It holds the
+//! target's `pool`, and replaces that once `prepare` has run.
 
 use std::cell::RefCell;
 use std::fs;
@@ -8,8 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::layers::Layers;
+use super::overlay::FASTER;
 use super::pool::{Paths, Pool, Slot};
-use super::{FASTER, WORKSPACE, fault, remove_tree};
+use super::{WORKSPACE, fault, remove_tree};
 use crate::backend::saved::SavedName;
 use crate::backend::workspace::{Canary, Prepared, Start};
 use crate::backend::{Shared, blocking};
@@ -93,28 +95,28 @@ impl Workspaces {
         ))
     }
 
-    /// A slot that is ready for the step, and what `furnish` returned. That adds the back end's own
+    /// A slot that is ready for the step, and what `set_up` returned. That adds the back end's own
     /// things, such as caches, before any canary is planted. It may block.
     pub async fn borrow<T: Send + 'static>(
         &self,
         step: &Step,
-        furnish: impl FnOnce(&Slot) -> io::Result<T> + Send + 'static,
+        set_up: impl FnOnce(&Slot) -> io::Result<T> + Send + 'static,
     ) -> Result<(Borrowed, T), Fault> {
         let pool = self.pool_for(step).await?;
         let lender = pool.clone();
         let step = step.clone();
         let fill = move || {
             let slot = take_slot(&lender, &step)?;
-            let furnished = furnish(&slot).map_err(fault)?;
+            let added = set_up(&slot).map_err(fault)?;
             if let Some(canary) = slot.start.canary(&step)? {
                 plant(&slot.root.join(WORKSPACE), &canary).map_err(fault)?;
             }
-            Ok::<_, Fault>((slot, furnished))
+            Ok::<_, Fault>((slot, added))
         };
         let filled = blocking(fill).await?;
         self.shared.uninterrupted()?;
-        let (slot, furnished) = filled?;
-        Ok((Borrowed { slot: Some(slot), pool, later_steps: self.current.clone() }, furnished))
+        let (slot, added) = filled?;
+        Ok((Borrowed { slot: Some(slot), pool, later_steps: self.current.clone() }, added))
     }
 }
 

@@ -1,36 +1,13 @@
-//! What a workspace holds after a step, from its start and the changes that a back end lists.
+//! Works out what a workspace holds after a step, from its `start` and the changes that the back
+//! end lists. `collect` and `prepared` read the result.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::start::Place;
-use super::{Files, Kind, Start, Wanted};
+use super::{Changes, Files, Kind, Start, Wanted};
 use crate::outcome::Fault;
 use crate::source::locate;
-
-/// What a step may have changed. Anything that it does not mention is as the step found it.
-#[derive(Clone, Default)]
-pub struct Changes {
-    /// What is new, or may differ from the start.
-    pub touched: Wanted,
-    /// The folders that may have lost something. Each now holds only what `touched` or `names` lists.
-    pub listed: HashSet<PathBuf>,
-    pub names: HashSet<PathBuf>,
-}
-
-impl Changes {
-    /// Takes everything beneath `folder` to have changed. `listing` is all that is there now.
-    pub fn replace(&mut self, folder: &Path, listing: Wanted) {
-        self.names.retain(|path| path == folder || !path.starts_with(folder));
-        self.listed.insert(folder.to_owned());
-        for (path, kind) in listing {
-            if kind == Kind::Folder {
-                self.listed.insert(path.clone());
-            }
-            self.touched.insert(path, kind);
-        }
-    }
-}
 
 /// A workspace after its step.
 pub(super) struct After<'a> {
@@ -66,8 +43,11 @@ impl<'a> After<'a> {
 
     /// What is at `path` now, if anything.
     pub fn kind(&self, path: &Path) -> Option<Kind> {
-        let original = || self.start.entries.get(path).filter(|_| !self.removed.contains(path));
-        self.touched.get(path).or_else(original).copied()
+        match self.touched.get(path) {
+            Some(&kind) => Some(kind),
+            None if self.removed.contains(path) => None,
+            None => self.start.entries.get(path).copied(),
+        }
     }
 
     pub fn touched(&self) -> &Wanted {

@@ -8,7 +8,7 @@ use super::changes::After;
 use super::start::{Place, SourceFile};
 use super::written::FileState;
 use super::{Before, Files, Found, Kind, Start, Wanted};
-use crate::backend::keep::{Keeper, Purpose, cut};
+use crate::backend::keep::{Keeper, Purpose, copy_failed};
 use crate::outcome::Fault;
 use crate::plan::Step;
 use crate::source::Content;
@@ -127,11 +127,13 @@ impl Collector<'_> {
                 None
             }
             (Kind::File, None) => {
-                Some(Content::File(Hashing::new(found.content).finish().map_err(cut)?))
+                Some(Content::File(Hashing::new(found.content).finish().map_err(copy_failed)?))
             }
             (Kind::Folder | Kind::Other, _) => None,
         };
-        if let Some(content) = content.filter(|_| original.is_some()) {
+        if let Some(content) = content
+            && original.is_some()
+        {
             self.source.insert(path.to_owned(), SourceFile { content, size });
         }
         Ok(())
@@ -160,7 +162,7 @@ impl Collector<'_> {
         files.read(&wanted, &mut |found| self.keep(found.path, Purpose::Evidence, found).map(drop))
     }
 
-    /// Keeps a file as `name`, and enters whether the step wrote it. Returns its digest.
+    /// Keeps a file as `name`, and records whether the step wrote it. Returns its digest.
     fn keep(
         &mut self,
         name: &Path,
@@ -173,7 +175,8 @@ impl Collector<'_> {
         }
         let mut content = Hashing::new(content);
         let kept = self.keeper.keep_output(name, purpose, mode, size, &mut content)?;
-        let now = FileState { size, modified, digest: Some(content.finish().map_err(cut)?) };
+        let now =
+            FileState { size, modified, digest: Some(content.finish().map_err(copy_failed)?) };
         // Artifacts are not measured beforehand, so only an untouched one is known to be old.
         let is_old = match purpose {
             Purpose::Evidence => !self.before.was_written(self.start, path, &now),
@@ -190,7 +193,7 @@ impl Collector<'_> {
     /// What a source file holds now; `None` if it is gone, or was seen to differ without reading it.
     fn source_file(&self, path: &Path) -> Option<&SourceFile> {
         let is_untouched = !self.after.is_touched(path) && self.after.kind(path).is_some();
-        let original = self.start.source.get(path).filter(|_| is_untouched);
+        let original = if is_untouched { self.start.source.get(path) } else { None };
         self.source.get(path).or(original)
     }
 

@@ -1,21 +1,13 @@
-//! How the contract's rules look into a sandbox. Each back end implements [`Files`].
+//! Defines [`Files`], through which the rest of this module looks into a sandbox. Each back end
+//! implements it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Changes, Start};
+use super::{Kind, Start};
 use crate::outcome::Fault;
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Kind {
-    File,
-    Folder,
-    Link,
-    /// A device, a socket or a pipe.
-    Other,
-}
 
 /// One entry of a sandbox, while it is being read.
 pub struct Found<'a> {
@@ -35,6 +27,30 @@ pub type Visit<'a> = &'a mut dyn FnMut(Found) -> Result<(), Fault>;
 
 /// Paths from the top of the workspace, each with the kind that it is expected to be.
 pub type Wanted = BTreeMap<PathBuf, Kind>;
+
+/// What a step may have changed. Anything that it does not mention is as the step found it.
+#[derive(Clone, Default)]
+pub struct Changes {
+    /// What is new, or may differ from the start.
+    pub touched: Wanted,
+    /// The folders that may have lost something. Each now holds only what `touched` or `names` lists.
+    pub listed: HashSet<PathBuf>,
+    pub names: HashSet<PathBuf>,
+}
+
+impl Changes {
+    /// Takes everything beneath `folder` to have changed. `listing` is all that is there now.
+    pub fn replace(&mut self, folder: &Path, listing: Wanted) {
+        self.names.retain(|path| path == folder || !path.starts_with(folder));
+        self.listed.insert(folder.to_owned());
+        for (path, kind) in listing {
+            if kind == Kind::Folder {
+                self.listed.insert(path.clone());
+            }
+            self.touched.insert(path, kind);
+        }
+    }
+}
 
 /// A sandbox's files. Every method blocks.
 pub trait Files: Send {

@@ -1,11 +1,12 @@
-//! Looks for a secret in what `prepare` left, which every job would get.
+//! Looks for a secret in the files that `prepare` left, since every job would get them. `execute`
+//! calls it before later steps start from those files.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use super::changes::After;
 use super::{Files, Found, Kind, Start};
-use crate::backend::keep::cut;
+use crate::backend::keep::copy_failed;
 use crate::outcome::Fault;
 use crate::secrets::Secrets;
 
@@ -15,7 +16,7 @@ pub fn refuse_secrets(files: &dyn Files, start: &Start, secrets: &Secrets) -> Re
         let names = [found.path.as_os_str().as_bytes(), b"\n", target.as_os_str().as_bytes()];
         let names = names.concat();
         let mut everything = io::Read::chain(&names[..], found.content);
-        if !secrets.redact_stream(&mut everything, io::sink()).map_err(cut)? {
+        if !secrets.redact_stream(&mut everything, io::sink()).map_err(copy_failed)? {
             return Ok(());
         }
         Err(Fault::workload(format!(

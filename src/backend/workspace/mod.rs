@@ -8,15 +8,17 @@
 mod changes;
 mod collect;
 mod files;
+mod kind;
 mod leftovers;
 mod prepared;
+mod shared_folder;
 mod sharing;
 mod start;
 mod written;
 
-pub use changes::Changes;
 pub use collect::{Collected, collect};
-pub use files::{Files, Found, Kind, Visit, Wanted};
+pub use files::{Changes, Files, Found, Visit, Wanted};
+pub use kind::Kind;
 pub use leftovers::refuse_secrets;
 pub use prepared::{Fingerprints, Prepared, Source};
 pub use sharing::FolderLocks;

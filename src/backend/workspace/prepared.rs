@@ -1,5 +1,5 @@
-//! What `prepare` made of a workspace, apart from the source that it was given. A later run lays
-//! this over its own source, in place of running `prepare` again.
+//! Finds what `prepare` added to a workspace or changed in it. `execute` saves that, and a later
+//! run lays it over its own source in place of running `prepare` again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;

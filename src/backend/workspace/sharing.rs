@@ -6,65 +6,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::Start;
 use super::written::{shared_files, shared_globs};
-use crate::backend::{Progress, Say, Site};
+use crate::backend::{Progress, Say};
 use crate::machine::{Access, Locks};
 use crate::outcome::Fault;
-use crate::plan::{CacheUse, Step};
-use crate::suite::{Job, WORKSPACE};
+use crate::plan::Step;
 use crate::text;
 
 const POLL: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Writers {
-    Nobody,
-    EveryStep,
-    /// The steps that may change a cache.
-    CacheUsers,
-}
-
-/// A mount or a cache of a target.
-#[derive(Clone)]
-pub struct SharedFolder {
-    /// The same for all targets that use the same folder.
-    identity: String,
-    /// Where steps find it.
-    place: PathBuf,
-    writers: Writers,
-}
-
-impl SharedFolder {
-    pub fn all_of(site: &Site, setup: &Job) -> Vec<Self> {
-        let mounts = setup.work.container.mounts.iter().map(|mount| Self {
-            identity: site.identity_of(mount),
-            place: mount.place(),
-            writers: if mount.is_read_only() { Writers::Nobody } else { Writers::EveryStep },
-        });
-        let caches = site.caches_of(setup).into_iter().map(|cache| Self {
-            identity: cache.name,
-            place: cache.place.to_string().into(),
-            writers: Writers::CacheUsers,
-        });
-        mounts.chain(caches).collect()
-    }
-
-    fn is_written_by(&self, step: &Step) -> bool {
-        match self.writers {
-            Writers::Nobody => false,
-            Writers::EveryStep => step.role.runs_the_users_command(),
-            Writers::CacheUsers => step.inputs.caches == CacheUse::Shared,
-        }
-    }
-
-    fn holds(&self, path: &Path) -> bool {
-        Path::new(WORKSPACE).join(path).starts_with(&self.place)
-    }
-}
 
 /// A step's locks on its shared folders. Dropping it releases them.
 #[derive(Default)]

@@ -1,10 +1,11 @@
-//! What a workspace holds when a step starts: the source, or what `prepare` made of it.
+//! Describes what a workspace holds when a step starts: the source, or what `prepare` made of it.
+//! The back ends set up each sandbox from a [`Start`], and `changes` compares with it afterwards.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::Kind;
-use super::sharing::SharedFolder;
+use super::shared_folder::SharedFolder;
 use crate::backend::Site;
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -72,7 +73,7 @@ impl Start {
         start
     }
 
-    /// Enters a mount or a cache, which hides whatever the source has at its place.
+    /// Adds a mount or a cache, which hides whatever the source has at its place.
     fn cover(&mut self, place: PathBuf) {
         // An engine follows links on its way to a mount's place.
         let reached = self.follow(&place);
@@ -100,7 +101,7 @@ impl Start {
         self.links.get(link).map(PathBuf::as_path)
     }
 
-    /// Enters something that the image's own `/workspace` adds to the source.
+    /// Adds something that the image's own `/workspace` has and the source lacks.
     pub fn add(&mut self, path: PathBuf, kind: Kind, target: Option<PathBuf>) {
         if let Some(target) = target {
             self.links.insert(path.clone(), target);
@@ -112,7 +113,7 @@ impl Start {
         self.source.contains_key(path)
     }
 
-    /// Enters that a source file holds something else in this sandbox, at the same size.
+    /// Records that a source file holds something else in this sandbox, at the same size.
     pub fn rewrite(&mut self, path: &Path, content: Content) {
         if let Some(file) = self.source.get_mut(path) {
             file.content = content;

@@ -1,4 +1,5 @@
-//! The one definition of "this step wrote the file", for the workspace, mounts and caches alike.
+//! Decides whether a step wrote a file, by the same rule in the workspace, in mounts and in caches.
+//! `collect` asks it about each file that a check will read.
 //!
 //! A step wrote a file if the file was absent when the step started, or if its size, its time or
 //! its bytes now differ from what they were then. The files that a step is expected to write are
@@ -10,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::start::Place;
 use super::{Files, Found, Kind, Start, Wanted};
-use crate::backend::keep::cut;
+use crate::backend::keep::copy_failed;
 use crate::outcome::Fault;
 use crate::plan::Step;
 use crate::store::digest::Hashing;
@@ -80,7 +81,7 @@ impl Before {
             if kind == Kind::File {
                 let mut state = FileState { size, modified, digest: None };
                 if size <= max_size {
-                    state.digest = Some(Hashing::new(content).finish().map_err(cut)?);
+                    state.digest = Some(Hashing::new(content).finish().map_err(copy_failed)?);
                 }
                 before.existing.insert(path.to_owned(), state);
             }
@@ -108,7 +109,7 @@ impl Before {
             let tick = if since_1970.subsec_nanos() == 0 { COARSE_TICK } else { Duration::ZERO };
             let pause = state.modified.checked_add(tick + FINE_TICK)?.duration_since(now).ok()?;
             // A time that is far in the future already differs from any that the step can give.
-            (pause <= 2 * COARSE_TICK).then_some(pause)
+            if pause <= 2 * COARSE_TICK { Some(pause) } else { None }
         };
         self.existing.values().filter_map(pause_for).max().unwrap_or_default()
     }

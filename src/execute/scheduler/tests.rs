@@ -1,4 +1,4 @@
-//! The scheduler on the fake back end.
+//! Tests the scheduler on the fake back end, with a paused clock.
 
 use std::time::Duration;
 
@@ -71,7 +71,6 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
         cancel: cancel.clone(),
         snapshot: Default::default(),
         scratch: folder.path().into(),
-        backends: request.backends.clone(),
     });
     let sharing = Sharing {
         gpus: None,
@@ -81,7 +80,8 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
     };
     let pool =
         Pool::new(Gpu::numbered(setting.gpus), Locks::in_folder(folder.path().join("locks")));
-    let runner = Runner::with_pool(shared, Default::default(), &sharing, pool);
+    let runner =
+        Runner::with_pool(shared, request.backends.clone(), Default::default(), &sharing, pool);
     if let Some(seconds) = setting.interrupt_after {
         tokio::spawn(
             tokio::time::sleep(Duration::from_secs(seconds)).map(move |()| cancel.cancel()),
@@ -201,8 +201,6 @@ async fn a_job_whose_gpus_are_missing_never_runs_and_blocks_no_other() {
         &[("work 1 a", TWO_942), ("work 1 b", ONE_942)],
     )
     .await;
-    assert_eq!(
-        (outcome.starts(), outcome.causes()),
-        (vec![("b", 0)], vec![Some(Cause::Runner), None])
-    );
+    assert_eq!(outcome.starts(), [("b", 0)]);
+    assert_eq!(outcome.causes(), [Some(Cause::Runner), None]);
 }

@@ -1,5 +1,6 @@
-//! All the processes of a step: its process group, and those that left the group, as torchrun's
-//! workers do. A variable in their environment gives those away.
+//! Finds and signals all the processes of a step, for `process` and `clean`. They are its process
+//! group, and those that left the group, as torchrun's workers do. Those are found in `/proc` by a
+//! variable in their environment.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -68,14 +69,21 @@ fn signal_those_outside(group: Option<Pid>, mark: &[u8], signal: Signal) {
     }
 }
 
+fn signal_group(group: Option<Pid>, signal: Signal) {
+    if let Some(group) = group {
+        let _ = kill_process_group(group, signal);
+    }
+}
+
 impl StepProcesses {
     pub fn new(pid: u32, folder: &Path) -> io::Result<Self> {
-        let family = Self {
+        let processes = Self {
             leader: ProcessId::child(pid),
             group: Pid::from_raw(pid as i32),
             mark: mark_of(folder),
         };
-        std::fs::write(folder.join(LEADER), family.leader.to_string()).map(|()| family)
+        std::fs::write(folder.join(LEADER), processes.leader.to_string())?;
+        Ok(processes)
     }
 
     pub async fn signal(&self, scope: Scope, signal: Signal) {
@@ -85,7 +93,7 @@ impl StepProcesses {
             let _ = blocking(move || signal_container(&mark, signal)).await;
             return;
         }
-        group.map(|group| kill_process_group(group, signal));
+        signal_group(group, signal);
         let _ = blocking(move || signal_those_outside(group, &mark, signal)).await;
     }
 
@@ -102,7 +110,7 @@ impl StepProcesses {
 
 impl Drop for StepProcesses {
     fn drop(&mut self) {
-        self.group.map(|group| kill_process_group(group, Signal::KILL));
+        signal_group(self.group, Signal::KILL);
     }
 }
 
@@ -112,7 +120,7 @@ pub fn stop_orphans(scratch: &Path) {
         let Ok(leader) = std::fs::read_to_string(step.path().join(LEADER)) else { continue };
         let group =
             ProcessId::parse(&leader).and_then(|leader| Pid::from_raw(leader.living_pid()?));
-        group.map(|group| kill_process_group(group, Signal::KILL));
+        signal_group(group, Signal::KILL);
         signal_those_outside(group, &mark_of(&step.path()), Signal::KILL);
     }
 }
