@@ -26,8 +26,14 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     checks
 }
 
-/// The files with GPU code among those that the gate left.
-pub(super) fn read(evidence: &Evidence, expect: &CodeExpect) -> Result<Vec<CodeFile>, Fault> {
+impl Evidence<'_> {
+    /// The files with GPU code among those that the gate left.
+    fn code(&self, expect: &CodeExpect) -> Result<&Vec<CodeFile>, Fault> {
+        self.code.get_or_init(|| read(self, expect)).as_ref().map_err(Fault::clone)
+    }
+}
+
+fn read(evidence: &Evidence, expect: &CodeExpect) -> Result<Vec<CodeFile>, Fault> {
     evidence.ended()?;
     let folder = evidence.folder.join(evidence.file(FileKind::Outputs).unwrap_or("files"));
     let kept = walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten();

@@ -3,17 +3,17 @@
 use std::cell::OnceCell;
 
 use super::applies::skip_reason;
-use super::diagnose::{self, Scan};
-use super::junit::{self, TestReport};
-use super::speed::{self, Timings};
+use super::diagnose::Scan;
+use super::junit::TestReport;
+use super::speed::Timings;
 use crate::gpu_code::CodeFile;
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
 use crate::profiler;
-use crate::store::{Ending, FileKind, JobFolder, Provenance, Record, Role, StepRecord};
-use crate::suite::{CodeExpect, Job, Need, Preparation, Time};
+use crate::store::{Ending, FileKind, JobFolder, Record, Role, StepRecord};
+use crate::suite::{Job, Need, Preparation, Time};
 use crate::text;
-use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
+use crate::trace::{Flaw, Scoped};
 
 /// How much of a log's end is searched for its last lines. An abort's stack frames can be many.
 const TAIL_BYTES: u64 = 256 << 10;
@@ -25,11 +25,12 @@ pub struct Evidence<'a> {
     pub folder: &'a JobFolder,
     /// The step that is judged.
     role: Role,
-    trace: OnceCell<Result<Scoped, Fault>>,
-    flaws: OnceCell<Vec<Flaw>>,
+    // Each of these is filled in on first use, by the module that knows how to read it.
+    pub(super) trace: OnceCell<Result<Scoped, Fault>>,
+    pub(super) flaws: OnceCell<Vec<Flaw>>,
     scan: OnceCell<Scan>,
-    timings: OnceCell<Result<Timings, Fault>>,
-    code: OnceCell<Result<Vec<CodeFile>, Fault>>,
+    pub(super) timings: OnceCell<Result<Timings, Fault>>,
+    pub(super) code: OnceCell<Result<Vec<CodeFile>, Fault>>,
     pub(super) tests: OnceCell<Result<TestReport, Fault>>,
 }
 
@@ -198,11 +199,11 @@ impl<'a> Evidence<'a> {
         }
         [FileKind::Stdout, FileKind::Stderr]
             .into_iter()
-            .try_for_each(|log| self.require_unstruck(log))
+            .try_for_each(|log| self.require_unredacted(log))
     }
 
     /// Only the suite that ran saw these files with their secrets, so no other can rely on them.
-    fn require_unstruck(&self, kind: FileKind) -> Result<(), Fault> {
+    pub(super) fn require_unredacted(&self, kind: FileKind) -> Result<(), Fault> {
         let is_other_suite = self
             .record
             .redaction
@@ -231,112 +232,8 @@ impl<'a> Evidence<'a> {
         self.record.redaction.files.iter().any(|file| file.starts_with(&name))
     }
 
-    /// The trace as it was read, whole or not.
-    pub fn any_trace(&self) -> Result<&Scoped, Fault> {
-        let read = || {
-            let path = self.file(FileKind::Trace).map(|name| self.folder.join(name));
-            let Some(path) =
-                path.filter(|path| path.read_dir().is_ok_and(|mut all| all.next().is_some()))
-            else {
-                return Err(diagnose::explain(self, Fault::workload(self.why_no_trace())));
-            };
-            let region = self.job.probe().map(|probe| probe.scope()).transpose();
-            let region = region.map_err(Fault::workload)?.flatten();
-            trace::load(&path, region.as_ref(), &Meter::default())
-                .map_err(|error| Fault::workload(error.relative_to(&self.folder.0)))
-        };
-        self.trace.get_or_init(read).as_ref().map_err(Fault::clone)
-    }
-
-    fn why_no_trace(&self) -> &'static str {
-        match self.asked().attached {
-            true => {
-                "the job left no trace. rocprofv3 writes none if it attaches before the workload has started the GPU runtime; raise `attach.after`"
-            }
-            false => {
-                "the job left no trace. rocprofv3 writes none if the workload is killed, calls _exit, or uses a ROCm runtime built without rocprofiler-register"
-            }
-        }
-    }
-
-    /// How the profiler was run.
-    pub(super) fn asked(&self) -> Asked {
-        let profile = self.job.work.profile.clone().unwrap_or_default();
-        let saved = self.text(FileKind::AttachRewritten).unwrap_or_default();
-        Asked {
-            // A recording may be of counters alone.
-            kernel_trace: self.record.inputs.evidence == Provenance::Live,
-            hip_trace: profile.hip_trace,
-            attached: profile.attach.is_some(),
-            filtered: profile.filter() != (None, None),
-            passes: profile.counters.as_ref().map_or(1, |counters| counters.pmc.each().len()),
-            saved_in_time: saved.lines().map(str::to_owned).collect(),
-        }
-    }
-
-    pub fn flaws(&self) -> Result<&[Flaw], Fault> {
-        let scoped = self.any_trace()?;
-        Ok(self.flaws.get_or_init(|| trace::flaws(&scoped.trace, &self.asked())))
-    }
-
-    /// The trace, unless it is damaged. A count from part of one would only look right.
-    pub fn trace(&self) -> Result<&Scoped, Fault> {
-        self.require_unstruck(FileKind::Trace)?;
-        let undamaged = self.flaws().and_then(|flaws| {
-            match flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
-                Some(damage) => Err(self.blame_for(damage)),
-                None => self.any_trace(),
-            }
-        });
-        undamaged.map_err(|fault| fault.blocking(Blocker::Check(CheckKind::Trace)))
-    }
-
-    /// A trace with no dispatch is the runner's doing if the job could not open its GPU.
-    pub(super) fn blame_for(&self, flaw: &Flaw) -> Fault {
-        let fault = Fault::workload(&flaw.message);
-        let is_empty = self.any_trace().is_ok_and(|scoped| scoped.total() == 0);
-        if is_empty { diagnose::explain(self, fault) } else { fault }
-    }
-
-    /// For a probe with a trace: whether HIP's logs say which processes should have left one.
-    pub fn looks_for_untraced(&self) -> Option<bool> {
-        let scoped = self.job.probe().and_then(|_| self.any_trace().ok())?;
-        Some(scoped.trace.shows_hip_starts() && !self.asked().attached)
-    }
-
-    /// Whether such a flaw makes the probe red.
-    pub fn is_failure(&self, flaw: FlawKind) -> bool {
-        match flaw {
-            FlawKind::Damage | FlawKind::Undispatched => true,
-            FlawKind::LostProcess => self.job.probe().is_none_or(|it| it.accept_lost.is_none()),
-            FlawKind::PossiblyLostProcess => false,
-        }
-    }
-
     pub(super) fn scan(&self) -> &Scan {
         self.scan
             .get_or_init(|| self.step().map(|step| Scan::of(step, self.folder)).unwrap_or_default())
-    }
-
-    /// The files with GPU code that the gate left.
-    pub(super) fn code(&self, expect: &CodeExpect) -> Result<&Vec<CodeFile>, Fault> {
-        self.code.get_or_init(|| super::code::read(self, expect)).as_ref().map_err(Fault::clone)
-    }
-
-    /// The samples of each round, if the job's kernels are timed against a baseline.
-    pub fn timings(&self) -> Option<Result<&Timings, Fault>> {
-        let baseline = self.job.baseline.as_ref().filter(|it| it.max_slowdown.is_some())?;
-        Some(
-            self.timings
-                .get_or_init(|| speed::timings(self, baseline))
-                .as_ref()
-                .map_err(Fault::clone),
-        )
-    }
-
-    /// The gate's own test report, if it is expected to write one.
-    pub(super) fn tests(&self) -> Option<Result<&TestReport, Fault>> {
-        let expect = self.job.gate()?.expect.junit.as_ref()?;
-        Some(self.tests.get_or_init(|| junit::read(self, expect)).as_ref().map_err(Fault::clone))
     }
 }

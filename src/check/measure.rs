@@ -1,20 +1,10 @@
 //! The numbers that are kept beside a job's verdicts, for `compare` and `history`.
 
+use super::resources::{self, durations, inside};
 use super::speed::{Timings, median};
-use super::{Evidence, metric, resources};
+use super::{Evidence, metric};
 use crate::store::Measurements;
 use crate::trace::{self, Dispatch, Scoped, State};
-
-/// The dispatches inside the region whose kernel's name passes a test.
-pub fn inside(scoped: &Scoped, named: impl Fn(&str) -> bool) -> Vec<&Dispatch> {
-    let all = scoped.placed().zip(scoped.trace.named(named));
-    all.filter(|&((_, inside), named)| inside && named).map(|((dispatch, _), _)| dispatch).collect()
-}
-
-/// `None` if the trace lacks any of them.
-pub fn durations(dispatches: &[&Dispatch]) -> Option<Vec<u64>> {
-    dispatches.iter().map(|dispatch| dispatch.duration()).collect()
-}
 
 /// Only whole evidence is measured, and no time under an emulator.
 pub fn measurements(evidence: &Evidence) -> Measurements {

@@ -10,10 +10,13 @@ mod code;
 mod control;
 mod counter;
 mod counts;
+mod definition;
 mod diagnose;
 mod evidence;
+mod evidence_trace;
 mod exit;
 mod files;
+mod files_written;
 mod flags;
 mod gpus;
 mod header;
@@ -37,6 +40,8 @@ mod warnings;
 mod xfail;
 
 pub use applies::skip_reason;
+pub use definition::Check;
+use definition::{Judged, Needs};
 pub use diagnose::shows_gpu_fault;
 pub use evidence::Evidence;
 pub use gpus::count_gpus;
@@ -48,7 +53,6 @@ pub use warnings::warnings;
 
 use crate::id::{Blocker, CheckKind, CheckName};
 use crate::outcome::{Cause, CheckResult, Fault, Status, Verdict};
-use crate::store::Provenance;
 use crate::suite::Job;
 
 /// Each gives the checks of its kind that a job has. Reports keep this order.
@@ -78,58 +82,6 @@ const REGISTRY: &[fn(&Job) -> Vec<Check>] = &[
     baseline::metric::checks,
     baseline::array::checks,
 ];
-
-/// A verdict, or the fault that kept the evidence from giving one.
-type Judged = Result<Verdict, Fault>;
-
-/// What it takes to decide a check.
-#[derive(Clone, Copy, PartialEq)]
-enum Needs {
-    /// A trace alone, so a recording will do.
-    Trace,
-    LiveRun,
-}
-
-pub struct Check<'a> {
-    pub name: CheckName,
-    needs: Needs,
-    /// It is of time or of counter values, which mean nothing under an emulator.
-    needs_hardware: bool,
-    judge: Box<dyn Fn(&Evidence) -> Judged + 'a>,
-}
-
-impl<'a> Check<'a> {
-    fn live(name: impl Into<CheckName>, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
-        Self {
-            name: name.into(),
-            needs: Needs::LiveRun,
-            needs_hardware: false,
-            judge: Box::new(judge),
-        }
-    }
-
-    fn on_trace(name: impl Into<CheckName>, judge: impl Fn(&Evidence) -> Judged + 'a) -> Self {
-        Self { needs: Needs::Trace, ..Self::live(name, judge) }
-    }
-
-    fn on_hardware(self) -> Self {
-        Self { needs_hardware: true, ..self }
-    }
-
-    /// Why this kind of evidence cannot decide the check, if it cannot.
-    pub fn why_left_out(&self, job: &Job, evidence: Provenance) -> Option<&'static str> {
-        match evidence {
-            _ if self.needs_hardware && job.work.emulated => {
-                Some("needs hardware, and the target is emulated")
-            }
-            Provenance::Live => None,
-            Provenance::Recorded if job.probe().is_some_and(|probe| !probe.recorded) => {
-                Some("has no recording")
-            }
-            Provenance::Recorded => (self.needs != Needs::Trace).then_some("needs a live run"),
-        }
-    }
-}
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     REGISTRY.iter().flat_map(|checks| checks(job)).collect()

@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::control::{Control, Finding};
-use super::measure::{durations, inside};
 use super::vgpr::VgprReader;
 use crate::outcome::Fault;
 use crate::suite::{Bounds, Count, GpuTime, KernelExpect};
@@ -68,6 +67,17 @@ impl Resource {
         }
         Ok(format!("{name} {}", describe(&largest)))
     }
+}
+
+/// The dispatches inside the region whose kernel's name passes a test.
+pub fn inside(scoped: &Scoped, named: impl Fn(&str) -> bool) -> Vec<&Dispatch> {
+    let all = scoped.placed().zip(scoped.trace.named(named));
+    all.filter(|&((_, inside), named)| inside && named).map(|((dispatch, _), _)| dispatch).collect()
+}
+
+/// `None` if the trace lacks the time of any of them.
+pub fn durations(dispatches: &[&Dispatch]) -> Option<Vec<u64>> {
+    dispatches.iter().map(|dispatch| dispatch.duration()).collect()
 }
 
 fn describe(values: &RangeInclusive<u64>) -> String {

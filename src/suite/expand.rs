@@ -7,6 +7,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::matrix::{self, Globs, MAX_JOBS, Matrix};
+use super::model::Lineage;
 use super::substitute::{Scope, Variables};
 use super::tree::{Node, Type, Value};
 use super::typed::Problem;
@@ -23,16 +24,6 @@ pub struct Variant {
     pub declared: HashMap<String, String>,
     /// By a job's name in the file, the keys of its matrix that it never uses.
     pub unused_keys: HashMap<String, Vec<String>>,
-}
-
-/// How a target came about.
-#[derive(Clone, Debug, Default)]
-pub struct Lineage {
-    /// Its name in the file.
-    pub declared: String,
-    pub variant: usize,
-    /// It is there for one architecture, so it leaves out the jobs that ask for another.
-    pub is_bound: bool,
 }
 
 pub struct Expanded {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Glob;
-use super::model::Map;
+use super::names::Map;
 use super::shapes::{Bounds, Count, TextPattern};
 use super::units::{GpuTime, Slowdown};
 use super::values::{Pattern, WorkPath};

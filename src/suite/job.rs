@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::expand::{Lineage, Variant};
+use super::expand::Variant;
 use super::expect::{ArrayExpect, BaselineExpect, MetricLimits, OutputExpect};
-use super::model::{Exception, Gate, GpuRequest, Map, Probe, Suite, Target};
+use super::model::{Exception, Gate, GpuRequest, Lineage, Probe, Suite, Target};
+use super::names::Map;
 use super::work::{Need, Origin, Preparation, Profile, Work};
 use super::{Count, EnvValue, MetricExpect, Release, Slowdown, Time};
 use crate::id::{JobId, SETUP};

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::names::is_in_name;
 use super::tree::{Node, Value};
 use super::typed::Problem;
-use super::validate::is_in_name;
 use super::{Glob, Map};
 use crate::text;
 

@@ -6,22 +6,17 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Release;
 use super::expect::{BaselineExpect, GateExpect, ProbeExpect};
-use super::mount::{Mount, WORKSPACE};
-use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
-use super::shapes::EnvValue;
-use super::values::{Pattern, Size, Time, Ulimit, WorkPath};
-use crate::trace::Threads;
-
-use super::Glob;
-use super::expand::Lineage;
+use super::glob::Glob;
 use super::matrix::Axis;
-use super::mount::CachePlace;
-use super::values::WorkFolder;
+use super::mount::{CachePlace, Mount, WORKSPACE};
+use super::names::Map;
+use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
+use super::release::Release;
+use super::shapes::EnvValue;
+use super::values::{Pattern, Size, Time, Ulimit, WorkFolder, WorkPath};
 use super::vars::Var;
-
-pub type Map<T> = IndexMap<String, T>;
+use crate::trace::Threads;
 
 /// A probegate suite. Paths are relative to this file.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -142,6 +137,17 @@ pub struct Target {
     pub wrap: Vec<String>,
     #[serde(skip)]
     pub lineage: Lineage,
+}
+
+/// Where an expanded target came from. `expand` fills this in.
+#[derive(Clone, Debug, Default)]
+pub struct Lineage {
+    /// Its name in the file.
+    pub declared: String,
+    /// The index of the variant of the suite that holds its jobs.
+    pub variant: usize,
+    /// It is there for one architecture, so it leaves out the jobs that ask for another.
+    pub is_bound: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,83 +1,14 @@
 //! A suite's scalars. Each refuses a bad value while it is parsed, so that the error
 //! points at its line.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display};
-use std::marker::PhantomData;
 use std::str::FromStr;
 use std::time::Duration;
 
 use regex::Regex;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
-
-use super::mount::{CachePlace, Mount};
-use super::{Glob, GpuTime, Release, Slowdown};
-use crate::gpu_code::TargetId;
-
-/// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
-struct Scalar<T>(&'static str, PhantomData<T>);
-
-impl<'de, T: FromStr<Err = String>> Visitor<'de> for Scalar<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.0)
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<T, A::Error> {
-        let items = Vec::<String>::deserialize(SeqAccessDeserializer::new(items))?;
-        self.visit_str(&format!("[{}]", items.join(",")))
-    }
-}
-
-macro_rules! scalar {
-    ($type:ident, $method:ident, $expecting:literal, $json:tt) => {
-        impl<'de> Deserialize<'de> for $type {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.$method(Scalar($expecting, PhantomData))
-            }
-        }
-
-        impl Serialize for $type {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl JsonSchema for $type {
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({ "type": $json, "description": $expecting })
-            }
-        }
-    };
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Time(pub Duration);
-scalar!(Time, deserialize_any, "a time such as 90s or 5m", ["string", "number"]);
 
 impl FromStr for Time {
     type Err = String;
@@ -101,7 +32,6 @@ impl Display for Time {
 /// Bytes, with Docker's binary units.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Size(pub u64);
-scalar!(Size, deserialize_any, "a size such as 512m or 16g", ["string", "integer"]);
 
 const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
 
@@ -129,7 +59,6 @@ impl Display for Size {
 
 #[derive(Clone, Debug)]
 pub struct Pattern(pub Regex);
-scalar!(Pattern, deserialize_str, "a regular expression", "string");
 
 impl FromStr for Pattern {
     type Err = String;
@@ -158,7 +87,6 @@ impl Display for Pattern {
 /// Launches of a kernel, counted from 1.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Iterations(Vec<(u32, u32)>);
-scalar!(Iterations, deserialize_any, "launches such as 3, 2-4 or 1,3,5-7", ["string", "integer"]);
 
 impl Iterations {
     pub fn only(launch: u32) -> Self {
@@ -217,7 +145,6 @@ pub struct Ulimit {
     pub soft: i64,
     pub hard: i64,
 }
-scalar!(Ulimit, deserialize_any, "a limit such as 65536, 1024:4096 or -1", ["string", "integer"]);
 
 impl FromStr for Ulimit {
     type Err = String;
@@ -238,24 +165,9 @@ impl Display for Ulimit {
     }
 }
 
-scalar!(Release, deserialize_str, "a ROCm release such as 7.1", ["string", "number"]);
-scalar!(GpuTime, deserialize_any, "a time with its unit, such as 2ms or 50us", "string");
-scalar!(Slowdown, deserialize_any, "a percentage such as 5%", "string");
-scalar!(TargetId, deserialize_str, "an architecture such as gfx942 or gfx942:xnack+", "string");
-scalar!(Mount, deserialize_str, "SOURCE:/TARGET or SOURCE:/TARGET:ro", "string");
-scalar!(CachePlace, deserialize_str, "a folder, such as /root/.cache/pip", "string");
-
-scalar!(
-    Glob,
-    deserialize_str,
-    "a path within the source, or a glob such as logs/**/*.txt",
-    "string"
-);
-
 /// A folder of the source; `None` is its top.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkFolder(pub Option<WorkPath>);
-scalar!(WorkFolder, deserialize_str, "a folder within the source", "string");
 
 impl FromStr for WorkFolder {
     type Err = String;
@@ -279,7 +191,6 @@ impl Display for WorkFolder {
 /// A path within the job's copy of the source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WorkPath(pub String);
-scalar!(WorkPath, deserialize_str, "a path within the source", "string");
 
 impl FromStr for WorkPath {
     type Err = String;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::names::is_word;
 use super::shapes::any_scalar;
 use super::tree::{Node, Value};
 use super::typed::Problem;
-use super::validate::is_word;
 
 /// A run folder keeps these, so that its suite can be read again with no checkout.
 #[derive(Clone, Debug, Default)]

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::model::{Build, Container, Map};
+use super::model::{Build, Container};
+use super::names::Map;
 use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
 use super::{CachePlace, EnvValue, Glob, Iterations, Pattern, Time, WorkPath};
 

@@ -6,10 +6,9 @@ use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::launches::{self, SuspectCall};
-use super::location::Location;
-use super::location::Pass;
-use super::model::{Dispatch, Process, Range, Trace};
+use super::launches;
+use super::location::{Location, Pass};
+use super::model::{Dispatch, Process, Range, SuspectCall, Trace};
 use super::passes;
 
 /// Numbers processes by a key, from any thread.
@@ -112,6 +111,12 @@ impl Reading {
         };
         self.process(own).pid.get_or_insert(pid);
         own
+    }
+
+    /// The process that a database's `guid` and a row's `pid` stand for.
+    pub fn process_of(&mut self, guid: &[u8], pid: u32) -> u32 {
+        let owner = self.keys.index(&String::from_utf8_lossy(guid).to_lowercase());
+        self.saw_pid(owner, pid)
     }
 
     pub fn add_kernel_trace(&mut self, location: &Location, dispatches: Vec<Dispatch>) {

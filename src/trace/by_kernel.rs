@@ -1,16 +1,13 @@
 //! A trace's dispatches, taken together by their kernel's name.
 
 use std::cmp::Reverse;
-use std::fmt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::kernel_report::known;
 use super::model::Shape;
 use super::scope::{Scoped, State};
-use crate::text;
 
 /// All the dispatches of one kernel. Its times are of those inside the region, or of all if the
 /// report is not scoped. Its resources are the most that any dispatch used.
@@ -112,33 +109,4 @@ pub fn by_kernel(scoped: &Scoped) -> Vec<KernelSummary> {
     let mut kernels: Vec<_> = groups.into_iter().map(|group| group.summary(all_ns)).collect();
     kernels.sort_by_key(|kernel| Reverse((kernel.total_ns, kernel.inside)));
     kernels
-}
-
-/// Writes a table with a row for each kernel.
-pub fn write_table(kernels: &[KernelSummary], f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    const TITLES: [&str; 9] =
-        ["inside", "outside", "total", "share", "median", "VGPR", "SGPR", "LDS", "scratch"];
-    const WIDTHS: [usize; 9] = [8, 8, 11, 6, 11, 4, 4, 6, 7];
-    let mut row = |cells: [String; 9], name: &str| {
-        cells.iter().zip(WIDTHS).try_for_each(|(cell, width)| write!(f, "{cell:>width$} "))?;
-        writeln!(f, " {}", text::line(name))
-    };
-    row(TITLES.map(String::from), "kernel")?;
-    let time = |ns: Option<u64>| ns.map(|ns| text::nanoseconds(ns as f64));
-    for kernel in kernels {
-        let no_median = if kernel.total_ns.is_some() { "-" } else { "?" };
-        let cells = [
-            kernel.inside.to_string(),
-            kernel.outside.to_string(),
-            known(time(kernel.total_ns)),
-            known(kernel.share.map(|share| format!("{:.1}%", share * 100.0))),
-            time(kernel.median_ns).unwrap_or(no_median.into()),
-            known(kernel.vgpr),
-            known(kernel.sgpr),
-            known(kernel.lds),
-            known(kernel.scratch),
-        ];
-        row(cells, &text::clip(&kernel.name, 160))?;
-    }
-    Ok(())
 }

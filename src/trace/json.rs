@@ -11,9 +11,10 @@ use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor
 use super::assemble::{Launch, Reading};
 use super::error::{DAMAGED, TraceError, TraceErrorKind};
 use super::input::{self, Input, MAX_TEXT, Meter};
-use super::launches::{CallKind, SuspectCall};
 use super::location::Location;
-use super::model::{Agent, Counter, Dispatch, Interner, Kernel, Range, Shape, registers};
+use super::model::{
+    Agent, CallKind, Counter, Dispatch, Interner, Kernel, Range, Shape, SuspectCall, registers,
+};
 
 const MAX_NESTING: usize = 64;
 

@@ -9,7 +9,7 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::by_kernel::{KernelSummary, write_table};
+use super::by_kernel::KernelSummary;
 use super::flaws::{Asked, Flaw, flaws};
 use super::model::Dispatch;
 use super::scope::{Attribution, Scoped, State};
@@ -250,4 +250,33 @@ impl fmt::Display for KernelReport {
         }
         self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {}", text::line(warning)))
     }
+}
+
+/// Writes a table with a row for each kernel.
+fn write_table(kernels: &[KernelSummary], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    const TITLES: [&str; 9] =
+        ["inside", "outside", "total", "share", "median", "VGPR", "SGPR", "LDS", "scratch"];
+    const WIDTHS: [usize; 9] = [8, 8, 11, 6, 11, 4, 4, 6, 7];
+    let mut row = |cells: [String; 9], name: &str| {
+        cells.iter().zip(WIDTHS).try_for_each(|(cell, width)| write!(f, "{cell:>width$} "))?;
+        writeln!(f, " {}", text::line(name))
+    };
+    row(TITLES.map(String::from), "kernel")?;
+    let time = |ns: Option<u64>| ns.map(|ns| text::nanoseconds(ns as f64));
+    for kernel in kernels {
+        let no_median = if kernel.total_ns.is_some() { "-" } else { "?" };
+        let cells = [
+            kernel.inside.to_string(),
+            kernel.outside.to_string(),
+            known(time(kernel.total_ns)),
+            known(kernel.share.map(|share| format!("{:.1}%", share * 100.0))),
+            time(kernel.median_ns).unwrap_or(no_median.into()),
+            known(kernel.vgpr),
+            known(kernel.sgpr),
+            known(kernel.lds),
+            known(kernel.scratch),
+        ];
+        row(cells, &text::clip(&kernel.name, 160))?;
+    }
+    Ok(())
 }

@@ -2,11 +2,10 @@
 //! calls that launched them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::model::Dispatch;
+use super::model::{CallKind, Dispatch, SuspectCall};
 
 /// The calls that always dispatch a kernel, unless they fail or a graph captures them.
 const KERNEL_LAUNCHES: [&str; 7] = [
@@ -18,13 +17,6 @@ const KERNEL_LAUNCHES: [&str; 7] = [
     "hipExtModuleLaunchKernel",
     "hipModuleLaunchCooperativeKernel",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum CallKind {
-    KernelLaunch,
-    GraphLaunch,
-    EndCapture,
-}
 
 #[inline(always)]
 pub fn is_graph_launch(function: &[u8]) -> bool {
@@ -42,18 +34,6 @@ impl CallKind {
             is("hipStreamEndCapture").then_some(Self::EndCapture)
         }
     }
-}
-
-/// A HIP call that may lack its dispatch: a graph launch, or a call that came after the launch of
-/// its process's last dispatch.
-#[derive(Clone, Debug)]
-pub struct SuspectCall {
-    pub kind: CallKind,
-    pub file: Arc<str>,
-    pub process: u32,
-    pub correlation: u64,
-    pub start: u64,
-    pub is_late: bool,
 }
 
 /// The graph launches that have no dispatch, and each process's last kernel launch if it has none.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::hip_log::HipLog;
-use super::launches::SuspectCall;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -136,6 +135,27 @@ pub struct Counter {
     pub value: f64,
     pub dispatch: u64,
     pub process: u32,
+}
+
+/// The HIP calls that show whether a dispatch was lost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallKind {
+    KernelLaunch,
+    GraphLaunch,
+    EndCapture,
+}
+
+/// A HIP call that may lack its dispatch: a graph launch, or a call that came after the launch of
+/// its process's last dispatch.
+#[derive(Clone, Debug)]
+pub struct SuspectCall {
+    pub kind: CallKind,
+    pub file: Arc<str>,
+    pub process: u32,
+    pub correlation: u64,
+    pub start: u64,
+    /// It came after the launch of its process's last dispatch.
+    pub is_late: bool,
 }
 
 impl Trace {

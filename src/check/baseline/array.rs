@@ -2,7 +2,8 @@
 
 use crate::arrays::{self, Tally, Tensors, Tolerance};
 use crate::check::control::{Control, Finding, cannot_fail, prove};
-use crate::check::{Check, Evidence, Judged, diagnose, files};
+use crate::check::files_written::{NOT_WRITTEN, written_at};
+use crate::check::{Check, Evidence, Judged, diagnose};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{Fault, Verdict};
 use crate::store::Role;
@@ -22,9 +23,9 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 fn open(evidence: &Evidence, expect: &ArrayExpect) -> Result<Tensors, Fault> {
     let path = &expect.path;
     let unread = |why: &str| Fault::workload(format!("expected arrays in {path}, but {why}"));
-    match &files::kept(evidence, path)?[..] {
-        [] => Err(unread(files::NOT_WRITTEN)),
-        [(_, copy)] => Tensors::open(copy)
+    match &written_at(evidence, path)?[..] {
+        [] => Err(unread(NOT_WRITTEN)),
+        [file] => Tensors::open(&file.copy)
             .map_err(|error| unread(&text::line(&text::clip(&format!("{error:#}"), 500)))),
         _ => Err(unread("several files match; name one")),
     }

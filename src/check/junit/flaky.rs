@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::CASE;
-use super::model::{Test, TestReport};
+use super::model::{CASE, Test, TestReport};
 use crate::check::Evidence;
 use crate::outcome::Status;
 use crate::store::FileKind;

@@ -4,23 +4,18 @@ mod flaky;
 mod model;
 mod parse;
 mod printed;
-
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+mod read;
 
 pub use flaky::Quarantine;
 use model::Test;
 pub use model::TestReport;
+pub use read::printed;
 
 use super::control::{Control, Finding, prove};
-use super::{Check, Evidence, Judged, diagnose, files, xfail};
+use super::{Check, Evidence, Judged, diagnose, xfail};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{CheckResult, Fault, Status, Verdict};
 use crate::suite::{Job, JunitExpect};
-
-/// How the name of each of a gate's own cases begins.
-const CASE: &str = "junit.";
-const MAX_BYTES: u64 = 256 << 20;
 
 fn is_case(check: &str) -> bool {
     CheckName::parse(check).kind() == CheckKind::TestCase
@@ -32,39 +27,6 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         .map(|expect| Check::live(CheckKind::Junit, |evidence| judge(evidence, expect)))
         .into_iter()
         .collect()
-}
-
-fn unread(expect: &JunitExpect, why: &str) -> Fault {
-    Fault::workload(format!("expected a JUnit report at {}, but {why}", expect.path))
-}
-
-fn open(evidence: &Evidence, expect: &JunitExpect) -> Result<impl BufRead + use<>, Fault> {
-    let unread = |why| unread(expect, why);
-    let file = files::kept(evidence, &expect.path)?;
-    if file.len() > 1 {
-        return Err(unread("several files match; name one"));
-    }
-    let file = file.first().and_then(|(_, copy)| File::open(copy).ok());
-    let file = file.ok_or_else(|| unread(files::NOT_WRITTEN))?;
-    if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
-        return Err(unread("it is over the limit of 256 MiB; log less into it"));
-    }
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding_rs::UTF_8))
-        .bom_override(true)
-        .build(file);
-    Ok(BufReader::new(text))
-}
-
-pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
-    parse::report(open(evidence, expect)?).map_err(|why| unread(expect, &why))
-}
-
-/// What the gate's tests printed, if it has a report. `junit` itself is red if that cannot be read.
-pub fn printed(evidence: &Evidence) -> Option<String> {
-    let expect = evidence.job.gate()?.expect.junit.as_ref()?;
-    let printed = printed::printed(open(evidence, expect).ok()?);
-    Some(crate::text::uncolour(printed.as_bytes()))
 }
 
 #[derive(Clone, Copy)]

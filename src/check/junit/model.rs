@@ -7,6 +7,9 @@ use regex::Regex;
 use crate::outcome::{Status, Verdict};
 use crate::text;
 
+/// The start of the check name of each of a gate's own test cases.
+pub const CASE: &str = "junit.";
+
 pub struct TestReport {
     pub tests: Vec<Test>,
 }

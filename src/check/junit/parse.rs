@@ -10,8 +10,7 @@ use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::CASE;
-use super::model::{Test, TestReport};
+use super::model::{CASE, Test, TestReport};
 use crate::outcome::Status;
 use crate::text;
 

@@ -1,14 +1,15 @@
 //! `speed`: the target's GPU time is surely within a limit of its baseline's.
 
+mod round_limits;
 mod samples;
 mod statistics;
+mod timings;
 
 use std::cmp::Reverse;
-use std::ops::RangeInclusive;
 
-pub use samples::{Sample, Series, Timings};
+pub use round_limits::rounds;
 pub use statistics::{Decision, Estimate, decide, median};
-use statistics::{MAX_ROUNDS, MIN_ROUNDS};
+pub use timings::{Sample, Series, Timings};
 
 use super::{Check, Evidence, Judged};
 use crate::id::CheckKind;
@@ -22,21 +23,17 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     vec![Check::live(CheckKind::Speed, move |it| judge(it, baseline, limit)).on_hardware()]
 }
 
-/// The fewest and the most rounds to take. The error says what is wrong with the suite's.
-pub fn rounds(baseline: &Baseline) -> Result<RangeInclusive<usize>, String> {
-    let asked = baseline.rounds.unwrap_or_default();
-    let least = asked.min.map_or(MIN_ROUNDS, |min| min as usize);
-    let most = asked.max.map_or(MAX_ROUNDS, |max| max as usize);
-    match [least, most].iter().all(|count| (MIN_ROUNDS..=MAX_ROUNDS).contains(count)) {
-        true => Ok(least..=most),
-        false => Err(format!(
-            "`rounds` goes from {MIN_ROUNDS}, the fewest that can decide, to {MAX_ROUNDS}"
-        )),
+impl Evidence<'_> {
+    /// The samples of each round, if the job's kernels are timed against a baseline.
+    pub fn timings(&self) -> Option<Result<&Timings, Fault>> {
+        let baseline = self.job.baseline.as_ref().filter(|it| it.max_slowdown.is_some())?;
+        let timings = self.timings.get_or_init(|| read_timings(self, baseline));
+        Some(timings.as_ref().map_err(Fault::clone))
     }
 }
 
 /// Reads every round's traces.
-pub(super) fn timings(evidence: &Evidence, baseline: &Baseline) -> Result<Timings, Fault> {
+fn read_timings(evidence: &Evidence, baseline: &Baseline) -> Result<Timings, Fault> {
     let rounds = super::baseline::rounds(evidence, baseline, Sample::of)?;
     let timings = Timings::of(&rounds.target, &rounds.baseline)?;
     super::baseline::require_enough_rounds(rounds.target.len(), baseline)?;

@@ -2,7 +2,8 @@
 
 use crate::id::SETUP;
 use crate::suite::expand::Variant;
-use crate::suite::model::{Exception, GpuRequest, Map, Target};
+use crate::suite::model::{Exception, GpuRequest, Target};
+use crate::suite::names::{Map, is_in_name, is_word};
 use crate::suite::{EnvValue, SuiteError, SuiteFile};
 
 pub type Checked = Result<(), SuiteError>;
@@ -11,15 +12,6 @@ pub const NO_ARCH: &str = "say which GPU it needs, here or at the top: gpu: { ar
 
 /// A job's name is a folder's, which holds 255 bytes.
 const MAX_EXPANDED_NAME: usize = 230;
-
-pub fn is_in_name(c: char) -> bool {
-    c.is_alphanumeric() || "._+-".contains(c)
-}
-
-pub fn is_word(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
 
 #[derive(Clone)]
 pub struct At<'a> {

@@ -2,7 +2,8 @@
 
 use super::at::{At, Checked};
 use crate::suite::expect::{BaselineExpect, MetricExpect};
-use crate::suite::model::{Gate, Map, Probe};
+use crate::suite::model::{Gate, Probe};
+use crate::suite::names::Map;
 
 pub fn of_probe<'a>(at: &At<'a>, probe: &'a Probe) -> Checked {
     let Some(baseline) = &probe.baseline else { return Ok(()) };

@@ -4,10 +4,10 @@ mod at;
 mod baseline;
 
 use at::{At, Checked, NO_ARCH};
-pub use at::{is_in_name, is_word};
 
 use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
-use super::model::{Container, Gate, Map, Probe, Suite, Target};
+use super::model::{Container, Gate, Probe, Suite, Target};
+use super::names::{Map, is_word};
 use super::{SuiteFile, TextPattern};
 
 /// Names that a run folder or a check id already uses.

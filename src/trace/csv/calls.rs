@@ -3,12 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{LastGuid, Row, RowProcess, Table, unspliced};
+use super::fields::{LastGuid, RowProcess, unspliced};
+use super::row::Row;
+use super::table::Table;
 use crate::trace::assemble::{Launch, Reading, Wanted};
 use crate::trace::error::TraceError;
-use crate::trace::launches::{CallKind, SuspectCall, is_graph_launch};
+use crate::trace::launches::is_graph_launch;
 use crate::trace::location::Location;
-use crate::trace::model::{Interner, Range};
+use crate::trace::model::{CallKind, Interner, Range, SuspectCall};
 
 struct Columns<'a> {
     process: RowProcess<'a>,

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Agents, LastGuid, Row, RowProcess, Table, times, unspliced};
+use super::agents::Agents;
+use super::fields::{LastGuid, RowProcess, times, unspliced};
+use super::row::Row;
+use super::table::Table;
 use crate::trace::assemble::Reading;
 use crate::trace::error::TraceError;
 use crate::trace::location::Location;

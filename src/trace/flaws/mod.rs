@@ -6,8 +6,7 @@ mod untraced;
 pub use model::{Asked, Flaw, FlawKind};
 use untraced::untraced;
 
-use super::launches::CallKind;
-use super::model::{Dispatch, Process, Trace};
+use super::model::{CallKind, Dispatch, Process, Trace};
 use crate::text;
 
 /// Every flaw, damage first.

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::database::Fallible;
 use crate::trace::assemble::{Launch, Reading, Wanted};
-use crate::trace::launches::{CallKind, SuspectCall};
 use crate::trace::location::Location;
-use crate::trace::model::{Dispatch, Interner, Range};
+use crate::trace::model::{CallKind, Dispatch, Interner, Range, SuspectCall};
 
 pub struct Call<'a> {
     pub category: &'a [u8],

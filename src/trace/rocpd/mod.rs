@@ -61,9 +61,3 @@ fn add(database: &Database, location: &Location, reading: &mut Reading) -> Falli
     calls.finish(reading);
     views::counters(database, reading)
 }
-
-/// The process that a database's `guid` and a row's `pid` stand for.
-fn process_of(guid: &[u8], pid: u32, reading: &mut Reading) -> u32 {
-    let owner = reading.keys.index(&String::from_utf8_lossy(guid).to_lowercase());
-    reading.saw_pid(owner, pid)
-}

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::{Call, Calls};
 use super::database::{Database, Fallible, bytes, number, optional};
-use super::{process_of, views};
+use super::views;
 use crate::trace::assemble::Reading;
 use crate::trace::model::{Agent, Dispatch, Interner, Kernel, Shape, registers};
 
@@ -79,7 +79,7 @@ impl<'a> Tables<'a> {
     fn owner(&mut self, row: &Row, reading: &mut Reading) -> Fallible<Option<(u32, u32)>> {
         let ids = ids(row, 0)?;
         let read =
-            |found: &Row| Ok((process_of(bytes(found, 0)?, found.get(1)?, reading), found.get(2)?));
+            |found: &Row| Ok((reading.process_of(bytes(found, 0)?, found.get(1)?), found.get(2)?));
         Ok(self.owners.get(ids, || self.database.first(OWNER, ids, read))?.copied())
     }
 

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::calls::{Call, Calls};
 use super::database::{Database, Fallible, bytes, number, optional};
-use super::process_of;
 use crate::trace::assemble::Reading;
 use crate::trace::model::{Agent, Counter, Dispatch, Interner, Kernel, Shape, registers};
 
@@ -20,7 +19,7 @@ impl Processes {
         let pid = row.get(1)?;
         Ok(match &self.0 {
             Some(last) if (&last.0[..], last.1) == (guid, pid) => last.2,
-            _ => self.0.insert((guid.into(), pid, process_of(guid, pid, reading))).2,
+            _ => self.0.insert((guid.into(), pid, reading.process_of(guid, pid))).2,
         })
     }
 }

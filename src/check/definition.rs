@@ -1,0 +1,66 @@
+//! What a check is: a name, the evidence that it needs, and a function that judges that evidence.
+//! Each check's file makes these, and `plan/` lists them before anything runs.
+
+use super::evidence::Evidence;
+use crate::id::CheckName;
+use crate::outcome::{Fault, Verdict};
+use crate::store::Provenance;
+use crate::suite::Job;
+
+/// A verdict, or the fault that kept the evidence from giving one.
+pub type Judged = Result<Verdict, Fault>;
+
+/// What it takes to decide a check.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Needs {
+    /// A trace alone, so a recording will do.
+    Trace,
+    LiveRun,
+}
+
+pub struct Check<'a> {
+    pub name: CheckName,
+    pub(super) needs: Needs,
+    /// It is of time or of counter values, which mean nothing under an emulator.
+    needs_hardware: bool,
+    pub(super) judge: Box<dyn Fn(&Evidence) -> Judged + 'a>,
+}
+
+impl<'a> Check<'a> {
+    pub(super) fn live(
+        name: impl Into<CheckName>,
+        judge: impl Fn(&Evidence) -> Judged + 'a,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            needs: Needs::LiveRun,
+            needs_hardware: false,
+            judge: Box::new(judge),
+        }
+    }
+
+    pub(super) fn on_trace(
+        name: impl Into<CheckName>,
+        judge: impl Fn(&Evidence) -> Judged + 'a,
+    ) -> Self {
+        Self { needs: Needs::Trace, ..Self::live(name, judge) }
+    }
+
+    pub(super) fn on_hardware(self) -> Self {
+        Self { needs_hardware: true, ..self }
+    }
+
+    /// Why this kind of evidence cannot decide the check, if it cannot.
+    pub fn why_left_out(&self, job: &Job, evidence: Provenance) -> Option<&'static str> {
+        match evidence {
+            _ if self.needs_hardware && job.work.emulated => {
+                Some("needs hardware, and the target is emulated")
+            }
+            Provenance::Live => None,
+            Provenance::Recorded if job.probe().is_some_and(|probe| !probe.recorded) => {
+                Some("has no recording")
+            }
+            Provenance::Recorded => (self.needs != Needs::Trace).then_some("needs a live run"),
+        }
+    }
+}

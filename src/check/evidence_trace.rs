@@ -1,0 +1,93 @@
+//! The part of [`Evidence`] that reads a probe's trace through `trace/`, and finds its flaws. When
+//! the trace is missing or empty, it asks `diagnose` who is at fault.
+
+use super::diagnose;
+use super::evidence::Evidence;
+use crate::id::{Blocker, CheckKind};
+use crate::outcome::Fault;
+use crate::store::{FileKind, Provenance};
+use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
+
+impl Evidence<'_> {
+    /// The trace as it was read, whole or not.
+    pub fn any_trace(&self) -> Result<&Scoped, Fault> {
+        let read = || {
+            let path = self.file(FileKind::Trace).map(|name| self.folder.join(name));
+            let Some(path) =
+                path.filter(|path| path.read_dir().is_ok_and(|mut all| all.next().is_some()))
+            else {
+                return Err(diagnose::explain(self, Fault::workload(self.why_no_trace())));
+            };
+            let region = self.job.probe().map(|probe| probe.scope()).transpose();
+            let region = region.map_err(Fault::workload)?.flatten();
+            trace::load(&path, region.as_ref(), &Meter::default())
+                .map_err(|error| Fault::workload(error.relative_to(&self.folder.0)))
+        };
+        self.trace.get_or_init(read).as_ref().map_err(Fault::clone)
+    }
+
+    fn why_no_trace(&self) -> &'static str {
+        match self.asked().attached {
+            true => {
+                "the job left no trace. rocprofv3 writes none if it attaches before the workload has started the GPU runtime; raise `attach.after`"
+            }
+            false => {
+                "the job left no trace. rocprofv3 writes none if the workload is killed, calls _exit, or uses a ROCm runtime built without rocprofiler-register"
+            }
+        }
+    }
+
+    /// How the profiler was run.
+    pub(super) fn asked(&self) -> Asked {
+        let profile = self.job.work.profile.clone().unwrap_or_default();
+        let saved = self.text(FileKind::AttachRewritten).unwrap_or_default();
+        Asked {
+            // A recording may be of counters alone.
+            kernel_trace: self.record.inputs.evidence == Provenance::Live,
+            hip_trace: profile.hip_trace,
+            attached: profile.attach.is_some(),
+            filtered: profile.filter() != (None, None),
+            passes: profile.counters.as_ref().map_or(1, |counters| counters.pmc.each().len()),
+            saved_in_time: saved.lines().map(str::to_owned).collect(),
+        }
+    }
+
+    pub fn flaws(&self) -> Result<&[Flaw], Fault> {
+        let scoped = self.any_trace()?;
+        Ok(self.flaws.get_or_init(|| trace::flaws(&scoped.trace, &self.asked())))
+    }
+
+    /// The trace, unless it is damaged. A count from part of one would only look right.
+    pub fn trace(&self) -> Result<&Scoped, Fault> {
+        self.require_unredacted(FileKind::Trace)?;
+        let undamaged = self.flaws().and_then(|flaws| {
+            match flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
+                Some(damage) => Err(self.blame_for(damage)),
+                None => self.any_trace(),
+            }
+        });
+        undamaged.map_err(|fault| fault.blocking(Blocker::Check(CheckKind::Trace)))
+    }
+
+    /// A trace with no dispatch is the runner's doing if the job could not open its GPU.
+    pub(super) fn blame_for(&self, flaw: &Flaw) -> Fault {
+        let fault = Fault::workload(&flaw.message);
+        let is_empty = self.any_trace().is_ok_and(|scoped| scoped.total() == 0);
+        if is_empty { diagnose::explain(self, fault) } else { fault }
+    }
+
+    /// For a probe with a trace: whether HIP's logs say which processes should have left one.
+    pub fn looks_for_untraced(&self) -> Option<bool> {
+        let scoped = self.job.probe().and_then(|_| self.any_trace().ok())?;
+        Some(scoped.trace.shows_hip_starts() && !self.asked().attached)
+    }
+
+    /// Whether such a flaw makes the probe red.
+    pub fn is_failure(&self, flaw: FlawKind) -> bool {
+        match flaw {
+            FlawKind::Damage | FlawKind::Undispatched => true,
+            FlawKind::LostProcess => self.job.probe().is_none_or(|it| it.accept_lost.is_none()),
+            FlawKind::PossiblyLostProcess => false,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Turns a file into a [`SuiteFile`], by running `tree`, `expand` and `validate` in that order.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::error::{self, SuiteError};
+use super::expand::{self, Expanded};
+use super::file::SuiteFile;
+use super::model::Lineage;
+use super::source_rules::ListSource;
+use super::tree::Node;
+use super::validate;
+use super::vars::Values;
+
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_BRACKETS_DEEP: i64 = 1000;
+
+impl SuiteFile {
+    pub fn load(path: &Path, given: &Values, list: ListSource) -> Result<Self, SuiteError> {
+        let path = &if path.is_dir() { path.join("probegate.yaml") } else { path.to_owned() };
+        let mut bytes = Vec::new();
+        let read =
+            std::fs::File::open(path).and_then(|f| f.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        let problem = match read {
+            Ok(size) if size as u64 > MAX_BYTES => {
+                "over the limit of 16 MiB; is it a suite?".into()
+            }
+            Ok(_) => return Self::parse(path, crate::text::decode(&bytes), given, list),
+            Err(error) => format!("{error}; name a suite file, or write one with `probegate init`"),
+        };
+        Err(SuiteError::new(path, "", None, &problem))
+    }
+
+    pub fn parse(
+        path: &Path,
+        text: String,
+        given: &Values,
+        list: ListSource,
+    ) -> Result<Self, SuiteError> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let parsed = Self::parse_lines(path, text.clone(), given, list);
+        // YAML takes such a space for a letter, and so reports an error somewhere else.
+        if parsed.is_err()
+            && let Some(error) = SuiteError::odd_space(path, &text)
+            && Self::parse_lines(path, text.replace(error::is_odd_space, " "), given, list).is_ok()
+        {
+            return Err(error);
+        }
+        parsed
+    }
+
+    fn parse_lines(
+        path: &Path,
+        mut text: String,
+        given: &Values,
+        list: ListSource,
+    ) -> Result<Self, SuiteError> {
+        // YAML forbids tabs, but where they are the only indentation they can mean nothing else.
+        if text.contains("\n\t") && !text.contains("\n ") {
+            let spaced = |line: &str| {
+                line.replacen('\t', "  ", line.len() - line.trim_start_matches('\t').len())
+            };
+            text = text.split_inclusive('\n').map(spaced).collect();
+        }
+        // The YAML scanner takes quadratic time over nested brackets.
+        let step =
+            |byte| i64::from(matches!(byte, b'[' | b'{')) - i64::from(matches!(byte, b']' | b'}'));
+        let mut depth = 0;
+        let too_deep = text.bytes().position(|byte| {
+            depth = (depth + step(byte)).max(0);
+            depth > MAX_BRACKETS_DEEP
+        });
+        if too_deep.is_some() {
+            return Err(SuiteError::new(
+                path,
+                &text,
+                too_deep,
+                "brackets nest too deeply; close them",
+            ));
+        }
+        let tree =
+            Node::parse(&text).map_err(|error| SuiteError::from_yaml(path, &text, &error))?;
+        let folder: PathBuf =
+            path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
+        let Expanded { variants, targets, values, decisive_vars } =
+            expand::expand(tree, &folder, given, list)
+                .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
+        let completed = |(name, lineage): (String, Lineage)| {
+            let target = variants[lineage.variant].suite.complete_target(&name, lineage);
+            (name, target)
+        };
+        let targets = targets.into_iter().map(completed).collect();
+        let digest = crate::text::sha256(&text).into();
+        let file = Self {
+            path: path.to_owned(),
+            folder,
+            text,
+            digest,
+            targets,
+            values,
+            decisive_vars,
+            variants,
+        };
+        validate::suite(&file)?;
+        Ok(file)
+    }
+}
