@@ -1,4 +1,6 @@
-//! `since` and `optional`: whether a job applies, by what its target and its runner turn out to be.
+//! Decides whether a job is skipped because of its `since` or its `gpu.optional`. That depends on
+//! the ROCm release and the GPUs that were found. `execute/` asks before it runs the job, and
+//! `evidence` asks again when the job is judged.
 
 use crate::outcome::Fault;
 use crate::store::{Provenance, Record};
@@ -15,7 +17,8 @@ pub fn skip_reason(job: &Job, record: &Record) -> Result<Option<String>, Fault> 
     }
     if let Some(since) = &job.since {
         let version = record.target.rocm.as_deref();
-        let Some((version, release)) = version.zip(version.and_then(Release::of_version)) else {
+        let (Some(version), Some(release)) = (version, version.and_then(Release::of_version))
+        else {
             let found = version.map_or(NO_VERSION.into(), |version| format!("`{version}`"));
             return Err(Fault::unproved(format!(
                 "`since: {since}` needs the target's ROCm version, and we found {found}; set ROCM_PATH in its `env`"
@@ -25,12 +28,14 @@ pub fn skip_reason(job: &Job, record: &Record) -> Result<Option<String>, Fault> 
             return Ok(Some(since.skip_reason(version)));
         }
     }
-    let need = job.work.gpu.as_ref().filter(|_| job.work.gpu_is_optional);
-    let shortage =
-        need.zip(record.runner.gpus_available).filter(|(need, found)| *found < need.count);
-    Ok(shortage.map(|(need, found)| {
+    if job.work.gpu_is_optional
+        && let Some(need) = &job.work.gpu
+        && let Some(found) = record.runner.gpus_available
+        && found < need.count
+    {
         let has =
             if job.work.emulated { "the emulated target's `gpu.count` is" } else { "this run has" };
-        format!("it needs {} {} GPUs, and {has} {found}", need.count, need.arch)
-    }))
+        return Ok(Some(format!("it needs {} {} GPUs, and {has} {found}", need.count, need.arch)));
+    }
+    Ok(None)
 }

@@ -1,4 +1,4 @@
-//! `arch`: every dispatch ran on the declared architecture.
+//! The `arch` check: every dispatch in the trace ran on the architecture that the suite declares.
 
 use std::sync::Arc;
 
@@ -10,10 +10,11 @@ use crate::suite::Job;
 use crate::trace::{Dispatch, Scoped};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let need = job.probe().and(job.work.gpu.as_ref());
-    need.map(|need| Check::on_trace(CheckKind::Arch, |evidence| judge(evidence, &need.arch)))
-        .into_iter()
-        .collect()
+    if job.probe().is_none() {
+        return Vec::new();
+    }
+    let Some(need) = &job.work.gpu else { return Vec::new() };
+    vec![Check::on_trace(CheckKind::Arch, |evidence| judge(evidence, &need.arch))]
 }
 
 fn judge(evidence: &Evidence, declared: &str) -> Judged {
@@ -26,10 +27,11 @@ fn judge(evidence: &Evidence, declared: &str) -> Judged {
     }
     let other = if declared == "gfx90a" { "gfx942" } else { "gfx90a" };
     let moved = Control::new(format!("one dispatch moved to {other}"), || {
-        scoped.spoiled(|trace| {
-            if let Some(dispatch) = trace.dispatches.last_mut() {
-                let gpu = &mut Arc::make_mut(&mut dispatch.kernel).gpu;
-                gpu.iter_mut().for_each(|gpu| gpu.arch = other.into());
+        scoped.altered(|trace| {
+            if let Some(dispatch) = trace.dispatches.last_mut()
+                && let Some(gpu) = &mut Arc::make_mut(&mut dispatch.kernel).gpu
+            {
+                gpu.arch = other.into();
             }
         })
     });

@@ -1,4 +1,5 @@
-//! `attach`: the profiler joined a running workload, saw its dispatches, and left it running.
+//! The `attach` check: the profiler attached to a running workload, saw dispatches, and left it
+//! running. It reads the step's record and the trace.
 
 use super::control::{Control, finding, prove};
 use super::{Check, Evidence, Judged};
@@ -12,11 +13,10 @@ use crate::trace::Scoped;
 const NO_PTRACE: &str = "; if the job is not root, set kernel.yama.ptrace_scope to 0 on the runner";
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.probe()
-        .and_then(|probe| probe.attach)
-        .map(|_| Check::live(CheckKind::Attach, judge))
-        .into_iter()
-        .collect()
+    if job.probe().is_none_or(|probe| probe.attach.is_none()) {
+        return Vec::new();
+    }
+    vec![Check::live(CheckKind::Attach, judge)]
 }
 
 fn judge(evidence: &Evidence) -> Judged {
@@ -50,6 +50,6 @@ fn judge(evidence: &Evidence) -> Judged {
         )
     };
     let emptied =
-        Control::new("the dispatches dropped", || scoped.spoiled(|trace| trace.dispatches.clear()));
+        Control::new("the dispatches dropped", || scoped.altered(|trace| trace.dispatches.clear()));
     Ok(prove(scoped, test, [emptied]))
 }

@@ -1,4 +1,5 @@
-//! `report`: another tool's header claims the region, with the counts that the trace shows.
+//! The `report` check: another tool reads the probe's trace, and its header must give the region
+//! and the counts that we find. For the control, the tool reads the trace again with no markers.
 
 use super::control::cannot_fail;
 use super::{Check, Evidence, Judged};
@@ -10,7 +11,10 @@ use crate::text;
 use crate::trace::{Claim, State};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.work.report.as_ref().map(|_| Check::live(CheckKind::Report, judge)).into_iter().collect()
+    if job.work.report.is_none() {
+        return Vec::new();
+    }
+    vec![Check::live(CheckKind::Report, judge)]
 }
 
 /// The tool is given a trace and nothing else, so its header comes first.

@@ -1,4 +1,5 @@
-//! `canary.PATH`: with that file planted the gate fails because of it. This is a gate's control.
+//! The `canary.PATH` checks, which are a gate's controls. A canary is a bad file. The gate is run
+//! again with that file planted, and must then fail because of it.
 
 use std::collections::BTreeSet;
 
@@ -27,19 +28,18 @@ struct Run {
 }
 
 fn run(evidence: &Evidence, role: Role) -> Result<Option<Run>, Fault> {
-    let Some((step, ending)) =
-        evidence.record.step(role).and_then(|step| Some((step, step.ending?)))
-    else {
-        return Ok(None);
-    };
+    let Some(step) = evidence.record.step(role) else { return Ok(None) };
+    let Some(ending) = step.ending else { return Ok(None) };
     Ok(Some(Run { ending, output: evidence.output_of(step)? }))
 }
 
 fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
     let clean = Run { ending: evidence.ended()?.ending, output: evidence.output()? };
-    let planted =
-        evidence.record.inputs.work.canaries.get_full(&path.0).filter(|planted| planted.2 == text);
-    let number = planted.map_or(0, |(index, ..)| index + 1);
+    // Canaries are numbered from 1, so no step has the number 0.
+    let number = match evidence.record.inputs.work.canaries.get_full(&path.0) {
+        Some((index, _, planted_text)) if planted_text == text => index + 1,
+        _ => 0,
+    };
     let Some(planted) = run(evidence, Role::Canary(number))? else {
         return Err(match clean.ending {
             Ending::Code(_) => Fault::undecidable("that run did not plant it"),
@@ -64,7 +64,8 @@ fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
         .with_control(format!("did not reject {path}: {ending}")))
 }
 
-/// `empty` is the run with that file planted empty, which a gate that always fails also gets.
+/// Says why `planted` is not a rejection of the file, if it is not. `clean` is the run with no
+/// canary. A gate that fails even then is run once more, with the file planted empty: that is `empty`.
 fn rejection(
     path: &str,
     clean: &Run,
@@ -80,22 +81,23 @@ fn rejection(
     }
     if crashed(path, clean, planted) {
         return Err("the gate crashed, which is no rejection");
-    } else if !planted.output.contains(path) {
+    }
+    if !planted.output.contains(path) {
         return Err(
             "its output does not name the file by that whole path, so it may have failed for another reason",
         );
     }
     let known = empty.map(|empty| findings(&empty.output, path)).unwrap_or_default();
     let has_new_finding = !findings(&planted.output, path).is_subset(&known);
-    match clean.ending == Ending::SUCCESS || has_new_finding {
-        true => Ok(()),
-        false => Err(
+    if clean.ending != Ending::SUCCESS && !has_new_finding {
+        return Err(
             "the gate fails without it too, and reports nothing against it that it does not against an empty file",
-        ),
+        );
     }
+    Ok(())
 }
 
-/// The lines that hold something against the file, less their numbers.
+/// The lines that report a problem in the file, with their digits removed.
 fn findings(output: &str, path: &str) -> BTreeSet<String> {
     let is_finding = |line: &&str| {
         let Some((_, after)) = line.split_once(path) else { return false };
@@ -112,20 +114,19 @@ fn findings(output: &str, path: &str) -> BTreeSet<String> {
 /// A script may reject a file by raising an error that names it. One that cannot even read the
 /// file, or that breaks on something else, has crashed.
 fn crashed(path: &str, clean: &Run, planted: &Run) -> bool {
+    const CRASH_SIGNS: [&str; 4] = [
+        "INTERNALERROR>",
+        "Segmentation fault",
+        "internal compiler error",
+        "This indicates a bug in",
+    ];
     let is_new =
         |sign: &str| planted.output.matches(sign).count() > clean.output.matches(sign).count();
     let traceback = planted.output.rsplit_once(TRACEBACK).filter(|_| is_new(TRACEBACK));
     planted.ending.signal().is_some()
         || planted.ending.is_failure_to_start()
         || traceback.is_some_and(|(_, error)| !error.contains(path) || error.contains("[Errno"))
-        || [
-            "INTERNALERROR>",
-            "Segmentation fault",
-            "internal compiler error",
-            "This indicates a bug in",
-        ]
-        .into_iter()
-        .any(is_new)
+        || CRASH_SIGNS.into_iter().any(is_new)
 }
 
 #[cfg(test)]
@@ -155,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn a_gate_that_always_fails_must_hold_something_new_against_the_file() {
+    fn a_gate_that_always_fails_must_report_something_new_about_the_file() {
         let is_rejection =
             |output| rejection("bad.py", &run(1, ""), &run(1, output), Some(&run(1, ""))).is_ok();
         assert_eq!(

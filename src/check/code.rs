@@ -1,5 +1,6 @@
-//! `code` and `code.NAME`: the files that a gate leaves have GPU code for each architecture, and its
-//! kernels keep within their bounds. `gpu_code` reads them, so this needs no GPU.
+//! The `code` and `code.NAME` checks: the files that a gate leaves have GPU code for each
+//! architecture, and its kernels keep within their bounds. `gpu_code/` reads the files, so this
+//! needs no GPU.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -72,13 +73,8 @@ fn join_kpack_archives(mut files: Vec<CodeFile>) -> Result<Vec<CodeFile>, Fault>
         for bundle in file.bundles.extract_if(.., |bundle| bundle.taken_from.is_some()) {
             let name = bundle.taken_from.unwrap_or_default();
             let library = name.split('#').next().unwrap_or_default().to_owned();
-            libraries
-                .entry(library)
-                .or_default()
-                .entry(name)
-                .or_default()
-                .objects
-                .extend(bundle.objects);
+            let joined = libraries.entry(library).or_default().entry(name).or_default();
+            joined.objects.extend(bundle.objects);
         }
     }
     for file in &files {
@@ -273,13 +269,13 @@ fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpec
     let kernels = &kernels;
     let mut controls = vec![Control::new("its kernels removed", || Ok(Vec::new()))];
     for (value, bounds) in bounds(expect) {
-        controls.extend(just_past(bounds.min, bounds.max).map(|number| {
-            Control::new(format!("{} pushed to {number}", value.key), move || {
+        for number in just_past(bounds.min, bounds.max) {
+            controls.push(Control::new(format!("{} pushed to {number}", value.key), move || {
                 let mut kernels = kernels.clone();
                 (value.set)(&mut kernels[0].kernel.resources, number);
                 Ok(kernels)
-            })
-        }));
+            }));
+        }
     }
     Ok(prove(kernels, |kernels| test_kernels(kernels, &archs, expect), controls))
 }

@@ -1,23 +1,26 @@
-//! Shows that a check can fail, by running it again on spoiled evidence.
+//! Shows that a check can fail. A control is a deliberately broken copy of the evidence, and
+//! [`prove`] passes a check only if its test fails on every such copy.
 
 use crate::outcome::{Fault, Verdict};
 
-/// What was seen: `Ok` if the check holds.
+/// What a test saw, in words. It is `Ok` if the test passed.
 pub type Finding = Result<String, String>;
 
-pub fn finding(holds: bool, seen: String) -> Finding {
-    if holds { Ok(seen) } else { Err(seen) }
+pub fn finding(passes: bool, seen: String) -> Finding {
+    if passes { Ok(seen) } else { Err(seen) }
 }
 
-/// One way to spoil evidence. The error says why this evidence cannot be spoiled so.
+/// One way to break evidence on purpose, so that a test must fail on it.
 pub struct Control<'a, E> {
+    /// The change, worded to follow "with", as in "the markers removed".
     what: String,
-    spoil: Box<dyn FnOnce() -> Result<E, String> + 'a>,
+    /// Makes the broken copy. The error says why this evidence cannot be broken in this way.
+    make_broken: Box<dyn FnOnce() -> Result<E, String> + 'a>,
 }
 
 impl<'a, E> Control<'a, E> {
-    pub fn new(what: impl ToString, spoil: impl FnOnce() -> Result<E, String> + 'a) -> Self {
-        Self { what: what.to_string(), spoil: Box::new(spoil) }
+    pub fn new(what: impl ToString, make_broken: impl FnOnce() -> Result<E, String> + 'a) -> Self {
+        Self { what: what.to_string(), make_broken: Box::new(make_broken) }
     }
 }
 
@@ -25,36 +28,38 @@ pub fn cannot_fail(why: &str) -> Verdict {
     Fault::unproved(format!("this check cannot fail: {why}")).into()
 }
 
-/// Passes only if `test` holds on `seen`, and fails under every one of `controls`.
+/// Passes only if `test` passes on `seen` and fails under every one of `controls`. There must be at
+/// least one control.
 pub fn prove<'a, E>(
     seen: &E,
     test: impl Fn(&E) -> Finding,
     controls: impl IntoIterator<Item = Control<'a, E>>,
 ) -> Verdict {
-    let held = match test(seen) {
-        Ok(held) => held,
-        Err(seen) => return Verdict::fail(seen),
+    let passed = match test(seen) {
+        Ok(message) => message,
+        Err(message) => return Verdict::fail(message),
     };
     let mut done = Vec::new();
-    for Control { what, spoil } in controls {
-        match spoil().map(|spoiled| test(&spoiled)) {
-            Ok(Err(_)) => done.push(what),
-            Ok(Ok(_)) => {
-                let why = format!("it still passes with {what} ({held}); tighten it");
-                return cannot_fail(&why).with_control(format!("still passed with {what}"));
-            }
+    for Control { what, make_broken } in controls {
+        let broken = match make_broken() {
+            Ok(broken) => broken,
             Err(why) => {
                 return cannot_fail(&why).with_control(format!("could not run with {what}"));
             }
+        };
+        if test(&broken).is_ok() {
+            let why = format!("it still passes with {what} ({passed}); tighten it");
+            return cannot_fail(&why).with_control(format!("still passed with {what}"));
         }
+        done.push(what);
     }
     if done.is_empty() {
         return cannot_fail(&format!(
-            "any result would do ({held}); set a minimum above 0, or a maximum"
+            "any result would do ({passed}); set a minimum above 0, or a maximum"
         ));
     }
-    Verdict::pass(held)
-        .with_control(format!("failed, as it must, with {}", done.join("; and with ")))
+    let control = format!("failed, as it must, with {}", done.join("; and with "));
+    Verdict::pass(passed).with_control(control)
 }
 
 #[cfg(test)]
@@ -63,27 +68,27 @@ mod tests {
     use crate::outcome::{Cause, Status};
 
     /// Proves that `seen` is under 10, with controls that give these numbers.
-    fn under_ten(seen: u32, spoiled: &[Result<u32, &str>]) -> Verdict {
-        let controls = spoiled
+    fn under_ten(seen: u32, broken: &[Result<u32, &str>]) -> Verdict {
+        let controls = broken
             .iter()
             .map(|own| Control::new(format!("{own:?}"), || own.map_err(str::to_owned)));
         prove(&seen, |&number| finding(number < 10, format!("saw {number}")), controls)
     }
 
     #[test]
-    fn a_check_passes_only_if_it_holds_and_every_control_fails() {
+    fn a_check_passes_only_if_its_test_passes_and_every_control_fails() {
         let verdict = under_ten(3, &[Ok(10), Ok(11)]);
         assert_eq!((verdict.status, &*verdict.message), (Status::Pass, "saw 3"));
         assert_eq!(verdict.control.unwrap(), "failed, as it must, with Ok(10); and with Ok(11)");
     }
 
     #[test]
-    fn a_check_that_does_not_hold_fails_whatever_its_controls() {
+    fn a_failing_test_fails_the_check_whatever_its_controls() {
         assert_eq!(under_ten(10, &[Ok(1)]), Verdict::fail("saw 10"));
     }
 
     #[test]
-    fn a_control_that_holds_or_cannot_run_or_is_missing_proves_nothing() {
+    fn a_control_that_passes_or_cannot_run_or_is_missing_proves_nothing() {
         for controls in [&[Ok(10), Ok(9)][..], &[Ok(10), Err("no way")], &[]] {
             let verdict = under_ten(3, controls);
             assert_eq!(

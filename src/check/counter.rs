@@ -1,4 +1,5 @@
-//! `counter.NAME`: exactly the selected dispatches have the counter, and each value is in range.
+//! The `counter.NAME` checks: exactly the selected dispatches have the counter, and each value is
+//! in range. `selection` says which dispatches those are.
 
 use std::collections::BTreeSet;
 
@@ -13,9 +14,8 @@ use crate::text;
 use crate::trace::{Counter, Dispatch};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let Some((probe, counters)) = job.probe().and_then(|p| Some((p, p.counters.as_ref()?))) else {
-        return Vec::new();
-    };
+    let Some(probe) = job.probe() else { return Vec::new() };
+    let Some(counters) = &probe.counters else { return Vec::new() };
     let names: IndexSet<_> = counters.pmc.each().iter().flatten().collect();
     let all = names.into_iter().map(|name| {
         let bounds = probe.expect.counters.get(name).copied().unwrap_or_default();
@@ -40,14 +40,17 @@ fn judge(evidence: &Evidence, counters: &Counters, name: &str, bounds: Bounds<f6
         let first = rows.first().map(key);
         Ok(rows.iter().filter(|row| Some(key(row)) != first).cloned().collect())
     });
-    let pushed = bounds.well_past().map(|value| {
-        Control::new(format!("a value pushed to {value}"), move || {
+    let mut controls = vec![dropped];
+    for value in bounds.well_past() {
+        controls.push(Control::new(format!("a value pushed to {value}"), move || {
             let mut rows = rows.clone();
-            rows.iter_mut().take(1).for_each(|row| row.value = value);
+            if let Some(first) = rows.first_mut() {
+                first.value = value;
+            }
             Ok(rows)
-        })
-    });
-    Ok(prove(rows, |rows| test(rows, &selected, name, bounds), [dropped].into_iter().chain(pushed)))
+        }));
+    }
+    Ok(prove(rows, |rows| test(rows, &selected, name, bounds), controls))
 }
 
 fn key(row: &Counter) -> (u32, u64) {
@@ -57,7 +60,7 @@ fn key(row: &Counter) -> (u32, u64) {
 fn test(rows: &[Counter], selected: &[&Dispatch], name: &str, bounds: Bounds<f64>) -> Finding {
     let expected = format!(
         "expected {name} for exactly the {}",
-        crate::text::count(selected.len(), "selected dispatch")
+        text::count(selected.len(), "selected dispatch")
     );
     if rows.is_empty() {
         return Err(format!(
@@ -71,7 +74,7 @@ fn test(rows: &[Counter], selected: &[&Dispatch], name: &str, bounds: Bounds<f64
     let missing =
         selected.iter().filter(|dispatch| !counted.contains(&(dispatch.process, dispatch.id)));
     let missing = text::list(missing.map(|dispatch| selection::describe(dispatch)));
-    let extra = text::list(counted.difference(&wanted).map(|key| key.1));
+    let extra = text::list(counted.difference(&wanted).map(|(_, dispatch)| dispatch));
     if counted != wanted {
         let [missing, extra] =
             [missing, extra].map(|list| if list.is_empty() { "none".into() } else { list });
@@ -95,7 +98,7 @@ fn test(rows: &[Counter], selected: &[&Dispatch], name: &str, bounds: Bounds<f64
         }
         None => Ok(format!(
             "{name} is {bounds} for exactly the {}",
-            crate::text::count(selected.len(), "selected dispatch")
+            text::count(selected.len(), "selected dispatch")
         )),
     }
 }

@@ -1,4 +1,5 @@
-//! `dispatches`, `ranges` and `processes`, and the controls that any bound on a count has.
+//! The `dispatches`, `ranges` and `processes` checks. It also has the test and the controls for any
+//! bound on a count, which `kernel` and `gpus` use through [`Counted`].
 
 use super::Check;
 use super::control::{Control, Finding, prove};
@@ -7,19 +8,23 @@ use crate::suite::{Count, Job};
 use crate::text;
 use crate::trace::{Dispatch, Scoped, Trace};
 
-/// A maximum that takes more copies than this to pass is no real bound.
+/// A control adds at most this many copies. A maximum that is further off is too loose to test.
 const MAX_COPIES: u64 = 2_000_000;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.probe().map(|probe| &probe.expect) else { return Vec::new() };
-    let all = [
-        expect.dispatches.map(|bounds| {
-            check(CheckKind::Dispatches, bounds, Dispatches { inside: true, named: |_: &str| true })
-        }),
-        expect.ranges.map(|bounds| check(CheckKind::Ranges, bounds, Ranges)),
-        expect.processes.map(|bounds| check(CheckKind::Processes, bounds, Processes)),
-    ];
-    all.into_iter().flatten().collect()
+    let mut checks = Vec::new();
+    if let Some(bounds) = expect.dispatches {
+        let all_inside = Dispatches { inside: true, named: |_: &str| true };
+        checks.push(check(CheckKind::Dispatches, bounds, all_inside));
+    }
+    if let Some(bounds) = expect.ranges {
+        checks.push(check(CheckKind::Ranges, bounds, Ranges));
+    }
+    if let Some(bounds) = expect.processes {
+        checks.push(check(CheckKind::Processes, bounds, Processes));
+    }
+    checks
 }
 
 fn check<'a>(kind: CheckKind, bounds: Count, what: impl Counted + 'a) -> Check<'a> {
@@ -69,24 +74,31 @@ pub fn controls<'a>(
     what: &'a impl Counted,
 ) -> Vec<Control<'a, Scoped>> {
     let noun = what.noun(scoped);
-    let fewer = bounds.min.filter(|&min| min > 0).map(|_| {
-        Control::new(format!("the {} dropped", noun.many), || {
-            scoped.spoiled(|trace| what.drop_all(scoped, trace))
-        })
-    });
-    let more = bounds.max.map(|max| {
+    let mut controls = Vec::new();
+    if bounds.min.is_some_and(|min| min > 0) {
+        controls.push(Control::new(format!("the {} dropped", noun.many), || {
+            scoped.altered(|trace| what.drop_all(scoped, trace))
+        }));
+    }
+    if let Some(max) = bounds.max {
         let copies = max.saturating_add(1).saturating_sub(what.count(scoped) as u64);
-        Control::new(format!("{copies} more {}", noun.for_number(copies)), move || {
-            if copies > MAX_COPIES {
-                return Err(format!("a maximum of {max} is too far off to be tried; lower it"));
-            }
-            let mut copied = None;
-            let spoiled =
-                scoped.spoiled(|trace| copied = what.copy_in(scoped, trace, copies as usize))?;
-            copied.map(|()| spoiled).ok_or(format!("the trace gives no way to add {}", noun.many))
-        })
-    });
-    fewer.into_iter().chain(more).collect()
+        controls.push(Control::new(
+            format!("{copies} more {}", noun.for_number(copies)),
+            move || {
+                if copies > MAX_COPIES {
+                    return Err(format!("a maximum of {max} is too far off to be tried; lower it"));
+                }
+                let mut copied = None;
+                let altered = scoped
+                    .altered(|trace| copied = what.copy_in(scoped, trace, copies as usize))?;
+                if copied.is_none() {
+                    return Err(format!("the trace gives no way to add {}", noun.many));
+                }
+                Ok(altered)
+            },
+        ));
+    }
+    controls
 }
 
 /// Dispatches on one side of the region, whose kernel's name passes a test.
@@ -96,6 +108,7 @@ pub struct Dispatches<F> {
 }
 
 impl<F: Fn(&str) -> bool> Dispatches<F> {
+    /// For each dispatch of the trace, whether it counts.
     fn marks(&self, scoped: &Scoped) -> impl Iterator<Item = bool> {
         let named = scoped.trace.named(&self.named).into_iter();
         named.zip(&scoped.inside).map(|(named, &inside)| named && inside == self.inside)
@@ -122,7 +135,7 @@ impl<F: Fn(&str) -> bool> Counted for Dispatches<F> {
 
     fn copy_in(&self, scoped: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
         let original = scoped.trace.named(&self.named).iter().position(|&named| named)?;
-        // Launched before any range, unless it belongs in one.
+        // A launch at time 1 is before every range, so the copy is outside unless it is moved below.
         let mut copy = Dispatch { launch: 1, ..trace.dispatches[original].clone() };
         if self.inside && scoped.region.is_some() {
             let range = scoped.region_ranges().next()?;
@@ -175,9 +188,8 @@ impl Counted for Processes {
     fn copy_in(&self, _: &Scoped, trace: &mut Trace, copies: usize) -> Option<()> {
         let original = trace.dispatches.first()?.clone();
         for _ in 0..copies {
-            trace
-                .dispatches
-                .push(Dispatch { process: trace.processes.len() as u32, ..original.clone() });
+            let process = trace.processes.len() as u32;
+            trace.dispatches.push(Dispatch { process, ..original.clone() });
             trace.processes.push(Default::default());
         }
         Some(())
@@ -188,17 +200,21 @@ impl Counted for Processes {
 pub fn listing<'a>(label: &str, dispatches: impl Iterator<Item = &'a Dispatch>) -> String {
     const SHOWN: usize = 6;
     let kernels = crate::trace::tally(dispatches);
-    let shown = kernels
-        .iter()
-        .take(SHOWN)
-        .map(|(name, count)| format!("{count} × {}", text::line(&text::clip(name, 100))));
-    let more = (kernels.len() > SHOWN).then(|| text::count(kernels.len() - SHOWN, "more kernel"));
-    shown.chain(more).map(|line| format!("\n{label}: {line}")).collect()
+    let mut lines = String::new();
+    for (name, count) in kernels.iter().take(SHOWN) {
+        lines += &format!("\n{label}: {count} × {}", text::line(&text::clip(name, 100)));
+    }
+    if kernels.len() > SHOWN {
+        lines += &format!("\n{label}: {}", text::count(kernels.len() - SHOWN, "more kernel"));
+    }
+    lines
 }
 
+/// The [`listing`] of the dispatches inside the region, and then of those outside.
 pub fn both_sides(scoped: &Scoped) -> String {
-    let side =
-        |wanted| scoped.placed().filter(move |placed| placed.1 == wanted).map(|placed| placed.0);
+    let side = |wanted| {
+        scoped.placed().filter(move |&(_, inside)| inside == wanted).map(|(dispatch, _)| dispatch)
+    };
     let label = if scoped.region.is_some() { "inside" } else { "kernels" };
     listing(label, side(true)) + &listing("outside", side(false))
 }

@@ -21,12 +21,13 @@ pub enum Needs {
 pub struct Check<'a> {
     pub name: CheckName,
     pub(super) needs: Needs,
-    /// It is of time or of counter values, which mean nothing under an emulator.
+    /// It judges times or counter values, which mean nothing under an emulator.
     needs_hardware: bool,
     pub(super) judge: Box<dyn Fn(&Evidence) -> Judged + 'a>,
 }
 
 impl<'a> Check<'a> {
+    /// A check that needs the job to have run, so `--recorded` leaves it out.
     pub(super) fn live(
         name: impl Into<CheckName>,
         judge: impl Fn(&Evidence) -> Judged + 'a,
@@ -39,6 +40,7 @@ impl<'a> Check<'a> {
         }
     }
 
+    /// A check that needs only a trace, so it can judge a recording too.
     pub(super) fn on_trace(
         name: impl Into<CheckName>,
         judge: impl Fn(&Evidence) -> Judged + 'a,
@@ -46,21 +48,23 @@ impl<'a> Check<'a> {
         Self { needs: Needs::Trace, ..Self::live(name, judge) }
     }
 
+    /// Leaves the check out on an emulated target.
     pub(super) fn on_hardware(self) -> Self {
         Self { needs_hardware: true, ..self }
     }
 
     /// Why this kind of evidence cannot decide the check, if it cannot.
     pub fn why_left_out(&self, job: &Job, evidence: Provenance) -> Option<&'static str> {
+        if self.needs_hardware && job.work.emulated {
+            return Some("needs hardware, and the target is emulated");
+        }
         match evidence {
-            _ if self.needs_hardware && job.work.emulated => {
-                Some("needs hardware, and the target is emulated")
-            }
             Provenance::Live => None,
             Provenance::Recorded if job.probe().is_some_and(|probe| !probe.recorded) => {
                 Some("has no recording")
             }
-            Provenance::Recorded => (self.needs != Needs::Trace).then_some("needs a live run"),
+            Provenance::Recorded if self.needs != Needs::Trace => Some("needs a live run"),
+            Provenance::Recorded => None,
         }
     }
 }

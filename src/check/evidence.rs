@@ -1,4 +1,7 @@
-//! What a check may look at. Each large file is read once, however many checks and controls use it.
+//! Gives the checks one step of a job: its record from `store/`, its logs and its files.
+//!
+//! Each large file is read once, however many checks and controls use it. The methods that read
+//! those files are in `evidence_trace.rs`, `junit/read.rs`, `code.rs` and `speed/mod.rs`.
 
 use std::cell::OnceCell;
 
@@ -122,20 +125,23 @@ impl<'a> Evidence<'a> {
 
     /// What keeps this evidence from deciding any of the job's checks.
     pub(super) fn blocker(&self) -> Option<Fault> {
-        let differs = self.record.inputs.work.difference_from(&self.job.work, self.is_same_suite());
-        let differs = differs
-            .map(|what| Fault::undecidable(format!("the job's {what} differed; run it again")));
-        // Each of `setup`'s checks has its own use for a fault.
-        let fault = self.record.fault.clone().filter(|_| self.job.setup().is_none());
-        differs.or(fault).or_else(|| {
-            match (skip_reason(self.job, self.record), &self.record.skipped) {
-                (Err(fault), _) => Some(fault),
-                (Ok(None), Some(reason)) => {
-                    Some(Fault::undecidable(format!("that run skipped the job: {reason}")))
-                }
-                (Ok(_), _) => None,
+        let ran = &self.record.inputs.work;
+        if let Some(what) = ran.difference_from(&self.job.work, self.is_same_suite()) {
+            return Some(Fault::undecidable(format!("the job's {what} differed; run it again")));
+        }
+        // The checks of `setup` each decide for themselves what a fault means.
+        if self.job.setup().is_none()
+            && let Some(fault) = &self.record.fault
+        {
+            return Some(fault.clone());
+        }
+        match (skip_reason(self.job, self.record), &self.record.skipped) {
+            (Err(fault), _) => Some(fault),
+            (Ok(None), Some(reason)) => {
+                Some(Fault::undecidable(format!("that run skipped the job: {reason}")))
             }
-        })
+            (Ok(_), _) => None,
+        }
     }
 
     pub(super) fn skip_reason(&self) -> Option<String> {
@@ -202,14 +208,11 @@ impl<'a> Evidence<'a> {
             .try_for_each(|log| self.require_unredacted(log))
     }
 
-    /// Only the suite that ran saw these files with their secrets, so no other can rely on them.
+    /// Fails if a secret was redacted from this file, and the suite is not the one that ran. Only
+    /// that suite's checks saw the file before it was redacted.
     pub(super) fn require_unredacted(&self, kind: FileKind) -> Result<(), Fault> {
-        let is_other_suite = self
-            .record
-            .redaction
-            .unmasked
-            .as_ref()
-            .is_some_and(|it| *it.suite_digest != *self.job.suite_digest);
+        let unmasked = self.record.redaction.unmasked.as_ref();
+        let is_other_suite = unmasked.is_some_and(|it| *it.suite_digest != *self.job.suite_digest);
         let name = self.role.folder() + kind.file_name();
         match self.record.redaction.files.iter().find(|file| file.starts_with(&name)) {
             Some(file) if is_other_suite => {
@@ -222,8 +225,10 @@ impl<'a> Evidence<'a> {
     /// Whether the check failed before secrets were redacted; `None` if it was not judged so.
     pub(super) fn failed_unmasked(&self, check: &str) -> Option<bool> {
         let unmasked = self.record.redaction.unmasked.as_ref()?;
-        let is_same_suite = *unmasked.suite_digest == *self.job.suite_digest;
-        is_same_suite.then(|| unmasked.failed.iter().any(|failed| failed == check))
+        if *unmasked.suite_digest != *self.job.suite_digest {
+            return None;
+        }
+        Some(unmasked.failed.iter().any(|failed| failed == check))
     }
 
     /// Whether a secret was redacted from the step's trace.

@@ -1,6 +1,8 @@
 //! The part of [`Evidence`] that reads a probe's trace through `trace/`, and finds its flaws. When
 //! the trace is missing or empty, it asks `diagnose` who is at fault.
 
+use std::path::PathBuf;
+
 use super::diagnose;
 use super::evidence::Evidence;
 use crate::id::{Blocker, CheckKind};
@@ -11,29 +13,28 @@ use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
 impl Evidence<'_> {
     /// The trace as it was read, whole or not.
     pub fn any_trace(&self) -> Result<&Scoped, Fault> {
-        let read = || {
-            let path = self.file(FileKind::Trace).map(|name| self.folder.join(name));
-            let Some(path) =
-                path.filter(|path| path.read_dir().is_ok_and(|mut all| all.next().is_some()))
-            else {
-                return Err(diagnose::explain(self, Fault::workload(self.why_no_trace())));
-            };
-            let region = self.job.probe().map(|probe| probe.scope()).transpose();
-            let region = region.map_err(Fault::workload)?.flatten();
-            trace::load(&path, region.as_ref(), &Meter::default())
-                .map_err(|error| Fault::workload(error.relative_to(&self.folder.0)))
+        self.trace.get_or_init(|| self.read_trace()).as_ref().map_err(Fault::clone)
+    }
+
+    fn read_trace(&self) -> Result<Scoped, Fault> {
+        let has_files = |path: &PathBuf| path.read_dir().is_ok_and(|mut all| all.next().is_some());
+        let path = self.file(FileKind::Trace).map(|name| self.folder.join(name));
+        let Some(path) = path.filter(has_files) else {
+            return Err(diagnose::explain(self, Fault::workload(self.why_no_trace())));
         };
-        self.trace.get_or_init(read).as_ref().map_err(Fault::clone)
+        let region = match self.job.probe() {
+            Some(probe) => probe.scope().map_err(Fault::workload)?,
+            None => None,
+        };
+        trace::load(&path, region.as_ref(), &Meter::default())
+            .map_err(|error| Fault::workload(error.relative_to(&self.folder.0)))
     }
 
     fn why_no_trace(&self) -> &'static str {
-        match self.asked().attached {
-            true => {
-                "the job left no trace. rocprofv3 writes none if it attaches before the workload has started the GPU runtime; raise `attach.after`"
-            }
-            false => {
-                "the job left no trace. rocprofv3 writes none if the workload is killed, calls _exit, or uses a ROCm runtime built without rocprofiler-register"
-            }
+        if self.asked().attached {
+            "the job left no trace. rocprofv3 writes none if it attaches before the workload has started the GPU runtime; raise `attach.after`"
+        } else {
+            "the job left no trace. rocprofv3 writes none if the workload is killed, calls _exit, or uses a ROCm runtime built without rocprofiler-register"
         }
     }
 
@@ -57,16 +58,15 @@ impl Evidence<'_> {
         Ok(self.flaws.get_or_init(|| trace::flaws(&scoped.trace, &self.asked())))
     }
 
-    /// The trace, unless it is damaged. A count from part of one would only look right.
+    /// The trace, unless it is damaged. A count from part of a trace could pass by chance.
     pub fn trace(&self) -> Result<&Scoped, Fault> {
         self.require_unredacted(FileKind::Trace)?;
-        let undamaged = self.flaws().and_then(|flaws| {
-            match flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
-                Some(damage) => Err(self.blame_for(damage)),
-                None => self.any_trace(),
-            }
-        });
-        undamaged.map_err(|fault| fault.blocking(Blocker::Check(CheckKind::Trace)))
+        let blocked = |fault: Fault| fault.blocking(Blocker::Check(CheckKind::Trace));
+        let flaws = self.flaws().map_err(blocked)?;
+        if let Some(damage) = flaws.iter().find(|flaw| flaw.kind == FlawKind::Damage) {
+            return Err(blocked(self.blame_for(damage)));
+        }
+        self.any_trace().map_err(blocked)
     }
 
     /// A trace with no dispatch is the runner's doing if the job could not open its GPU.

@@ -1,6 +1,8 @@
-//! `exit`: the command exits 0 within its time.
+//! The `exit` check: the job's command exits 0 within its timeout. When it does not, `diagnose`
+//! says why, and who is at fault. Its control is a failing command that the target's `setup` job
+//! runs.
 
-use super::diagnose::{self, ending_of};
+use super::diagnose::{self, Diagnosis, ending_of};
 use super::junit::Quarantine;
 use super::{Check, Evidence, Judged};
 use crate::id::{Blocker, CheckKind};
@@ -9,29 +11,33 @@ use crate::store::{Ending, ExitControl};
 use crate::suite::Job;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let check = |evidence: &Evidence| match judge(evidence)? {
-        verdict if verdict.status.is_red() => Ok(verdict),
-        verdict => Ok(controlled(evidence, verdict)),
-    };
-    job.setup().is_none().then(|| Check::live(CheckKind::Exit, check)).into_iter().collect()
+    if job.setup().is_some() {
+        return Vec::new();
+    }
+    vec![Check::live(CheckKind::Exit, |evidence| {
+        let verdict = judge(evidence)?;
+        Ok(if verdict.status.is_red() { verdict } else { controlled(evidence, verdict) })
+    })]
 }
 
-/// A sandbox, a wrapper or a profiler that lost every status would pass any job.
-fn controlled(evidence: &Evidence, held: Verdict) -> Verdict {
+/// Keeps a pass only if `setup` saw a failing command fail on this target. A sandbox, a wrapper or a
+/// profiler that lost every status would pass any job.
+fn controlled(evidence: &Evidence, passed: Verdict) -> Verdict {
     let through =
         if evidence.job.probe().is_some() { "the sandbox and the profiler" } else { "the sandbox" };
-    // A wrapper that cannot start fails too, so through one only the very status will do.
+    // The control runs `exit 42`. A wrapper that cannot start fails too, so through a wrapper the
+    // status must be exactly 42.
     let came_through = |code| {
         if evidence.job.work.wrap.is_empty() { (1..=125).contains(&code) } else { code == 42 }
     };
     match &evidence.record.target.exit_control {
-        None if evidence.record.predates_controls() => held,
+        None if evidence.record.predates_controls() => passed,
         None => {
             Fault::unproved("not shown able to fail: no failing command was tried on this target")
                 .into()
         }
         Some(ExitControl::NotRun(fault)) => fault.blocking(Blocker::ExitControl).into(),
-        Some(ExitControl::Ended(ending @ Ending::Code(code))) if came_through(*code) => held
+        Some(ExitControl::Ended(ending @ Ending::Code(code))) if came_through(*code) => passed
             .with_control(format!(
                 "failed, as it must, with a failing command run through {through}: {ending}"
             )),
@@ -71,7 +77,7 @@ pub fn judge(evidence: &Evidence) -> Judged {
             "{ending}, and only tests that are known to be flaky failed"
         )));
     }
-    let (cause, advice) = diagnose::known_failure(evidence)
+    let Diagnosis { cause, advice } = diagnose::known_failure(evidence)
         .unwrap_or_else(|| advise(evidence, ending, never_started));
     let mut message = format!("expected exit 0 within {limit}, saw {ending}");
     if !advice.is_empty() {
@@ -81,9 +87,11 @@ pub fn judge(evidence: &Evidence) -> Judged {
         diagnose::health_check(evidence).map(str::to_owned),
         diagnose::abort_cause(evidence, main),
         diagnose::python_crash(evidence, main),
-        without_the_profiler(evidence).filter(|_| !never_started),
+        if never_started { None } else { without_the_profiler(evidence) },
     ];
-    message.extend(more.into_iter().flatten().map(|line| format!("\n{line}")));
+    for line in more.into_iter().flatten() {
+        message += &format!("\n{line}");
+    }
     // A program that never started has not failed, so no `xfail` may excuse it.
     if cause == Cause::Runner || never_started {
         return Err(Fault::new(cause, message));
@@ -93,13 +101,14 @@ pub fn judge(evidence: &Evidence) -> Judged {
 
 /// Whether the test runner ran to its end, and its report explains its status by `flaky` tests alone.
 fn failed_only_flaky_tests(evidence: &Evidence, ending: Ending) -> bool {
-    let (Some(Ok(report)), Some(main)) = (evidence.tests(), evidence.step()) else { return false };
+    let Some(Ok(report)) = evidence.tests() else { return false };
+    let Some(main) = evidence.step() else { return false };
     // `timeout` exits 124, and a shell gives a signal as a status above that.
     matches!(ending, Ending::Code(1..124))
         && Quarantine::of(evidence).covers_every_failure(report)
         && diagnose::unfinished_tests(evidence).is_none()
         && diagnose::python_crash(evidence, main).is_none()
-        && !matches!(diagnose::known_failure(evidence), Some((Cause::Runner, _)))
+        && diagnose::known_failure(evidence).is_none_or(|known| known.cause != Cause::Runner)
 }
 
 /// What the rerun shows about the profiler's part in the failure.
@@ -118,10 +127,12 @@ fn without_the_profiler(evidence: &Evidence) -> Option<String> {
     })
 }
 
-fn advise(evidence: &Evidence, ending: Ending, never_started: bool) -> (Cause, String) {
+/// Advice from how the job ended, for when its logs show no known failure.
+fn advise(evidence: &Evidence, ending: Ending, never_started: bool) -> Diagnosis {
     let advice = match (ending, evidence.job.work.container.memory) {
         (Ending::OutOfMemory, None) => {
-            return (Cause::Runner, "the runner itself ran out; lower --parallel".into());
+            let advice = "the runner itself ran out; lower --parallel".into();
+            return Diagnosis { cause: Cause::Runner, advice };
         }
         (Ending::OutOfMemory, Some(limit)) => {
             &format!("it passed container.memory ({limit}); raise that, or use less")
@@ -137,5 +148,5 @@ fn advise(evidence: &Evidence, ending: Ending, never_started: bool) -> (Cause, S
         _ if never_started => "it never started; is the program on the job's PATH, and executable?",
         _ => "",
     };
-    (Cause::Workload, advice.into())
+    Diagnosis { cause: Cause::Workload, advice: advice.into() }
 }

@@ -1,4 +1,5 @@
-//! `files`: this job wrote these files, and none is empty.
+//! The `files` check: the gate wrote each of these files, and none is empty. `files_written` finds
+//! them.
 
 use super::control::{Control, Finding, prove};
 use super::files_written::{NOT_WRITTEN, WrittenFile, written_at};
@@ -22,11 +23,13 @@ fn test(paths: &[WorkPath], sizes: &Sizes) -> Finding {
     for (path, files) in paths.iter().zip(sizes) {
         if let Some((name, _)) = files.iter().find(|(_, size)| *size == 0) {
             return Err(format!("expected {name} to contain something, but it is empty"));
-        } else if files.is_empty() && Glob::is_pattern(&path.0) {
+        }
+        if files.is_empty() && Glob::is_pattern(&path.0) {
             return Err(format!(
                 "expected {path}, but this job made or changed no file that matches"
             ));
-        } else if files.is_empty() {
+        }
+        if files.is_empty() {
             return Err(format!("expected {path}, but {NOT_WRITTEN}"));
         }
     }

@@ -1,4 +1,5 @@
-//! `flags`: the whole flags that a help text has, and lacks.
+//! The `flags` check: the help text that a gate prints has some flags and lacks others. `profiler/`
+//! finds the flags, as whole words.
 
 use std::collections::BTreeSet;
 
@@ -27,18 +28,21 @@ fn judge(evidence: &Evidence, has: &[String], lacks: &[String]) -> Judged {
         let listed: BTreeSet<_> = flags_in(help);
         let missing = text::list(has.iter().filter(|flag| !listed.contains(flag.as_str())));
         let forbidden = text::list(lacks.iter().filter(|flag| listed.contains(flag.as_str())));
-        match (missing.is_empty(), forbidden.is_empty()) {
-            (false, _) => {
-                Err(format!("expected the help to have {missing}; it has {}", text::list(listed)))
-            }
-            (_, false) => Err(format!("expected the help to lack {forbidden}, but it is there")),
-            _ => Ok(format!(
-                "of {} flags, {} are there and {} absent, as expected",
-                listed.len(),
-                has.len(),
-                lacks.len()
-            )),
+        if !missing.is_empty() {
+            return Err(format!(
+                "expected the help to have {missing}; it has {}",
+                text::list(listed)
+            ));
         }
+        if !forbidden.is_empty() {
+            return Err(format!("expected the help to lack {forbidden}, but it is there"));
+        }
+        Ok(format!(
+            "of {} flags, {} are there and {} absent, as expected",
+            listed.len(),
+            has.len(),
+            lacks.len()
+        ))
     };
     let without = |flag: &str| {
         flags_in(help).into_iter().filter(|own| *own != flag).collect::<Vec<_>>().join(" ")

@@ -1,4 +1,4 @@
-//! `gpus`: how many GPUs ran a dispatch inside the region.
+//! The `gpus` check: how many GPUs ran a dispatch inside the region. `counts` judges the bound.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,26 +12,28 @@ use crate::suite::{Count, Job};
 use crate::trace::{Dispatch, Scoped, Trace};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let bounds = job.probe().and_then(|probe| probe.expect.gpus);
-    bounds
-        .map(|bounds| Check::on_trace(CheckKind::Gpus, move |evidence| judge(evidence, bounds)))
-        .into_iter()
-        .collect()
+    let Some(bounds) = job.probe().and_then(|probe| probe.expect.gpus) else { return Vec::new() };
+    vec![Check::on_trace(CheckKind::Gpus, move |evidence| judge(evidence, bounds))]
 }
 
 fn inside(scoped: &Scoped) -> impl Iterator<Item = &Dispatch> {
-    scoped.placed().filter(|placed| placed.1).map(|placed| placed.0)
+    scoped.placed().filter(|&(_, inside)| inside).map(|(dispatch, _)| dispatch)
 }
 
 fn move_to(node: u64, dispatch: &mut Dispatch) {
-    if dispatch.kernel.gpu.as_ref().is_some_and(|gpu| gpu.node != node) {
-        Arc::make_mut(&mut dispatch.kernel).gpu.iter_mut().for_each(|gpu| gpu.node = node);
+    // Changing a shared kernel copies it, so that is done only if its GPU differs.
+    let is_elsewhere = dispatch.kernel.gpu.as_ref().is_some_and(|gpu| gpu.node != node);
+    if is_elsewhere && let Some(gpu) = &mut Arc::make_mut(&mut dispatch.kernel).gpu {
+        gpu.node = node;
     }
 }
 
 /// `None` if the trace does not say where each dispatch ran.
 pub fn count_gpus(scoped: &Scoped) -> Option<usize> {
-    inside(scoped).all(|dispatch| dispatch.kernel.gpu.is_some()).then(|| Gpus.count(scoped))
+    if inside(scoped).any(|dispatch| dispatch.kernel.gpu.is_none()) {
+        return None;
+    }
+    Some(Gpus.count(scoped))
 }
 
 fn judge(evidence: &Evidence, bounds: Count) -> Judged {
@@ -41,14 +43,17 @@ fn judge(evidence: &Evidence, bounds: Count) -> Judged {
             "the trace does not say which GPU each dispatch ran on; it lacks an agent_info file",
         ));
     }
-    let gathered = (bounds.min > Some(1)).then(|| {
-        Control::new("every dispatch moved to one GPU", || {
-            scoped.spoiled(|trace| {
-                trace.dispatches.iter_mut().for_each(|dispatch| move_to(0, dispatch))
+    let mut controls = Vec::new();
+    if bounds.min.is_some_and(|min| min > 1) {
+        controls.push(Control::new("every dispatch moved to one GPU", || {
+            scoped.altered(|trace| {
+                for dispatch in &mut trace.dispatches {
+                    move_to(0, dispatch);
+                }
             })
-        })
-    });
-    let controls = gathered.into_iter().chain(counts::controls(scoped, bounds, &Gpus));
+        }));
+    }
+    controls.extend(counts::controls(scoped, bounds, &Gpus));
     Ok(prove(scoped, |scoped| counts::test(scoped, bounds, &Gpus), controls))
 }
 

@@ -1,4 +1,5 @@
-//! `header`: the first kernel report on a gate's stdout has a scoped header.
+//! The `header` check: the first kernel report that a gate prints says that it is scoped to the
+//! region. `trace/kernel_report.rs` parses that line.
 
 use super::control::{Control, Finding, prove};
 use super::{Check, scoped};
@@ -22,8 +23,8 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     })]
 }
 
-/// The one line that counts: the first header of any kind, after any banner. Nothing in or after
-/// a report's body will do, as a kernel may be called anything.
+/// The first header of any kind, which may follow a banner. The search stops at a report's first
+/// row, since a kernel's name could look like a header.
 fn header_line(output: &str) -> String {
     let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
     let is_row = |line: &str| line.contains(" us |");

@@ -1,5 +1,5 @@
-//! `kernel.NAME`: how often a kernel ran inside and outside the region and what it used, or that
-//! it never ran.
+//! The `kernel.NAME` checks: how often a kernel ran inside and outside the region and what it used,
+//! or that it never ran. `counts` judges the counts, and `resources` judges the other bounds.
 
 use std::sync::Arc;
 
@@ -13,71 +13,80 @@ use crate::suite::{Job, KernelExpect, Pattern};
 use crate::trace::Scoped;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
+    let Some(probe) = job.probe() else { return Vec::new() };
     let mut checks = Vec::new();
-    for (name, expect) in job.probe().into_iter().flat_map(|probe| &probe.expect.kernels) {
-        let check = |name| Check::on_trace(name, move |evidence| judge(evidence, expect));
-        match (expect.median.is_some(), expect.bounds_a_count()) {
-            (true, false) => {
-                checks.push(check(CheckName::about(CheckKind::Kernel, name)).on_hardware())
-            }
-            // So that reports list the one bound that is left out.
-            (true, true) if job.work.emulated => {
-                checks.extend([
-                    check(CheckName::about(CheckKind::Kernel, name)),
-                    check(CheckName::about(CheckKind::Kernel, format!("{name}.median")))
-                        .on_hardware(),
-                ]);
-            }
-            _ => checks.push(check(CheckName::about(CheckKind::Kernel, name))),
+    for (name, expect) in &probe.expect.kernels {
+        let check = |subject: &str| {
+            let name = CheckName::about(CheckKind::Kernel, subject);
+            Check::on_trace(name, move |evidence| judge(evidence, expect))
+        };
+        let bounds_time = expect.median.is_some();
+        if bounds_time && !expect.bounds_a_count() {
+            checks.push(check(name).on_hardware());
+            continue;
+        }
+        checks.push(check(name));
+        if bounds_time && job.work.emulated {
+            // This check never runs. It lets reports list the one bound that an emulator leaves out.
+            checks.push(check(&format!("{name}.median")).on_hardware());
         }
     }
     checks
 }
 
 fn judge(evidence: &Evidence, expect: &KernelExpect) -> Judged {
+    let scoped = evidence.trace()?;
     match &expect.absent {
-        Some(example) => Ok(absent(evidence.trace()?, &expect.pattern, example)),
-        None => bounded(
-            evidence.trace()?,
-            expect,
-            &ResourceBounds::new(expect, evidence.job.work.emulated),
-        ),
+        Some(example) => Ok(absent(scoped, &expect.pattern, example)),
+        None => bounded(scoped, expect, &ResourceBounds::new(expect, evidence.job.work.emulated)),
     }
 }
 
 fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &ResourceBounds) -> Judged {
     let pattern = &expect.pattern;
     let named = |name: &str| pattern.0.is_match(name);
-    let sides = [(expect.inside, true), (expect.outside, false)];
-    let sides =
-        sides.map(|(bounds, inside)| bounds.map(|bounds| (bounds, Dispatches { inside, named })));
+    let mut sides = Vec::new();
+    if let Some(bounds) = expect.inside {
+        sides.push((bounds, Dispatches { inside: true, named }));
+    }
+    if let Some(bounds) = expect.outside {
+        sides.push((bounds, Dispatches { inside: false, named }));
+    }
     let test = |scoped: &Scoped| -> Finding {
-        let counted =
-            sides.iter().flatten().map(|(bounds, what)| counts::test(scoped, *bounds, what));
-        let counted: Vec<_> = counted
-            .collect::<Result<_, _>>()
-            .map_err(|seen| format!("`{pattern}`: {seen}{}", counts::both_sides(scoped)))?;
-        let (held, broken): (Vec<_>, Vec<_>) =
-            limits.test(scoped).into_iter().partition(Result::is_ok);
-        match broken.into_iter().filter_map(Result::err).collect::<Vec<_>>() {
-            none if none.is_empty() => Ok(format!(
-                "`{pattern}`: {}",
-                counted
-                    .into_iter()
-                    .chain(held.into_iter().flatten())
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )),
-            broken => Err(format!("`{pattern}`: {}", broken.join("; "))),
+        let mut passed = Vec::new();
+        for (bounds, side) in &sides {
+            match counts::test(scoped, *bounds, side) {
+                Ok(seen) => passed.push(seen),
+                Err(seen) => {
+                    return Err(format!("`{pattern}`: {seen}{}", counts::both_sides(scoped)));
+                }
+            }
         }
+        let mut failed = Vec::new();
+        for finding in limits.test(scoped) {
+            match finding {
+                Ok(seen) => passed.push(seen),
+                Err(seen) => failed.push(seen),
+            }
+        }
+        if !failed.is_empty() {
+            return Err(format!("`{pattern}`: {}", failed.join("; ")));
+        }
+        Ok(format!("`{pattern}`: {}", passed.join(", ")))
     };
-    let controls =
-        sides.iter().flatten().flat_map(|(bounds, what)| counts::controls(scoped, *bounds, what));
-    let verdict = prove(scoped, test, controls.chain(limits.controls(scoped)));
+    let mut controls = Vec::new();
+    for (bounds, side) in &sides {
+        controls.extend(counts::controls(scoped, *bounds, side));
+    }
+    controls.extend(limits.controls(scoped));
+
+    let verdict = prove(scoped, test, controls);
     if verdict.status == Status::Fail {
         return Ok(verdict);
-    } else if scoped.trace.named(named).contains(&true) {
-        return limits.require_values(scoped).map(|()| verdict);
+    }
+    if scoped.trace.named(named).contains(&true) {
+        limits.require_values(scoped)?;
+        return Ok(verdict);
     }
     let why = format!(
         "`{pattern}` matches no dispatch in the trace; mend its spelling, or use `absent` for a \
@@ -90,20 +99,20 @@ fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &ResourceBounds) -> J
 fn absent(scoped: &Scoped, pattern: &Pattern, example: &str) -> Verdict {
     let test = |scoped: &Scoped| {
         let named = scoped.trace.named(|name| pattern.0.is_match(name));
-        let found =
-            scoped.trace.dispatches.iter().zip(named).filter(|pair| pair.1).map(|pair| pair.0);
-        match counts::listing("found", found) {
-            none if none.is_empty() => Ok(format!("no dispatch matches `{pattern}`")),
-            found => Err(format!("expected no dispatch to match `{pattern}`{found}")),
+        let dispatches = scoped.trace.dispatches.iter().zip(named);
+        let matching = dispatches.filter(|&(_, named)| named).map(|(dispatch, _)| dispatch);
+        let found = counts::listing("found", matching);
+        if !found.is_empty() {
+            return Err(format!("expected no dispatch to match `{pattern}`{found}"));
         }
+        Ok(format!("no dispatch matches `{pattern}`"))
     };
     let planted = Control::new(format!("a dispatch called {example} planted"), || {
-        scoped.spoiled(|trace| {
-            let mut planted = trace.dispatches.first().cloned();
-            planted
-                .iter_mut()
-                .for_each(|dispatch| Arc::make_mut(&mut dispatch.kernel).name = example.into());
-            trace.dispatches.extend(planted);
+        scoped.altered(|trace| {
+            if let Some(mut planted) = trace.dispatches.first().cloned() {
+                Arc::make_mut(&mut planted.kernel).name = example.into();
+                trace.dispatches.push(planted);
+            }
         })
     });
     prove(scoped, test, [planted])

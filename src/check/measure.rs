@@ -1,4 +1,5 @@
-//! The numbers that are kept beside a job's verdicts, for `compare` and `history`.
+//! Takes the numbers that are stored beside a job's verdicts, such as kernel times and metrics.
+//! `compare` and `history` show how they change between runs.
 
 use super::resources::{self, durations, inside};
 use super::speed::{Timings, median};
@@ -12,18 +13,23 @@ pub fn measurements(evidence: &Evidence) -> Measurements {
     if evidence.blocker().is_some() || evidence.skip_reason().is_some() {
         return all;
     }
-    let scoped = evidence.job.probe().and_then(|_| evidence.trace().ok());
-    if let Some(scoped) =
-        scoped.filter(|scoped| matches!(scoped.state, State::Scoped | State::Whole))
+    if evidence.job.probe().is_some()
+        && let Ok(scoped) = evidence.trace()
+        && matches!(scoped.state, State::Scoped | State::Whole)
     {
         add_trace(evidence, scoped, &mut all);
     }
     for (name, expect) in evidence.job.metrics() {
-        let values = metric::values(evidence, expect).ok().filter(|values| !values.is_empty());
-        all.extend(values.map(|values| (format!("metric.{name}"), median(&values))));
+        if let Ok(values) = metric::values(evidence, expect)
+            && !values.is_empty()
+        {
+            all.insert(format!("metric.{name}"), median(&values));
+        }
     }
     let Some(baseline) = &evidence.job.baseline else { return all };
-    if let Some((Ok(timings), limit)) = evidence.timings().zip(baseline.max_slowdown) {
+    if let Some(limit) = baseline.max_slowdown
+        && let Some(Ok(timings)) = evidence.timings()
+    {
         add_speed(timings, limit.0, &mut all);
     }
     for name in baseline.metrics.keys() {
@@ -39,18 +45,23 @@ fn add_trace(evidence: &Evidence, scoped: &Scoped, all: &mut Measurements) {
         |dispatches: &[&Dispatch]| durations(dispatches).filter(|_| !evidence.job.work.emulated);
     let region = inside(scoped, |_| true);
     all.insert("region.dispatches".into(), region.len() as f64);
-    all.extend(
-        timed(&region).map(|durations| (REGION_TIME.into(), trace::total(&durations) as f64)),
-    );
-    for (name, expect) in evidence.job.probe().into_iter().flat_map(|probe| &probe.expect.kernels) {
+    if let Some(durations) = timed(&region) {
+        all.insert(REGION_TIME.into(), trace::total(&durations) as f64);
+    }
+    let Some(probe) = evidence.job.probe() else { return };
+    for (name, expect) in &probe.expect.kernels {
         let own = inside(scoped, |name| expect.pattern.0.is_match(name));
-        let mut add = |what: &str, value: Option<u64>| {
-            all.extend(value.map(|value| (format!("kernel.{name}.{what}"), value as f64)))
-        };
-        add("median_ns", timed(&own).and_then(|mut durations| trace::median(&mut durations)));
+        if let Some(mut durations) = timed(&own)
+            && let Some(median) = trace::median(&mut durations)
+        {
+            all.insert(format!("kernel.{name}.median_ns"), median as f64);
+        }
         for resource in resources::ALL {
             let read = resource.reader(scoped);
-            add(resource.key, own.iter().filter_map(|dispatch| Some(*read(dispatch)?.end())).max());
+            let largest = own.iter().filter_map(|dispatch| Some(*read(dispatch)?.end())).max();
+            if let Some(largest) = largest {
+                all.insert(format!("kernel.{name}.{}", resource.key), largest as f64);
+            }
         }
     }
 }
@@ -58,22 +69,18 @@ fn add_trace(evidence: &Evidence, scoped: &Scoped, all: &mut Measurements) {
 pub const REGION_TIME: &str = "region.total_ns";
 
 fn add_speed(timings: &Timings, limit: f64, all: &mut Measurements) {
-    for (series, estimate) in
-        timings.series.iter().filter_map(|series| Some((series, series.estimate(limit)?)))
-    {
+    for series in &timings.series {
+        let Some(estimate) = series.estimate(limit) else { continue };
         if let Some(kernel) = &series.kernel {
             all.insert(format!("speed.kernel.{kernel}.ratio"), estimate.ratio);
             continue;
         }
-        let figures = [
-            ("ratio", Some(estimate.ratio)),
-            ("lower", Some(estimate.lower)),
-            ("upper", Some(estimate.upper)),
-            ("rounds", Some(series.target.len() as f64)),
-            ("smallest_caught", estimate.smallest_caught()),
-        ];
-        all.extend(
-            figures.into_iter().filter_map(|(name, value)| Some((format!("speed.{name}"), value?))),
-        );
+        all.insert("speed.ratio".into(), estimate.ratio);
+        all.insert("speed.lower".into(), estimate.lower);
+        all.insert("speed.upper".into(), estimate.upper);
+        all.insert("speed.rounds".into(), series.target.len() as f64);
+        if let Some(slowdown) = estimate.smallest_caught() {
+            all.insert("speed.smallest_caught".into(), slowdown);
+        }
     }
 }

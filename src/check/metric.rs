@@ -1,4 +1,5 @@
-//! `metric.NAME`: the job prints a number, and every time that it does the number is in range.
+//! The `metric.NAME` checks: the job prints a number, and it is in range every time. `measure` and
+//! `baseline/metric.rs` read the same numbers through this file.
 
 use regex::{Captures, RegexBuilder};
 
@@ -41,10 +42,10 @@ pub(super) fn values(evidence: &Evidence, expect: &MetricExpect) -> Result<Vec<f
 fn test(values: &[f64], expect: &MetricExpect) -> Finding {
     let regex = &expect.regex;
     let bounds = expect.bounds();
+    if values.is_empty() {
+        return Err(format!("expected `{regex}` in the output, and it is not there"));
+    }
     match values.iter().find(|&&value| !bounds.allow(value)) {
-        _ if values.is_empty() => {
-            Err(format!("expected `{regex}` in the output, and it is not there"))
-        }
         Some(value) => Err(format!("expected `{regex}` to give {bounds}, saw {value}")),
         None => Ok(format!("{}, where {bounds} will do", text::list(values))),
     }
@@ -52,12 +53,14 @@ fn test(values: &[f64], expect: &MetricExpect) -> Finding {
 
 fn judge(evidence: &Evidence, expect: &MetricExpect) -> Judged {
     let values = &values(evidence, expect)?;
-    let removed = Control::new("its matches removed", || Ok(Vec::new()));
-    let pushed = expect.bounds().well_past().map(|value| {
-        Control::new(format!("a value of {value} added"), move || {
-            Ok([&values[..], &[value]].concat())
-        })
-    });
-    let verdict = prove(values, |values| test(values, expect), [removed].into_iter().chain(pushed));
+    let mut controls = vec![Control::new("its matches removed", || Ok(Vec::new()))];
+    for value in expect.bounds().well_past() {
+        controls.push(Control::new(format!("a value of {value} added"), move || {
+            let mut values = values.clone();
+            values.push(value);
+            Ok(values)
+        }));
+    }
+    let verdict = prove(values, |values| test(values, expect), controls);
     if values.is_empty() { diagnose::unless_the_runners(evidence, verdict) } else { Ok(verdict) }
 }

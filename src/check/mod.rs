@@ -1,4 +1,8 @@
-//! Expectation and evidence to a verdict. Each check's file holds its control too.
+//! Judges a job's stored evidence, and gives a verdict for each of its checks. Nothing here runs a
+//! command, so `execute/` gets the same verdicts in a live run and in a replay.
+//!
+//! Each kind of check has its own file, with a `checks` function that is listed in [`REGISTRY`]. A
+//! check reads [`Evidence`], and most pass their test and their controls to `control::prove`.
 
 mod applies;
 mod arch;
@@ -91,20 +95,22 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
     let job = evidence.job;
     let record = evidence.record;
-    let result = |(name, verdict): (CheckName, Verdict)| {
-        let attempts =
-            record.attempts.iter().filter_map(|attempt| attempt.get(name.as_str()).cloned());
+    let mut results = Vec::new();
+    for (name, mut verdict) in verdicts(evidence) {
         // With extra arguments, the test that is known to fail may not have run.
-        let is_due = !(job.has_extra_arguments && verdict.status == Status::Pass);
-        let verdict = xfail::apply(verdict, job.xfail.get(name.as_str()).filter(|_| is_due));
-        CheckResult { attempts: attempts.collect(), ..CheckResult::new(&job.id, name, verdict) }
-    };
-    let mut results: Vec<_> = verdicts(evidence).into_iter().map(result).collect();
+        let may_pass = job.has_extra_arguments && verdict.status == Status::Pass;
+        if !may_pass {
+            verdict = xfail::apply(verdict, job.xfail.get(name.as_str()));
+        }
+        let attempts = record.attempts.iter().filter_map(|attempt| attempt.get(name.as_str()));
+        let attempts = attempts.cloned().collect();
+        results.push(CheckResult { attempts, ..CheckResult::new(&job.id, name, verdict) });
+    }
     results.extend(junit::case_results(evidence, &results));
     results
 }
 
-/// The names of the planned checks that do not hold, excused or not.
+/// The names of the planned checks that are red before any `xfail` is applied.
 pub fn failing(evidence: &Evidence) -> Vec<String> {
     let all = verdicts(evidence).into_iter();
     all.filter(|(_, verdict)| verdict.status.is_red()).map(|(name, _)| name.to_string()).collect()
@@ -114,37 +120,44 @@ fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
     let job = evidence.job;
     let record = evidence.record;
     let mut blocker = evidence.blocker();
-    let skip = evidence.skip_reason().map(|reason| Ok(Verdict::skip(reason)));
+    let skip_reason = evidence.skip_reason();
     let mut verdicts = Vec::new();
-    for check in
-        checks(job).into_iter().filter(|it| it.why_left_out(job, record.inputs.evidence).is_none())
-    {
-        let judged =
-            blocker.clone().map(Err).or(skip.clone()).unwrap_or_else(|| (check.judge)(evidence));
-        let mut verdict = judged.unwrap_or_else(Verdict::from);
-        match evidence.failed_unmasked(&check.name) {
-            Some(true) if verdict.status == Status::Pass => {
-                verdict = Verdict::fail(
-                    "it fails on what the job really wrote; a secret was redacted from that (***), which hides why",
-                );
-            }
-            Some(false) if verdict.cause == Some(Cause::Workload) => {
-                verdict = Verdict::from(Fault::unproved(format!(
-                    "it passes on what the job really wrote, but not once a secret is redacted from that; if the value is no secret, take it from `vars`\n{}",
-                    verdict.message
-                )));
-            }
-            _ => {}
+    for check in checks(job) {
+        if check.why_left_out(job, record.inputs.evidence).is_some() {
+            continue;
         }
+        let verdict = if let Some(fault) = &blocker {
+            Verdict::from(fault.clone())
+        } else if let Some(reason) = &skip_reason {
+            Verdict::skip(reason)
+        } else {
+            (check.judge)(evidence).unwrap_or_else(Verdict::from)
+        };
+        let verdict = allow_for_redaction(evidence, &check.name, verdict);
         // What a job leaves on a broken runner says nothing about the workload.
-        if check.name.kind() == CheckKind::Exit
-            && verdict.cause == Some(Cause::Runner)
-            && blocker.is_none()
-        {
-            blocker =
-                verdict.fault().map(|fault: Fault| fault.blocking(Blocker::Check(CheckKind::Exit)));
+        let runner_broke =
+            check.name.kind() == CheckKind::Exit && verdict.cause == Some(Cause::Runner);
+        if runner_broke && blocker.is_none() {
+            blocker = verdict.fault().map(|fault| fault.blocking(Blocker::Check(CheckKind::Exit)));
         }
         verdicts.push((check.name, verdict));
     }
     verdicts
+}
+
+/// Stored evidence has its secrets redacted, which can change a verdict. The run also judged the
+/// evidence before redacting it, and a check whose two verdicts disagree is red.
+fn allow_for_redaction(evidence: &Evidence, check: &CheckName, verdict: Verdict) -> Verdict {
+    match evidence.failed_unmasked(check) {
+        Some(true) if verdict.status == Status::Pass => Verdict::fail(
+            "it fails on what the job really wrote; a secret was redacted from that (***), which hides why",
+        ),
+        Some(false) if verdict.cause == Some(Cause::Workload) => {
+            Verdict::from(Fault::unproved(format!(
+                "it passes on what the job really wrote, but not once a secret is redacted from that; if the value is no secret, take it from `vars`\n{}",
+                verdict.message
+            )))
+        }
+        _ => verdict,
+    }
 }

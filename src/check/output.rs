@@ -1,4 +1,5 @@
-//! `output`: what a job prints, and what it must not.
+//! The `output` check: the job prints each text under `matches`, and none under `lacks`. For
+//! `lacks` it also searches what the tests printed into the gate's JUnit report.
 
 use regex::{Regex, RegexBuilder};
 
@@ -24,19 +25,27 @@ struct Finder<'a> {
     example: &'a str,
 }
 
-fn finders(all: &[TextPattern]) -> Result<Vec<Finder<'_>>, Fault> {
-    let finders = all.iter().map(|sought| {
-        let (written, pattern, example) = match sought {
-            TextPattern::Text(text) => (text.as_str(), regex::escape(text), text.as_str()),
-            TextPattern::Regex(own) => {
-                (own.regex.0.as_str(), own.regex.to_string(), own.example.as_deref().unwrap_or(""))
-            }
+impl<'a> Finder<'a> {
+    fn new(wanted: &'a TextPattern) -> Result<Self, Fault> {
+        // The suite compiled the pattern to validate it. Here `^` and `$` must match at each line.
+        let compile = |pattern: &str| {
+            RegexBuilder::new(pattern).multi_line(true).build().map_err(Fault::unproved)
         };
-        let regex =
-            RegexBuilder::new(&pattern).multi_line(true).build().map_err(Fault::unproved)?;
-        Ok(Finder { written, regex, example })
-    });
-    finders.collect()
+        Ok(match wanted {
+            TextPattern::Text(text) => {
+                Self { written: text, regex: compile(&regex::escape(text))?, example: text }
+            }
+            TextPattern::Regex(own) => {
+                let written = own.regex.0.as_str();
+                let example = own.example.as_deref().unwrap_or("");
+                Self { written, regex: compile(written)?, example }
+            }
+        })
+    }
+}
+
+fn finders(all: &[TextPattern]) -> Result<Vec<Finder<'_>>, Fault> {
+    all.iter().map(Finder::new).collect()
 }
 
 fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
@@ -47,7 +56,7 @@ fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
         Some(seen) => Err(seen),
         None => Ok(format!(
             "the output has {} and lacks {}, as expected",
-            crate::text::count(matches.len(), "text"),
+            text::count(matches.len(), "text"),
             lacks.len()
         )),
     }
@@ -65,10 +74,11 @@ fn forbidden(output: &str, lacks: &[Finder], place: &str) -> Option<String> {
 
 /// Says so if `lacks` cannot see all that the tests printed.
 pub fn warning(evidence: &Evidence) -> Option<String> {
-    evidence.job.output().filter(|expect| !expect.lacks.is_empty())?;
-    junit::printed(evidence)?.contains(CUT_BY_CTEST).then(|| {
-        "ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed".into()
-    })
+    if evidence.job.output()?.lacks.is_empty() || !junit::printed(evidence)?.contains(CUT_BY_CTEST)
+    {
+        return None;
+    }
+    Some("ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed".into())
 }
 
 fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) -> Judged {
@@ -95,7 +105,7 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
             if regex.is_match("") {
                 return Err(format!("`{written}` matches even empty output; make it stricter"));
             }
-            // Whole lines, or what is left of one could match again.
+            // Whole lines are removed, since the rest of a line could match again.
             let rest: Vec<_> = output.lines().filter(|line| !regex.is_match(line)).collect();
             Ok(regex.replace_all(&rest.join("\n"), "").into_owned())
         })

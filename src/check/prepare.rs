@@ -1,4 +1,5 @@
-//! `setup/prepare`: the target's `prepare` exits 0, and its jobs start from what it left.
+//! The `setup/prepare` check: the target's `prepare` exited 0, and its result was kept for the
+//! jobs. `setup` lists it, and `exit` judges how the command ended.
 
 use super::{Evidence, Judged, exit};
 use crate::outcome::{Fault, Status, Verdict};

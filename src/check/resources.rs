@@ -1,4 +1,5 @@
-//! The bounds of `kernel.NAME` on registers, memory and time. They apply inside the region.
+//! Judges the bounds of `kernel.NAME` on registers, memory and time, which apply inside the region.
+//! `measure` and `speed` read their values through this file too.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -94,7 +95,9 @@ pub fn has_static_lds(scoped: &Scoped) -> bool {
 
 /// The nearest values that break each end of a bound.
 pub fn just_past(min: Option<u64>, max: Option<u64>) -> impl Iterator<Item = u64> {
-    min.and_then(|min| min.checked_sub(1)).into_iter().chain(max.map(|max| max.saturating_add(1)))
+    let below = min.and_then(|min| min.checked_sub(1));
+    let above = max.map(|max| max.saturating_add(1));
+    [below, above].into_iter().flatten()
 }
 
 pub struct ResourceBounds<'a> {
@@ -148,57 +151,58 @@ impl<'a> ResourceBounds<'a> {
     /// What each bound saw.
     pub fn test(&self, scoped: &Scoped) -> Vec<Finding> {
         let own = self.dispatches(scoped);
-        let resources =
-            self.resources().map(|(resource, bounds)| resource.test(scoped, &own, bounds));
-        let seen =
-            self.median.and_then(|bounds| Some((bounds, GpuTime(median(&mut durations(&own)?)?))));
-        let time = seen.map(|(bounds, seen)| match bounds.allow(seen) {
-            true => Ok(format!("median {seen}")),
-            false => Err(format!("expected its median time to be {bounds}, saw {seen}")),
-        });
-        resources.chain(time).collect()
+        let mut findings = Vec::new();
+        for (resource, bounds) in self.resources() {
+            findings.push(resource.test(scoped, &own, bounds));
+        }
+        if let Some(bounds) = self.median
+            && let Some(mut durations) = durations(&own)
+            && let Some(seen) = median(&mut durations).map(GpuTime)
+        {
+            findings.push(if bounds.allow(seen) {
+                Ok(format!("median {seen}"))
+            } else {
+                Err(format!("expected its median time to be {bounds}, saw {seen}"))
+            });
+        }
+        findings
     }
 
     /// The trace with up to `count` of the kernel's dispatches inside the region changed.
-    fn spoiled(
+    fn altered(
         &self,
         scoped: &Scoped,
         count: usize,
         change: impl Fn(&mut Dispatch),
     ) -> Result<Scoped, String> {
         let named = scoped.trace.named(|name| self.is_named(name));
-        let mut spoiled = scoped.clone();
-        let ours = spoiled
-            .trace
-            .dispatches
-            .iter_mut()
-            .enumerate()
-            .filter(|&(at, _)| named[at] && scoped.inside[at]);
-        ours.take(count).for_each(|(_, dispatch)| change(dispatch));
-        Ok(spoiled)
+        let mut altered = scoped.clone();
+        let ours = (0..named.len()).filter(|&index| named[index] && scoped.inside[index]);
+        for index in ours.take(count) {
+            change(&mut altered.trace.dispatches[index]);
+        }
+        Ok(altered)
     }
 
     pub fn controls(&'a self, scoped: &'a Scoped) -> Vec<Control<'a, Scoped>> {
         let mut controls = Vec::new();
         for (resource, bounds) in self.resources() {
-            controls.extend(just_past(bounds.min, bounds.max).map(|value| {
+            for value in just_past(bounds.min, bounds.max) {
                 let push = move |dispatch: &mut Dispatch| {
-                    *(resource.field)(&mut Arc::make_mut(&mut dispatch.kernel).shape) =
-                        value.try_into().ok();
+                    let shape = &mut Arc::make_mut(&mut dispatch.kernel).shape;
+                    *(resource.field)(shape) = value.try_into().ok();
                 };
-                Control::new(format!("{} pushed to {value}", resource.key), move || {
-                    self.spoiled(scoped, 1, push)
-                })
-            }));
+                let what = format!("{} pushed to {value}", resource.key);
+                controls.push(Control::new(what, move || self.altered(scoped, 1, push)));
+            }
         }
         let Bounds { min, max } = self.median.unwrap_or_default();
-        controls.extend(just_past(min.map(|min| min.0), max.map(|max| max.0)).map(|time| {
+        for time in just_past(min.map(|min| min.0), max.map(|max| max.0)) {
             let push =
                 move |dispatch: &mut Dispatch| dispatch.end = dispatch.start.saturating_add(time);
-            Control::new(format!("its median pushed to {time} ns"), move || {
-                self.spoiled(scoped, usize::MAX, push)
-            })
-        }));
+            let what = format!("its median pushed to {time} ns");
+            controls.push(Control::new(what, move || self.altered(scoped, usize::MAX, push)));
+        }
         controls
     }
 }

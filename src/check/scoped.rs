@@ -1,4 +1,5 @@
-//! `scoped`: the region holds some of the dispatches, and not all.
+//! The `scoped` check: some of the probe's dispatches are inside its region, and some are outside.
+//! `header` applies the same rule to the counts that another tool prints.
 
 use super::control::{Control, Finding, prove};
 use super::{Check, counts};
@@ -11,23 +12,23 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     vec![Check::on_trace(CheckKind::Scoped, |evidence| {
         let scoped = evidence.trace()?;
         let unmarked =
-            Control::new("the markers removed", || scoped.spoiled(|trace| trace.ranges.clear()));
+            Control::new("the markers removed", || scoped.altered(|trace| trace.ranges.clear()));
         Ok(prove(scoped, |scoped| test(scoped, probe.all_inside), [unmarked]))
     })]
 }
 
 /// Whether `inside` of `total` shows that scoping works. If not, what was expected.
 pub fn share(inside: usize, total: usize, all_inside: bool) -> Result<(), &'static str> {
-    match all_inside {
-        true if inside == 0 || inside != total => {
-            Err("every dispatch inside, as `all_inside` says")
+    if all_inside {
+        if inside == 0 || inside != total {
+            return Err("every dispatch inside, as `all_inside` says");
         }
-        false if inside == 0 => Err("some dispatches inside the region"),
-        false if inside >= total => {
-            Err("some dispatches inside and some outside (or say `all_inside: true`)")
-        }
-        _ => Ok(()),
+    } else if inside == 0 {
+        return Err("some dispatches inside the region");
+    } else if inside >= total {
+        return Err("some dispatches inside and some outside (or say `all_inside: true`)");
     }
+    Ok(())
 }
 
 fn test(scoped: &Scoped, all_inside: bool) -> Finding {

@@ -1,4 +1,5 @@
-//! Which dispatches a kernel filter and a launch range select, worked out from the kernel trace.
+//! Works out from the kernel trace which dispatches a kernel filter and a range of launches select.
+//! `counter` and `thread_trace` compare that with what the profiler collected.
 
 use rustc_hash::FxHashMap;
 
@@ -16,7 +17,7 @@ pub fn select<'a>(
     let named = scoped.trace.named(|name| kernels.is_none_or(|pattern| pattern.0.is_match(name)));
     let mut launches: FxHashMap<_, u32> = FxHashMap::default();
     let mut selected = Vec::new();
-    for (dispatch, _) in scoped.trace.dispatches.iter().zip(named).filter(|pair| pair.1) {
+    for (dispatch, _) in scoped.trace.dispatches.iter().zip(named).filter(|&(_, named)| named) {
         let launch = launches
             .entry((dispatch.process, dispatch.kernel.id, &dispatch.kernel.name))
             .or_default();
@@ -27,17 +28,18 @@ pub fn select<'a>(
             selected.push(dispatch);
         }
     }
+    if !selected.is_empty() {
+        return Ok(selected);
+    }
     let kernels =
         kernels.map_or("any kernel".into(), |pattern| format!("a kernel that matches `{pattern}`"));
     let most = launches.into_values().max().unwrap_or(0);
-    match iterations.map_or(1, Iterations::last) {
-        last if selected.is_empty() => Err(format!(
-            "the filter selects no dispatch: expected up to launch {last} of {kernels}, saw {}{}",
-            crate::text::count(most as usize, "launch"),
-            counts::listing("kernels", scoped.trace.dispatches.iter())
-        )),
-        _ => Ok(selected),
-    }
+    let last = iterations.map_or(1, Iterations::last);
+    Err(format!(
+        "the filter selects no dispatch: expected up to launch {last} of {kernels}, saw {}{}",
+        text::count(most as usize, "launch"),
+        counts::listing("kernels", scoped.trace.dispatches.iter())
+    ))
 }
 
 pub fn describe(dispatch: &Dispatch) -> String {

@@ -1,4 +1,5 @@
-//! `setup/*`: the GPUs, the image, its ROCm and its profiler are as declared.
+//! The checks of a target's `setup` job: its GPUs, image, `prepare`, ROCm release and profiler are
+//! as the suite declares. `execute/setup.rs` also asks here which jobs a red check blocks.
 
 use super::applies::NO_VERSION;
 use super::{Check, Evidence, Judged, exit, prepare};
@@ -10,36 +11,37 @@ use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(setup) = job.setup() else { return Vec::new() };
-    let all = [
-        (!setup.gpus.is_empty())
-            .then(|| Check::live(CheckKind::Gpu, |evidence| gpu(evidence.record, &setup.gpus))),
-        job.work.origin.has_image().then(|| Check::live(CheckKind::Image, image)),
-        job.work.prepare.as_ref().map(|declared| {
-            Check::live(CheckKind::Prepare, |evidence| prepare::judge(evidence, declared))
-        }),
-        setup
-            .rocm
-            .as_ref()
-            .map(|declared| Check::live(CheckKind::Rocm, |evidence| rocm(evidence, declared))),
-        setup.profiler.then(|| Check::live(CheckKind::Profiler, profiler)),
-    ];
-    all.into_iter().flatten().collect()
+    let mut checks = Vec::new();
+    if !setup.gpus.is_empty() {
+        checks.push(Check::live(CheckKind::Gpu, |evidence| gpu(evidence.record, &setup.gpus)));
+    }
+    if job.work.origin.has_image() {
+        checks.push(Check::live(CheckKind::Image, image));
+    }
+    if let Some(declared) = &job.work.prepare {
+        checks.push(Check::live(CheckKind::Prepare, |evidence| prepare::judge(evidence, declared)));
+    }
+    if let Some(declared) = &setup.rocm {
+        checks.push(Check::live(CheckKind::Rocm, |evidence| rocm(evidence, declared)));
+    }
+    if setup.profiler {
+        checks.push(Check::live(CheckKind::Profiler, profiler));
+    }
+    checks
 }
 
 /// Why the GPUs in a `setup` record do not meet `need`.
 pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
-    let found = record.runner.gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
-    (found < need.count).then(|| {
-        let assigned = text::list(
-            record.runner.gpus.iter().map(|gpu| format!("{} ({})", gpu.render, gpu.arch)),
-        );
-        let why = record
-            .runner
-            .no_gpus
-            .clone()
-            .unwrap_or(format!("ours are {assigned}; use a runner that has them"));
-        Fault::runner(format!("expected {need}, found {found}: {why}"))
-    })
+    let gpus = &record.runner.gpus;
+    let found = gpus.iter().filter(|gpu| gpu.arch == need.arch).count();
+    if found >= need.count {
+        return None;
+    }
+    let why = record.runner.no_gpus.clone().unwrap_or_else(|| {
+        let assigned = text::list(gpus.iter().map(|gpu| format!("{} ({})", gpu.render, gpu.arch)));
+        format!("ours are {assigned}; use a runner that has them")
+    });
+    Some(Fault::runner(format!("expected {need}, found {found}: {why}")))
 }
 
 /// What keeps `job` from running, given its target's `setup` record and results.
@@ -90,7 +92,11 @@ fn inspected(evidence: &Evidence) -> Result<(), Fault> {
     {
         return Err(fault.blocking(Blocker::SetupCheck(CheckKind::Prepare)));
     }
-    evidence.record.fault.clone().map_or_else(|| evidence.ended().map(drop), Err)
+    if let Some(fault) = &evidence.record.fault {
+        return Err(fault.clone());
+    }
+    evidence.ended()?;
+    Ok(())
 }
 
 fn rocm(evidence: &Evidence, declared: &str) -> Judged {

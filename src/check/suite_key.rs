@@ -1,4 +1,5 @@
-//! Which key of the suite asks for a check, so that a failure can quote its line.
+//! Says which key of the suite asks for a check. `execute/ledger.rs` uses it to quote that key's
+//! line beside a failure.
 
 use crate::id::{CheckKind, CheckName};
 

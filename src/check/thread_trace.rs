@@ -1,4 +1,5 @@
-//! `thread-trace`: decoded output exists for exactly the selected dispatches.
+//! The `thread-trace` check: the profiler decoded a thread trace for exactly the selected
+//! dispatches. `selection` says which dispatches those are.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -37,9 +38,8 @@ fn decoded(trace: &Path) -> Result<Vec<u64>, String> {
         let id = rest.rsplit_once("_dispatch_").and_then(|(_, id)| id.parse::<u64>().ok());
         ids.push(id.ok_or(format!("{name} is not named as this release of probegate expects"))?);
         let stats = entry.path().with_file_name(format!("stats_{name}.csv"));
-        if !entry.path().join("code.json").metadata().is_ok_and(|code| code.len() > 0)
-            || !has_rows(&stats)
-        {
+        let has_code = entry.path().join("code.json").metadata().is_ok_and(|code| code.len() > 0);
+        if !has_code || !has_rows(&stats) {
             return Err(format!(
                 "{name} lacks its code.json or the rows of its stats file, so nothing was decoded"
             ));

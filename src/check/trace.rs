@@ -1,56 +1,68 @@
-//! `trace`: this job wrote a whole trace.
+//! The `trace` check: the probe left a complete trace. `trace/flaws/` finds what is missing, and
+//! the controls remove dispatches or add an untraced process.
 
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
 use crate::id::CheckKind;
-use crate::outcome::{Cause, Verdict};
+use crate::outcome::Cause;
 use crate::suite::Job;
+use crate::text;
 use crate::trace::{Asked, Flaw, FlawKind, HipLog, Trace, flaws};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    job.probe().map(|_| Check::on_trace(CheckKind::Trace, judge)).into_iter().collect()
+    if job.probe().is_none() {
+        return Vec::new();
+    }
+    vec![Check::on_trace(CheckKind::Trace, judge)]
 }
 
 fn judge(evidence: &Evidence) -> Judged {
     let trace = &evidence.any_trace()?.trace;
     let asked = &evidence.asked();
-    let blames = evidence.flaws()?.iter().map(|flaw| evidence.blame_for(flaw));
-    if let Some(fault) = blames.into_iter().find(|fault| fault.cause == Cause::Runner) {
-        return Err(fault);
-    }
-    let counts = |flaw: &Flaw| evidence.is_failure(flaw.kind);
-    let test = |trace: &Trace| -> Finding {
-        let found = flaws(trace, asked).into_iter().filter(counts).take(8);
-        match found.map(|flaw| flaw.message).collect::<Vec<_>>() {
-            found if found.is_empty() => Ok(format!(
-                "{} from {}",
-                crate::text::count(trace.dispatches.len(), "dispatch"),
-                crate::text::count(trace.dispatching().len(), "process")
-            )),
-            found => Err(found.join("\n")),
+    for flaw in evidence.flaws()? {
+        let fault = evidence.blame_for(flaw);
+        if fault.cause == Cause::Runner {
+            return Err(fault);
         }
+    }
+    let is_failure = |flaw: &Flaw| evidence.is_failure(flaw.kind);
+    let test = |trace: &Trace| -> Finding {
+        let failures = flaws(trace, asked).into_iter().filter(is_failure).take(8);
+        let messages: Vec<_> = failures.map(|flaw| flaw.message).collect();
+        if !messages.is_empty() {
+            return Err(messages.join("\n"));
+        }
+        let dispatches = text::count(trace.dispatches.len(), "dispatch");
+        let processes = text::count(trace.dispatching().len(), "process");
+        Ok(format!("{dispatches} from {processes}"))
     };
-    let spoiled = |what: &str, spoil: fn(&mut Trace)| {
+
+    let control = |what: &str, change: fn(&mut Trace)| {
         Control::new(what, move || {
             let mut trace = trace.clone();
-            spoil(&mut trace);
+            change(&mut trace);
             Ok(trace)
         })
     };
-    let dropped = match shows_a_lost_first_row(trace, asked) {
-        true => spoiled("the first dispatch dropped", |trace| drop(trace.dispatches.remove(0))),
-        false => spoiled("every dispatch dropped", |trace| trace.dispatches.clear()),
-    };
-    let finds_untraced =
-        evidence.looks_for_untraced() == Some(true) && evidence.is_failure(FlawKind::LostProcess);
-    let untraced = finds_untraced.then(|| {
-        spoiled("an untraced process added to HIP's logs", |trace| {
+    let mut controls = Vec::new();
+    if shows_a_lost_first_row(trace, asked) {
+        controls.push(control("the first dispatch dropped", |trace| {
+            trace.dispatches.remove(0);
+        }));
+    } else {
+        controls.push(control("every dispatch dropped", |trace| trace.dispatches.clear()));
+    }
+    if evidence.looks_for_untraced() == Some(true) && evidence.is_failure(FlawKind::LostProcess) {
+        controls.push(control("an untraced process added to HIP's logs", |trace| {
             trace.hip_logs.insert(u32::MAX, HipLog::default());
-        })
-    });
-    let is_damaged = evidence.flaws()?.iter().any(|flaw| flaw.kind == FlawKind::Damage);
-    let inexcusable = is_damaged.then_some("the other checks need a whole trace");
-    Ok(Verdict { inexcusable, ..prove(trace, test, [dropped].into_iter().chain(untraced)) })
+        }));
+    }
+
+    let mut verdict = prove(trace, test, controls);
+    if evidence.flaws()?.iter().any(|flaw| flaw.kind == FlawKind::Damage) {
+        verdict.inexcusable = Some("the other checks need a whole trace");
+    }
+    Ok(verdict)
 }
 
 /// Whether the first process's ids must run from 1 with no gap.

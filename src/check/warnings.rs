@@ -1,4 +1,5 @@
-//! What weakens a job's results without failing a check.
+//! Lists what weakens a job's results without failing a check. `execute/results.rs` stores the list
+//! with the verdicts, and the reports show it.
 
 use indexmap::IndexMap;
 
@@ -15,11 +16,11 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
     let record = evidence.record;
     let mut warnings = record.warnings.clone();
     for step in &record.steps {
-        warnings.extend(step.partial_logs.iter().filter_map(|&log| step.file(log)).map(|log| {
-            format!("{log} passed its cap (limits.log) or was cut off by a kill, so part of it is left out")
-        }));
+        for log in step.partial_logs.iter().filter_map(|&log| step.file(log)) {
+            warnings.push(format!("{log} passed its cap (limits.log) or was cut off by a kill, so part of it is left out"));
+        }
     }
-    // In a log, *** speaks for itself.
+    // A redacted log needs no warning, since its reader sees the ***.
     let is_log = |file: &&String| {
         [FileKind::Stdout, FileKind::Stderr].iter().any(|log| file.ends_with(log.file_name()))
     };
@@ -39,33 +40,43 @@ pub fn warnings(evidence: &Evidence) -> Vec<String> {
     let mounted = job.work.mounted_in_workspace();
     let is_mounted =
         |glob: &&Glob| mounted.iter().any(|mount| glob.fixed_start().starts_with(mount));
-    warnings.extend(job.work.artifacts.iter().filter(is_mounted).map(|glob| {
-        format!("{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere")
-    }));
+    for glob in job.work.artifacts.iter().filter(is_mounted) {
+        warnings.push(format!(
+            "{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere"
+        ));
+    }
     if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
         warnings.push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
     }
-    if let Some(probe) = job.probe().filter(|_| record.fault.is_none() && record.skipped.is_none())
-    {
-        warnings.extend(evidence.any_trace().iter().flat_map(|scoped| scoped.warnings.clone()));
-        for flaw in evidence.flaws().into_iter().flatten() {
-            match (flaw.kind, &probe.accept_lost) {
-                (FlawKind::PossiblyLostProcess, _) => warnings.push(flaw.message.clone()),
-                (FlawKind::LostProcess, Some(reason)) => {
-                    warnings.push(format!("{}; that is accepted: {reason}", flaw.summary));
-                }
-                _ => {}
-            }
-        }
-        if job.bounds_lds() && evidence.any_trace().is_ok_and(resources::has_static_lds) {
-            warnings.push(
-                "`lds` was judged on static LDS alone, since this CSV trace leaves out what a launch adds; set `trace_format: rocpd`".into(),
-            );
-        }
+    if record.fault.is_none() && record.skipped.is_none() {
+        warnings.extend(about_the_trace(evidence));
     }
-    warnings.extend(output::warning(evidence));
+    if let Some(warning) = output::warning(evidence) {
+        warnings.push(warning);
+    }
     warnings.extend(flaky_tests(evidence));
     warnings.extend(diagnose::remedies(evidence));
+    warnings
+}
+
+fn about_the_trace(evidence: &Evidence) -> Vec<String> {
+    let Some(probe) = evidence.job.probe() else { return Vec::new() };
+    let Ok(scoped) = evidence.any_trace() else { return Vec::new() };
+    let mut warnings = scoped.warnings.clone();
+    for flaw in evidence.flaws().unwrap_or_default() {
+        match (flaw.kind, &probe.accept_lost) {
+            (FlawKind::PossiblyLostProcess, _) => warnings.push(flaw.message.clone()),
+            (FlawKind::LostProcess, Some(reason)) => {
+                warnings.push(format!("{}; that is accepted: {reason}", flaw.summary));
+            }
+            _ => {}
+        }
+    }
+    if evidence.job.bounds_lds() && resources::has_static_lds(scoped) {
+        warnings.push(
+            "`lds` was judged on static LDS alone, since this CSV trace leaves out what a launch adds; set `trace_format: rocpd`".into(),
+        );
+    }
     warnings
 }
 

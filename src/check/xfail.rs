@@ -1,8 +1,9 @@
-//! `xfail`, which excuses the failure that it names and nothing else.
+//! Applies a job's `xfail` to a verdict, as the last stage of judging. An expected failure is no
+//! longer red, and an unexpected pass becomes red.
 
 use crate::outcome::{Status, Verdict};
 
-/// It excuses a check that does not hold, never one that was not decided.
+/// An xfail excuses a check that failed, and never one that could not be decided.
 pub fn apply(verdict: Verdict, xfail: Option<&String>) -> Verdict {
     let Some(reason) = xfail else { return verdict };
     match (verdict.status, verdict.inexcusable) {

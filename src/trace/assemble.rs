@@ -1,13 +1,13 @@
-//! Joins what the readers found into one trace, in which each dispatch appears once.
+//! Joins the rows that the readers found into one trace. It pairs each dispatch with the HIP call
+//! that launched it, and drops the copies that forks, passes and repeated exports leave.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::launches;
-use super::location::{Location, Pass};
+use super::location::{Location, PassOfRun};
 use super::model::{Dispatch, Process, Range, SuspectCall, Trace};
 use super::passes;
 
@@ -32,8 +32,8 @@ pub struct Launch {
     pub pid: u32,
 }
 
-/// The correlation ids of dispatches, so that other HIP calls need not be kept. It may say yes
-/// wrongly, never no.
+/// A bit set of the dispatches' correlation ids, so that other HIP calls need not be kept. Like a
+/// Bloom filter, it may claim an id that it was not given, but it never misses one.
 pub struct Wanted(Vec<u64>);
 
 impl Wanted {
@@ -65,6 +65,7 @@ impl Wanted {
     }
 }
 
+/// A trace while its files are being read. Each reader adds its rows, and `finish` joins them.
 #[derive(Default)]
 pub struct Reading {
     pub trace: Trace,
@@ -75,9 +76,10 @@ pub struct Reading {
     pub suspects: Vec<SuspectCall>,
     /// The first process id in each process's rows. A forked child's is its parent's on ROCm 7.
     row_pids: FxHashMap<u32, u32>,
-    passes: BTreeMap<u32, (PathBuf, Pass)>,
+    passes: BTreeMap<u32, PassOfRun>,
 }
 
+/// Appends `more`, with no copy if `all` is empty.
 fn extend<T>(all: &mut Vec<T>, mut more: Vec<T>) {
     if all.is_empty() { *all = more } else { all.append(&mut more) }
 }
@@ -93,22 +95,24 @@ impl Reading {
 
     fn locate(&mut self, index: u32, location: &Location) {
         let process = self.process(index);
-        if process.file.is_empty() {
-            process.file = location.shown.clone();
-            process.pid = process.pid.or(location.pid());
-            self.passes.extend(location.pass().map(|pass| (index, pass)));
+        if !process.file.is_empty() {
+            return;
+        }
+        process.file = location.shown.clone();
+        process.pid = process.pid.or(location.pid());
+        if let Some(pass) = location.pass() {
+            self.passes.insert(index, pass);
         }
     }
 
-    /// The process that a row belongs to: another than its file's, if the ids differ.
+    /// The process that a row with this `pid` belongs to. That is its file's process, `index`, unless
+    /// the file's first row had another pid.
     pub fn saw_pid(&mut self, index: u32, pid: u32) -> u32 {
         if pid == 0 {
             return index;
         }
-        let own = match *self.row_pids.entry(index).or_insert(pid) == pid {
-            true => index,
-            false => self.keys.index(&format!("{index} {pid}")),
-        };
+        let first_pid = *self.row_pids.entry(index).or_insert(pid);
+        let own = if pid == first_pid { index } else { self.keys.index(&format!("{index} {pid}")) };
         self.process(own).pid.get_or_insert(pid);
         own
     }
@@ -170,8 +174,11 @@ impl Reading {
 
     /// Notes that a process left a file, and whether that held a call or a dispatch.
     pub fn saw_file_of(&mut self, pid: Option<u32>, has_rows: bool) {
-        self.trace.pids.extend(pid);
-        self.trace.pids_with_rows.extend(pid.filter(|_| has_rows));
+        let Some(pid) = pid else { return };
+        self.trace.pids.insert(pid);
+        if has_rows {
+            self.trace.pids_with_rows.insert(pid);
+        }
     }
 
     pub fn warn_of_rounding(&mut self, location: &Location) {
@@ -197,9 +204,11 @@ impl Reading {
         passes::fold(&mut self.trace, &self.passes);
         self.drop_copies();
         for process in &self.trace.processes {
-            self.trace.pids.extend(process.pid);
-            let has_rows = process.has_hip_trace || !process.file.is_empty();
-            self.trace.pids_with_rows.extend(process.pid.filter(|_| has_rows));
+            let Some(pid) = process.pid else { continue };
+            self.trace.pids.insert(pid);
+            if process.has_hip_trace || !process.file.is_empty() {
+                self.trace.pids_with_rows.insert(pid);
+            }
         }
         let reversed = self.trace.dispatches.iter().filter(|d| d.end < d.start).count();
         if reversed > 0 {
@@ -212,6 +221,7 @@ impl Reading {
         self.trace
     }
 
+    /// Gives each dispatch the time, thread and process of the HIP call that launched it.
     fn join_launches(&mut self) {
         let mut launches = std::mem::take(&mut self.launches);
         let key = |launch: &Launch| (launch.process, launch.correlation);
@@ -232,12 +242,13 @@ impl Reading {
             };
             dispatch.launch = call.start;
             dispatch.thread = call.thread;
+            // Most calls have the same process as the one before, which saves a look-up.
+            let caller = (call.process, call.pid);
             dispatch.process = match last {
-                Some((same, process)) if same == (call.process, call.pid) => process,
-                _ => {
-                    last.insert(((call.process, call.pid), self.saw_pid(call.process, call.pid))).1
-                }
+                Some((last_caller, process)) if last_caller == caller => process,
+                _ => self.saw_pid(call.process, call.pid),
             };
+            last = Some((caller, dispatch.process));
         }
         self.trace.dispatches = dispatches;
     }
@@ -256,7 +267,10 @@ impl Reading {
         let mut seen = FxHashSet::default();
         for range in &mut self.trace.ranges {
             let key = (range.start, range.end, range.correlation, range.message.clone());
-            range.repeat = range.repeat || (range.start != 0 && !seen.insert(key));
+            if !range.repeat && range.start != 0 {
+                let is_new = seen.insert(key);
+                range.repeat = !is_new;
+            }
         }
         if self.trace.dispatching().len() < 2 {
             return;
@@ -283,8 +297,9 @@ impl Reading {
         let mut keep = keep.into_iter();
         self.trace.dispatches.retain(|_| keep.next().unwrap_or(true));
         for counter in &mut self.trace.counters {
-            counter.process =
-                *moved.get(&(counter.process, counter.dispatch)).unwrap_or(&counter.process);
+            if let Some(&original) = moved.get(&(counter.process, counter.dispatch)) {
+                counter.process = original;
+            }
         }
         for (process, id) in moved.into_keys() {
             self.process(process).copied_ids.push(id);
@@ -292,6 +307,7 @@ impl Reading {
     }
 }
 
+/// Two rows that agree in all of these are copies of one dispatch.
 fn identity(dispatch: &Dispatch) -> (u64, u64, u64, u32) {
     (dispatch.start, dispatch.end, dispatch.id, dispatch.thread)
 }

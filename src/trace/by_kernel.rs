@@ -1,4 +1,4 @@
-//! A trace's dispatches, taken together by their kernel's name.
+//! Summarises a trace's dispatches by their kernel's name, for `trace --by-kernel` and `suggest`.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -40,9 +40,15 @@ pub struct KernelSummary {
 
 pub fn median(durations: &mut [u64]) -> Option<u64> {
     let count = durations.len();
-    let (below, &mut middle, _) = (count > 0).then(|| durations.select_nth_unstable(count / 2))?;
-    let other = below.iter().max().filter(|_| count.is_multiple_of(2));
-    Some(other.map_or(middle, |other| other.midpoint(middle)))
+    if count == 0 {
+        return None;
+    }
+    let (below, &mut middle, _) = durations.select_nth_unstable(count / 2);
+    if count.is_multiple_of(2) {
+        let lower_middle = below.iter().max()?;
+        return Some(lower_middle.midpoint(middle));
+    }
+    Some(middle)
 }
 
 pub fn total(durations: &[u64]) -> u64 {
@@ -61,7 +67,7 @@ struct Group {
 
 impl Group {
     fn summary(mut self, all_ns: u64) -> KernelSummary {
-        let total_ns = (!self.lacks_a_time).then(|| total(&self.durations));
+        let total_ns = if self.lacks_a_time { None } else { Some(total(&self.durations)) };
         let most =
             |resource: fn(&Shape) -> Option<u32>| self.shapes.iter().filter_map(resource).max();
         KernelSummary {
@@ -83,7 +89,7 @@ impl Group {
 /// The kernel that took the most time is first.
 pub fn by_kernel(scoped: &Scoped) -> Vec<KernelSummary> {
     let mut groups: Vec<Group> = Vec::new();
-    // By address first, as names run to thousands of bytes.
+    // A name can be thousands of bytes long, so a kernel is first looked up by its address.
     let mut by_address = FxHashMap::default();
     let mut by_name = FxHashMap::default();
     for (dispatch, inside) in scoped.placed() {
@@ -97,7 +103,11 @@ pub fn by_kernel(scoped: &Scoped) -> Vec<KernelSummary> {
             index
         });
         let group: &mut Group = &mut groups[index];
-        *(if inside { &mut group.inside } else { &mut group.outside }) += 1;
+        if inside {
+            group.inside += 1;
+        } else {
+            group.outside += 1;
+        }
         if inside || scoped.state != State::Scoped {
             match dispatch.duration() {
                 Some(duration) => group.durations.push(duration),
@@ -105,7 +115,8 @@ pub fn by_kernel(scoped: &Scoped) -> Vec<KernelSummary> {
             }
         }
     }
-    let all_ns = total(&groups.iter().map(|group| total(&group.durations)).collect::<Vec<_>>());
+    let totals: Vec<_> = groups.iter().map(|group| total(&group.durations)).collect();
+    let all_ns = total(&totals);
     let mut kernels: Vec<_> = groups.into_iter().map(|group| group.summary(all_ns)).collect();
     kernels.sort_by_key(|kernel| Reverse((kernel.total_ns, kernel.inside)));
     kernels

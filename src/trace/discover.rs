@@ -1,24 +1,26 @@
-//! Decides which files make up a trace, and what each one is.
+//! Decides which files make up a trace, and which reader each one needs. A folder may hold several
+//! formats of one run, and files that are no trace at all.
 
 use std::collections::BTreeSet;
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
-use super::csv::{self, Kind};
+use super::csv::{self, CsvFile, Kind};
 use super::error::{TraceError, TraceErrorKind};
 use super::hip_log::{HIP_LOGS, hip_log_pid};
 use super::input::{self, Meter};
-use super::location::Location;
+use super::location::{Location, TraceFile};
 
 const MAX_DEPTH: usize = 32;
 const USE_CSV: &str = "profile with `rocprofv3 --kernel-trace --marker-trace --output-format csv`";
 
 #[derive(Default)]
 pub struct Found {
-    pub csv: Vec<(PathBuf, Location, Kind)>,
-    pub json: Vec<(PathBuf, Location)>,
-    pub rocpd: Vec<(PathBuf, Location)>,
+    pub csv: Vec<CsvFile>,
+    pub json: Vec<TraceFile>,
+    pub rocpd: Vec<TraceFile>,
     pub logs: Vec<PathBuf>,
+    /// Why other files were left out. The first is reported if no trace is found.
     refused: Vec<TraceError>,
 }
 
@@ -48,16 +50,17 @@ pub fn find(path: &Path) -> Result<Found, TraceError> {
     Ok(found)
 }
 
-/// A file's lower-case stem and extension, less `.gz`.
-fn name_of(file: &Path) -> (String, String) {
-    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let name = name.strip_suffix(".gz").unwrap_or(&name);
-    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
-    (stem.to_owned(), extension.to_owned())
+/// The parts of a file's name, in lower case and without `.gz`.
+struct FileName {
+    stem: String,
+    extension: String,
+    /// The start of the stem, which the files of one process share.
+    prefix: String,
+    /// The kind of CSV file that the rest of the stem names.
+    promised: Option<Kind>,
 }
 
-/// The prefix of a stem, and the kind of CSV that the rest of it promises.
-fn split_stem(stem: &str) -> (String, Option<Kind>) {
+fn name_of(file: &Path) -> FileName {
     const KINDS: [(&str, Kind); 9] = [
         ("regions_trace", Kind::Calls),
         ("kernel_trace", Kind::Kernels),
@@ -69,19 +72,30 @@ fn split_stem(stem: &str) -> (String, Option<Kind>) {
         ("counter_collection_trace", Kind::Counters),
         ("counter_collection", Kind::Counters),
     ];
-    let named = KINDS.iter().find_map(|(word, kind)| Some((stem.strip_suffix(word)?, Some(*kind))));
-    let (prefix, kind) = named.unwrap_or_else(|| match stem {
-        "pmc_perf" => (stem, Some(Kind::Counters)),
-        _ => (stem.strip_suffix("results").unwrap_or(stem), None),
-    });
-    (prefix.trim_end_matches('_').to_owned(), kind)
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = name.strip_suffix(".gz").unwrap_or(&name);
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+    let with = |prefix: &str, promised| FileName {
+        stem: stem.to_owned(),
+        extension: extension.to_owned(),
+        prefix: prefix.trim_end_matches('_').to_owned(),
+        promised,
+    };
+    for (word, kind) in KINDS {
+        if let Some(prefix) = stem.strip_suffix(word) {
+            return with(prefix, Some(kind));
+        }
+    }
+    if stem == "pmc_perf" {
+        return with(stem, Some(Kind::Counters));
+    }
+    with(stem.strip_suffix("results").unwrap_or(stem), None)
 }
 
 impl Found {
     pub fn bytes(&self) -> u64 {
-        let others = self.json.iter().chain(&self.rocpd).map(|entry| &entry.0);
-        let files = self.csv.iter().map(|entry| &entry.0).chain(others);
-        files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
+        let files = self.csv.iter().map(|csv| &csv.file).chain(&self.json).chain(&self.rocpd);
+        files.map(|file| file.path.metadata().map_or(0, |metadata| metadata.len())).sum()
     }
 
     fn walk(&mut self, root: &Path) -> Result<(), TraceError> {
@@ -112,24 +126,27 @@ impl Found {
         self.logs.extend(hip_logs.chain(own).filter(|log| log.is_file()));
     }
 
-    /// A file brings in the marker, HIP and agent files with its prefix.
+    /// Adds one file. For a CSV file, it also adds the marker, HIP and agent files of its process.
     fn one_file(&mut self, file: &Path) -> Result<(), TraceError> {
         let folder = file.parent().unwrap_or(Path::new(""));
         self.add(folder, file, true)?;
-        let Some((_, location, kind)) = self.csv.first().cloned() else { return Ok(()) };
+        let Some(first) = self.csv.first() else { return Ok(()) };
+        let own_prefix = first.file.location.prefix.clone();
+        let kind = first.kind;
         let listing = std::fs::read_dir(if folder == "" { Path::new(".") } else { folder });
         let names = listing.map_err(|error| TraceError::io(folder, error))?.flatten();
         for sibling in names.map(|entry| folder.join(entry.file_name())).collect::<BTreeSet<_>>() {
-            let (prefix, promised) = split_stem(&name_of(&sibling).0);
+            let FileName { prefix, promised, .. } = name_of(&sibling);
             let wanted = match promised {
                 None | Some(Kind::Counters) => false,
                 Some(Kind::Kernels) => kind != Kind::Counters && kind != Kind::Kernels,
                 Some(other) => other != kind,
             };
-            let export = prefix.strip_prefix("ml_api_trace_").is_some_and(|pass| {
-                location.prefix.strip_prefix("results_").is_some_and(|own| own == pass)
-            });
-            if wanted && (prefix == location.prefix || export) && sibling.is_file() {
+            // rocprof-compute gives the files of one pass two different prefixes.
+            let is_same_pass = prefix
+                .strip_prefix("ml_api_trace_")
+                .is_some_and(|pass| own_prefix.strip_prefix("results_") == Some(pass));
+            if wanted && (prefix == own_prefix || is_same_pass) && sibling.is_file() {
                 self.add(folder, &sibling, false)?;
             }
         }
@@ -137,13 +154,13 @@ impl Found {
     }
 
     fn add(&mut self, root: &Path, file: &Path, asked_for: bool) -> Result<(), TraceError> {
-        let (stem, extension) = name_of(file);
-        let (prefix, promised) = split_stem(&stem);
+        let FileName { stem, extension, prefix, promised } = name_of(file);
         let location = Location {
             folder: file.parent().unwrap_or(root).to_owned(),
             prefix,
             shown: file.strip_prefix(root).unwrap_or(file).display().to_string(),
         };
+        let found = TraceFile { path: file.to_owned(), location };
         let mut refuse = |what: &str| {
             let problem = format!("this is {what}, which probegate does not read; {USE_CSV}");
             self.refused.push(TraceError::new(TraceErrorKind::Unsupported, file, problem));
@@ -161,7 +178,7 @@ impl Found {
             "otf2" => refuse("an OTF2 archive"),
             "log" | "stderr" if !asked_for => self.logs.push(file.to_owned()),
             "db" | "rocpd" | "sqlite" => match super::rocpd::identify(file) {
-                Ok(None) => self.rocpd.push((file.to_owned(), location)),
+                Ok(None) => self.rocpd.push(found),
                 Ok(Some(other)) => refuse(other),
                 Err(error) if is_ours => return Err(error),
                 Err(error) => self.refused.push(error),
@@ -175,13 +192,13 @@ impl Found {
                     refuse("a Chrome or Perfetto JSON trace");
                 }
                 bytes if has(&bytes, "rocprofiler-sdk-tool") || is_ours => {
-                    self.json.push((file.to_owned(), location));
+                    self.json.push(found);
                 }
                 _ => {}
             },
             _ if asked_for || matches!(extension.as_str(), "csv" | "tsv" | "txt") => {
                 match csv::identify(file, promised) {
-                    Ok(Some(kind)) => self.csv.push((file.to_owned(), location, kind)),
+                    Ok(Some(kind)) => self.csv.push(CsvFile { file: found, kind }),
                     Ok(None) if extension == "txt" && !asked_for => {}
                     Ok(None) => refuse("not a kernel, marker, HIP or counter file of rocprofv3"),
                     Err(error) if promised.is_some() || asked_for => return Err(error),
@@ -195,24 +212,27 @@ impl Found {
 
     /// One run saved in several formats is read once, in the format that is quickest to read.
     fn prefer_one_format(&mut self) {
-        let is_authority = |location: &Location| location.prefix == "pmc_perf";
-        let workloads: Vec<_> =
-            self.csv.iter().filter(|f| is_authority(&f.1)).map(|f| f.1.folder.clone()).collect();
-        let overruled = |location: &Location| {
-            !is_authority(location)
-                && workloads.iter().any(|root| location.folder.starts_with(root))
+        // rocprof-compute joins a workload's passes into `pmc_perf.csv`. That replaces the other
+        // files in and below its folder, except those that have ranges.
+        let is_joined = |file: &TraceFile| file.location.prefix == "pmc_perf";
+        let joined = self.csv.iter().filter(|csv| is_joined(&csv.file));
+        let workloads: Vec<_> = joined.map(|csv| csv.file.location.folder.clone()).collect();
+        let is_replaced = |file: &TraceFile| {
+            !is_joined(file) && workloads.iter().any(|root| file.location.folder.starts_with(root))
         };
-        self.csv.retain(|(_, location, kind)| {
-            matches!(kind, Kind::Markers | Kind::Calls) || !overruled(location)
+        self.csv.retain(|csv| {
+            matches!(csv.kind, Kind::Markers | Kind::Calls) || !is_replaced(&csv.file)
         });
 
-        let dispatching = self.csv.iter().filter(|f| matches!(f.2, Kind::Kernels | Kind::Counters));
-        let mut taken: BTreeSet<_> = dispatching.map(|entry| entry.1.key()).collect();
-        let mut others = BTreeSet::new();
+        // Each process is read from CSV if that has its dispatches, or else from rocpd, or else JSON.
+        let dispatching =
+            self.csv.iter().filter(|csv| matches!(csv.kind, Kind::Kernels | Kind::Counters));
+        let mut taken: BTreeSet<_> = dispatching.map(|csv| csv.file.location.key()).collect();
+        let mut not_from_csv = BTreeSet::new();
         for files in [&mut self.rocpd, &mut self.json] {
-            files.retain(|(_, location)| !overruled(location) && taken.insert(location.key()));
-            others.extend(files.iter().map(|entry| entry.1.key()));
+            files.retain(|file| !is_replaced(file) && taken.insert(file.location.key()));
+            not_from_csv.extend(files.iter().map(|file| file.location.key()));
         }
-        self.csv.retain(|(_, location, _)| !others.contains(&location.key()));
+        self.csv.retain(|csv| !not_from_csv.contains(&csv.file.location.key()));
     }
 }

@@ -1,4 +1,5 @@
-//! HIP's own logs, which show the processes that should have left a trace.
+//! Reads the log that HIP itself writes for each process. `flaws` uses these logs to tell which
+//! processes should have left a trace.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -10,8 +11,11 @@ const MAX_LINE: u64 = 16 << 10;
 
 /// The process that wrote this file, if it is one of HIP's logs.
 pub fn hip_log_pid(file: &Path) -> Option<u32> {
-    file.parent().filter(|folder| folder.ends_with(HIP_LOGS))?;
-    file.file_name()?.to_str()?.strip_prefix("hip_")?.parse().ok()
+    if !file.parent()?.ends_with(HIP_LOGS) {
+        return None;
+    }
+    let name = file.file_name()?.to_str()?;
+    name.strip_prefix("hip_")?.parse().ok()
 }
 
 /// What one process's log shows.

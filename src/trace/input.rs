@@ -1,4 +1,5 @@
-//! Opens a file as UTF-8 bytes, however it was compressed or saved, within the stated limits.
+//! Opens a trace file for the three readers. It unpacks gzip within a size limit, converts other
+//! encodings and line ends to plain UTF-8 lines, and counts the bytes for a progress bar.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -10,7 +11,7 @@ use super::error::TraceError;
 
 /// The longest CSV row, JSON string or database value.
 pub const MAX_TEXT: usize = 4 << 20;
-/// Real traces shrink up to about a hundredfold; the bomb that gzip allows is a thousandfold.
+/// Real traces compress up to about a hundredfold. A hostile gzip file can reach a thousandfold.
 const MAX_RATIO: u64 = 400;
 const RATIO_FREE_BYTES: u64 = 64 << 20;
 const MAX_UNPACKED: u64 = 256 << 30;
@@ -19,27 +20,36 @@ pub type Input = Box<dyn BufRead + Send>;
 
 /// Bytes read and bytes to read, for a progress bar on another thread.
 #[derive(Clone, Default)]
-pub struct Meter(Arc<(AtomicU64, AtomicU64)>);
+pub struct Meter {
+    read: Arc<AtomicU64>,
+    total: Arc<AtomicU64>,
+}
 
 impl Meter {
+    /// The bytes read so far, and the total.
     pub fn position(&self) -> (u64, u64) {
-        (self.0.0.load(Relaxed), self.0.1.load(Relaxed))
+        (self.read.load(Relaxed), self.total.load(Relaxed))
     }
 
     pub(super) fn expect(&self, bytes: u64) {
-        self.0.1.store(bytes, Relaxed);
+        self.total.store(bytes, Relaxed);
     }
 
     pub(super) fn advance(&self, bytes: u64) {
-        self.0.0.fetch_add(bytes, Relaxed);
+        self.read.fetch_add(bytes, Relaxed);
     }
 }
 
-struct Metered(File, Meter);
+struct Metered {
+    file: File,
+    meter: Meter,
+}
 
 impl Read for Metered {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| self.1.advance(count as u64))
+        let count = self.file.read(buffer)?;
+        self.meter.advance(count as u64);
+        Ok(count)
     }
 }
 
@@ -86,35 +96,48 @@ fn buffered(reader: impl Read + Send + 'static) -> Input {
     Box::new(BufReader::with_capacity(32 << 10, reader))
 }
 
-/// The file's bytes, unpacked, and whether they needed it.
-pub fn bytes(path: &Path, meter: &Meter) -> Result<(Input, bool), TraceError> {
-    let open = || {
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
-        let mut reader = BufReader::with_capacity(32 << 10, Metered(file, meter.clone()));
-        if !reader.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-            return io::Result::Ok((Box::new(reader) as Input, false));
-        }
-        let limit = size.saturating_mul(MAX_RATIO).clamp(RATIO_FREE_BYTES, MAX_UNPACKED);
-        let decoder = flate2::bufread::MultiGzDecoder::new(reader);
-        Ok((buffered(Unpacking { decoder, unpacked: 0, limit }), true))
-    };
-    open().map_err(|error| TraceError::io(path, error))
+pub struct Unpacked {
+    pub input: Input,
+    pub was_gzipped: bool,
+}
+
+/// The file's bytes, unpacked if it is gzipped.
+pub fn bytes(path: &Path, meter: &Meter) -> Result<Unpacked, TraceError> {
+    unpack(path, meter).map_err(|error| TraceError::io(path, error))
+}
+
+fn unpack(path: &Path, meter: &Meter) -> io::Result<Unpacked> {
+    const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let mut reader = BufReader::with_capacity(32 << 10, Metered { file, meter: meter.clone() });
+    if !reader.fill_buf()?.starts_with(GZIP_MAGIC) {
+        return Ok(Unpacked { input: Box::new(reader), was_gzipped: false });
+    }
+    let limit = size.saturating_mul(MAX_RATIO).clamp(RATIO_FREE_BYTES, MAX_UNPACKED);
+    let decoder = flate2::bufread::MultiGzDecoder::new(reader);
+    let input = buffered(Unpacking { decoder, unpacked: 0, limit });
+    Ok(Unpacked { input, was_gzipped: true })
 }
 
 /// The file's text.
 pub fn text(path: &Path, meter: &Meter) -> Result<Input, TraceError> {
-    let decode = |mut input: Input| {
-        if let Some(encoding) = crate::text::utf16(input.fill_buf()?) {
-            let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-            input = buffered(builder.encoding(Some(encoding)).strip_bom(true).build(input));
-        }
-        if input.fill_buf()?.starts_with(b"\xef\xbb\xbf") {
-            input.consume(3);
-        }
-        let start = input.fill_buf()?;
-        let mac = !start.contains(&b'\n') && start.split_last().is_some_and(|s| s.1.contains(&13));
-        io::Result::Ok(if mac { buffered(MacLines(input)) } else { input })
-    };
-    decode(bytes(path, meter)?.0).map_err(|error| TraceError::io(path, error))
+    let input = bytes(path, meter)?.input;
+    decode(input).map_err(|error| TraceError::io(path, error))
+}
+
+fn decode(mut input: Input) -> io::Result<Input> {
+    const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+    if let Some(encoding) = crate::text::utf16(input.fill_buf()?) {
+        let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+        input = buffered(builder.encoding(Some(encoding)).strip_bom(true).build(input));
+    }
+    if input.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
+        input.consume(BYTE_ORDER_MARK.len());
+    }
+    let start = input.fill_buf()?;
+    // The last byte is left out, since a carriage return there may be followed by a newline.
+    let has_carriage_return = start.split_last().is_some_and(|(_, rest)| rest.contains(&b'\r'));
+    let has_mac_lines = has_carriage_return && !start.contains(&b'\n');
+    Ok(if has_mac_lines { buffered(MacLines(input)) } else { input })
 }

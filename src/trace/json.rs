@@ -1,4 +1,5 @@
-//! rocprofv3's JSON, streamed: only dispatches, their launches and ranges are kept.
+//! Reads rocprofv3's JSON format, and gives its rows to `assemble`. The file can be huge, so it is
+//! streamed, and a HIP call is kept only if it concerns a dispatch.
 
 use std::fmt;
 use std::io::{self, BufReader, Read};
@@ -187,14 +188,18 @@ impl<'de> Visitor<'de> for Buffers {
                         Some(self.dispatches.iter().map(|d| d.correlation_id.internal).collect());
                 }
                 ("marker_api", _) => self.markers = map.next_value()?,
-                ("hip_api", Some(wanted)) => map.next_value_seed(HipCalls(&mut self, wanted))?,
+                ("hip_api", Some(wanted)) => {
+                    map.next_value_seed(HipCalls { buffers: &mut self, wanted })?
+                }
                 // rocprofv3 writes dispatches first, but a tool may have reordered the keys.
                 ("hip_api", None) => early_calls = map.next_value()?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
         let wanted = wanted.ok_or_else(|| de::Error::missing_field("kernel_dispatch"))?;
-        early_calls.into_iter().for_each(|call| self.add_call(call, &wanted));
+        for call in early_calls {
+            self.add_call(call, &wanted);
+        }
         Ok(self)
     }
 }
@@ -207,7 +212,8 @@ impl Buffers {
         let start = call.start_timestamp;
         if wanted.contains(&correlation) {
             let thread = call.thread_id;
-            return self.launches.push(Launch { correlation, start, thread, process: 0, pid: 0 });
+            self.launches.push(Launch { correlation, start, thread, process: 0, pid: 0 });
+            return;
         }
         let function = self.idle_calls.entry((call.kind, call.operation));
         let [_, last] = function.or_insert_with(|| [call.clone(), call.clone()]);
@@ -217,7 +223,11 @@ impl Buffers {
     }
 }
 
-struct HipCalls<'a>(&'a mut Buffers, &'a FxHashSet<u64>);
+/// Reads the list of HIP calls one at a time, since a trace can have millions.
+struct HipCalls<'a> {
+    buffers: &'a mut Buffers,
+    wanted: &'a FxHashSet<u64>,
+}
 
 impl<'de> DeserializeSeed<'de> for HipCalls<'_> {
     type Value = ();
@@ -236,7 +246,7 @@ impl<'de> Visitor<'de> for HipCalls<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut calls: A) -> Result<(), A::Error> {
         while let Some(call) = calls.next_element::<Call>()? {
-            self.0.add_call(call, self.1);
+            self.buffers.add_call(call, self.wanted);
         }
         Ok(())
     }
@@ -346,10 +356,8 @@ fn add(tool: Tool, process: u32, location: &Location, reading: &mut Reading) -> 
 
     let Buffers { dispatches, markers, mut launches, idle_calls, has_hip_trace } =
         tool.buffer_records;
-    reading.add_kernel_trace(
-        location,
-        dispatches.into_iter().map(&mut dispatch).collect::<Result<_, _>>()?,
-    );
+    let dispatches = dispatches.into_iter().map(&mut dispatch).collect::<Result<_, _>>()?;
+    reading.add_kernel_trace(location, dispatches);
     reading.saw_pid(process, tool.metadata.pid);
     reading.process(process).has_hip_trace = has_hip_trace;
     launches.iter_mut().for_each(|launch| launch.process = process);
@@ -378,15 +386,22 @@ fn add(tool: Tool, process: u32, location: &Location, reading: &mut Reading) -> 
     let last = reading.last_correlations()[process as usize];
     let mut idle_calls: Vec<_> = idle_calls.into_values().flatten().collect();
     idle_calls.dedup_by_key(|call| call.correlation_id.internal);
-    reading.suspects.extend(idle_calls.iter().filter_map(|call| {
-        let function =
-            tool.strings.buffer_records.get(call.kind)?.operations.get(call.operation)?;
+    for call in idle_calls {
+        let names = tool.strings.buffer_records.get(call.kind);
+        let Some(function) = names.and_then(|names| names.operations.get(call.operation)) else {
+            continue;
+        };
+        let Some(kind) = CallKind::of(function.as_bytes()) else { continue };
         let correlation = call.correlation_id.internal;
-        let start = call.start_timestamp;
-        let kind = CallKind::of(function.as_bytes())?;
-        let file = location.shown.as_str().into();
-        Some(SuspectCall { kind, file, process, correlation, start, is_late: correlation > last })
-    }));
+        reading.suspects.push(SuspectCall {
+            kind,
+            file: location.shown.as_str().into(),
+            process,
+            correlation,
+            start: call.start_timestamp,
+            is_late: correlation > last,
+        });
+    }
 
     let messages: FxHashMap<_, _> =
         tool.strings.marker_api.iter().map(|m| (m.key, &m.value)).collect();

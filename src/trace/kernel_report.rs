@@ -1,4 +1,5 @@
-//! The kernel report, and its header as other tools print it.
+//! Builds and prints the kernel report, for the `trace` command and the library. It also parses
+//! that report's first line as other tools print it, for the `header` and `report` checks.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -114,23 +115,37 @@ impl Claim {
         let (_, [region, inside, total, listed]) = HEADER.captures(line.trim())?.extract();
         let region = region.to_owned();
         let total = total.parse().ok()?;
-        (inside == listed).then_some(Self { region, inside: inside.parse().ok()?, total })
+        if inside != listed {
+            return None;
+        }
+        Some(Self { region, inside: inside.parse().ok()?, total })
     }
+}
+
+/// The indices of the `top` slowest dispatches, slowest first. Only those inside the region count,
+/// if the trace is scoped.
+fn slowest(scoped: &Scoped, top: usize) -> Vec<usize> {
+    let mut order = Vec::new();
+    for (index, (dispatch, inside)) in scoped.placed().enumerate() {
+        if inside || scoped.state != State::Scoped {
+            // A dispatch with no duration sorts after one that took no time.
+            let rank = dispatch.duration().map_or(0, |ns| ns.saturating_add(1));
+            order.push((Reverse(rank), index));
+        }
+    }
+    if (1..order.len()).contains(&top) {
+        order.select_nth_unstable(top);
+        order.truncate(top);
+    }
+    order.sort_unstable();
+    order.into_iter().map(|(_, index)| index).collect()
 }
 
 impl KernelReport {
     pub(crate) fn new(scoped: &Scoped, top: usize) -> Self {
         let is_scoped = scoped.state == State::Scoped;
-        let listed = scoped.placed().enumerate().filter(|(_, (_, inside))| *inside || !is_scoped);
-        let mut order: Vec<_> = listed
-            .map(|(at, (d, _))| (Reverse(d.duration().map_or(0, |ns| ns.saturating_add(1))), at))
-            .collect();
-        if (1..order.len()).contains(&top) {
-            order.select_nth_unstable(top);
-            order.truncate(top);
-        }
-        order.sort_unstable();
-        let listed = || order.iter().map(|&(_, at)| &scoped.trace.dispatches[at]);
+        let order = slowest(scoped, top);
+        let listed = || order.iter().map(|&index| &scoped.trace.dispatches[index]);
 
         let mut counters: FxHashMap<_, BTreeMap<_, _>> = FxHashMap::default();
         if !scoped.trace.counters.is_empty() {
@@ -144,10 +159,12 @@ impl KernelReport {
         let row = |dispatch: &Dispatch| {
             let process = scoped.trace.process(dispatch.process);
             let shape = dispatch.kernel.shape;
+            // ROCm 6.2's kernel trace has no ids, but a counter file may count from 0.
+            let has_id = dispatch.id != 0 || !process.has_kernel_trace;
             KernelRow {
                 name: dispatch.kernel.name.clone(),
                 pid: process.pid,
-                dispatch_id: (dispatch.id != 0 || !process.has_kernel_trace).then_some(dispatch.id),
+                dispatch_id: has_id.then_some(dispatch.id),
                 duration_ns: dispatch.duration(),
                 items: shape.items,
                 workgroup: shape.workgroup,
@@ -186,15 +203,15 @@ impl KernelReport {
 
     /// How many dispatches `top` leaves out.
     pub(crate) fn unlisted(&self) -> usize {
-        (if self.scoped { self.inside } else { self.total }) - self.dispatches.len()
+        let listable = if self.scoped { self.inside } else { self.total };
+        listable - self.dispatches.len()
     }
 }
 
 impl KernelRow {
     pub(crate) fn counter_list(&self) -> String {
-        text::line(&text::list(
-            self.counters.iter().map(|(name, value)| format!("{name} = {value}")),
-        ))
+        let counters = self.counters.iter().map(|(name, value)| format!("{name} = {value}"));
+        text::line(&text::list(counters))
     }
 
     pub(crate) fn micros(&self) -> String {
@@ -202,6 +219,7 @@ impl KernelRow {
     }
 }
 
+/// The value as text, or `?` if it is unknown.
 pub(crate) fn known(value: Option<impl ToString>) -> String {
     value.map_or("?".into(), |value| value.to_string())
 }

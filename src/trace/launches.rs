@@ -1,5 +1,6 @@
-//! Finds dispatches that are lost without a gap in the dispatch ids. The HIP trace still has the
-//! calls that launched them.
+//! Finds dispatches that were lost without leaving a gap in the dispatch ids. The HIP trace still
+//! has the calls that launched them. The readers collect those calls, `assemble` asks which of them
+//! have no dispatch, and `flaws` reports those.
 
 use std::collections::BTreeMap;
 
@@ -30,8 +31,10 @@ impl CallKind {
             Some(Self::KernelLaunch)
         } else if is_graph_launch(function) {
             Some(Self::GraphLaunch)
+        } else if is("hipStreamEndCapture") {
+            Some(Self::EndCapture)
         } else {
-            is("hipStreamEndCapture").then_some(Self::EndCapture)
+            None
         }
     }
 }
@@ -51,8 +54,8 @@ pub fn undispatched(calls: Vec<SuspectCall>, dispatches: &[Dispatch]) -> Vec<Sus
     if suspects.is_empty() {
         return suspects;
     }
-    // By start time, not by process: a forked child repeats its parent's calls, even those whose
-    // kernels were still running.
+    // Calls are matched by start time and not by process. A forked child's file repeats its parent's
+    // calls, even those whose kernels were still running.
     let mut lacking: FxHashSet<_> =
         suspects.iter().map(|call| (call.correlation, call.start)).collect();
     for dispatch in dispatches {

@@ -1,4 +1,5 @@
-//! Where a trace file lies, which says what process and pass it belongs to.
+//! Works out which process and which pass a trace file belongs to, from its name and its folder.
+//! `discover` makes these values, and `assemble` groups rows by them.
 
 use std::path::PathBuf;
 
@@ -7,8 +8,15 @@ use std::path::PathBuf;
 pub struct Location {
     pub folder: PathBuf,
     pub prefix: String,
-    /// The file, from the folder that was asked for.
+    /// The file's path for messages, relative to the folder that was asked for.
     pub shown: String,
+}
+
+/// One of the files that make up a trace.
+#[derive(Clone)]
+pub struct TraceFile {
+    pub path: PathBuf,
+    pub location: Location,
 }
 
 /// One of the runs of a program that together collect its counters.
@@ -17,6 +25,13 @@ pub enum Pass {
     Numbered(u32),
     /// rocprof-compute names some passes after a counter.
     Named(String),
+}
+
+/// Which pass a file belongs to, and of which run of a program.
+pub struct PassOfRun {
+    /// The folder that has all the run's passes.
+    pub run: PathBuf,
+    pub pass: Pass,
 }
 
 impl Location {
@@ -29,17 +44,18 @@ impl Location {
         self.prefix.parse().ok()
     }
 
-    /// If this file is of one pass: the folder of all the passes, and which one it is.
-    pub fn pass(&self) -> Option<(PathBuf, Pass)> {
+    /// `None` unless the file's name or folder shows that it belongs to a pass.
+    pub fn pass(&self) -> Option<PassOfRun> {
         let prefix = self.prefix.strip_prefix("results_").unwrap_or(&self.prefix);
         if let Some(name) = prefix.strip_prefix("pmc_perf_") {
             let pass = name.parse().map_or_else(|_| Pass::Named(name.into()), Pass::Numbered);
-            return Some((self.folder.clone(), pass));
+            return Some(PassOfRun { run: self.folder.clone(), pass });
         }
         self.folder.ancestors().take(3).find_map(|folder| {
             let name = folder.file_name()?.to_str()?;
             let number = name.strip_prefix("pass_").or(name.strip_prefix("pmc_"))?;
-            Some((folder.parent()?.to_owned(), Pass::Numbered(number.parse().ok()?)))
+            let pass = Pass::Numbered(number.parse().ok()?);
+            Some(PassOfRun { run: folder.parent()?.to_owned(), pass })
         })
     }
 }

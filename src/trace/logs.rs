@@ -1,4 +1,5 @@
-//! What the profiler's log and HIP's own logs say about a trace.
+//! Reads the logs that lie beside a trace, and adds what they show to it. The profiler's log shows
+//! files that were written twice and timestamps that were repaired. `hip_log` reads HIP's own logs.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
@@ -15,9 +16,10 @@ const MAX_LINE: u64 = 16 << 10;
 pub fn read(logs: &[PathBuf], trace: &mut Trace) {
     let mut repaired = false;
     for log in logs {
-        match hip_log_pid(log) {
-            Some(pid) => drop(trace.hip_logs.insert(pid, HipLog::read(log))),
-            None => repaired |= read_profiler_log(log, &mut trace.rewritten),
+        if let Some(pid) = hip_log_pid(log) {
+            trace.hip_logs.insert(pid, HipLog::read(log));
+        } else {
+            repaired |= read_profiler_log(log, &mut trace.rewritten);
         }
     }
     if repaired {
@@ -42,9 +44,11 @@ fn read_profiler_log(log: &Path, rewritten: &mut BTreeSet<String>) -> bool {
         if let Some(at) = opening.find(&line) {
             let path = String::from_utf8_lossy(&line[at + opening.needle().len()..]);
             let path = path.trim();
-            // The list of GPUs is the same each time.
-            if !opened.insert(path.to_owned()) && !path.ends_with("agent_info.csv") {
-                rewritten.extend(path.rsplit('/').next().map(str::to_owned));
+            let was_opened_before = !opened.insert(path.to_owned());
+            // The list of GPUs is the same each time, so writing it again loses nothing.
+            if was_opened_before && !path.ends_with("agent_info.csv") {
+                let name = path.rsplit('/').next().unwrap_or(path);
+                rewritten.insert(name.to_owned());
             }
         }
         line.clear();

@@ -1,4 +1,12 @@
-//! Profiler files to one model; scoping; the kernel report.
+//! Reads what rocprofv3 wrote, and finds the dispatches that lie inside a roctx range.
+//!
+//! Start with [`kernel_report()`]. It reads CSV, JSON and rocpd files, gzipped or not. A file that
+//! cannot be read gives a [`TraceError`]. A trace that can be read but is incomplete gives a report
+//! that has [`Flaw`]s.
+//!
+//! Inside this module, `discover` finds the files, `csv`, `json` and `rocpd` read them, and
+//! `assemble` joins their rows into the types of `model`. Then `scope` places each dispatch, and
+//! `flaws` looks for anything that is missing.
 
 mod assemble;
 mod by_kernel;
@@ -65,11 +73,11 @@ pub(crate) fn load(
     let found = discover::find(path)?;
     meter.expect(found.bytes());
     let mut reading = assemble::Reading::default();
-    for (file, location) in &found.json {
-        json::read(file, location, meter, &mut reading)?;
+    for file in &found.json {
+        json::read(&file.path, &file.location, meter, &mut reading)?;
     }
-    for (file, location) in &found.rocpd {
-        rocpd::read(file, location, meter, &mut reading)?;
+    for file in &found.rocpd {
+        rocpd::read(&file.path, &file.location, meter, &mut reading)?;
     }
     csv::read(&found.csv, meter, &mut reading)?;
     let mut trace = reading.finish();

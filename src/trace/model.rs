@@ -1,5 +1,8 @@
-//! What every format is read into. Traces hold millions of dispatches, so a timestamp, thread
-//! or id that the file does not give is 0 rather than an `Option`.
+//! The types that every format is read into. `assemble` builds them, and `scope` and the checks
+//! read them.
+//!
+//! A trace can have millions of dispatches. To save memory, a timestamp, thread or id that the file
+//! does not give is 0 and not an `Option`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,7 +20,7 @@ pub struct Trace {
     pub counters: Vec<Counter>,
     /// Files whose last row has no line end, which rocprofv3 always writes.
     pub unterminated: Vec<String>,
-    /// Files with no row, which rocprofv3 never finishes so.
+    /// Files with a header and no row. rocprofv3 leaves one only if it dies while writing.
     pub header_only: Vec<String>,
     /// The names of files that the profiler's log shows to be written twice.
     pub rewritten: BTreeSet<String>,
@@ -27,8 +30,9 @@ pub struct Trace {
     pub passes_differ: bool,
     /// HIP's own log of each process, by pid.
     pub hip_logs: BTreeMap<u32, HipLog>,
-    /// The processes that left any file, and those that left a call or a dispatch.
+    /// The processes that left any file.
     pub pids: BTreeSet<u32>,
+    /// The processes that left a call or a dispatch.
     pub pids_with_rows: BTreeSet<u32>,
     pub warnings: Vec<String>,
 }
@@ -36,7 +40,7 @@ pub struct Trace {
 #[derive(Clone, Debug, Default)]
 pub struct Process {
     pub pid: Option<u32>,
-    /// Where its dispatches were read, from the folder that was asked for.
+    /// The file that has its dispatches, relative to the folder that was asked for.
     pub file: String,
     pub has_kernel_trace: bool,
     pub has_hip_trace: bool,
@@ -71,7 +75,7 @@ impl Dispatch {
     }
 }
 
-/// What many dispatches share.
+/// A kernel with its GPU and launch sizes. Many dispatches share one.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
     pub name: Arc<str>,
@@ -178,8 +182,8 @@ impl Trace {
 
     /// The processes that dispatched a kernel, in order.
     pub fn dispatching(&self) -> Vec<u32> {
-        let mut found: Vec<u32> =
-            self.dispatches.chunk_by(|a, b| a.process == b.process).map(|d| d[0].process).collect();
+        let by_process = self.dispatches.chunk_by(|a, b| a.process == b.process);
+        let mut found: Vec<u32> = by_process.map(|dispatches| dispatches[0].process).collect();
         found.sort_unstable();
         found.dedup();
         found.retain(|&index| !self.process(index).repeat);
@@ -225,13 +229,16 @@ pub(super) fn registers(count: Option<u64>) -> Option<u32> {
 
 /// Each kernel's name and its number of dispatches, the commonest first.
 pub fn tally<'a>(dispatches: impl Iterator<Item = &'a Dispatch>) -> Vec<(&'a str, usize)> {
-    // By address first, as names run to thousands of bytes.
+    // A name can be thousands of bytes long, so names are first counted by their address.
     let mut by_address: FxHashMap<_, (&str, usize)> = FxHashMap::default();
     for name in dispatches.map(|dispatch| &dispatch.kernel.name) {
-        by_address.entry(name.as_ptr()).or_insert((name, 0)).1 += 1;
+        let (_, count) = by_address.entry(name.as_ptr()).or_insert((name, 0));
+        *count += 1;
     }
     let mut by_name: FxHashMap<&str, usize> = FxHashMap::default();
-    by_address.into_values().for_each(|(name, count)| *by_name.entry(name).or_default() += count);
+    for (name, count) in by_address.into_values() {
+        *by_name.entry(name).or_default() += count;
+    }
     let mut tally: Vec<_> = by_name.into_iter().collect();
     tally.sort_unstable_by_key(|&(name, count)| (std::cmp::Reverse(count), name));
     tally

@@ -1,5 +1,6 @@
-//! Counters that do not fit in one run are collected over several passes of the same program.
-//! This keeps one pass's dispatches, and gives them the counters of all.
+//! Joins the passes of one program. Counters that do not fit in one run are collected by running
+//! the program several times. `assemble` calls this to keep one pass's dispatches, and to give them
+//! the counters of every pass.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,14 +8,15 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
-use super::location::Pass;
+use super::location::{Pass, PassOfRun};
 use super::model::{Dispatch, Trace};
 
-/// `passes` says, for each process that ran in one, which set of passes and which pass.
-pub fn fold(trace: &mut Trace, passes: &BTreeMap<u32, (PathBuf, Pass)>) {
+/// `passes` has an entry for each process that ran in a pass.
+pub fn fold(trace: &mut Trace, passes: &BTreeMap<u32, PassOfRun>) {
+    // Each set has the passes of one run, and each pass has its processes.
     let mut sets: BTreeMap<&PathBuf, BTreeMap<&Pass, Vec<u32>>> = BTreeMap::new();
-    for (&process, (set, pass)) in passes {
-        sets.entry(set).or_default().entry(pass).or_default().push(process);
+    for (&process, PassOfRun { run, pass }) in passes {
+        sets.entry(run).or_default().entry(pass).or_default().push(process);
     }
     trace.passes = sets.values().map(BTreeMap::len).min();
     if sets.values().all(|set| set.len() == 1) {
@@ -24,13 +26,16 @@ pub fn fold(trace: &mut Trace, passes: &BTreeMap<u32, (PathBuf, Pass)>) {
     let dispatches: FxHashMap<_, _> = by_process.map(|own| (own[0].process, own)).collect();
     let of = |process: u32| dispatches.get(&process).copied().unwrap_or_default();
 
-    // For each process of a dropped pass, its twin in the kept one, if they did the same.
+    // A process of a dropped pass has a twin if a process of the kept pass has all its dispatches.
     let mut twins: FxHashMap<u32, Option<u32>> = FxHashMap::default();
     let mut differ = false;
     for set in sets.into_values() {
         let mut set: Vec<_> = set.into_values().collect();
         // Processes pair up by their order of starting.
-        set.iter_mut().for_each(|pass| pass.sort_by_key(|&process| trace.process(process).pid));
+        for pass in &mut set {
+            pass.sort_by_key(|&process| trace.process(process).pid);
+        }
+        // The pass with the most dispatches is kept.
         set.sort_by_key(|pass| Reverse(pass.iter().map(|&own| of(own).len()).sum::<usize>()));
         let Some((kept, dropped)) = set.split_first() else { continue };
         for pass in dropped {
@@ -45,7 +50,12 @@ pub fn fold(trace: &mut Trace, passes: &BTreeMap<u32, (PathBuf, Pass)>) {
     trace.passes_differ = differ;
     trace.dispatches.retain(|dispatch| !twins.contains_key(&dispatch.process));
     trace.counters.retain_mut(|counter| match twins.get(&counter.process) {
-        Some(twin) => twin.map(|twin| counter.process = twin).is_some(),
+        Some(&Some(twin)) => {
+            counter.process = twin;
+            true
+        }
+        // Its pass is dropped, and no process can take its counters.
+        Some(None) => false,
         None => true,
     });
     for range in &mut trace.ranges {

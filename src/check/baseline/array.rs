@@ -1,4 +1,5 @@
-//! `array.NAME`: the arrays that the job saves are close to those that its baseline saves.
+//! The `array.NAME` checks: the arrays that the job saves are close to those that its baseline
+//! saves. `arrays/` compares the files. The baseline runs twice, and must first agree with itself.
 
 use crate::arrays::{self, Tally, Tensors, Tolerance};
 use crate::check::control::{Control, Finding, cannot_fail, prove};
@@ -41,13 +42,16 @@ fn test(tally: &Tally) -> Finding {
     let Some(worst) = &tally.worst else {
         return Ok(format!("all {} elements are close", tally.elements));
     };
-    let needed = [("atol", tally.needed_atol), ("rtol", tally.needed_rtol)];
-    let needed = needed.iter().filter(|(_, needed)| needed.is_finite());
-    let needed: Vec<_> =
-        needed.map(|(key, needed)| format!("{key}: {}", at_least(*needed))).collect();
-    let remedy = match needed.is_empty() {
-        true => "no tolerance allows a NaN or an infinity that only one side has".into(),
-        false => format!("it would pass with {}", needed.join(", or with ")),
+    let mut needed = Vec::new();
+    for (key, tolerance) in [("atol", tally.needed_atol), ("rtol", tally.needed_rtol)] {
+        if tolerance.is_finite() {
+            needed.push(format!("{key}: {}", at_least(tolerance)));
+        }
+    }
+    let remedy = if needed.is_empty() {
+        "no tolerance allows a NaN or an infinity that only one side has".into()
+    } else {
+        format!("it would pass with {}", needed.join(", or with "))
     };
     Err(format!(
         "{} of {} elements differ, and the worst, {}{:?}, is {} against {}\n{remedy}",

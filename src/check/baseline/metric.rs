@@ -1,5 +1,5 @@
-//! `baseline.NAME`: a number that the job prints is surely within a limit of its baseline's. It uses
-//! the rounds and the statistics of `speed`.
+//! The `baseline.NAME` checks: a number that the job prints is within a limit of its baseline's,
+//! allowing for noise. They use the same rounds and statistics as `speed`.
 
 use super::Rounds;
 use crate::check::speed::{Decision, Estimate, decide, median};
@@ -47,7 +47,7 @@ enum Limit {
 
 impl Limit {
     fn all(limits: &MetricLimits) -> impl Iterator<Item = Self> {
-        limits.max_drop.map(Self::Drop).into_iter().chain(limits.max_rise.map(Self::Rise))
+        [limits.max_drop.map(Self::Drop), limits.max_rise.map(Self::Rise)].into_iter().flatten()
     }
 
     /// The statistics ask whether one side is larger, so for a drop they get the reciprocals.
@@ -95,7 +95,8 @@ fn estimate(rounds: &Rounds<f64>) -> Option<Estimate> {
 
 /// The job's value over its baseline's, for `history` and `compare`.
 pub fn ratio(evidence: &Evidence, baseline: &Baseline, name: &str) -> Option<f64> {
-    Some(estimate(&read(evidence, baseline, name).ok()?)?.ratio)
+    let rounds = read(evidence, baseline, name).ok()?;
+    Some(estimate(&rounds)?.ratio)
 }
 
 fn judge(evidence: &Evidence, baseline: &Baseline, name: &str) -> Judged {

@@ -1,5 +1,5 @@
-//! What the checks against a baseline share: whether the baseline ran as the suite says, and whether
-//! one run of it, or one more run of the job, can be trusted.
+//! Reads the extra runs that compare a job with its baseline. It makes sure that the baseline ran
+//! as the suite says, and that each run succeeded and passes the job's ordinary checks.
 //!
 //! `speed` and `baseline.NAME` compare rounds, and `array.NAME` compares files.
 
@@ -31,7 +31,10 @@ pub fn job<'a>(evidence: &Evidence, baseline: &'a Baseline) -> Result<&'a Job, F
     if let Some(what) = ran.work.difference_from(&other.work, evidence.is_same_suite()) {
         return Err(Fault::undecidable(format!("the baseline's {what} differed; run it again")));
     }
-    ran.fault.clone().map_or(Ok(other), Err)
+    if let Some(fault) = &ran.fault {
+        return Err(fault.clone());
+    }
+    Ok(other)
 }
 
 /// Reads `what` from one more run of the job or of its baseline, which must have succeeded and done
@@ -73,12 +76,12 @@ pub fn read_step<T>(
         };
         // Neither a baseline nor our own redaction says anything against the target.
         let is_blameless = is_baselines || evidence.is_trace_redacted();
+        let mut cause = fault.cause;
+        if cause == Cause::Workload && is_blameless {
+            cause = Cause::Unproved;
+        }
         Fault {
-            cause: if fault.cause == Cause::Workload && is_blameless {
-                Cause::Unproved
-            } else {
-                fault.cause
-            },
+            cause,
             message: format!("{side} gave no {what} in {role}/: {}", fault.message),
             blocked_by: Some(Blocker::Step(role.to_string())),
         }
@@ -102,7 +105,8 @@ fn counting_only(job: &Job) -> Job {
     job
 }
 
-/// A run that did other work than the suite says is no measure of that work.
+/// Runs the job's ordinary checks on one round, since a round that did other work than the suite
+/// describes cannot be compared. The checks that need rounds are never among them.
 fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
     let kept_its_files = job.gate().is_some() || matches!(evidence.role(), Role::BaselineRun(_));
     let is_due = |check: &Check| {
@@ -152,13 +156,14 @@ pub fn rounds<T>(
     let Evidence { job, record, folder, .. } = *evidence;
     let mut rounds = Rounds { target: Vec::new(), baseline: Vec::new() };
     for round in 1.. {
+        // Each side is its job, the role of its step in this round, and its samples so far.
         let mut sides = [
             (job, Role::Round(round), &mut rounds.target),
             (other, Role::BaselineRound(round), &mut rounds.baseline),
         ];
         // The rounds stop at the first step that gives no sample, so that one's error comes first.
         sides.sort_by_key(|(_, role, _)| record.step(*role).is_none());
-        if record.step(sides[0].1).is_none() {
+        if sides.iter().all(|(_, role, _)| record.step(*role).is_none()) {
             break;
         }
         for (job, role, samples) in sides {
@@ -169,7 +174,8 @@ pub fn rounds<T>(
 }
 
 pub fn require_enough_rounds(taken: usize, baseline: &Baseline) -> Result<(), Fault> {
-    if taken < *super::speed::rounds(baseline).map_err(Fault::unproved)?.start() {
+    let allowed = super::speed::rounds(baseline).map_err(Fault::unproved)?;
+    if taken < *allowed.start() {
         let taken = crate::text::count(taken, "round");
         return Err(Fault::undecidable(format!("that run took {taken}; run it again")));
     }

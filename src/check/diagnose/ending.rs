@@ -1,4 +1,5 @@
-//! What a step's logs say about how it ended, beyond its exit status.
+//! Reads what a step's logs say about how it ended, such as a program that never started or a crash
+//! in Python. The `exit` and `junit` checks use it.
 
 use std::sync::LazyLock;
 
@@ -9,12 +10,17 @@ use crate::profiler::log;
 use crate::store::{Ending, FileKind, StepRecord};
 use crate::text;
 
-/// How the workload itself ended, which a profiler that runs several passes keeps to itself.
+/// How the workload itself ended. A profiler that runs several passes exits 1 for any failure, and
+/// gives the workload's status only in its log.
 pub fn ending_of(evidence: &Evidence, step: &StepRecord) -> Ending {
     let ending = step.ending.unwrap_or(Ending::SUCCESS);
-    let hidden = (ending == Ending::Code(1) && evidence.job.probe().is_some())
-        .then(|| log::status_in_pass(&evidence.end_of(step, FileKind::Stderr)));
-    hidden.flatten().filter(|&status| status != 0).map_or(ending, Ending::Code)
+    if ending != Ending::Code(1) || evidence.job.probe().is_none() {
+        return ending;
+    }
+    match log::status_in_pass(&evidence.end_of(step, FileKind::Stderr)) {
+        Some(status) if status != 0 => Ending::Code(status),
+        _ => ending,
+    }
 }
 
 /// The program was not there, or its interpreter found no script to run.
@@ -48,17 +54,16 @@ pub fn abort_cause(evidence: &Evidence, step: &StepRecord) -> Option<String> {
         }
         None => {
             let before = lines[..abort?].iter().rev().take_while(|line| !log::is_routine(line));
-            before
-                .take(2)
-                .map(|line| line.trim())
-                .collect::<Vec<_>>()
-                .into_iter()
-                .rev()
-                .collect::<Vec<_>>()
+            let mut last_two: Vec<_> = before.take(2).map(|line| line.trim()).collect();
+            last_two.reverse();
+            last_two
         }
     };
     let cause: Vec<_> = cause.into_iter().map(|line| text::clip(line, 300)).collect();
-    (!cause.is_empty()).then(|| format!("the abort's cause: {}", cause.join("\n")))
+    if cause.is_empty() {
+        return None;
+    }
+    Some(format!("the abort's cause: {}", cause.join("\n")))
 }
 
 /// Where Python was when it crashed in native code. It lists the newest frame first, so the end of
@@ -69,12 +74,14 @@ pub fn python_crash(evidence: &Evidence, step: &StepRecord) -> Option<String> {
     let report = &stderr[stderr.find(FATAL)?..];
     let thread = report.find("\nCurrent thread").map_or(report, |start| &report[start..]);
     let is_frame = |line: &&str| line.starts_with("  File ");
-    let mut frames = thread.lines().skip_while(|line| !is_frame(line)).take_while(is_frame);
     let mut lines = vec![text::first_line(report)];
-    lines.extend(frames.next());
+    if let Some(newest) = thread.lines().find(is_frame) {
+        lines.push(newest);
+    }
     // The test may be in another thread than the crash.
-    let mut all_frames = report.lines().filter(is_frame);
-    lines.extend(all_frames.find(|frame| frame.contains(" in test")));
+    if let Some(test) = report.lines().filter(is_frame).find(|frame| frame.contains(" in test")) {
+        lines.push(test);
+    }
     lines.dedup();
     Some(lines.into_iter().map(|line| text::clip(line, 300)).collect::<Vec<_>>().join("\n"))
 }
@@ -112,7 +119,10 @@ pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
     });
     let by_report = evidence.tests().and_then(Result::ok).and_then(|tests| tests.unfinished());
     let main = evidence.step()?;
+    if by_report.is_some() {
+        return by_report;
+    }
     let said =
         evidence.end_of(main, FileKind::Stdout) + "\n" + &evidence.end_of(main, FileKind::Stderr);
-    by_report.or_else(|| SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|sign| sign.1))
+    SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|&(_, why)| why)
 }

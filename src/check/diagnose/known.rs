@@ -1,5 +1,6 @@
-//! Known failures, by the phrases that give them away. HIP's phrases are from `hip_error.cpp` in
-//! ROCm/clr, HSA's from `hsa.cpp` in ROCR-Runtime, and the profiler's from rocprofiler-sdk.
+//! The table of known failures: the phrases that show each one, who is at fault, and the remedy.
+//! `scan` looks for the phrases. HIP's are from `hip_error.cpp` in ROCm/clr, HSA's from `hsa.cpp`
+//! in ROCR-Runtime, and the profiler's from rocprofiler-sdk.
 
 /// Who is at fault when a job fails in this way.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,7 +16,7 @@ pub enum Blame {
     Disk,
 }
 
-/// What else must hold for a family to apply.
+/// What else must be true for a known failure to apply.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Given {
     Anything,
@@ -33,7 +34,7 @@ pub struct KnownFailure {
     pub remedy: &'static str,
 }
 
-const fn family(
+const fn known(
     blame: Blame,
     phrases: &'static [&'static str],
     remedy: &'static str,
@@ -84,14 +85,14 @@ const VRAM_HELD: &str =
 
 /// Of those that apply, the first is taken for a failure's cause.
 pub const KNOWN_FAILURES: &[KnownFailure] = &[
-    KnownFailure { given: Given::NoGpu, ..family(Workload, KFD, ASK_FOR_GPU) },
-    KnownFailure { given: Given::NoGpu, ..family(Workload, NO_DEVICE, ASK_FOR_GPU) },
-    family(
+    KnownFailure { given: Given::NoGpu, ..known(Workload, KFD, ASK_FOR_GPU) },
+    KnownFailure { given: Given::NoGpu, ..known(Workload, NO_DEVICE, ASK_FOR_GPU) },
+    known(
         Gpu,
         &["Unable to open /dev/kfd read-write: No such file or directory"],
         "/dev/kfd did not reach the job; pass it, and the render nodes, to the engine's own container",
     ),
-    family(
+    known(
         Gpu,
         &[
             "Unable to open /dev/kfd read-write: Permission denied",
@@ -99,21 +100,21 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "the job's user may not open /dev/kfd; give the node's group read and write access",
     ),
-    family(Gpu, KFD, "the driver refused to open /dev/kfd; read dmesg, and reload amdgpu"),
+    known(Gpu, KFD, "the driver refused to open /dev/kfd; read dmesg, and reload amdgpu"),
     KnownFailure {
         given: Given::WorksUnprofiled,
-        ..family(
+        ..known(
             Workload,
             NO_DEVICE,
             "the wheel may bundle a second ROCm; install the torch that was built for the image's",
         )
     },
-    family(
+    known(
         Gpu,
         NO_DEVICE,
         "the runtime sees no GPU; masks stack, so set only one *_VISIBLE_DEVICES, and run `probegate doctor`",
     ),
-    family(
+    known(
         Gpu,
         &[
             "driver version is insufficient for runtime version",
@@ -123,7 +124,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         "the driver is too old for this ROCm; run `probegate doctor`",
     ),
     // A small /dev/shm also says that no space is left, so it comes before a full disk.
-    family(
+    known(
         Workload,
         &[
             "Error while creating shared memory segment",
@@ -135,7 +136,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "/dev/shm is too small; set `container: { shm: 16g }` on the target",
     ),
-    family(
+    known(
         Workload,
         &[
             "invalid device function",
@@ -152,20 +153,20 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "there is no code for this GPU; build for it, as with --offload-arch or PYTORCH_ROCM_ARCH, or install ROCm's package for it",
     ),
-    family(
+    known(
         Workload,
         MEMORY_FAULT,
         "unset HSA_OVERRIDE_GFX_VERSION if it is set; if not, a kernel went out of bounds",
     ),
-    family(Gpu, ECC, FAULTY),
-    family(Hang, HANG, FAULTY),
+    known(Gpu, ECC, FAULTY),
+    known(Hang, HANG, FAULTY),
     // With a core limit of 0, HIP 7 gives this for a hung GPU and for a kernel's own fault alike.
-    family(
+    known(
         Workload,
         LAUNCH_FAILURE,
         "a kernel faulted, or the GPU hung; set `container: { ulimits: { core: 1 } }` or AMD_LOG_LEVEL=1, and HIP will say which",
     ),
-    family(
+    known(
         Workload,
         &[
             "too many resources requested for launch",
@@ -174,51 +175,47 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "a kernel asks for more registers or LDS than the GPU has; launch smaller workgroups",
     ),
-    family(
+    known(
         Workload,
         &["invalid device ordinal", "HSA_STATUS_ERROR_INVALID_AGENT"],
         "the job asked for a GPU that it was not given; raise its `gpu.count`",
     ),
-    family(Gpu, &["The memory capacity is unbalanced"], VRAM_HELD),
-    KnownFailure { given: Given::VramInUse, ..family(Vram, NO_MEMORY, VRAM_HELD) },
-    family(Workload, NO_MEMORY, "the workload needs more VRAM than the GPU has; make it smaller"),
+    known(Gpu, &["The memory capacity is unbalanced"], VRAM_HELD),
+    KnownFailure { given: Given::VramInUse, ..known(Vram, NO_MEMORY, VRAM_HELD) },
+    known(Workload, NO_MEMORY, "the workload needs more VRAM than the GPU has; make it smaller"),
     // As rocminfo words it. A queue that aborts with the same status ran out of scratch memory.
-    family(
+    known(
         Gpu,
         HSA_START,
         "the HSA runtime could not start on this runner; read dmesg, and run `probegate doctor`",
     ),
-    family(
+    known(
         Vram,
         &["HSA_STATUS_ERROR_OUT_OF_RESOURCES"],
         "the GPU ran out of memory for scratch or queues; use less, and see that no other job holds it",
     ),
-    family(
+    known(
         Disk,
         &["No space left on device", "Disk quota exceeded"],
         "a disk may be full; free some space, as with `docker system prune`",
     ),
-    family(
+    known(
         Workload,
         &["Too many open files"],
         "Docker 29 allows only 1,024; set `container: { ulimits: { nofile: 65536 } }` on the target",
     ),
-    family(
-        Workload,
-        &["Unable to find group"],
-        "the image lacks that group's name; use its number",
-    ),
-    family(
+    known(Workload, &["Unable to find group"], "the image lacks that group's name; use its number"),
+    known(
         Workload,
         &["Unable to clean or reset the repository"],
         "an earlier job left root-owned files in the checkout; restore their owner",
     ),
-    family(
+    known(
         Workload,
         &["Request exceeds the capabilities of the hardware to collect"],
         "the counters do not fit in one pass; split `pmc` into passes, as in [[A], [B]]",
     ),
-    family(
+    known(
         Workload,
         &[
             "Metric is not valid for the agent",
@@ -227,32 +224,32 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "this GPU lacks a counter that the probe asks for; list its counters with `rocprofv3 -L`",
     ),
-    family(
+    known(
         Workload,
         &["libdw.so.1: cannot open shared object file"],
         "rocprofv3 needs libdw; install libdw1t64 (libdw1 on Ubuntu 22.04) in the image",
     ),
-    family(
+    known(
         Workload,
         &["Loading 'libhsa-amd-aqlprofile64.so' failed", "aqlprofile API table load failed"],
         "counters need libhsa-amd-aqlprofile64.so; install it, or with ROCm from pip link that name to the versioned file",
     ),
-    family(
+    known(
         Workload,
         &["Found 0 rocprofiler agents"],
         "the profiler found no GPU in /sys/class/kfd, as under an emulator that starts after it",
     ),
-    family(
+    known(
         Workload,
         &["rocprof-trace-decoder library path not found"],
         "the thread-trace decoder is missing; install librocprof-trace-decoder.so, or set thread_trace.library_path",
     ),
-    family(
+    known(
         Workload,
         &["registered more than once"],
         "two copies of comgr or LLVM are loaded; keep only the image's ROCm",
     ),
-    family(
+    known(
         Workload,
         &[
             "CONFIGURATION_LOCKED",
@@ -261,7 +258,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "the wheel bundles its own rocprofiler-sdk; use the rocprofv3 that came with it, or link its libraries to the system's",
     ),
-    family(
+    known(
         Workload,
         &[
             "cannot create directories: Permission denied [",
@@ -269,24 +266,20 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         ],
         "if that is the profiler's .rocprofv3, set ROCPROF_TMPDIR to a folder that the job can write",
     ),
-    family(
+    known(
         Workload,
         &["mmap failed with errno"],
         "the profiler could not map its buffer, and lost that process's rows; give ROCPROF_TMPDIR a local disk with room",
     ),
-    family(
+    known(
         Workload,
         &["Signal 11 (SIGSEGV)"],
         "if it crashed as it exited, keep torch.profiler out of a process that rocprofv3 profiles",
     ),
-    family(
-        Workload,
-        &["fixed, 0 remaining"],
-        "the linter rewrote the source; run it with --no-fix",
-    ),
+    known(Workload, &["fixed, 0 remaining"], "the linter rewrote the source; run it with --no-fix"),
     KnownFailure {
         given: Given::OnlyAWarning,
-        ..family(
+        ..known(
             Workload,
             &[
                 "could not be locked for profiling due to lack of permissions",
@@ -297,7 +290,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
     },
     KnownFailure {
         given: Given::OnlyAWarning,
-        ..family(
+        ..known(
             Workload,
             &["Unable to find all counters"],
             "rocprofv3 does not know a counter; list them with `rocprofv3 -L`",

@@ -1,5 +1,8 @@
-//! Why a job failed. A known phrase in its logs always earns its remedy, but moves the blame to
-//! the runner only when something confirms it, since a retry could hide the workload's own fault.
+//! Explains why a job failed, for `exit` and other checks. `scan` searches the logs for the phrases
+//! in `known`, and each phrase that is found adds its remedy.
+//!
+//! The runner is blamed only when something else confirms the phrase. A runner's fault is retried,
+//! and a retry could hide a fault of the workload.
 
 mod ending;
 mod known;
@@ -15,34 +18,43 @@ use super::Evidence;
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::{Ending, GpuHealth, JobFolder, Role, StepRecord};
 
+/// Who is at fault for a failure, and what to do about it.
+pub struct Diagnosis {
+    pub cause: Cause,
+    pub advice: String,
+}
+
+/// A phrase of a known failure that the job's logs or its test report contain.
 struct Match {
-    family: &'static KnownFailure,
+    failure: &'static KnownFailure,
     phrase: &'static str,
     is_part_of_failure: bool,
 }
 
 impl Match {
     fn advice(&self, evidence: &Evidence) -> String {
-        match self.family.given {
-            _ if self.family.blame == Blame::Hang && gpu_was_cleared(evidence) => {
+        match self.failure.given {
+            _ if self.failure.blame == Blame::Hang && gpu_was_cleared(evidence) => {
                 format!("known failure `{}`: look for a kernel that never ends", self.phrase)
             }
-            Given::OnlyAWarning => self.family.remedy.into(),
-            _ => format!("known failure `{}`: {}", self.phrase, self.family.remedy),
+            Given::OnlyAWarning => self.failure.remedy.into(),
+            _ => format!("known failure `{}`: {}", self.phrase, self.failure.remedy),
         }
     }
 
     fn cause(&self, evidence: &Evidence) -> Cause {
-        let confirmed = match self.family.blame {
+        let confirmed = match self.failure.blame {
             Blame::Workload => false,
             Blame::Gpu => had_a_device(evidence) && self.is_part_of_failure,
             Blame::Hang => {
                 had_a_device(evidence) && self.is_part_of_failure && !gpu_was_cleared(evidence)
             }
             Blame::Vram => began_on_used_gpu(evidence) && self.is_part_of_failure,
-            // Older runs did not measure it.
-            Blame::Disk => (evidence.step().and_then(|step| step.disk_full))
-                .unwrap_or(evidence.record.predates_controls() && self.is_part_of_failure),
+            Blame::Disk => match evidence.step().and_then(|step| step.disk_full) {
+                Some(is_full) => is_full,
+                // Older runs did not measure it.
+                None => evidence.record.predates_controls() && self.is_part_of_failure,
+            },
         };
         if confirmed { Cause::Runner } else { Cause::Workload }
     }
@@ -90,64 +102,68 @@ fn applies(given: Given, evidence: &Evidence) -> bool {
     }
 }
 
-/// Each family that the logs or the gate's own report show, with no phrase taken twice.
+/// Each known failure that the logs or the gate's own report show, with no phrase taken twice.
 fn matches(evidence: &Evidence) -> Vec<Match> {
     // A report says exactly which tests failed, and with what words. Later failures may be effects.
     let tests = evidence.tests().and_then(Result::ok);
     let first_failure = tests.and_then(|tests| tests.first_failure());
     let skips_for = |phrase| tests.is_some_and(|tests| tests.skips_all_for(phrase));
     let mut matches: Vec<Match> = Vec::new();
-    for family in KNOWN_FAILURES.iter().filter(|family| applies(family.given, evidence)) {
-        let found = family.phrases.iter().filter_map(|&phrase| {
+    for failure in KNOWN_FAILURES.iter().filter(|failure| applies(failure.given, evidence)) {
+        let found = failure.phrases.iter().filter_map(|&phrase| {
             let in_logs = if skips_for(phrase) {
                 Some(true)
             } else {
                 evidence.scan().found.get(phrase).copied()
             };
-            let in_report = first_failure.map(|failure| failure.contains(phrase));
+            let in_report = first_failure.map(|message| message.contains(phrase));
             let is_part_of_failure = in_report.or(in_logs)?;
-            (is_part_of_failure || in_logs.is_some()).then_some(Match {
-                family,
-                phrase,
-                is_part_of_failure,
-            })
+            if !is_part_of_failure && in_logs.is_none() {
+                return None;
+            }
+            Some(Match { failure, phrase, is_part_of_failure })
         });
         let best = found.min_by_key(|found| !found.is_part_of_failure);
         let overlaps = |a: &str, b: &str| a.contains(b) || b.contains(a);
         let is_new =
             |found: &Match| !matches.iter().any(|earlier| overlaps(earlier.phrase, found.phrase));
-        matches.extend(best.filter(is_new));
+        if let Some(best) = best.filter(is_new) {
+            matches.push(best);
+        }
     }
     matches
 }
 
 /// The match that best explains a failure.
 fn likeliest(evidence: &Evidence) -> Option<Match> {
-    let causes = matches(evidence).into_iter().filter(|it| it.family.given != Given::OnlyAWarning);
+    let causes = matches(evidence).into_iter().filter(|it| it.failure.given != Given::OnlyAWarning);
     causes.min_by_key(|found| !found.is_part_of_failure)
 }
 
 /// The cause of a failure that we know, and a line that says what to do about it.
-pub fn known_failure(evidence: &Evidence) -> Option<(Cause, String)> {
-    likeliest(evidence).map(|found| (found.cause(evidence), found.advice(evidence)))
+pub fn known_failure(evidence: &Evidence) -> Option<Diagnosis> {
+    let found = likeliest(evidence)?;
+    Some(Diagnosis { cause: found.cause(evidence), advice: found.advice(evidence) })
 }
 
 /// Adds what we know to a fault of a job that may itself have exited 0.
 pub fn explain(evidence: &Evidence, fault: Fault) -> Fault {
     match known_failure(evidence) {
-        Some((cause, advice)) => Fault::new(cause, format!("{}; {advice}", fault.message)),
+        Some(Diagnosis { cause, advice }) => {
+            Fault::new(cause, format!("{}; {advice}", fault.message))
+        }
         None => fault,
     }
 }
 
-/// For a check that failed because the job left something out. A job that finds no GPU often skips
-/// its work and exits 0, and then the runner is at fault.
+/// Turns a failure into the runner's fault, if the logs show that it is. This is for checks that find
+/// something missing, since a job that finds no GPU often skips its work and exits 0.
 pub fn unless_the_runners(evidence: &Evidence, verdict: Verdict) -> Result<Verdict, Fault> {
     if verdict.cause != Some(Cause::Workload) {
         return Ok(verdict);
     }
     match known_failure(evidence) {
-        Some((Cause::Runner, advice)) => {
+        Some(Diagnosis { cause: Cause::Runner, advice }) => {
             Err(Fault::runner(format!("{}; {advice}", verdict.message)))
         }
         _ => Ok(verdict),

@@ -1,4 +1,5 @@
-//! One pass over a job's logs, which finds the known phrases and where they stand.
+//! Reads a step's logs once, and finds the phrases in `known`. It also notes whether each phrase is
+//! part of how the job failed, or only appears earlier or in a warning.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -33,12 +34,9 @@ pub fn says_a_test_failed(line: &str) -> bool {
     TEST_FAILED.is_match(line)
 }
 
-static PHRASES: LazyLock<(Vec<&str>, AhoCorasick)> = LazyLock::new(|| {
-    let phrases: Vec<_> =
-        KNOWN_FAILURES.iter().flat_map(|family| family.phrases).copied().collect();
-    let finder = AhoCorasick::new(&phrases).unwrap();
-    (phrases, finder)
-});
+static PHRASES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| KNOWN_FAILURES.iter().flat_map(|failure| failure.phrases).copied().collect());
+static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| AhoCorasick::new(&*PHRASES).unwrap());
 
 #[derive(Default)]
 pub struct Scan {
@@ -53,8 +51,9 @@ pub struct Scan {
 struct Log {
     /// The last line of each phrase, unless all its lines are warnings.
     phrases: BTreeMap<&'static str, Option<usize>>,
-    /// Of the lines that say anything.
+    /// The number of lines, not counting the profiler's routine ones.
     lines: usize,
+    /// The last line that says that a test passed.
     last_pass: usize,
     has_failed_test: bool,
     aborted: bool,
@@ -80,25 +79,29 @@ impl Log {
         } else if says_a_test_passed(line) {
             self.last_pass = self.lines;
         }
-        for found in PHRASES.1.find_overlapping_iter(line) {
+        for found in FINDER.find_overlapping_iter(line) {
             let is_warning = line[..found.start()].to_lowercase().contains("warning");
-            let last = self.phrases.entry(PHRASES.0[found.pattern()]).or_default();
-            *last = if is_warning { *last } else { Some(self.lines) };
+            let last = self.phrases.entry(PHRASES[found.pattern()]).or_default();
+            if !is_warning {
+                *last = Some(self.lines);
+            }
         }
     }
 }
 
 impl Scan {
     pub fn of(step: &StepRecord, folder: &JobFolder) -> Self {
-        let own = [FileKind::Stdout, FileKind::Stderr].into_iter().filter_map(|log| step.file(log));
-        let hip_logs =
-            step.file(FileKind::HipLogs).and_then(|name| folder.join(name).read_dir().ok());
-        let hip_logs = hip_logs.into_iter().flatten().flatten().map(|entry| entry.path());
-        let logs: Vec<_> = own
-            .map(|name| folder.join(name))
-            .chain(hip_logs)
-            .map(|path| Log::read(&path))
-            .collect();
+        let mut logs = Vec::new();
+        for kind in [FileKind::Stdout, FileKind::Stderr] {
+            if let Some(name) = step.file(kind) {
+                logs.push(Log::read(&folder.join(name)));
+            }
+        }
+        if let Some(name) = step.file(FileKind::HipLogs)
+            && let Ok(entries) = folder.join(name).read_dir()
+        {
+            logs.extend(entries.flatten().map(|entry| Log::read(&entry.path())));
+        }
 
         let any_test_failed = logs.iter().any(|log| log.has_failed_test);
         let mut scan = Self { aborted: logs.iter().any(|log| log.aborted), ..Self::default() };

@@ -1,4 +1,5 @@
-//! `flaky`: test cases that may pass or fail. They count as neither, and a crash is never one.
+//! Applies a gate's `flaky` key, which names test cases that may pass or fail. The `junit` and
+//! `exit` checks leave those cases out. A crash or a timeout is never left out.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

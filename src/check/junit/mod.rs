@@ -1,4 +1,5 @@
-//! `junit`: a gate's own test report shows enough passes and few enough skips. Its cases join ours.
+//! The `junit` check: the gate's own test report has enough passes, few enough skips and no
+//! failure. Each of its test cases also becomes a result in our reports. `read` opens the report.
 
 mod flaky;
 mod model;
@@ -22,11 +23,10 @@ fn is_case(check: &str) -> bool {
 }
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
-    let expect = job.gate().and_then(|gate| gate.expect.junit.as_ref());
-    expect
-        .map(|expect| Check::live(CheckKind::Junit, |evidence| judge(evidence, expect)))
-        .into_iter()
-        .collect()
+    let Some(expect) = job.gate().and_then(|gate| gate.expect.junit.as_ref()) else {
+        return Vec::new();
+    };
+    vec![Check::live(CheckKind::Junit, |evidence| judge(evidence, expect))]
 }
 
 #[derive(Clone, Copy)]
@@ -44,13 +44,13 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
         |name: &&String| is_case(name) && report.tests.iter().all(|test| test.name != **name);
     let runs_every_test = !evidence.job.has_extra_arguments;
     let quarantine = Quarantine::of(evidence);
-    if let Some(pattern) = quarantine.stray(report).filter(|_| runs_every_test) {
+    if runs_every_test && let Some(pattern) = quarantine.stray(report) {
         return Err(Fault::workload(format!(
             "`flaky` names {pattern}, and {} has no such case",
             expect.path
         )));
     }
-    if let Some(name) = excuses.keys().find(is_stray).filter(|_| runs_every_test) {
+    if runs_every_test && let Some(name) = excuses.keys().find(is_stray) {
         return Err(Fault::workload(format!(
             "an xfail names {name}, and {} has no such case",
             expect.path
@@ -62,7 +62,7 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     let tally = Tally {
         passed: count(Status::Pass).count(),
         skipped: count(Status::Skip).count(),
-        // A case with an xfail of its own answers for itself.
+        // A case that has its own xfail is judged in `case_results`.
         failed: count(Status::Fail).filter(|test| !excuses.contains_key(&test.name)).count(),
     };
     let min = expect.min_passed.unwrap_or(1);
@@ -70,22 +70,25 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     let test = |&Tally { passed, skipped, failed }: &Tally| -> Finding {
         let seen = format!("{passed} passed, {skipped} skipped and {failed} failed");
         let budget = max.map(|max| format!(", at most {max} skipped")).unwrap_or_default();
-        match passed >= min && max.is_none_or(|max| skipped <= max) && failed == 0 {
-            true => Ok(seen),
-            false => {
-                Err(format!("expected at least {min} passed{budget} and none failed, saw {seen}"))
-            }
+        if passed >= min && max.is_none_or(|max| skipped <= max) && failed == 0 {
+            return Ok(seen);
         }
+        Err(format!("expected at least {min} passed{budget} and none failed, saw {seen}"))
     };
-    let no_passes = Control::new("the passes removed", || Ok(Tally { passed: 0, ..tally }));
-    let skips = max.map(|max| max.saturating_add(1));
-    let skips = skips.map(|skipped| {
-        Control::new(format!("{skipped} skips"), move || Ok(Tally { skipped, ..tally }))
-    });
-    let too_few = (tally.passed < min).then_some("too few tests passed");
-    let inexcusable = diagnose::unfinished_tests(evidence).or(too_few);
-    let verdict =
-        Verdict { inexcusable, ..prove(&tally, test, skips.into_iter().chain([no_passes])) };
+    let mut controls = Vec::new();
+    if let Some(max) = max {
+        let skipped = max.saturating_add(1);
+        controls
+            .push(Control::new(format!("{skipped} skips"), move || Ok(Tally { skipped, ..tally })));
+    }
+    controls.push(Control::new("the passes removed", || Ok(Tally { passed: 0, ..tally })));
+
+    let mut verdict = prove(&tally, test, controls);
+    if let Some(why) = diagnose::unfinished_tests(evidence) {
+        verdict.inexcusable = Some(why);
+    } else if tally.passed < min {
+        verdict.inexcusable = Some("too few tests passed");
+    }
     if tally.failed == 0 { diagnose::unless_the_runners(evidence, verdict) } else { Ok(verdict) }
 }
 

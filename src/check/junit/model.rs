@@ -1,4 +1,5 @@
-//! The tests of a gate's own report, as its runner meant them.
+//! The test cases of a gate's own JUnit report. `parse` makes them, and `junit`, `flaky` and
+//! `diagnose` read them.
 
 use std::sync::LazyLock;
 
@@ -40,7 +41,7 @@ impl Test {
         let verdict = match self.status {
             Status::Pass if self.reruns > 0 => Verdict::pass(format!(
                 "flaky: passed after {}",
-                crate::text::count(self.reruns as usize, "rerun")
+                text::count(self.reruns as usize, "rerun")
             )),
             Status::Pass => Verdict::pass("passed"),
             Status::Skip => Verdict::skip(&self.message),

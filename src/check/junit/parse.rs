@@ -1,5 +1,6 @@
-//! Reads JUnit XML as pytest, ctest, GoogleTest, Catch2, Surefire and node write it. The file is
-//! streamed, and its totals are counted, never taken on trust.
+//! Parses JUnit XML into the types of `model`, as pytest, ctest, GoogleTest, Catch2, Surefire and
+//! node write it. The file is streamed. Its cases are counted here, since its own totals may be
+//! wrong.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -50,6 +51,12 @@ fn is_unstarted(case: &BytesStart) -> Fallible<bool> {
     Ok(is_time_zero && attribute(case, "result")? == "completed")
 }
 
+/// The attributes of a `skipped` element.
+struct Skipped {
+    kind: String,
+    why: String,
+}
+
 /// One `testcase` element.
 #[derive(Default)]
 struct Case {
@@ -60,14 +67,14 @@ struct Case {
     failure: Option<String>,
     traceback: String,
     output: String,
-    /// The `type` and `message` of `skipped`.
-    skipped: Option<(String, String)>,
+    skipped: Option<Skipped>,
     reruns: u32,
     seconds: Option<f64>,
     is_unstarted: bool,
 }
 
 impl Case {
+    /// `room` is how many characters of its message to keep.
     fn into_test(self, room: usize) -> Test {
         let test = |status, message: String, unfinished| Test {
             name: format!("{CASE}{}", if self.name.is_empty() { "(no name)" } else { &self.name }),
@@ -93,30 +100,28 @@ impl Case {
                 )
             }
             // To node, a test that is still to do may fail.
-            (_, Some((kind, _)), _) if kind == "todo" => {
+            (_, Some(Skipped { kind, .. }), _) if kind == "todo" => {
                 test(Status::Skip, "skipped: to do".into(), None)
             }
             // Catch2 says this of `[!shouldfail]` too.
-            (_, Some((_, why)), _) if why.contains("tagged with !mayfail") => {
+            (_, Some(Skipped { why, .. }), _) if why.contains("tagged with !mayfail") => {
                 test(Status::Skip, "skipped: it is allowed to fail".into(), None)
             }
             (Some(head), ..) => {
-                let uncollected = head
-                    .ends_with(": collection failure")
-                    .then_some("tests could not be collected");
-                test(
-                    Status::Fail,
-                    failed(head),
-                    uncollected.or(head
-                        .ends_with(": internal error")
-                        .then_some("the test session was cut short")),
-                )
+                let unfinished = if head.ends_with(": collection failure") {
+                    Some("tests could not be collected")
+                } else if head.ends_with(": internal error") {
+                    Some("the test session was cut short")
+                } else {
+                    None
+                };
+                test(Status::Fail, failed(head), unfinished)
             }
             (None, _, "fail" | "failed") => {
                 test(Status::Fail, failed("its status is failed"), None)
             }
             // ctest calls a test skipped both when it asks to be and when it cannot be started.
-            (None, Some((_, why)), "notrun")
+            (None, Some(Skipped { why, .. }), "notrun")
                 if !why.starts_with("SKIP_") && !why.is_empty() && why != "Disabled" =>
             {
                 test(
@@ -125,7 +130,7 @@ impl Case {
                     Some("a test could not start"),
                 )
             }
-            (None, Some((_, why)), _) => {
+            (None, Some(Skipped { why, .. }), _) => {
                 test(Status::Skip, format!("skipped: {}", text::clip(why, MIN_FAILURE)), None)
             }
             (None, None, "notrun" | "disabled" | "skipped") => {
@@ -185,7 +190,7 @@ impl Parser {
                 return Err(format!("it has an {tag} outside any case").into());
             }
             ("skipped", Some(case)) => {
-                case.skipped = Some((attribute(element, "type")?, message()?))
+                case.skipped = Some(Skipped { kind: attribute(element, "type")?, why: message()? });
             }
             (
                 "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" | "rerun",
@@ -259,7 +264,9 @@ impl Parser {
                 self.tests.push(test);
             }
             Some("testsuite") => self.end_suite(),
-            Some("testsuites") => drop(self.suites.pop()),
+            Some("testsuites") => {
+                self.suites.pop();
+            }
             _ => {}
         }
     }
@@ -275,7 +282,9 @@ impl Parser {
         let mut tests: IndexMap<String, Test> = IndexMap::new();
         for mut test in self.tests.drain(suite.first..) {
             match tests.get_mut(&test.name) {
-                None => drop(tests.insert(std::mem::take(&mut test.name), test)),
+                None => {
+                    tests.insert(std::mem::take(&mut test.name), test);
+                }
                 Some(earlier) if earlier.status == Status::Fail => {
                     earlier.message = text::clip_middle(
                         &format!("{}\n{}", earlier.message, test.message),
@@ -309,7 +318,10 @@ impl Parser {
 }
 
 /// Counts the lines that have been read, for an error to name.
-struct Lines<R>(R, usize);
+struct Lines<R> {
+    inner: R,
+    line: usize,
+}
 
 impl<R: BufRead> Read for Lines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -321,40 +333,50 @@ impl<R: BufRead> Read for Lines<R> {
 
 impl<R: BufRead> BufRead for Lines<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.0.fill_buf()
+        self.inner.fill_buf()
     }
 
     fn consume(&mut self, count: usize) {
-        let read = self.0.fill_buf().map_or(&[][..], |buffer| &buffer[..count.min(buffer.len())]);
-        self.1 += memchr::memchr_iter(b'\n', read).count();
-        self.0.consume(count);
+        if let Ok(buffer) = self.inner.fill_buf() {
+            let read = &buffer[..count.min(buffer.len())];
+            self.line += memchr::memchr_iter(b'\n', read).count();
+        }
+        self.inner.consume(count);
     }
 }
 
 pub fn report(xml: impl BufRead) -> Result<TestReport, String> {
-    let mut reader = Reader::from_reader(Lines(xml, 1));
+    let mut reader = Reader::from_reader(Lines { inner: xml, line: 1 });
     let mut parser = Parser::default();
     let mut buffer = Vec::new();
     reader.config_mut().expand_empty_elements = true;
     loop {
         buffer.clear();
-        match reader
-            .read_event_into(&mut buffer)
-            .map_err(Into::into)
-            .and_then(|event| parser.take(event))
-        {
+        let has_more = match reader.read_event_into(&mut buffer) {
+            Ok(event) => parser.take(event),
+            Err(error) => Err(error.into()),
+        };
+        match has_more {
             Ok(true) => {}
             Ok(false) => break,
-            Err(error) => return Err(format!("at line {}: {error}", reader.get_ref().1)),
+            Err(error) => return Err(format!("at line {}: {error}", reader.get_ref().line)),
         }
     }
-    let mut seen = HashMap::new();
-    for test in &mut parser.tests {
-        while let repeats @ 2.. =
-            *seen.entry(test.name.clone()).and_modify(|n| *n += 1).or_insert(1)
-        {
-            test.name += &format!(" #{repeats}");
-        }
-    }
+    number_repeated_names(&mut parser.tests);
     Ok(TestReport { tests: parser.tests })
+}
+
+/// Adds ` #2`, ` #3` and so on. A numbered name may be taken too, and is then numbered again.
+fn number_repeated_names(tests: &mut [Test]) {
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    for test in tests {
+        loop {
+            let count = uses.entry(test.name.clone()).or_default();
+            *count += 1;
+            if *count == 1 {
+                break;
+            }
+            test.name += &format!(" #{count}");
+        }
+    }
 }

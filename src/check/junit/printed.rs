@@ -1,4 +1,5 @@
-//! What the tests printed. ctest and pytest keep a passing test's output only in their report.
+//! Extracts what the tests printed from a JUnit report, for the `output` check. ctest and pytest
+//! keep a passing test's output only there.
 
 use std::io::BufRead;
 

@@ -1,4 +1,6 @@
-//! `speed`: the target's GPU time is surely within a limit of its baseline's.
+//! The `speed` check: the target's GPU time is within a limit of its baseline's, allowing for
+//! noise. `execute/rounds.rs` runs both in turn. `samples` reads each round, and `statistics`
+//! decides.
 
 mod round_limits;
 mod samples;

@@ -11,10 +11,11 @@ pub fn rounds(baseline: &Baseline) -> Result<RangeInclusive<usize>, String> {
     let asked = baseline.rounds.unwrap_or_default();
     let least = asked.min.map_or(MIN_ROUNDS, |min| min as usize);
     let most = asked.max.map_or(MAX_ROUNDS, |max| max as usize);
-    match [least, most].iter().all(|count| (MIN_ROUNDS..=MAX_ROUNDS).contains(count)) {
-        true => Ok(least..=most),
-        false => Err(format!(
+    let possible = MIN_ROUNDS..=MAX_ROUNDS;
+    if !possible.contains(&least) || !possible.contains(&most) {
+        return Err(format!(
             "`rounds` goes from {MIN_ROUNDS}, the fewest that can decide, to {MAX_ROUNDS}"
-        )),
+        ));
     }
+    Ok(least..=most)
 }

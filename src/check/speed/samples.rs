@@ -1,4 +1,5 @@
-//! The GPU time of each round, read from its trace. One process is one sample.
+//! Reads the GPU time of one round from its trace. `baseline` first makes sure that the round can
+//! be trusted, and `timings` collects the results.
 
 use indexmap::IndexMap;
 
@@ -20,8 +21,9 @@ impl Sample {
             .ok_or(Fault::workload("no kernel ran inside the region"))?;
         let mut kernels = IndexMap::new();
         for (name, kernel) in &probe.expect.kernels {
-            let time = time_inside(scoped, |name| kernel.pattern.0.is_match(name))?;
-            kernels.extend(time.map(|time| (name.clone(), time)));
+            if let Some(time) = time_inside(scoped, |name| kernel.pattern.0.is_match(name))? {
+                kernels.insert(name.clone(), time);
+            }
         }
         Ok(Self { region, kernels })
     }

@@ -14,7 +14,7 @@ pub const MAX_ROUNDS: usize = 60;
 
 /// Each end of the interval is wrong at most once in this many times.
 const USUAL_ODDS: i128 = 924;
-/// Amid much noise, it takes these odds to blame the target.
+/// Testing again after each round causes false alarms, so a noisy result needs these odds to fail.
 const STRICT_ODDS: i128 = 100_000;
 
 /// For each count from 0, how many orderings of `n` against `n` have that many pairs reversed.
@@ -23,8 +23,12 @@ fn orderings(n: usize) -> Vec<i128> {
     let mut counts = vec![0; n * n + 1];
     counts[0] = 1;
     for i in 1..=n {
-        (n + i..counts.len()).rev().for_each(|at| counts[at] -= counts[at - n - i]);
-        (i..counts.len()).for_each(|at| counts[at] += counts[at - i]);
+        for at in (n + i..counts.len()).rev() {
+            counts[at] -= counts[at - n - i];
+        }
+        for at in i..counts.len() {
+            counts[at] += counts[at - i];
+        }
     }
     counts
 }
@@ -56,7 +60,8 @@ pub struct Estimate {
     pub ratio: f64,
     pub lower: f64,
     pub upper: f64,
-    /// The least that the ratio surely is, by the odds that blame takes.
+    /// The lower bound that decides a failure. It is `lower` if the interval is narrow, and otherwise
+    /// the bound at [`STRICT_ODDS`].
     surely: f64,
     limit: f64,
 }
@@ -64,8 +69,10 @@ pub struct Estimate {
 impl Estimate {
     /// `None` unless both sides have the same number of times, and enough. All are above 0.
     pub fn of(target: &[f64], baseline: &[f64], limit: f64) -> Option<Self> {
-        let beyond =
-            beyond_each_end(target.len(), USUAL_ODDS).filter(|_| target.len() == baseline.len())?;
+        if target.len() != baseline.len() {
+            return None;
+        }
+        let beyond = beyond_each_end(target.len(), USUAL_ODDS)?;
         let mut ratios: Vec<_> =
             target.iter().flat_map(|own| baseline.iter().map(move |other| own / other)).collect();
         ratios.sort_unstable_by(f64::total_cmp);
@@ -103,7 +110,7 @@ pub fn slowed(target: &[f64], baseline: &[f64], limit: f64) -> Vec<f64> {
     target.iter().map(|time| time * scale).collect()
 }
 
-/// The greatest stands for several.
+/// These are ordered from best to worst, so the maximum of several is their joint decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Decision {
     /// Surely within the limit, and the control fails.

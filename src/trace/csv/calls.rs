@@ -1,4 +1,5 @@
-//! HIP and marker traces, which share a layout.
+//! Reads the CSV files of HIP calls and of roctx ranges, which have the same columns. Rows come
+//! from `table`, and go to `assemble`.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -42,7 +43,7 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// In a file that mixes kinds of call, whether this row is of another than `wanted`.
+/// In a file that mixes kinds of call, whether this row's kind is not `wanted`.
 #[inline(always)]
 fn is_other(row: &Row, domain: Option<usize>, wanted: &[u8]) -> bool {
     domain.is_some_and(|column| !row.bytes(column).to_ascii_uppercase().starts_with(wanted))
@@ -58,7 +59,7 @@ pub fn hip(
     reading: &mut Reading,
 ) -> Result<(), TraceError> {
     let columns = Columns::new(table, location, reading)?;
-    let domain = mixed.then(|| table.require(&["Domain"])).transpose()?;
+    let domain = if mixed { Some(table.require(&["Domain"])?) } else { None };
     let file = Arc::<str>::from(&*location.shown);
     let function = table.column(&["function"]);
     let suspects = Mutex::new(Vec::new());
@@ -66,7 +67,8 @@ pub fn hip(
     let launches = table.rows(|guid: &mut LastGuid, row, launches| {
         if is_other(row, domain, b"HIP") {
             return Ok(());
-        } else if mixed {
+        }
+        if mixed {
             has_calls.store(true, Ordering::Relaxed);
         }
         let process = columns.process.of(row, guid);
@@ -106,6 +108,12 @@ pub fn hip(
     Ok(())
 }
 
+struct MarkerRow {
+    range: Range,
+    domain: Arc<str>,
+    pid: u32,
+}
+
 pub fn markers(
     table: &mut Table,
     location: &Location,
@@ -135,11 +143,11 @@ pub fn markers(
             repeat: false,
         };
         let domain = interner.string(domain.map_or(&[], |column| row.bytes(column)));
-        ranges.push((range, domain, row.id(columns.pid)?));
+        ranges.push(MarkerRow { range, domain, pid: row.id(columns.pid)? });
         Ok(())
     })?;
 
-    for (range, domain, pid) in rows {
+    for MarkerRow { range, domain, pid } in rows {
         reading.add_marker(range, &domain, pid);
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! Kernel traces and counter files.
+//! Reads the CSV files that list dispatches: kernel traces and counter files. Rows come from
+//! `table`, and go to `assemble`.
 
 use std::sync::Arc;
 
@@ -103,7 +104,10 @@ impl<'a> Columns<'a> {
     fn kernel(&self, row: &Row, interner: &mut Interner) -> Result<Arc<Kernel>, String> {
         let axes = |[x, y, z]: [Option<usize>; 3]| -> Result<_, String> {
             let axis = |column: Option<usize>| column.map_or(Ok(Some(1)), |_| row.size(column));
-            Ok(row.size(x)?.zip(axis(y)?).zip(axis(z)?).map(|((x, y), z)| [x, y, z]))
+            Ok(match [row.size(x)?, axis(y)?, axis(z)?] {
+                [Some(x), Some(y), Some(z)] => Some([x, y, z]),
+                _ => None,
+            })
         };
         let bytes = |column| -> Result<_, String> {
             Ok(row.size(column)?.and_then(|size| size.try_into().ok()))
@@ -175,8 +179,10 @@ pub fn kernels(
         table.require(&["Thread_Id"])?;
     }
     let columns = Columns::new(table, RowProcess::new(table, location, &reading.keys), agents)?;
-    let rows =
-        table.rows(|scratch, row, rows| columns.dispatch(row, scratch).map(|d| rows.push(d)))?;
+    let rows = table.rows(|scratch, row, rows| {
+        rows.push(columns.dispatch(row, scratch)?);
+        Ok(())
+    })?;
     let process = columns.process.of_file;
     reading.process(process).has_static_lds =
         table.column(&["lds_block_size"]).is_some() && table.column(&["guid"]).is_none();
@@ -185,7 +191,7 @@ pub fn kernels(
 }
 
 enum Entry {
-    Dispatch(Dispatch, u32),
+    Dispatch { dispatch: Dispatch, pid: u32 },
     Counter(Counter),
 }
 
@@ -198,7 +204,8 @@ pub fn counters(
     table.require(&["Dispatch_Id"])?;
     let columns = Columns::new(table, RowProcess::new(table, location, &reading.keys), agents)?;
     let pid = table.column(&["process_id", "pid"]);
-    // rocprof-compute numbers GPUs, not agents, and only it writes a column for each counter.
+    // rocprofv3's long layout has a row for each counter. rocprof-compute's wide layout has a column
+    // for each, and a `GPU_ID` in place of `Agent_Id`.
     let long = match table.column(&["counter_name", "counter_value", "agent_id"]) {
         Some(_) => Some((table.require(&["Counter_Name"])?, table.require(&["Counter_Value"])?)),
         None => None,
@@ -214,7 +221,7 @@ pub fn counters(
         let process = dispatch.process;
         let id = dispatch.id;
         if last.replace((process, id)) != Some((process, id)) {
-            entries.push(Entry::Dispatch(dispatch, row.id(pid)?));
+            entries.push(Entry::Dispatch { dispatch, pid: row.id(pid)? });
         }
         let mut add = |name, value| {
             entries.push(Entry::Counter(Counter { name, value, dispatch: id, process }));
@@ -224,7 +231,9 @@ pub fn counters(
             add(scratch.interner.string(row.bytes(name)), value);
         }
         for (column, name) in &wide {
-            row.float(*column).into_iter().for_each(|value| add(name.clone(), value));
+            if let Some(value) = row.float(*column) {
+                add(name.clone(), value);
+            }
         }
         Ok(())
     })?;
@@ -232,7 +241,7 @@ pub fn counters(
     for entry in entries {
         match entry {
             Entry::Counter(counter) => reading.trace.counters.push(counter),
-            Entry::Dispatch(dispatch, pid) => {
+            Entry::Dispatch { dispatch, pid } => {
                 reading.saw_pid(dispatch.process, pid);
                 reading.add_counted(location, dispatch);
             }

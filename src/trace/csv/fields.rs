@@ -27,13 +27,15 @@ impl<'a> RowProcess<'a> {
     #[inline(always)]
     pub fn of(&self, row: &Row, last: &mut LastGuid) -> u32 {
         let Some(column) = self.guid else { return self.of_file };
-        match (row.bytes(column), &last) {
-            (guid, Some((known, process))) if guid == known => *process,
-            (guid, _) => {
-                let process = self.keys.index(&String::from_utf8_lossy(guid).to_lowercase());
-                last.insert((guid.to_vec(), process)).1
-            }
+        let guid = row.bytes(column);
+        if let Some((known, process)) = last
+            && guid == known.as_slice()
+        {
+            return *process;
         }
+        let process = self.keys.index(&String::from_utf8_lossy(guid).to_lowercase());
+        *last = Some((guid.to_vec(), process));
+        process
     }
 }
 
@@ -41,13 +43,14 @@ pub fn times(table: &Table) -> [Option<usize>; 2] {
     [table.column(&["start_timestamp"]), table.column(&["end_timestamp"])]
 }
 
-/// Rejects a text that holds the end of one row or the start of another: two writers, or a cut and a paste.
+/// Rejects a text that contains the end of one row or the start of another. That happens when two
+/// processes write one file, or when part of a file is lost.
 pub fn unspliced(text: &str) -> Result<(), String> {
     static SEAM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""KERNEL_DISPATCH",|_API","|"([,;\t][0-9]+){4}|([0-9]+[,;\t]){4}""#).unwrap()
     });
-    match text.contains('"') && SEAM.is_match(text) {
-        true => Err("the row breaks off, and another begins inside it".into()),
-        false => Ok(()),
+    if text.contains('"') && SEAM.is_match(text) {
+        return Err("the row breaks off, and another begins inside it".into());
     }
+    Ok(())
 }

@@ -1,4 +1,6 @@
-//! rocprofv3's CSV layouts, ROCm 6.2 to 7.x, and those of `rocpd2csv` and rocprof-compute.
+//! Reads the CSV files of rocprofv3 from ROCm 6.2 to 7.x, and those of `rocpd2csv` and
+//! rocprof-compute. `table` and `row` split a file into fields. `agents`, `dispatches` and `calls`
+//! each read one kind of file.
 
 mod agents;
 mod calls;
@@ -8,14 +10,14 @@ mod number;
 mod row;
 mod table;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
 use super::assemble::{Reading, Wanted};
 use super::error::TraceError;
 use super::input::Meter;
-use super::location::Location;
+use super::location::TraceFile;
 use agents::{Agents, read_agents};
 use table::Table;
 
@@ -31,11 +33,17 @@ pub enum Kind {
     Calls,
 }
 
+#[derive(Clone)]
+pub struct CsvFile {
+    pub file: TraceFile,
+    pub kind: Kind,
+}
+
 fn no_header(path: &Path) -> TraceError {
     TraceError::damaged(path, "no rocprofv3 header is here").at_line(1)
 }
 
-/// What a file holds: what its name promises, or else what its header shows.
+/// A file's kind. That is `promised` if its name gives one, and otherwise follows from its header.
 pub fn identify(path: &Path, promised: Option<Kind>) -> Result<Option<Kind>, TraceError> {
     if promised.is_some() {
         return Ok(promised);
@@ -64,16 +72,12 @@ pub fn identify(path: &Path, promised: Option<Kind>) -> Result<Option<Kind>, Tra
     })
 }
 
-pub fn read(
-    files: &[(PathBuf, Location, Kind)],
-    meter: &Meter,
-    reading: &mut Reading,
-) -> Result<(), TraceError> {
+pub fn read(files: &[CsvFile], meter: &Meter, reading: &mut Reading) -> Result<(), TraceError> {
     let mut files: Vec<_> = files.iter().collect();
-    files.sort_by_key(|file| file.2);
+    files.sort_by_key(|file| file.kind);
     let mut agents: FxHashMap<String, Agents> = FxHashMap::default();
     let mut dispatched = None;
-    for (path, location, kind) in &files {
+    for CsvFile { file: TraceFile { path, location }, kind } in &files {
         let mut table = Table::open(path, meter)?.ok_or_else(|| no_header(path))?;
         let agents = agents.entry(location.key()).or_default();
         match kind {
@@ -95,7 +99,8 @@ pub fn read(
         if table.unterminated {
             reading.trace.unterminated.push(location.shown.clone());
         }
-        // A converter may write a file for an empty table, and `counter.NAME` misses lost counters.
+        // Two kinds of empty file are no damage. A converter, whose files have a GUID, may write one
+        // for an empty table. Missing counters are reported by `counter.NAME`.
         if !table.has_rows && table.column(&["guid"]).is_none() && *kind != Kind::Counters {
             reading.trace.header_only.push(location.shown.clone());
         }
@@ -104,7 +109,7 @@ pub fn read(
         }
         reading.saw_file_of(location.pid(), table.has_rows && *kind != Kind::Agents);
     }
-    // A cut takes the line end from one file, and an editor from all.
+    // If every file lacks its last line end, an editor removed them, and no file was cut.
     if files.len() > 2 && reading.trace.unterminated.len() == files.len() {
         reading.trace.unterminated.clear();
     }

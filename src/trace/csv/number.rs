@@ -1,6 +1,6 @@
-//! Whole numbers, as rocprofv3 writes them and as other tools leave them.
+//! Parses whole numbers for `row`, both as rocprofv3 writes them and as spreadsheets save them.
 
-/// A whole number, or the news that a spreadsheet rounded it.
+/// A whole number, whose value is unknown if a spreadsheet rounded it.
 pub enum Whole {
     Exact(u64),
     Rounded,
@@ -15,10 +15,12 @@ pub fn digits(field: &[u8]) -> Option<u64> {
     let (eights, rest) = field.as_chunks();
     let mut sum = 0;
     for eight in eights {
+        // Each byte becomes its digit's value. The test then fails if any byte is above 9.
         let ones = u64::from_le_bytes(*eight) ^ 0x3030_3030_3030_3030;
         if (ones.wrapping_add(0x7676_7676_7676_7676) | ones) & 0x8080_8080_8080_8080 != 0 {
             return None;
         }
+        // Neighbours are joined into numbers of two digits, then four, then eight.
         let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
         let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
         sum = sum * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
@@ -45,12 +47,16 @@ pub fn rewritten(field: &[u8]) -> Option<Whole> {
         let exact = exponent.parse::<usize>().ok()? == fraction.len();
         return Some(if exact { Whole::Exact(number) } else { Whole::Rounded });
     }
-    let groups: Vec<_> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
-    let (last, groups) = groups.split_last()?;
-    let decimals = last.len() != 3 && last.bytes().all(|byte| byte == b'0');
-    let groups = [groups, if decimals { &[] } else { std::slice::from_ref(last) }].concat();
-    let grouped = groups.iter().skip(1).all(|group| group.len() == 3);
-    digits(groups.concat().as_bytes()).filter(|_| grouped).map(Whole::Exact)
+    let mut groups: Vec<_> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
+    // A last group of zeros is a fraction, as in `12.0`, unless it could be thousands.
+    let last = groups.last()?;
+    if last.len() != 3 && last.bytes().all(|byte| byte == b'0') {
+        groups.pop();
+    }
+    if groups.iter().skip(1).any(|group| group.len() != 3) {
+        return None;
+    }
+    digits(groups.concat().as_bytes()).map(Whole::Exact)
 }
 
 #[cfg(test)]

@@ -48,7 +48,8 @@ pub fn field_end(line: &[u8], at: usize, delimiter: u8) -> Option<usize> {
     first(delimiter, line, from)
 }
 
-/// The top bit of each byte of `word` that is `byte`. Fields are too short to repay `memchr`.
+/// Sets the top bit of each byte of `word` that equals `byte`. On fields this short, that is faster
+/// than calling `memchr`.
 #[inline(always)]
 fn marks(word: u64, byte: u8) -> u64 {
     const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
@@ -95,7 +96,8 @@ impl Dialect {
         match rest.trim_ascii() {
             [b'"', .., b'"'] => Some(()),
             [b'"', ..] => None,
-            bare => memchr::memchr(self.delimiter, bare).is_none().then_some(()),
+            bare if memchr::memchr(self.delimiter, bare).is_some() => None,
+            _ => Some(()),
         }
     }
 
@@ -181,11 +183,11 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub fn id<T: TryFrom<u64> + Default>(&self, column: Option<usize>) -> Result<T, String> {
         let Some(column) = column else { return Ok(T::default()) };
-        match self.whole(column) {
+        let id = match self.whole(column) {
             Some(Whole::Exact(number)) => T::try_from(number).ok(),
             _ => None,
-        }
-        .ok_or_else(|| self.bad(column, "an exact whole number"))
+        };
+        id.ok_or_else(|| self.bad(column, "an exact whole number"))
     }
 
     /// A size, which is unknown if rounded or if the layout has no such column.

@@ -1,4 +1,5 @@
-//! Finds a CSV file's header and runs a parser over its rows.
+//! Finds a CSV file's header, and runs a reader's function on each row. A large file is parsed on
+//! several threads. If a row there is bad or spans lines, the file is read again on one thread.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
@@ -178,10 +179,11 @@ impl Table {
     pub fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>, TraceError> {
         let mut line = Vec::new();
         let mut spans = vec![(0, 0); self.dialect.width];
-        let found = self.next_row(&mut line, &mut spans)?;
-        Ok(found.then(|| {
-            Self::row(&self.header, self.dialect, &self.rounded, &line, &spans).bytes(column).into()
-        }))
+        if !self.next_row(&mut line, &mut spans)? {
+            return Ok(None);
+        }
+        let row = Self::row(&self.header, self.dialect, &self.rounded, &line, &spans);
+        Ok(Some(row.bytes(column).into()))
     }
 
     /// Parses every row, in order. `parse` has a scratch value for each thread.
@@ -220,15 +222,20 @@ impl Table {
         let header = &self.header;
         let dialect = self.dialect;
         let rounded = &self.rounded;
-        let blocks =
-            Mutex::new(Blocks { input: &mut self.input, next: 0, stop: false, open: false });
+        let blocks = Mutex::new(Blocks {
+            input: &mut self.input,
+            next: 0,
+            stop: false,
+            unterminated: false,
+        });
         let done = Mutex::new(InOrder { rows: Vec::new(), next: 0, early: BTreeMap::new() });
         let work = || -> Option<()> {
             let mut buffer = Vec::new();
             let mut spans = vec![(0, 0); dialect.width];
             let mut scratch = S::default();
             loop {
-                let (number, length) = blocks.lock().ok()?.take(&mut buffer)?;
+                let number = blocks.lock().ok()?.take(&mut buffer)?;
+                let length = buffer.len();
                 if length == 0 {
                     return Some(());
                 }
@@ -236,7 +243,8 @@ impl Table {
                 let mut rows = Vec::with_capacity(length / 256);
                 let mut at = 0;
                 for end in memchr::memchr_iter(b'\n', block) {
-                    let line = trim_end(&block[std::mem::replace(&mut at, end + 1)..end]);
+                    let line = trim_end(&block[at..end]);
+                    at = end + 1;
                     if !dialect.is_blank(line) {
                         dialect.split(line, &mut spans)?;
                         let row = Self::row(header, dialect, rounded, line, &spans);
@@ -246,13 +254,21 @@ impl Table {
                 done.lock().ok()?.add(number, rows);
             }
         };
-        let work = || work().or_else(|| blocks.lock().map(|mut b| b.stop = true).ok().and(None));
+        let work_or_stop_all = || {
+            let finished = work();
+            if finished.is_none()
+                && let Ok(mut blocks) = blocks.lock()
+            {
+                blocks.stop = true;
+            }
+            finished
+        };
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
         std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work_or_stop_all)).collect();
             workers.into_iter().try_for_each(|worker| worker.join().ok()?)
         })?;
-        self.unterminated = blocks.into_inner().ok()?.open;
+        self.unterminated = blocks.into_inner().ok()?.unterminated;
         self.has_rows = true;
         Some(done.into_inner().ok()?.rows)
     }
@@ -264,11 +280,13 @@ struct Blocks<'a> {
     next: u64,
     stop: bool,
     /// The last line had no line end.
-    open: bool,
+    unterminated: bool,
 }
 
 impl Blocks<'_> {
-    fn take(&mut self, buffer: &mut Vec<u8>) -> Option<(u64, usize)> {
+    /// Fills `buffer` with the next block, which is empty at the end of the file, and returns its
+    /// number. `None` means that the fast path must give up.
+    fn take(&mut self, buffer: &mut Vec<u8>) -> Option<u64> {
         if self.stop {
             return None;
         }
@@ -287,12 +305,12 @@ impl Blocks<'_> {
                 return None;
             }
             if !buffer.ends_with(b"\n") {
-                self.open = true;
+                self.unterminated = true;
                 buffer.push(b'\n');
             }
         }
         self.next += 1;
-        Some((self.next - 1, buffer.len()))
+        Some(self.next - 1)
     }
 }
 

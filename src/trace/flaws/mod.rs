@@ -1,4 +1,5 @@
-//! The ways in which a trace can be less than whole. `run` rejects them, and `trace` warns of them.
+//! Finds the signs that a trace is incomplete, such as a gap in the dispatch ids. The `trace` check
+//! fails on them, and the `trace` command prints them as warnings.
 
 mod model;
 mod untraced;
@@ -12,9 +13,14 @@ use crate::text;
 /// Every flaw, damage first.
 pub fn flaws(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
     let mut damage = damaged_files(trace, asked);
-    damage.extend(bad_passes(trace, asked));
-    let by_process = trace.dispatches.chunk_by(|a, b| a.process == b.process);
-    damage.extend(by_process.filter_map(|own| damaged_process(trace, own, asked)));
+    if let Some(message) = bad_passes(trace, asked) {
+        damage.push(message);
+    }
+    for own in trace.dispatches.chunk_by(|a, b| a.process == b.process) {
+        if let Some(message) = damaged_process(trace, own, asked) {
+            damage.push(message);
+        }
+    }
     if trace.dispatches.is_empty() {
         damage.push(
             "expected a dispatch at least, saw none: the workload launched no kernel, or its \
@@ -34,22 +40,23 @@ pub fn flaws(trace: &Trace, asked: &Asked) -> Vec<Flaw> {
 }
 
 fn damaged_files(trace: &Trace, asked: &Asked) -> Vec<String> {
-    let cut = (trace.unterminated.iter())
-        .map(|file| format!("{file} has no line end after its last row, so it was cut short"));
-    let empty = trace.header_only.iter().map(|file| {
-        format!(
+    let mut messages = Vec::new();
+    for file in &trace.unterminated {
+        messages.push(format!("{file} has no line end after its last row, so it was cut short"));
+    }
+    for file in &trace.header_only {
+        messages.push(format!(
             "{file} has a header and no row, which rocprofv3 leaves only if the process dies \
              while it writes; look for its abort in stderr"
-        )
-    });
-    let rewritten = trace.rewritten.iter().filter(|file| !asked.saved_in_time.contains(file));
-    let rewritten = rewritten.map(|file| {
-        format!(
+        ));
+    }
+    for file in trace.rewritten.iter().filter(|file| !asked.saved_in_time.contains(file)) {
+        messages.push(format!(
             "the profiler's log shows that it wrote {file} twice, so the first writing's rows are \
              lost; copy an attached profiler's files at the detach, and give no fixed -o name"
-        )
-    });
-    cut.chain(empty).chain(rewritten).collect()
+        ));
+    }
+    messages
 }
 
 fn bad_passes(trace: &Trace, asked: &Asked) -> Option<String> {
@@ -61,12 +68,13 @@ fn bad_passes(trace: &Trace, asked: &Asked) -> Option<String> {
             ran + 1
         ));
     }
-    trace.passes_differ.then(|| {
-        "the passes did not all dispatch the same kernels in one order, so their counters cannot \
+    if trace.passes_differ {
+        let message = "the passes did not all dispatch the same kernels in one order, so their counters cannot \
          be joined, and only the largest pass is listed; make the workload repeat itself, or \
-         collect one pass"
-            .into()
-    })
+         collect one pass";
+        return Some(message.into());
+    }
+    None
 }
 
 /// `own` is one process's dispatches.
@@ -98,13 +106,14 @@ fn damaged_process(trace: &Trace, own: &[Dispatch], asked: &Asked) -> Option<Str
     }
     // A few kernels may be dispatched beneath HIP, with no call of their own.
     let uncalled = own.iter().filter(|dispatch| dispatch.launch == 0).count();
-    (process.has_hip_trace && !process.has_rounded_times && uncalled * 2 > own.len()).then(|| {
-        format!(
+    if process.has_hip_trace && !process.has_rounded_times && uncalled * 2 > own.len() {
+        return Some(format!(
             "the HIP trace beside {file} lacks the calls of {uncalled} of its {}, so \
              it was cut or overwritten; if HIP did not launch them, say `hip_trace: false`",
-            crate::text::count(own.len(), "dispatch")
-        )
-    })
+            text::count(own.len(), "dispatch")
+        ));
+    }
+    None
 }
 
 /// The runs of ids that a process's dispatches lack, such as `3` and `7-9`.

@@ -1,16 +1,17 @@
-//! What a flaw is, and what must be known about a run to find one.
+//! Defines a flaw, and what must be known about a run to find one. The library exports [`Flaw`] and
+//! [`FlawKind`].
 
 /// What is known of how the profiler was run. The default assumes nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Asked {
     pub kernel_trace: bool,
     pub hip_trace: bool,
-    /// It joined one running process and left it, so it saw neither the start nor the end.
+    /// The profiler attached to a running process, so it saw neither the start nor the end.
     pub attached: bool,
     /// Counters were collected for only some dispatches.
     pub filtered: bool,
     pub passes: usize,
-    /// Files of which we kept the first writing, so that the second did no harm.
+    /// Files that were copied before the profiler wrote over them, so nothing was lost.
     pub saved_in_time: Vec<String>,
 }
 

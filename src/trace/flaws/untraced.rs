@@ -1,4 +1,5 @@
-//! Finds the processes that used HIP and are missing from the trace.
+//! Finds the processes that used HIP and left no trace. It compares the processes that have a HIP
+//! log (see `hip_log`) with those that have trace files.
 
 use super::model::{Asked, Flaw, FlawKind};
 use crate::text;

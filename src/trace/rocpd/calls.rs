@@ -1,4 +1,5 @@
-//! Sorts rocpd's regions into HIP calls and ranges, and keeps only those that matter.
+//! Sorts rocpd's regions into HIP calls and roctx ranges. `tables` or `views` passes each row in,
+//! and only the calls that concern a dispatch are added to the trace.
 
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub struct Calls {
 }
 
 impl Calls {
-    /// Enters a file's dispatches, which say which of its calls to keep.
+    /// Adds a file's dispatches to `reading`. They decide which of the file's calls are kept.
     pub fn after(dispatches: Vec<Dispatch>, location: &Location, reading: &mut Reading) -> Self {
         let wanted =
             Wanted::new(dispatches.len(), dispatches.iter().map(|d| (d.process, d.correlation)));
@@ -93,5 +94,6 @@ fn message(extdata: &[u8]) -> Fallible<Option<String>> {
     if extdata.is_empty() {
         return Ok(None);
     }
-    Ok(serde_json::from_slice::<Extra>(extdata)?.message.map(|message| message.replace("''", "'")))
+    let extra: Extra = serde_json::from_slice(extdata)?;
+    Ok(extra.message.map(|message| message.replace("''", "'")))
 }

@@ -1,4 +1,5 @@
-//! Opens a database that anyone may have written, within limits, and reads its rows.
+//! Opens a SQLite file for `tables` and `views`. A job wrote the file, so it is not trusted: it is
+//! opened read-only, checked for damage, and read within limits on time and size.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -26,12 +27,13 @@ pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self, TraceError> {
-        let (mut bytes, packed) = input::bytes(path, &Meter::default())?;
+        let mut bytes = input::bytes(path, &Meter::default())?;
         let mut unpacked = None;
-        if packed {
+        if bytes.was_gzipped {
             let mut file = NamedTempFile::new()
                 .map_err(|error| TraceError::new(TraceErrorKind::Io, path, error))?;
-            std::io::copy(&mut bytes, &mut file).map_err(|error| TraceError::io(path, error))?;
+            std::io::copy(&mut bytes.input, &mut file)
+                .map_err(|error| TraceError::io(path, error))?;
             unpacked = Some(file);
         }
         let mut journal = path.as_os_str().to_owned();
@@ -56,7 +58,7 @@ impl Database {
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(uri + "?immutable=1", flags)?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_TEXT as i32)?;
-        // Views are code. Real ones take a few steps for each byte, so this stops only a loop.
+        // A view in the file could loop for ever. Real ones take a few steps for each byte of the file.
         let mut budget = 200 + file.metadata()?.len() / 500;
         connection.progress_handler(
             50_000,
@@ -101,8 +103,9 @@ impl Database {
     }
 
     pub fn is_empty(&self) -> bool {
-        let any = self.connection.prepare("SELECT 1 FROM sqlite_master");
-        !any.and_then(|mut any| any.exists([])).unwrap_or(false)
+        let statement = self.connection.prepare("SELECT 1 FROM sqlite_master");
+        let has_entry = statement.and_then(|mut statement| statement.exists([]));
+        !has_entry.unwrap_or(false)
     }
 
     /// A damaged page can hide rows from a join without any error.
@@ -133,7 +136,9 @@ impl Database {
         ids: impl rusqlite::Params,
         read: impl FnOnce(&Row) -> Fallible<T>,
     ) -> Fallible<Option<T>> {
-        self.connection.prepare_cached(query)?.query(ids)?.next()?.map(read).transpose()
+        let mut statement = self.connection.prepare_cached(query)?;
+        let mut rows = statement.query(ids)?;
+        rows.next()?.map(read).transpose()
     }
 
     pub fn each(

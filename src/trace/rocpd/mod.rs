@@ -1,4 +1,6 @@
-//! rocpd, the SQLite database that rocprofv3 writes by default from ROCm 7.0.
+//! Reads rocpd, the SQLite database that rocprofv3 writes by default from ROCm 7.0. It uses
+//! `tables`, which is fast, for the schema that we know, and `views` for any other. Rows go to
+//! `assemble`.
 
 mod calls;
 mod database;

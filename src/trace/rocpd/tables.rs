@@ -52,10 +52,16 @@ fn ids(row: &Row, first: usize) -> Fallible<[Option<i64>; 2]> {
     Ok([row.get(first)?, row.get(first + 1)?])
 }
 
+/// The process and the thread that a row belongs to.
+#[derive(Clone, Copy)]
+struct Owner {
+    process: u32,
+    thread: u32,
+}
+
 pub struct Tables<'a> {
     database: &'a Database,
-    /// A process and a thread.
-    owners: Known<[Option<i64>; 2], (u32, u32)>,
+    owners: Known<[Option<i64>; 2], Owner>,
 }
 
 impl<'a> Tables<'a> {
@@ -72,14 +78,19 @@ impl<'a> Tables<'a> {
         let has_columns = queries.all(|query| database.connection.prepare(query).is_ok());
         let is_schema_3 = version == "3" || version.starts_with("3.");
         let is_known = is_schema_3 && guids == 1 && has_columns && views::has_registers(database);
-        is_known.then(|| Self { database, owners: Known::new() })
+        if !is_known {
+            return None;
+        }
+        Some(Self { database, owners: Known::new() })
     }
 
     /// For a row whose first two columns are the ids of its process and its thread.
-    fn owner(&mut self, row: &Row, reading: &mut Reading) -> Fallible<Option<(u32, u32)>> {
+    fn owner(&mut self, row: &Row, reading: &mut Reading) -> Fallible<Option<Owner>> {
         let ids = ids(row, 0)?;
-        let read =
-            |found: &Row| Ok((reading.process_of(bytes(found, 0)?, found.get(1)?), found.get(2)?));
+        let read = |found: &Row| {
+            let process = reading.process_of(bytes(found, 0)?, found.get(1)?);
+            Ok(Owner { process, thread: found.get(2)? })
+        };
         Ok(self.owners.get(ids, || self.database.first(OWNER, ids, read))?.copied())
     }
 
@@ -118,7 +129,10 @@ impl<'a> Tables<'a> {
                 }))
             };
             let kernel = kernels.get((ids, launched), || database.first(KERNEL, ids, read))?;
-            if let Some((kernel, (process, thread))) = kernel.zip(self.owner(row, reading)?) {
+            let owner = self.owner(row, reading)?;
+            if let Some(kernel) = kernel
+                && let Some(Owner { process, thread }) = owner
+            {
                 dispatches.push(Dispatch {
                     kernel: kernel.clone(),
                     id: number(row, 2)?,
@@ -143,17 +157,14 @@ impl<'a> Tables<'a> {
         database.each(CALLS, CALL_COLUMNS, |row| {
             let ids @ [name, category] = ids(row, 3)?;
             let texts = names.get(ids, || Ok(string(name)?.zip(string(category)?)))?;
-            let Some(((name, category), (process, thread))) = texts.zip(self.owner(row, reading)?)
-            else {
-                return Ok(());
-            };
+            let Some(Owner { process, thread }) = self.owner(row, reading)? else { return Ok(()) };
+            let Some((name, category)) = texts else { return Ok(()) };
             let correlation = optional(row, 5)?.unwrap_or(0);
             let start = number(row, 2)?;
             let rest = || {
                 let read = |found: &Row| Ok((number(found, 0)?, bytes(found, 1)?.to_vec()));
-                Ok(database
-                    .first(RANGE, [row.get::<_, i64>(6)?], read)?
-                    .ok_or("a range cannot be found by its id")?)
+                let range = database.first(RANGE, [row.get::<_, i64>(6)?], read)?;
+                Ok(range.ok_or("a range cannot be found by its id")?)
             };
             calls.add(Call { category, name, process, thread, correlation, start }, rest, reading)
         })

@@ -9,18 +9,32 @@ use super::database::{Database, Fallible, bytes, number, optional};
 use crate::trace::assemble::Reading;
 use crate::trace::model::{Agent, Counter, Dispatch, Interner, Kernel, Shape, registers};
 
-/// The process of a row whose first two columns are `guid` and `pid`.
+/// Finds the process of a row whose first two columns are `guid` and `pid`.
 #[derive(Default)]
-struct Processes(Option<(Vec<u8>, u32, u32)>);
+struct Processes {
+    /// Most rows have the same process as the row before.
+    last: Option<LastRow>,
+}
+
+struct LastRow {
+    guid: Vec<u8>,
+    pid: u32,
+    process: u32,
+}
 
 impl Processes {
     fn of(&mut self, row: &Row, reading: &mut Reading) -> Fallible<u32> {
         let guid = bytes(row, 0)?;
         let pid = row.get(1)?;
-        Ok(match &self.0 {
-            Some(last) if (&last.0[..], last.1) == (guid, pid) => last.2,
-            _ => self.0.insert((guid.into(), pid, reading.process_of(guid, pid))).2,
-        })
+        if let Some(last) = &self.last
+            && last.guid == guid
+            && last.pid == pid
+        {
+            return Ok(last.process);
+        }
+        let process = reading.process_of(guid, pid);
+        self.last = Some(LastRow { guid: guid.into(), pid, process });
+        Ok(process)
     }
 }
 
@@ -70,7 +84,7 @@ pub fn dispatches(database: &Database, reading: &mut Reading) -> Fallible<Vec<Di
         dispatches.push(Dispatch {
             kernel: interner.kernel(Kernel { name, id: number(row, 8)?, gpu, shape }),
             id: number(row, 4)?,
-            // `corr_id` is the external id, which is not the one that joins.
+            // `stack_id` is what joins a dispatch to its call. `corr_id` is an external id.
             correlation: optional(row, 5)?.unwrap_or(0),
             start: number(row, 6)?,
             end: number(row, 7)?,

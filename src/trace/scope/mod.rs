@@ -1,4 +1,5 @@
-//! A trace with each of its dispatches placed inside or outside a region.
+//! Places each dispatch of a trace inside or outside a region. The result, [`Scoped`], is what the
+//! checks and the kernel report read. `region` picks the ranges, and `place` decides each dispatch.
 
 mod place;
 mod region;
@@ -15,8 +16,11 @@ use super::model::{Dispatch, Range, Trace};
 pub enum State {
     /// No region was asked for.
     Whole,
+    /// No range matches the region.
     NotFound,
+    /// The region was found, and no dispatch is inside it.
     NoDispatch,
+    /// The region was found, and has a dispatch inside it.
     Scoped,
 }
 
@@ -80,10 +84,12 @@ impl Scoped {
                 crate::text::count(foreign, "dispatch")
             ));
         }
-        let state = match (ranges.is_empty(), inside.contains(&true)) {
-            (true, _) => State::NotFound,
-            (false, false) => State::NoDispatch,
-            (false, true) => State::Scoped,
+        let state = if ranges.is_empty() {
+            State::NotFound
+        } else if inside.contains(&true) {
+            State::Scoped
+        } else {
+            State::NoDispatch
         };
         if state == State::NotFound {
             warnings.push(not_found(&trace, asked));
@@ -92,10 +98,10 @@ impl Scoped {
         Ok(Self { trace, region, state, inside, ranges, attribution, warnings })
     }
 
-    /// The same trace, changed by `spoil` and scoped afresh.
-    pub fn spoiled(&self, spoil: impl FnOnce(&mut Trace)) -> Result<Self, String> {
+    /// A copy of the trace that is changed and then scoped again. Controls break a trace with this.
+    pub fn altered(&self, change: impl FnOnce(&mut Trace)) -> Result<Self, String> {
         let mut trace = self.trace.clone();
-        spoil(&mut trace);
+        change(&mut trace);
         Self::new(trace, self.region.clone())
     }
 
@@ -114,9 +120,8 @@ impl Scoped {
 
     /// The ranges that make up the region, copies included.
     pub fn region_ranges(&self) -> impl Iterator<Item = &Range> {
-        self.trace
-            .ranges
-            .iter()
-            .filter(|range| self.region.as_ref().is_some_and(|r| r.holds(range)))
+        let is_in_region =
+            |range: &&Range| self.region.as_ref().is_some_and(|region| region.holds(range));
+        self.trace.ranges.iter().filter(is_in_region)
     }
 }

@@ -1,4 +1,5 @@
-//! Places one dispatch inside or outside a region, by the best evidence there is for it.
+//! Decides whether one dispatch is inside a region, by the best evidence that the trace has for it.
+//! `Scoped::new` calls it for every dispatch.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -80,9 +81,11 @@ impl<'a> Index<'a> {
     /// The range whose correlation id the dispatch inherited.
     fn open_range(&self, dispatch: &Dispatch) -> Option<&'a Range> {
         let range = self.by_correlation.get(&(dispatch.process, dispatch.correlation))?;
-        [0, range.thread].contains(&dispatch.thread).then_some(range)
+        let is_same_thread = dispatch.thread == 0 || dispatch.thread == range.thread;
+        is_same_thread.then_some(range)
     }
 
+    /// Tries the launch's time, then the inherited correlation id, then the kernel's own times.
     pub fn place(&self, dispatch: &Dispatch) -> Result<Placement, &'static str> {
         let outside = |method| Placement { inside: false, foreign: false, method };
         let Some(all) = self.by_process.get(&dispatch.process) else { return Ok(outside(None)) };
@@ -110,13 +113,14 @@ impl<'a> Index<'a> {
         if own.is_none() && self.threads == Threads::Own {
             return Ok(outside(None));
         }
-        // With a HIP trace a dispatch carries its call's id, so a lost call proves nothing.
+        // With a HIP trace, a dispatch has its call's id and not its range's. So if that call is
+        // lost, the id does not show that the dispatch was outside.
         let process = self.trace.process(dispatch.process);
         let correlates = process.ranges_correlate || self.correlating.contains(&dispatch.process);
         let by_marker = open.is_some() || (correlates && !process.has_hip_trace);
-        let alone =
+        let only_own_ranges_count =
             self.threads == Threads::Own || own.is_some_and(|own| own.count() == all.count());
-        if by_marker && alone {
+        if by_marker && only_own_ranges_count {
             return Ok(outside(Some(Attribution::Marker)));
         }
         if dispatch.start == 0 {
@@ -131,13 +135,13 @@ impl<'a> Index<'a> {
             return Ok(within(start, end, Attribution::Time));
         }
         // Its id has already shown that no range of its own thread was open.
-        Ok(match all.cover_without(thread, start, end) {
-            true => Placement { inside: true, foreign: true, method: Some(Attribution::Time) },
-            false => outside(Some(Attribution::Marker)),
-        })
+        if all.cover_without(thread, start, end) {
+            return Ok(Placement { inside: true, foreign: true, method: Some(Attribution::Time) });
+        }
+        Ok(outside(Some(Attribution::Marker)))
     }
 
-    /// The method that a process's evidence allows, for a result that needed none.
+    /// The best method that the range's process allows. It is reported when no dispatch needed one.
     pub fn method_of(&self, range: &Range) -> Attribution {
         match self.trace.process(range.process) {
             process if process.has_hip_trace => Attribution::Launch,

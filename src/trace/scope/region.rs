@@ -1,4 +1,5 @@
-//! Which ranges make up a region.
+//! Defines a region: the roctx ranges that a probe or `--region` names. It also explains why no
+//! range matched, when none did.
 
 use std::collections::BTreeSet;
 

@@ -1,10 +1,10 @@
-//! Ranges that may nest and overlap, searched by time.
+//! Tells `place` whether some range covers a span of time. Ranges may nest and overlap.
 
 use std::cell::Cell;
 
 use crate::trace::model::Range;
 
-/// What the ranges that begin by `start` reach.
+/// How far the ranges that begin at or before `start` extend.
 #[derive(Clone, Copy)]
 struct Reach {
     start: u64,
@@ -15,7 +15,7 @@ struct Reach {
     others_end: u64,
 }
 
-/// Ranges sorted by start, so that one search answers.
+/// One [`Reach`] for each range, sorted by start, so that one binary search answers any query.
 #[derive(Default)]
 pub struct Spans {
     reaches: Vec<Reach>,
@@ -28,8 +28,12 @@ impl Spans {
     pub fn push(&mut self, &Range { start, end, thread, .. }: &Range) {
         let new = Reach { start, end, thread, others_end: 0 };
         let old = self.reaches.last().copied().unwrap_or(new);
-        let (latest, rest) = if end > old.end { (new, old) } else { (old, new) };
-        let others_end = old.others_end.max(if thread == old.thread { 0 } else { rest.end });
+        let latest = if end > old.end { new } else { old };
+        let mut others_end = old.others_end;
+        if thread != old.thread {
+            // Of two threads, the one that ends sooner is among the others.
+            others_end = others_end.max(end.min(old.end));
+        }
         self.reaches.push(Reach { start, others_end, ..latest });
     }
 
@@ -58,7 +62,8 @@ impl Spans {
     /// The same, for the ranges of every thread but one.
     pub fn cover_without(&self, thread: u32, start: u64, end: u64) -> bool {
         self.at(start).is_some_and(|reach| {
-            end <= if reach.thread == thread { reach.others_end } else { reach.end }
+            let latest_end = if reach.thread == thread { reach.others_end } else { reach.end };
+            end <= latest_end
         })
     }
 }
