@@ -1,4 +1,5 @@
-//! Verdicts, their causes, and the exit code that follows from them.
+//! Defines verdicts, faults and their causes, and the exit code that follows from them. `check/`
+//! makes verdicts, `store/` keeps them, and `report/` shows them.
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -34,6 +35,7 @@ impl Status {
         let statuses = checks.iter().map(|check| check.verdict.status);
         statuses.filter(|&status| status != Self::Skip).max().unwrap_or(Self::Skip)
     }
+
     pub fn is_red(self) -> bool {
         matches!(self, Self::Fail | Self::Error)
     }
@@ -116,7 +118,7 @@ impl Fault {
         Self::runner(format!("cannot write {}: {error}; {remedy}", path.display()))
     }
 
-    /// This fault of the `blocker`, as the checks that depend on it report it.
+    /// The fault that a check reports when it depends on `blocker`, and `blocker` had this fault.
     pub fn blocking(&self, blocker: Blocker) -> Self {
         if self.blocked_by.is_some() {
             return self.clone();
@@ -131,7 +133,7 @@ pub struct Verdict {
     pub status: Status,
     pub cause: Option<Cause>,
     pub message: String,
-    /// What was spoiled to show that the check can fail, and what happened.
+    /// What was deliberately broken to show that the check can fail, and what happened.
     pub control: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<Blocker>,
@@ -182,10 +184,11 @@ impl Verdict {
 
     /// The fault behind a red verdict.
     pub fn fault(&self) -> Option<Fault> {
+        if !self.status.is_red() {
+            return None;
+        }
         let cause = self.cause.unwrap_or(Cause::Unproved);
-        let fault =
-            || Fault { blocked_by: self.blocked_by.clone(), ..Fault::new(cause, &self.message) };
-        self.status.is_red().then(fault)
+        Some(Fault { blocked_by: self.blocked_by.clone(), ..Fault::new(cause, &self.message) })
     }
 }
 
@@ -212,7 +215,7 @@ pub struct CheckResult {
     /// For a test case that the suite lists under `flaky`, its reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_flaky: Option<String>,
-    /// For a check that does not hold, the line of the suite that asks for it.
+    /// For a check that fails, the line of the suite that asks for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suite_line: Option<String>,
     /// For a red check, the command that runs its job again.

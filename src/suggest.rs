@@ -1,4 +1,5 @@
-//! A probe's first expectations, written from a trace on which they hold.
+//! Writes a first `expect:` block for a probe, for `probegate suggest`. It reads the probe's trace
+//! from a stored run, and writes expectations that pass on that trace.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -55,16 +56,15 @@ fn from_evidence(evidence: &Evidence) -> anyhow::Result<String> {
 
 fn block(scoped: &Scoped) -> String {
     let has_region = scoped.region.is_some();
-    let counts = [
-        ("dispatches", Some(scoped.count_inside())),
-        ("ranges", has_region.then_some(scoped.ranges)),
-        ("processes", Some(scoped.trace.dispatching().len())),
-        ("gpus", check::count_gpus(scoped)),
-    ];
     let mut out = String::from("expect:\n");
-    out.extend(
-        counts.into_iter().filter_map(|(key, count)| Some(format!("  {key}: {}\n", count?))),
-    );
+    let _ = writeln!(out, "  dispatches: {}", scoped.count_inside());
+    if has_region {
+        let _ = writeln!(out, "  ranges: {}", scoped.ranges);
+    }
+    let _ = writeln!(out, "  processes: {}", scoped.trace.dispatching().len());
+    if let Some(gpus) = check::count_gpus(scoped) {
+        let _ = writeln!(out, "  gpus: {gpus}");
+    }
     out += "  kernels:\n";
     let kernels = by_kernel(scoped);
     let mut keys = HashSet::new();
@@ -83,7 +83,7 @@ fn block(scoped: &Scoped) -> String {
         let _ = writeln!(
             out,
             "    # {} took less time.",
-            crate::text::count(kernels.len() - MAX_KERNELS, "more kernel")
+            text::count(kernels.len() - MAX_KERNELS, "more kernel")
         );
     }
     out
@@ -92,24 +92,27 @@ fn block(scoped: &Scoped) -> String {
 /// The function's own name, or the start of it if it is long.
 fn stem(name: &str) -> String {
     let bare = text::bare_name(name);
-    let mut cuts =
-        bare.match_indices('_').map(|(at, _)| at).filter(|at| (4..=MAX_WORD / 2).contains(at));
-    match cuts.next_back() {
-        _ if bare.len() <= MAX_WORD => bare,
-        cut => bare[..cut.unwrap_or(bare.floor_char_boundary(MAX_WORD))].to_owned(),
+    if bare.len() <= MAX_WORD {
+        return bare;
     }
+    let mut underscores = bare.rmatch_indices('_').map(|(at, _)| at);
+    let cut = underscores.find(|at| (4..=MAX_WORD / 2).contains(at));
+    let end = cut.unwrap_or(bare.floor_char_boundary(MAX_WORD));
+    bare[..end].to_owned()
 }
 
 fn unique_key(name: &str, taken: &mut HashSet<String>) -> String {
     let stem = stem(name).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let stem = stem.trim_start_matches(|c: char| !c.is_ascii_alphabetic()).trim_end_matches('_');
     let stem = if stem.is_empty() { "kernel" } else { stem };
-    let numbered = (2..).map(|number| format!("{stem}_{number}"));
-    [stem.to_owned()]
-        .into_iter()
-        .chain(numbered)
-        .find(|key| taken.insert(key.clone()))
-        .unwrap_or_default()
+    let mut key = stem.to_owned();
+    let mut number = 1;
+    while taken.contains(&key) {
+        number += 1;
+        key = format!("{stem}_{number}");
+    }
+    taken.insert(key.clone());
+    key
 }
 
 /// Matches this text, and holds only characters that YAML and a terminal leave as they are.
@@ -126,7 +129,8 @@ fn has_in_order(name: &str, words: &[(usize, &str)]) -> bool {
     words.iter().try_fold(name, |rest, (_, word)| Some(rest.split_once(word)?.1)).is_some()
 }
 
-/// A short pattern that matches `name`, and no other of the kernels.
+/// A short pattern that matches `name`, and no other of the kernels. It starts from the name's stem,
+/// and keeps adding the word of the name that rules out the most other kernels.
 fn pattern(name: &str, kernels: &[KernelSummary]) -> String {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Za-z0-9]{1,32}").unwrap());
     let whole = format!("^{}$", literal(name));

@@ -1,4 +1,5 @@
-//! The types of elements, and their values as 64-bit floats.
+//! The types that a tensor's elements can have. `pieces` uses them to turn bytes into 64-bit
+//! floats.
 
 use half::{bf16, f16};
 

@@ -1,4 +1,5 @@
-//! Finds the tensors in a file, by its own header. Nothing is ever unpickled.
+//! Reads the header of an `.npy`, `.npz` or `.safetensors` file, to find where each tensor's
+//! elements are. `pieces` reads the elements later. Nothing is ever unpickled.
 
 use std::collections::BTreeMap;
 use std::fs::File;

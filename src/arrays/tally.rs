@@ -1,4 +1,5 @@
-//! Judges pairs of elements, and keeps what a failure must say.
+//! Compares the pairs of elements that `pieces` reads. It counts those that differ, and keeps the
+//! worst one and the tolerance that would have passed, for the check's message.
 
 use std::fmt;
 

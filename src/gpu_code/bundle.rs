@@ -1,4 +1,5 @@
-//! Clang's offload bundles, plain or compressed, one after another as a linker leaves them.
+//! Reads Clang's offload bundles, plain or compressed. A linker leaves them one after another in
+//! one section. Each entry goes to `code_object`.
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
@@ -107,7 +108,9 @@ fn read_compressed(window: Window) -> anyhow::Result<Parsed> {
         }
     };
     if version > 1 {
-        window.part("it", 0, number(&mut reader, width)?)?;
+        // From version 2 the header gives the packed size, which must fit in the file.
+        let packed_size = number(&mut reader, width)?;
+        window.part("it", 0, packed_size)?;
     }
     let unpacked_size = number(&mut reader, width)?;
     ensure!(
@@ -153,10 +156,8 @@ fn read_unpacked(stream: &mut Checked<impl Read>, size: u64) -> anyhow::Result<V
     let mut objects = Vec::new();
     for entry in entries {
         let fits = entry.offset.checked_add(entry.size).is_some_and(|end| end <= size);
-        let gap = entry
-            .offset
-            .checked_sub(stream.count)
-            .filter(|&gap| fits && gap <= MAX_UNPACKED_OBJECT);
+        let gap = entry.offset.checked_sub(stream.count);
+        let gap = gap.filter(|&gap| fits && gap <= MAX_UNPACKED_OBJECT);
         let gap = gap.context("an entry lies outside it, or overlaps another")?;
         io::copy(&mut stream.take(gap), &mut io::sink())?;
         objects.push(unpack_object(stream, entry.size, entry.target)?);

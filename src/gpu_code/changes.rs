@@ -1,4 +1,4 @@
-//! What changed between two builds' kernels.
+//! Lists what changed between the kernels of two builds, for `probegate kernels`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -106,7 +106,8 @@ fn add_kernel(symbol: &str, then: &[Instance], now: &[Instance], all: &mut Vec<C
         }
     };
     if now.is_empty() {
-        return add(worst(then.iter()), None);
+        add(worst(then.iter()), None);
+        return;
     }
     for place in now.chunk_by(Instance::is_at_the_place_of) {
         let same_place = then.iter().filter(|it| it.is_at_the_place_of(&place[0]));

@@ -1,5 +1,5 @@
-//! One AMDGPU ELF file. Only its headers and its notes are read, which describe its kernels in
-//! MessagePack.
+//! Reads one AMDGPU ELF file, which `files`, `bundle` or `kpack` has found. Only its headers and
+//! its notes are read. The notes describe its kernels in MessagePack.
 
 use anyhow::{Context, bail, ensure};
 use object::LittleEndian;

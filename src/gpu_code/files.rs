@@ -1,4 +1,5 @@
-//! Finds the GPU code in a file or a folder, by what each file begins with.
+//! Finds the GPU code in a file, a wheel or a folder. It recognises each format by its first bytes,
+//! and passes it to `bundle`, `kpack` or `code_object`.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -143,8 +144,12 @@ fn read_static_library(window: Window, file: &mut CodeFile) -> anyhow::Result<()
 
 fn read_elf(window: Window, file: &mut CodeFile) -> anyhow::Result<()> {
     // HIP runs only on 64-bit little-endian machines.
-    if let [_, _, _, _, 1, _] | [_, _, _, _, 2, 2] = window.head(6)?[..] {
-        return Ok(());
+    if let [_, _, _, _, class, byte_order] = window.head(6)?[..] {
+        let is_32_bit = class == 1;
+        let is_64_bit_big_endian = class == 2 && byte_order == 2;
+        if is_32_bit || is_64_bit_big_endian {
+            return Ok(());
+        }
     }
     let data = &ReadCache::new(window);
     let header = Elf::parse(data)?;

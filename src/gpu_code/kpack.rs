@@ -1,4 +1,5 @@
-//! TheRock's kpack archives, which hold the code objects that its build takes out of libraries.
+//! Reads TheRock's kpack archives, which hold the code objects that its build takes out of
+//! libraries. `files` finds the archives, and `code_object` reads what is in them.
 
 use std::collections::BTreeMap;
 use std::io::BufReader;
@@ -52,7 +53,7 @@ pub fn reference(section: Window) -> anyhow::Result<Unread> {
     Ok(Unread::InKpack { binary: reference.kernel_name, places: reference.kpack_search_paths })
 }
 
-/// A count, and then each frame behind its size.
+/// The data is a count, and then for each frame its size and its bytes.
 fn frames(mut rest: Window) -> anyhow::Result<Vec<Window>> {
     let count = number(&mut rest.after(0), 4)?;
     rest = rest.after(4);

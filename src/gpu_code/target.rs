@@ -1,4 +1,5 @@
-//! Target ids such as `gfx942:xnack-`, and HIP's rules for which code a GPU can load.
+//! Parses target ids such as `gfx942:xnack-`, and applies HIP's rules for which code a GPU can
+//! load. The `code` check and `changes` use those rules.
 
 use std::fmt;
 use std::str::FromStr;
@@ -40,7 +41,8 @@ impl TargetId {
     /// it names no AMD GPU.
     pub fn in_triple(text: &str) -> Option<Self> {
         let (_, rest) = text.split_once("amdhsa-")?;
-        rest[rest.find("gfx").or(rest.find(SPIRV))?..].parse().ok()
+        let start = rest.find("gfx").or(rest.find(SPIRV))?;
+        rest[start..].parse().ok()
     }
 
     pub fn is_spirv(&self) -> bool {
@@ -65,8 +67,10 @@ impl TargetId {
             Some(Fit::Exact)
         } else if GENERIC.iter().any(is_its_generic) {
             Some(Fit::Generic)
+        } else if self.is_spirv() {
+            Some(Fit::Spirv)
         } else {
-            self.is_spirv().then_some(Fit::Spirv)
+            None
         }
     }
 

@@ -1,4 +1,5 @@
-//! How many waves of a kernel fit in one SIMD's registers, by the rules that LLVM uses.
+//! Works out how many waves of a kernel fit in one SIMD's registers, by the rules that LLVM uses.
+//! `code_object` adds that to each kernel's resources.
 
 /// One SIMD's vector registers.
 struct RegisterFile {

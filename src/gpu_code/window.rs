@@ -1,4 +1,5 @@
-//! A part of a file or of a buffer, which is read only where it is asked for.
+//! A view of part of a file or a buffer. The readers in this folder use it to read only the bytes
+//! that they need, and to check each offset that a file claims.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};

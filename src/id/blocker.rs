@@ -1,4 +1,5 @@
-//! What kept a check from being decided. Reports show it as `blocked by …`.
+//! Names what kept a check from being decided. A `Fault` carries it, run folders store it as text,
+//! and reports show it after `blocked by`.
 
 use std::fmt;
 

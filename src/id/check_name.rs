@@ -1,4 +1,5 @@
-//! A check's name within its job, such as `exit` or `kernel.gemm`.
+//! A check's name within its job, such as `exit` or `kernel.gemm`. Code that treats one kind of
+//! check specially matches on [`CheckKind`], and not on the text.
 
 use std::fmt;
 use std::ops::Deref;

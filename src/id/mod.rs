@@ -1,4 +1,5 @@
-//! The names of jobs and checks. They are parsed and printed here alone.
+//! The names of jobs and checks, such as `rocm-7.2/matmul/exit`. Every other module parses and
+//! prints them through these types.
 
 mod blocker;
 mod check_name;

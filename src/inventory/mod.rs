@@ -60,7 +60,7 @@ impl Inventory {
         serde_json::from_slice(&std::fs::read(setup_folder.join(FILE)).ok()?).ok()
     }
 
-    /// What jobs had.
+    /// Everything that jobs had: the image's packages, and those that `prepare` installed.
     pub fn all(&self) -> Packages {
         let mut all = self.image.clone().unwrap_or_default();
         for (kind, packages) in &self.prepared.0 {

@@ -1,4 +1,5 @@
-//! Reads what `list.sh` prints, and the names of the files that installers leave.
+//! Finds packages and their versions in what `list.sh` prints, and in the names of the files that
+//! Python's and conda's installers leave.
 
 use std::path::Path;
 
@@ -18,11 +19,7 @@ impl Packages {
             match name {
                 "dpkg" => self.add_dpkg(text),
                 "apk" => self.add_paragraphs(text, "P:", "V:", |_| true),
-                "rpm" => text.lines().filter_map(|line| line.split_once(' ')).for_each(
-                    |(name, version)| {
-                        self.add(Kind::System, name, version);
-                    },
-                ),
+                "rpm" => text.lines().for_each(|line| self.add_rpm(line)),
                 "paths" => text.lines().for_each(|path| self.add_path(Path::new(path))),
                 "therock" => self.add_manifest(&serde_json::from_str(text).unwrap_or_default()),
                 "libraries" => text.lines().for_each(|line| self.add_library(line)),
@@ -41,6 +38,12 @@ impl Packages {
         });
     }
 
+    fn add_rpm(&mut self, line: &str) {
+        if let Some((name, version)) = line.split_once(' ') {
+            self.add(Kind::System, name, version);
+        }
+    }
+
     fn add_paragraphs(
         &mut self,
         text: &str,
@@ -56,7 +59,7 @@ impl Packages {
         }
     }
 
-    /// Adds the Python or conda package that this path is, or lies in, the record of.
+    /// Adds a Python or conda package, if this path is its installer's record or lies inside that.
     pub fn add_path(&mut self, path: &Path) {
         let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
         for pair in names.windows(2) {

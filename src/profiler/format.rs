@@ -1,4 +1,4 @@
-//! Which format to ask a given rocprofv3 for.
+//! Chooses the trace format to ask a rocprofv3 for, from those that its `--help` lists.
 
 use std::sync::LazyLock;
 

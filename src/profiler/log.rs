@@ -1,5 +1,6 @@
-//! The lines that rocprofv3 adds to a workload's stderr. Each begins with a level and a date, which
-//! has eight digits with glog, and four with Abseil in releases from April 2026.
+//! Recognises the lines that rocprofv3 adds to a workload's stderr, mainly for `check/diagnose/`.
+//! Each begins with a level and a date. The date has eight digits with glog, and four with Abseil
+//! in releases from April 2026.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -44,7 +45,7 @@ pub fn without_the_command(log: &str) -> Cow<'_, str> {
     pattern!(r"(?s)\[rocprofv3\] '.*?' :: +[\d.]+ sec").replace_all(log, "")
 }
 
-/// With several passes the launcher exits 1, and only says how the workload ended.
+/// The workload's exit status in a run of several passes. rocprofv3 prints it, and itself exits 1.
 pub fn status_in_pass(log: &str) -> Option<i64> {
     let said = pattern!(
         r"(?m)^\[rocprofv3\] Fatal error: Command .* returned non-zero exit status (\d+)\."

@@ -1,4 +1,5 @@
-//! What a given rocprofv3 supports, its command line, and the lines of its log.
+//! Builds the rocprofv3 command line for a probe's `Profile`, and reads a rocprofv3's `--help` to
+//! see what it supports. The back ends run that command. `log` recognises what it prints.
 
 mod format;
 pub mod log;
@@ -33,7 +34,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// For the rocprofv3 whose `--help` this is; with an empty one, for any.
+    /// `help` is what that rocprofv3 prints for `--help`. If it is empty, the defaults are used.
     pub fn new(profile: &Profile, help: &str) -> Self {
         let sync_output = profile.attach.is_some() && flags_in(help).contains(SYNC_OUTPUT);
         Self {
@@ -52,8 +53,11 @@ impl Invocation {
         }
         let portable =
             Self::new(&Profile { hip_trace: true, ..Profile::default() }, "").command("");
-        let attach = self.profile.attach.map(|_| "--attach".to_owned());
-        let needed: Vec<_> = attach.into_iter().chain(self.command("")).collect();
+        let mut needed = Vec::new();
+        if self.profile.attach.is_some() {
+            needed.push("--attach".to_owned());
+        }
+        needed.extend(self.command(""));
         let flags = needed.iter().filter(|word| word.starts_with('-') && !portable.contains(word));
         let mut flags = flags.map(|flag| flag.split('=').next().unwrap_or(flag));
         let listed = flags_in(help);
@@ -63,8 +67,11 @@ impl Invocation {
     /// The input file for several passes of counters. JSON, since YAML would need PyYAML.
     pub fn passes_file(&self) -> Option<String> {
         let passes = self.profile.counters.as_ref()?.pmc.each();
+        if passes.len() <= 1 {
+            return None;
+        }
         let jobs: Vec<_> = passes.iter().map(|pmc| serde_json::json!({ "pmc": pmc })).collect();
-        (jobs.len() > 1).then(|| serde_json::json!({ "jobs": jobs }).to_string())
+        Some(serde_json::json!({ "jobs": jobs }).to_string())
     }
 
     /// The command, up to the `--` or `--attach` that names the workload. It writes to `out/trace`.
@@ -86,8 +93,12 @@ impl Invocation {
         }
         if let Some(trace) = &profile.thread_trace {
             add(&["--att"]);
-            trace.resource_mode.inspect(|mode| add(&["--att-resource-mode", &mode.to_string()]));
-            trace.library_path.as_ref().inspect(|path| add(&["--att-library-path", path]));
+            if let Some(mode) = trace.resource_mode {
+                add(&["--att-resource-mode", &mode.to_string()]);
+            }
+            if let Some(path) = &trace.library_path {
+                add(&["--att-library-path", path]);
+            }
         }
         let (kernels, iterations) = profile.filter();
         match kernels.map(|kernels| portable_pattern(kernels).unwrap_or(kernels.to_string())) {
@@ -97,14 +108,18 @@ impl Invocation {
             Some(regex) => add(&["--kernel-include-regex", &regex]),
             None => {}
         }
-        iterations.inspect(|launches| add(&["--kernel-iteration-range", &launches.to_string()]));
+        if let Some(launches) = iterations {
+            add(&["--kernel-iteration-range", &launches.to_string()]);
+        }
         if let Some(attach) = profile.attach {
             add(&["--attach-duration-msec", &attach.duration.0.as_millis().to_string()]);
         }
         if self.sync_output {
             add(&[SYNC_OUTPUT]);
         }
-        self.format.inspect(|format| add(&["--output-format", &format.to_string()]));
+        if let Some(format) = self.format {
+            add(&["--output-format", &format.to_string()]);
+        }
         // With no -o each process writes its own files; with one, the last overwrites the rest.
         add(&["-d", &format!("{out}/trace")]);
         words

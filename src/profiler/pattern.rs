@@ -1,5 +1,6 @@
-//! rocprofv3 reads its kernel filter with another engine than ours: `std::regex` in ROCm 6.4, and
-//! a small one of its own in 7. What that does not know selects nothing, or aborts.
+//! Rewrites a suite's kernel filter so that rocprofv3 reads it as we do. rocprofv3 has other regex
+//! engines: `std::regex` in ROCm 6.4, and a small one of its own in 7. With syntax that they do not
+//! know, they select nothing or abort.
 
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassSet, ClassSetItem, GroupKind, LiteralKind};
 

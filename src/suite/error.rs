@@ -1,4 +1,4 @@
-//! Errors that quote the suite's line.
+//! Formats an error in a suite. Where the position is known, it quotes the line and marks the key.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -65,14 +65,14 @@ impl SuiteError {
             LazyLock::new(|| Regex::new(r" at line \d+ column \d+").unwrap());
         let mut problem = PLACE.replace(&error.to_string(), "").into_owned();
         let at = error.location().map(|location| location.index());
+        let from_error = at.and_then(|at| source.get(at..)).unwrap_or_default();
+        let from_byte_before =
+            at.and_then(|at| source.get(at.checked_sub(1)?..)).unwrap_or_default();
         if problem.contains("repetition limit") {
             problem = super::tree::TOO_MANY_ALIASES.into();
-        } else if at.and_then(|at| source.get(at..)).is_some_and(|rest| rest.starts_with('\t')) {
+        } else if from_error.starts_with('\t') {
             problem += "; YAML indents with spaces, not tabs";
-        } else if at
-            .and_then(|at| source.get(at.checked_sub(1)?..))
-            .is_some_and(|rest| rest.starts_with("${{"))
-        {
+        } else if from_byte_before.starts_with("${{") {
             problem += "; put quotes round a value that holds ${{ }}";
         }
         Self::new(path, source, at, &problem)

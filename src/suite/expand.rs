@@ -1,5 +1,6 @@
-//! The suite as it is written, to one plain suite for each architecture, with no matrix or
-//! variable left in it. Every value keeps its place in the file.
+//! Turns the suite's `tree` into one plain suite for each architecture, with no matrix or variable
+//! left in it. It uses `vars`, `substitute` and `matrix`. Every value keeps its position in the
+//! file.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -81,20 +82,28 @@ fn uses_expressions(root: &Node) -> bool {
 
 fn source_rules(root: &Node, folder: &Path, scope: Scope) -> Result<SourceRules, Problem> {
     let value = |key| root.get(key).map(|node| scope.applied_to(node)).transpose();
-    Ok(SourceRules {
-        root: folder.join(value("source")?.map_or(Ok(String::new()), |node| node.read())?),
-        with_git: false,
-        include: value("include")?.map_or(Ok(Vec::new()), |node| node.read())?,
-    })
+    let source: String = match value("source")? {
+        Some(node) => node.read()?,
+        None => String::new(),
+    };
+    let include = match value("include")? {
+        Some(node) => node.read()?,
+        None => Vec::new(),
+    };
+    Ok(SourceRules { root: folder.join(source), with_git: false, include })
 }
 
 type TargetsByArch = IndexMap<Option<String>, IndexMap<String, Node>>;
 
+struct SortedTargets {
+    /// The targets' trees. Each architecture here becomes one [`Variant`].
+    by_arch: TargetsByArch,
+    /// By each target's whole name, in the file's order.
+    lineages: IndexMap<String, Lineage>,
+}
+
 /// Gives each target once for each of its architectures.
-fn sort_targets(
-    root: &Node,
-    scope: Scope,
-) -> Result<(TargetsByArch, IndexMap<String, Lineage>), Problem> {
+fn sort_targets(root: &Node, scope: Scope) -> Result<SortedTargets, Problem> {
     let of_suite = archs_of(root, scope)?;
     let mut by_arch = TargetsByArch::new();
     let mut lineages = IndexMap::new();
@@ -129,7 +138,7 @@ fn sort_targets(
             entry.or_default().insert(name, target);
         }
     }
-    Ok((by_arch, lineages))
+    Ok(SortedTargets { by_arch, lineages })
 }
 
 /// Within a job, `gpu.arch` is its own if it names one.
@@ -141,10 +150,13 @@ fn apply_to_job(mut job: Node, scope: Scope) -> Result<Node, Problem> {
         return Err(Problem::at(arch_key(&job).unwrap_or(&job), problem));
     }
     let arch = own.as_ref().map(|archs| archs.names[0].as_str());
-    Scope { arch: arch.or(scope.arch), ..scope }.apply(&mut job).map(|()| job)
+    let scope = Scope { arch: arch.or(scope.arch), ..scope };
+    scope.apply(&mut job)?;
+    Ok(job)
 }
 
-/// `declared` and `unused_keys` gain what [`Variant`] says of them.
+/// Replaces each job that has a matrix by its combinations. It also fills in `declared` and
+/// `unused_keys`, which become the fields of [`Variant`].
 fn expand_jobs(
     written: IndexMap<String, Node>,
     scope: Scope,
@@ -153,15 +165,15 @@ fn expand_jobs(
     unused_keys: &mut HashMap<String, Vec<String>>,
 ) -> Result<IndexMap<String, Node>, Problem> {
     let mut jobs = IndexMap::new();
-    let mut add = |name: String, job: Node, at: Option<usize>| match jobs.insert(name.clone(), job)
-    {
-        None => Ok(()),
-        Some(_) => {
+    let mut add = |name: String, job: Node, at: Option<usize>| {
+        if jobs.contains_key(&name) {
             let message = format!(
                 "two jobs are called `{name}`; rename one, or make the values differ in a letter or digit"
             );
-            Err(Problem { at, message })
+            return Err(Problem { at, message });
         }
+        jobs.insert(name, job);
+        Ok(())
     };
     for (name, mut job) in written {
         let exclude = job.remove("exclude").map(|node| scope.applied_to(&node)).transpose()?;
@@ -188,15 +200,12 @@ fn expand_jobs(
         for combination in matrix.without(exclude.as_ref())? {
             let whole = matrix::job_name(&name, &combination);
             declared.insert(whole.clone(), name.clone());
-            add(
-                whole,
-                apply_to_job(job.clone(), Scope { matrix: &combination, ..scope })?,
-                node.at,
-            )?;
+            let expanded = apply_to_job(job.clone(), Scope { matrix: &combination, ..scope })?;
+            add(whole, expanded, node.at)?;
         }
         let used = scope.variables.used_matrix_keys.take();
-        unused_keys
-            .insert(name, matrix.keys().filter(|key| !used.contains(*key)).cloned().collect());
+        let unused = matrix.keys().filter(|key| !used.contains(*key));
+        unused_keys.insert(name, unused.cloned().collect());
     }
     Ok(jobs)
 }
@@ -210,20 +219,17 @@ fn variant(
     if let Some(Value::Map(written)) = tree.get_mut("targets").map(|node| &mut node.value) {
         *written = targets;
     }
-    scope.arch.inspect(|arch| choose_arch(&mut tree, arch));
+    if let Some(arch) = scope.arch {
+        choose_arch(&mut tree, arch);
+    }
     let mut declared = HashMap::new();
     let mut unused_keys = HashMap::new();
     for (key, node) in tree.entries_mut().into_iter().flatten() {
         let is_jobs = JOB_SECTIONS.iter().any(|section| section.eq_ignore_ascii_case(key));
         match &mut node.value {
             Value::Map(jobs) if is_jobs => {
-                *jobs = expand_jobs(
-                    std::mem::take(jobs),
-                    scope,
-                    globs,
-                    &mut declared,
-                    &mut unused_keys,
-                )?
+                let written = std::mem::take(jobs);
+                *jobs = expand_jobs(written, scope, globs, &mut declared, &mut unused_keys)?;
             }
             _ => scope.apply(node)?,
         }
@@ -244,7 +250,9 @@ pub fn expand(
     let is_enabled = uses_expressions(&root);
     let values = root.get("vars").map(|node| vars::resolve(node, given)).transpose()?;
     // The key stays, so that an error can quote its line.
-    root.get_mut("vars").and_then(Node::entries_mut).map(IndexMap::clear);
+    if let Some(vars) = root.get_mut("vars").and_then(Node::entries_mut) {
+        vars.clear();
+    }
     let variables = Variables::new(values.unwrap_or_default(), is_enabled);
 
     let list_source = || {
@@ -259,9 +267,9 @@ pub fn expand(
         matches: Default::default(),
     };
 
-    let (mut by_arch, targets) = sort_targets(&root, variables.scope(None))?;
+    let SortedTargets { mut by_arch, lineages } = sort_targets(&root, variables.scope(None))?;
     if by_arch.is_empty() {
-        // The plain suite then says what is wrong with its targets.
+        // One variant is still read, so that the error says what is wrong with `targets`.
         let first = archs_of(&root, variables.scope(None))?.map(|archs| archs.names[0].clone());
         by_arch.insert(first, IndexMap::new());
     }
@@ -271,14 +279,10 @@ pub fn expand(
         variables
             .charge(added)
             .map_err(|why| Problem::at(arch_key(&root).unwrap_or(&root), why))?;
-        variants.push(variant(
-            root.clone(),
-            targets,
-            variables.scope(arch.as_deref()),
-            &mut globs,
-        )?);
+        let scope = variables.scope(arch.as_deref());
+        variants.push(variant(root.clone(), targets, scope, &mut globs)?);
     }
     let values =
         Values { set: given.set.clone(), vars: variables.values.clone(), matches: globs.matches };
-    Ok(Expanded { variants, targets, values, decisive_vars: variables.decisive.take() })
+    Ok(Expanded { variants, targets: lineages, values, decisive_vars: variables.decisive.take() })
 }

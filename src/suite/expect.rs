@@ -1,4 +1,5 @@
-//! What a suite expects of a job. Doc comments here become the JSON Schema's descriptions.
+//! The types of a job's `expect` and `baseline` keys, which the checks in `check/` read. Doc
+//! comments here become the JSON Schema's descriptions.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -17,9 +17,9 @@ pub struct SuiteFile {
     /// The folder that its paths are relative to.
     pub folder: PathBuf,
     pub text: String,
-    /// Of `text`.
+    /// The SHA-256 of `text`.
     pub digest: std::sync::Arc<str>,
-    /// Each once for each of its architectures, with what it takes from the suite filled in.
+    /// Each target appears once for each of its architectures, with the suite's defaults filled in.
     pub targets: Map<Target>,
     pub values: Values,
     /// The variables that can change what a job does, or how it is judged.
@@ -53,8 +53,8 @@ impl SuiteFile {
             return Ok(());
         };
         let hint = crate::text::suggest(name, self.values.vars.keys().map(String::as_str));
-        Err(self
-            .error(&["vars"], format!("--set names `{name}`, which is not under `vars`; {hint}")))
+        let problem = format!("--set names `{name}`, which is not under `vars`; {hint}");
+        Err(self.error(&["vars"], problem))
     }
 
     /// The end of an error about a target that the suite lacks.

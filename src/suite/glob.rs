@@ -1,4 +1,4 @@
-//! Patterns for paths of the source.
+//! Glob patterns for paths in the source. Suites use them in `include`, `artifacts` and other keys.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

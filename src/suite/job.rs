@@ -1,4 +1,5 @@
-//! A probe or a gate on one target, with defaults and exceptions applied.
+//! Pairs a probe or a gate of `model` with one target, and applies the defaults and `per_target`.
+//! The result is a [`Job`], which `plan/` schedules and `check/` judges.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ pub struct Job {
     pub declared: JobId,
     /// Its own architecture or its target's, even if it uses no GPU.
     pub arch: Option<String>,
-    /// Of the suite that it is from.
+    /// The digest of the suite that it is from.
     pub suite_digest: Arc<str>,
     pub kind: Kind,
     pub work: Work,
@@ -47,7 +48,7 @@ pub struct Job {
 pub struct Baseline {
     /// The same job on the baseline's target.
     pub id: JobId,
-    /// That job, once a plan has found it; or else what it is that keeps it from running.
+    /// That job, once a plan has found it. The error says why it cannot run.
     pub job: Result<Box<Job>, String>,
     pub max_slowdown: Option<Slowdown>,
     pub rounds: Option<Count>,
@@ -58,7 +59,7 @@ pub struct Baseline {
 #[derive(Clone, Debug)]
 pub enum Kind {
     Setup(Setup),
-    /// With its recording's folder, from the suite's.
+    /// The path is the folder of the probe's recording, relative to the suite's folder.
     Probe(Box<Probe>, Option<PathBuf>),
     Gate(Box<Gate>),
 }
@@ -72,6 +73,7 @@ pub struct Setup {
     pub gpus: Vec<Need>,
     /// There is a probe among them.
     pub profiler: bool,
+    /// There is a gate among them.
     pub gates: bool,
 }
 
@@ -127,26 +129,37 @@ impl Probe {
     }
 
     pub fn scope(&self) -> Result<Option<Region>, String> {
-        let matching =
-            self.region_regex.as_ref().map(|p| Region::matching(p.0.as_str())).transpose()?;
-        Ok(matching.or(self.region.as_deref().map(Region::named)).map(|r| r.threads(self.threads)))
+        let region = if let Some(pattern) = &self.region_regex {
+            Region::matching(pattern.0.as_str())?
+        } else if let Some(message) = &self.region {
+            Region::named(message)
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(region.threads(self.threads)))
     }
 }
 
-fn replace<T>(own: &mut Option<T>, other: Option<T>) {
-    *own = other.or(own.take());
+/// An exception replaces a value only if it sets one.
+fn replace<T>(own: &mut Option<T>, exception: Option<T>) {
+    if exception.is_some() {
+        *own = exception;
+    }
 }
 
 impl Suite {
     /// The key by which `other` gives its jobs other files.
     pub fn source_difference(&self, other: &Self) -> Option<&'static str> {
         let plain = |path: &PathBuf| PathBuf::from(".").join(path);
-        let differences = [
-            (plain(&self.source) != plain(&other.source), "source"),
-            (self.with_git != other.with_git, "with_git"),
-            (self.include != other.include, "include"),
-        ];
-        differences.into_iter().find_map(|(differs, key)| differs.then_some(key))
+        if plain(&self.source) != plain(&other.source) {
+            Some("source")
+        } else if self.with_git != other.with_git {
+            Some("with_git")
+        } else if self.include != other.include {
+            Some("include")
+        } else {
+            None
+        }
     }
 
     /// The target called `name`, with what it takes from the suite filled in.
@@ -179,14 +192,16 @@ impl Variant {
         target: &Target,
     ) -> Option<Baseline> {
         let asked = asked?;
-        let with_arch = target.arch().map(|arch| format!("{}+{arch}", asked.target));
-        let whole = self
-            .suite
-            .targets
-            .keys()
-            .find(|whole| with_arch.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(whole)));
-        let other = whole.unwrap_or(&asked.target);
-        (other != on).then(|| Baseline {
+        // If the baseline's target exists for several architectures, take the one that is ours.
+        let for_our_arch = target.arch().and_then(|arch| {
+            let wanted = format!("{}+{arch}", asked.target);
+            self.suite.targets.keys().find(|whole| whole.eq_ignore_ascii_case(&wanted))
+        });
+        let other = for_our_arch.unwrap_or(&asked.target);
+        if other == on {
+            return None;
+        }
+        Some(Baseline {
             id: JobId::new(other, name),
             job: Err("is not planned".into()),
             max_slowdown: asked.max_slowdown,
@@ -215,45 +230,42 @@ impl Variant {
                 unused_matrix_keys: self.unused_keys.get(declared).cloned().unwrap_or_default(),
             }
         };
-        let probes =
-            self.suite.probes.iter().filter(|(_, it)| target.is_among(on, it.targets.as_deref()));
-        let probes = probes.map(|(name, probe)| {
+        let mut jobs = Vec::new();
+        for (name, probe) in &self.suite.probes {
+            if !target.is_among(on, probe.targets.as_deref()) {
+                continue;
+            }
             let probe = probe.on(on, target);
             let recording = target.recorded.as_ref().map(|folder| folder.join(name));
-            let since = probe.since.clone();
-            let xfail = probe.xfail.clone();
             let gpu = probe.gpu.clone();
-            let skip = probe.skip.clone().or(target.too_old_for(since.as_ref()));
             let work = probe.work(target);
-            let baseline = self.baseline(name, probe.baseline.as_ref(), on, target);
-            Job {
-                skip,
-                since,
-                xfail,
-                baseline,
+            jobs.push(Job {
+                skip: probe.skip.clone().or(target.too_old_for(probe.since.as_ref())),
+                since: probe.since.clone(),
+                xfail: probe.xfail.clone(),
+                baseline: self.baseline(name, probe.baseline.as_ref(), on, target),
                 tags: probe.tags.clone(),
                 ..job(name, gpu.as_ref(), Kind::Probe(probe.into(), recording), work)
+            });
+        }
+        for (name, gate) in &self.suite.gates {
+            if !target.is_among(on, gate.targets.as_deref()) {
+                continue;
             }
-        });
-        let gates =
-            self.suite.gates.iter().filter(|(_, it)| target.is_among(on, it.targets.as_deref()));
-        let gates = gates.map(|(name, gate)| {
             let gate = gate.on(on, target);
-            let since = gate.since.clone();
-            let xfail = gate.xfail.clone();
             let gpu = gate.gpu.clone();
-            let skip = gate.skip.clone().or(target.too_old_for(since.as_ref()));
             let work = gate.work(target);
-            Job {
-                skip,
-                since,
-                xfail,
+            jobs.push(Job {
+                skip: gate.skip.clone().or(target.too_old_for(gate.since.as_ref())),
+                since: gate.since.clone(),
+                xfail: gate.xfail.clone(),
                 baseline: self.baseline(name, gate.baseline.as_ref(), on, target),
                 tags: gate.tags.clone(),
                 ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work)
-            }
-        });
-        probes.chain(gates).filter(|job| target.takes(job.arch.as_deref())).collect()
+            });
+        }
+        jobs.retain(|job| target.takes(job.arch.as_deref()));
+        jobs
     }
 }
 
@@ -330,8 +342,12 @@ impl Gate {
         work.gpu = target.need(self.gpu.as_ref());
         work.gpu_is_optional = self.gpu.as_ref().is_some_and(|gpu| gpu.optional);
         work.canaries = self.canaries.clone();
-        let report = self.expect.junit.as_ref().map(|junit| &junit.path);
-        self.expect.files.iter().flatten().chain(report).for_each(|path| work.expect(path));
+        for path in self.expect.files.iter().flatten() {
+            work.expect(path);
+        }
+        if let Some(junit) = &self.expect.junit {
+            work.expect(&junit.path);
+        }
         work.expect_arrays(self.baseline.as_ref());
         for glob in self.expect.code.iter().flat_map(|code| &code.files) {
             work.output_globs.extend(work.globs_beneath(glob));
@@ -352,8 +368,10 @@ impl Target {
 
     /// The reason to skip a job, if the target's own `rocm` already shows that `since` is later.
     fn too_old_for(&self, since: Option<&Release>) -> Option<String> {
-        let (declared, since) = self.rocm.as_deref().zip(since)?;
-        Release::of_version(declared)?.is_wholly_before(since).then(|| since.skip_reason(declared))
+        let since = since?;
+        let declared = self.rocm.as_deref()?;
+        let is_too_old = Release::of_version(declared)?.is_wholly_before(since);
+        is_too_old.then(|| since.skip_reason(declared))
     }
 
     /// Whether a job's `targets` includes this one, whose whole name is `name`.
@@ -372,7 +390,12 @@ impl Target {
     }
 
     fn work(&self, run: &[String], timeout: Option<Time>, env: &Map<EnvValue>) -> Work {
-        let built = self.build.clone().map(Origin::Build);
+        let origin = match (&self.image, &self.build) {
+            (Some(image), _) => Origin::Image(image.clone()),
+            (None, Some(build)) => Origin::Build(build.clone()),
+            (None, None) => Origin::Host,
+        };
+        let gpu_count = self.need(self.gpu.as_ref()).map_or(1, |need| need.count);
         let prepare = self.prepare.as_ref().map(|prepare| Preparation {
             run: prepare.run.clone(),
             inputs: prepare.inputs.clone(),
@@ -381,7 +404,7 @@ impl Target {
             gpu: self.need(prepare.gpu.as_ref()).filter(|_| !self.emulated),
         });
         Work {
-            origin: self.image.clone().map(Origin::Image).or(built).unwrap_or(Origin::Host),
+            origin,
             container: self.container.clone(),
             caches: self.caches.clone(),
             prepare,
@@ -389,9 +412,7 @@ impl Target {
             gpu: None,
             gpu_is_optional: false,
             emulated: self.emulated,
-            emulated_gpus: self
-                .emulated
-                .then(|| self.need(self.gpu.as_ref()).map_or(1, |all| all.count)),
+            emulated_gpus: self.emulated.then_some(gpu_count),
             wrap: self.wrap.clone(),
             run: run.to_vec(),
             workdir: None,

@@ -13,7 +13,35 @@ use super::validate;
 use super::vars::Values;
 
 const MAX_BYTES: u64 = 16 << 20;
-const MAX_BRACKETS_DEEP: i64 = 1000;
+const MAX_BRACKETS_DEEP: usize = 1000;
+
+/// YAML forbids tabs, but where they are the only indentation they can mean nothing else.
+fn with_tabs_as_spaces(text: String) -> String {
+    if !text.contains("\n\t") || text.contains("\n ") {
+        return text;
+    }
+    let spaced = |line: &str| {
+        let tabs = line.len() - line.trim_start_matches('\t').len();
+        line.replacen('\t', "  ", tabs)
+    };
+    text.split_inclusive('\n').map(spaced).collect()
+}
+
+/// Where brackets first nest too deeply. The YAML scanner takes quadratic time over their depth.
+fn too_deep_at(text: &str) -> Option<usize> {
+    let mut depth: usize = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_BRACKETS_DEEP {
+            return Some(at);
+        }
+    }
+    None
+}
 
 impl SuiteFile {
     pub fn load(path: &Path, given: &Values, list: ListSource) -> Result<Self, SuiteError> {
@@ -39,7 +67,8 @@ impl SuiteFile {
     ) -> Result<Self, SuiteError> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let parsed = Self::parse_lines(path, text.clone(), given, list);
-        // YAML takes such a space for a letter, and so reports an error somewhere else.
+        // YAML takes a no-break space for a letter, and then reports an error somewhere else. If the
+        // suite loads with plain spaces, point at the odd one instead.
         if parsed.is_err()
             && let Some(error) = SuiteError::odd_space(path, &text)
             && Self::parse_lines(path, text.replace(error::is_odd_space, " "), given, list).is_ok()
@@ -51,32 +80,14 @@ impl SuiteFile {
 
     fn parse_lines(
         path: &Path,
-        mut text: String,
+        text: String,
         given: &Values,
         list: ListSource,
     ) -> Result<Self, SuiteError> {
-        // YAML forbids tabs, but where they are the only indentation they can mean nothing else.
-        if text.contains("\n\t") && !text.contains("\n ") {
-            let spaced = |line: &str| {
-                line.replacen('\t', "  ", line.len() - line.trim_start_matches('\t').len())
-            };
-            text = text.split_inclusive('\n').map(spaced).collect();
-        }
-        // The YAML scanner takes quadratic time over nested brackets.
-        let step =
-            |byte| i64::from(matches!(byte, b'[' | b'{')) - i64::from(matches!(byte, b']' | b'}'));
-        let mut depth = 0;
-        let too_deep = text.bytes().position(|byte| {
-            depth = (depth + step(byte)).max(0);
-            depth > MAX_BRACKETS_DEEP
-        });
-        if too_deep.is_some() {
-            return Err(SuiteError::new(
-                path,
-                &text,
-                too_deep,
-                "brackets nest too deeply; close them",
-            ));
+        let text = with_tabs_as_spaces(text);
+        if let Some(at) = too_deep_at(&text) {
+            let problem = "brackets nest too deeply; close them";
+            return Err(SuiteError::new(path, &text, Some(at), problem));
         }
         let tree =
             Node::parse(&text).map_err(|error| SuiteError::from_yaml(path, &text, &error))?;

@@ -1,4 +1,5 @@
-//! A job with a `matrix`, as one job for each combination of its values.
+//! Reads a job's `matrix` and `exclude`, and lists the combinations of values. `expand` makes one
+//! job from each.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -142,6 +143,10 @@ impl Matrix {
 
 /// Such as `ops+fp16+op_tests_gemm.py`.
 pub fn job_name(declared: &str, combination: &[(&str, &str)]) -> String {
-    let values = combination.iter().map(|(_, value)| value.replace(|c| !is_in_name(c), "_"));
-    [declared.to_owned()].into_iter().chain(values).collect::<Vec<_>>().join("+")
+    let mut name = declared.to_owned();
+    for (_, value) in combination {
+        name.push('+');
+        name += &value.replace(|c| !is_in_name(c), "_");
+    }
+    name
 }

@@ -1,4 +1,9 @@
-//! YAML to a validated suite, and the suite to jobs.
+//! Reads a suite file, and turns it into jobs for `plan/`.
+//!
+//! `load` runs the stages. `tree` parses the YAML and remembers where each key is. `expand`
+//! replaces architectures, matrices and variables. `typed` fills in the types of `model`, and
+//! `validate` checks the rules that involve several keys. Later, `job` pairs each probe or gate
+//! with a target.
 
 mod error;
 mod expand;

@@ -1,4 +1,5 @@
-//! The suite file, as it is written. Doc comments here become the JSON Schema's descriptions.
+//! The types of the suite file, as it is written. `typed` fills them in, and `job` turns them into
+//! jobs. Doc comments here become the JSON Schema's descriptions.
 
 use std::path::PathBuf;
 
@@ -86,7 +87,7 @@ pub struct GpuRequest {
 pub struct Limits {
     /// The size of each log; 64m by default.
     pub log: Size,
-    /// The size of all the files that one job hands back; 8g by default.
+    /// The size of all the files that are collected from one step of a job; 8g by default.
     pub evidence: Size,
 }
 
@@ -242,7 +243,8 @@ pub struct Container {
 impl Container {
     /// The keys that the suite sets.
     pub fn keys_in_use(&self) -> Vec<&'static str> {
-        // With no `..`, so that a new key cannot be dropped in silence by a back end that lacks it.
+        // Every field is named, so that a new key must be listed here. A back end that does not
+        // support it would otherwise ignore it silently.
         let Self {
             network,
             shm,

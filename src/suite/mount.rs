@@ -1,4 +1,5 @@
-//! `SOURCE:/TARGET[:MODE]`, as `docker run --volume` takes it.
+//! Parses a container's mounts and the places of its caches, for the back ends. A mount is written
+//! `SOURCE:/TARGET[:MODE]`, as for `docker run --volume`.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -44,7 +45,9 @@ impl Mount {
         let mut place = PathBuf::new();
         for part in Path::new(&self.target).components() {
             match part {
-                Component::ParentDir => drop(place.pop()),
+                Component::ParentDir => {
+                    place.pop();
+                }
                 part => place.push(part),
             }
         }
@@ -74,17 +77,21 @@ impl FromStr for CachePlace {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let path = Path::new(text);
-        let (place, rest): (fn(WorkPath) -> Self, _) =
-            match (path.strip_prefix("~"), path.strip_prefix(WORKSPACE), path.strip_prefix("/")) {
-                (Ok(rest), ..) => (Self::Home, rest),
-                (_, Ok(rest), _) => (Self::Workspace, rest),
-                (.., Ok(rest)) => (Self::Elsewhere, rest),
-                _ => (Self::Workspace, path),
-            };
-        let rest = rest.to_string_lossy().parse().ok().filter(|_| !text.contains(':'));
-        rest.map(place).ok_or(format!(
-            "`{text}` cannot hold a cache; name a folder of its own, with no .. and no :"
-        ))
+        let folder = |rest: &Path| match rest.to_string_lossy().parse::<WorkPath>() {
+            Ok(folder) if !text.contains(':') => Ok(folder),
+            _ => Err(format!(
+                "`{text}` cannot hold a cache; name a folder of its own, with no .. and no :"
+            )),
+        };
+        if let Ok(rest) = path.strip_prefix("~") {
+            folder(rest).map(Self::Home)
+        } else if let Ok(rest) = path.strip_prefix(WORKSPACE) {
+            folder(rest).map(Self::Workspace)
+        } else if let Ok(rest) = path.strip_prefix("/") {
+            folder(rest).map(Self::Elsewhere)
+        } else {
+            folder(path).map(Self::Workspace)
+        }
     }
 }
 
@@ -121,6 +128,9 @@ impl FromStr for Mount {
 impl fmt::Display for Mount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.source, self.target)?;
-        self.mode.iter().try_for_each(|mode| write!(f, ":{mode}"))
+        if let Some(mode) = &self.mode {
+            write!(f, ":{mode}")?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Where in the file a key is written, for errors and failures to quote.
+//! Finds the line of the suite file on which a key is written, so that an error or a failed check
+//! can quote it. The positions come from `tree`.
 
 use super::error::line_number;
 use super::{Job, SuiteError, SuiteFile};
@@ -25,14 +26,12 @@ impl SuiteFile {
         let at = self.position(job, path)?;
         let start = self.text.get(..at)?.rfind('\n').map_or(0, |end| end + 1);
         let line = text::clip(text::first_line(&self.text[start..]).trim(), 200);
-        Some(text::line(&format!(
-            "{}:{}: {line}",
-            self.path.display(),
-            line_number(&self.text, at)
-        )))
+        let number = line_number(&self.text, at);
+        Some(text::line(&format!("{}:{number}: {line}", self.path.display())))
     }
 
-    /// An exception for the job's target comes before the job's own key.
+    /// If `per_target` sets the key for the job's target, that is the place. Otherwise it is the
+    /// job's own key.
     fn position(&self, job: &JobId, path: &[&str]) -> Option<usize> {
         let lineage = &self.targets.get(job.target())?.lineage;
         let variant = &self.variants[lineage.variant];
@@ -41,13 +40,13 @@ impl SuiteFile {
             name if variant.suite.probes.contains_key(name) => ["probes", name],
             name => ["gates", name],
         };
-        let exceptions =
-            [job.target(), &lineage.declared].map(|on| [&own, &["per_target", on], path].concat());
-        let is_there = |path: &Vec<&str>| {
-            path.iter().try_fold(&variant.tree, |node, key| node.get(key)).is_some()
-        };
-        variant
-            .tree
-            .position(&exceptions.into_iter().find(is_there).unwrap_or([&own, path].concat()))
+        for target in [job.target(), &lineage.declared] {
+            let exception = [&own, &["per_target", target], path].concat();
+            let node = exception.iter().try_fold(&variant.tree, |node, key| node.get(key));
+            if node.is_some() {
+                return variant.tree.position(&exception);
+            }
+        }
+        variant.tree.position(&[&own, path].concat())
     }
 }

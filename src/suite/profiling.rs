@@ -1,4 +1,5 @@
-//! What a probe asks of the profiler. Doc comments here become the JSON Schema's descriptions.
+//! The types of what a probe asks of the profiler, from which `profiler/` builds a command line.
+//! Doc comments here become the JSON Schema's descriptions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

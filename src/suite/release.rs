@@ -1,4 +1,4 @@
-//! ROCm's release numbers.
+//! Parses and compares ROCm's release numbers, for a job's `since`.
 
 use std::fmt;
 use std::str::FromStr;

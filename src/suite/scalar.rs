@@ -19,13 +19,16 @@ use super::values::{Iterations, Pattern, Size, Time, Ulimit, WorkFolder, WorkPat
 use crate::gpu_code::TargetId;
 
 /// Parses any scalar from its text. A list is given to the parser as `[a,b]`, to refuse.
-struct Scalar<T>(&'static str, PhantomData<T>);
+struct Scalar<T> {
+    expecting: &'static str,
+    parsed: PhantomData<T>,
+}
 
 impl<'de, T: FromStr<Err = String>> Visitor<'de> for Scalar<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.0)
+        f.write_str(self.expecting)
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
@@ -55,7 +58,7 @@ macro_rules! scalar {
     ($type:ident, $method:ident, $expecting:literal, $json:tt) => {
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.$method(Scalar($expecting, PhantomData))
+                deserializer.$method(Scalar { expecting: $expecting, parsed: PhantomData })
             }
         }
 

@@ -1,5 +1,5 @@
-//! A suite's values that are either a scalar or a map. An untagged enum would read them too, but
-//! its errors have no line and no reason.
+//! Reads the values that a suite may write either as a scalar or as a map, such as `3` or `{ min: 1
+//! }`. An untagged enum could read them too, but its errors give no line and no reason.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -41,7 +41,9 @@ impl Bounds<f64> {
     /// A value beyond each end, for a control.
     pub fn well_past(self) -> impl Iterator<Item = f64> {
         let step = |bound: f64| bound.abs().max(1.0);
-        self.min.map(|min| min - step(min)).into_iter().chain(self.max.map(|max| max + step(max)))
+        let below = self.min.map(|min| min - step(min));
+        let above = self.max.map(|max| max + step(max));
+        [below, above].into_iter().flatten()
     }
 }
 
@@ -80,13 +82,14 @@ impl<'de, T: Deserialize<'de> + Copy + PartialOrd> Visitor<'de> for Bounds<T> {
 
     /// `${{ }}` gives a number as text.
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
-        match (text.parse(), text.parse()) {
-            (Ok(whole), _) => self.visit_u64(whole),
-            (_, Ok(number)) => self.visit_f64(number),
-            _ => T::deserialize(text.into_deserializer())
-                .map(Self::exactly)
-                .map_err(|_: E| E::invalid_type(de::Unexpected::Str(text), &self)),
+        if let Ok(whole) = text.parse() {
+            return self.visit_u64(whole);
         }
+        if let Ok(number) = text.parse() {
+            return self.visit_f64(number);
+        }
+        let value: Result<T, E> = T::deserialize(text.into_deserializer());
+        value.map(Self::exactly).map_err(|_| E::invalid_type(de::Unexpected::Str(text), &self))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {

@@ -1,4 +1,5 @@
-//! Replaces `${{ NAME }}` in a suite's values. What is put in is never read for more of them.
+//! Replaces `${{ NAME }}` in a suite's values, for `expand`. Text that was put in is not searched
+//! again, so a variable cannot refer to another.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,10 +13,10 @@ const CLOSE: &str = "}}";
 /// What matrices, architectures and variables may add to a suite.
 const MAX_ADDED_BYTES: usize = 64 << 20;
 
-/// What holds for the whole suite while it is expanded.
+/// The state that the whole suite shares while it is expanded.
 pub struct Variables {
     pub values: BTreeMap<String, String>,
-    /// Those that are used anywhere but in a mount.
+    /// The variables that are used outside a mount, and so can change what a job does.
     pub decisive: RefCell<BTreeSet<String>>,
     /// The keys of a matrix that have been looked up, since this was last emptied.
     pub used_matrix_keys: RefCell<BTreeSet<String>>,
@@ -39,12 +40,13 @@ impl Variables {
         Scope { variables: self, arch, matrix: &[] }
     }
 
+    /// Counts `bytes` towards the limit on how much expansion may add.
     pub fn charge(&self, bytes: usize) -> Result<(), String> {
         self.added_bytes.set(self.added_bytes.get().saturating_add(bytes));
-        match self.added_bytes.get() > MAX_ADDED_BYTES {
-            true => Err("the suite grows past the limit of 64 MiB here; split it".into()),
-            false => Ok(()),
+        if self.added_bytes.get() > MAX_ADDED_BYTES {
+            return Err("the suite grows past the limit of 64 MiB here; split it".into());
         }
+        Ok(())
     }
 }
 
@@ -60,7 +62,8 @@ impl Scope<'_> {
     /// A copy of `node` with every name replaced.
     pub fn applied_to(&self, node: &Node) -> Result<Node, Problem> {
         let mut copy = node.clone();
-        self.apply(&mut copy).map(|()| copy)
+        self.apply(&mut copy)?;
+        Ok(copy)
     }
 
     pub fn apply(&self, node: &mut Node) -> Result<(), Problem> {
@@ -102,7 +105,9 @@ impl Scope<'_> {
     fn look_up(&self, name: &str, in_mount: bool) -> Result<&str, String> {
         let found = match name.split_once('.') {
             Some(("vars", name)) => {
-                self.variables.decisive.borrow_mut().extend((!in_mount).then(|| name.to_owned()));
+                if !in_mount {
+                    self.variables.decisive.borrow_mut().insert(name.to_owned());
+                }
                 self.variables.values.get(name).map(String::as_str)
             }
             Some(("matrix", name)) => {
@@ -110,17 +115,19 @@ impl Scope<'_> {
                 self.matrix.iter().find(|(key, _)| *key == name).map(|(_, value)| *value)
             }
             Some(("gpu", "arch")) => self.arch,
-            _ => (name == "'${{'").then_some(OPEN),
+            // This is how a suite writes a literal `${{`.
+            _ if name == "'${{'" => Some(OPEN),
+            _ => None,
         };
         found.ok_or_else(|| {
             let vars = self.variables.values.keys().map(|name| format!("vars.{name}"));
             let matrix = self.matrix.iter().map(|(key, _)| format!("matrix.{key}"));
-            let known: Vec<_> =
-                vars.chain(matrix).chain(self.arch.map(|_| "gpu.arch".into())).collect();
-            format!(
-                "there is no `{name}` here; {}",
-                text::suggest(name, known.iter().map(String::as_str))
-            )
+            let mut known: Vec<_> = vars.chain(matrix).collect();
+            if self.arch.is_some() {
+                known.push("gpu.arch".into());
+            }
+            let hint = text::suggest(name, known.iter().map(String::as_str));
+            format!("there is no `{name}` here; {hint}")
         })
     }
 }

@@ -1,5 +1,9 @@
-//! The YAML text as a tree that knows where each key is written and how each scalar is spelt.
-//! Aliases and merge keys are expanded here, within a limit.
+//! Parses YAML into a tree that knows where each key is written and how each scalar is spelt.
+//! Aliases and merge keys are expanded here, within a limit. `expand` edits the tree, and `typed`
+//! reads it.
+//!
+//! The text is parsed twice, because serde gives either a scalar's type or its spelling, and not
+//! both.
 
 use std::cell::Cell;
 use std::fmt;
@@ -106,10 +110,8 @@ impl Node {
             Value::List(items) => items.iter_mut().for_each(Self::apply_merge_keys),
             Value::Map(map) => {
                 map.values_mut().for_each(Self::apply_merge_keys);
-                let merged = map.get(MERGE_KEY).and_then(Self::maps_to_merge).map(|maps| {
-                    maps.into_iter().flat_map(|other| other.clone()).collect::<Vec<_>>()
-                });
-                let Some(merged) = merged else { return };
+                let Some(maps) = map.get(MERGE_KEY).and_then(Self::maps_to_merge) else { return };
+                let merged: Vec<_> = maps.into_iter().flat_map(|other| other.clone()).collect();
                 map.shift_remove(MERGE_KEY);
                 for (key, node) in merged {
                     map.entry(key).or_insert(node);
@@ -211,27 +213,37 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
         let mut map = IndexMap::new();
-        while let Some((key, at)) = entries.next_key_seed(NewKey(self, &map))? {
-            map.insert(key, Node { at, ..entries.next_value_seed(self)? });
+        while let Some(Key { name, at }) =
+            entries.next_key_seed(NewKey { builder: self, earlier: &map })?
+        {
+            map.insert(name, Node { at, ..entries.next_value_seed(self)? });
         }
         self.node(Value::Map(map))
     }
 }
 
+struct Key {
+    name: String,
+    at: Option<usize>,
+}
+
 /// Reads a key and its position. It refuses a duplicate, which YAML parsers drop silently.
-struct NewKey<'a>(Builder<'a>, &'a IndexMap<String, Node>);
+struct NewKey<'a> {
+    builder: Builder<'a>,
+    earlier: &'a IndexMap<String, Node>,
+}
 
 impl NewKey<'_> {
-    fn accept<E: de::Error>(&self, key: &str, node: Node) -> Result<(String, Option<usize>), E> {
-        match self.1.contains_key(key) {
-            true => Err(E::custom(format!("duplicate key `{key}`; rename or remove one"))),
-            false => Ok((key.to_owned(), node.at)),
+    fn accept<E: de::Error>(&self, key: &str, node: Node) -> Result<Key, E> {
+        if self.earlier.contains_key(key) {
+            return Err(E::custom(format!("duplicate key `{key}`; rename or remove one")));
         }
+        Ok(Key { name: key.to_owned(), at: node.at })
     }
 }
 
 impl<'de> DeserializeSeed<'de> for NewKey<'_> {
-    type Value = (String, Option<usize>);
+    type Value = Key;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_str(self)
@@ -239,18 +251,18 @@ impl<'de> DeserializeSeed<'de> for NewKey<'_> {
 }
 
 impl<'de> Visitor<'de> for NewKey<'_> {
-    type Value = (String, Option<usize>);
+    type Value = Key;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a key; put quotes round text that begins with {")
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
-        self.accept(key, self.0.visit_str(key)?)
+        self.accept(key, self.builder.visit_str(key)?)
     }
 
     fn visit_borrowed_str<E: de::Error>(self, key: &'de str) -> Result<Self::Value, E> {
-        self.accept(key, self.0.visit_borrowed_str(key)?)
+        self.accept(key, self.builder.visit_borrowed_str(key)?)
     }
 }
 

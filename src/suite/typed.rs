@@ -1,5 +1,5 @@
-//! Reads the suite's types out of the tree. Known keys and words match in any letter case, and an
-//! error keeps the place of the value that caused it.
+//! A serde deserializer that fills in the types of `model` from a `tree`. Known keys and words
+//! match in any letter case, and an error keeps the position of the value that caused it.
 
 use std::fmt::Display;
 
@@ -79,6 +79,7 @@ impl Node {
             None
         }
     }
+
     fn visit_map<'de, V: Visitor<'de>>(
         &self,
         known: &'static [&'static str],

@@ -1,4 +1,4 @@
-//! Bounds that mean nothing without their unit.
+//! Parses the GPU times and the percentages that bounds use. Both must be written with their unit.
 
 use std::fmt;
 use std::str::FromStr;

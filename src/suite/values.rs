@@ -1,5 +1,6 @@
-//! A suite's scalars. Each refuses a bad value while it is parsed, so that the error
-//! points at its line.
+//! Times, sizes, patterns, paths and the other values that a suite writes as one scalar. Each
+//! refuses bad text while it is parsed, so that the error points at its line. `scalar` connects
+//! them to serde.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -41,12 +42,15 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.to_lowercase();
         let bare = lower.strip_suffix("ib").or(lower.strip_suffix('b')).unwrap_or(&lower);
-        let sizes = UNITS.iter().zip(0..).filter_map(|(unit, power)| {
-            Some(bare.strip_suffix(unit)?.trim().parse::<f64>().ok()? * 1024_f64.powi(power))
-        });
-        let size = sizes.into_iter().find(|bytes| (1.0..1e18).contains(bytes));
-        size.map(|bytes| Self(bytes as u64))
-            .ok_or(format!("`{text}` is not a size; write 512m or 16g"))
+        for (unit, power) in UNITS.iter().zip(0..) {
+            let Some(number) = bare.strip_suffix(unit) else { continue };
+            let Ok(number) = number.trim().parse::<f64>() else { continue };
+            let bytes = number * 1024_f64.powi(power);
+            if (1.0..1e18).contains(&bytes) {
+                return Ok(Self(bytes as u64));
+            }
+        }
+        Err(format!("`{text}` is not a size; write 512m or 16g"))
     }
 }
 
@@ -98,7 +102,7 @@ impl Iterations {
     }
 
     pub fn last(&self) -> u32 {
-        self.0.iter().map(|span| span.1).max().unwrap_or(0)
+        self.0.iter().map(|&(_, last)| last).max().unwrap_or(0)
     }
 }
 

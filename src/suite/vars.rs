@@ -1,4 +1,5 @@
-//! `vars`, and the other values that a suite takes from outside its own text.
+//! Gives each of a suite's `vars` its value, from `--set`, the environment or the file. `expand`
+//! calls it, and `substitute` puts the values in.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ use super::typed::Problem;
 pub struct Values {
     /// From `--set`.
     pub set: BTreeMap<String, String>,
-    /// What each variable came to. Given to a suite, it stands in for the environment.
+    /// Each variable's final value. When a stored suite is loaded, these replace the environment.
     pub vars: BTreeMap<String, String>,
     /// The paths that each glob of a matrix matched.
     pub matches: BTreeMap<String, Vec<String>>,
@@ -54,8 +55,11 @@ impl Var {
             Self::Text(text) => return Ok(text),
             Self::FromEnv(source) => source,
         };
-        let found = || std::env::var(&from_env).ok().filter(|value| !value.is_empty());
-        given.vars.get(name).cloned().or_else(found).or(default).ok_or_else(|| {
+        if let Some(stored) = given.vars.get(name) {
+            return Ok(stored.clone());
+        }
+        let exported = std::env::var(&from_env).ok().filter(|value| !value.is_empty());
+        exported.or(default).ok_or_else(|| {
             format!("{from_env} is not set; export it, add a `default`, or pass --set {name}=VALUE")
         })
     }

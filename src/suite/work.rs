@@ -1,4 +1,5 @@
-//! What a job runs, as opposed to what is expected of it.
+//! Describes what a job runs: its image, command, variables, GPUs and files. `job` fills this in,
+//! and `plan/` turns it into steps. What is expected of the job is in `expect`.
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use super::names::Map;
 use super::profiling::{Attach, Counters, ThreadTrace, TraceFormat};
 use super::{CachePlace, EnvValue, Glob, Iterations, Pattern, Time, WorkPath};
 
+/// The GPUs that a job asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Need {
     pub arch: String,
@@ -22,6 +24,7 @@ impl std::fmt::Display for Need {
     }
 }
 
+/// Where a target's software comes from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
@@ -42,7 +45,7 @@ impl Origin {
     }
 }
 
-/// It comes before the path of a file that `docker save` wrote.
+/// An `image` that starts with this names a file that `docker save` wrote.
 pub const DOCKER_ARCHIVE: &str = "docker-archive:";
 
 pub fn is_sif(image: &str) -> bool {
@@ -120,17 +123,28 @@ impl Work {
         self.workdir.as_ref().map_or(path.clone(), |folder| WorkPath(format!("{folder}/{path}")))
     }
 
-    /// What a job's glob stands for: from its `workdir`, and from the top of the source.
+    /// A job's glob is tried from its `workdir`, and then from the top of the source.
     fn readings(&self, glob: &Glob) -> Vec<Glob> {
-        let within = self.workdir.as_ref().and_then(|folder| glob.within(folder));
-        within.into_iter().chain([glob.clone()]).collect()
+        match self.workdir.as_ref().and_then(|folder| glob.within(folder)) {
+            Some(in_workdir) => vec![in_workdir, glob.clone()],
+            None => vec![glob.clone()],
+        }
     }
 
     /// Where else an expected file may be, if it is not at its path in the `workdir`.
     pub fn other_places(&self, path: &WorkPath) -> Vec<Glob> {
-        let from_top = self.workdir.as_ref().and_then(|_| Glob::literal(path));
-        let glob = Glob::is_pattern(&path.0).then(|| path.0.parse().ok()).flatten();
-        from_top.into_iter().chain(glob.iter().flat_map(|glob| self.readings(glob))).collect()
+        let mut places = Vec::new();
+        if self.workdir.is_some()
+            && let Some(from_top) = Glob::literal(path)
+        {
+            places.push(from_top);
+        }
+        if Glob::is_pattern(&path.0)
+            && let Ok(glob) = path.0.parse()
+        {
+            places.extend(self.readings(&glob));
+        }
+        places
     }
 
     /// The globs for the files that `glob` matches, and for those in the folders that it matches.
@@ -180,8 +194,11 @@ impl Work {
             count: if self.gpu_is_optional { 1 } else { need.count },
             ..need.clone()
         };
-        self.prepare.iter().flat_map(|prepare| prepare.gpu.clone()).chain(self.device().map(least))
+        let of_prepare = self.prepare.as_ref().and_then(|prepare| prepare.gpu.clone());
+        let of_command = self.device().map(least);
+        [of_prepare, of_command].into_iter().flatten()
     }
+
     /// The variables that come from the runner: the job's name for each, and the runner's.
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
         let of_prepare = self.prepare.iter().flat_map(|prepare| &prepare.env);

@@ -1,4 +1,5 @@
-//! Files as editors save them.
+//! Works out the encoding of a suite or a trace that an editor may have saved as UTF-16 or
+//! Windows-1252.
 
 /// Decodes by the byte-order mark, else as UTF-8, else as the Windows code page.
 pub fn decode(bytes: &[u8]) -> String {

@@ -1,4 +1,4 @@
-//! Other people's text, made safe to show.
+//! Makes text from jobs and traces safe to show in a terminal, a CI log or a report.
 
 use std::fmt::Write;
 use std::sync::LazyLock;

@@ -1,4 +1,5 @@
-//! Small helpers for text.
+//! Helpers for text that every other layer uses: escaping, shortening, quoting, decoding and
+//! suggesting. It imports nothing else from probegate.
 
 mod decode;
 mod escape;

@@ -1,4 +1,4 @@
-//! Numbers, as short as a reader wants them.
+//! Formats numbers, counts and times for messages and reports.
 
 /// With at most this many decimals, and no final zeros.
 pub fn rounded(number: f64, decimals: i32) -> f64 {

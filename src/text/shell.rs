@@ -1,4 +1,5 @@
-//! Words quoted for a shell. `NAME=value` and `image:tag` stay bare, as people write them.
+//! Quotes words for the shell commands that probegate runs or prints. `NAME=value` and `image:tag`
+//! stay unquoted, as people write them.
 
 /// One word for a POSIX shell.
 pub fn quote(word: &str) -> String {

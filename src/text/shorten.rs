@@ -1,4 +1,4 @@
-//! Long texts and lists, cut to a size that a reader can take in.
+//! Shortens long texts and lists for messages and reports.
 
 /// At most `limit` characters, the last three being `...` if any were cut.
 pub fn clip(text: &str, limit: usize) -> String {

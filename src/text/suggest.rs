@@ -1,4 +1,4 @@
-//! What a mistyped name may have meant.
+//! Finds the name that a mistyped name probably meant, for error messages.
 
 use super::shorten::{clip, list};
 
@@ -27,6 +27,7 @@ pub fn did_you_mean<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<String> {
     let word = clip(word, 200).to_lowercase();
+    // A name is near if a third of the letters or fewer differ, or if one starts with the other.
     let is_near = |name: &&str| {
         let name = clip(name, 200).to_lowercase();
         let shorter = word.len().min(name.len());

@@ -1,4 +1,5 @@
-//! A place in the suite, and the rules that hold for a key wherever it is written.
+//! Tracks which key is being validated, so that an error quotes its line. It also has the rules for
+//! keys that appear in several places, such as `env` and `gpu`.
 
 use crate::id::SETUP;
 use crate::suite::expand::Variant;
@@ -13,6 +14,7 @@ pub const NO_ARCH: &str = "say which GPU it needs, here or at the top: gpu: { ar
 /// A job's name is a folder's, which holds 255 bytes.
 const MAX_EXPANDED_NAME: usize = 230;
 
+/// The path of one key. An error that is raised here quotes that key's line.
 #[derive(Clone)]
 pub struct At<'a> {
     pub file: &'a SuiteFile,
@@ -25,8 +27,8 @@ impl<'a> At<'a> {
         Self { path: [&self.path[..], &[key]].concat(), ..*self }
     }
 
-    pub fn require(&self, holds: bool, problem: impl AsRef<str>) -> Checked {
-        if holds {
+    pub fn require(&self, is_met: bool, problem: impl AsRef<str>) -> Checked {
+        if is_met {
             Ok(())
         } else {
             Err(self.file.error_at(self.variant.tree.position(&self.path), problem))
@@ -92,13 +94,12 @@ impl<'a> At<'a> {
     }
 
     pub fn known_target(&self, name: &str) -> Checked {
-        if self.file.targets_called(name).next().is_some() {
+        let exists = self.file.targets_called(name).next().is_some();
+        if exists {
             return Ok(());
         }
-        self.require(
-            false,
-            format!("there is no target `{name}`; {}", self.file.suggest_target(name)),
-        )
+        let hint = self.file.suggest_target(name);
+        self.require(false, format!("there is no target `{name}`; {hint}"))
     }
 
     /// Refuses the name of a target that the job's `targets` leaves out.
@@ -156,6 +157,7 @@ impl<'a> At<'a> {
         Ok(())
     }
 
+    /// `skip` and each `xfail` need a reason.
     pub fn excuses(&self, skip: Option<&String>, xfail: &'a Map<String>) -> Checked {
         self.key("skip").reason(skip)?;
         xfail.iter().try_for_each(|(check, why)| self.key("xfail").key(check).reason(Some(why)))

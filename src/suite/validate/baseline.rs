@@ -1,4 +1,4 @@
-//! The rules for a job's `baseline`.
+//! Checks the rules for the `baseline` key of a probe or a gate.
 
 use super::at::{At, Checked};
 use crate::suite::expect::{BaselineExpect, MetricExpect};

@@ -1,4 +1,5 @@
-//! The rules that span several keys.
+//! Checks the rules of a suite that its types cannot express, such as those that involve several
+//! keys. `load` calls it once the suite is expanded, and it stops at the first error.
 
 mod at;
 mod baseline;
@@ -47,7 +48,8 @@ fn top<'a>(root: &At<'a>, suite: &'a Suite) -> Checked {
 fn probes(root: &At, targets: &[(&String, &Target)]) -> Checked {
     for (name, own) in &root.variant.suite.probes {
         let at = root.job("probes", name, own.gpu.as_ref())?;
-        at.command(&own.run).and(at.env(&own.env))?;
+        at.command(&own.run)?;
+        at.env(&own.env)?;
         at.excuses(own.skip.as_ref(), &own.xfail)?;
         let listed = own.targets.as_deref();
         at.placement(listed, &own.tags, own.gpu.as_ref())?;
@@ -68,7 +70,8 @@ fn gates(root: &At, targets: &[(&String, &Target)]) -> Checked {
     for (name, own) in &suite.gates {
         let at = root.job("gates", name, own.gpu.as_ref())?;
         at.require(!suite.probes.contains_key(name), "a probe has this name too; rename one")?;
-        at.command(&own.run).and(at.env(&own.env))?;
+        at.command(&own.run)?;
+        at.env(&own.env)?;
         at.excuses(own.skip.as_ref(), &own.xfail)?;
         at.key("unproven").reason(own.unproven.as_ref())?;
         let listed = own.targets.as_deref();
@@ -121,17 +124,22 @@ fn target<'a>(at: &At<'a>, target: &'a Target) -> Checked {
     let is_version = |v: &String| v.split('.').all(|part| part.parse::<u32>().is_ok());
     at.key("rocm")
         .require(target.rocm.as_ref().is_none_or(is_version), "write a version such as 7.2")?;
-    at.env(&target.env).and(at.gpu(target.gpu.as_ref()))?;
+    at.env(&target.env)?;
+    at.gpu(target.gpu.as_ref())?;
     if let Some(prepare) = &target.prepare {
         let at = at.key("prepare");
-        at.command(&prepare.run).and(at.env(&prepare.env)).and(at.gpu(prepare.gpu.as_ref()))?;
+        at.command(&prepare.run)?;
+        at.env(&prepare.env)?;
+        at.gpu(prepare.gpu.as_ref())?;
         let is_optional = prepare.gpu.as_ref().is_some_and(|gpu| gpu.optional);
         at.key("gpu").require(!is_optional, "`prepare` is never skipped; remove `optional`")?;
     }
     let is_program = |program: &String| !program.is_empty() && !program.starts_with('-');
     let problem = "`wrap` must start with a program, as in [rocjitsu, --config, gfx942.json, --]";
     at.key("wrap").require(target.wrap.first().is_none_or(is_program), problem)?;
-    target.caches.keys().try_for_each(|name| at.key("caches").named(name).map(drop))?;
+    for name in target.caches.keys() {
+        at.key("caches").named(name)?;
+    }
 
     let at = at.key("container");
     let container = &target.container;
@@ -202,10 +210,9 @@ fn probe_expect<'a>(at: &At<'a>, probe: &Probe, expect: &'a ProbeExpect) -> Chec
         let is_range = kernel.median.is_none_or(|median| median.min != median.max);
         at.key("median")
             .require(is_range, "no time is exact; write a range, such as { max: 2ms }")?;
-        let example =
-            kernel.absent.as_deref() != Some("true") && kernel.absent.as_deref() != Some("false");
+        let is_example = !matches!(kernel.absent.as_deref(), Some("true" | "false"));
         at.key("absent")
-            .require(example, "`absent` takes an example of the name that must never run")?;
+            .require(is_example, "`absent` takes an example of the name that must never run")?;
         at.key("outside").require(probe.has_region() || kernel.outside.is_none(), NO_REGION)?;
     }
     metrics(at, &expect.metrics)?;
@@ -247,7 +254,9 @@ fn gate_expect<'a>(at: &At<'a>, expect: &'a GateExpect) -> Checked {
         at.key("files").require(!code.files.is_empty(), "list a file")?;
         let has_archs = code.archs.as_ref().is_none_or(|archs| !archs.is_empty());
         at.key("archs").require(has_archs, "list an architecture, or remove `archs`")?;
-        code.kernels.keys().try_for_each(|name| at.key("kernels").named(name).map(drop))?;
+        for name in code.kernels.keys() {
+            at.key("kernels").named(name)?;
+        }
     }
     if let Some(flags) = &expect.flags {
         let all = [&flags.has[..], &flags.lacks].concat();
