@@ -1,4 +1,5 @@
-//! How a search ended, for people and for programs.
+//! Says how a search ended, as text and as JSON. It reads the `journal`, and has `compare` show
+//! what differs between the last good run and the first bad one.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -104,7 +105,7 @@ impl Conclusion {
         }
         match end {
             Next::Narrowed { last_good, first_bad } => {
-                conclusion.name(journal, last_good, first_bad, out)
+                conclusion.describe_pair(journal, last_good, first_bad, out)
             }
             Next::EndsDoNotDiffer { first, last } => {
                 let [then, now] = [first, last]
@@ -118,12 +119,15 @@ impl Conclusion {
         conclusion
     }
 
-    fn name(&mut self, journal: &Journal, last_good: usize, first_bad: usize, out: &Path) {
+    fn describe_pair(&mut self, journal: &Journal, last_good: usize, first_bad: usize, out: &Path) {
         let names = &journal.question.candidates;
         self.last_good = Some(names[last_good].clone());
         self.suspects = names[last_good + 1..=first_bad].to_vec();
         let bad = match &self.suspects[..] {
-            [only] => self.first_bad.insert(only.clone()).clone(),
+            [only] => {
+                self.first_bad = Some(only.clone());
+                only.clone()
+            }
             several => format!("one of {}, as skips leave several", text::list(several)),
         };
         self.message = format!("last good: {}\nfirst bad: {bad}", names[last_good]);

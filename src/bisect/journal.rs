@@ -1,4 +1,5 @@
-//! `bisect.json`: what was asked and what each run found, so that a search can go on.
+//! Keeps `bisect.json`, which records what was asked and what each run found, so that an
+//! interrupted search can go on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,9 +26,9 @@ pub struct Trial {
     pub candidate: String,
     pub verdict: Observation,
     pub message: String,
-    /// The job's command failed, as well as the sought check.
+    /// The job's command failed, as well as the searched check.
     pub crashed: bool,
-    /// The job's test report has no case of the sought name.
+    /// The job's test report has no case of the searched name.
     #[serde(default)]
     pub lacks_case: bool,
     pub image_id: Option<String>,
@@ -88,7 +89,7 @@ impl Journal {
         (0..self.question.candidates.len()).map(of).collect()
     }
 
-    /// Whether the sought test case is on neither end, as when its name is misspelt.
+    /// Whether the searched test case is on neither end, as when its name is misspelt.
     pub fn ends_lack_case(&self) -> bool {
         let ends = [0, self.question.candidates.len() - 1];
         ends.into_iter().all(|place| self.trials_of(place).any(|trial| trial.lacks_case))

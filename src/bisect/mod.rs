@@ -1,9 +1,13 @@
-//! Finds the first of an ordered list of images, or of a variable's values, on which a check fails.
+//! Does the work of `probegate bisect`, which finds the first of an ordered list of images, or of a
+//! variable's values, on which a check fails.
+//!
+//! `search` chooses each candidate, `execute` runs it, `searched_check` reads the result, and
+//! `journal` records it.
 
 mod conclusion;
 mod journal;
 mod search;
-mod sought;
+mod searched_check;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -13,7 +17,7 @@ use anyhow::{bail, ensure};
 pub use conclusion::Conclusion;
 use journal::{Journal, Question, Trial};
 use search::{Next, Observation, Standing};
-use sought::{Reading, SearchedCheck};
+use searched_check::{Reading, SearchedCheck};
 
 use crate::backend::Backend;
 use crate::execute::{self, Options, Request, Signals};
@@ -45,7 +49,9 @@ struct Images {
 impl Bisect {
     fn load(&self, candidate: &str) -> anyhow::Result<SuiteFile> {
         let mut set = self.set.clone();
-        set.extend(self.var.clone().map(|name| (name, candidate.to_owned())));
+        if let Some(name) = &self.var {
+            set.insert(name.clone(), candidate.to_owned());
+        }
         let file = SuiteFile::load(
             &self.suite,
             &Values { set: set.clone(), ..Values::default() },
@@ -56,12 +62,14 @@ impl Bisect {
         Ok(file)
     }
 
-    fn request(&self, sought: &SearchedCheck, candidate: &str) -> anyhow::Result<Request> {
-        let image =
-            self.var.is_none().then(|| (sought.job.target().to_owned(), candidate.to_owned()));
+    fn request(&self, searched: &SearchedCheck, candidate: &str) -> anyhow::Result<Request> {
+        let mut images = BTreeMap::new();
+        if self.var.is_none() {
+            images.insert(searched.job.target().to_owned(), candidate.to_owned());
+        }
         let selection = Selection {
-            jobs: Some([sought.to_run.clone()].into()),
-            images: image.into_iter().collect(),
+            jobs: Some([searched.to_run.clone()].into()),
+            images,
             // What one candidate built must not be tested as another's.
             no_cache: true,
             runtime: self.runtime,
@@ -71,13 +79,13 @@ impl Bisect {
     }
 
     /// Where the trials' images are kept.
-    fn images(&self, sought: &SearchedCheck) -> anyhow::Result<Images> {
+    fn images(&self, searched: &SearchedCheck) -> anyhow::Result<Images> {
         let mut origins = Vec::new();
         let mut images = None;
         for candidate in [&self.candidates[0], &self.candidates[self.candidates.len() - 1]] {
-            let request = self.request(sought, candidate)?;
+            let request = self.request(searched, candidate)?;
             let plan = request.plan(Provenance::Live)?;
-            let job = &plan.find(&sought.to_run)?.job;
+            let job = &plan.find(&searched.to_run)?.job;
             origins.push(job.work.origin.clone());
             images =
                 Some(Images { backend: request.backends.of(job), folder: request.file.folder });
@@ -121,11 +129,11 @@ impl Bisect {
             vars: file.values.vars.clone(),
             no_cache: true,
         };
-        let sought = SearchedCheck::new(
+        let searched = SearchedCheck::new(
             &self.id,
             &Request::new(file, Selection::default()).plan(Provenance::Live)?,
         )?;
-        Ok((sought, question))
+        Ok((searched, question))
     }
 
     /// `None` if a signal stopped it; the same command then goes on from there.
@@ -134,8 +142,8 @@ impl Bisect {
         signals: &Signals,
         say: impl Fn(String),
     ) -> anyhow::Result<Option<Conclusion>> {
-        let (sought, question) = self.prepare()?;
-        let images = self.images(&sought)?;
+        let (searched, question) = self.prepare()?;
+        let images = self.images(&searched)?;
         let folder = RunFolder::lock(&self.options.out)?;
         let mut journal = Journal::open(&folder, question)?;
         if !journal.steps.is_empty() {
@@ -150,40 +158,27 @@ impl Bisect {
                 return Ok(Some(Conclusion::new(&journal, next, &folder.path)));
             };
             let candidate = &self.candidates[place];
-            let request = self.request(&sought, candidate)?;
-            journal
-                .pulled
-                .entry(candidate.clone())
-                .or_default()
-                .extend(missing_image(&images, &request, &sought).await);
+            let request = self.request(&searched, candidate)?;
+            let pulled = journal.pulled.entry(candidate.clone()).or_default();
+            if let Some(image) = missing_image(&images, &request, &searched).await {
+                pulled.insert(image);
+            }
             journal.save(&folder)?;
 
-            let name = candidate
-                .rsplit('/')
-                .next()
-                .unwrap_or_default()
-                .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-            let name = format!("{:02}-{name:.60}", journal.steps.len() + 1);
+            let name = folder_name(journal.steps.len() + 1, candidate);
             say(format!("run {}: {candidate}", journal.steps.len() + 1));
-            let run = execute::run(
-                Ok(request),
-                Options { out: folder.path.join(&name), ..self.options.clone() },
-                signals,
-            )
-            .await?;
+            let options = Options { out: folder.path.join(&name), ..self.options.clone() };
+            let run = execute::run(Ok(request), options, signals).await?;
             if signals.caught().is_some() {
                 return Ok(None);
             }
             let Reading { observation, message, crashed } =
-                unless_only_crashed(sought.read(&run), &journal);
+                unless_only_crashed(searched.read(&run), &journal);
             say(format!("{candidate} is {observation}: {message}"));
-            let image = run
-                .jobs
-                .iter()
-                .find(|entry| entry.id == sought.job)
-                .and_then(|entry| entry.image.clone());
-            let image_id = image.map(|image| image.id);
-            let misspelling = sought.misspelling(&run);
+            let entry = run.jobs.iter().find(|entry| entry.id == searched.job);
+            let image_id =
+                entry.and_then(|entry| entry.image.as_ref()).map(|image| image.id.clone());
+            let misspelling = searched.misspelling(&run);
             journal.steps.push(Trial {
                 lacks_case: misspelling.is_some(),
                 candidate: candidate.clone(),
@@ -194,7 +189,9 @@ impl Bisect {
                 source_digest: run.source_digest,
                 run: name,
             });
-            if let Some(hint) = misspelling.filter(|_| journal.ends_lack_case()) {
+            if let Some(hint) = misspelling
+                && journal.ends_lack_case()
+            {
                 self.drop_spent_images(&images, &mut journal, Next::TooManySkipped, &say).await;
                 journal.finished = true;
                 journal.save(&folder)?;
@@ -219,15 +216,13 @@ impl Bisect {
         let is = |standing| move |own: &search::Observations| own.standing() == standing;
         let mut kept = Vec::new();
         if let Next::Run(place) = next {
-            kept.extend(
-                [
-                    Some(place),
-                    observations.iter().rposition(is(Standing::Good)),
-                    observations.iter().position(is(Standing::Bad)),
-                ]
-                .into_iter()
-                .flatten(),
-            );
+            kept.push(place);
+            if let Some(last_good) = observations.iter().rposition(is(Standing::Good)) {
+                kept.push(last_good);
+            }
+            if let Some(first_bad) = observations.iter().position(is(Standing::Bad)) {
+                kept.push(first_bad);
+            }
         }
         let needed: HashSet<_> = kept
             .iter()
@@ -248,21 +243,24 @@ impl Bisect {
     }
 }
 
+/// The name of the nth trial's run folder, such as `03-rocm-7.2`.
+fn folder_name(number: usize, candidate: &str) -> String {
+    let last_part = candidate.rsplit('/').next().unwrap_or_default();
+    let name = last_part.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    format!("{number:02}-{name:.60}")
+}
+
 /// The image that this run will have to pull, if any.
 async fn missing_image(
     images: &Images,
     request: &Request,
-    sought: &SearchedCheck,
+    searched: &SearchedCheck,
 ) -> Option<String> {
-    let target = sought.job.target();
-    let image = request.selection.images.get(target).or(request
-        .file
-        .targets
-        .get(target)?
-        .image
-        .as_ref())?;
+    let target = searched.job.target();
+    let declared = request.file.targets.get(target)?.image.as_ref();
+    let image = request.selection.images.get(target).or(declared)?;
     let found = images.backend.image_id(&images.folder, image).await.ok()?;
-    found.is_none().then(|| image.clone())
+    if found.is_none() { Some(image.clone()) } else { None }
 }
 
 /// Many checks fail on a program that crashed. That is the regression only if it is on the bad end.

@@ -1,7 +1,8 @@
-//! Which candidate to run next, from what the runs so far have shown.
+//! Chooses which candidate `bisect` runs next, from what the runs so far have shown.
 //!
-//! The search halves the list on single runs. A run that lied leads it to a pair with the liar on
-//! one side, so only that pair is run again. If one of them changes sides, the halving goes on.
+//! The search halves the list on single runs. A flaky result leads it to a pair that has the flaky
+//! candidate on one side, so only that pair is run again. If one of them changes sides, the halving
+//! goes on.
 
 use std::cmp::Ordering;
 
@@ -18,8 +19,8 @@ pub enum Observation {
 }
 
 /// How many more of a candidate's runs must say one thing than the other, for it to be believed.
-/// If one run in five lies, such a lead is wrong once in 257 times. With no lies, four runs for each
-/// side of the pair keep a search of 64 candidates to 14 runs.
+/// If one run in five is wrong, such a lead is wrong once in 257 times. If none is, four runs for
+/// each side of the pair keep a search of 64 candidates to 14 runs.
 const LEAD: usize = 4;
 /// A candidate with no such lead after this many runs is too flaky to judge.
 const MAX_RUNS: usize = 16;

@@ -1,4 +1,5 @@
-//! The bundle's `.tar.gz`. Everything that goes in is searched for secrets and for local paths.
+//! Writes a bundle's `.tar.gz`. Everything that goes into it is first searched for secrets and for
+//! paths of this machine.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -80,6 +81,10 @@ impl Archive {
         header
     }
 
+    fn has_local_path(&self, bytes: &[u8]) -> bool {
+        self.local.iter().any(|(path, _)| path.is_match(bytes))
+    }
+
     fn add_cleaned(&mut self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
         let mut clean = Vec::new();
         self.secrets.redact_stream(&mut &*bytes, &mut clean)?;
@@ -102,7 +107,7 @@ impl Archive {
     pub fn add_log(&mut self, name: &str, path: &Path) -> io::Result<()> {
         let bytes = fs::read(path)?;
         let is_binary = bytes.contains(&0) && !name.ends_with(".log");
-        if is_binary && self.local.iter().any(|(path, _)| path.is_match(&bytes)) {
+        if is_binary && self.has_local_path(&bytes) {
             self.with_local_path.push(name.into());
             return Ok(());
         }
@@ -133,12 +138,7 @@ impl Archive {
             header.set_mtime(metadata.mtime().max(0) as u64);
             let packed = self.top.join(packed);
             match target {
-                Some(target)
-                    if self
-                        .local
-                        .iter()
-                        .any(|(it, _)| it.is_match(target.as_os_str().as_encoded_bytes())) =>
-                {
+                Some(target) if self.has_local_path(target.as_os_str().as_encoded_bytes()) => {
                     self.with_local_path.push(shown);
                 }
                 Some(target) => {
@@ -163,12 +163,14 @@ impl Archive {
     pub fn take_warnings(&mut self) -> Vec<String> {
         let lists =
             [("a secret", &mut self.with_secret), ("a local path", &mut self.with_local_path)];
-        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
-        lists
-            .map(|(what, names)| {
-                format!("left out for holding {what}: {}", text::list(names.drain(..)))
-            })
-            .collect()
+        let mut warnings = Vec::new();
+        for (what, names) in lists {
+            if !names.is_empty() {
+                warnings
+                    .push(format!("left out for holding {what}: {}", text::list(names.drain(..))));
+            }
+        }
+        warnings
     }
 
     pub fn finish(self) -> anyhow::Result<()> {

@@ -1,7 +1,9 @@
-//! `bundle`: one failure of a stored run, packed for someone who has neither the checkout nor
-//! probegate. `script` writes its `run.sh`, `report` its text, and `archive` the file itself.
+//! Does the work of `probegate bundle`, which packs one failure of a stored run for someone who has
+//! neither the checkout nor probegate. `script` writes its `run.sh`, `report` its text, and
+//! `archive` the file itself.
 
 mod archive;
+mod failure;
 mod report;
 mod script;
 
@@ -9,13 +11,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use archive::Archive;
+use failure::Failure;
 use tokio_util::sync::CancellationToken;
 
-use crate::id::{JobId, SETUP};
+use crate::id::JobId;
 use crate::plan::Plan;
 use crate::secrets::Secrets;
 use crate::source::Snapshot;
-use crate::store::{Provenance, Record, Stored};
+use crate::store::{Provenance, Stored};
 use crate::suite::{Job, Origin, SourceRules, SuiteFile};
 use crate::{inventory, text};
 
@@ -23,27 +26,6 @@ use crate::{inventory, text};
 pub struct Packed {
     pub contents: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-/// The job, and what the run knows of it.
-struct Failure<'a> {
-    stored: &'a Stored,
-    job: &'a Job,
-    /// `None` if the job never got as far as a record.
-    record: Option<&'a Record>,
-    /// The job whose checks are reported: `job`, or else the `setup` that it needs.
-    reported: &'a JobId,
-}
-
-impl Failure<'_> {
-    /// The job, and its baseline if it has one.
-    fn jobs(&self) -> impl Iterator<Item = &Job> {
-        [self.job].into_iter().chain(self.job.baseline_job())
-    }
-
-    fn setup_of(&self, job: &Job) -> Option<(&Record, crate::store::JobFolder)> {
-        self.stored.job(&JobId::new(job.id.target(), SETUP))
-    }
 }
 
 pub fn pack(stored: &Stored, id: &JobId, source: &Path, out: &Path) -> anyhow::Result<Packed> {
@@ -60,7 +42,7 @@ pub fn pack(stored: &Stored, id: &JobId, source: &Path, out: &Path) -> anyhow::R
     let failure = Failure {
         stored,
         job: &job,
-        record: stored.job(&job.id).map(|it| it.0),
+        record: stored.job(&job.id).map(|(record, _)| record),
         reported: &reported,
     };
 
@@ -144,11 +126,15 @@ fn unknown_secrets(jobs: &[Job], secrets: &Secrets) -> Vec<String> {
 /// The folders of this machine that logs may name, and what stands for each in the bundle.
 fn local_paths(source: &Path, stored: &Stored) -> Vec<(PathBuf, &'static str)> {
     let mut paths = vec![(source.to_owned(), "SOURCE")];
-    paths.extend(stored.root.canonicalize().map(|root| (root, "RUN")));
+    if let Ok(root) = stored.root.canonicalize() {
+        paths.push((root, "RUN"));
+    }
     // A container's home is often /root too, and that names nobody.
-    paths.extend(
-        std::env::home_dir().filter(|home| home != Path::new("/root")).map(|home| (home, "~")),
-    );
+    if let Some(home) = std::env::home_dir()
+        && home != Path::new("/root")
+    {
+        paths.push((home, "~"));
+    }
     paths
 }
 

@@ -1,6 +1,6 @@
-//! A bundle's `REPORT.md`, which is written to be pasted into a bug report.
+//! Writes a bundle's `REPORT.md`, which is meant to be pasted into a bug report.
 
-use super::Failure;
+use super::failure::Failure;
 use crate::inventory::{Inventory, Packages};
 use crate::report::markdown::{fenced, plain};
 use crate::store::{FileKind, Role};
@@ -61,7 +61,7 @@ fn logs(failure: &Failure) -> Vec<(&'static str, String)> {
         let end = folder.end(step.file(kind)?, 8 << 10);
         let lines: Vec<_> = end.trim_end().lines().collect();
         let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n");
-        (!tail.is_empty()).then(|| (kind.file_name(), tail))
+        if tail.is_empty() { None } else { Some((kind.file_name(), tail)) }
     };
     [FileKind::Stdout, FileKind::Stderr].into_iter().filter_map(tail).collect()
 }
@@ -90,7 +90,8 @@ fn environment(failure: &Failure) -> Vec<String> {
 }
 
 fn packages(failure: &Failure, job: &crate::suite::Job) -> Option<Packages> {
-    Some(Inventory::read(&failure.setup_of(job)?.1.0)?.all())
+    let (_, folder) = failure.setup_of(job)?;
+    Some(Inventory::read(&folder.0)?.all())
 }
 
 fn rocm_packages(failure: &Failure) -> String {
@@ -106,5 +107,5 @@ fn differences_from_baseline(failure: &Failure) -> Option<String> {
     let before = packages(failure, failure.job.baseline_job()?)?;
     let changes = before.changes_to(&packages(failure, failure.job)?);
     let lines: Vec<_> = changes.iter().take(MAX_PACKAGES).map(ToString::to_string).collect();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }

@@ -1,8 +1,9 @@
-//! A bundle's `run.sh`: a plain `docker run` of the job, short enough to read before running it.
+//! Writes a bundle's `run.sh`, which runs the job with a plain `docker run`. It is kept short, so
+//! that its reader can check it before running it.
 
 use std::path::{Component, Path, PathBuf};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::backend::plain_command;
 use crate::plan::main_step;
 use crate::store::FileKind;
@@ -133,7 +134,9 @@ fn build_line(failure: &Failure, build: &Build, prefix: &str) -> String {
     let mut context = PathBuf::from("source");
     for part in Path::new(&failure.stored.run.suite_folder).join(&build.context).components() {
         match part {
-            Component::ParentDir => drop(context.pop()),
+            Component::ParentDir => {
+                context.pop();
+            }
             Component::Normal(name) => context.push(name),
             _ => {}
         }
@@ -156,7 +159,10 @@ fn settings(container: &Container) -> Vec<String> {
         mounts: Vec::new(),
         ..container.clone()
     }));
-    let mut words = Vec::from_iter(Some(flags).filter(|flags| !flags.is_empty()));
+    let mut words = Vec::new();
+    if !flags.is_empty() {
+        words.push(flags);
+    }
     for (number, mount) in (1..).zip(&container.mounts) {
         let place =
             quote(&format!("{}{}", mount.target, if mount.is_read_only() { ":ro" } else { "" }));

@@ -1,4 +1,5 @@
-//! How one probe's kernels differ between two traces.
+//! Finds how one probe's kernels differ between two traces, for `compare`. These differences are
+//! information, and never affect its exit code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,12 +28,26 @@ pub struct Summary {
     has_static_lds: bool,
 }
 
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum KernelChangeKind {
+    /// It now runs inside the region, and did not before.
+    Entered,
+    Left,
+    Count,
+    Geometry,
+    Registers,
+    Memory,
+    Counter,
+    Duration,
+}
+
 #[derive(Serialize)]
 pub struct KernelChange {
     pub job: String,
     pub kernel: Arc<str>,
-    /// `entered`, `left`, `count`, `geometry`, `registers`, `memory`, `counter` or `duration`.
-    pub change: &'static str,
+    pub change: KernelChangeKind,
     pub before: String,
     pub after: String,
     /// The same as numbers, by name. Where a kernel's dispatches differ, each is the greatest.
@@ -47,7 +62,7 @@ pub struct KernelValues {
 
 impl Seen {
     /// The numbers behind one kind of change.
-    fn numbers(&self, change: &str) -> Vec<(&'static str, Option<Value>)> {
+    fn numbers(&self, change: KernelChangeKind) -> Vec<(&'static str, Option<Value>)> {
         let most = |field: fn(&Shape) -> Option<u32>| {
             self.shapes.iter().filter_map(field).max().map(Value::from)
         };
@@ -55,21 +70,23 @@ impl Seen {
             self.shapes.iter().filter_map(field).max().map(Value::from)
         };
         match change {
-            "geometry" => vec![
+            KernelChangeKind::Geometry => vec![
                 ("items", largest(|shape| shape.items)),
                 ("workgroup", largest(|shape| shape.workgroup)),
             ],
-            "registers" => vec![
+            KernelChangeKind::Registers => vec![
                 ("vgpr", most(|shape| shape.vgpr)),
                 ("accum_vgpr", most(|shape| shape.accum_vgpr)),
                 ("sgpr", most(|shape| shape.sgpr)),
             ],
-            "memory" => {
+            KernelChangeKind::Memory => {
                 vec![("lds", most(|shape| shape.lds)), ("scratch", most(|shape| shape.scratch))]
             }
-            "duration" => vec![("median_ns", self.median().map(Value::from))],
-            "counter" => Vec::new(),
-            _ => vec![("inside", Some(self.inside.into())), ("outside", Some(self.outside.into()))],
+            KernelChangeKind::Duration => vec![("median_ns", self.median().map(Value::from))],
+            KernelChangeKind::Counter => Vec::new(),
+            KernelChangeKind::Entered | KernelChangeKind::Left | KernelChangeKind::Count => {
+                vec![("inside", Some(self.inside.into())), ("outside", Some(self.outside.into()))]
+            }
         }
     }
 
@@ -79,13 +96,16 @@ impl Seen {
 }
 
 fn values(
-    change: &str,
+    change: KernelChangeKind,
     counter: Option<&str>,
     sides: [&Seen; 2],
 ) -> BTreeMap<String, KernelValues> {
     let [then, now] = sides.map(|seen| {
-        let sum = counter.map(|name| (name, seen.counters.get(name).map(|&sum| Value::from(sum))));
-        seen.numbers(change).into_iter().chain(sum).collect::<Vec<_>>()
+        let mut numbers = seen.numbers(change);
+        if let Some(name) = counter {
+            numbers.push((name, seen.counters.get(name).map(|&sum| Value::from(sum))));
+        }
+        numbers
     });
     then.into_iter()
         .zip(now)
@@ -98,56 +118,69 @@ impl Summary {
     pub fn of(scoped: &Scoped, is_emulated: bool) -> Self {
         let mut kernels: FxHashMap<Arc<str>, Seen> = FxHashMap::default();
         let mut counters: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        scoped
-            .trace
-            .counters
-            .iter()
-            .for_each(|row| counters.entry((row.process, row.dispatch)).or_default().push(row));
+        for row in &scoped.trace.counters {
+            counters.entry((row.process, row.dispatch)).or_default().push(row);
+        }
         for (dispatch, inside) in scoped.placed() {
             let seen = kernels.entry(dispatch.kernel.name.clone()).or_default();
-            *(if inside { &mut seen.inside } else { &mut seen.outside }) += 1;
+            if inside {
+                seen.inside += 1;
+            } else {
+                seen.outside += 1;
+            }
             seen.shapes.insert(dispatch.kernel.shape);
             if is_emulated {
                 continue;
             }
-            seen.durations.extend(dispatch.duration());
+            if let Some(duration) = dispatch.duration() {
+                seen.durations.push(duration);
+            }
             for row in counters.get(&(dispatch.process, dispatch.id)).into_iter().flatten() {
                 *seen.counters.entry(row.name.clone()).or_default() += row.value;
             }
         }
-        kernels.values_mut().for_each(|seen| seen.durations.sort_unstable());
+        for seen in kernels.values_mut() {
+            seen.durations.sort_unstable();
+        }
         let has_static_lds = crate::check::has_static_lds(scoped);
         Self { kernels: kernels.into_iter().collect(), has_static_lds }
     }
 }
 
+/// Words one part of a kernel's shape. A value that a trace does not give is no change.
 type Describe = fn(&Shape) -> Option<String>;
 
-/// In place of `memory`, where one side gives a kernel's static LDS and the other its dispatch's.
-const SCRATCH_ALONE: (&str, Describe) =
-    ("memory", |shape| Some(format!("scratch {}", shape.scratch?)));
+fn geometry(shape: &Shape) -> Option<String> {
+    Some(format!("items {} wg {}", axes(Some(shape.items?)), axes(shape.workgroup)))
+}
 
-/// A value that one side's trace does not give is no change.
-const TRAITS: [(&str, Describe); 3] = [
-    ("geometry", |shape| {
-        Some(format!("items {} wg {}", axes(Some(shape.items?)), axes(shape.workgroup)))
-    }),
-    ("registers", |shape| {
-        Some(format!(
-            "VGPR {} accum {} SGPR {}",
-            shape.vgpr?,
-            shape.accum_vgpr.unwrap_or(0),
-            shape.sgpr?
-        ))
-    }),
-    ("memory", |shape| Some(format!("LDS {} scratch {}", shape.lds?, shape.scratch?))),
-];
+fn registers(shape: &Shape) -> Option<String> {
+    Some(format!(
+        "VGPR {} accum {} SGPR {}",
+        shape.vgpr?,
+        shape.accum_vgpr.unwrap_or(0),
+        shape.sgpr?
+    ))
+}
+
+fn lds_and_scratch(shape: &Shape) -> Option<String> {
+    Some(format!("LDS {} scratch {}", shape.lds?, shape.scratch?))
+}
+
+fn scratch_alone(shape: &Shape) -> Option<String> {
+    Some(format!("scratch {}", shape.scratch?))
+}
 
 pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange> {
     let mut changes = Vec::new();
     let none = Seen::default();
-    let [geometry, registers, memory] = TRAITS;
-    let memory = if before.has_static_lds == after.has_static_lds { memory } else { SCRATCH_ALONE };
+    // LDS cannot be compared if one side gives a kernel's static LDS, and the other its dispatch's.
+    let is_lds_comparable = before.has_static_lds == after.has_static_lds;
+    let parts_of_shape: [(KernelChangeKind, Describe); 3] = [
+        (KernelChangeKind::Geometry, geometry),
+        (KernelChangeKind::Registers, registers),
+        (KernelChangeKind::Memory, if is_lds_comparable { lds_and_scratch } else { scratch_alone }),
+    ];
     for name in before.kernels.keys().chain(after.kernels.keys()).collect::<BTreeSet<_>>() {
         let sides = [before, after].map(|summary| summary.kernels.get(name).unwrap_or(&none));
         let mut note = |change, counter, [before, after]: [String; 2]| {
@@ -163,32 +196,27 @@ pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange
             }
         };
         let change = match sides.map(|seen| seen.inside > 0) {
-            [false, true] => "entered",
-            [true, false] => "left",
-            _ => "count",
+            [false, true] => KernelChangeKind::Entered,
+            [true, false] => KernelChangeKind::Left,
+            _ => KernelChangeKind::Count,
         };
         note(
             change,
             None,
             sides.map(|seen| format!("{} inside, {} outside", seen.inside, seen.outside)),
         );
-        for (change, describe) in [geometry, registers, memory] {
-            let values =
+        for (change, describe) in parts_of_shape {
+            let [then, now] =
                 sides.map(|seen| seen.shapes.iter().filter_map(describe).collect::<BTreeSet<_>>());
-            if values.iter().all(|own| !own.is_empty()) {
-                note(
-                    change,
-                    None,
-                    [
-                        text::list(values[0].difference(&values[1])),
-                        text::list(values[1].difference(&values[0])),
-                    ],
-                );
+            if !then.is_empty() && !now.is_empty() {
+                let lost = text::list(then.difference(&now));
+                let gained = text::list(now.difference(&then));
+                note(change, None, [lost, gained]);
             }
         }
         for counter in sides.iter().flat_map(|seen| seen.counters.keys()).collect::<BTreeSet<_>>() {
             note(
-                "counter",
+                KernelChangeKind::Counter,
                 Some(counter),
                 sides.map(|seen| {
                     seen.counters
@@ -201,7 +229,11 @@ pub fn changes(job: &str, before: &Summary, after: &Summary) -> Vec<KernelChange
             sides.map(|seen| seen.median().map(|ns| ns as f64 / 1000.0))
             && (now - then).abs() > DURATION_NOISE * then
         {
-            note("duration", None, [then, now].map(|micros| format!("median {micros:.3} us")));
+            note(
+                KernelChangeKind::Duration,
+                None,
+                [then, now].map(|micros| format!("median {micros:.3} us")),
+            );
         }
     }
     changes

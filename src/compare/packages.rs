@@ -1,4 +1,5 @@
-//! What changed in each target's image, and on its runner.
+//! Finds what changed in each target's image and on its runner, for `compare`. It reads the
+//! inventories and job records of the two sides.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -63,10 +64,14 @@ pub fn changes(a: &ComparedRun, b: &ComparedRun, notes: &mut Vec<String>) -> Vec
         if has_image(then) != has_image(&now) {
             let lacking = if has_image(then) { &b.name } else { &a.name };
             notes.push(format!("{lacking} has no inventory of an image for {target}, so its packages are not compared"));
-        } else if let Some((then, now)) = then.inventory.as_ref().zip(now.inventory.as_ref()) {
+        } else if let Some(then) = &then.inventory
+            && let Some(now) = &now.inventory
+        {
             changes = then.all().changes_to(&now.all());
         }
-        if let Some((then, now)) = then.runner.as_ref().zip(now.runner.as_ref()) {
+        if let Some(then) = &then.runner
+            && let Some(now) = &now.runner
+        {
             changes.extend(then.changes_to(now));
         }
         all.extend(

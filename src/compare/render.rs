@@ -1,4 +1,4 @@
-//! A comparison as text and as Markdown.
+//! Writes a [`Comparison`] as text and as Markdown.
 
 use super::packages::PackageChange;
 use super::times::{MeasurementChange, RegionTime};
@@ -132,7 +132,7 @@ impl Comparison {
         };
         let kernels = self.kernels.iter().map(|k| {
             [
-                k.change.into(),
+                k.change.to_string(),
                 k.job.clone(),
                 side(&k.before),
                 side(&k.after),
@@ -152,11 +152,13 @@ impl Comparison {
         let mut lines = vec![format!("{} -> {}", self.a, self.b)];
         lines.extend(self.environments());
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
-        for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
+        for (title, rows) in self.tables().into_iter().filter(|(_, rows)| !rows.is_empty()) {
             lines.extend([String::new(), title.into()]);
             for [change, subject, before, after, remark] in rows {
                 lines.push(format!("  {change:9} {subject}: {before} -> {after}"));
-                lines.extend((!remark.is_empty()).then(|| format!("            {remark}")));
+                if !remark.is_empty() {
+                    lines.push(format!("            {remark}"));
+                }
             }
         }
         lines.extend([String::new(), self.verdict()]);
@@ -166,18 +168,16 @@ impl Comparison {
     pub fn markdown(&self) -> String {
         let mut out =
             format!("# {} to {}\n\n**{}**\n\n", plain(&self.a), plain(&self.b), self.verdict());
-        out.extend(
-            self.environments()
-                .chain(self.notes.clone())
-                .map(|note| format!("- {}\n", plain(note))),
-        );
-        for (title, rows) in self.tables().into_iter().filter(|table| !table.1.is_empty()) {
+        for note in self.environments().chain(self.notes.clone()) {
+            out += &format!("- {}\n", plain(note));
+        }
+        for (title, rows) in self.tables().into_iter().filter(|(_, rows)| !rows.is_empty()) {
             out += &format!(
                 "\n## {title}\n\n| Change | Where | Before | After | What |\n|---|---|---|---|---|\n"
             );
-            out.extend(
-                rows.iter().map(|row| format!("| {} |\n", row.each_ref().map(plain).join(" | "))),
-            );
+            for row in rows {
+                out += &format!("| {} |\n", row.map(plain).join(" | "));
+            }
         }
         out
     }

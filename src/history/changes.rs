@@ -1,5 +1,5 @@
-//! What is new in the latest run: checks that began to fail, measurements that moved, and checks
-//! that flip between runs.
+//! Finds what is new in the latest run of a [`History`]: checks that began to fail, measurements
+//! that moved, and checks that flip between runs. The text and the page both start with these.
 
 use indexmap::IndexMap;
 
@@ -56,7 +56,7 @@ fn newly_failing(id: &JobId, runs: &Runs) -> Option<String> {
         [only] => only.clone(),
         _ => format!("{function} ({} cases)", cases.len()),
     }));
-    (!names.is_empty()).then(|| format!("newly failing in {id}: {names}"))
+    if names.is_empty() { None } else { Some(format!("newly failing in {id}: {names}")) }
 }
 
 fn moved(id: &JobId, runs: &Runs) -> Vec<String> {
@@ -93,11 +93,13 @@ fn flipping(id: &JobId, runs: &Runs) -> Vec<String> {
             failures.entry(name).or_default().push(status != Status::Pass);
         }
     }
-    let flips = failures.into_iter().filter_map(|(name, failed)| {
+    let mut lines = Vec::new();
+    for (name, failed) in failures {
         let flips = failed.windows(2).filter(|pair| pair[0] != pair[1]).count();
         let count = failed.iter().filter(|&&failed| failed).count();
-        (flips >= MIN_FLIPS)
-            .then(|| format!("flips in {id}: {name} failed in {count} of {} runs", failed.len()))
-    });
-    flips.collect()
+        if flips >= MIN_FLIPS {
+            lines.push(format!("flips in {id}: {name} failed in {count} of {} runs", failed.len()));
+        }
+    }
+    lines
 }

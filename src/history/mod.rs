@@ -1,4 +1,5 @@
-//! Verdicts and measurements over stored runs. It gives no verdict of its own.
+//! Does the work of `probegate history`, which shows verdicts and measurements over stored runs and
+//! gives no verdict of its own. This file reads the runs, and `tables` and `page` show them.
 
 mod changes;
 mod page;
@@ -79,7 +80,9 @@ impl History {
     fn by_job(&self) -> IndexMap<&JobId, Vec<(usize, &PastJob)>> {
         let mut all: IndexMap<_, Vec<_>> = IndexMap::new();
         for (place, run) in self.runs.iter().enumerate() {
-            run.jobs.iter().for_each(|job| all.entry(&job.id).or_default().push((place, job)));
+            for job in &run.jobs {
+                all.entry(&job.id).or_default().push((place, job));
+            }
         }
         all
     }
@@ -98,19 +101,16 @@ impl PastRun {
             run.jobs.into_iter().rev().map(|entry| (entry.id.clone(), entry)).collect();
         let jobs = run.checks.chunk_by(|a, b| a.job() == b.job()).map(|checks| {
             let id = checks[0].job().clone();
-            let (image, measurements) = entries
-                .remove(&id)
-                .map(|entry| (entry.image, entry.measurements))
-                .unwrap_or_default();
+            let entry = entries.remove(&id);
             PastJob {
                 status: Status::of_all(checks),
                 emulated: run.emulated.contains(id.target()),
-                image,
+                image: entry.as_ref().and_then(|entry| entry.image.clone()),
                 checks: checks
                     .iter()
                     .map(|check| (check.name().to_owned(), check.verdict.status))
                     .collect(),
-                measurements: measurements.unwrap_or_default(),
+                measurements: entry.and_then(|entry| entry.measurements).unwrap_or_default(),
                 id,
             }
         });
@@ -136,7 +136,9 @@ impl PastRun {
             (self.replay, "replay"),
             (self.partial, "partial"),
         ];
-        all.iter().filter(|mark| mark.0).map(|mark| mark.1).collect::<Vec<_>>().join(" ")
+        let marks: Vec<_> =
+            all.into_iter().filter(|&(applies, _)| applies).map(|(_, mark)| mark).collect();
+        marks.join(" ")
     }
 
     fn own_marks(&self) -> String {

@@ -1,4 +1,5 @@
-//! A history as one HTML file, with no script, that loads nothing.
+//! Renders a [`History`] as one HTML file, with a chart for each measurement. The page has no
+//! script and loads nothing.
 
 use indexmap::IndexSet;
 use minijinja::Environment;
@@ -57,21 +58,12 @@ impl History {
             let charts: Vec<_> =
                 names.into_iter().map(|name| self.chart(name, &runs, &labels)).collect();
             let results = runs.iter().zip(&labels).map(|((_, job), label)| {
-                (
-                    job.status,
-                    text::line(&format!(
-                        "{} {}; {label}",
-                        job.status,
-                        text::list(job.red_checks())
-                    )),
-                )
+                let title = format!("{} {}; {label}", job.status, text::list(job.red_checks()));
+                (job.status, text::line(&title))
             });
-            let images = runs.chunk_by(|a, b| a.1.image == b.1.image).map(|same| {
-                (
-                    self.x(same[0].0),
-                    &self.runs[same[0].0].started,
-                    text::line(&same[0].1.image_label()),
-                )
+            let images = runs.chunk_by(|(_, a), (_, b)| a.image == b.image).map(|same| {
+                let (place, job) = same[0];
+                (self.x(place), &self.runs[place].started, text::line(&job.image_label()))
             });
             let section = minijinja::context! {
                 id => text::line(&id.to_string()),
@@ -86,11 +78,21 @@ impl History {
             sections.push(templates.get_template("job.html")?.render(section)?);
         }
         let rows = self.runs.iter().rev().map(|run| {
-            let cells = [&run.started, &run.folder, &run.verdict(), &run.own_marks(), &run.red_checks()];
-            json!({ "status": if run.exit_code == 0 { "pass" } else { "fail" }, "cells": cells.map(|cell| text::line(cell)) })
+            let cells =
+                [&run.started, &run.folder, &run.verdict(), &run.own_marks(), &run.red_checks()]
+                    .map(|cell| text::line(cell));
+            let status = if run.exit_code == 0 { "pass" } else { "fail" };
+            json!({ "status": status, "cells": cells })
         });
         let name = self.runs.last().map(|run| text::line(&run.name));
-        let page = json!({ "name": name, "style": STYLE, "changes": self.changes(), "gpus": self.gpu_table(), "runs": rows.collect::<Vec<_>>(), "sections": sections });
+        let page = json!({
+            "name": name,
+            "style": STYLE,
+            "changes": self.changes(),
+            "gpus": self.gpu_table(),
+            "runs": rows.collect::<Vec<_>>(),
+            "sections": sections,
+        });
         templates.get_template("history.html")?.render(Serde(page))
     }
 

@@ -1,4 +1,4 @@
-//! A history as text and as CSV.
+//! Writes a [`History`] as tables of text, and as CSV.
 
 use std::io::Write;
 
@@ -76,26 +76,20 @@ impl History {
         }
         for (id, runs) in self.by_job() {
             let names = worth_a_column(&runs);
-            let titles = ["run", "result"]
-                .into_iter()
-                .chain(names.iter().map(|name| name.as_str()))
-                .chain(["image"]);
-            let mut rows = vec![titles.map(String::from).collect()];
+            let mut titles = vec!["run".to_owned(), "result".to_owned()];
+            titles.extend(names.iter().map(|&name| name.clone()));
+            titles.push("image".into());
+            let mut rows = vec![titles];
             for (place, job) in runs {
                 let result =
                     format!("{}{}", job.status, if job.emulated { " [emulated]" } else { "" });
-                let values = names.iter().map(|&name| {
-                    job.measurements
-                        .get(name)
-                        .map_or("-".into(), |&value| text::measured(name, value))
-                });
-                rows.push(
-                    [self.runs[place].folder.clone(), result]
-                        .into_iter()
-                        .chain(values)
-                        .chain([job.image_label()])
-                        .collect(),
-                );
+                let mut row = vec![self.runs[place].folder.clone(), result];
+                for &name in &names {
+                    let value = job.measurements.get(name);
+                    row.push(value.map_or("-".into(), |&value| text::measured(name, value)));
+                }
+                row.push(job.image_label());
+                rows.push(row);
             }
             out += &format!("\n{}\n{}", text::line(&id.to_string()), table(rows));
         }
@@ -129,9 +123,9 @@ impl History {
             let measured = job.measurements.iter().map(|(name, value)| {
                 ["measurement".into(), as_text(name), job.status.to_string(), value.to_string()]
             });
-            checks
-                .chain(measured)
-                .try_for_each(|row| csv.write_record(place.iter().chain(&row)))?;
+            for row in checks.chain(measured) {
+                csv.write_record(place.iter().chain(&row))?;
+            }
         }
         csv.flush()
     }

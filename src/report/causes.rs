@@ -1,4 +1,5 @@
-//! The distinct reasons why a run is red, each once.
+//! Groups a run's red checks by their cause, so that each reason is shown once. The terminal, the
+//! summary and the HTML page all list the result. `signature` decides which failures are alike.
 
 use std::collections::HashMap;
 
@@ -33,13 +34,18 @@ pub struct RootCause {
 impl RootCause {
     /// What follows the title, each line with its label.
     pub fn details(&self) -> Vec<String> {
-        let all = [
-            ("seen", self.seen.as_ref()),
-            ("fix", self.remedy.as_ref()),
-            ("red", Some(&self.affected)),
-            ("rerun", self.rerun.as_ref()),
-        ];
-        all.into_iter().filter_map(|(label, text)| Some(format!("{label}: {}", text?))).collect()
+        let mut lines = Vec::new();
+        if let Some(seen) = &self.seen {
+            lines.push(format!("seen: {seen}"));
+        }
+        if let Some(remedy) = &self.remedy {
+            lines.push(format!("fix: {remedy}"));
+        }
+        lines.push(format!("red: {}", self.affected));
+        if let Some(rerun) = &self.rerun {
+            lines.push(format!("rerun: {rerun}"));
+        }
+        lines
     }
 }
 
@@ -59,7 +65,7 @@ struct Key {
     signature: Signature,
 }
 
-/// The cause that made most red comes first.
+/// The cause that made the most checks red comes first.
 pub fn causes(report: &Report) -> Vec<RootCause> {
     let mut groups: IndexMap<Key, Group> = IndexMap::new();
     // A blocked check repeats the first line of the failure that blocked it.
@@ -134,10 +140,13 @@ fn is_an_effect(check: &CheckResult, job: &JobView, has_red_test: bool) -> bool 
 /// For a command that failed, the last line that it wrote, on stderr if it wrote there.
 fn last_words<'a>(check: &CheckResult, job: &JobView<'a>) -> Option<&'a str> {
     let is_command = matches!(check.kind(), CheckKind::Exit | CheckKind::Prepare);
-    let (_, tail) = job.detail.filter(|_| is_command)?.logs.last()?;
+    if !is_command {
+        return None;
+    }
+    let (_, tail) = job.detail?.logs.last()?;
     let line = tail.lines().next_back()?.trim();
     let names_a_module = matches!(Signature::error(line), Signature::MissingModule(_));
-    (is_bare_failure(check) || names_a_module).then_some(line)
+    if is_bare_failure(check) || names_a_module { Some(line) } else { None }
 }
 
 impl<'a> Group<'a> {
@@ -186,8 +195,8 @@ impl<'a> Group<'a> {
             seen: self.last_words.map(shown),
             remedy: remedy.map(shown),
             affected: shown(&self.affected()),
-            rerun: self.first.repro.as_deref().filter(|_| is_workloads).map(text::line),
-            example: whole.contains('\n').then(|| text::block(whole)),
+            rerun: if is_workloads { self.first.repro.as_deref().map(text::line) } else { None },
+            example: if whole.contains('\n') { Some(text::block(whole)) } else { None },
         }
     }
 

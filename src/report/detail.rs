@@ -1,5 +1,6 @@
-//! What reports show of one job's evidence. It is taken while the trace is in memory, and is
-//! small whatever the trace's size.
+//! Takes what the reports show of one job's evidence: its kernels, its plots and the ends of its
+//! logs. `execute` takes it while the trace is in memory, and it is small whatever the trace's
+//! size.
 
 use serde::Serialize;
 
@@ -35,23 +36,13 @@ pub struct Detail {
 impl Detail {
     pub fn of(evidence: &Evidence) -> Self {
         let record = evidence.record;
-        let steps = record.step(Role::Prepare).into_iter().chain(record.main());
-        let own = steps
-            .flat_map(|step| [FileKind::Stdout, FileKind::Stderr].map(|log| step.file(log)))
-            .flatten();
         let mut files: Vec<_> = record.files.keys().cloned().collect();
         files.sort_by_key(|name| {
-            (
-                !name.ends_with(".log") || name.starts_with(FileKind::Outputs.file_name()),
-                name.contains('/'),
-            )
+            let is_log = name.ends_with(".log") && !name.starts_with(FileKind::Outputs.file_name());
+            (!is_log, name.contains('/'))
         });
         files.truncate(MAX_FILES);
-        let logs = [BUILD_LOG]
-            .into_iter()
-            .chain(own)
-            .map(|name| (name.to_owned(), evidence.tail(name, LOG_LINES)));
-        let logs = logs.filter(|log| !log.1.is_empty()).collect();
+        let logs = log_tails(evidence);
         let Some(scoped) = evidence.job.probe().and_then(|_| evidence.any_trace().ok()) else {
             return Self { logs, files, ..Self::default() };
         };
@@ -81,4 +72,19 @@ impl Detail {
             files,
         }
     }
+}
+
+/// The name and the last lines of each log that is not empty.
+fn log_tails(evidence: &Evidence) -> Vec<(String, String)> {
+    let record = evidence.record;
+    let mut names = vec![BUILD_LOG];
+    for step in [record.step(Role::Prepare), record.main()].into_iter().flatten() {
+        for log in [FileKind::Stdout, FileKind::Stderr] {
+            if let Some(name) = step.file(log) {
+                names.push(name);
+            }
+        }
+    }
+    let tails = names.into_iter().map(|name| (name.to_owned(), evidence.tail(name, LOG_LINES)));
+    tails.filter(|(_, tail)| !tail.is_empty()).collect()
 }

@@ -1,4 +1,5 @@
-//! `--follow`: a job's output as it comes, each line behind the job's name.
+//! Implements `--follow`. It takes a job's output from `backend` as it comes, and sends each line
+//! to the `printer` with the job's name in front.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! `junit.xml`, valid against Jenkins xUnit's schema.
+//! Writes `junit.xml` from a [`Report`]. The file is valid against Jenkins xUnit's schema, and is
+//! cut down until it is small enough for GitLab.
 
 use std::io::{self, Write};
 
@@ -83,14 +84,20 @@ fn count<'a>(checks: impl IntoIterator<Item = &'a &'a CheckResult>, statuses: &[
 }
 
 fn listed<'a>(job: &JobView<'a>, room: Room) -> Vec<&'a CheckResult> {
-    let mut green = 0..room.green_cases;
-    let mut red = 0..room.red_cases;
-    let has_room = |check: &&CheckResult| match check.is_red() {
-        _ if check.kind() != CheckKind::TestCase => true,
-        true => red.next().is_some(),
-        false => green.next().is_some(),
-    };
-    job.checks.iter().filter(has_room).collect()
+    let mut listed = Vec::new();
+    let mut green_left = room.green_cases;
+    let mut red_left = room.red_cases;
+    for check in job.checks {
+        if check.kind() == CheckKind::TestCase {
+            let left = if check.is_red() { &mut red_left } else { &mut green_left };
+            if *left == 0 {
+                continue;
+            }
+            *left -= 1;
+        }
+        listed.push(check);
+    }
+    listed
 }
 
 fn document(report: &Report, room: Room, out: &mut dyn Write) -> io::Result<()> {
@@ -106,10 +113,12 @@ fn document(report: &Report, room: Room, out: &mut dyn Write) -> io::Result<()> 
         ("time", &format!("{:.3}", report.run.seconds)),
     ];
     start(&mut xml, "testsuites", &totals).write_inner_content(|xml| {
-        let mut notes = &report.run.notes[..];
-        jobs.iter().try_for_each(|(job, checks)| {
-            suite(xml, report, job, checks, std::mem::take(&mut notes), room)
-        })
+        for (index, (job, checks)) in jobs.iter().enumerate() {
+            // The run's notes are written once, in the first suite.
+            let notes = if index == 0 { &report.run.notes[..] } else { &[] };
+            suite(xml, report, job, checks, notes, room)?;
+        }
+        Ok(())
     })?;
     writeln!(xml.into_inner())
 }
@@ -130,18 +139,17 @@ fn suite(
         ("skipped", &count(checks, &[Status::Skip, Status::Xfail])),
         ("time", &format!("{:.3}", job.entry.map_or(0.0, |entry| entry.seconds))),
     ];
-    let evidence = report.run.evidence.to_string();
+    let mut properties = vec![("evidence", report.run.evidence.to_string())];
+    if job.emulated {
+        properties.push(("emulated", "true".into()));
+    }
+    properties.extend(notes.iter().map(|note| ("note", note.clone())));
     let unlisted = job.checks.len() - checks.len();
-    let unlisted = (unlisted > 0).then(|| {
-        format!(
-            "to keep this file small, only run.json has {}",
-            crate::text::count(unlisted, "more case")
-        )
-    });
-    let mut properties = vec![("evidence", evidence.as_str())];
-    properties.extend(job.emulated.then_some(("emulated", "true")));
-    properties.extend(notes.iter().chain(&unlisted).map(|note| ("note", note.as_str())));
-    properties.extend(job.warnings().iter().map(|warning| ("warning", warning.as_str())));
+    if unlisted > 0 {
+        let cases = text::count(unlisted, "more case");
+        properties.push(("note", format!("to keep this file small, only run.json has {cases}")));
+    }
+    properties.extend(job.warnings().iter().map(|warning| ("warning", warning.clone())));
     let tails = if room.log_lines > 0 && job.status().is_red() {
         job.tails(room.log_lines)
     } else {
@@ -151,19 +159,17 @@ fn suite(
     let with_tails = tails + &job.footer();
     start(xml, "testsuite", &attributes).write_inner_content(|xml| {
         xml.create_element("properties").write_inner_content(|xml| {
-            properties.iter().try_for_each(|&(name, value)| {
-                start(xml, "property", &[("name", name), ("value", value)]).write_empty().map(drop)
-            })
+            for (name, value) in &properties {
+                start(xml, "property", &[("name", name), ("value", value)]).write_empty()?;
+            }
+            Ok(())
         })?;
-        // A case has words of its own, and the job's logs would only repeat under each.
-        checks.iter().try_for_each(|check| {
-            case(
-                xml,
-                check,
-                if check.kind() == CheckKind::TestCase { &footer } else { &with_tails },
-                room,
-            )
-        })
+        for check in checks {
+            // A test case has its own message, and the job's logs would only repeat under each.
+            let ending = if check.kind() == CheckKind::TestCase { &footer } else { &with_tails };
+            case(xml, check, ending, room)?;
+        }
+        Ok(())
     })?;
     Ok(())
 }

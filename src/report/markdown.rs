@@ -1,4 +1,5 @@
-//! `summary.md`, sized for a GitHub step summary.
+//! Renders `summary.md` from a [`Report`], small enough for a GitHub step summary. `compare` and
+//! `bundle` also use its functions for escaping Markdown.
 
 use std::fmt::Write;
 
@@ -69,17 +70,16 @@ fn failure(job: &JobView) -> String {
 }
 
 fn remarks(job: &JobView) -> String {
-    let warnings = job
-        .warnings()
-        .iter()
-        .map(|warning| format!("- warning: {}: {}\n", plain(job.id), plain(warning)));
-    let attempts = job.checks.iter().flat_map(|check| {
-        let line = |(why, number): (&String, u32)| {
-            format!("- {}, attempt {number}: {}\n", plain(&check.id), plain(why))
-        };
-        check.attempts.iter().zip(1..).map(line)
-    });
-    warnings.chain(attempts).collect()
+    let mut lines = String::new();
+    for warning in job.warnings() {
+        lines += &format!("- warning: {}: {}\n", plain(job.id), plain(warning));
+    }
+    for check in job.checks {
+        for (number, why) in (1..).zip(&check.attempts) {
+            lines += &format!("- {}, attempt {number}: {}\n", plain(&check.id), plain(why));
+        }
+    }
+    lines
 }
 
 pub fn render(report: &Report) -> String {

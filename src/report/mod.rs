@@ -1,4 +1,5 @@
-//! A file for each format, all made from one view of a run's results.
+//! Writes a run's reports. There is a file for each format, and all are made from the same
+//! [`Report`], which the ledger in `execute` builds from the results so far.
 
 mod causes;
 mod detail;

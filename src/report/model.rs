@@ -1,4 +1,5 @@
-//! The view of a run's results that every report is made from.
+//! Defines [`Report`], the view of a run's results that every format is made from, and the wording
+//! that the formats share.
 
 use std::path::Path;
 
@@ -53,8 +54,11 @@ impl<'a> Report<'a> {
             (run.replay, "replay"),
             (run.partial, "partial"),
         ];
-        let marks: String =
-            marks.iter().filter(|mark| mark.0).map(|mark| format!(" [{}]", mark.1)).collect();
+        let marks: String = marks
+            .iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, mark)| format!(" [{mark}]"))
+            .collect();
         format!("{colour}: {}{marks}", tally(self.checks()))
     }
 }
@@ -78,15 +82,19 @@ fn by_status<'a>(checks: impl Iterator<Item = &'a CheckResult> + Clone) -> Strin
         (Status::Xfail, "failed as expected"),
         (Status::Skip, "skipped"),
     ];
-    let counts = words.map(|(status, word)| {
-        (checks.clone().filter(|c| c.verdict.status == status).count(), word)
-    });
     let flaky = checks.clone().filter(|check| check.is_flaky()).count();
-    let part = |(count, word): &(usize, &str)| match *word {
-        "passed" if flaky > 0 => format!("{count} {word} ({flaky} flaky)"),
-        _ => format!("{count} {word}"),
-    };
-    let parts: Vec<_> = counts.iter().filter(|count| count.0 > 0).map(part).collect();
+    let mut parts = Vec::new();
+    for (status, word) in words {
+        let count = checks.clone().filter(|check| check.verdict.status == status).count();
+        if count == 0 {
+            continue;
+        }
+        if status == Status::Pass && flaky > 0 {
+            parts.push(format!("{count} {word} ({flaky} flaky)"));
+        } else {
+            parts.push(format!("{count} {word}"));
+        }
+    }
     if parts.is_empty() { "no checks".into() } else { parts.join(", ") }
 }
 
@@ -118,8 +126,7 @@ impl<'a> JobView<'a> {
     /// The check of `setup` that kept this job from running, and whose own failure says why.
     pub fn blocked_by_setup(&self) -> Option<&'a Blocker> {
         let blocker = self.checks.first()?.verdict.blocked_by.as_ref()?;
-        let is_setups = blocker.is_setup() && !self.id.is_setup();
-        is_setups.then_some(blocker)
+        if blocker.is_setup() && !self.id.is_setup() { Some(blocker) } else { None }
     }
 
     pub fn repro(&self) -> Option<&'a str> {
@@ -128,11 +135,17 @@ impl<'a> JobView<'a> {
 
     /// How every failure ends: where the evidence is, and how to run the job again.
     pub fn footer(&self) -> String {
-        let evidence =
-            self.entry.map(|entry| format!("evidence: {}/ in the run folder", entry.folder));
-        let repro = self.repro().map(|line| format!("repro: {line}"));
-        let emulated = self.emulated.then(|| "emulated: no GPU ran this".to_owned());
-        emulated.into_iter().chain(evidence).chain(repro).collect::<Vec<_>>().join("\n")
+        let mut lines = Vec::new();
+        if self.emulated {
+            lines.push("emulated: no GPU ran this".to_owned());
+        }
+        if let Some(entry) = self.entry {
+            lines.push(format!("evidence: {}/ in the run folder", entry.folder));
+        }
+        if let Some(line) = self.repro() {
+            lines.push(format!("repro: {line}"));
+        }
+        lines.join("\n")
     }
 
     /// The ends of its logs, each line behind a bar.

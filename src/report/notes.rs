@@ -1,4 +1,5 @@
-//! What every report of a run must say, whatever its verdicts.
+//! Words the notes that every report of a run shows, whatever its verdicts. The ledger in `execute`
+//! asks for those that follow from the plan, and later for those that follow from the results.
 
 use indexmap::IndexSet;
 
@@ -8,57 +9,76 @@ use crate::text;
 
 pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
     let selection = &run.selection;
-    let left_out = plan.left_out.len();
-    let general = [
-        (run.evidence == Provenance::Recorded).then(|| {
-            format!(
-                "recorded: these are recordings, and nothing ran; that leaves out {}",
-                text::count(left_out, "check")
-            )
-        }),
-        (!run.emulated.is_empty()).then(|| {
-            format!(
-                "emulated: no GPU ran the jobs of {}, so they say nothing of hardware",
-                text::list(&run.emulated)
-            )
-        }),
-        (run.evidence == Provenance::Live && left_out > 0).then(|| {
-            format!(
-                "left out under the emulator: {}",
-                text::list(plan.left_out.iter().map(|check| &check.id))
-            )
-        }),
-        run.replay.then(|| {
-            "replay: an earlier run's evidence was judged again, and nothing ran".to_owned()
-        }),
-        selection.partial().map(|how| format!("partial: {how}")),
-        (plan.jobs.is_empty() && plan.empty.is_none())
-            .then(|| "this shard has no jobs; `merge` gives the verdict".to_owned()),
-        (run.sysroot.as_ref()).map(|root| {
-            format!(
-                "sysroot: GPUs were looked for under {}, not on the machine itself",
-                root.display()
-            )
-        }),
-        (selection.other_arch.as_ref())
-            .map(|arch| format!("it ran on {arch}, in place of the suite's architecture")),
-    ];
-    let images =
-        selection.images.iter().map(|(target, image)| format!("{target} ran the image {image}"));
-    let set = selection.set.iter().map(|(name, value)| format!("--set {name}={value}"));
-    let commit = run.git.iter().map(|checkout| format!("commit: {checkout}"));
-    let live =
-        plan.setups.iter().filter(|_| run.evidence == Provenance::Live && !selection.no_cache);
-    let caches = live.filter(|(_, setup)| !setup.work.caches.is_empty()).map(|(target, setup)| {
+    let mut notes = Vec::new();
+    if run.evidence == Provenance::Recorded {
+        notes.push(format!(
+            "recorded: these are recordings, and nothing ran; that leaves out {}",
+            text::count(plan.left_out.len(), "check")
+        ));
+    }
+    if !run.emulated.is_empty() {
+        notes.push(format!(
+            "emulated: no GPU ran the jobs of {}, so they say nothing of hardware",
+            text::list(&run.emulated)
+        ));
+    }
+    if run.evidence == Provenance::Live && !plan.left_out.is_empty() {
+        notes.push(format!(
+            "left out under the emulator: {}",
+            text::list(plan.left_out.iter().map(|check| &check.id))
+        ));
+    }
+    if run.replay {
+        notes.push("replay: an earlier run's evidence was judged again, and nothing ran".into());
+    }
+    if let Some(how) = selection.partial() {
+        notes.push(format!("partial: {how}"));
+    }
+    if plan.jobs.is_empty() && plan.empty.is_none() {
+        notes.push("this shard has no jobs; `merge` gives the verdict".into());
+    }
+    if let Some(root) = &run.sysroot {
+        notes.push(format!(
+            "sysroot: GPUs were looked for under {}, not on the machine itself",
+            root.display()
+        ));
+    }
+    if let Some(arch) = &selection.other_arch {
+        notes.push(format!("it ran on {arch}, in place of the suite's architecture"));
+    }
+    if let Some(checkout) = &run.git {
+        notes.push(format!("commit: {checkout}"));
+    }
+    for (target, image) in &selection.images {
+        notes.push(format!("{target} ran the image {image}"));
+    }
+    for (name, value) in &selection.set {
+        notes.push(format!("--set {name}={value}"));
+    }
+    if run.evidence == Provenance::Live && !selection.no_cache {
+        notes.extend(caches_in_use(plan));
+    }
+    notes.extend(unproven_gates(plan));
+    notes.extend(unused_matrix_keys(plan));
+    notes.into_iter().map(|text| Note::new(NoteKind::Planning, text)).collect()
+}
+
+fn caches_in_use(plan: &Plan) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (target, setup) in plan.setups.iter().filter(|(_, setup)| !setup.work.caches.is_empty()) {
         let each = setup.work.caches.iter().map(|(name, place)| format!("{name} at {place}"));
-        format!(
+        notes.push(format!(
             "caches: {target} may use what earlier runs left in {}; --no-cache runs without",
             text::list(each)
-        )
-    });
+        ));
+    }
+    notes
+}
+
+/// All the jobs of a matrix share one note.
+fn unproven_gates(plan: &Plan) -> IndexSet<String> {
     let running = plan.jobs.iter().filter(|planned| planned.runs()).map(|planned| &planned.job);
-    // Once for all the jobs of a matrix.
-    let unproven = running.filter_map(|job| {
+    let notes = running.filter_map(|job| {
         let reason = job.gate()?.unproven.as_ref()?;
         Some(format!(
             "{}/{} is not shown able to fail (`unproven`): {reason}",
@@ -66,17 +86,7 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
             job.declared.name()
         ))
     });
-    let unproven: IndexSet<_> = unproven.collect();
-    let all = general
-        .into_iter()
-        .flatten()
-        .chain(commit)
-        .chain(images)
-        .chain(set)
-        .chain(caches)
-        .chain(unproven)
-        .chain(unused_matrix_keys(plan));
-    all.map(|text| Note::new(NoteKind::Planning, text)).collect()
+    notes.collect()
 }
 
 /// Such jobs are named for values that were never tested.

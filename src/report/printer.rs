@@ -1,4 +1,5 @@
-//! Writes our output on a thread of its own, so that a reader who stops reading stops nothing else.
+//! Prints a run's output on a thread of its own, for `terminal` and `follow`. So a reader that
+//! stops reading does not stop the run.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -62,9 +63,10 @@ impl Printing {
 
 /// A closed pipe must not stop the run: the files are the result.
 fn write(text: &str, to_stderr: bool) {
-    let _ = match to_stderr {
-        true => std::io::stderr().write_all(text.as_bytes()),
-        false => std::io::stdout().write_all(text.as_bytes()),
+    let _ = if to_stderr {
+        std::io::stderr().write_all(text.as_bytes())
+    } else {
+        std::io::stdout().write_all(text.as_bytes())
     };
 }
 
@@ -79,7 +81,8 @@ impl Printer {
         self.waiting_bytes.load(Ordering::Relaxed)
     }
 
-    pub fn draw_round(&self, bars: Option<MultiProgress>) {
+    /// Names the progress bars that must be hidden while a line is written.
+    pub fn set_bars(&self, bars: Option<MultiProgress>) {
         let _ = self.queue.send(Message::Bars(bars));
     }
 }

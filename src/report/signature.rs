@@ -1,4 +1,5 @@
-//! What went wrong, with the details that differ from one occurrence to the next left out.
+//! Reduces a failure to what went wrong, leaving out the details that differ from one occurrence to
+//! the next. `causes` and `model` group failures by it.
 
 use std::sync::LazyLock;
 

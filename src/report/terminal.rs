@@ -1,4 +1,5 @@
-//! Progress bars in a terminal, and plain lines anywhere else.
+//! Shows a run as it goes: with progress bars in a terminal, and as plain lines anywhere else. The
+//! ledger in `execute` tells it of each job, and it writes through the `printer`.
 
 use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
@@ -43,15 +44,26 @@ pub struct Terminal {
     style: Style,
     printing: Printing,
     /// `None` outside a terminal.
-    bars: Option<(MultiProgress, ProgressBar)>,
+    bars: Option<Bars>,
     spinners: HashMap<JobId, ProgressBar>,
-    /// Each job that has begun and not ended: since when, and what it last said.
-    active: IndexMap<JobId, (Instant, String)>,
+    /// The jobs that have begun and not ended.
+    active: IndexMap<JobId, ActiveJob>,
     last_beat: Option<Instant>,
     /// The messages of `setup`'s failures, which several targets may share.
     said: HashSet<String>,
     /// Of the longest job id.
     width: usize,
+}
+
+struct Bars {
+    group: MultiProgress,
+    /// Counts the jobs that have ended.
+    total: ProgressBar,
+}
+
+struct ActiveJob {
+    since: Instant,
+    last_news: String,
 }
 
 /// Whether to draw progress bars.
@@ -70,19 +82,22 @@ impl Terminal {
 
     /// Where jobs' output goes, if it is followed.
     pub fn follower(&self) -> Option<Printer> {
-        self.printing.printer().filter(|_| self.style.follow).cloned()
+        if self.style.follow { self.printing.printer().cloned() } else { None }
     }
 
     /// Says what is still running, if it is time to. CI systems kill a job that stays silent.
     pub fn heartbeat(&mut self) {
-        let Some(period) = self.style.heartbeat.filter(|_| self.bars.is_none()) else { return };
+        let Some(period) = self.style.heartbeat else { return };
+        if self.bars.is_some() {
+            return;
+        }
         if self.last_beat.get_or_insert_with(Instant::now).elapsed() < period {
             return;
         }
         self.last_beat = Some(Instant::now());
-        let each = self.active.iter().map(|(job, (since, news))| {
+        let each = self.active.iter().map(|(job, ActiveJob { since, last_news })| {
             let time = humantime::format_duration(Duration::from_secs(since.elapsed().as_secs()));
-            format!("{job} ({time}, {})", text::clip(news, 80))
+            format!("{job} ({time}, {})", text::clip(last_news, 80))
         });
         let what = if self.active.is_empty() { "getting ready".into() } else { text::list(each) };
         self.print_indented(&format!("still going: {what}"));
@@ -97,11 +112,15 @@ impl Terminal {
         };
         let colour = if self.style.to_stderr { colour.for_stderr() } else { colour };
         let line = format!("{}{}\n", colour.apply_to(label), text::terminal(rest.trim_end()));
-        self.printing.printer().inspect(|printer| printer.print(line));
+        if let Some(printer) = self.printing.printer() {
+            printer.print(line);
+        }
     }
 
     fn print_indented(&self, text: &str) {
-        text.lines().for_each(|line| self.print(None, "", &format!("      {line}")));
+        for line in text.lines() {
+            self.print(None, "", &format!("      {line}"));
+        }
     }
 
     pub fn start(&mut self, name: &str, plan: &Plan) {
@@ -109,13 +128,14 @@ impl Terminal {
             plan.jobs.iter().map(|it| it.job.id.to_string().chars().count()).max().unwrap_or(0);
         let checks: usize = plan.jobs.iter().map(|planned| planned.checks.len()).sum();
         if is_interactive() {
-            let bars = MultiProgress::with_draw_target(ProgressDrawTarget::stderr());
-            let all = ProgressBar::new(plan.jobs.len() as u64)
-                .with_style(bar_style("{bar:30} {pos}/{len} jobs  {elapsed}"));
-            let all = bars.add(all);
-            all.enable_steady_tick(Duration::from_millis(500));
-            self.printing.printer().inspect(|printer| printer.draw_round(Some(bars.clone())));
-            self.bars = Some((bars, all));
+            let group = MultiProgress::with_draw_target(ProgressDrawTarget::stderr());
+            let style = bar_style("{bar:30} {pos}/{len} jobs  {elapsed}");
+            let total = group.add(ProgressBar::new(plan.jobs.len() as u64).with_style(style));
+            total.enable_steady_tick(Duration::from_millis(500));
+            if let Some(printer) = self.printing.printer() {
+                printer.set_bars(Some(group.clone()));
+            }
+            self.bars = Some(Bars { group, total });
         }
         let line = format!(
             "{}: {}, {}",
@@ -129,16 +149,14 @@ impl Terminal {
     /// Shows what a job is doing. Outside a terminal only `lasting` news gets a line.
     pub fn progress(&mut self, job: &JobId, news: &str, lasting: bool) {
         let news = text::line(&text::clip(news, 200));
-        self.active
-            .entry(job.clone())
-            .or_insert((Instant::now(), String::new()))
-            .1
-            .clone_from(&news);
+        let new = || ActiveJob { since: Instant::now(), last_news: String::new() };
+        let active = self.active.entry(job.clone()).or_insert_with(new);
+        active.last_news.clone_from(&news);
         match &self.bars {
-            Some((bars, _)) => {
+            Some(bars) => {
                 let spinner = self.spinners.entry(job.clone()).or_insert_with(|| {
                     let style = bar_style("{spinner} {prefix} {elapsed} {wide_msg}");
-                    let spinner = bars.add(
+                    let spinner = bars.group.add(
                         ProgressBar::new_spinner().with_style(style).with_prefix(job.to_string()),
                     );
                     spinner.enable_steady_tick(Duration::from_millis(120));
@@ -154,22 +172,19 @@ impl Terminal {
     }
 
     pub fn job(&mut self, job: &JobView) {
-        self.spinners.remove(job.id).inspect(|spinner| spinner.finish_and_clear());
-        self.bars.iter().for_each(|(_, all)| all.inc(1));
+        if let Some(spinner) = self.spinners.remove(job.id) {
+            spinner.finish_and_clear();
+        }
+        if let Some(bars) = &self.bars {
+            bars.total.inc(1);
+        }
         self.active.shift_remove(job.id);
         // The failure of `setup` has been shown, and its cause will count the jobs that it blocked.
         if job.blocked_by_setup().is_some() {
             return;
         }
         let status = job.status();
-        let speed = job.checks.iter().filter(|check| check.kind() == CheckKind::Speed);
-        let gist = speed.chain(job.checks).find(|check| match check.verdict.status {
-            Status::Pass => matches!(check.kind(), CheckKind::Speed | CheckKind::Scoped),
-            own => own == Status::Skip && status == own,
-        });
-        let gist = gist
-            .map(|check| format!("; {}", text::line(text::first_line(&check.verdict.message))))
-            .unwrap_or_default();
+        let gist = gist(job).unwrap_or_default();
         let time = job.entry.and_then(time_of);
         let line = format!(
             " {:width$}  {}{gist}{}",
@@ -207,13 +222,15 @@ impl Terminal {
     }
 
     pub fn finish(mut self, report: &Report, folder: Option<&Path>) -> Printing {
-        self.spinners.drain().for_each(|(_, spinner)| spinner.finish_and_clear());
-        self.bars.take().inspect(|(_, all)| all.finish_and_clear());
-        report
-            .run
-            .notes
-            .iter()
-            .for_each(|note| self.print(None, "note:", &format!(" {}", text::line(note))));
+        for (_, spinner) in self.spinners.drain() {
+            spinner.finish_and_clear();
+        }
+        if let Some(bars) = self.bars.take() {
+            bars.total.finish_and_clear();
+        }
+        for note in &report.run.notes {
+            self.print(None, "note:", &format!(" {}", text::line(note)));
+        }
         let causes = causes(report);
         for cause in causes.iter().take(MAX_CAUSES) {
             let details: String =
@@ -227,11 +244,26 @@ impl Terminal {
         let status = if report.run.exit_code == 0 { Status::Pass } else { Status::Fail };
         let reports = folder.map(|folder| format!("; reports are in {}", folder.display()));
         self.print(Some(status), &report.headline(), &reports.unwrap_or_default());
-        if let Some(printer) = self.printing.printer().filter(|_| self.style.annotate) {
+        if let Some(printer) = self.printing.printer()
+            && self.style.annotate
+        {
             printer.print(github::annotations(report));
         }
         self.printing
     }
+}
+
+/// What a job's line adds to its counts: the message of `speed` or `scoped` if one of them passed,
+/// or why the job was skipped.
+fn gist(job: &JobView) -> Option<String> {
+    let is_skipped = job.status() == Status::Skip;
+    let speed = job.checks.iter().filter(|check| check.kind() == CheckKind::Speed);
+    let check = speed.chain(job.checks).find(|check| match check.verdict.status {
+        Status::Pass => matches!(check.kind(), CheckKind::Speed | CheckKind::Scoped),
+        Status::Skip => is_skipped,
+        _ => false,
+    })?;
+    Some(format!("; {}", text::line(text::first_line(&check.verdict.message))))
 }
 
 /// A job's time, with the overhead of its sandboxes if that is notable. A `setup` job's time
@@ -240,5 +272,5 @@ fn time_of(entry: &JobEntry) -> Option<String> {
     if entry.overhead >= NOTABLE_OVERHEAD && !entry.id.is_setup() {
         return Some(format!(" ({:.1}s + {:.1}s overhead)", entry.seconds, entry.overhead));
     }
-    (entry.seconds > 0.0).then(|| format!(" ({:.1}s)", entry.seconds))
+    if entry.seconds > 0.0 { Some(format!(" ({:.1}s)", entry.seconds)) } else { None }
 }

@@ -1,5 +1,5 @@
-//! The page's views of every test and check: the data that its search reads, the slowest tests, and
-//! why tests were skipped.
+//! Builds the parts of the HTML page that cover every test and check: the data that its search
+//! reads, the slowest tests, and why tests were skipped.
 
 use std::cmp::Reverse;
 
@@ -75,7 +75,8 @@ impl<'a> SearchData<'a> {
             if is_new {
                 total += length;
             }
-            rows.push(Row { check, job: jobs.insert_full(check.job().to_string()).0, message });
+            let (job, _) = jobs.insert_full(check.job().to_string());
+            rows.push(Row { check, job, message });
         }
         Self { jobs, messages, rows: Rows(rows), omitted }
     }
@@ -96,7 +97,7 @@ pub struct SlowTest {
 pub fn slowest(report: &Report) -> Vec<SlowTest> {
     let mut timed: Vec<_> = report.checks().filter_map(|it| Some((it.seconds?, it))).collect();
     timed.retain(|(seconds, _)| *seconds > 0.0);
-    timed.sort_by(|a, b| b.0.total_cmp(&a.0));
+    timed.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     let describe = |(seconds, check): (f64, &CheckResult)| SlowTest {
         job: check.job().to_string(),
         name: shown_name(check),

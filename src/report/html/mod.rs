@@ -1,5 +1,5 @@
-//! `report.html`: one file that loads nothing. Only its search needs a script, since CI servers
-//! often forbid them.
+//! Renders `report.html` from a [`Report`] and the templates in this folder. The page is one file
+//! that loads nothing. Only its search needs a script, since CI servers often forbid scripts.
 
 mod index;
 mod samples;
@@ -63,8 +63,12 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         let target = job.id.target();
         let name = job.id.name();
         let fits = rows.contains_key(name) || rows.len() * targets.len() < MAX_CELLS;
-        if let Some(column) = targets.get_index_of(target).filter(|_| fits) {
-            rows.entry(name).or_insert_with(|| vec![Value::Null; targets.len()])[column] = json!({ "anchor": (index < sections.len()).then_some(index), "status": job.status(), "tally": job.tally() });
+        if let Some(column) = targets.get_index_of(target)
+            && fits
+        {
+            let anchor = if index < sections.len() { Some(index) } else { None };
+            let row = rows.entry(name).or_insert_with(|| vec![Value::Null; targets.len()]);
+            row[column] = json!({ "anchor": anchor, "status": job.status(), "tally": job.tally() });
         }
     }
     let run = &report.run;
@@ -135,6 +139,10 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
             "attempts": check.attempts.iter().map(|attempt| shown(attempt)).collect::<Vec<_>>(),
         })
     });
+    let mut repro = None;
+    if job.entry.is_some() || job.repro().is_some() {
+        repro = Some(text::line(&repro_line(report.folder, job.id)));
+    }
     json!({
         "anchor": index,
         "id": job.id,
@@ -150,6 +158,6 @@ fn section(index: usize, job: &JobView, report: &Report) -> Value {
         "detail": job.detail,
         "links": links(job),
         "folder": job.entry.map(|entry| &entry.folder),
-        "repro": (job.entry.is_some() || job.repro().is_some()).then(|| text::line(&repro_line(report.folder, job.id))),
+        "repro": repro,
     })
 }

@@ -1,4 +1,5 @@
-//! The two targets' samples for `speed`, laid out for an SVG.
+//! Lays out the timings that `speed` took on a target and its baseline, for an SVG plot in the HTML
+//! page.
 
 use serde::Serialize;
 
@@ -45,10 +46,8 @@ struct Label {
 impl SamplePlot {
     /// The region's first, and then the kernels that are furthest from passing.
     pub fn all(evidence: &Evidence) -> Vec<Self> {
-        let Some((Ok(timings), baseline)) = evidence.timings().zip(evidence.job.baseline.as_ref())
-        else {
-            return Vec::new();
-        };
+        let Some(Ok(timings)) = evidence.timings() else { return Vec::new() };
+        let Some(baseline) = &evidence.job.baseline else { return Vec::new() };
         let Some(limit) = baseline.max_slowdown else { return Vec::new() };
         let mut all: Vec<_> = timings.series.iter().collect();
         all.sort_by_cached_key(|series| {

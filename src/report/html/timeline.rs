@@ -1,4 +1,4 @@
-//! One process's ranges, launches and kernels, laid out for an SVG.
+//! Lays out one process's ranges, launches and kernels, for an SVG timeline in the HTML page.
 //!
 //! A kernel lasts microseconds and the wait before it seconds, so the axis gives each moment equal
 //! room. Their order, which is what decides scoping, is exact.
@@ -35,10 +35,11 @@ struct Mark {
 
 /// The dispatches round the two ends of the region, where scoping is decided.
 fn chosen<'a>(own: &[(&'a Dispatch, bool)]) -> Vec<(&'a Dispatch, bool)> {
-    let first = own.iter().position(|placed| placed.1).unwrap_or(0);
-    let last = own.iter().rposition(|placed| placed.1).unwrap_or(own.len()) + 1;
+    let first = own.iter().position(|&(_, inside)| inside).unwrap_or(0);
+    let last = own.iter().rposition(|&(_, inside)| inside).unwrap_or(own.len()) + 1;
     let near = |edge: usize| edge.saturating_sub(AROUND_EDGE)..own.len().min(edge + AROUND_EDGE);
-    near(first).chain(near(last)).collect::<BTreeSet<_>>().into_iter().map(|at| own[at]).collect()
+    let places: BTreeSet<_> = near(first).chain(near(last)).collect();
+    places.into_iter().map(|at| own[at]).collect()
 }
 
 impl Timeline {
@@ -67,9 +68,8 @@ impl Timeline {
         let moments: Vec<_> = moments.into_iter().collect();
         let origin = *moments.first()?;
         let x = |time| {
-            (LEFT
-                + WIDTH * (moments.partition_point(|&own| own < time) as f64 + 0.5)
-                    / moments.len() as f64) as i64
+            let place = moments.partition_point(|&own| own < time) as f64 + 0.5;
+            (LEFT + WIDTH * place / moments.len() as f64) as i64
         };
         let at = |time: u64| format!("{:.3} us", (time - origin) as f64 / 1000.0);
         let mark = |start, end, name: &str, title: String| {
@@ -87,7 +87,7 @@ impl Timeline {
             } else {
                 " (outside)"
             };
-            let launch = (dispatch.launch != 0).then_some(dispatch.launch);
+            let launch = if dispatch.launch == 0 { None } else { Some(dispatch.launch) };
             let name = text::clip(&text::line(&text::bare_name(&dispatch.kernel.name)), 80);
             let launched = launch
                 .map_or("no launch on record".into(), |time| format!("launched at {}", at(time)));

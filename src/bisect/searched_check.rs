@@ -1,4 +1,5 @@
-//! The check or the job whose regression is sought, and what a run says of it.
+//! Names the check or the job whose regression `bisect` searches for, and reads from each run
+//! whether its candidate is good, bad or undecided.
 
 use anyhow::{anyhow, bail, ensure};
 
@@ -23,7 +24,7 @@ pub struct SearchedCheck {
 pub struct Reading {
     pub observation: Observation,
     pub message: String,
-    /// The job's command failed too, so the sought check may fail only for that.
+    /// The job's command failed too, so the searched check may fail only for that.
     pub crashed: bool,
 }
 
@@ -54,14 +55,14 @@ impl SearchedCheck {
         let running = plan.jobs.iter().filter(|it| it.runs()).map(|it| &it.job);
         let of_target =
             running.filter(|other| other.id.target() == job.target() && !other.id.is_setup());
+        let mut to_run = job.clone();
         // Only a probe has `setup` try the profiler.
-        let for_setup =
-            of_target.min_by_key(|other| other.probe().is_none()).filter(|_| job.is_setup());
-        Ok(Self {
-            to_run: for_setup.map_or(&job, |other| &other.id).clone(),
-            job,
-            check: check.map(str::to_owned),
-        })
+        if job.is_setup()
+            && let Some(other) = of_target.min_by_key(|other| other.probe().is_none())
+        {
+            to_run = other.id.clone();
+        }
+        Ok(Self { to_run, job, check: check.map(str::to_owned) })
     }
 
     pub fn read(&self, run: &Run) -> Reading {
@@ -69,24 +70,25 @@ impl SearchedCheck {
         let checks: Vec<_> = of_job()
             .filter(|check| self.check.as_deref().is_none_or(|name| check.name() == name))
             .collect();
-        // An `xfail` changes nothing for a check that is sought by name. In a whole job, it says
-        // that this failure is not the one that is sought.
-        let is_sought_xfail =
+        // An `xfail` changes nothing for a check that the search names. In a search of a whole job,
+        // it says that this failure is not the regression.
+        let is_named_xfail =
             |check: &CheckResult| self.check.is_some() && check.verdict.status == Status::Xfail;
         let is_red = |check: &CheckResult| check.is_red() && !check.verdict.is_unexpected_pass;
         let is_regression = |check: &&&CheckResult| {
             let is_own = check.verdict.blocked_by.is_none()
                 && !(self.job.is_setup() && NEVER_THE_REGRESSION.contains(&check.kind()));
             let is_workloads = is_red(check) && check.verdict.cause == Some(Cause::Workload);
-            is_own && (is_workloads || is_sought_xfail(check))
+            is_own && (is_workloads || is_named_xfail(check))
         };
         let regression = checks.iter().find(is_regression);
         let undecided = checks.iter().find(|check| is_red(check));
-        let held = checks.iter().find(|check| check.verdict.status != Status::Skip);
-        let (observation, shown) = match (regression, undecided, held) {
+        let decided = checks.iter().find(|check| check.verdict.status != Status::Skip);
+        let (observation, shown) = match (regression, undecided, decided) {
             (Some(check), ..) => (Observation::Bad, Some(check)),
             (_, Some(check), _) => (Observation::Skipped, Some(check)),
-            (.., Some(check)) => (Observation::Good, Some(check).filter(|_| self.check.is_some())),
+            (.., Some(check)) if self.check.is_some() => (Observation::Good, Some(check)),
+            (.., Some(_)) => (Observation::Good, None),
             _ => (Observation::Skipped, checks.first()),
         };
         let message = match shown {
@@ -102,12 +104,12 @@ impl SearchedCheck {
         Reading { observation, message, crashed: self.check.is_some() && exit_is_red }
     }
 
-    /// If the run's test report has no case of the sought name, the names that are nearest.
+    /// If the run's test report has no case of the searched name, the names that are nearest.
     pub fn misspelling(&self, run: &Run) -> Option<String> {
         let name = self.check.as_deref()?;
         let of_job = || run.checks.iter().filter(|check| *check.job() == self.job);
         let cases = || of_job().filter(|check| check.kind() == CheckKind::TestCase);
         let is_absent = cases().next().is_some() && of_job().all(|check| check.name() != name);
-        is_absent.then(|| text::suggest(name, cases().map(CheckResult::name)))
+        if is_absent { Some(text::suggest(name, cases().map(CheckResult::name))) } else { None }
     }
 }
