@@ -79,7 +79,10 @@ pub fn judge(evidence: &Evidence) -> Judged {
     }
     let Diagnosis { cause, advice } = diagnose::known_failure(evidence)
         .unwrap_or_else(|| advise(evidence, ending, never_started));
-    let mut message = format!("expected exit 0 within {limit}, saw {ending}");
+    let mut message = match ending {
+        Ending::Timeout => format!("expected exit 0 within {limit}, saw {ending}"),
+        _ => format!("expected exit 0, saw {ending}"),
+    };
     if !advice.is_empty() {
         message += &format!("; {advice}");
     }

@@ -89,7 +89,7 @@ fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &ResourceBounds) -> J
         return Ok(verdict);
     }
     let why = format!(
-        "`{pattern}` matches no dispatch in the trace; mend its spelling, or use `absent` for a \
+        "`{pattern}` matches no dispatch in the trace; fix its spelling, or use `absent` for a \
          kernel that must never run{}",
         counts::both_sides(scoped)
     );

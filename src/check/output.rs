@@ -55,9 +55,9 @@ fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
     match forbidden(output, lacks, "the output") {
         Some(seen) => Err(seen),
         None => Ok(format!(
-            "the output has {} and lacks {}, as expected",
-            text::count(matches.len(), "text"),
-            lacks.len()
+            "the output has {} and none of {}",
+            text::count(matches.len(), "required text"),
+            text::count(lacks.len(), "forbidden text")
         )),
     }
 }

@@ -39,7 +39,7 @@ pub fn unmet(record: &Record, need: &Need) -> Option<Fault> {
     }
     let why = record.runner.no_gpus.clone().unwrap_or_else(|| {
         let assigned = text::list(gpus.iter().map(|gpu| format!("{} ({})", gpu.render, gpu.arch)));
-        format!("ours are {assigned}; use a runner that has them")
+        format!("this run may use only {assigned}; use a runner that has them")
     });
     Some(Fault::runner(format!("expected {need}, found {found}: {why}")))
 }

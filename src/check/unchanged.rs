@@ -35,7 +35,7 @@ fn judge(evidence: &Evidence) -> Judged {
             return Ok("no source file was changed".into());
         }
         Err(format!(
-            "expected the source unchanged, but the gate changed or deleted {listed}; a gate that mends \
+            "expected the source unchanged, but the gate changed or deleted {listed}; a gate that fixes \
              what it finds passes anything, so turn that off, as with --no-fix"
         ))
     };

@@ -228,7 +228,7 @@ fn source_notes(request: &Request, snapshot: &Snapshot) -> Vec<Note> {
         root.display()
     );
     if snapshot.listing.ignored_blindly {
-        summary += "; it is no git checkout, so all that .gitignore names is left out, even what git would track";
+        summary += "; this is not a git checkout, so every file that .gitignore matches is left out";
     }
     let mut notes = vec![Note::new(NoteKind::Source, summary)];
     notes.extend(snapshot.listing.warnings.iter().map(Note::warning));

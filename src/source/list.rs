@@ -122,7 +122,7 @@ impl Listing {
         let tracked = git::tracked(top).unwrap_or_else(|why| {
             self.warnings.push(format!(
                 "git cannot list the files of {} ({why}), so jobs do not get those that it tracks \
-                 though .gitignore names them; mend git, or name them under `include`",
+                 though .gitignore names them; fix git, or name them under `include`",
                 top.display()
             ));
             Vec::new()

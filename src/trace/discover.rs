@@ -105,7 +105,13 @@ impl Found {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         };
         for entry in walk.filter_entry(visible) {
-            let entry = entry.map_err(|error| TraceError::new(TraceErrorKind::Io, root, error))?;
+            let entry = entry.map_err(|error| {
+                let path = error.path().unwrap_or(root);
+                match error.io_error() {
+                    Some(cause) => TraceError::new(TraceErrorKind::Io, path, cause),
+                    None => TraceError::new(TraceErrorKind::Io, path, &error),
+                }
+            })?;
             if entry.depth() > MAX_DEPTH {
                 let problem = format!("over {MAX_DEPTH} folders deep; name the trace's own folder");
                 return Err(TraceError::new(TraceErrorKind::OverLimit, entry.path(), problem));
