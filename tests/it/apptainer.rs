@@ -1,11 +1,12 @@
-//! `--runtime apptainer`, with the real Apptainer. `contract` holds it to the rules of every back end.
+//! `--runtime apptainer`, with the real Apptainer. `contract` tests the rules that all back ends share.
 
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::contract::case::{Backend, Case};
-use crate::support::{MI300X, Outcome, Registry, has, images, lacks, utf8, wait_for};
+use crate::support::images::ROCM;
+use crate::support::{MI300X, Outcome, Registry, has, lacks, utf8, wait_for};
 
 const AS_BOTH_USERS: [Backend; 2] = [Backend::ApptainerAsRoot, Backend::Apptainer];
 
@@ -21,7 +22,7 @@ fn with_gpus(backend: Backend) -> Case {
 }
 
 /// Nothing runs, so it needs no Apptainer.
-fn with_target(target: serde_json::Value) -> Case {
+fn with_target(target: Value) -> Case {
     let mut case = Case::small(Backend::Host);
     case.suite["targets"]["t"] = target;
     case.gate("g", "true");
@@ -103,7 +104,7 @@ fn what_prepare_changed_in_the_image_is_saved_and_reused() {
         let mut case = Case::small(backend);
         case.prepare("rm /bin/vi; echo installed >/opt/tool");
         case.target()["prepare"]["inputs"] = json!(["prepare.sh"]);
-        case.gate("g", "[ ! -e /bin/vi ]; cat /opt/tool; echo spoiled >/opt/tool");
+        case.gate("g", "[ ! -e /bin/vi ]; cat /opt/tool; echo changed >/opt/tool");
         case.run("").exits(0);
         case.run("").exits(0).has("t/setup/prepare", "pass", "reused");
         assert_eq!(case.stdout("g"), "installed\n");
@@ -156,7 +157,7 @@ fn settings_that_apptainer_cannot_apply_are_reported() {
 #[ignore = "needs Apptainer, root and Docker"]
 fn an_archive_is_converted_once_until_it_changes_and_clean_removes_it() {
     let mut case = as_root();
-    case.sh(&format!("docker save -o ../aside/image.tar {}", *images::ROCM));
+    case.sh(&format!("docker save -o ../aside/image.tar {}", *ROCM));
     case.target()["image"] = "docker-archive:../aside/image.tar".into();
     case.gate("g", "true");
     let digest = case.sh("sha256sum <../aside/image.tar | cut -c -64");

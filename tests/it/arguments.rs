@@ -30,7 +30,7 @@ fn arguments_pick_one_test_of_a_gate_whose_bounds_are_for_all() {
 }
 
 #[test]
-fn arguments_go_to_one_job_that_will_use_them() {
+fn arguments_go_only_to_one_job_that_will_use_them() {
     let project = Project::plain(
         "gates:
   deaf: { run: [sh, -c, 'echo all'], unproven: why }

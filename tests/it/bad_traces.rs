@@ -2,7 +2,7 @@
 
 use probegate::trace::{Region, kernel_report};
 
-use crate::story::{spoiled, trace};
+use crate::support::traces::{edited_recording, trace};
 use crate::support::{Project, captures, has, lacks};
 
 #[test]
@@ -39,9 +39,13 @@ fn damaged_csv_names_the_file_and_the_place() {
             "a string is over the limit",
         ),
     ];
-    for (spoil, said) in cases {
-        assert_eq!(trace("rocm-7.2/matmul", spoil).exits(2).says(said).stdout, "");
+    for (edit, said) in cases {
+        assert_eq!(trace("rocm-7.2/matmul", edit).exits(2).says(said).stdout, "");
     }
+}
+
+#[test]
+fn a_trace_that_does_not_exist_is_named() {
     Project::new().probegate("trace nowhere").exits(2).says("nowhere: No such file");
 }
 
@@ -52,9 +56,13 @@ fn a_gzip_bomb_is_refused() {
     trace("rocm-7.2/matmul", bomb).exits(2).says("1_results.json.gz: it unpacks to over");
 }
 
+fn real_capture() -> String {
+    captures("emulated/hip-7.2/basic/trace/vm").display().to_string()
+}
+
 #[test]
 fn damaged_json_and_databases_name_the_file() {
-    let real = captures("emulated/hip-7.2/basic/trace/vm").display().to_string();
+    let real = real_capture();
     let cases = [
         ("json", "truncate -s -9 *", "3109_results.json: EOF while parsing"),
         ("json", "sed -i 's/\"dispatch_id\"/\"other\"/' *", "missing field `dispatch_id`"),
@@ -67,13 +75,17 @@ fn damaged_json_and_databases_name_the_file() {
         ("db", "echo rows >3109_results.db-wal", "-wal file"),
         ("db", "gzip * && truncate -s -100 *", "3109_results.db.gz: gzip fails after"),
     ];
-    for (format, spoil, said) in cases {
+    for (format, edit, said) in cases {
         let project = Project::new();
-        project.sh(&format!("cp '{real}'/*.{format}.gz . && gzip -d * && {spoil}"));
+        project.sh(&format!("cp '{real}'/*.{format}.gz . && gzip -d * && {edit}"));
         project.probegate("trace .").exits(2).says(said);
     }
+}
+
+#[test]
+fn a_database_whose_query_never_ends_is_interrupted() {
     let project = Project::new();
-    project.sh(&format!("cp '{real}'/*.db.gz . && gzip -d *"));
+    project.sh(&format!("cp '{}'/*.db.gz . && gzip -d *", real_capture()));
     let endless = "DROP VIEW rocpd_info_agent; CREATE VIEW rocpd_info_agent AS WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL \
         SELECT x + 1 FROM c) SELECT '' guid, x absolute_index, '' name FROM c WHERE x = 0";
     rusqlite::Connection::open(project.dir.join("3109_results.db"))
@@ -85,7 +97,7 @@ fn damaged_json_and_databases_name_the_file() {
 
 #[test]
 fn names_and_messages_cannot_reach_the_terminal_as_codes() {
-    let project = spoiled(
+    let project = edited_recording(
         "rocm-7.2/matmul",
         r"sed -i 's/__amd_rocclr/::error::\x1b[2J\xc2\x9b/' $K; sed -i 's/probe_region/p\x1b[1m/' $M",
     );
@@ -98,7 +110,7 @@ fn names_and_messages_cannot_reach_the_terminal_as_codes() {
 /// Random damage to real files. A read that succeeds must have every row that still has its line.
 #[test]
 fn no_damage_panics_or_loses_a_row() {
-    let project = spoiled("rocm-7.2/disjoint", "true");
+    let project = edited_recording("rocm-7.2/disjoint", "true");
     let mut rng = fastrand::Rng::with_seed(7);
     let names: Vec<_> = project.sh("ls").lines().map(str::to_owned).collect();
     let mut refused = 0;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Place, Project, captures};
+use crate::support::{Outcome, Place, Project, captures, has};
 
 /// A gate `g` that runs `script`, on the targets `stable` and `nightly`. `$SIDE` says which.
 fn project(script: &str, baseline: Value) -> Project {
@@ -54,7 +54,7 @@ fn an_error_that_grows_by_orders_of_magnitude_is_shown_with_its_digits() {
         metric("echo m: 3e-14", "echo m: 5e-6", json!({ "max_rise": "100%", "max_drop": "50%" }));
     project.run("").exits(1).has(METRIC, "fail workload", "5.000e-6 against 3.000e-14");
     let ratio = project.json("out/run.json")["jobs"].to_string();
-    crate::support::has(&ratio, "\"baseline.m.ratio\":166666666");
+    has(&ratio, "\"baseline.m.ratio\":166666666");
 }
 
 #[test]
@@ -82,11 +82,7 @@ fn a_baseline_that_fails_prints_nothing_or_prints_zero_is_never_green() {
 #[test]
 fn a_round_that_fails_the_gates_output_check_gives_no_value() {
     let project = metric("echo m: 1; echo fallback", "echo m: 1", json!({ "max_drop": "5%" }));
-    project.edit(
-        "probegate.yaml",
-        r#""expect": {"#,
-        r#""expect": { "output": { "lacks": ["fallback"] },"#,
-    );
+    project.set_key("gates/g/expect/output/lacks", json!(["fallback"]));
     project.run("").has(METRIC, "error unproved", "it fails `output`");
 }
 
@@ -95,7 +91,7 @@ fn a_probe_compares_a_metric_without_timing_its_kernels() {
     let probe = "probes: { p: { run: [sh, -c, 'echo m: 7'], env: { CAPTURE: matmul }, region: probe_region,
         expect: { metrics: { m: { regex: 'm: (\\d+)' } } }, baseline: { target: t, metrics: { m: { max_rise: 5% } } } } }";
     let project = Project::on(Place::Host, probe);
-    project.edit("probegate.yaml", "targets: {", "targets: { u: { host: true },");
+    project.set_key("targets/u/host", true);
     let run = project.run("").exits(0).has("u/p/baseline.m", "pass", "7 against 7");
     assert!(run.checks().iter().all(|check| check["id"] != "u/p/speed"));
 }
@@ -119,7 +115,7 @@ fn a_drifted_array_names_its_worst_element_and_a_tolerance_that_passes() {
     copies(LOGITS, DRIFTED, json!({})).run("").exits(1).has(ARRAY, "fail workload", seen);
     for tolerance in [json!({ "atol": 1.22e-1 }), json!({ "rtol": 1.40e-1 })] {
         let run = copies(LOGITS, DRIFTED, tolerance).run("").exits(0);
-        crate::support::has(run.check(ARRAY)["control"].as_str().unwrap(), "one element moved");
+        has(run.check(ARRAY)["control"].as_str().unwrap(), "one element moved");
     }
     copies(LOGITS, DRIFTED, json!({ "atol": 1.21e-1 })).run("").exits(1);
 }
@@ -172,14 +168,14 @@ fn a_pytorch_checkpoint_is_refused_and_not_unpickled() {
 }
 
 #[test]
-fn arrays_are_compared_in_shards_in_a_replay_and_under_an_emulator() {
+fn the_arrays_of_an_emulated_run_can_be_judged_again_after_its_shards_merge() {
     let project = copies(LOGITS, DRIFTED, json!({}));
-    project.edit("probegate.yaml", r#""nightly": {"#, r#""nightly": { "emulated": true,"#);
+    project.set_key("targets/nightly/emulated", true);
     for shard in 1..=2 {
         project.run_to(&format!("../s{shard}"), &format!("run --shard {shard}/2"));
     }
     assert_eq!(project.run_to("../all", "merge ../s1 ../s2").exits(1).red(), [ARRAY]);
-    project.edit("probegate.yaml", r#""path""#, r#""atol": 0.2, "path""#);
+    project.set_key("gates/g/baseline/arrays/a/atol", 0.2);
     project.run_to("../again", "replay ../all --suite probegate.yaml").exits(0);
 }
 

@@ -2,18 +2,23 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Place, Project, Registry, has, utf8, wait_for};
+use crate::support::{MI300X, Outcome, Place, Project, Registry, Timed, has, utf8, wait_for};
 
-/// A gate whose output is `ok` before night 5. `script` runs first, with the night as `$0`.
+const GATE: &str = "night=$1
+. ./first.sh
+if [ $night -lt ${FIRST_BAD:-5} ]; then echo ok; else echo wrong; fi";
+
+/// A gate whose output is `ok` before night 5. `script` runs first, and can read `$night`.
 fn nightly(script: &str) -> Project {
     let mut project = Project::plain(
         "vars: { NIGHT: '0' }
 gates:
   g:
-    run: [sh, -c, '. ./first.sh; if [ $0 -lt 5 ]; then echo ok; else echo wrong; fi', '${{ vars.NIGHT }}']
+    run: [sh, gate.sh, '${{ vars.NIGHT }}']
     expect: { output: { matches: [ok] } }",
     );
     project.write("first.sh", script);
+    project.write("gate.sh", GATE);
     let aside = utf8(&project.aside).to_owned();
     project.set("ASIDE", &aside);
     project
@@ -23,15 +28,16 @@ fn bisect(project: &Project, id: &str) -> Outcome {
     project.probegate(&format!("bisect {id} --var NIGHT 1 2 3 4 5 6 7 8 9 --format json"))
 }
 
-fn pair(found: &Value) -> Value {
+/// The last good candidate, the first bad one, and those that were skipped.
+fn answer(found: &Value) -> Value {
     json!([found["last_good"], found["first_bad"], found["skipped"]])
 }
 
 #[test]
-fn it_confirms_the_ends_and_the_pair_keeps_every_run_and_compares() {
+fn a_search_confirms_its_answer_and_keeps_every_run() {
     let project = nightly("");
     let found = bisect(&project, "t/g/output").exits(0).json();
-    assert_eq!(pair(&found), json!(["4", "5", []]));
+    assert_eq!(answer(&found), json!(["4", "5", []]));
     let steps = found["steps"].as_array().unwrap();
     assert_eq!(
         steps.iter().map(|step| step["candidate"].as_str().unwrap()).collect::<String>(),
@@ -41,54 +47,75 @@ fn it_confirms_the_ends_and_the_pair_keeps_every_run_and_compares() {
     project.probegate(&format!("replay {run}")).exits(1);
     assert_eq!(found["compare"]["checks"][0]["id"], "t/g/output");
     assert_eq!(found["trials"]["first_bad"], json!({ "good": 0, "bad": 4, "skipped": 0 }));
+}
 
+#[test]
+fn a_new_search_moves_the_earlier_one_aside() {
+    let project = nightly("");
+    bisect(&project, "t/g/output").exits(0);
+    project.probegate("bisect t/g --var NIGHT 4 5").exits(0);
+    has(&project.sh("ls probegate-out-bisect.earlier/1"), "07-4");
+}
+
+#[test]
+fn candidates_can_come_from_a_file() {
+    let project = nightly("");
     project.write("nights.txt", "\u{feff}# April\r\n4\r\n\r\n 5 # suspect\r\n");
     project
         .probegate("bisect t/g --var NIGHT --from nights.txt")
         .exits(0)
         .says("last good: 4\nfirst bad: 5")
         .says("worse     t/g/output");
-    has(&project.sh("ls probegate-out-bisect.earlier/1"), "07-4");
-    has(&project.read("probegate-out-bisect/01-4/summary.md"), "source: 3 files");
+    has(&project.read("probegate-out-bisect/01-4/summary.md"), "source: 4 files");
 }
 
 #[test]
-fn another_failure_is_not_taken_for_the_named_check() {
-    let crashes = nightly("[ $0 != 3 ] || exit 9");
-    assert_eq!(pair(&bisect(&crashes, "t/g/output").exits(0).json()), json!(["4", "5", ["3"]]));
-    let other_check = nightly("[ $0 -lt 3 ] || echo >>first.sh");
-    assert_eq!(pair(&bisect(&other_check, "t/g/output").exits(0).json()), json!(["4", "5", []]));
-    assert_eq!(pair(&bisect(&other_check, "t/g").exits(0).json()), json!(["2", "3", []]));
-    let crash_is_the_regression = nightly("[ $0 -lt 5 ] || exit 9");
+fn a_crash_before_the_regression_is_skipped() {
+    let crashes = nightly("[ $night != 3 ] || exit 9");
+    assert_eq!(answer(&bisect(&crashes, "t/g/output").exits(0).json()), json!(["4", "5", ["3"]]));
+}
+
+#[test]
+fn another_failing_check_counts_only_if_the_whole_job_is_named() {
+    let other_check = nightly("[ $night -lt 3 ] || echo >>first.sh");
+    assert_eq!(answer(&bisect(&other_check, "t/g/output").exits(0).json()), json!(["4", "5", []]));
+    assert_eq!(answer(&bisect(&other_check, "t/g").exits(0).json()), json!(["2", "3", []]));
+}
+
+#[test]
+fn a_crash_can_itself_be_the_regression() {
+    let crash_is_the_regression = nightly("[ $night -lt 5 ] || exit 9");
     assert_eq!(
-        pair(&bisect(&crash_is_the_regression, "t/g/output").exits(0).json()),
+        answer(&bisect(&crash_is_the_regression, "t/g/output").exits(0).json()),
         json!(["4", "5", []])
     );
 }
 
 #[test]
-fn a_candidate_that_cannot_be_prepared_or_that_the_runner_fails_is_stepped_round() {
-    let project = nightly("[ $0 != 3 ] || { echo 'HW Exception by GPU node-1' >&2; exit 1; }");
-    project.machine(&crate::support::MI300X);
-    project.edit(
-        "probegate.yaml",
-        "host: true",
-        "host: true, prepare: { run: [test, '${{ vars.NIGHT }}', '!=', 9] }",
-    );
-    project.edit("probegate.yaml", "    expect:", "    gpu: { arch: gfx942 }\n    expect:");
+fn a_candidate_is_skipped_if_its_prepare_or_its_runner_fails() {
+    let project = nightly("[ $night != 3 ] || { echo 'HW Exception by GPU node-1' >&2; exit 1; }");
+    project.machine(&MI300X);
+    project.set_key("targets/t/prepare/run", json!(["test", "${{ vars.NIGHT }}", "!=", "9"]));
+    project.set_key("gates/g/gpu/arch", "gfx942");
     let found =
         project.probegate("bisect t/g --var NIGHT 1 2 3 4 5 9 --format json").exits(0).json();
-    assert_eq!(pair(&found), json!(["4", "5", ["3", "9"]]));
+    assert_eq!(answer(&found), json!(["4", "5", ["3", "9"]]));
     let found =
         project.probegate("bisect t/setup/prepare --var NIGHT 1 2 9 --format json").exits(0).json();
-    assert_eq!(pair(&found), json!(["2", "9", []]));
+    assert_eq!(answer(&found), json!(["2", "9", []]));
 }
 
 #[test]
-fn it_names_no_candidate_if_the_ends_agree_or_skips_leave_several() {
-    let project = nightly("[ $0 != 5 ] || exit 9");
+fn no_candidate_is_named_if_skips_leave_several() {
+    let project = nightly("[ $night != 5 ] || exit 9");
     let found = bisect(&project, "t/g/output").exits(4).json();
-    assert_eq!((pair(&found), &found["suspects"]), (json!(["4", null, ["5"]]), &json!(["5", "6"])));
+    assert_eq!(answer(&found), json!(["4", null, ["5"]]));
+    assert_eq!(found["suspects"], json!(["5", "6"]));
+}
+
+#[test]
+fn no_candidate_is_named_if_the_ends_agree() {
+    let project = nightly("");
     for ends in ["1 2 3", "6 7 8", "8 2 1"] {
         project
             .probegate(&format!("bisect t/g --var NIGHT {ends}"))
@@ -99,8 +126,9 @@ fn it_names_no_candidate_if_the_ends_agree_or_skips_leave_several() {
 
 #[test]
 fn it_goes_on_after_an_interruption() {
-    let project =
-        nightly("echo $0 >>$ASIDE/log; if [ $0 = 3 ] && mkdir $ASIDE/once; then sleep 60; fi");
+    let project = nightly(
+        "echo $night >>$ASIDE/log; if [ $night = 3 ] && mkdir $ASIDE/once; then sleep 60; fi",
+    );
     let child = project.spawn("bisect t/g/output --var NIGHT 1 2 3 4 5 6 7 8 9");
     wait_for("the fourth run", || project.aside.join("once").exists());
     project.sh(&format!("kill -INT {}", child.id()));
@@ -110,7 +138,7 @@ fn it_goes_on_after_an_interruption() {
     project.write("new.txt", "");
     let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 runs").json();
     has(&found["notes"].to_string(), "the source changed");
-    assert_eq!(pair(&found), json!(["4", "5", []]));
+    assert_eq!(answer(&found), json!(["4", "5", []]));
     assert_eq!(project.read("../aside/log").replace('\n', ""), "195334545454");
 }
 
@@ -119,22 +147,19 @@ fn an_unfinished_search_is_not_taken_up_by_another_question() {
     let project = nightly("");
     bisect(&project, "t/g/output").exits(0);
     project.edit("probegate-out-bisect/bisect.json", "\"finished\": true", "\"finished\": false");
-    project.edit("probegate.yaml", "-lt 5", "-lt 7");
-    assert_eq!(pair(&bisect(&project, "t/g/output").exits(0).json()), json!(["6", "7", []]));
-    project.write("first.sh", "[ $0 -lt 2 ] || { echo wrong; exit; }");
+    project.set_key("gates/g/env/FIRST_BAD", 7);
+    assert_eq!(answer(&bisect(&project, "t/g/output").exits(0).json()), json!(["6", "7", []]));
+    project.write("first.sh", "[ $night -lt 2 ] || { echo wrong; exit; }");
     assert_eq!(bisect(&project, "t/g/output").exits(0).json()["first_bad"], "2");
 }
 
 #[test]
 fn a_target_needs_its_architecture_only_if_it_has_several() {
     let project = nightly("");
-    project.edit(
-        "probegate.yaml",
-        "gates:",
-        "gpu: { arch: [gfx942] }\ngates:\n  other: { run: ['false'], unproven: why }",
-    );
+    project.set_key("gpu/arch", json!(["gfx942"]));
+    project.set_key("gates/other", json!({ "run": ["false"], "unproven": "why" }));
     assert_eq!(bisect(&project, "t/g").exits(0).json()["first_bad"], "5");
-    project.edit("probegate.yaml", "[gfx942]", "[gfx942, gfx950]");
+    project.set_key("gpu/arch", json!(["gfx942", "gfx950"]));
     bisect(&project, "t/g").exits(2).says("has no job `t/g`");
     assert_eq!(
         bisect(&project, "t+gfx950/g").exits(0).json()["compare"]["checks"][0]["id"],
@@ -143,10 +168,8 @@ fn a_target_needs_its_architecture_only_if_it_has_several() {
 }
 
 #[test]
-fn it_finds_a_slowdown_and_steps_round_a_run_that_is_not_timed() {
-    let own = "GEMM: 'echo ${{ vars.TIME }}'";
-    let project = Project::timed(Place::Host, own, "");
-    project.edit("probegate.yaml", "probes:", "vars: { TIME: 1 }\nprobes:");
+fn a_search_for_a_slowdown_skips_a_run_that_has_no_time() {
+    let project = Timed::on(Place::Host).with("vars/TIME", 1).gemm_time("t", "${{ vars.TIME }}");
     let found = project.probegate("bisect t/p/speed --var TIME -- -9 1 2").exits(0);
     found.says("last good: 1\nfirst bad: 2").says("skipped -9").says("200 us -> 300 us");
 }
@@ -167,12 +190,12 @@ fn bad_input_is_refused_before_anything_runs() {
     ] {
         project.probegate(&format!("bisect {arguments}")).exits(2).says(problem);
     }
-    assert_eq!(project.sh("ls"), "first.sh\nprobegate.yaml");
+    assert_eq!(project.sh("ls"), "first.sh\ngate.sh\nprobegate.yaml");
 }
 
 #[test]
 #[ignore = "needs Docker and docker-registry"]
-fn on_a_registry_it_steps_round_a_gap_and_a_flaky_image_and_drops_what_it_pulled() {
+fn a_search_of_a_registry_gets_past_a_missing_and_a_flaky_image() {
     let mut project = Project::new();
     let registry = Registry::start(&mut project);
     project.sh("mkdir ../aside/state");
@@ -181,17 +204,20 @@ fn on_a_registry_it_steps_round_a_gap_and_a_flaky_image_and_drops_what_it_pulled
         "version: 1
 targets: { t: { image: unused, container: { mounts: ['../aside/state:/state'] } } }
 gates:
-  g: { run: [sh, -c, 'grep -q good /nightly || { grep -q flaky /nightly && ! mkdir /state/failed; }'], unproven: why }",
+  g: { run: [sh, gate.sh], unproven: why }",
     );
+    // A flaky image fails only the first time.
+    let gate = "grep -q good /nightly || { grep -q flaky /nightly && ! mkdir /state/failed; }";
+    project.write("gate.sh", gate);
     let names: Vec<_> =
         (0..7).map(|night| format!("{}/nightly:{night}", registry.address)).collect();
-    let mut ids = Vec::new();
+    let mut newest_id = String::new();
     for (night, text) in
         ["good", "good", "gap", "flaky", "good", "bad", "bad"].into_iter().enumerate()
     {
-        ids.push(
-            (text != "gap").then(|| registry.push(&project, &format!("nightly:{night}"), text)),
-        );
+        if text != "gap" {
+            newest_id = registry.push(&project, &format!("nightly:{night}"), text);
+        }
     }
     project.sh(&format!("docker rmi {}", [1, 3, 4, 5, 6].map(|night| &*names[night]).join(" ")));
 
@@ -199,9 +225,9 @@ gates:
         .probegate(&format!("bisect t/g/exit {} --drop-images --format json", names.join(" ")))
         .exits(0)
         .json();
-    assert_eq!(pair(&found), json!([names[4], names[5], [names[2]]]));
+    assert_eq!(answer(&found), json!([names[4], names[5], [names[2]]]));
     has(&found["notes"].to_string(), &format!("both passed and failed on {}", names[3]));
-    assert_eq!(found["steps"][1]["image_id"], json!(ids[6]));
+    assert_eq!(found["steps"][1]["image_id"], newest_id);
     assert_eq!(
         project.sh(&format!("docker images --format '{{{{.Tag}}}}' {}/nightly", registry.address)),
         "0"
@@ -212,7 +238,7 @@ gates:
 #[test]
 fn a_good_candidate_that_fails_twice_by_chance_is_not_named() {
     let project =
-        nightly("[ $0 != 3 ] || { echo >>$ASIDE/3; [ $(wc -l <$ASIDE/3) -gt 2 ] || exit 0; }");
+        nightly("[ $night != 3 ] || { echo >>$ASIDE/3; [ $(wc -l <$ASIDE/3) -gt 2 ] || exit 0; }");
     let ran = project.probegate("bisect t/g/output --var NIGHT 1 2 3 4 5 6 7 8 9").exits(0);
     let ran = ran.says("first bad: 5\n4 was good in 4 of 4 trials, and 5 was bad in 4 of 4");
     ran.says("warning: the check is flaky: it both passed and failed on 3");
@@ -221,22 +247,18 @@ fn a_good_candidate_that_fails_twice_by_chance_is_not_named() {
 #[test]
 fn an_xfail_does_not_invert_the_answer() {
     let project = nightly("");
-    project.edit(
-        "probegate.yaml",
-        "    expect:",
-        "    xfail: { output: some nightly broke it }\n    expect:",
-    );
-    assert_eq!(pair(&bisect(&project, "t/g/output").exits(0).json()), json!(["4", "5", []]));
+    project.set_key("gates/g/xfail/output", "some nightly broke it");
+    assert_eq!(answer(&bisect(&project, "t/g/output").exits(0).json()), json!(["4", "5", []]));
     // In a whole job, the excused check is not the regression, whether it passes or fails.
-    project.write("first.sh", "[ $0 -lt 7 ] || exit 9");
-    assert_eq!(pair(&bisect(&project, "t/g").exits(0).json()), json!(["6", "7", []]));
+    project.write("first.sh", "[ $night -lt 7 ] || exit 9");
+    assert_eq!(answer(&bisect(&project, "t/g").exits(0).json()), json!(["6", "7", []]));
 }
 
 #[test]
 #[ignore = "needs pytest"]
 fn a_misspelt_test_stops_the_search_after_the_two_ends() {
     let project = nightly("pytest -q -p no:cacheprovider --junitxml r.xml");
-    project.edit("probegate.yaml", "expect: {", "expect: { junit: { path: r.xml },");
+    project.set_key("gates/g/expect/junit/path", "r.xml");
     project.write("test_a.py", "def test_gemm(): pass\n");
     bisect(&project, "t/g/junit.test_a.test_gem").exits(2).says("junit.test_a.test_gemm");
     assert_eq!(project.sh("ls -d probegate-out-bisect/*/ | wc -l"), "2");

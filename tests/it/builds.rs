@@ -1,12 +1,14 @@
 //! Dockerfiles build as `docker build` builds them, or are refused by name.
 
-use crate::support::{Project, images::ROCM};
+use serde_json::json;
+
+use crate::support::Project;
+use crate::support::images::{PYTHON, ROCM};
 
 /// `body` follows the first line of the Dockerfile.
 fn building(keys: &str, body: &str, run: &str) -> Project {
-    let project =
-        Project::plain(&format!("gates: {{ g: {{ run: [sh, -c, '{run}'], unproven: why }} }}"));
-    project.edit("probegate.yaml", "host: true", &format!("build: {{ {keys} }}"));
+    let gate = format!("gates: {{ g: {{ run: [sh, -c, '{run}'], unproven: why }} }}");
+    let project = Project::plain_with_target(&format!("build: {{ {keys} }}"), &gate);
     project.write("Dockerfile", format!("FROM {} AS first\n{body}\n", *ROCM));
     project
 }
@@ -55,11 +57,7 @@ fn the_clients_proxies_reach_a_build_and_prepare() {
         &body,
         "cut -d\" \" -f1,2 /made; cat seen; echo [$HTTPS_PROXY]",
     );
-    project.edit(
-        "probegate.yaml",
-        "build:",
-        "prepare: { run: [sh, -c, 'echo $HTTPS_PROXY >seen'] }, build:",
-    );
+    project.set_key("targets/t/prepare/run", json!(["sh", "-c", "echo $HTTPS_PROXY >seen"]));
     project.write(
         "../docker/config.json",
         r#"{ "proxies": { "default": { "httpsProxy": "http://proxy.invalid", "noProxy": "x" } } }"#,
@@ -84,14 +82,41 @@ fn the_clients_context_chooses_the_engine() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_network_failure_in_a_build_is_the_runners_and_a_mention_of_one_is_not() {
+fn a_network_failure_in_a_build_is_the_runners_fault() {
     let project = building("", "", "true");
-    let first = format!("FROM {}\n", *crate::support::images::PYTHON);
+    let first = format!("FROM {}\n", *PYTHON);
     project.write("Dockerfile", format!("{first}RUN PIP_CONFIG_FILE=/dev/null pip install --retries 1 -i http://127.0.0.1:9 absent"));
     project.run("").exits(3).has("t/setup/image", "error runner", "network, proxy and disk");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_build_that_only_mentions_a_network_failure_is_the_workloads_fault() {
+    let project = building("", "", "true");
+    let first = format!("FROM {}\n", *PYTHON);
     project.write(
         "Dockerfile",
         format!("{first}RUN echo could not resolve\nRUN : network is unreachable; false"),
     );
     project.run("").exits(1).has("t/setup/image", "error workload", "RUN : network");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_build_gets_the_network_that_it_names() {
+    let project = Project::plain_with_target(
+        "build: { network: none }",
+        "gates: { g: { run: ['true'], unproven: why } }",
+    );
+    let ours = std::fs::read_link("/proc/self/ns/net").unwrap();
+    let step = format!(
+        "RUN test \"$(readlink /proc/self/ns/net)\" = '{}' # {}",
+        ours.display(),
+        project.dir.display()
+    );
+    project.write("Dockerfile", format!("FROM {}\n{step}\n", *ROCM));
+
+    project.run("").exits(1).has("t/setup/image", "error workload", "");
+    project.set_key("targets/t/build/network", "host");
+    project.run("").exits(0);
 }

@@ -6,7 +6,7 @@ use probegate::trace::{KernelReport, Region, Threads, kernel_report};
 use serde_json::Value;
 
 use crate::support::generate::find;
-use crate::support::{Project, captures, has, lacks, repo, shared, utf8};
+use crate::support::{Outcome, Project, captures, has, lacks, repo, shared, utf8};
 
 /// Each line of a folder's `expected.json`, with the path that it names.
 fn cases_in(folder: &Path) -> Vec<(Value, PathBuf)> {
@@ -18,7 +18,8 @@ fn cases_in(folder: &Path) -> Vec<(Value, PathBuf)> {
         .collect()
 }
 
-fn holds(case: &Value, path: &Path) -> KernelReport {
+/// Reads a capture, and requires that its report gives the case's known answers.
+fn checked_report(case: &Value, path: &Path) -> KernelReport {
     let region = case["region"].as_str().map(Region::named);
     let region =
         region.or(case["region_regex"].as_str().map(|pattern| Region::matching(pattern).unwrap()));
@@ -38,18 +39,22 @@ fn holds(case: &Value, path: &Path) -> KernelReport {
 }
 
 #[test]
-fn every_expected_case_holds() {
+fn every_expected_case_gives_its_known_answer() {
     let cases = [cases_in(&captures("profiler")), cases_in(&captures("emulated"))];
     assert_eq!(cases.each_ref().map(Vec::len), [80, 59]);
-    cases.concat().iter().for_each(|(case, path)| drop(holds(case, path)));
+    for (case, path) in &cases.concat() {
+        checked_report(case, path);
+    }
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn third_party_every_expected_case_from_hardware_and_the_manuals_holds() {
+fn third_party_every_expected_case_from_hardware_and_the_manuals_gives_its_known_answer() {
     let cases = cases_in(&shared("captures"));
     assert!(cases.len() > 100);
-    cases.iter().for_each(|(case, path)| drop(holds(case, path)));
+    for (case, path) in &cases {
+        checked_report(case, path);
+    }
 }
 
 #[test]
@@ -78,7 +83,7 @@ fn formats_compared(cases: &[(Value, PathBuf)]) -> usize {
                 })
                 .collect()
         };
-        let whole = rows(holds(case, folder));
+        let whole = rows(checked_report(case, folder));
         for format in ["csv", "json", "db"] {
             let project = Project::new();
             project.sh(&format!(
@@ -88,11 +93,15 @@ fn formats_compared(cases: &[(Value, PathBuf)]) -> usize {
             if project.sh("ls").is_empty() {
                 continue;
             }
-            assert_eq!(rows(holds(case, &project.dir)), whole, "{format} of {case}");
+            assert_eq!(rows(checked_report(case, &project.dir)), whole, "{format} of {case}");
             project.sh(
                 "for file in *; do case $file in *.gz) gzip -d $file;; *) gzip $file;; esac; done",
             );
-            assert_eq!(rows(holds(case, &project.dir)), whole, "gzipped {format} of {case}");
+            assert_eq!(
+                rows(checked_report(case, &project.dir)),
+                whole,
+                "gzipped {format} of {case}"
+            );
             compared += usize::from(format != "csv");
         }
     }
@@ -115,7 +124,7 @@ fn the_kernels_inside_are_those_that_the_program_logged() {
             .filter(|dispatch| dispatch["inside"] == true);
         let mut wanted: Vec<_> =
             inside.map(|d| (d["pid"].as_u64(), d["dispatch_id"].as_u64())).collect();
-        let mut seen: Vec<_> = holds(case, folder)
+        let mut seen: Vec<_> = checked_report(case, folder)
             .dispatches
             .iter()
             .map(|d| (d.pid.map(u64::from), d.dispatch_id))
@@ -181,51 +190,65 @@ fn third_party_a_rounded_timestamp_gives_no_duration_and_says_so() {
 }
 
 #[test]
-fn a_forked_childs_own_range_holds_none_of_its_parents_kernels() {
+fn a_forked_childs_own_range_has_none_of_its_parents_kernels() {
     for capture in ["6.4/fork-hip", "7.x/fork-hip", "7.x/fork-nohip"] {
         let inside = |region| {
             kernel_report(&captures("profiler").join(capture), Some(&Region::named(region)), 0)
                 .unwrap()
                 .inside
         };
-        assert_eq!((inside("in_child"), inside("before")), (0, 1), "{capture}");
+        assert_eq!(inside("in_child"), 0, "{capture}");
+        assert_eq!(inside("before"), 1, "{capture}");
     }
 }
 
+fn matmul_report(line: &str, flags: &str) -> Outcome {
+    Project::new().probegate(&format!(
+        "trace {} {flags}",
+        repo(&format!("probes/recorded/{line}/matmul")).display()
+    ))
+}
+
 #[test]
-fn the_text_report_has_geometry_registers_and_one_note_on_missing_values() {
-    let report = |line: &str, flags: &str| {
-        Project::new().probegate(&format!(
-            "trace {} {flags}",
-            repo(&format!("probes/recorded/{line}/matmul")).display()
-        ))
-    };
-    let new = report("rocm-7.2", "--region probe_region").exits(0).stdout;
+fn the_text_report_has_geometry_and_registers() {
+    let new = matmul_report("rocm-7.2", "--region probe_region").exits(0).stdout;
     assert!(new.starts_with("rocprofv3 kernel profile (region 'probe_region' (2 of 3), 2 kernel dispatch(es), sorted by duration):\n"));
     has(
         &new,
         " us | VGPR  128 SGPR   96 LDS  64000 scratch      0 | items 303104x1x1 wg 256x1x1\n    Cijk_",
     );
     lacks(&new, "note:");
-    let old = report("rocm-6.4", "--top 2").exits(0).stdout;
+}
+
+#[test]
+fn the_text_report_has_one_note_on_missing_values() {
+    let old = matmul_report("rocm-6.4", "--top 2").exits(0).stdout;
     assert!(old.starts_with(
         "rocprofv3 kernel profile (ALL kernels, 3 kernel dispatch(es), sorted by duration):\n"
     ));
-    assert_eq!((old.matches("VGPR    ?").count(), old.matches("note:").count()), (2, 1));
-    report("rocm-7.2", "--region probe_regoin")
+    assert_eq!(old.matches("VGPR    ?").count(), 2);
+    assert_eq!(old.matches("note:").count(), 1);
+}
+
+#[test]
+fn the_text_report_of_a_misspelt_region_names_the_nearest() {
+    matmul_report("rocm-7.2", "--region probe_regoin")
         .exits(1)
         .says("(ALL kernels — region 'probe_regoin' not found in the marker trace, 3 kernel")
         .says("the nearest are 'probe_region'");
-    report("rocm-7.2", "--region-regex probe").exits(1);
-    report("rocm-7.2", "--region-regex 'pro.*n'").exits(0).says("(2 of 3)");
+}
+
+#[test]
+fn the_text_report_needs_a_region_regex_to_match_the_whole_name() {
+    matmul_report("rocm-7.2", "--region-regex probe").exits(1);
+    matmul_report("rocm-7.2", "--region-regex 'pro.*n'").exits(0).says("(2 of 3)");
 }
 
 #[test]
 fn a_file_brings_in_the_others_of_its_own_process() {
     let file = find(&repo("probes/recorded/rocm-7.2/two-processes"), "kernel_trace");
     let report = kernel_report(&file, Some(&Region::named("probe_region")), 0).unwrap();
-    assert_eq!(
-        (report.inside, report.total, report.dispatches[0].arch.as_deref()),
-        (1, 2, Some("gfx942"))
-    );
+    assert_eq!(report.inside, 1);
+    assert_eq!(report.total, 2);
+    assert_eq!(report.dispatches[0].arch.as_deref(), Some("gfx942"));
 }

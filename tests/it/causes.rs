@@ -1,8 +1,8 @@
 //! A red run says what failed, why, and how to run it again, with each cause once.
 
-use crate::support::{Outcome, Place, Project, has, lacks, utf8};
+use crate::support::{Outcome, Place, Project, has, lacks};
 
-const PYTEST: &str = "run: [pytest, -q, -p, 'no:cacheprovider', --junitxml, r.xml], expect: { junit: { path: r.xml } }";
+pub const PYTEST: &str = "run: [pytest, -q, -p, 'no:cacheprovider', --junitxml, r.xml], expect: { junit: { path: r.xml } }";
 
 fn causes(ran: &Outcome) -> Vec<&str> {
     ran.stdout.lines().filter_map(|line| line.strip_prefix("cause: ")).collect()
@@ -50,19 +50,6 @@ fn the_cause_of_a_numpy_assertion_says_what_was_asserted() {
 }
 
 #[test]
-#[ignore = "needs pytest"]
-fn history_names_a_newly_failing_test_once_for_all_its_parameters() {
-    let project = Project::plain(&format!("gates: {{ g: {{ {PYTEST} }} }}"));
-    let test =
-        "import pytest\n@pytest.mark.parametrize('n', range(9))\ndef test_a(n): assert n >= 0\n";
-    project.write("test_a.py", test);
-    project.run_to("../before", "run").exits(0);
-    project.edit("test_a.py", "n >= 0", "n > 100");
-    project.run_to("../after", "run").exits(1);
-    project.probegate("history ../before ../after").says("junit.test_a.test_a (9 cases)");
-}
-
-#[test]
 fn commands_that_fail_with_one_status_are_told_apart_by_their_last_words() {
     let gate = "gates: { g: { matrix: { said: [\"in 'a': lost 1 row\", \"in 'b': lost 2 row\", no key] }, run: [sh, -c, 'echo $0 >&2; false', '${{ matrix.said }}'], expect: { output: { matches: [done] } } } }";
     let ran =
@@ -86,49 +73,26 @@ fn a_setup_failure_is_printed_once_however_many_jobs_it_blocks() {
 }
 
 #[test]
-fn compare_and_history_show_a_small_drift_and_the_reports_name_the_rocm_version() {
-    let probe = "vars: { V: '1' }\nprobes: { p: { run: [echo, 'loss ${{ vars.V }}'], env: { CAPTURE: matmul }, expect: { metrics: { loss: { regex: 'loss (\\S+)' } } } } }";
-    let mut project = Project::on(Place::Host, probe);
-    project.edit("probegate.yaml", "rocm: '7.2',", "");
-    let rocm = project.aside.join("rocm");
-    project.set("ROCM_PATH", utf8(&rocm));
-    for (out, version, loss) in [("../a", "7.13.0a1", "9.094508"), ("../b", "7.13.0a2", "9.094513")]
-    {
-        project.write("../aside/rocm/.info/version", version);
-        project.run_to(out, &format!("run --set V={loss}")).exits(0);
-    }
-    has(&project.read("../b/report.html"), "t has ROCm 7.13.0a2");
-    project
-        .probegate("compare ../a ../b")
-        .says("9.094508 -> 9.094513")
-        .says("after: t had ROCm 7.13.0a2");
-    project.probegate("history ../a ../b").says("9.094508").says("9.094513");
+fn one_cause_is_said_once_and_again_at_the_end_with_its_remedy() {
+    let project = Project::built_in();
+    std::fs::create_dir(project.sysroot()).unwrap();
+    let said = project.run("--only '*/{matmul,queued,smoke}'").exits(3).said();
+    assert_eq!(said.matches("no AMD GPU is here").count(), 2, "{said}");
+    let end: Vec<_> = said.lines().rev().take(4).collect();
+    has(end[3], "cause: runner: expected 1 gfx942 GPU");
+    has(end[2], "fix: load amdgpu, or use a GPU runner");
+    assert_eq!(project.read("out/summary.md").matches("###").count(), 2);
 }
 
 #[test]
-fn history_puts_what_changed_first_and_keeps_noise_small() {
+fn a_failed_check_quotes_the_line_that_asks_for_it() {
     let project = Project::plain(
-        "vars: { RATE: '100', FLAKY: '0', EXIT: '0' }
-gates:
-  flaky: { run: [sh, -c, 'exit ${{ vars.FLAKY }}'], unproven: why }
-  steady: { run: [echo, 'n 100.${{ vars.FLAKY }}'], expect: { metrics: { n: { regex: 'n (.+)' } } } }
-  g: { run: [sh, -c, 'echo rate ${{ vars.RATE }}; exit ${{ vars.EXIT }}'], expect: { metrics: { rate: { regex: 'rate (.+)' } } } }",
+        "gates:\n  g:\n    run: [echo, a]\n    expect: { output: { matches: [a] } }\n    per_target:\n      t: { expect: { output: { matches: [b] } } }",
     );
-    for (night, set) in ["FLAKY=5", "FLAKY=0", "FLAKY=5", "RATE=81 --set EXIT=1"].iter().enumerate()
-    {
-        project.run_to(&format!("../{night}"), &format!("run --set {set}"));
-    }
-    let text = project.probegate("history ../0 ../1 ../2 ../3").exits(0).stdout;
-    assert_eq!(
-        text.split("\n\n").next().unwrap(),
-        "What changed
-  newly failing in t/g: exit
-  moved in t/g: metric.rate is 81, from a median of 100 (-19.0%)
-  flips in t/flaky: exit failed in 2 of 4 runs"
-    );
-    let page = project.probegate("history ../0 ../1 ../2 ../3 --format html").stdout;
-    let (changed, steady) = page.split_once("steady</h2>").unwrap();
-    has(changed, "g</h2>");
-    has(steady, "stay within 2% (1)");
-    has(steady, "metric.n, from 90.2 to 110");
+    let line = "probegate.yaml:8: t: { expect: { output: { matches: [b] } } }";
+    let run = project.run("").exits(1).says(line);
+    assert_eq!(run.check("t/g/output")["suite_line"], line);
+    ["junit.xml", "summary.md", "report.html"]
+        .iter()
+        .for_each(|report| has(&project.read(&format!("out/{report}")), line));
 }

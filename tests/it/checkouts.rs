@@ -5,9 +5,14 @@ use crate::support::{Outcome, Place, Project, has, lacks};
 const LIST: &str = "gates: { g: { run: [sh, -c, 'find . ! -type d ! -name \".git*\" ! -name \"*.yaml\" | sort | xargs'], unproven: why } }";
 const GIT: &str = "git() { command git -c user.name=a -c user.email=a@example.com -c protocol.file.allow=always \"$@\"; }";
 
-fn files(project: &Project) -> (String, Outcome) {
-    let run = project.run_to("../aside/out", "run").exits(0);
-    (project.read("../aside/out/t/g/stdout.log").trim().replace("./", ""), run)
+fn run(project: &Project) -> Outcome {
+    project.run_to("../aside/out", "run").exits(0)
+}
+
+/// The files that a job gets.
+fn files(project: &Project) -> String {
+    run(project);
+    project.read("../aside/out/t/g/stdout.log").trim().replace("./", "")
 }
 
 #[test]
@@ -19,21 +24,20 @@ fn a_submodule_follows_its_own_rules() {
         git submodule -q add ../aside/sub dep 2>/dev/null || git submodule -q add \"$PWD/../aside/sub\" dep
         git submodule -q add -f \"$PWD/../aside/sub\" vendor/dep; touch dep/built.o dep/lib/new"));
     assert_eq!(
-        files(&project).0,
+        files(&project),
         "dep/kept.o dep/lib/a dep/lib/new vendor/dep/kept.o vendor/dep/lib/a"
     );
     project.sh("git submodule -q deinit -f dep");
-    files(&project).1.says(
+    run(&project).says(
         "warning: these submodules are not checked out, so jobs get none of their files: dep;",
     );
 }
 
 #[test]
 fn only_the_gitignore_files_within_the_repository_count() {
-    let project = Project::plain(LIST);
-    project.edit("probegate.yaml", "version: 1", "version: 1\nsource: inner");
+    let project = Project::plain(&format!("source: inner\n{LIST}"));
     project.sh("git init -q; mkdir inner; touch inner/a.py inner/b.log; echo '*.log' >.gitignore; echo '*.py' >../.gitignore");
-    assert_eq!(files(&project).0, "a.py");
+    assert_eq!(files(&project), "a.py");
 }
 
 #[test]
@@ -42,17 +46,19 @@ fn a_checkout_of_another_user_still_gives_its_tracked_files() {
     let mut project = Project::plain(LIST);
     project.sh("git init -q; mkdir build; touch build/tracked build/new; echo build >.gitignore; git add -f build/tracked; chown -R 1234 .");
     project.set("GIT_CONFIG_GLOBAL", "/dev/null");
-    assert_eq!(files(&project).0, "build/tracked");
+    assert_eq!(files(&project), "build/tracked");
 }
 
 #[test]
 fn where_git_cannot_say_what_is_tracked_the_reports_do() {
     let project = Project::plain(LIST);
     project.sh("echo build >.gitignore");
-    files(&project).1.says("it is no git checkout");
+    run(&project).says("it is no git checkout");
     project.sh("git init -q; echo damaged >.git/index");
-    files(&project).1.says("warning: git cannot list the files");
+    run(&project).says("warning: git cannot list the files");
 }
+
+in_both_places!(links_of_every_spelling_lead_to_the_jobs_own_files);
 
 fn links_of_every_spelling_lead_to_the_jobs_own_files(place: Place) {
     let project = Project::on(
@@ -73,23 +79,12 @@ fn links_of_every_spelling_lead_to_the_jobs_own_files(place: Place) {
 }
 
 #[test]
-fn links_on_the_host() {
-    links_of_every_spelling_lead_to_the_jobs_own_files(Place::Host);
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn links_in_containers() {
-    links_of_every_spelling_lead_to_the_jobs_own_files(Place::Docker);
-}
-
-#[test]
 fn replay_refuses_to_speak_for_another_source() {
     let project = Project::plain(LIST);
     project.run("").exits(0);
-    project.edit("probegate.yaml", "version: 1", "version: 1\nsource: ./");
+    project.set_key("source", "./");
     project.probegate("replay out --suite probegate.yaml").exits(0);
-    project.edit("probegate.yaml", "source: ./", "source: other");
+    project.set_key("source", "other");
     project
         .probegate("replay out --suite probegate.yaml")
         .exits(4)

@@ -1,17 +1,20 @@
 //! What changed between two runs, or two targets.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::{Project, has};
+use crate::support::{Project, Timed, has, lacks};
 
-/// Compares the built-in suite's recordings with themselves after `change`.
-fn compared(change: &str, code: i32) -> (Project, Value) {
+/// Runs one of the built-in suite's recordings into `a`, and after the script `change` into `b`.
+fn before_and_after(change: &str) -> Project {
     let project = Project::built_in();
     project.run_to("a", "run --recorded --only '*7.2/matmul'").exits(0);
     project.sh(&format!("K=$(ls probes/recorded/rocm-7.2/matmul/*kernel*); M=$(ls probes/recorded/rocm-7.2/matmul/*marker*); {change}"));
     project.run_to("b", "run --recorded --only '*7.2/matmul'");
-    let json = project.probegate("compare a b --format json").exits(code).json();
-    (project, json)
+    project
+}
+
+fn compared(change: &str, code: i32) -> Value {
+    before_and_after(change).probegate("compare a b --format json").exits(code).json()
 }
 
 fn changes(json: &Value, list: &str) -> Vec<String> {
@@ -28,15 +31,14 @@ fn changes(json: &Value, list: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_check_that_got_worse_became_skipped_or_vanished_is_exit_1() {
-    let (project, json) = compared("sed -i s/,2862728883729,/,1,/ $M", 1);
+fn a_check_that_got_worse_is_exit_1() {
+    let project = before_and_after("sed -i s/,2862728883729,/,1,/ $M");
+    let json = project.probegate("compare a b --format json").exits(1).json();
     assert_eq!(changes(&json, "checks"), ["worse scoped", "worse kernel.randn"]);
     assert_eq!(changes(&json, "kernels"), ["entered 1 inside, 0 outside"]);
     let back = project.probegate("compare b a --format json").exits(0).json();
-    assert_eq!(
-        (changes(&back, "checks")[0].as_str(), changes(&back, "kernels")[0].as_str()),
-        ("better scoped", "left 0 inside, 1 outside")
-    );
+    assert_eq!(changes(&back, "checks")[0], "better scoped");
+    assert_eq!(changes(&back, "kernels")[0], "left 0 inside, 1 outside");
     project
         .probegate("compare a b")
         .exits(1)
@@ -46,19 +48,37 @@ fn a_check_that_got_worse_became_skipped_or_vanished_is_exit_1() {
         .exits(1)
         .says("| worse | rocm-7.2/matmul/scoped | pass | fail |")
         .says("kernel&lt;float");
+}
 
+#[test]
+fn a_check_that_vanished_is_exit_1() {
     assert_eq!(
-        changes(&compared("sed -i 's/ gemm:/ mm:/' probegate.yaml", 1).1, "checks"),
+        changes(&compared("sed -i 's/ gemm:/ mm:/' probegate.yaml", 1), "checks"),
         ["vanished kernel.gemm", "appeared kernel.mm"]
     );
+}
+
+#[test]
+fn a_check_that_became_skipped_is_exit_1() {
     assert_eq!(
-        changes(
-            &compared("sed -i 's/^  matmul:/&\\n    skip: why/' probegate.yaml", 1).1,
-            "checks"
-        )[..2],
+        changes(&compared("sed -i 's/^  matmul:/&\\n    skip: why/' probegate.yaml", 1), "checks")
+            [..2],
         ["worse selection", "skipped trace"]
     );
-    assert_eq!(changes(&compared("sed -i 's/^  matmul:/&\\n    xfail: { ranges: why }/; s/ranges: 1/ranges: 2/' probegate.yaml", 1).1, "checks"), ["worse ranges"]);
+}
+
+#[test]
+fn a_check_that_became_a_known_failure_is_exit_1() {
+    assert_eq!(
+        changes(
+            &compared(
+                "sed -i 's/^  matmul:/&\\n    xfail: { ranges: why }/; s/ranges: 1/ranges: 2/' probegate.yaml",
+                1
+            ),
+            "checks"
+        ),
+        ["worse ranges"]
+    );
 }
 
 #[test]
@@ -77,7 +97,7 @@ fn trouble_with_the_run_as_a_whole_counts_against_each_of_its_targets() {
 #[test]
 fn geometry_registers_counters_and_duration_are_information() {
     let counters = "printf 'Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value\\n3,k,SQ_WAVES,7\\n' >${K%kernel*}counter_collection.csv";
-    let (_, json) = compared(
+    let json = compared(
         &format!(
             "sed -i '4s/,303104,/,512,/; 4s/,128,384,/,64,384,/; 4s/,2862731/,2862739/' $K; {counters}"
         ),
@@ -92,7 +112,7 @@ fn geometry_registers_counters_and_duration_are_information() {
     ] {
         has(&seen, wanted);
     }
-    assert_eq!(json["checks"], serde_json::json!([]));
+    assert_eq!(json["checks"], json!([]));
 }
 
 #[test]
@@ -111,13 +131,62 @@ fn two_targets_of_one_run_are_compared_job_by_job() {
 fn a_new_red_check_is_a_regression_and_its_words_are_no_command() {
     let project = Project::plain("gates:\n  a: { run: ['true'], unproven: why }\n");
     project.run_to("a", "run").exits(0);
-    project.edit(
-        "probegate.yaml",
-        "gates:",
-        "gates:\n  b: { run: [echo, x], expect: { output: { matches: ['##[add-mask]x'] } } }",
-    );
+    project.set_key("gates/b/run", json!(["echo", "x"]));
+    project.set_key("gates/b/expect/output/matches", json!(["##[add-mask]x"]));
     project.run_to("b", "run").exits(1);
     let compared = project.probegate("compare a b --format json").exits(1);
-    crate::support::lacks(&compared.stdout, "##[");
-    crate::support::has(compared.json()["checks"][0]["message"].as_str().unwrap(), "##[add-mask]");
+    lacks(&compared.stdout, "##[");
+    has(compared.json()["checks"][0]["message"].as_str().unwrap(), "##[add-mask]");
+}
+
+#[test]
+fn compare_gives_the_times_and_measurements_of_both_runs() {
+    let project = Timed::nightly_runs(&["1", "1.3"]);
+    let found = project.probegate("compare ../aside/0 ../aside/1 --format json").exits(0).json();
+    assert_eq!(
+        found["regions"],
+        json!([{ "job": "t/p", "before_ns": 200_000, "after_ns": 230_000, "ratio": 1.15, "too_slow": false }])
+    );
+    assert_eq!(
+        found["kernels"][0]["values"],
+        json!({ "median_ns": { "before": 100_000, "after": 130_000 } })
+    );
+    assert_eq!(
+        found["measurements"][1],
+        json!({ "job": "t/p", "name": "metric.rate", "before": 1.0, "after": 1.3 })
+    );
+    project.probegate("compare ../aside/0 ../aside/0").exits(0).says("t/p: 200 us -> 200 us");
+}
+
+#[test]
+fn compare_fails_on_a_slowdown_only_past_its_limit() {
+    let project = Timed::nightly_runs(&["1", "1.3"]);
+    project.probegate("compare ../aside/0 ../aside/1 --max-slowdown 15%").exits(0);
+    project
+        .probegate("compare ../aside/0 ../aside/1 --max-slowdown 14.9%")
+        .exits(1)
+        .says("too slow  t/p");
+    project.probegate("compare ../aside/1 ../aside/0 --max-slowdown 0%").exits(0);
+}
+
+#[test]
+fn compare_cannot_limit_a_slowdown_if_a_run_has_no_time() {
+    let project = Timed::nightly_runs(&["1", "-9"]);
+    project
+        .probegate("compare ../aside/0 ../aside/1 --max-slowdown 15%")
+        .exits(4)
+        .says("no time for t/p");
+    project
+        .probegate("compare ../aside/1 ../aside/0 --max-slowdown 15%")
+        .exits(4)
+        .says("no probe has a time on both");
+}
+
+#[test]
+fn a_limit_on_a_slowdown_needs_its_unit() {
+    let project = Project::new();
+    project
+        .probegate("compare ../aside/0 ../aside/1 --max-slowdown 15")
+        .exits(2)
+        .says("with its unit");
 }

@@ -1,13 +1,9 @@
 //! Each known failure gets its cause and a remedy.
 
-use crate::support::{Outcome, Place, Project, has};
+use crate::support::{Outcome, Place, Probe, Project, has};
 
-fn probe(script: &str, prepare: impl Fn(&Project)) -> Outcome {
-    let project =
-        Project::on(Place::Host, "probes: { p: { run: [sh, job], env: { CAPTURE: matmul } } }");
-    project.write("job", script);
-    prepare(&project);
-    project.run("")
+fn probe(script: &str) -> Outcome {
+    Probe::capture("matmul").script(script).run()
 }
 
 #[test]
@@ -63,25 +59,23 @@ fn every_signature_has_its_cause_and_remedy() {
     ];
     for (signature, code, remedy) in cases {
         let result = if code == 3 { "error runner" } else { "fail workload" };
-        let run = probe(&format!("echo '{signature}' >&2; exit 1"), |_| {})
+        let run = probe(&format!("echo '{signature}' >&2; exit 1"))
             .exits(code)
             .has("t/p/exit", result, remedy);
         // A broken runner blocks the other checks; a broken workload's trace is still judged.
         run.has("t/p/arch", if code == 3 { "error runner" } else { "pass" }, "");
     }
-    probe("echo reason :GPU Hang", |_| {})
-        .exits(0)
-        .says("warning: known failure `reason :GPU Hang`");
+}
+
+#[test]
+fn a_signature_in_a_job_that_passes_is_only_a_warning() {
+    probe("echo reason :GPU Hang").exits(0).says("warning: known failure `reason :GPU Hang`");
 }
 
 #[test]
 fn a_failed_probe_is_run_once_without_the_profiler() {
-    probe("exit 1", |_| {}).exits(1).has(
-        "t/p/exit",
-        "fail workload",
-        "the profiler is not to blame",
-    );
-    probe("[ -z \"$PROFILED\" ] || { echo No HIP GPUs are available; exit 1; }", |_| {})
+    probe("exit 1").exits(1).has("t/p/exit", "fail workload", "the profiler is not to blame");
+    probe("[ -z \"$PROFILED\" ] || { echo No HIP GPUs are available; exit 1; }")
         .exits(1)
         .has("t/p/exit", "fail workload", "the profiler is to blame")
         .says("bundle a second ROCm");
@@ -90,25 +84,17 @@ fn a_failed_probe_is_run_once_without_the_profiler() {
 #[test]
 fn vram_that_was_in_use_at_the_start_shifts_the_blame() {
     for (used, code, result) in [("94", 3, "error runner"), ("5", 1, "fail workload")] {
-        let fill = |project: &Project| {
-            project
-                .write("../aside/sysroot/sys/class/drm/renderD128/device/mem_info_vram_used", used);
-            project.write(
-                "../aside/sysroot/sys/class/drm/renderD128/device/mem_info_vram_total",
-                "100",
-            );
-        };
-        probe("echo HIP out of memory; exit 1", fill).exits(code).has(
-            "t/p/exit",
-            result,
-            "HIP out of memory",
-        );
+        let project = Probe::capture("matmul").script("echo HIP out of memory; exit 1").project();
+        let device = "../aside/sysroot/sys/class/drm/renderD128/device";
+        project.write(format!("{device}/mem_info_vram_used"), used);
+        project.write(format!("{device}/mem_info_vram_total"), "100");
+        project.run("").exits(code).has("t/p/exit", result, "HIP out of memory");
     }
 }
 
 #[test]
 fn what_the_profiler_only_logs_becomes_a_warning() {
-    let run = probe("echo 'start time is after end time; could not be locked for profiling due to lack of permissions' >&2", |_| {}).exits(0);
+    let run = probe("echo 'start time is after end time; could not be locked for profiling due to lack of permissions' >&2").exits(0);
     has(&run.junit, "had to repair timestamps");
     has(&run.junit, "counters may be wrong");
 }
@@ -133,35 +119,35 @@ fn a_phrase_from_a_passing_test_or_a_warning_blames_nobody_else() {
         "echo reason :GPU Hang; seq 300",
     ];
     for script in scripts {
-        probe(&format!("{script}; exit 1"), |_| {}).exits(1).has(
-            "t/p/exit",
-            "fail workload",
-            "reset it",
-        );
+        probe(&format!("{script}; exit 1")).exits(1).has("t/p/exit", "fail workload", "reset it");
     }
-    probe("echo a PASSED; echo b FAILED; echo reason :GPU Hang; exit 1", |_| {}).exits(3);
+    probe("echo a PASSED; echo b FAILED; echo reason :GPU Hang; exit 1").exits(3);
 }
 
 #[test]
 fn a_probe_that_falls_back_to_the_cpu_is_the_runners_fault() {
-    let no_trace = |project: &Project| project.edit("probegate.yaml", "CAPTURE: matmul", "");
-    probe("echo Unable to open /dev/kfd read-write: Permission denied >&2", no_trace).exits(3).has(
+    let with_no_trace = |script| Probe::with_env("").script(script).run();
+    with_no_trace("echo Unable to open /dev/kfd read-write: Permission denied >&2").exits(3).has(
         "t/p/trace",
         "error runner",
         "kfd",
     );
-    probe("true", no_trace).exits(1);
+    with_no_trace("true").exits(1);
 }
 
 #[test]
-fn a_rerun_that_fails_in_another_way_shows_nothing_and_its_time_counts() {
+fn a_rerun_that_fails_in_another_way_shows_nothing() {
     for script in [
         "[ -z \"$PROFILED\" ] || exit 1; exit 2",
         "echo cause $PROFILED: ${PROFILED:-other} >&2; exit 1",
     ] {
-        probe(script, |_| {}).exits(1).has("t/p/exit", "fail workload", "fails in another way");
+        probe(script).exits(1).has("t/p/exit", "fail workload", "fails in another way");
     }
-    let run = probe("sleep 1; false", |_| {});
+}
+
+#[test]
+fn the_time_of_the_rerun_counts_towards_the_jobs() {
+    let run = probe("sleep 1; false");
     assert!(run.run["jobs"][1]["seconds"].as_f64().unwrap() >= 2.0);
 }
 

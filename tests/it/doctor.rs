@@ -1,6 +1,6 @@
 //! `doctor` calls nothing fine that it did not check.
 
-use crate::support::{Place, Project};
+use crate::support::{MI210, Place, Project};
 
 #[track_caller]
 fn finds(project: &Project, code: i32, wanted: &[(&str, &str)]) {
@@ -16,37 +16,55 @@ fn finds(project: &Project, code: i32, wanted: &[(&str, &str)]) {
     }
 }
 
+fn runner() -> Project {
+    Project::on(Place::Docker, "probes: { p: { run: [x] } }")
+}
+
 #[test]
 #[ignore = "needs Docker"]
-fn each_finding_is_ok_failed_or_unknown_as_the_runner_is() {
-    let fresh = || Project::on(Place::Docker, "probes: { p: { run: [x] } }");
-    let project = fresh();
-    let sys = "../aside/sysroot/sys";
+fn what_doctor_cannot_check_on_a_healthy_runner_is_unknown() {
+    let project = runner();
+
     let fine =
         ["engine", "devices", "assignment", "arch", "disk.work", "override"].map(|id| (id, "ok"));
     finds(&project, 0, &[&fine[..], &[("vram", "unknown"), ("driver.t", "unknown")]].concat());
     project.probegate("doctor --strict").exits(4).says("unknown vram");
+}
 
+#[test]
+#[ignore = "needs Docker"]
+fn vram_in_use_and_a_driver_too_old_for_the_target_fail() {
+    let project = runner();
+    let sys = "../aside/sysroot/sys";
     project.write(format!("{sys}/class/drm/renderD128/device/mem_info_vram_total"), "1000\n");
     for (used, module, code, status) in [("3", "6.16.6", 0, "ok"), ("940", "6.10.5", 3, "fail")] {
         project.write(format!("{sys}/class/drm/renderD128/device/mem_info_vram_used"), used);
         project.write(format!("{sys}/module/amdgpu/version"), module);
         finds(&project, code, &[("vram", status), ("driver.t", status)]);
     }
-    project.edit("probegate.yaml", "'7.2'", "'6.4'");
+    project.set_key("targets/t/rocm", "6.4");
     finds(&project, 3, &[("driver.t", "ok")]);
+}
 
+#[test]
+#[ignore = "needs Docker"]
+fn a_harmful_variable_fails_its_own_check() {
     for (name, value, id) in [
         ("HSA_OVERRIDE_GFX_VERSION", "9.4.2", "override"),
         ("DOCKER_HOST", "unix:///nowhere", "engine"),
         ("HIP_VISIBLE_DEVICES", "", "assignment"),
     ] {
-        let mut project = fresh();
+        let mut project = runner();
         project.set(name, value);
         finds(&project, 3, &[(id, "fail")]);
     }
-    let project = fresh();
-    project.machine(&crate::support::MI210);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn wrong_or_missing_devices_fail() {
+    let project = runner();
+    project.machine(&MI210);
     project.sh("chmod 600 ../aside/sysroot/dev/kfd");
     finds(&project, 3, &[("arch", "fail"), ("devices", "fail")]);
     project.sh("rm ../aside/sysroot/dev/kfd");

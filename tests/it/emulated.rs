@@ -1,6 +1,8 @@
 //! `emulated` and `wrap`.
 
-use crate::support::{Place, Project, captures, has, lacks};
+use serde_json::json;
+
+use crate::support::{MI300X, Place, Project, captures, has, lacks};
 
 const JOBS: &str = "probes:
   p:
@@ -39,6 +41,10 @@ fn runs_with_no_device_and_says_so(place: Place) {
 #[test]
 fn an_emulated_host_target_gets_no_device_and_every_report_says_so() {
     runs_with_no_device_and_says_so(Place::Host);
+}
+
+#[test]
+fn doctor_looks_for_no_gpu_for_an_emulated_target() {
     lacks(&emulated(Place::Host).probegate("doctor").stdout, "assignment");
 }
 
@@ -62,7 +68,7 @@ fn a_wrapper_that_loses_the_status_proves_nothing() {
 #[test]
 fn a_wrapper_that_fails_to_start_is_no_control() {
     let project = Project::plain("gates: { g: { run: ['false'], workdir: sub, unproven: why } }");
-    project.edit("probegate.yaml", "host: true", "host: true, wrap: [sh, emulator.sh]");
+    project.set_key("targets/t/wrap", json!(["sh", "emulator.sh"]));
     project.write("sub/emulator.sh", "\"$@\"; true");
     project.run("").exits(4).has("t/g/exit", "error unproved", "cannot start at the top");
 }
@@ -73,13 +79,13 @@ fn an_emulated_run_never_stands_in_for_hardware() {
     project.run_to("../aside/emulated", "run --shard 1/2").exits(0);
     project.probegate("compare ../aside/emulated ../aside/emulated").exits(0).says("is emulated");
 
-    project.edit("probegate.yaml", "emulated: true", "emulated: false");
+    project.set_key("targets/t/emulated", false);
     project
         .run_to("again", "replay ../aside/emulated --suite probegate.yaml")
         .exits(4)
         .says("`emulated` differed")
         .says("[emulated]");
-    project.machine(&crate::support::MI300X);
+    project.machine(&MI300X);
     project.run_to("../aside/real", "run --shard 1/2").exits(0);
     project.probegate("compare ../aside/real ../aside/emulated").exits(2).says("emulated");
     project

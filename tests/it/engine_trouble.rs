@@ -12,7 +12,7 @@ use crate::support::{Place, Project};
 enum Trouble {
     /// Passes on none of the answer.
     Silence,
-    /// Passes on the answer up to the read that holds this text, and then closes or goes silent.
+    /// Passes on the answer up to the read that contains this text, and then closes or goes silent.
     CutAfter(&'static str),
     SilenceAfter(&'static str),
 }
@@ -95,20 +95,25 @@ fn a_log_that_is_cut_is_not_taken_as_whole() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn output_that_stalls() {
+fn output_that_stalls_is_the_runners_fault() {
     is_the_runners_fault("/attach", Trouble::SilenceAfter("started"), "silent for 8s");
 }
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_download_that_stalls_or_is_cut() {
+fn a_download_that_stalls_is_the_runners_fault() {
     is_the_runners_fault("^GET .*/archive", Trouble::SilenceAfter("xxxx"), "silent for 8s");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_download_that_is_cut_is_the_runners_fault() {
     is_the_runners_fault("^GET .*/archive", Trouble::CutAfter("xxxx"), "could not be copied out");
 }
 
 #[test]
 #[ignore = "needs Docker"]
-fn any_request_that_gets_no_answer() {
+fn any_request_that_gets_no_answer_is_the_runners_fault() {
     std::thread::scope(|threads| {
         for request in
             ["/containers/create", "^PUT .*/archive", "/start ", "/images/.*/json", "/wait"]

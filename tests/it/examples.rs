@@ -1,6 +1,7 @@
 //! Each suite of `examples/`, unchanged, on a miniature of its project.
 
-use crate::support::{Project, captures, has, images, repo};
+use crate::support::images::PYTHON;
+use crate::support::{Project, captures, has, repo};
 
 const PYPROJECT: &str = "[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n\
                          [tool.ruff]\ninclude = ['*_bench/**/*.py', 'aiter/**/*.py', '*tests/**/*.py']\n\
@@ -34,13 +35,13 @@ fn every_example_loads() {
 
 #[test]
 #[ignore = "needs Docker, and Python with setuptools, pytest and ruff"]
-fn flashinfer_bench() {
+fn the_flashinfer_bench_suite_passes_until_the_package_is_broken() {
     let project = example("flashinfer-bench");
     project.machine(&[("gfx942", 2)]);
     add_package(&project, "flashinfer_bench");
     project.write(
         "docker/rocm/Dockerfile",
-        format!("FROM {}\nARG ROCM_ARCH\nENV ARCH=$ROCM_ARCH", *images::PYTHON),
+        format!("FROM {}\nARG ROCM_ARCH\nENV ARCH=$ROCM_ARCH", *PYTHON),
     );
     project.write(
         "docker/rocm/validate_p0.py",
@@ -83,7 +84,7 @@ fn flashinfer_bench() {
 
 #[test]
 #[ignore = "needs Docker, and Python with setuptools and ruff"]
-fn aiter() {
+fn the_aiter_suite_passes_on_both_architectures_until_a_result_is_wrong() {
     let project = example("aiter");
     add_package(&project, "aiter");
     project.write("requirements.txt", "pytest\n");
@@ -100,10 +101,7 @@ fn aiter() {
     project.write("op_tests/test_for_pytest.py", "def test_it():\n    pass\n");
     // The image has no index, so this pip installs only the project.
     project.write("../image/pip", "#!/bin/sh\n[ $2 = -r ] || exec python3 -m pip \"$@\"\n");
-    project.write(
-        "../image/Dockerfile",
-        format!("FROM {}\nCOPY torchrun pip /bin/\n", *images::PYTHON),
-    );
+    project.write("../image/Dockerfile", format!("FROM {}\nCOPY torchrun pip /bin/\n", *PYTHON));
     project.write("../image/torchrun", "#!/bin/sh\nshift 2; exec python3 \"$@\"\n");
     let image =
         project.sh("chmod +x ../image/*; DOCKER_BUILDKIT=0 docker build -q ../image 2>/dev/null");
@@ -150,7 +148,7 @@ def pytest_collection_modifyitems(config, items):
 
 #[test]
 #[ignore = "needs Docker, and Python with pytest"]
-fn vllm() {
+fn the_vllm_suite_passes_unless_its_model_is_missing() {
     let mut project = example("vllm");
     project.machine(&[("gfx942", 2)]);
     project.write("cli.py", VLLM);
@@ -168,7 +166,7 @@ fn vllm() {
     project.write("../models/tiny", "");
     project.set("HF_CACHE", "../models");
     project.set("HF_TOKEN", "hf_not_a_real_token");
-    let base = format!("--set BASE_IMAGE={0} --set CI_BASE_IMAGE={0}", *images::PYTHON);
+    let base = format!("--set BASE_IMAGE={0} --set CI_BASE_IMAGE={0}", *PYTHON);
 
     let run = project.run(&format!("{base} --set MODEL=tiny")).exits(0);
     run.has("rocm/lora+2/junit", "pass", "1 passed").has(

@@ -20,8 +20,12 @@ fn planned(project: &Project, flags: &str) -> Vec<String> {
 #[test]
 fn a_matrix_gives_a_job_for_each_combination_and_replays_with_no_checkout() {
     let project = Project::plain(
-        "x-ok: &ok { expect: { output: { matches: ['${{ matrix.dtype }}'] } } }\ngates:\n  ops:\n    <<: *ok\n    \
-         matrix: { dtype: [fp16, 0.10], file: { glob: 'op_tests/*.py' } }\n    run: [echo, '${{ matrix.dtype }}', '${{matrix.file}}']",
+        "x-ok: &ok { expect: { output: { matches: ['${{ matrix.dtype }}'] } } }
+gates:
+  ops:
+    <<: *ok
+    matrix: { dtype: [fp16, 0.10], file: { glob: 'op_tests/*.py' } }
+    run: [echo, '${{ matrix.dtype }}', '${{matrix.file}}']",
     );
     for file in ["op_tests/a b.py", "op_tests/gemm.py", "op_tests/deep/x.py", "op_tests/ignored.py"]
     {
@@ -44,10 +48,18 @@ fn a_matrix_gives_a_job_for_each_combination_and_replays_with_no_checkout() {
 #[test]
 fn a_value_stays_one_word_of_text_and_is_never_read_again() {
     let mut project = Project::plain(
-        "vars: { A: plain, B: { from_env: FROM_CI, default: usual }, N: 1 }\nenv: { X: top, Y: top, Z: '${{ vars.B }}' }\n\
-         gates: { g: { run: [sh, -c, 'printf \"%s\\n\" \"$@\" \"$X $Y $Z\" >said; echo \"<testsuite><testcase name=\\\"a\\\"/></testsuite>\" >r', sh, \
-         '<${{ vars.A }}>', \"${{ '${{' }}\"], env: { Y: job }, artifacts: [said], expect: { junit: { path: r, min_passed: '${{ vars.N }}' } } } }",
+        r#"vars: { A: plain, B: { from_env: FROM_CI, default: usual }, N: 1 }
+env: { X: top, Y: top, Z: '${{ vars.B }}' }
+gates:
+  g:
+    run: [sh, job, '<${{ vars.A }}>', "${{ '${{' }}"]
+    env: { Y: job }
+    artifacts: [said]
+    expect: { junit: { path: r, min_passed: '${{ vars.N }}' } }"#,
     );
+    let script = r#"printf '%s\n' "$@" "$X $Y $Z" >said
+        echo '<testsuite><testcase name="a"/></testsuite>' >r"#;
+    project.write("job", script);
     project.run("").exits(0);
     assert_eq!(project.read("out/t/g/files/said"), "<plain>\n${{\ntop job usual\n");
     project.set("FROM_CI", "ours");
@@ -117,7 +129,11 @@ fn bad_input_is_refused_with_its_line() {
             Project::plain(&jobs).run("").exits(2).says(problem).says("probegate.yaml:").stderr;
         has(said.split_once("-->").unwrap().1, line);
     }
-    Project::plain(&gate("timeout: 1m\nvars: { AB: 1 }"))
+}
+
+#[test]
+fn setting_an_unknown_variable_is_refused() {
+    Project::plain("vars: { AB: 1 }\ngates: { g: { run: [x], unproven: why } }")
         .run("--set AC=2")
         .exits(2)
         .says("did you mean `AB`");
@@ -184,7 +200,7 @@ fn each_shard_of_a_github_matrix_has_one_architecture() {
 }
 
 #[test]
-fn one_shard_holds_every_architecture() {
+fn one_shard_has_every_architecture() {
     let project = suite(TWO_ARCHS);
     assert_eq!(planned(&project, "--shard 1/1"), planned(&project, ""));
 }
@@ -225,7 +241,9 @@ fn include_copies_ignored_files_and_says_when_it_finds_none() {
         "include: [build/, '**/*.so', absent]\ngates: { g: { run: [find, ., -type, f], unproven: why } }",
     );
     project.write(".gitignore", "build\n*.so\n*.o\nout");
-    ["build/deep/a.o", "lib/b.so", "lib/c.o"].iter().for_each(|file| project.write(file, ""));
+    for file in ["build/deep/a.o", "lib/b.so", "lib/c.o"] {
+        project.write(file, "");
+    }
     project.run("").exits(0).says("`include` names absent, which matches nothing");
     assert_eq!(
         project.sh("grep -F o out/t/g/stdout.log | sort | xargs"),

@@ -38,22 +38,37 @@ fn a_flaky_test_may_pass_or_fail_and_every_report_lists_it() {
 
 #[test]
 #[ignore = "needs pytest with xdist"]
-fn it_hides_nothing_else() {
+fn a_flaky_test_does_not_count_towards_min_passed() {
     pytest("", "min_passed: 3", "pass", "pass").run("").exits(1).has(
         "t/g/junit",
         "fail workload",
         "saw 2",
     );
+}
+
+#[test]
+#[ignore = "needs pytest with xdist"]
+fn flaky_does_not_cover_another_tests_failure() {
     pytest("", "", "assert False", "assert False").run("").exits(1).has(
         "t/g/exit",
         "fail workload",
         "",
     );
+}
+
+#[test]
+#[ignore = "needs pytest with xdist"]
+fn a_flaky_test_that_did_not_run_is_an_error() {
     pytest("-k ok", "", "pass", "pass").run("").exits(1).has(
         "t/g/junit",
         "error workload",
         "no such case",
     );
+}
+
+#[test]
+#[ignore = "needs pytest with xdist"]
+fn flaky_does_not_cover_a_crash_or_a_run_that_stopped_early() {
     for (flags, racy) in [
         ("-x", "assert False"),
         ("; kill -SEGV $$", "assert False"),
@@ -66,7 +81,7 @@ fn it_hides_nothing_else() {
 
 #[test]
 #[ignore = "needs ctest"]
-fn it_covers_a_ctest_failure_but_no_crash_or_timeout() {
+fn flaky_covers_a_ctest_failure_but_no_crash_or_timeout() {
     for (script, code) in
         [("exit 1", 0), ("kill -SEGV $$", 1), ("kill -ABRT $$", 1), ("sleep 30", 1)]
     {

@@ -1,6 +1,9 @@
 //! Only my GPUs: assignment, what a job sees, and sharing.
 
-use crate::support::{Place, Project, has, wait_for};
+use serde_json::json;
+
+use crate::support::images::ROCM;
+use crate::support::{MI300X, Place, Project, has, wait_for};
 
 const SHOW: &str = "gates: { g: { run: [sh, -c, 'echo $ROCR_VISIBLE_DEVICES/${HIP_VISIBLE_DEVICES-}/${CUDA_VISIBLE_DEVICES-}'], gpu: { count: 1 }, unproven: why } }";
 const DEVICES: &str = "../aside/sysroot/etc/podinfo/gha-render-devices";
@@ -31,7 +34,7 @@ fn real(dump: &str) -> impl Fn(&Project) {
     move |project| {
         project.real_machine(dump);
         if dump == "kfd-mi210" {
-            project.edit("probegate.yaml", "gfx942", "gfx90a");
+            project.set_key("gpu/arch", "gfx90a");
         }
     }
 }
@@ -45,48 +48,84 @@ fn third_party_every_gpu_of_each_real_host_is_found() {
     assert_eq!(assigned(real("kfd-mi308-partitioned"), &[], "--gpus 3,4").unwrap(), "131 136");
 }
 
+const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+
+const HIP: &str = "HIP_VISIBLE_DEVICES";
+
+const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+
+const BUILDKITE: &str = "BUILDKITE_AGENT_META_DATA_RENDER_DEVICES";
+
+fn ours(settings: &[(&str, &str)], flags: &str) -> Result<String, String> {
+    assigned(|_| {}, settings, flags)
+}
+
 #[test]
-fn limits_narrow_and_never_widen() {
-    let rocr = "ROCR_VISIBLE_DEVICES";
-    let hip = "HIP_VISIBLE_DEVICES";
-    let cuda = "CUDA_VISIBLE_DEVICES";
-    let buildkite = "BUILDKITE_AGENT_META_DATA_RENDER_DEVICES";
-    let ours = |settings: &[(&str, &str)], flags: &str| assigned(|_| {}, settings, flags);
-    // HIP reads CUDA's mask only when its own is unset or empty.
-    assert_eq!(ours(&[(hip, "2"), (cuda, "")], "").unwrap(), "130");
-    assert_eq!(ours(&[(hip, "2"), (cuda, "3")], "").unwrap(), "130");
-    assert_eq!(ours(&[(hip, ""), (cuda, "3")], "").unwrap(), "131");
+fn hip_reads_cudas_mask_only_if_its_own_is_unset_or_empty() {
+    assert_eq!(ours(&[(HIP, "2"), (CUDA, "")], "").unwrap(), "130");
+    assert_eq!(ours(&[(HIP, "2"), (CUDA, "3")], "").unwrap(), "130");
+    assert_eq!(ours(&[(HIP, ""), (CUDA, "3")], "").unwrap(), "131");
+}
+
+#[test]
+fn the_gpus_flag_takes_indexes_and_node_names() {
     assert_eq!(ours(&[], "--gpus 1,renderD131").unwrap(), "129 131");
-    assert_eq!(ours(&[(rocr, "5,2,7"), (hip, "0,2")], "").unwrap(), "133 135");
-    assert_eq!(ours(&[(rocr, "4,5"), (cuda, "1")], "").unwrap(), "133");
-    assert_eq!(ours(&[(hip, "3,-1,4")], "").unwrap(), "131");
+}
+
+#[test]
+fn hips_mask_counts_within_rocrs() {
+    assert_eq!(ours(&[(ROCR, "5,2,7"), (HIP, "0,2")], "").unwrap(), "133 135");
+    assert_eq!(ours(&[(ROCR, "4,5"), (CUDA, "1")], "").unwrap(), "133");
+}
+
+#[test]
+fn a_mask_ends_at_its_first_invalid_index() {
+    assert_eq!(ours(&[(HIP, "3,-1,4")], "").unwrap(), "131");
+}
+
+#[test]
+fn buildkites_list_of_devices_is_followed() {
     assert_eq!(
-        ours(&[(buildkite, "--device /dev/dri/renderD130 --device=/dev/dri/renderD140")], "")
+        ours(&[(BUILDKITE, "--device /dev/dri/renderD130 --device=/dev/dri/renderD140")], "")
             .unwrap(),
         "130 140"
     );
+}
+
+#[test]
+fn a_pods_devices_and_a_mask_both_narrow_the_assignment() {
     assert_eq!(
         ours(
             &[
                 (DEVICES, "--device /dev/dri/renderD129 --device /dev/dri/renderD130\n"),
-                (rocr, "2,3")
+                (ROCR, "2,3")
             ],
             ""
         )
         .unwrap(),
         "130"
     );
-    // The same masks, in the file and loaded from it, are applied once.
+}
+
+#[test]
+fn masks_that_are_in_a_pods_file_and_loaded_from_it_apply_once() {
     let file = "ROCR_VISIBLE_DEVICES=2,3\r\nHIP_VISIBLE_DEVICES=\"1\"\n";
     assert_eq!(ours(&[(SETTINGS, file)], "").unwrap(), "131");
-    assert_eq!(ours(&[(SETTINGS, file), (rocr, "2,3"), (hip, "1")], "").unwrap(), "131");
+    assert_eq!(ours(&[(SETTINGS, file), (ROCR, "2,3"), (HIP, "1")], "").unwrap(), "131");
+}
 
-    has(&ours(&[(rocr, "1"), (cuda, "1")], "").unwrap_err(), "Masks stack");
-    for empty in [(rocr, ""), (hip, "-1"), (rocr, "99"), (DEVICES, "\n"), (buildkite, "")] {
+#[test]
+fn limits_that_leave_no_gpu_are_an_error() {
+    has(&ours(&[(ROCR, "1"), (CUDA, "1")], "").unwrap_err(), "Masks stack");
+    for empty in [(ROCR, ""), (HIP, "-1"), (ROCR, "99"), (DEVICES, "\n"), (BUILDKITE, "")] {
         has(&ours(&[empty], "").unwrap_err(), "no GPU is assigned");
     }
+}
+
+#[test]
+fn the_gpus_flag_cannot_widen_the_assignment() {
     has(
-        &ours(&[(rocr, "0,1")], "--gpus 1,2").unwrap_err(),
+        &ours(&[(ROCR, "0,1")], "--gpus 1,2").unwrap_err(),
         "--gpus names renderD130, but by ROCR_VISIBLE_DEVICES=0,1",
     );
     has(&ours(&[], "--gpus 63").unwrap_err(), "not here");
@@ -114,14 +153,9 @@ fn a_host_job_gets_one_mask_counted_among_the_nodes_that_are_there() {
     project.set("ROCR_VISIBLE_DEVICES", "2,4");
     project.sh("rm ../aside/sysroot/dev/dri/renderD128");
     project.run("").exits(0);
-    assert_eq!(
-        (
-            project.read("out/t/g/stdout.log"),
-            &project.json("out/t/g/job.json")["gpus"][0]["render"]
-        ),
-        ("4//\n".into(), &"renderD133".into())
-    );
-    project.edit("probegate.yaml", "gpu: { count: 1 }, ", "");
+    assert_eq!(project.read("out/t/g/stdout.log"), "4//\n");
+    assert_eq!(project.json("out/t/g/job.json")["gpus"][0]["render"], "renderD133");
+    project.remove_key("gates/g/gpu");
     project.run("").exits(0);
     assert_eq!(project.read("out/t/g/stdout.log"), "-1//\n");
 }
@@ -134,15 +168,8 @@ fn a_container_gets_only_its_own_nodes_their_groups_and_no_mask() {
         "gates: {{ two: {{ run: {show}, gpu: {{ count: 2 }}, unproven: why }}, none: {{ run: {show}, unproven: why }} }}"
     );
     let mut project = Project::with_target(Place::Docker, "container: { user: '5:5' }", &jobs);
-    project.write(
-        "Dockerfile",
-        format!("FROM {}\nENV HIP_VISIBLE_DEVICES=7\n", *crate::support::images::ROCM),
-    );
-    project.edit(
-        "probegate.yaml",
-        &format!("image: '{}'", *crate::support::images::ROCM),
-        "build: {}",
-    );
+    project.write("Dockerfile", format!("FROM {}\nENV HIP_VISIBLE_DEVICES=7\n", *ROCM));
+    project.build_the_image(json!({}));
     project.set("ROCR_VISIBLE_DEVICES", "9,4");
     project.run("").exits(0);
     assert_eq!(
@@ -159,14 +186,12 @@ fn sharing(place: Place, count: usize, script: &str) -> Project {
             format!("  g{n}: {{ run: [sh, job, '{n}'], gpu: {{}}, timeout: 60s, unproven: why }}\n")
         })
         .collect();
-    let project = Project::with_target(place, "KEYS", &format!("gates:\n{gates}"));
+    let project = Project::on(place, &format!("gates:\n{gates}"));
     let folder = project.aside.join("meet").display().to_string();
-    let mounts = if place == Place::Docker {
-        format!(", container: {{ mounts: ['{folder}:{folder}'] }}")
-    } else {
-        String::new()
-    };
-    project.edit("probegate.yaml", "KEYS", &format!("env: {{ D: '{folder}' }}{mounts}"));
+    project.set_key("targets/t/env/D", folder.as_str());
+    if place == Place::Docker {
+        project.set_key("targets/t/container/mounts", json!([format!("{folder}:{folder}")]));
+    }
     project
         .write("job", format!("set -e; gpu=${{ROCR_VISIBLE_DEVICES:-$(ls /dev/dri)}}\n{script}\n"));
     std::fs::create_dir(folder).unwrap();
@@ -186,6 +211,13 @@ fn jobs_run_at_once_on_gpus_of_their_own_and_reports_keep_the_plans_order() {
             .filter_map(|check| check["id"].as_str()?.strip_suffix("/exit"))
             .collect();
         assert_eq!(order, ["t/g0", "t/g1", "t/g2", "t/g3", "t/g4", "t/g5", "t/g6"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn parallel_1_runs_one_job_at_a_time() {
+    for place in [Place::Host, Place::Docker] {
         sharing(place, 3, "mkdir $D/alone; sleep 0.3; rmdir $D/alone").run("--parallel 1").exits(0);
     }
 }
@@ -226,4 +258,16 @@ fn no_gpu_is_red_and_never_skipped() {
         "no AMD GPU is here",
     );
     assert_eq!(run.red().len(), run.checks().len());
+}
+
+#[test]
+fn a_privileged_job_is_limited_to_its_own_gpus() {
+    let gates = "gates: { gpu: { run: [x], gpu: { count: 1 }, unproven: why }, cpu: { run: [x], unproven: why } }";
+    let project = Project::plain_with_target("image: any, container: { privileged: true }", gates);
+    project.set_key("gpu/arch", "gfx942");
+    project.machine(&MI300X);
+    // The container sees this GPU though we do not, so our second is its third.
+    project.sh("rm ../aside/sysroot/dev/dri/renderD128");
+    project.probegate("plan --gpus 1 --only t/gpu").exits(0).says("--env ROCR_VISIBLE_DEVICES=2 ");
+    project.probegate("plan --only t/cpu").exits(0).says("--env ROCR_VISIBLE_DEVICES=-1 ");
 }

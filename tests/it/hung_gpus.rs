@@ -1,10 +1,10 @@
 //! A made-up host with eight GPUs, on which a job and a health check hang on any GPU that the test
 //! has marked as broken.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::contract::case::{Backend, Case};
-use crate::support::{Outcome, has, lacks, wait_for};
+use crate::support::{BIN, Outcome, has, lacks, wait_for};
 
 /// Sets `gpu` to the step's GPU and `state` to the folder of marks, in a container or not.
 const WHERE: &str =
@@ -28,7 +28,7 @@ fn runner(backend: Backend) -> Case {
     case
 }
 
-fn add_job<'a>(case: &'a mut Case, name: &str, script: &str) -> &'a mut serde_json::Value {
+fn add_job<'a>(case: &'a mut Case, name: &str, script: &str) -> &'a mut Value {
     let gate = case.gate(name, &format!("{WHERE}; echo $gpu >>$state/used; {script}"));
     gate["gpu"] = json!({ "count": 1 });
     gate
@@ -225,7 +225,7 @@ fn a_restart_ends_a_withdrawal() {
     let script = format!(
         "cat /proc/sys/kernel/random/uuid >../boot; mount --bind ../boot /proc/sys/kernel/random/boot_id
         {} doctor --sysroot {}",
-        crate::support::BIN,
+        BIN,
         case.sysroot().display()
     );
     let doctor = case.program("unshare").args(["-m", "sh", "-c", &script]).output().unwrap();

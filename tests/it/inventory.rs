@@ -1,23 +1,23 @@
-//! What changed in the image, and `bundle`, on real images.
+//! The list of an image's packages, and what `compare` says has changed in it.
 
 use serde_json::{Value, json};
 
 use crate::contract::case::{Backend, Case};
-use crate::support::Registry;
-use crate::support::{Outcome, captures, has, images, lacks};
+use crate::support::images::{PYTHON, ROCM};
+use crate::support::{MI300X, Outcome, has, lacks};
 
 /// Builds an image from the test image and these Dockerfile lines, in the project's own context.
-fn build(case: &Case, tag: &str, lines: &str) -> String {
-    case.write("../aside/context/Dockerfile", format!("FROM {}\n{lines}", *images::ROCM));
+pub fn build(case: &Case, tag: &str, lines: &str) -> String {
+    case.write("../aside/context/Dockerfile", format!("FROM {}\n{lines}", *ROCM));
     case.sh(&format!("DOCKER_BUILDKIT=0 docker build -q -t {tag} ../aside/context"))
 }
 
 /// Lines that install a Python package's record, as pip names it.
-fn with_numpy(version: &str) -> String {
+pub fn with_numpy(version: &str) -> String {
     format!("RUN mkdir -p /lib/site-packages/numpy-{version}.dist-info\n")
 }
 
-fn changes(outcome: Outcome) -> Vec<String> {
+pub fn changes(outcome: Outcome) -> Vec<String> {
     let line = |it: &Value| {
         format!("{} {} {} {}", it["kind"], it["name"], it["before"], it["after"]).replace('"', "")
     };
@@ -28,7 +28,7 @@ fn changes(outcome: Outcome) -> Vec<String> {
 #[ignore = "needs Docker and Debian"]
 fn compare_names_what_changed_in_the_image_and_on_the_runner_with_rocm_first() {
     let mut case = Case::small(Backend::Engine);
-    case.machine(&crate::support::MI300X);
+    case.machine(&MI300X);
     case.gate("g", "true");
     // This machine's own record of one package.
     case.sh("mkdir -p ../aside/context; dpkg -s busybox-static >../aside/context/status");
@@ -79,7 +79,7 @@ fn an_image_is_listed_once_and_a_listing_that_is_not_whole_is_a_warning() {
 #[ignore = "needs Docker and pip"]
 fn what_prepare_installed_is_recorded_even_when_its_result_is_reused() {
     let mut case = Case::small(Backend::Engine);
-    case.target()["image"] = images::PYTHON.as_str().into();
+    case.target()["image"] = PYTHON.as_str().into();
     case.write("pyproject.toml", "[project]\nname = 'My_Ops'\nversion = '1.2'\n");
     case.write("my_ops/__init__.py", "");
     case.prepare("pip install -e .");
@@ -91,103 +91,4 @@ fn what_prepare_installed_is_recorded_even_when_its_result_is_reused() {
         assert_eq!(inventory["prepared"], json!({ "python": { "my-ops": "1.2" } }));
         assert!(inventory["image"]["python"]["pytest"].is_string());
     }
-}
-
-/// Unpacks `../failure.tar.gz` in an empty folder, and runs its script.
-fn unpack_and_run(case: &Case, variables: &str) -> Outcome {
-    case.sh("mkdir ../elsewhere; tar -xzf ../failure.tar.gz -C ../elsewhere");
-    let script = format!("{variables} ../elsewhere/failure/run.sh");
-    Outcome::new(case.program("sh").args(["-c", &script]).output().unwrap(), None)
-}
-
-fn a_bundle_fails_in_the_same_way_and_holds_nothing_private(backend: Backend) {
-    let mut case = Case::small(backend);
-    case.secret("hunter2-token");
-    case.write(".env", "TOKEN=hunter2-token");
-    case.write("README", "hello");
-    case.prepare("echo \"it's built\" >built");
-    case.gate("g", "cat built; echo $PWD $TOKEN \"$ODD\"; exit 7")["env"] =
-        json!({ "ODD": "a 'b' $c" });
-    case.run("").exits(1);
-    case.probegate("bundle ../out t/g --out ../failure.tar.gz")
-        .exits(0)
-        .says("run.sh: runs the job again")
-        .says("left out for holding a secret: source/.env");
-    let everything = case.sh("gzip -dc ../failure.tar.gz | tr -d '\\000'");
-    lacks(&everything, "hunter2");
-    lacks(&everything, crate::support::utf8(case.dir.parent().unwrap()));
-    unpack_and_run(&case, "CI_TOKEN=mine").exits(7).says("it's built").says("mine a 'b' $c");
-    has(&case.read("../elsewhere/failure/REPORT.md"), "saw exit 7");
-}
-
-#[test]
-fn a_host_jobs_bundle_fails_in_the_same_way_and_holds_nothing_private() {
-    a_bundle_fails_in_the_same_way_and_holds_nothing_private(Backend::Host);
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn a_containers_bundle_fails_in_the_same_way_and_holds_nothing_private() {
-    a_bundle_fails_in_the_same_way_and_holds_nothing_private(Backend::Engine);
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn a_bundle_builds_its_image_and_asks_for_its_mounts() {
-    let mut case = Case::small(Backend::Engine);
-    case.write("docker/Dockerfile", format!("FROM {}\nARG WORD\nENV WORD=$WORD", *images::ROCM));
-    *case.target() = json!({ "build": { "context": "docker", "args": { "WORD": "built" } } });
-    case.shared_folder("data");
-    case.gate("g", "echo $WORD $(ls data); exit 5");
-    case.run("").exits(1);
-    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0).says("Dockerfile");
-    case.write("../mine/weights", "");
-    unpack_and_run(&case, "DOCKER_BUILDKIT=0 MOUNT_1=$PWD/../mine").exits(5).says("built weights");
-    lacks(&case.read("../elsewhere/failure/run.sh"), "aside");
-}
-
-#[test]
-#[ignore = "needs Docker and docker-registry"]
-fn bisect_names_the_nightly_and_the_package_and_the_bundle_shows_the_same_drift() {
-    let mut case = Case::small(Backend::Engine);
-    let registry = Registry::start(case.project_mut());
-    case.sh(&format!(
-        "mkdir -p ../aside/context; cp '{}'/logits* ../aside/context",
-        captures("arrays").display()
-    ));
-    let nightlies: Vec<_> =
-        (1..=7).map(|night| format!("{}/nightly:{night}", registry.address)).collect();
-    for (night, image) in (1..).zip(&nightlies) {
-        let (numpy, logits) =
-            if night < 5 { ("1.26.4", "logits") } else { ("2.0.0", "logits-drifted") };
-        let lines = format!("COPY {logits}.safetensors /logits\nENV FROM={image}\n");
-        build(&case, image, &(with_numpy(numpy) + &lines));
-        registry.docker(&case, &format!("docker push -q {image}; docker rmi --no-prune {image}"));
-    }
-    case.suite["targets"]["stable"] = case.target().clone();
-    case.suite["targets"]["stable"]["image"] = nightlies[0].clone().into();
-    let baseline =
-        json!({ "target": "stable", "arrays": { "logits": { "path": "logits", "atol": 1e-3 } } });
-    case.gate_with("g", "cp /logits .", "baseline", baseline);
-
-    let search = format!(
-        "bisect t/g/array.logits {} --out ../search --format json --drop-images",
-        nightlies.join(" ")
-    );
-    let found = Outcome::new(case.start(&search).wait_with_output().unwrap(), None).exits(0);
-    let conclusion = found.json();
-    assert_eq!(conclusion["first_bad"], nightlies[4]);
-    assert_eq!(changes(found), ["python numpy 1.26.4 2.0.0"]);
-
-    let steps = conclusion["steps"].as_array().unwrap();
-    let run = steps.iter().find(|step| step["candidate"] == nightlies[4]).unwrap()["run"]
-        .as_str()
-        .unwrap();
-    case.probegate(&format!("bundle ../search/{run} t/g --out ../failure.tar.gz")).exits(0);
-    unpack_and_run(&case, "").exits(0);
-    case.sh("cd ../elsewhere/failure; cmp work.*/logits logs/g/files/logits; ! cmp work.*/logits baseline-work.*/logits");
-    has(&case.read("../elsewhere/failure/run.sh"), "/nightly@sha256:");
-    let report = case.read("../elsewhere/failure/REPORT.md");
-    has(&report, "logits[1, 0, 2], is 0.75");
-    has(&report, "python numpy: 1.26.4 -> 2.0.0");
 }

@@ -1,23 +1,16 @@
 //! Rows lost from the end of a kernel trace leave no gap, but their launches are on record.
 
-use crate::support::{Outcome, Project, captures};
+use crate::support::{Outcome, Project, captures, repo};
 
-/// Judges a real recording, after `spoil`, by nothing but that one kernel never ran.
-fn judged(recording: &str, spoil: &str, keys: &str) -> Outcome {
-    let project = Project::built_in();
-    project.sh(&format!(
-        "mkdir r; cd probes/recorded/rocm-7.2; cp -R {recording} ../../../r/p; cd ../../../r/p
-        chmod -R u+w .; K=$(ls *kernel* | tail -n 1) H=$(ls *hip* | tail -n 1) M=$(ls *marker* | tail -n 1)
-        {spoil}"
-    ));
+/// Judges a real recording, after `edit`, by nothing but that one kernel never ran.
+fn judged(recording: &str, edit: &str, keys: &str) -> Outcome {
+    let project = Project::new();
+    let real = repo("probes/recorded/rocm-7.2").join(recording);
+    let names =
+        "K=$(ls *kernel* | tail -n 1) H=$(ls *hip* | tail -n 1) M=$(ls *marker* | tail -n 1)";
+    project.sh(&format!("cp -R '{}' p; cd p; chmod -R u+w .; {names}\n{edit}", real.display()));
     let expect = "expect: { kernels: { k: { match: naive_conv, absent: naive_conv } } }";
-    project.write(
-        "probegate.yaml",
-        format!(
-            "version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {{ host: true, recorded: r }} }}\n\
-             probes: {{ p: {{ run: [x], {expect}, {keys} }} }}"
-        ),
-    );
+    project.write_recorded_probe(&format!("{expect}, {keys}"));
     project.run("--recorded")
 }
 

@@ -1,9 +1,11 @@
 //! Nothing that we copy in, plant or remove reaches the user's files through a mount.
 
-use crate::support::images::ROCM;
-use crate::support::{Place, Project, has, lacks};
+use serde_json::json;
 
-/// The user's folder `../aside/data` is mounted at `target`, and holds the file `f`.
+use crate::support::images::ROCM;
+use crate::support::{BIN, Place, Project, has, lacks};
+
+/// The user's folder `../aside/data` is mounted at `target`, and contains the file `f`.
 fn mounted(target: &str, gate: &str) -> Project {
     let keys = format!("container: {{ mounts: ['../aside/data:{target}'] }}");
     let project =
@@ -18,13 +20,9 @@ fn state(project: &Project) -> String {
 }
 
 /// Makes the target an image built on the test image.
-pub fn extend_image(project: &Project, steps: &str) {
+fn extend_image(project: &Project, steps: &str) {
     project.write("../aside/image/Dockerfile", format!("FROM {}\n{steps}\n", *ROCM));
-    project.edit(
-        "probegate.yaml",
-        &format!("image: '{}'", *ROCM),
-        "build: { context: ../aside/image }",
-    );
+    project.build_the_image(json!({ "context": "../aside/image" }));
 }
 
 #[test]
@@ -46,27 +44,38 @@ fn the_source_is_not_written_through_a_mount() {
         project.sh(source);
         let before = state(&project);
         project.run("").exits(0).says("a mount hides these source files");
-        project.sh(&format!(
-            "'{}' repro out t/g --print >../aside/lines; sh ../aside/lines",
-            crate::support::BIN
-        ));
+        project.sh(&format!("'{}' repro out t/g --print >../aside/lines; sh ../aside/lines", BIN));
         assert_eq!(state(&project), before);
     }
 }
 
+fn linter_with(canary: &str) -> String {
+    format!("run: [sh, -c, '! grep -rl BAD data/'], canaries: {{ {canary}: BAD }}")
+}
+
 #[test]
 #[ignore = "needs Docker"]
-fn a_canary_in_a_mount_or_a_mount_over_the_workspace_is_refused() {
-    let lint = |canary: &str| {
-        format!("run: [sh, -c, '! grep -rl BAD data/'], canaries: {{ {canary}: BAD }}")
-    };
-    mounted("/workspace/data", &lint("data/bad"))
+fn a_canary_in_a_mount_is_refused() {
+    mounted("/workspace/data", &linter_with("data/bad"))
         .run("")
         .exits(2)
         .says("this canary lies in the mount at /workspace/data");
-    mounted("/workspace", &lint("bad")).run("").exits(2).says("we write nothing through a mount");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_mount_over_the_workspace_is_refused() {
+    mounted("/workspace", &linter_with("bad"))
+        .run("")
+        .exits(2)
+        .says("we write nothing through a mount");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_canary_is_not_planted_through_a_link_to_a_mount() {
     for (target, link) in [("/workspace/data", "data"), ("/data", "/data")] {
-        let project = mounted(target, &lint("link/bad"));
+        let project = mounted(target, &linter_with("link/bad"));
         project.sh(&format!("ln -s {link} link"));
         let before = state(&project);
         project.run("").exits(4).says("lies behind a link");
@@ -91,22 +100,26 @@ fn an_expected_file_in_a_mount_is_never_removed_and_never_stale() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_tilde_is_the_home_folder_and_no_mount_makes_a_folder_in_the_checkout() {
+fn a_tilde_in_a_mount_is_the_home_folder() {
     let mut project = mounted("/m", "run: [touch, /m/made], unproven: why");
     project.set("HOME", &project.aside.display().to_string());
-    project.edit("probegate.yaml", "../aside/data", "~/.cache/new");
+    project.set_key("targets/t/container/mounts", json!(["~/.cache/new:/m"]));
     project.run("").exits(0);
     assert_eq!(project.sh("ls ../aside/.cache/new"), "made");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_mount_makes_no_folder_in_the_checkout() {
+    let project = mounted("/m", "run: [touch, /m/made], unproven: why");
     for source in ["./missing", "$HOME/data"] {
-        let suite = project.read("probegate.yaml");
-        project.edit("probegate.yaml", "~/.cache/new", source);
+        project.set_key("targets/t/container/mounts", json!([format!("{source}:/m")]));
         project
             .run_to("../aside/out", "run")
             .exits(2)
             .says("a mount makes no folder in the checkout");
-        project.write("probegate.yaml", suite);
     }
-    assert_eq!(project.sh("ls | xargs"), "out probegate.yaml");
+    assert_eq!(project.sh("ls | xargs"), "probegate.yaml");
 }
 
 #[test]
@@ -161,7 +174,7 @@ fn another_suite_cannot_judge_a_run_that_had_other_mounts() {
         "gates: { g: { run: ['true'], unproven: why } }",
     );
     project.run("").exits(0);
-    project.edit("probegate.yaml", "../aside/tmp", "../aside");
+    project.set_key("targets/t/container/mounts", json!(["../aside:/data"]));
     project
         .run_to("again", "replay out --suite probegate.yaml")
         .exits(4)
@@ -170,11 +183,7 @@ fn another_suite_cannot_judge_a_run_that_had_other_mounts() {
 
 #[test]
 fn another_users_home_is_not_taken_for_a_folder_of_the_checkout() {
-    let project = Project::plain("gates: { g: { run: [x], unproven: why } }");
-    project.edit(
-        "probegate.yaml",
-        "host: true",
-        "image: i, container: { mounts: ['~ci/models:/m'] }",
-    );
+    let target = "image: i, container: { mounts: ['~ci/models:/m'] }";
+    let project = Project::plain_with_target(target, "gates: { g: { run: [x], unproven: why } }");
     project.run("").exits(2).says("write ~ci/models in full");
 }

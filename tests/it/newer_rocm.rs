@@ -1,5 +1,7 @@
 //! Real output, changed as the source of later ROCm releases changes it.
 
+use serde_json::Value;
+
 use crate::support::{Place, Project, captures, has, lacks};
 
 #[test]
@@ -63,7 +65,7 @@ fn rename(database: &rusqlite::Connection, names: &[[&str; 2]]) {
     }
 }
 
-fn report(project: &Project) -> serde_json::Value {
+fn report(project: &Project) -> Value {
     project.probegate("trace results.db --region probe_region --format json").exits(0).json()
 }
 

@@ -1,6 +1,9 @@
 //! Healthy traces that other tools, or other options, lay out differently.
 
-use crate::story::{spoiled, trace};
+use serde_json::json;
+
+use crate::support::generate::find;
+use crate::support::traces::{edited_recording, trace};
 use crate::support::{Project, captures, lacks, shared};
 
 /// As `rocpd convert` writes them: a GUID on each row, and calls and ranges in one file.
@@ -11,16 +14,18 @@ const CONVERT: &str = r#"guid() { sed '1s/^/"Guid",/; 2,$s/^/"0a-1b",/'; }
 #[test]
 fn a_regions_file_gives_both_the_calls_and_the_ranges() {
     for order in ["FIRST=$H SECOND=$M", "FIRST=$M SECOND=$H"] {
-        let project = spoiled("rocm-7.2/queued", &format!("{order}; {CONVERT}"));
+        let project = edited_recording("rocm-7.2/queued", &format!("{order}; {CONVERT}"));
         let report =
             project.probegate("trace . --region probe_region --format json").exits(0).json();
-        assert_eq!(
-            [&report["inside"], &report["attribution"], &report["warnings"]]
-                .map(ToString::to_string),
-            ["1", "\"launch\"", "[]"]
-        );
+        assert_eq!(report["inside"], 1);
+        assert_eq!(report["attribution"], "launch");
+        assert_eq!(report["warnings"], json!([]));
         project.probegate("trace . --region hipLaunchKernel").exits(1);
     }
+}
+
+#[test]
+fn a_regions_file_that_lost_its_range_names_points_to_the_database() {
     let unnamed =
         format!("sed -i s/probe_region/roctxThreadRangeA/ $M; FIRST=$H SECOND=$M; {CONVERT}");
     trace("rocm-7.2/queued", &unnamed).exits(1).says("name the database");
@@ -28,7 +33,7 @@ fn a_regions_file_gives_both_the_calls_and_the_ranges() {
 
 #[test]
 fn an_absolute_agent_id_finds_its_gpu() {
-    let project = spoiled(
+    let project = edited_recording(
         "rocm-7.2/matmul",
         "sed -i 's/^1,1,/5,1,/' *agent*; sed -i 's/Agent 1/Agent 5/' $K",
     );
@@ -46,9 +51,9 @@ fn filtered_counters_alone_have_gaps_that_are_no_loss() {
         captures("emulated/hip-7.2-counters/filtered/trace/vm").display()
     ));
     let judge = |filter: &str| {
-        let probe =
-            format!("{{ run: [x], hip_trace: false, counters: {{ pmc: [SQ_WAVES], {filter} }} }}");
-        project.write("probegate.yaml", format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {{ host: true, recorded: . }} }}\nprobes: {{ p: {probe} }}"));
+        project.write_recorded_probe(&format!(
+            "hip_trace: false, counters: {{ pmc: [SQ_WAVES], {filter} }}"
+        ));
         project.run("--recorded")
     };
     judge("kernels: in_a").exits(0);
@@ -63,7 +68,7 @@ fn filtered_counters_alone_have_gaps_that_are_no_loss() {
 #[test]
 fn lds_is_static_in_csv_and_the_dispatchs_own_in_the_other_formats() {
     let lds = |file: &str| {
-        let file = crate::support::generate::find(&captures("emulated/hip-7.2/shape"), file);
+        let file = find(&captures("emulated/hip-7.2/shape"), file);
         let report = Project::new()
             .probegate(&format!("trace {} --region probe_region --format json", file.display()));
         report.json()["dispatches"][0]["lds"].as_u64().unwrap()

@@ -1,6 +1,6 @@
-//! Live runs whose profiler hands back what real HIP and the real rocprofv3 wrote.
+//! Live runs whose stand-in profiler returns what real HIP and the real rocprofv3 wrote.
 
-use crate::support::{Outcome, Place, Project, captures, has, lacks};
+use crate::support::{Outcome, Place, Probe, Project, captures, has, lacks};
 
 /// Scenarios in which no check has anything to find.
 const HEALTHY: [&str; 22] = [
@@ -28,11 +28,11 @@ const HEALTHY: [&str; 22] = [
     "two_processes",
 ];
 
-fn probe(name: &str, capture: &str, keys: &str) -> String {
-    let never = "never: { match: '^never_', absent: never_a }";
-    format!(
-        "  {name}: {{ run: ['true'], region: probe_region, env: {{ EMULATED: {capture} }}, expect: {{ kernels: {{ {never} }} }}, {keys} }}\n"
-    )
+const KEYS: &str =
+    "region: probe_region, expect: { kernels: { never: { match: '^never_', absent: never_a } } }";
+
+fn probe(name: &str, capture: &str) -> String {
+    format!("  {name}: {{ run: ['true'], env: {{ EMULATED: {capture} }}, {KEYS} }}\n")
 }
 
 #[test]
@@ -41,10 +41,10 @@ fn the_healthy_scenarios_are_green_and_a_lost_child_is_named() {
     let mut probes = String::from("probes:\n");
     for (line, lost) in [("6.4", "fork"), ("7.2", "exec")] {
         for scenario in HEALTHY {
-            probes += &probe(&format!("{line}-{scenario}"), &format!("hip-{line}/{scenario}"), "");
+            probes += &probe(&format!("{line}-{scenario}"), &format!("hip-{line}/{scenario}"));
         }
-        probes += &probe(&format!("{line}-idle"), &format!("roll-call/hip-{line}/idle-child"), "");
-        probes += &probe(&format!("{line}-lost"), &format!("roll-call/hip-{line}/{lost}"), "");
+        probes += &probe(&format!("{line}-idle"), &format!("roll-call/hip-{line}/idle-child"));
+        probes += &probe(&format!("{line}-lost"), &format!("roll-call/hip-{line}/{lost}"));
     }
     let run = Project::on(Place::Docker, &probes).run("--parallel 2").exits(1);
     assert_eq!(run.red(), ["t/6.4-lost/trace", "t/7.2-lost/trace"]);
@@ -56,13 +56,17 @@ fn the_healthy_scenarios_are_green_and_a_lost_child_is_named() {
     );
 }
 
-fn lost_child(keys: &str) -> Project {
-    Project::on(Place::Host, &format!("probes:\n{}", probe("p", "roll-call/hip-7.2/fork", keys)))
+fn healthy() -> Probe {
+    Probe::emulated("hip-7.2/basic").keys(KEYS)
+}
+
+fn lost_child() -> Probe {
+    Probe::emulated("roll-call/hip-7.2/fork").keys(KEYS)
 }
 
 #[test]
 fn a_lost_process_can_be_accepted_and_every_report_still_names_it() {
-    let project = lost_child("accept_lost: a loader that launches nothing");
+    let project = lost_child().keys("accept_lost: a loader that launches nothing").project();
     project.run("").exits(0).says("process 38 started HIP");
     for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
         has(&project.read(&format!("out/{report}")), "accepted: a loader that launches nothing");
@@ -72,24 +76,27 @@ fn a_lost_process_can_be_accepted_and_every_report_still_names_it() {
 
 #[test]
 fn no_xfail_covers_a_trace_that_lost_rows() {
-    let probe = "probes: { p: { run: ['true'], env: { CAPTURE: matmul, SPOIL: sed -i 2d */*kernel_trace.csv }, xfail: { trace: known } } }";
-    Project::on(Place::Host, probe).run("").exits(1).has(
-        "t/p/trace",
-        "fail workload",
-        "the xfail does not cover this",
-    );
+    Probe::capture("matmul")
+        .edit_trace("sed -i 2d */*kernel_trace.csv")
+        .keys("xfail: { trace: known }")
+        .run()
+        .exits(1)
+        .has("t/p/trace", "fail workload", "the xfail does not cover this");
 }
+
+const COPY_THE_GPU_LIST: &str = "cp host/27_agent_info.csv host/38_agent_info.csv";
 
 #[test]
 fn a_lost_process_that_left_only_a_list_of_gpus_is_still_lost() {
-    let spoil = "SPOIL: cp host/27_agent_info.csv host/38_agent_info.csv, EMULATED:";
-    let project = lost_child("");
-    project.edit("probegate.yaml", "EMULATED:", spoil);
-    project.run("").exits(1).has("t/p/trace", "fail workload", "process 38 started HIP");
-    project.edit("probegate.yaml", "region:", "hip_trace: false, region:");
-    project.run("").has("t/p/trace", "pass", "");
-    project.edit("probegate.yaml", spoil, "EMULATED:");
-    project.run("").has("t/p/trace", "fail workload", "process 38");
+    let probe = lost_child().edit_trace(COPY_THE_GPU_LIST);
+    probe.run().exits(1).has("t/p/trace", "fail workload", "process 38 started HIP");
+}
+
+#[test]
+fn with_no_hip_trace_a_list_of_gpus_shows_that_a_process_was_traced() {
+    let probe = || lost_child().keys("hip_trace: false");
+    probe().edit_trace(COPY_THE_GPU_LIST).run().has("t/p/trace", "pass", "");
+    probe().run().has("t/p/trace", "fail workload", "process 38");
 }
 
 #[test]
@@ -101,12 +108,9 @@ fn a_recording_of_counters_alone_may_have_gaps_only_if_it_was_filtered() {
         from.display()
     ));
     let run = |filter: &str| {
-        let probe = format!(
-            "p: {{ run: [x], hip_trace: false, counters: {{ pmc: [SQ_WAVES], {filter} }} }}"
-        );
-        let suite =
-            "version: 1\ngpu: { arch: gfx942 }\ntargets: { t: { host: true, recorded: . } }";
-        project.write("probegate.yaml", format!("{suite}\nprobes: {{ {probe} }}"));
+        project.write_recorded_probe(&format!(
+            "hip_trace: false, counters: {{ pmc: [SQ_WAVES], {filter} }}"
+        ));
         project.run("--recorded")
     };
     run("").has("t/p/trace", "fail workload", "a gap in its dispatch ids");
@@ -116,58 +120,44 @@ fn a_recording_of_counters_alone_may_have_gaps_only_if_it_was_filtered() {
 #[test]
 fn two_dispatches_with_one_id_are_red() {
     let project =
-        Project::on(Place::Host, &format!("probes:\n{}", probe("p", "hip-7.2/basic", "")));
-    project.edit(
-        "probegate.yaml",
-        "EMULATED:",
-        "SPOIL: 'sed -i ''/in_a/{p;s/,3538/,3539/g}'' */*kernel_trace.csv', EMULATED:",
-    );
+        healthy().edit_trace("sed -i '/in_a/{p;s/,3538/,3539/g}' */*kernel_trace.csv").project();
     project.run("").exits(1).has("t/p/trace", "fail workload", "two dispatches with the id 2");
 }
 
 #[test]
-fn a_jobs_own_hip_log_settings_stand_and_the_reports_say_that_there_is_no_roll_call() {
-    let project = lost_child("");
-    project.edit("probegate.yaml", "env: {", "env: { AMD_LOG_LEVEL: 1,");
-    project.edit(
-        "probegate.yaml",
-        "['true']",
-        "[sh, -c, 'echo $AMD_LOG_LEVEL/$AMD_LOG_LEVEL_FILE']",
-    );
+fn a_jobs_own_hip_log_settings_turn_off_the_check_for_untraced_processes() {
+    let project = lost_child()
+        .env("AMD_LOG_LEVEL: 1")
+        .script("echo $AMD_LOG_LEVEL/$AMD_LOG_LEVEL_FILE")
+        .project();
     project.run("").exits(0).says("the check for untraced processes did not run for t/p");
     assert_eq!(project.read("out/t/p/stdout.log"), "1/\n");
 }
 
 #[test]
 fn hips_own_log_is_searched_for_known_failures() {
-    let project = lost_child("");
-    project.edit(
-        "probegate.yaml",
-        "['true']",
-        "[sh, -c, 'echo hipErrorNoBinaryForGpu >${AMD_LOG_LEVEL_FILE}_1; false']",
-    );
+    let project = lost_child()
+        .script("echo hipErrorNoBinaryForGpu >${AMD_LOG_LEVEL_FILE}_1; false")
+        .project();
     project.run("").exits(1).has("t/p/exit", "fail workload", "no code for this GPU");
 }
 
 #[test]
 fn a_healthy_log_of_the_real_profiler_earns_no_warning() {
     let log = captures("emulated/hip-7.2/basic/stderr.txt");
-    let project =
-        Project::on(Place::Host, &format!("probes:\n{}", probe("p", "hip-7.2/basic", "")));
-    project.edit("probegate.yaml", "['true']", &format!("[sh, -c, 'cat {} >&2']", log.display()));
+    let project = healthy().script(&format!("cat {} >&2", log.display())).project();
     lacks(&project.run("").exits(0).stdout, "warning");
 }
 
-/// `trace`, and `run --recorded`, of the files of one format in a capture, after `spoil`.
-fn in_format(capture: &str, format: &str, spoil: impl Fn(&Project)) -> (Outcome, Outcome) {
+/// `trace`, and `run --recorded`, of the files of one format in a capture, after `edit`.
+fn in_format(capture: &str, format: &str, edit: impl Fn(&Project)) -> (Outcome, Outcome) {
     let project = Project::new();
     project.sh(&format!(
         "mkdir p; cp {}/trace/vm/*.{format}* p; gzip -dqr p || true",
         captures(capture).display()
     ));
-    spoil(&project);
-    let probes = "probes: { p: { run: [x] } }";
-    project.write("probegate.yaml", format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {{ host: true, recorded: . }} }}\n{probes}"));
+    edit(&project);
+    project.write_recorded_probe("");
     (project.probegate("trace p"), project.run("--recorded"))
 }
 
@@ -182,7 +172,7 @@ fn a_last_launch_with_no_dispatch_is_found_in_every_format() {
     }
 }
 
-/// Keeps only the dispatches whose ids pass a test, in whichever format the project holds.
+/// Keeps only the dispatches whose ids pass a test, in whichever format the project has.
 fn keep_dispatches(project: &Project, keep: fn(u64) -> bool) {
     let name = format!("p/{}", project.sh("ls p | grep 'kernel_trace\\|results'"));
     if name.ends_with("json") {

@@ -1,5 +1,7 @@
 //! Pulls from a real registry that needs a login, which the test starts and stops.
 
+use serde_json::json;
+
 use crate::support::images::ROCM;
 use crate::support::{Place, Project, Registry};
 
@@ -20,18 +22,17 @@ fn a_private_image_is_pulled_with_the_stored_login_wherever_it_is_named() {
 
     project.set("DOCKER_CONFIG", &registry.logins);
     project.run(&pulled).exits(0).says(&format!("pulling {image}"));
-    let suite = project.read("probegate.yaml");
+    project.build_the_image(json!({}));
     for (dockerfile, args) in [
-        ("ARG BASE\nFROM $BASE".to_owned(), format!("BASE: '{image}'")),
-        (format!("from {image} as first"), String::new()),
-        (format!("ARG BASE=\"{image}\"\nFROM $BASE"), String::new()),
-        ("ARG HOST\nFROM ${HOST}/team/rocm".to_owned(), format!("HOST: '{address}'")),
+        ("ARG BASE\nFROM $BASE".to_owned(), json!({ "BASE": image })),
+        (format!("from {image} as first"), json!({})),
+        (format!("ARG BASE=\"{image}\"\nFROM $BASE"), json!({})),
+        ("ARG HOST\nFROM ${HOST}/team/rocm".to_owned(), json!({ "HOST": address })),
     ] {
         // BuildKit gives a base image no name.
         project.sh(&format!("docker rmi {image} || true"));
         project.write("Dockerfile", dockerfile);
-        let build = format!("build: {{ args: {{ {args} }} }}");
-        project.write("probegate.yaml", suite.replace(&format!("image: '{}'", *ROCM), &build));
+        project.set_key("targets/t/build/args", args);
         project.run("").exits(0).has("t/setup/rocm", "pass", "7.2");
     }
 }
@@ -43,9 +44,8 @@ fn pull_refreshes_a_tag_that_has_moved() {
     let registry = Registry::start(&mut project);
     let image = format!("{}/nightly:latest", registry.address);
     project.write("Dockerfile", format!("FROM {image}"));
-    let suite = project.read("probegate.yaml");
-    for target in [format!("image: '{image}'"), "build: {}".into()] {
-        project.write("probegate.yaml", suite.replace("host: true", &target));
+    for target in [json!({ "image": image }), json!({ "build": {} })] {
+        project.set_key("targets/t", target.clone());
         let old = registry.push(&project, "nightly:latest", "old");
         registry.push(&project, "nightly:latest", "new");
         project.sh(&format!("docker tag {old} {image}"));

@@ -7,45 +7,61 @@ const GATES: &str = "gates:
   new: { run: ['false'], since: 7.10, unproven: why }";
 
 /// A host target that declares no release, and has this one.
-fn with_rocm(version: &str, jobs: &str) -> Project {
-    let mut project = Project::plain(jobs);
+fn with_rocm(version: &str) -> Project {
+    install_rocm(Project::plain(GATES), version)
+}
+
+fn declaring(release: &str, version: &str) -> Project {
+    install_rocm(
+        Project::plain_with_target(&format!("host: true, rocm: {release}"), GATES),
+        version,
+    )
+}
+
+fn install_rocm(mut project: Project, version: &str) -> Project {
     project.write("../aside/rocm/.info/version", version);
     project.set("ROCM_PATH", utf8(&project.aside.join("rocm")));
     project
 }
 
 #[test]
-fn a_job_is_skipped_before_its_release_and_must_hold_from_there_on() {
-    let project = with_rocm("7.2.0-43\n", GATES);
+fn a_job_is_skipped_before_its_release() {
+    let project = with_rocm("7.2.0-43\n");
     let reason = "it applies from ROCm 7.10, and this target has 7.2.0-43";
     let ran =
         project.run("").exits(0).has("t/new/exit", "skip", reason).says("note: skipped: t/new");
     assert_eq!(project.run_to("again", "replay out").verdicts(), ran.verdicts());
-    project.edit("probegate.yaml", "since: 7.10", "since: 7.2");
+    project.set_key("gates/new/since", "7.2");
     project
         .run_to("again", "replay out --suite probegate.yaml")
         .exits(4)
         .says("that run skipped the job");
+}
 
+#[test]
+fn a_job_must_pass_from_its_release_on() {
     for version in ["7.10.0", "7.13.0a20260430", "10.0.0"] {
-        with_rocm(version, GATES).run("").exits(1).has("t/new/exit", "fail workload", "saw exit 1");
+        with_rocm(version).run("").exits(1).has("t/new/exit", "fail workload", "saw exit 1");
     }
 }
 
 #[test]
 fn an_unknown_release_skips_nothing() {
-    with_rocm("nightly", GATES).run("").exits(4).has(
-        "t/new/exit",
-        "error unproved",
-        "we found `nightly`",
-    );
+    with_rocm("nightly").run("").exits(4).has("t/new/exit", "error unproved", "we found `nightly`");
     Project::plain(GATES).run("").exits(4).has("t/new/exit", "error unproved", "set ROCM_PATH");
-    Project::plain(&GATES.replace("7.10", "new")).run("").exits(2).says("`new` is not a release");
+}
+
+#[test]
+fn since_must_name_a_release() {
+    Project::plain("gates: { g: { run: ['true'], since: new, unproven: why } }")
+        .run("")
+        .exits(2)
+        .says("`new` is not a release");
 }
 
 #[test]
 fn a_run_in_which_no_job_applies_is_red_but_one_shard_of_it_is_not() {
-    let project = with_rocm("7.2.0", GATES);
+    let project = with_rocm("7.2.0");
     project.run("--only t/new").exits(4).has(
         "probegate/run/selection",
         "error unproved",
@@ -58,13 +74,11 @@ fn a_run_in_which_no_job_applies_is_red_but_one_shard_of_it_is_not() {
 
 #[test]
 fn a_declared_release_skips_in_the_plan_only_what_it_rules_out() {
-    let project = with_rocm("7.2.0", GATES);
-    project.edit("probegate.yaml", "host: true", "host: true, rocm: 7.2");
-    project
+    declaring("7.2", "7.2.0")
         .probegate("plan")
         .exits(0)
         .says("skipped: it applies from ROCm 7.10, and this target has 7.2");
-    project.edit("probegate.yaml", "rocm: 7.2", "rocm: 7");
+    let project = declaring("7", "7.2.0");
     lacks(&project.probegate("plan").stdout, "skipped");
     project.run("").exits(0).has("t/new/exit", "skip", "7.2.0");
 }
@@ -72,8 +86,10 @@ fn a_declared_release_skips_in_the_plan_only_what_it_rules_out() {
 #[test]
 fn the_version_is_found_under_core_in_a_wheel_and_beside_the_profiler() {
     for folder in ["rocm/core", "site/_rocm_sdk_core", "tools"] {
-        let mut project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
-        project.edit("probegate.yaml", "host: true", "host: true, rocm: 10.0");
+        let mut project = Project::plain_with_target(
+            "host: true, rocm: 10.0",
+            "gates: { g: { run: ['true'], unproven: why } }",
+        );
         project.write(format!("../aside/{folder}/.info/version"), "10.0.1\n");
         project.sh(
             "cd ../aside; mkdir -p tools/bin site/_rocm_sdk_core; cp /bin/true tools/bin/rocprofv3",
@@ -86,12 +102,13 @@ fn the_version_is_found_under_core_in_a_wheel_and_beside_the_profiler() {
     }
 }
 
-#[test]
-fn optional_gpus_skip_a_job_on_a_small_runner_and_every_report_says_so() {
-    let jobs = "gates:
+const OPTIONAL_GPUS: &str = "gates:
   one: { run: ['true'], gpu: { count: 1 }, unproven: why }
   two: { run: ['false'], gpu: { count: 2, optional: true }, unproven: why }";
-    let project = Project::on(Place::Host, jobs);
+
+#[test]
+fn optional_gpus_skip_a_job_on_a_small_runner_and_every_report_says_so() {
+    let project = Project::on(Place::Host, OPTIONAL_GPUS);
     project.run("--gpus 0,1").exits(1).has("t/two/exit", "fail workload", "");
     let reason = "it needs 2 gfx942 GPUs, and this run has 1";
     let ran = project.run("--gpus 0").exits(0).has("t/two/exit", "skip", reason);
@@ -99,24 +116,25 @@ fn optional_gpus_skip_a_job_on_a_small_runner_and_every_report_says_so() {
     for report in ["junit.xml", "summary.md", "report.html"] {
         has(&project.read(&format!("out/{report}")), &format!("two: {reason}"));
     }
-    assert_eq!(
-        project
-            .probegate("doctor --gpus 0")
-            .stdout
-            .lines()
-            .filter(|line| line.starts_with("FAIL    arch"))
-            .count(),
-        0
-    );
+    lacks(&project.probegate("doctor --gpus 0").stdout, "FAIL    arch");
+}
 
+#[test]
+fn optional_gpus_do_not_excuse_a_runner_with_none() {
+    let project = Project::on(Place::Host, OPTIONAL_GPUS);
     project.machine(&[]);
     project.run("--only t/two").exits(3);
-    project.edit("probegate.yaml", "count: 2", "count: 1");
+}
+
+#[test]
+fn one_gpu_cannot_be_optional() {
+    let project = Project::on(Place::Host, OPTIONAL_GPUS);
+    project.set_key("gates/two/gpu/count", 1);
     project.run("").exits(2).says("`optional` needs a `count` of 2");
 }
 
 #[test]
-fn the_conformance_suite_holds_on_its_recordings_and_fails_on_a_wrong_one() {
+fn the_conformance_suite_passes_on_its_recordings() {
     let project = Project::built_in();
     let ran = project.run("conformance.yaml --recorded").exits(0);
     let probes = |target: &str| {
@@ -128,6 +146,11 @@ fn the_conformance_suite_holds_on_its_recordings_and_fails_on_a_wrong_one() {
         ids.filter(|id| id.starts_with(target) && id.ends_with("/trace")).count()
     };
     assert!(probes("rocm-6.4") >= 12 && probes("rocm-7.2") >= 12);
+}
+
+#[test]
+fn the_conformance_suite_fails_on_a_wrong_recording() {
+    let project = Project::built_in();
     project.sh("cd probes/recorded/conformance/rocm-7.2; rm -r queued; cp -R basic queued");
     project.run("conformance.yaml --recorded").exits(1).says("rocm-7.2/queued");
 }

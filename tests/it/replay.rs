@@ -1,13 +1,15 @@
 //! Stored evidence is judged again, and a damaged run folder is never green.
 
-use crate::support::{Project, has, repo};
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Project, has, repo, resealed};
 
 const SUMS: &str = "find moved -type f -exec cksum {} + | sort";
 
 #[test]
 fn a_moved_run_gives_the_same_verdicts_and_is_not_changed() {
     let mut project = Project::built_in();
-    project.edit("probegate.yaml", "ranges: 2", "ranges: 3");
+    project.set_key("probes/disjoint/expect/ranges", 3);
     project.sh("truncate -s -9 probes/recorded/rocm-7.2/graph/*kernel*");
     let run = project.run("--recorded").exits(1);
     let sums = project.sh(&format!("mv out moved; rm -r probes probegate.yaml; {SUMS}"));
@@ -18,7 +20,8 @@ fn a_moved_run_gives_the_same_verdicts_and_is_not_changed() {
         .says("[replay]")
         .says("probegate repro moved rocm-7.2/disjoint");
     let again = project.run_to("again", "replay moved");
-    assert_eq!((again.verdicts(), &again.run["replay"]), (run.verdicts(), &true.into()));
+    assert_eq!(again.verdicts(), run.verdicts());
+    assert_eq!(again.run["replay"], true);
     for report in ["junit.xml", "summary.md", "report.html"] {
         has(&project.read(&format!("again/{report}")), "replay: an earlier run");
     }
@@ -35,7 +38,7 @@ fn a_moved_run_gives_the_same_verdicts_and_is_not_changed() {
 #[test]
 fn a_replay_keeps_what_the_run_was_of() {
     let project = Project::built_in();
-    project.edit("probegate.yaml", "version: 1", "version: 1\nsource: ..");
+    project.set_key("source", "..");
     let run = project.run("--recorded --only '*/matmul' --shard 1/2 --sysroot probes").exits(0);
     let again = project.run_to("again", "replay out").exits(0);
     for key in ["selection", "sysroot", "source_digest", "suite_folder"] {
@@ -46,62 +49,74 @@ fn a_replay_keeps_what_the_run_was_of() {
     humantime::parse_rfc3339(again.run["started"].as_str().unwrap()).unwrap();
 }
 
+/// Judges the run in `out` by its suite with one key changed.
+fn replay_with(project: &Project, key: &str, value: impl Into<Value>) -> Outcome {
+    project.write("probegate.yaml", project.read("out/suite.yaml"));
+    project.set_key(key, value);
+    project.run_to("again", "replay out --suite probegate.yaml")
+}
+
 #[test]
-fn another_suite_tries_other_expectations_but_not_another_job() {
+fn another_suite_can_try_other_expectations() {
     let project = Project::built_in();
     project.run("--recorded").exits(0);
-    let suite = project.read("probegate.yaml");
-    let replay = |from: &str, to: &str| {
-        project.write("other.yaml", suite.replacen(from, to, 1));
-        project.run_to("again", "replay out --suite other.yaml")
-    };
-    replay("max: 4", "max: 1").exits(1).has(
-        "rocm-6.4/matmul/dispatches",
-        "fail workload",
-        "expected 1 dispatch inside, saw 2",
-    );
-    replay("gemm: { match: Cijk_", "fill: { match: fillBuffer").exits(0).has(
-        "rocm-6.4/matmul/kernel.fill",
-        "pass",
-        "",
-    );
-    replay("probes/matmul.py", "probes/other.py").exits(4).has(
-        "rocm-6.4/matmul/scoped",
-        "error unproved",
-        "command differed",
-    );
-    replay("  queued:", "  new: { run: [x] }\n  queued:").exits(4).has(
-        "rocm-6.4/new/trace",
-        "error unproved",
-        "no evidence",
-    );
+    let tighter = replay_with(&project, "probes/matmul/expect/dispatches/max", 1).exits(1);
+    tighter.has("rocm-6.4/matmul/dispatches", "fail workload", "expected 1 dispatch inside, saw 2");
+    let kernels = json!({ "fill": { "match": "fillBuffer", "inside": { "min": 1 } } });
+    let other_kernel = replay_with(&project, "probes/matmul/expect/kernels", kernels).exits(0);
+    other_kernel.has("rocm-6.4/matmul/kernel.fill", "pass", "");
+}
+
+#[test]
+fn another_suite_cannot_judge_a_job_that_did_not_run() {
+    let project = Project::built_in();
+    project.run("--recorded").exits(0);
+    let changed = replay_with(&project, "probes/matmul/run", json!(["python3", "probes/other.py"]));
+    changed.exits(4).has("rocm-6.4/matmul/scoped", "error unproved", "command differed");
+    let added = replay_with(&project, "probes/new/run", json!(["x"]));
+    added.exits(4).has("rocm-6.4/new/trace", "error unproved", "no evidence");
 }
 
 #[test]
 fn what_a_gate_did_not_leave_cannot_be_decided() {
     let project = Project::plain(
-        "gates: { g: { run: [sh, -c, 'sleep 0.3; echo x >b; ! ls a*'], timeout: 9m, canaries: { a1: x } }, slow: { run: [sleep, '9'], timeout: 50ms, unproven: why } }",
+        "gates: { g: { run: [sh, -c, 'echo x >b; ! ls a*'], canaries: { a1: x } } }",
     );
-    project.run("").exits(1);
-    let suite = project.read("probegate.yaml");
-    let replay = |from: &str, to: &str| {
-        project.write("other.yaml", suite.replacen(from, to, 1));
-        project.run_to("again", "replay out --suite other.yaml")
-    };
-    replay("a1: x", "a1: y").has("t/g/canary.a1", "error unproved", "did not plant it");
-    replay("a1: x", "a2: x").has("t/g/canary.a2", "error unproved", "did not plant it");
-    replay("timeout: 9m", "timeout: 9m, expect: { files: [b] }").has(
+    project.run("").exits(0);
+    let replay = |key, value| replay_with(&project, key, value);
+    replay("gates/g/canaries", json!({ "a1": "y" })).has(
+        "t/g/canary.a1",
+        "error unproved",
+        "did not plant it",
+    );
+    replay("gates/g/canaries", json!({ "a2": "x" })).has(
+        "t/g/canary.a2",
+        "error unproved",
+        "did not plant it",
+    );
+    replay("gates/g/expect/files", json!(["b"])).has(
         "t/g/files",
         "error unproved",
         "did not keep b",
     );
-    replay("9m", "100ms").has("t/g/exit", "fail workload", "but it took");
-    replay("9m", "8m").has("t/g/exit", "pass", "").has(
+}
+
+#[test]
+fn another_timeout_is_judged_by_the_time_that_the_job_took() {
+    let project = Project::plain(
+        "gates:
+  g: { run: [sleep, '0.3'], timeout: 9m, unproven: why }
+  slow: { run: [sleep, '9'], timeout: 50ms, unproven: why }",
+    );
+    project.run("").exits(1);
+    let replay = |key, timeout| replay_with(&project, key, timeout);
+    replay("gates/g/timeout", "100ms").has("t/g/exit", "fail workload", "but it took");
+    replay("gates/g/timeout", "8m").has("t/g/exit", "pass", "").has(
         "t/slow/exit",
         "fail workload",
         "slow rather than stuck",
     );
-    replay("50ms", "1h").has("t/slow/exit", "error unproved", "cannot decide 1h");
+    replay("gates/slow/timeout", "1h").has("t/slow/exit", "error unproved", "cannot decide 1h");
 }
 
 #[test]
@@ -136,20 +151,12 @@ fn a_missing_cut_or_edited_file_is_named() {
 
 #[test]
 fn a_path_in_run_json_cannot_reach_outside_even_with_a_right_digest() {
-    use sha2::Digest;
     let project = Project::built_in();
     project.run("--recorded --only '*7.2/matmul'").exits(0);
     project.sh("cp -R out/rocm-7.2/matmul elsewhere");
     let mut run = project.json("out/run.json");
     run["jobs"][0]["folder"] = "../elsewhere".into();
-    run.as_object_mut().unwrap().remove("digest");
-    run.sort_all_objects();
-    run["digest"] = sha2::Sha256::digest(run.to_string())
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect::<String>()
-        .into();
-    project.write("out/run.json", run.to_string());
+    project.write("out/run.json", resealed(run));
     project.probegate("replay out").exits(2).says("../elsewhere, which leads out");
 }
 
@@ -189,16 +196,16 @@ fn a_schema_1_run_folder_still_replays_and_compares() {
 #[test]
 fn rerun_failed_runs_only_the_red_jobs_and_says_that_it_is_partial() {
     let project = Project::plain(
-        "gates: { a: { run: ['true'], unproven: why }, b: { run: [cat, mended], unproven: why } }",
+        "gates: { a: { run: ['true'], unproven: why }, b: { run: [cat, fixed], unproven: why } }",
     );
     project.run("").exits(1);
-    project.write("mended", "");
+    project.write("fixed", "");
     let rerun = project.run("--rerun-failed out").exits(0).says("[partial]");
     assert!(rerun.checks().iter().all(|check| check["id"].as_str().unwrap().starts_with("t/b/")));
     for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
         has(&project.read(&format!("out/{report}")), "partial: only 1 job");
     }
     project.run("--rerun-failed out").exits(4).says("nothing selected: no such job was red");
-    project.edit("probegate.yaml", " b:", " c:");
+    project.remove_key("gates/b");
     project.run("--rerun-failed out.1").exits(2).says("t/b was red");
 }

@@ -1,20 +1,26 @@
 //! One job of a stored run, again.
 
+use serde_json::json;
+
+use crate::support::images::{ROCM, RUFF};
 use crate::support::screen::Screen;
-use crate::support::{Outcome, Place, Project, has, lacks};
+use crate::support::{MI210, Outcome, Place, Project, has, lacks, wait_for};
 
 const JOBS: &str = r#"
 probes:
   p:
-    run: [sh, -c, 'touch here; echo "$0 $WORD $(cat file)"; [ "$(cat file)" = good ]', "it's $x"]
+    run: [sh, job, "it's $x"]
     region: probe_region
     env: { CAPTURE: matmul, WORD: "a 'b'" }
 gates: { g: { run: ['true'], unproven: why } }
 "#;
 
+const JOB: &str = r#"touch here; echo "$1 $WORD $(cat file)"; [ "$(cat file)" = good ]"#;
+
 fn failed(place: Place, keys: &str) -> Project {
     let mut project = Project::with_target(place, keys, JOBS);
     project.set("TOKEN", "a-secret");
+    project.write("job", JOB);
     project.write("file", "bad");
     project.run("").exits(1);
     project
@@ -29,14 +35,14 @@ fn it_runs_one_job_as_it_ran_and_says_what_differs() {
     assert!(!project.dir.join("again/t/g").exists());
 
     // The stored suite is what runs, whatever the checkout's now says.
-    project.sh("mkdir ../mended; printf good >../mended/file; rm probegate.yaml");
+    project.sh("mkdir ../fixed; cp job ../fixed; printf good >../fixed/file; rm probegate.yaml");
     project.write("../aside/sysroot/sys/module/amdgpu/version", "6.16.6");
     project
-        .run_to("again", "repro out t/p --source ../mended")
+        .run_to("again", "repro out t/p --source ../fixed")
         .exits(0)
         .says("source digest was")
         .says("driver was unknown, and is 6.16.6");
-    project.machine(&crate::support::MI210);
+    project.machine(&MI210);
     project
         .run_to("again", "repro out t/p/exit")
         .says("architecture was gfx942, and is gfx90a")
@@ -49,8 +55,8 @@ fn it_runs_one_job_as_it_ran_and_says_what_differs() {
 #[ignore = "needs Docker"]
 fn it_says_when_the_image_is_another() {
     let project = Project::on(Place::Docker, JOBS);
-    let base = &*crate::support::images::ROCM;
-    project.edit("probegate.yaml", &format!("image: '{base}'"), "build: {}");
+    let base = &*ROCM;
+    project.build_the_image(json!({}));
     project.write("Dockerfile", format!("FROM {base}\nENV ONCE={}\n", fastrand::u64(..)));
     project.run("--only t/g").exits(0);
     project.sh(&format!("docker rmi -f {}", project.json("out/t/g/job.json")["image"]["id"]));
@@ -105,7 +111,7 @@ fn anything_beyond_the_gpus_is_shown_and_asked_for() {
     for (answer, status) in [("", "status=2"), ("y", "status=1")] {
         assert!(!project.dir.join("probegate-out-repro").exists());
         screen.type_line(&format!("clear; {command}"));
-        crate::support::wait_for("the question", || screen.shows("").trim_end().ends_with("[y/N]"));
+        wait_for("the question", || screen.shows("").trim_end().ends_with("[y/N]"));
         screen.type_line(answer);
         screen.shows(status);
     }
@@ -113,17 +119,20 @@ fn anything_beyond_the_gpus_is_shown_and_asked_for() {
 }
 
 #[test]
-fn a_host_target_or_a_path_beyond_the_source_is_asked_for() {
+fn running_on_a_host_target_needs_consent() {
     let project = Project::plain("gates: { g: { run: ['false'], unproven: why } }");
     project.run("").exits(1);
     project.probegate("repro out t/g").exits(2).says("running `false` on this machine");
     project.probegate("repro out t/g --shell").exits(2).says("needs a terminal");
+}
 
+#[test]
+fn reading_a_path_beyond_the_source_needs_consent() {
     let project = Project::built_in();
     project.run("--recorded").exits(0);
     project.run_to("again", "repro out rocm-7.2/graph").exits(0);
     project.sh("mv probes/recorded ../aside");
-    project.edit("probegate.yaml", "probes/recorded/rocm-7.2", "../aside/recorded/rocm-7.2");
+    project.set_key("targets/rocm-7.2/recorded", "../aside/recorded/rocm-7.2");
     project.run("--recorded");
     project.probegate("repro out rocm-7.2/graph").exits(2).says("outside the source");
 }
@@ -190,4 +199,47 @@ fn a_run_folder_with_no_checkout_is_bad_input_and_not_a_reproduction() {
     project.sh("rm job.sh probegate.yaml");
     project.probegate("repro ../run t/g --yes").exits(2).says("name the checkout with --source");
     project.probegate("repro ../run t/g --yes --source .").exits(1);
+}
+
+const COMMIT: &str = "git add probegate.yaml data
+    git -c user.name=t -c user.email=t@example.org commit -qm change
+    git rev-parse HEAD";
+
+/// A project that is a git checkout, and the id of its one commit.
+fn committed() -> (Project, String) {
+    let project = Project::plain("gates: { g: { run: [cat, data], unproven: why } }");
+    let commit = project.sh(&format!("git init -q; echo 1 >data; {COMMIT}"));
+    (project, commit)
+}
+
+#[test]
+fn repro_names_the_commit_that_the_run_recorded() {
+    let (project, first) = committed();
+    assert_eq!(project.run("").run["git"], json!({ "commit": first, "dirty": false }));
+    assert_eq!(project.run("").says(&format!("commit: {first}\n")).run["git"]["dirty"], false);
+    project.sh(&format!("echo 2 >data; {COMMIT}"));
+    project.run_to("../again", "repro out t/g --yes").says(&format!("run `git checkout {first}`"));
+}
+
+#[test]
+fn a_run_records_that_its_checkout_had_uncommitted_changes() {
+    let (project, _) = committed();
+    for change in ["touch new", "rm new; echo 3 >data"] {
+        project.sh(change);
+        assert_eq!(project.run("").says("with uncommitted changes").run["git"]["dirty"], true);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn repro_takes_another_image_and_compare_names_both() {
+    let project =
+        Project::on(Place::Docker, "gates: { g: { run: [ruff, --version], unproven: why } }");
+    project.run("").exits(1);
+    project
+        .run_to("../fixed", &format!("repro out t/g --image {}", *RUFF))
+        .exits(0)
+        .says("differs: image was");
+    let compared = project.probegate("compare out ../fixed").exits(0);
+    compared.says(&format!("before: t ran {}", *ROCM)).says(&format!("after: t ran {}", *RUFF));
 }

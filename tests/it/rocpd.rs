@@ -1,7 +1,7 @@
 //! rocpd as the format of a live run, and its two readers.
 
 use crate::support::generate::find;
-use crate::support::{BIN, Place, Project, captures, has, lacks, utf8};
+use crate::support::{BIN, Place, Probe, Project, captures, has, lacks, utf8};
 
 const NO_CSV: &str = "s/csv,//g";
 
@@ -14,26 +14,27 @@ fn table(database: &rusqlite::Connection, start: &str) -> String {
 fn probe(place: Place, keys: &str, more: &str) -> Project {
     let expect =
         "expect: { dispatches: 1, ranges: 1, kernels: { k: { match: in_a, inside: 1, vgpr: 4 } } }";
-    let jobs = format!(
-        "probes:\n  p: {{ run: ['true'], region: probe_region, env: {{ EMULATED: hip-7.2/basic }}, {expect}, {more} }}"
-    );
-    Project::with_target(place, keys, &jobs)
+    Probe::emulated("hip-7.2/basic")
+        .on(place)
+        .target(keys)
+        .keys("region: probe_region")
+        .keys(expect)
+        .keys(more)
+        .project()
 }
 
 #[test]
-fn rocpd_is_asked_for_by_the_suite_or_where_csv_is_gone_and_gives_the_same_verdicts() {
+fn rocpd_gives_the_same_verdicts_as_csv_however_it_is_chosen() {
     let as_csv = probe(Place::Host, "", "").run("").exits(0).verdicts();
     let without_csv = format!("env: {{ HELP_EDIT: '{NO_CSV}' }}");
     let at_the_top = probe(Place::Host, "", "");
-    at_the_top.edit("probegate.yaml", "targets:", "trace_format: rocpd\ntargets:");
-    let others = [
-        (&*without_csv, ""),
-        ("trace_format: rocpd", ""),
-        ("trace_format: csv", "trace_format: rocpd"),
-    ];
-    for project in
-        others.map(|(keys, more)| probe(Place::Host, keys, more)).into_iter().chain([at_the_top])
-    {
+    at_the_top.set_key("trace_format", "rocpd");
+    for project in [
+        probe(Place::Host, &without_csv, ""),
+        probe(Place::Host, "trace_format: rocpd", ""),
+        probe(Place::Host, "trace_format: csv", "trace_format: rocpd"),
+        at_the_top,
+    ] {
         assert_eq!(project.run("").exits(0).verdicts(), as_csv);
         let files = project.sh("ls out/t/p/trace/*");
         has(&files, "results.db");
@@ -69,9 +70,12 @@ fn another_tools_header_is_audited_on_a_database_too() {
 #[test]
 #[ignore = "needs Docker"]
 fn busybox_takes_the_markers_out_of_a_database_and_leaves_its_size() {
-    let tool = "report: { run: [sh, -c, 'cat {trace}/*/*.db | wc -c >&2; cat {trace}/*/*.db | grep -ac MARKER_ >&2; \
-                echo \"rocprofv3 kernel profile (region ''probe_region'' (1 of 3), 1 kernel dispatch(es), sorted by duration):\"'] }";
-    let project = probe(Place::Docker, "trace_format: rocpd", tool);
+    let project =
+        probe(Place::Docker, "trace_format: rocpd", "report: { run: [sh, tool.sh, '{trace}'] }");
+    let tool = r#"cat "$1"/*/*.db | wc -c >&2
+        cat "$1"/*/*.db | grep -ac MARKER_ >&2
+        echo "rocprofv3 kernel profile (region 'probe_region' (1 of 3), 1 kernel dispatch(es), sorted by duration):""#;
+    project.write("tool.sh", tool);
     project.run("").exits(4);
     let [whole, unmarked] = ["report", "report-control"]
         .map(|name| project.read(&format!("out/t/p/{name}.stderr.log")));
@@ -83,7 +87,7 @@ fn busybox_takes_the_markers_out_of_a_database_and_leaves_its_size() {
 fn a_database_keeps_no_secret_or_environment_and_still_opens() {
     let mut project = probe(
         Place::Host,
-        "trace_format: rocpd, env: { TOKEN: { from_env: TOKEN }, SPOIL: cp $PLANTED */*.db }",
+        "trace_format: rocpd, env: { TOKEN: { from_env: TOKEN }, EDIT_TRACE: cp $PLANTED */*.db }",
         "",
     );
     let packed = find(&captures("emulated/hip-7.2/basic"), "results.db");
@@ -115,9 +119,9 @@ fn a_database_keeps_no_secret_or_environment_and_still_opens() {
 
 #[test]
 fn a_torn_database_and_its_journal_keep_no_environment() {
-    let spoil =
-        "SPOIL: 'for file in */*.db; do cp $PLANTED $file; cp $PLANTED $file-journal; done'";
-    let mut project = probe(Place::Host, &format!("trace_format: rocpd, env: {{ {spoil} }}"), "");
+    let edit =
+        "EDIT_TRACE: 'for file in */*.db; do cp $PLANTED $file; cp $PLANTED $file-journal; done'";
+    let mut project = probe(Place::Host, &format!("trace_format: rocpd, env: {{ {edit} }}"), "");
     let planted = project.aside.join("planted.db");
     let packed = find(&captures("emulated/hip-7.2/basic"), "results.db");
     project.sh(&format!("gzip -dc '{}' >'{}'", utf8(&packed), utf8(&planted)));
@@ -165,7 +169,8 @@ fn a_database_with_no_hip_trace_is_scoped_by_marker() {
     let database = find(&captures("profiler/7.x/unsynced-nohip"), "results.db.gz");
     let line = format!("trace {} --region probe_region --format json", utf8(&database));
     let report = Project::new().probegate(&line).exits(0).json();
-    assert_eq!((&report["attribution"], &report["inside"]), (&"marker".into(), &1.into()));
+    assert_eq!(report["attribution"], "marker");
+    assert_eq!(report["inside"], 1);
 }
 
 #[test]

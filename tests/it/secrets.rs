@@ -1,31 +1,15 @@
 //! A secret reaches its job and nothing else.
 
+use serde_json::json;
+
 use crate::support::{Place, Project, has, lacks};
 
 const SECRET: &str = "s3cr3t<&>token";
-const JOBS: &str = r#"
-probes:
-  p:
-    run: [sh, -c, 'printf s3cr; sleep 0.3; printf "%s\n" "${TOKEN#s3cr}"; echo "$TOKEN" >&2; exit 1']
-    env: { TOKEN: { from_env: MY_TOKEN }, CAPTURE: matmul, SPOIL: 'echo "$TOKEN" >"$TOKEN.txt"; sed -i "s/Cijk_/$(echo $TOKEN | sed "s/&/\\\\&/")/" host/*kernel*' }
-gates:
-  g:
-    run: [sh, -c, 'echo "<testsuite><testcase name=\"$(echo $TOKEN | sed "s/&/\&amp;/; s/</\&lt;/; s/>/\&gt;/")\"/></testsuite>" >r.xml']
-    env: { TOKEN: { from_env: MY_TOKEN } }
-    expect: { junit: { path: r.xml } }
-  other:
-    run: [sh, -c, 'test -z "$TOKEN$MY_TOKEN"']
-    unproven: why
-"#;
-
 #[test]
 #[ignore = "needs Docker"]
-fn no_log_trace_report_plan_or_command_holds_a_secret() {
+fn no_log_trace_report_plan_or_command_contains_a_secret() {
     for place in [Place::Docker, Place::Host] {
-        let mut project = Project::on(
-            place,
-            &JOBS.replace("printf s3cr", "printf %.4s $TOKEN").replace("#s3cr", "#????"),
-        );
+        let mut project = Project::from_folder(place, "secrets");
         project.set("MY_TOKEN", SECRET);
         let run = project.run("").exits(1).has("t/other/exit", "pass", "").has(
             "t/g/junit.***",
@@ -38,28 +22,26 @@ fn no_log_trace_report_plan_or_command_holds_a_secret() {
             project.probegate("repro out t/p --print").exits(0).says("TOKEN=\"$MY_TOKEN\"").said();
         let plans = ["text", "json"]
             .map(|format| project.probegate(&format!("plan --format {format}")).exits(0).said());
-        lacks(
-            &[
-                run.said(),
-                printed,
-                plans.concat(),
-                project.sh("find out; find out -type f -exec cat {} +"),
-            ]
-            .concat(),
-            "3cr3t",
-        );
+        let stored = project.sh("find out; find out -type f -exec cat {} +");
+        for text in [run.said(), printed, plans.concat(), stored] {
+            lacks(&text, "3cr3t");
+        }
     }
 }
 
 #[test]
 fn a_missing_secret_is_an_error_before_anything_runs() {
-    let mut project = Project::plain(
+    let project = Project::plain(
         "gates: { a: { run: ['true'], unproven: why }, b: { run: ['true'], env: { T: { from_env: ABSENT } }, unproven: why } }",
     );
     project.run("").exits(2).says("ABSENT, which is not set");
     assert!(!project.dir.join("out/t").exists());
     project.run("--only t/a").exits(0);
-    project.set("ABSENT", "1");
+}
+
+#[test]
+fn a_secret_that_is_too_short_to_redact_is_refused() {
+    let project = with_secret("1", "run: ['true'], unproven: why");
     project.run("").exits(2).says("too short");
 }
 
@@ -70,21 +52,26 @@ fn with_secret(secret: &str, gate: &str) -> Project {
     project
 }
 
+fn prints_its_secret(unwanted: &str) -> String {
+    format!(
+        "run: [sh, -c, 'echo started $T'], expect: {{ output: {{ matches: [started], lacks: [{unwanted}] }} }}"
+    )
+}
+
 #[test]
-fn striking_a_secret_hides_nothing_from_a_check() {
-    let gate = |lacks: &str| {
-        format!(
-            "run: [sh, -c, 'echo started $T'], expect: {{ output: {{ matches: [started], lacks: [{lacks}] }} }}"
-        )
-    };
-    let project = with_secret("hf_Zq81kkPa77xY", &gate("{ regex: 'hf_\\w+', example: hf_a }"));
+fn redacting_a_secret_hides_nothing_from_a_check() {
+    let project =
+        with_secret("hf_Zq81kkPa77xY", &prints_its_secret("{ regex: 'hf_\\w+', example: hf_a }"));
     let run = project.run("").exits(1).has("t/g/output", "fail workload", "a secret was redacted");
     assert_eq!(project.run_to("again", "replay out").verdicts(), run.verdicts());
     lacks(&(run.said() + &project.sh("cat out/*.* out/t/g/*")), "Zq81");
+}
 
-    let project = with_secret("ERROR", &gate("Traceback"));
+#[test]
+fn a_replay_cannot_look_for_new_text_in_a_redacted_log() {
+    let project = with_secret("ERROR", &prints_its_secret("Traceback"));
     project.run("").exits(0);
-    project.edit("probegate.yaml", "Traceback", "ERROR");
+    project.set_key("gates/g/expect/output/lacks", json!(["ERROR"]));
     project
         .probegate("replay out --suite probegate.yaml")
         .exits(4)
@@ -118,7 +105,7 @@ fn a_binary_that_is_altered_is_warned_of() {
 }
 
 #[test]
-fn we_rebuild_no_secret_from_colours_or_escapes() {
+fn no_secret_is_rebuilt_from_colours_or_escapes() {
     let project =
         with_secret("pa'ssw0rd99\n", "run: [sh, job], expect: { junit: { path: r.xml } }");
     project.write("job", r#"echo $T | GREP_COLORS= grep --color=always ss; echo a $T b

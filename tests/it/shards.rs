@@ -1,6 +1,7 @@
 //! Shards merge into the whole run, or into a red one.
 
-use crate::support::{Outcome, Place, Project, has, lacks};
+use crate::support::images::ROCM;
+use crate::support::{MI210, Outcome, Place, Project, has, lacks};
 
 fn run_shards(project: &Project, flags: &str, count: usize) -> String {
     let run = |index| {
@@ -17,55 +18,93 @@ fn merge(project: &Project, shards: &str) -> Outcome {
 #[test]
 fn any_number_of_shards_merge_into_the_whole_run() {
     let project = Project::built_in();
-    project.edit("probegate.yaml", "ranges: 2", "ranges: 3");
-    project.edit("probegate.yaml", "  graph:", "  graph:\n    skip: why");
+    project.set_key("probes/disjoint/expect/ranges", 3);
+    project.set_key("probes/graph/skip", "why");
     let whole = project.run("--recorded").exits(1);
     for count in [1, 2, 3, 13] {
         let shards = run_shards(&project, "--recorded", count);
         let sums = || project.sh(&format!("find {shards} -type f -exec cksum {{}} +"));
         let before = sums();
         let merged = merge(&project, &shards).exits(1);
-        assert_eq!(
-            (merged.verdicts(), &merged.run["partial"], sums()),
-            (whole.verdicts(), &false.into(), before)
-        );
+        assert_eq!(merged.verdicts(), whole.verdicts());
+        assert_eq!(merged.run["partial"], false);
+        assert_eq!(sums(), before);
         assert_eq!(project.run_to("again", "replay merged").verdicts(), whole.verdicts());
     }
+}
+
+#[test]
+fn a_shard_with_no_jobs_is_green_only_if_the_whole_run_has_some() {
+    let project = Project::built_in();
     project.run("--recorded --shard 13/13").exits(0).says("this shard has no jobs");
     project.run("--recorded --shard 13/13 --only nothing").exits(4);
+}
+
+#[test]
+fn a_shard_keeps_the_jobs_of_one_target_together() {
+    let project = Project::built_in();
     project.run("--recorded --shard 2/2");
     assert_eq!(project.sh("ls -d out/*/"), "out/rocm-7.2/");
 }
 
-#[test]
-fn a_missing_repeated_or_foreign_shard_is_red() {
+/// The built-in suite's recordings, run as the shards `s1` and `s2`, which merge into a green run.
+fn in_two_shards() -> Project {
     let project = Project::built_in();
     run_shards(&project, "--recorded", 2);
     merge(&project, "s1 s2").exits(0);
-    let red = |shards, said| {
-        merge(&project, shards).exits(4).has("probegate/run/shards", "error unproved", said)
-    };
-    red("s1", "missing shards: 2/2").has("rocm-7.2/graph/scoped", "error unproved", "not run");
-    project.probegate("replay merged").exits(4);
-    red("s1 s1", "shard 1/2 is repeated").says("missing shards").says("ERROR rocm-7.2/graph");
-    red("s1 s2 s2", "shard 2/2 is repeated");
-    project.probegate("replay merged").exits(4);
-    project.run_to("again", "replay s2").exits(0);
-    merge(&project, "s1 again").exits(0).says("[replay]");
-    project.run("--recorded --shard 2/3");
-    red("s1 out", "another number of shards");
-    project.run("--recorded --shard 2/2 --only '*/graph'");
-    red("s1 out", "another selection");
-    project.write("new.py", "");
-    project.run("--recorded --shard 2/2");
-    red("s1 out", "another source");
-    project.edit("probegate.yaml", "max: 4", "max: 5");
-    project.run("--recorded --shard 2/2");
-    red("s1 out", "another suite");
+    project
+}
+
+#[track_caller]
+fn red_merge(project: &Project, shards: &str, said: &str) -> Outcome {
+    merge(project, shards).exits(4).has("probegate/run/shards", "error unproved", said)
 }
 
 #[test]
-fn of_a_job_that_ran_twice_the_worse_of_each_check_stands_with_its_evidence() {
+fn a_merge_with_a_missing_shard_is_red() {
+    let project = in_two_shards();
+    red_merge(&project, "s1", "missing shards: 2/2").has(
+        "rocm-7.2/graph/scoped",
+        "error unproved",
+        "not run",
+    );
+    project.probegate("replay merged").exits(4);
+}
+
+#[test]
+fn a_merge_with_a_repeated_shard_is_red() {
+    let project = in_two_shards();
+    red_merge(&project, "s1 s1", "shard 1/2 is repeated")
+        .says("missing shards")
+        .says("ERROR rocm-7.2/graph");
+    red_merge(&project, "s1 s2 s2", "shard 2/2 is repeated");
+    project.probegate("replay merged").exits(4);
+}
+
+#[test]
+fn a_replayed_shard_can_be_merged() {
+    let project = in_two_shards();
+    project.run_to("again", "replay s2").exits(0);
+    merge(&project, "s1 again").exits(0).says("[replay]");
+}
+
+#[test]
+fn a_merge_with_a_shard_of_another_run_is_red() {
+    let project = in_two_shards();
+    project.run("--recorded --shard 2/3");
+    red_merge(&project, "s1 out", "another number of shards");
+    project.run("--recorded --shard 2/2 --only '*/graph'");
+    red_merge(&project, "s1 out", "another selection");
+    project.write("new.py", "");
+    project.run("--recorded --shard 2/2");
+    red_merge(&project, "s1 out", "another source");
+    project.set_key("probes/matmul/expect/dispatches/max", 5);
+    project.run("--recorded --shard 2/2");
+    red_merge(&project, "s1 out", "another suite");
+}
+
+#[test]
+fn of_a_job_that_ran_twice_the_worse_of_each_check_is_kept_with_its_evidence() {
     let mut project = Project::plain(
         "gates: { g: { run: [sh, -c, 'echo $SAY; exit $CODE'], expect: { output: { matches: [fine] } } } }",
     );
@@ -83,7 +122,7 @@ fn of_a_job_that_ran_twice_the_worse_of_each_check_stands_with_its_evidence() {
 }
 
 #[test]
-fn bad_input_is_refused_and_leaves_no_green_report() {
+fn a_shard_that_is_not_i_of_n_is_refused() {
     let project = Project::built_in();
     for shard in ["0/2", "3/2", "1/0", "1", "a/b"] {
         project
@@ -91,6 +130,11 @@ fn bad_input_is_refused_and_leaves_no_green_report() {
             .exits(2)
             .says("I from 1 to N");
     }
+}
+
+#[test]
+fn a_merge_or_replay_of_bad_input_leaves_no_green_report() {
+    let project = Project::built_in();
     run_shards(&project, "--recorded", 2);
     for shards in ["s1 probes", "s1 gone", ""] {
         project.run_to("merged", "merge s1 s2").exits(0);
@@ -108,14 +152,14 @@ fn bad_input_is_refused_and_leaves_no_green_report() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
+fn shards_that_had_different_images_are_flagged_and_the_worst_setup_is_kept() {
     let project = Project::on(
         Place::Docker,
         "gates: { a: { run: ['true'], unproven: why }, b: { run: ['true'], unproven: why } }",
     );
-    let base = &*crate::support::images::ROCM;
+    let base = &*ROCM;
     let tag = format!("probegate-test-moving:{}", fastrand::u64(..));
-    project.edit("probegate.yaml", base, &tag);
+    project.set_key("targets/t/image", tag.as_str());
     project.sh(&format!("docker tag {base} {tag}"));
     project.run_to("s1", "run --shard 1/2").exits(0);
     project.sh(&format!("id=$(docker create -e ROCM_PATH=/opt/rocm-6.4 {base} true); docker commit $id {tag}; docker rm $id"));
@@ -132,7 +176,6 @@ fn of_a_repeated_setup_the_worst_stands_and_differing_images_are_flagged() {
 
 #[test]
 fn a_shard_asks_only_for_the_gpus_of_its_own_jobs() {
-    use crate::support::{MI210, Place};
     let gate = |arch: &str| format!("{{ run: ['true'], gpu: {{ {arch} }}, unproven: why }}");
     let jobs = format!(
         "probes: {{ p: {{ run: ['true'], env: {{ CAPTURE: matmul }} }} }}\ngates: {{ a: {}, b: {} }}",

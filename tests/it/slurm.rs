@@ -7,7 +7,10 @@ use serde_json::json;
 use crate::contract::case::{Backend, Case};
 use crate::support::{BIN, MI300X, Outcome, Place, Project, repo, wait_for};
 
-struct Cluster<'a>(&'a Project, Vec<Child>);
+struct Cluster<'a> {
+    project: &'a Project,
+    daemons: Vec<Child>,
+}
 
 impl<'a> Cluster<'a> {
     fn start(project: &'a Project) -> Self {
@@ -31,13 +34,13 @@ impl<'a> Cluster<'a> {
             format!("Name=gpu File={}/renderD[128-130]\n", gpus.display()),
         );
         project.sh("cd ../aside; mkdir state spool; head -c 64 /dev/urandom >munge.key; chmod 600 munge.key");
-        let mut cluster = Self(project, Vec::new());
+        let mut cluster = Self { project, daemons: Vec::new() };
         let munge = format!(
             "munged -F -f -S {dir}/munge.sock --key-file {dir}/munge.key --pid-file {dir}/munge.pid --seed-file {dir}/seed"
         );
         for daemon in [&*munge, "slurmctld -D", "slurmd -D"] {
             let line = format!("exec {daemon} >>{dir}/daemons.log 2>&1");
-            cluster.1.push(project.program("sh").args(["-c", &line]).spawn().unwrap());
+            cluster.daemons.push(project.program("sh").args(["-c", &line]).spawn().unwrap());
             wait_for("munge", || project.aside.join("munge.sock").exists());
         }
         wait_for("the node", || cluster.ask("sinfo -h -o %t") == "idle");
@@ -46,7 +49,7 @@ impl<'a> Cluster<'a> {
 
     fn ask(&self, line: &str) -> String {
         let output =
-            self.0.program("sh").args(["-c", line]).stderr(Stdio::null()).output().unwrap();
+            self.project.program("sh").args(["-c", line]).stderr(Stdio::null()).output().unwrap();
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
@@ -55,19 +58,20 @@ impl<'a> Cluster<'a> {
         let line = format!(
             "{} 3 {folder} {options} -- --sysroot {}",
             repo("scripts/slurm-submit").display(),
-            self.0.sysroot().display()
+            self.project.sysroot().display()
         );
         let submitted =
-            Outcome::new(self.0.program("sh").args(["-c", &line]).output().unwrap(), None).exits(0);
+            Outcome::new(self.project.program("sh").args(["-c", &line]).output().unwrap(), None)
+                .exits(0);
         submitted.stdout.split(' ').next().unwrap().to_owned()
     }
 
     fn merged(&self, folder: &str) -> Outcome {
         wait_for("the queue to empty", || self.ask("squeue -h && echo empty") == "empty");
-        let again = self.0.run_to("again", &format!("replay {folder}/merged"));
+        let again = self.project.run_to("again", &format!("replay {folder}/merged"));
         assert_eq!(
             again.run["exit_code"],
-            self.0.json(&format!("{folder}/merged/run.json"))["exit_code"]
+            self.project.json(&format!("{folder}/merged/run.json"))["exit_code"]
         );
         again
     }
@@ -81,7 +85,10 @@ impl Drop for Cluster<'_> {
                 self.ask("tail -n 15 ../aside/daemons.log */*.log; timeout 5 scancel --me")
             );
         }
-        self.1.iter_mut().rev().for_each(|daemon| drop((daemon.kill(), daemon.wait())));
+        for daemon in self.daemons.iter_mut().rev() {
+            let _ = daemon.kill();
+            let _ = daemon.wait();
+        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! The real pytest, ctest, GoogleTest and Catch2: a report means what its runner meant, and an excuse
 //! covers only what it names.
 
-use crate::support::{Outcome, Place, Project, captures, has, images, lacks};
+use serde_json::json;
+
+use crate::support::images::PYTHON;
+use crate::support::{Outcome, Place, Project, captures, has, lacks};
 
 const TESTS: &str = "import pytest\nruns = [0]\n
 def test_ok(): pass
@@ -44,6 +47,11 @@ fn a_rerun_is_one_test_and_is_shown_as_flaky() {
         assert_eq!(run.junit.matches("<flakyFailure").count(), 2);
         has(&project.read("out/summary.md"), "test\\_flaky, attempt 2");
     }
+}
+
+#[test]
+#[ignore = "needs pytest with rerunfailures and xdist"]
+fn a_rerun_does_not_count_towards_min_passed() {
     pytest(TESTS, "--reruns 2", "min_passed: 3", KNOWN).1.exits(1).has(
         "t/g/junit",
         "fail workload",
@@ -104,7 +112,7 @@ fn an_xfail_of_exit_alone_covers_no_collection_error() {
 fn only_a_failed_tests_own_words_blame_the_runner() {
     let run = |failure: &str| {
         let project = Project::on(
-            crate::support::Place::Host,
+            Place::Host,
             "gates: { g: { run: [pytest, -rA, --junitxml, r.xml], gpu: { count: 1 }, expect: { junit: { path: r.xml } } } }",
         );
         project.write("test_a.py", format!("def test_a(): print('HW Exception by GPU node-2')\ndef test_b(): raise OSError('{failure}')\n"));
@@ -156,13 +164,13 @@ fn googletest_is_counted_by_test() {
         struct B : testing::Test { static void SetUpTestSuite() { FAIL(); } }; TEST_F(B, never) {}",
     );
     project.sh("g++ tests.cc -lgtest -lgtest_main -o tests");
-    project.edit("probegate.yaml", "expect:", "env: { FILTER: 'A.*' }, expect:");
+    project.set_key("gates/g/env/FILTER", "A.*");
     project.run("").exits(0).has("t/g/junit", "pass", "1 passed, 2 skipped").has(
         "t/g/junit.A.bad",
         "xfail",
         "30\n  40",
     );
-    project.edit("probegate.yaml", "A.*", "*");
+    project.set_key("gates/g/env/FILTER", "*");
     project.run("").exits(1).has("t/g/exit", "fail workload", "the xfail does not cover this");
 }
 
@@ -224,11 +232,8 @@ fn tests_that_googletests_environment_skips_have_not_passed() {
         TEST(A, never) { FAIL(); }",
     );
     project.sh("g++ tests.cc -lgtest -lgtest_main -o tests");
-    project.edit(
-        "probegate.yaml",
-        "expect:",
-        "matrix: { zone: [UTC, PST8] }, env: { ZONE: '${{ matrix.zone }}' }, expect:",
-    );
+    project.set_key("gates/g/matrix/zone", json!(["UTC", "PST8"]));
+    project.set_key("gates/g/env/ZONE", "${{ matrix.zone }}");
     let run = project.run("").exits(1);
     let run = run.has("t/g+UTC/junit", "fail workload", "0 passed, 1 skipped");
     run.has("t/g+PST8/junit", "fail workload", "0 passed, 1 skipped");
@@ -249,7 +254,7 @@ fn a_failure_that_catch2_allows_is_a_skip() {
     );
     project.sh("g++ tests.cc -o tests");
     project.run("").exits(1).has("t/g/junit", "fail workload", "1 passed, 2 skipped and 1 failed");
-    project.edit("probegate.yaml", "$ONLY", "exclude:bad");
+    project.set_key("gates/g/env/ONLY", "exclude:bad");
     project.run("").exits(0);
 }
 
@@ -262,11 +267,11 @@ def test_deadlock(): time.sleep(600)
 #[test]
 #[ignore = "needs Docker and pytest"]
 fn a_timeout_keeps_the_tests_that_finished_and_shows_where_it_hung() {
-    for origin in ["host: true".into(), format!("image: '{}'", *images::PYTHON)] {
+    for target in [json!({ "host": true }), json!({ "image": *PYTHON })] {
         // The shell dies of INT at once, while pytest is still writing.
         let project = gate("pytest -p no:cacheprovider --junitxml r.xml; exit", "", "");
-        project.edit("probegate.yaml", "host: true", &origin);
-        project.edit("probegate.yaml", "expect:", "timeout: 15s, expect:");
+        project.set_key("targets/t", target);
+        project.set_key("gates/g/timeout", "15s");
         project.write("test_a.py", HANGS);
         let run = project.run("").exits(1).has("t/g/exit", "fail workload", "a timeout");
         let run = run.has("t/g/junit.test_a.test_ok", "pass", "");
@@ -299,13 +304,13 @@ fn tests_that_skip_for_want_of_the_gpu_that_they_were_given_blame_the_runner() {
 fn lacks_sees_the_output_that_ctest_keeps_only_in_its_report() {
     let project = gate("cat stdout.log; cp files/report.xml r.xml", "", "");
     project.sh(&format!("cp -R '{}'/. .", captures("emulated/live/race-under-ctest").display()));
-    project.edit("probegate.yaml", "expect: {", "expect: { output: { lacks: [RACE type=] },");
+    project.set_key("gates/g/expect/output/lacks", json!(["RACE type="]));
     project.run("").exits(1).has(
         "t/g/output",
         "fail workload",
         "test report holds, saw: RACE type=LDS",
     );
-    project.edit("probegate.yaml", "RACE type=", "RACE type=VGPR");
+    project.set_key("gates/g/expect/output/lacks", json!(["RACE type=VGPR"]));
     project.run("").exits(0);
 }
 
@@ -314,6 +319,6 @@ fn lacks_sees_the_output_that_ctest_keeps_only_in_its_report() {
 fn output_that_ctest_cuts_from_its_report_gets_a_warning() {
     let project = gate("ctest --output-junit r.xml", "", "");
     project.write("CTestTestfile.cmake", "add_test(chatty seq 1000)\n");
-    project.edit("probegate.yaml", "expect: {", "expect: { output: { lacks: ['999'] },");
+    project.set_key("gates/g/expect/output/lacks", json!(["999"]));
     project.run("").exits(0).says("raise --test-output-size-passed");
 }

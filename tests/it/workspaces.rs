@@ -1,4 +1,4 @@
-//! A source too large to copy for each job: what comes back is exact all the same.
+//! A source that is too large to copy for each job. What is collected from it is still exact.
 
 use crate::support::{Outcome, Place, Project, lacks};
 
@@ -19,7 +19,8 @@ fn run(place: Place, keys: &str, scripts: &[(&str, &str)], expect: &str) -> (Pro
     let pid = child.id();
     let run = project.finish(child, "out");
     if place == Place::Docker {
-        assert_eq!((project.containers(pid).len(), project.volumes_and_images(pid)), (0, 0));
+        assert_eq!(project.containers(pid), [""; 0]);
+        assert_eq!(project.volumes_and_images(pid), 0);
     }
     (project, run)
 }
@@ -76,7 +77,9 @@ fn a_job_that_is_killed_is_compared_whole() {
     run.has("t/deaf/unchanged", "fail workload", "deleted b/1, ");
 }
 
-fn outputs_come_back_however_they_are_reached(place: Place) {
+in_both_places!(outputs_are_collected_however_they_are_reached);
+
+fn outputs_are_collected_however_they_are_reached(place: Place) {
     let scripts = [
         ("plain", "mkdir out; echo x >out/1"),
         ("linked", "mkdir real; ln -s real out; echo x >out/1"),
@@ -87,17 +90,6 @@ fn outputs_come_back_however_they_are_reached(place: Place) {
     let (project, run) = run(place, "", &scripts, "expect: { files: [out/1] }");
     assert_eq!(run.red(), ["t/stale/files", "t/outside/files"]);
     assert_eq!(project.sh("cat out/t/*/files/out/1 | xargs"), "x x x");
-}
-
-#[test]
-fn outputs_on_the_host() {
-    outputs_come_back_however_they_are_reached(Place::Host);
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn outputs_from_an_overlay() {
-    outputs_come_back_however_they_are_reached(Place::Docker);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
+use crate::support::Outcome;
 
 on_every_backend!(
     a_canary_sees_the_cache_and_does_not_change_it,
@@ -79,8 +80,6 @@ fn a_bisect_trial_gets_no_lasting_cache(backend: Backend) {
     let script = "[ -e cache/built ] || echo $VERSION >cache/built; [ $(cat cache/built) = 1 ]";
     case.gate("g", script)["env"] = json!({ "VERSION": "${{ vars.VERSION }}" });
     let search = case.start("bisect t/g --var VERSION 1 2 --out ../search");
-    crate::support::Outcome::new(search.wait_with_output().unwrap(), None)
-        .exits(0)
-        .says("first bad: 2");
+    Outcome::new(search.wait_with_output().unwrap(), None).exits(0).says("first bad: 2");
     case.run("--set VERSION=2").exits(1);
 }

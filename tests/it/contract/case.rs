@@ -5,6 +5,7 @@ use std::process::Child;
 
 use serde_json::{Value, json};
 
+use crate::support::images::ROCM;
 use crate::support::{Outcome, Project, images, utf8};
 
 /// An ordinary user, who can mount no overlay.
@@ -67,7 +68,7 @@ impl Case {
         project.sh("chmod 755 ..");
         let target = match backend {
             Backend::Engine => {
-                json!({ "image": *images::ROCM, "container": { "network": "none" } })
+                json!({ "image": *ROCM, "container": { "network": "none" } })
             }
             Backend::Apptainer | Backend::ApptainerAsRoot => {
                 std::fs::copy(&*images::SIF, project.aside.join("image.sif")).unwrap();

@@ -12,7 +12,7 @@ const TELLTALE: &str = "2222";
 on_every_backend!(
     a_folder_that_a_job_made_read_only_is_removed,
     a_secret_reaches_its_job_whole,
-    no_file_holds_a_secret_once_a_run_is_killed,
+    no_file_contains_a_secret_once_a_run_is_killed,
     a_secret_that_prepare_leaves_is_found_under_any_name,
     a_file_with_an_odd_name_and_no_secret_is_accepted,
 );
@@ -31,7 +31,7 @@ fn a_secret_reaches_its_job_whole(backend: Backend) {
     assert_eq!(case.stdout("g").trim(), case.sh(&format!("printf %s \"{SECRET}\" | sha256sum")));
 }
 
-fn no_file_holds_a_secret_once_a_run_is_killed(backend: Backend) {
+fn no_file_contains_a_secret_once_a_run_is_killed(backend: Backend) {
     let mut case = Case::new(backend);
     case.secret(SECRET);
     case.gate("g", r#"echo "$TOKEN" | tee kept; seq 5; sleep 600"#);
@@ -126,7 +126,7 @@ fn what_a_host_job_mounted_in_its_workspace_is_not_removed() {
 }
 
 #[test]
-fn a_variable_that_holds_a_secret_is_refused_and_not_stored() {
+fn a_variable_that_contains_a_secret_is_refused_and_not_stored() {
     let variables = [
         (json!({ "from_env": "CI_TOKEN" }), ""),
         (json!("x"), "--set 'URL=https://me:hunter2222@x'"),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::case::{Backend, Case};
 use crate::support::images::{ROCM, RUFF};
-use crate::support::{MI300X, Project, has, wait_for};
+use crate::support::{Project, has, wait_for};
 
 /// A case whose image is built from the test image by these steps.
 fn with_image(steps: &str) -> Case {
@@ -100,21 +100,11 @@ fn doctor_names_the_engine_and_the_way_that_it_gives_a_workspace() {
 
 /// The built-in suite, with both its images built from one that has the stand-in profiler and ruff.
 fn main_job() -> Project {
-    let project = Project::built_in();
-    project.machine(&MI300X);
+    let project = Project::built_in_for_the_stand_in();
     // An engine that is not root can make no device node, and binds what these lead to.
     project.sh("chmod 755 ..; for node in ../aside/sysroot/dev/kfd ../aside/sysroot/dev/dri/*; do chown 0:0 $node; chmod 666 $node; done");
     project.write("containers/Dockerfile", format!("FROM {}\nARG BASE\nLABEL base=$BASE\n", *RUFF));
-    let suite =
-        project.read("probegate.yaml").replace("run: [python3, probes/", "run: [ls, probes/");
-    project.write("probegate.yaml", suite);
-    let line = "    env: { LINE: '6.4', ROCM_PATH: /opt/rocm-6.4 }";
-    project.edit("probegate.yaml", "    recorded: probes/recorded/rocm-6.4", line);
-    for probe in ["matmul", "queued", "disjoint", "two-processes", "graph"] {
-        let capture = if probe == "queued" { "unsynced" } else { probe };
-        let with_capture = format!("\n  {probe}:\n    env: {{ CAPTURE: {capture} }}\n");
-        project.edit("probegate.yaml", &format!("\n  {probe}:\n"), &with_capture);
-    }
+
     project
 }
 
@@ -127,8 +117,8 @@ fn the_main_job_is_green_until_a_kernel_moves_across_the_regions_edge() {
     run.has("rocm-7.2/ruff/canary.probes/canary.py", "pass", "rejected");
 
     // The range now opens at the start of time, and so takes in the kernel that ran before it.
-    let spoil = r#"SPOIL: 'sed -i -E "2s/,[0-9]+,([0-9]+)$/,1,\1/" host/*marker*'"#;
-    project.edit("probegate.yaml", "CAPTURE: matmul", &format!("CAPTURE: matmul, {spoil}"));
+    let edit = r#"sed -i -E "2s/,[0-9]+,([0-9]+)$/,1,\1/" host/*marker*"#;
+    project.set_key("probes/matmul/env/EDIT_TRACE", edit);
     let run = project.run("--only '*/matmul'").exits(1);
     let run = run.has("rocm-6.4/matmul/kernel.randn", "fail workload", "saw 1");
     run.has("rocm-7.2/matmul/kernel.randn", "fail workload", "saw 1");
@@ -142,5 +132,5 @@ fn a_container_gets_the_groups_that_its_target_adds() {
         json!({ "network": "none", "pids_limit": -1, "group_add": [4321] });
     case.gate("g", "id -G");
     case.run("").exits(0);
-    crate::support::has(&case.stdout("g"), "4321");
+    has(&case.stdout("g"), "4321");
 }

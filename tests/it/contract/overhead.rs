@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
+use crate::support::has;
 
 on_every_backend!(
     a_huge_file_that_nobody_asked_for_is_not_read,
@@ -44,5 +45,5 @@ fn the_reports_show_the_overhead(backend: Backend) {
     let job = run.run["jobs"].as_array().unwrap().last().unwrap();
     assert!(job["overhead"].as_f64().unwrap() > 0.0, "{job}");
     assert_eq!(case.json("../out/t/g/job.json")["steps"][0]["overhead"], job["overhead"]);
-    crate::support::has(&case.read("../out/report.html"), "in its sandboxes");
+    has(&case.read("../out/report.html"), "in its sandboxes");
 }

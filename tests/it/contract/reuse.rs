@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
+use crate::support::images::RUFF;
 use crate::support::{Outcome, lacks, wait_for};
 
 on_every_backend!(
@@ -13,7 +14,7 @@ on_every_backend!(
     a_failed_prepare_leaves_no_result_that_relies_on_a_cache,
     an_interrupted_prepare_is_not_reused,
     a_run_keeps_its_result_while_another_run_replaces_it,
-    a_result_that_would_hold_a_secret_is_not_saved,
+    a_result_that_would_contain_a_secret_is_not_saved,
     clean_removes_the_saved_result,
 );
 
@@ -167,7 +168,7 @@ fn a_run_keeps_its_result_while_another_run_replaces_it(backend: Backend) {
     assert_eq!(case.saved_results().len(), 1);
 }
 
-fn a_result_that_would_hold_a_secret_is_not_saved(backend: Backend) {
+fn a_result_that_would_contain_a_secret_is_not_saved(backend: Backend) {
     let mut case = with_inputs(backend);
     case.secret("hunter2-token");
     case.suite["gates"]["g"]["env"] = case.target().as_object_mut().unwrap().remove("env").unwrap();
@@ -195,7 +196,7 @@ fn clean_removes_the_saved_result(backend: Backend) {
 fn another_image_runs_prepare_again_on_the_engine() {
     let mut case = with_inputs(Backend::Engine);
     runs_prepare(&case);
-    case.target()["image"] = crate::support::images::RUFF.as_str().into();
+    case.target()["image"] = RUFF.as_str().into();
     runs_prepare(&case).says("the image changed");
 }
 

@@ -1,6 +1,7 @@
 //! Rule 1: a step starts with what `docker run -v` would give it on a fresh clone, after `prepare`.
 
 use super::case::{Backend, Case};
+use crate::support::has;
 
 on_every_backend!(
     files_keep_their_modes_times_and_links,
@@ -64,12 +65,12 @@ fn no_step_sees_what_an_earlier_one_left(backend: Backend) {
         "mkdir -p made/locked; echo one >made/a; echo two >made/locked/b; chmod 555 made/locked",
     );
     let script = "find made new $HOME/new -exec stat -c '%n %a' {} + | sort; cat made/a made/locked/b
-        chmod 755 made/locked; echo spoiled | tee made/a made/locked/b new $HOME/new; mv made/locked made/moved";
+        chmod 755 made/locked; echo changed | tee made/a made/locked/b new $HOME/new; mv made/locked made/moved";
     for name in ["first", "second", "third"] {
         case.gate(name, script);
     }
     case.run("--parallel 1").exits(0);
-    crate::support::has(&case.stdout("first"), "made/locked 555\nmade/locked/b 644\none\ntwo\n");
+    has(&case.stdout("first"), "made/locked 555\nmade/locked/b 644\none\ntwo\n");
     assert_eq!(case.stdout("second"), case.stdout("first"));
     assert_eq!(case.stdout("third"), case.stdout("first"));
 }

@@ -41,7 +41,7 @@ fn busybox_root() -> tempfile::TempDir {
     root
 }
 
-/// What [`ROCM`] holds, as a file that the real Apptainer built.
+/// The contents of [`ROCM`], as a file that the real Apptainer built.
 pub static SIF: LazyLock<PathBuf> = LazyLock::new(|| {
     let sif = STAND_IN.with_extension("sif");
     if !sif.exists() {
@@ -68,7 +68,7 @@ fn import(name: &str, more: &str) -> String {
 /// Needs Debian's busybox-static.
 pub static ROCM: LazyLock<String> = LazyLock::new(|| import("rocm", ""));
 
-/// Holds the Python that is on the PATH, with its pip, setuptools, pytest and ruff. It has no
+/// Contains the Python that is on the PATH, with its pip, setuptools, pytest and ruff. It has no
 /// package index, so pip builds with what is there.
 pub static PYTHON: LazyLock<String> = LazyLock::new(|| {
     let files = r#"
@@ -87,7 +87,7 @@ pub static PYTHON: LazyLock<String> = LazyLock::new(|| {
     import("python", files)
 });
 
-/// Holds the real ruff that is on the PATH.
+/// Contains the real ruff that is on the PATH.
 pub static RUFF: LazyLock<String> = LazyLock::new(|| {
     import(
         "ruff",

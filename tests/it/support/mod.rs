@@ -5,10 +5,14 @@ pub mod images;
 mod junit;
 mod machine;
 mod outcome;
+mod probe;
 mod project;
 mod registry;
+pub mod running;
 pub mod screen;
+mod suite;
 mod timed;
+pub mod traces;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,8 +20,10 @@ use std::time::{Duration, Instant};
 
 pub use machine::{MI210, MI300X};
 pub use outcome::Outcome;
+pub use probe::Probe;
 pub use project::{Place, Project};
 pub use registry::Registry;
+pub use timed::Timed;
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_probegate");
 

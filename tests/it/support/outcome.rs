@@ -43,7 +43,7 @@ impl Outcome {
         outcome
     }
 
-    /// Holds of every run folder, whatever the test is about.
+    /// These rules apply to every run folder, whatever the test is about.
     fn reports_agree(&self) {
         let document = roxmltree::Document::parse(&self.junit).unwrap();
         let is_red = document

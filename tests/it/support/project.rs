@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{BIN, MI300X, Outcome, images, junit, sh, utf8};
+use super::{BIN, Outcome, junit, sh, utf8};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
@@ -46,51 +46,9 @@ impl Project {
         let root = tempfile::tempdir().unwrap();
         let dir = root.path().join("source");
         let aside = root.path().join("aside");
-        [&dir, &aside.join("tmp")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        fs::create_dir_all(&dir).unwrap();
+        fs::create_dir_all(aside.join("tmp")).unwrap();
         Self { _root: root, dir, aside, env: Vec::new(), user: None }
-    }
-
-    /// What `init` writes.
-    pub fn built_in() -> Self {
-        let project = Self::new();
-        project.probegate("init").exits(0);
-        project
-    }
-
-    /// A suite of these jobs on the host, with no GPU and no profiler.
-    pub fn plain(jobs: &str) -> Self {
-        let project = Self::new();
-        project.write(
-            "probegate.yaml",
-            format!("version: 1\ntargets: {{ t: {{ host: true }} }}\n{jobs}"),
-        );
-        project
-    }
-
-    /// A suite of these jobs on a target `t`, which has the stand-in profiler and MI300X GPUs.
-    pub fn on(place: Place, jobs: &str) -> Self {
-        Self::with_target(place, "", jobs)
-    }
-
-    /// As [`Self::on`], with more keys for the target.
-    pub fn with_target(place: Place, keys: &str, jobs: &str) -> Self {
-        let mut project = Self::new();
-        project.machine(&MI300X);
-        let origin = match place {
-            Place::Docker => format!("image: '{}'", *images::ROCM),
-            Place::Host => {
-                let root = utf8(&images::STAND_IN);
-                project.set("PATH", &format!("{root}/bin:{}", std::env::var("PATH").unwrap()));
-                project.set("ROCM_PATH", &format!("{root}/opt/rocm"));
-                "host: true".into()
-            }
-        };
-        let target = format!("{{ rocm: '7.2', {origin}, {keys} }}");
-        project.write(
-            "probegate.yaml",
-            format!("version: 1\ngpu: {{ arch: gfx942 }}\ntargets: {{ t: {target} }}\n{jobs}"),
-        );
-        project
     }
 
     /// Has root run probegate as this user, who gets a copy of it that it can reach.
@@ -131,7 +89,7 @@ impl Project {
         serde_json::from_str(&self.read(path)).unwrap()
     }
 
-    /// Replaces the first `from` in a file, which must hold one.
+    /// Replaces the first `from` in a file, which must have one.
     #[track_caller]
     pub fn edit(&self, path: &str, from: &str, to: &str) {
         let text = self.read(path);
@@ -184,7 +142,7 @@ impl Project {
         Outcome::new(self.command(arguments).output().unwrap(), None)
     }
 
-    /// Waits for a command that writes the run folder `out`, and holds its reports to their promises.
+    /// Waits for a command that writes the run folder `out`, and checks that its reports agree.
     pub fn finish(&self, child: Child, out: &str) -> Outcome {
         Outcome::new(child.wait_with_output().unwrap(), Some(&self.dir.join(out)))
     }

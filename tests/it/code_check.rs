@@ -1,0 +1,91 @@
+//! A gate's `code` check, on real binaries.
+
+use serde_json::{Value, json};
+
+use crate::contract::case::{Backend, Case};
+use crate::kernels::{COMPRESSED, PLAIN, copy_binaries};
+use crate::support::has;
+
+fn gate_on(backend: Backend, code: Value) -> Case {
+    let mut case = Case::small(backend);
+    copy_binaries(&case);
+    case.suite["gpu"] = json!({ "arch": "gfx942" });
+    case.gate_with("g", "true", "expect", json!({ "code": code }));
+    case
+}
+
+fn gate(code: Value) -> Case {
+    gate_on(Backend::Host, code)
+}
+
+#[test]
+fn the_code_check_passes_with_a_control_for_each_architecture_and_bound() {
+    let kernel = json!({ "match": "^in_", "vgpr": { "max": 8 }, "scratch": 0, "spills": 0, "waves": { "min": 8 } });
+    let case = gate(
+        json!({ "files": [COMPRESSED], "archs": ["gfx90a", "gfx942"], "kernels": { "k": kernel } }),
+    );
+    let run = case.run("").exits(0).has("t/g/code.k", "pass", "4 kernels, vgpr 2, scratch 0");
+    let control = |id| run.check(id)["control"].as_str().unwrap();
+    has(control("t/g/code"), "the code for gfx90a removed; and with the code for gfx942 removed");
+    has(control("t/g/code.k"), "spills pushed to 1; and with waves pushed to 7");
+    case.run_to("../again", "replay ../out").exits(0);
+}
+
+#[test]
+fn each_file_must_have_code_for_each_architecture() {
+    let case = gate(json!({ "files": ["hip-7.2"], "archs": ["gfx90a"] }));
+    case.run("").exits(1).has(
+        "t/g/code",
+        "fail workload",
+        "libtiny-gfx942.so to have code that HIP would load on gfx90a, but it has only gfx942",
+    );
+}
+
+#[test]
+fn files_that_are_missing_or_have_no_gpu_code_are_red() {
+    gate(json!({ "files": ["expected.csv"] })).run("").exits(1).says("but there is none");
+    gate(json!({ "files": [PLAIN, "dist/*.whl"] })).run("").exits(1).says("no plain file matches");
+}
+
+#[test]
+fn a_kernel_past_a_bound_or_a_pattern_that_matches_none_is_red() {
+    let kernels = json!({ "a": { "match": "spills|warm", "spills": 0 }, "b": { "match": "gemm" } });
+    gate(json!({ "files": [PLAIN], "kernels": kernels }))
+        .run("")
+        .exits(1)
+        .has(
+            "t/g/code.a",
+            "fail workload",
+            "expected spills to be 0, saw 74 on gfx942 in spills (1 of 2",
+        )
+        .has("t/g/code.b", "fail workload", "a kernel that matches `gemm` for gfx942");
+}
+
+#[test]
+fn a_split_library_is_judged_by_its_kpack_archives() {
+    gate(json!({ "files": ["kpack"], "archs": ["gfx90a", "gfx942"] })).run("").exits(0);
+    gate(json!({ "files": ["kpack/*.so", "kpack/*90a*"] }))
+        .run("")
+        .exits(1)
+        .says("it has only gfx90a");
+    gate(json!({ "files": ["kpack/*.so", PLAIN] })).run("").exits(4).says("add those to `files`");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_code_check_reads_what_prepare_made_in_the_workspace_or_a_cache() {
+    for backend in [Backend::Host, Backend::Engine] {
+        let mut case = gate_on(backend, json!({ "files": ["built.so", "cache/cached.so"] }));
+        case.cache("c", "cache");
+        case.prepare(&format!("cp {PLAIN} built.so; cp {PLAIN} cache/cached.so"));
+        case.run("").exits(0).has("t/g/code", "pass", "built.so, cache/cached.so");
+    }
+}
+
+#[test]
+fn a_replay_cannot_judge_files_that_the_run_did_not_keep() {
+    let case = gate(json!({ "files": [PLAIN] }));
+    case.run("").exits(0);
+    case.set_key("gates/g/expect/code/files", json!(["hip-7.2/*"]));
+    case.run_to("../again", "replay ../out --suite probegate.yaml").exits(4).says("did not keep");
+}

@@ -1,0 +1,3 @@
+trap '' TERM
+sh write.sh
+sleep 60

@@ -1,0 +1,5 @@
+cat built
+# No later job may see this.
+echo changed >built
+test ! -e old
+test -z "$ONLY_HERE"

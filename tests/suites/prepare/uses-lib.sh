@@ -1,0 +1,1 @@
+! sh "$HOME/installed" | grep bad && ! grep bad link
