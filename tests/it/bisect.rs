@@ -1,4 +1,4 @@
-//! `bisect`.
+//! `probegate bisect`, which finds the first image or value on which a check fails.
 
 use serde_json::{Value, json};
 

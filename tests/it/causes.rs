@@ -92,7 +92,7 @@ fn a_failed_check_quotes_the_line_that_asks_for_it() {
     let line = "probegate.yaml:8: t: { expect: { output: { matches: [b] } } }";
     let run = project.run("").exits(1).says(line);
     assert_eq!(run.check("t/g/output")["suite_line"], line);
-    ["junit.xml", "summary.md", "report.html"]
-        .iter()
-        .for_each(|report| has(&project.read(&format!("out/{report}")), line));
+    for report in ["junit.xml", "summary.md", "report.html"] {
+        has(&project.read(&format!("out/{report}")), line);
+    }
 }

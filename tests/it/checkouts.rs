@@ -90,3 +90,19 @@ fn replay_refuses_to_speak_for_another_source() {
         .exits(4)
         .says("other files than this suite's `source` gives");
 }
+
+#[test]
+fn include_copies_ignored_files_and_says_when_it_finds_none() {
+    let project = Project::plain(
+        "include: [build/, '**/*.so', absent]\ngates: { g: { run: [find, ., -type, f], unproven: why } }",
+    );
+    project.write(".gitignore", "build\n*.so\n*.o\nout");
+    for file in ["build/deep/a.o", "lib/b.so", "lib/c.o"] {
+        project.write(file, "");
+    }
+    project.run("").exits(0).says("`include` names absent, which matches nothing");
+    assert_eq!(
+        project.sh("grep -F o out/t/g/stdout.log | sort | xargs"),
+        "./.gitignore ./build/deep/a.o ./lib/b.so ./probegate.yaml"
+    );
+}

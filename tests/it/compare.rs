@@ -1,4 +1,4 @@
-//! What changed between two runs, or two targets.
+//! `probegate compare`, which says what changed between two runs or two targets.
 
 use serde_json::{Value, json};
 

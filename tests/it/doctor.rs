@@ -1,4 +1,4 @@
-//! `doctor` calls nothing fine that it did not check.
+//! `probegate doctor`, which reports a part of the runner as ok only if it could check it.
 
 use crate::support::{MI210, Place, Project};
 

@@ -1,4 +1,4 @@
-//! `emulated` and `wrap`.
+//! Targets with `emulated` and `wrap`, whose jobs run under an emulator and get no GPU.
 
 use serde_json::json;
 

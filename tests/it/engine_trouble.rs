@@ -1,4 +1,4 @@
-//! An engine that goes silent or cuts a stream: every wait is bounded, and nothing cut is green.
+//! An engine that goes silent or cuts a stream. Every wait has a limit, and the run is red.
 
 use std::io::{Read, Write};
 use std::net::Shutdown;

@@ -1,4 +1,4 @@
-//! Gates that read their own output.
+//! The checks of a gate's output and files, and the warnings about a gate.
 
 use crate::support::{Project, has};
 

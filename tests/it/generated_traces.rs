@@ -1,4 +1,4 @@
-//! Random programs with known truth give that truth back, in every layout and any row order.
+//! Random programs whose dispatches are known get the right report, in every layout and row order.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use probegate::trace::{Region, Threads, kernel_report};
 use crate::support::generate::{Layout, Process, REGION};
 use crate::support::{has, sh};
 
-fn gives_the_truth(layout: Layout, seeds: u64) {
+fn check_random_programs(layout: Layout, seeds: u64) {
     let mut scoped = 0;
     for seed in 0..seeds {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -56,27 +56,27 @@ fn gives_the_truth(layout: Layout, seeds: u64) {
 }
 
 #[test]
-fn random_programs_give_their_truth_in_csv() {
+fn random_programs_get_the_right_report_from_csv() {
     for layout in [Layout::Csv64, Layout::Csv7, Layout::Csv7NoHip] {
-        gives_the_truth(layout, 150);
+        check_random_programs(layout, 150);
     }
 }
 
 #[test]
-fn random_programs_give_their_truth_in_json_and_rocpd() {
-    gives_the_truth(Layout::Json7, 12);
-    gives_the_truth(Layout::Rocpd, 12);
+fn random_programs_get_the_right_report_from_json_and_rocpd() {
+    check_random_programs(Layout::Json7, 12);
+    check_random_programs(Layout::Rocpd, 12);
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn third_party_json_of_rocm_6_4_gives_the_truth_of_random_programs() {
-    gives_the_truth(Layout::Json64, 12);
+fn third_party_json_of_rocm_6_4_gives_the_right_report_of_random_programs() {
+    check_random_programs(Layout::Json64, 12);
 }
 
 /// Files of over a megabyte are read by several threads, with a fallback for any odd row.
 #[test]
-fn a_large_file_gives_the_truth_and_names_its_torn_line() {
+fn a_large_file_is_read_exactly_until_a_row_is_torn() {
     let folder = tempfile::tempdir().unwrap();
     let mut process = Process::steady(20_000, 3, 50);
     process.shuffle(&mut fastrand::Rng::with_seed(1));

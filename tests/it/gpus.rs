@@ -1,9 +1,9 @@
-//! Only my GPUs: assignment, what a job sees, and sharing.
+//! Which GPUs a run is assigned, which of them a job sees, and how runs share them.
 
 use serde_json::json;
 
 use crate::support::images::ROCM;
-use crate::support::{MI300X, Place, Project, has, wait_for};
+use crate::support::{MI300X, Place, Project, has, lacks, wait_for};
 
 const SHOW: &str = "gates: { g: { run: [sh, -c, 'echo $ROCR_VISIBLE_DEVICES/${HIP_VISIBLE_DEVICES-}/${CUDA_VISIBLE_DEVICES-}'], gpu: { count: 1 }, unproven: why } }";
 const DEVICES: &str = "../aside/sysroot/etc/podinfo/gha-render-devices";
@@ -223,7 +223,7 @@ fn parallel_1_runs_one_job_at_a_time() {
 }
 
 #[test]
-fn two_runs_keep_off_the_same_gpu_and_the_wait_is_visible_and_bounded() {
+fn a_run_keeps_off_a_gpu_until_another_run_has_finished_with_it() {
     let project = sharing(
         Place::Host,
         1,
@@ -270,4 +270,35 @@ fn a_privileged_job_is_limited_to_its_own_gpus() {
     project.sh("rm ../aside/sysroot/dev/dri/renderD128");
     project.probegate("plan --gpus 1 --only t/gpu").exits(0).says("--env ROCR_VISIBLE_DEVICES=2 ");
     project.probegate("plan --only t/cpu").exits(0).says("--env ROCR_VISIBLE_DEVICES=-1 ");
+}
+
+const OPTIONAL_GPUS: &str = "gates:
+  one: { run: ['true'], gpu: { count: 1 }, unproven: why }
+  two: { run: ['false'], gpu: { count: 2, optional: true }, unproven: why }";
+
+#[test]
+fn optional_gpus_skip_a_job_on_a_small_runner_and_every_report_says_so() {
+    let project = Project::on(Place::Host, OPTIONAL_GPUS);
+    project.run("--gpus 0,1").exits(1).has("t/two/exit", "fail workload", "");
+    let reason = "it needs 2 gfx942 GPUs, and this run has 1";
+    let ran = project.run("--gpus 0").exits(0).has("t/two/exit", "skip", reason);
+    assert_eq!(project.run_to("again", "replay out").verdicts(), ran.verdicts());
+    for report in ["junit.xml", "summary.md", "report.html"] {
+        has(&project.read(&format!("out/{report}")), &format!("two: {reason}"));
+    }
+    lacks(&project.probegate("doctor --gpus 0").stdout, "FAIL    arch");
+}
+
+#[test]
+fn optional_gpus_do_not_excuse_a_runner_with_none() {
+    let project = Project::on(Place::Host, OPTIONAL_GPUS);
+    project.machine(&[]);
+    project.run("--only t/two").exits(3);
+}
+
+#[test]
+fn one_gpu_cannot_be_optional() {
+    let project = Project::on(Place::Host, OPTIONAL_GPUS);
+    project.set_key("gates/two/gpu/count", 1);
+    project.run("").exits(2).says("`optional` needs a `count` of 2");
 }

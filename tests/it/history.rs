@@ -30,7 +30,9 @@ fn history_shows_every_run_in_every_format_and_gives_no_verdict() {
     assert!(rows.iter().flatten().all(|cell| !cell.starts_with(['=', '+', '-', '@'])));
 
     let page = history("html").stdout;
-    ["<b>", "<i>", "<script"].iter().for_each(|markup| lacks(&page, markup));
+    for markup in ["<b>", "<i>", "<script"] {
+        lacks(&page, markup);
+    }
     assert_eq!(page.matches("<svg").count(), job["measurements"].as_object().unwrap().len());
     has(&page, "<title>600 us; ");
 }

@@ -98,7 +98,9 @@ fn two_runs_at_once_give_a_broken_gpu_only_one_job() {
     let history = case.probegate("history ../first ../second --format json").exits(0).json();
     let worst = &history["gpus"][0];
     assert_eq!(worst["gpu"], "renderD130");
-    assert_eq!([&worst["jobs"], &worst["failures"], &worst["withdrawals"]], [1, 1, 1]);
+    assert_eq!(worst["jobs"], 1);
+    assert_eq!(worst["failures"], 1);
+    assert_eq!(worst["withdrawals"], 1);
     assert_eq!(history["gpus"][1]["failures"], 0);
     case.probegate("history ../first ../second").says("Failures by GPU");
     case.probegate("history ../first ../second --format html").says("<td>renderD130</td>");
@@ -200,7 +202,8 @@ fn with_no_healthy_gpu_left_the_other_jobs_do_not_run() {
 fn a_later_run_keeps_off_a_withdrawn_gpu_that_still_fails() {
     let case = after_a_withdrawal();
     case.run("").exits(0);
-    assert_eq!([listed(&case, "checked"), listed(&case, "used")], ["0", "1"]);
+    assert_eq!(listed(&case, "checked"), "0");
+    assert_eq!(listed(&case, "used"), "1");
 }
 
 #[test]

@@ -1,6 +1,6 @@
-//! `targets`, `tags` and `exclude`, which say where and when a job of a large suite runs.
+//! Which jobs a run has: `targets`, `tags`, `exclude` and `--rerun-failed`.
 
-use crate::support::{Outcome, Project, lacks, repo};
+use crate::support::{Outcome, Project, has, lacks, repo};
 
 const SUITE: &str = "version: 1
 gpu: { arch: gfx942 }
@@ -122,7 +122,7 @@ fn mori_plans_as_its_96_jobs_on_one_screen() {
 }
 
 #[test]
-fn a_rerun_of_failures_keeps_to_targets_and_tags_and_is_partial() {
+fn a_rerun_of_failures_can_be_narrowed_by_a_tag() {
     let project = Project::plain(
         "gates:
   red: { targets: [t], tags: [pr], run: ['false'], unproven: a test }
@@ -133,4 +133,21 @@ fn a_rerun_of_failures_keeps_to_targets_and_tags_and_is_partial() {
     let again =
         project.run_to("again", "run --rerun-failed out --tag pr").exits(1).says("[partial]");
     assert_eq!(again.red(), ["t/red/exit"]);
+}
+
+#[test]
+fn rerun_failed_runs_only_the_red_jobs_and_says_that_it_is_partial() {
+    let project = Project::plain(
+        "gates: { a: { run: ['true'], unproven: why }, b: { run: [cat, fixed], unproven: why } }",
+    );
+    project.run("").exits(1);
+    project.write("fixed", "");
+    let rerun = project.run("--rerun-failed out").exits(0).says("[partial]");
+    assert!(rerun.checks().iter().all(|check| check["id"].as_str().unwrap().starts_with("t/b/")));
+    for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
+        has(&project.read(&format!("out/{report}")), "partial: only 1 job");
+    }
+    project.run("--rerun-failed out").exits(4).says("nothing selected: no such job was red");
+    project.remove_key("gates/b");
+    project.run("--rerun-failed out.1").exits(2).says("t/b was red");
 }

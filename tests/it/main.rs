@@ -24,6 +24,7 @@ macro_rules! in_both_places {
 mod support;
 
 mod apptainer;
+mod architectures;
 mod arguments;
 mod attach;
 mod attribution;

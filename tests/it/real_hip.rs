@@ -222,5 +222,6 @@ fn counters_are_the_same_in_every_format() {
         rows.as_array().unwrap().iter().map(|row| row["counters"].clone()).collect::<Vec<_>>()
     };
     assert_eq!(counters("csv")[0].as_object().unwrap().len(), 3);
-    assert_eq!([counters("json"), counters("db")], [counters("csv"), counters("csv")]);
+    assert_eq!(counters("json"), counters("csv"));
+    assert_eq!(counters("db"), counters("csv"));
 }

@@ -1,4 +1,4 @@
-//! `run --recorded`, on the built-in suite.
+//! `run --recorded`, on the suites that `init` writes.
 
 use serde_json::json;
 
@@ -79,4 +79,26 @@ fn an_xfail_that_passes_is_red_and_still_shows_its_control() {
     let id = "rocm-7.2/matmul/ranges";
     let run = project.run("--recorded").exits(1).has(id, "fail workload", "but it passed");
     has(run.check(id)["control"].as_str().unwrap(), "failed, as it must");
+}
+
+#[test]
+fn the_conformance_suite_passes_on_its_recordings() {
+    let project = Project::built_in();
+    let ran = project.run("conformance.yaml --recorded").exits(0);
+    let probes = |target: &str| {
+        let ids = ran
+            .checks()
+            .iter()
+            .filter(|check| check["status"] == "pass")
+            .map(|check| check["id"].as_str().unwrap());
+        ids.filter(|id| id.starts_with(target) && id.ends_with("/trace")).count()
+    };
+    assert!(probes("rocm-6.4") >= 12 && probes("rocm-7.2") >= 12);
+}
+
+#[test]
+fn the_conformance_suite_fails_on_a_wrong_recording() {
+    let project = Project::built_in();
+    project.sh("cd probes/recorded/conformance/rocm-7.2; rm -r queued; cp -R basic queued");
+    project.run("conformance.yaml --recorded").exits(1).says("rocm-7.2/queued");
 }

@@ -1,6 +1,6 @@
-//! Jobs that apply to some releases or some runners, and where a release keeps its version.
+//! Jobs that apply only from some ROCm release on, and where a release keeps its version.
 
-use crate::support::{Place, Project, has, lacks, utf8};
+use crate::support::{Project, lacks, utf8};
 
 const GATES: &str = "gates:
   old: { run: ['true'], unproven: why }
@@ -100,57 +100,4 @@ fn the_version_is_found_under_core_in_a_wheel_and_beside_the_profiler() {
         project.set("PATH", &format!("{aside}/tools/bin:{}", std::env::var("PATH").unwrap()));
         project.run("").exits(0).has("t/setup/rocm", "pass", "ROCm 10.0.1");
     }
-}
-
-const OPTIONAL_GPUS: &str = "gates:
-  one: { run: ['true'], gpu: { count: 1 }, unproven: why }
-  two: { run: ['false'], gpu: { count: 2, optional: true }, unproven: why }";
-
-#[test]
-fn optional_gpus_skip_a_job_on_a_small_runner_and_every_report_says_so() {
-    let project = Project::on(Place::Host, OPTIONAL_GPUS);
-    project.run("--gpus 0,1").exits(1).has("t/two/exit", "fail workload", "");
-    let reason = "it needs 2 gfx942 GPUs, and this run has 1";
-    let ran = project.run("--gpus 0").exits(0).has("t/two/exit", "skip", reason);
-    assert_eq!(project.run_to("again", "replay out").verdicts(), ran.verdicts());
-    for report in ["junit.xml", "summary.md", "report.html"] {
-        has(&project.read(&format!("out/{report}")), &format!("two: {reason}"));
-    }
-    lacks(&project.probegate("doctor --gpus 0").stdout, "FAIL    arch");
-}
-
-#[test]
-fn optional_gpus_do_not_excuse_a_runner_with_none() {
-    let project = Project::on(Place::Host, OPTIONAL_GPUS);
-    project.machine(&[]);
-    project.run("--only t/two").exits(3);
-}
-
-#[test]
-fn one_gpu_cannot_be_optional() {
-    let project = Project::on(Place::Host, OPTIONAL_GPUS);
-    project.set_key("gates/two/gpu/count", 1);
-    project.run("").exits(2).says("`optional` needs a `count` of 2");
-}
-
-#[test]
-fn the_conformance_suite_passes_on_its_recordings() {
-    let project = Project::built_in();
-    let ran = project.run("conformance.yaml --recorded").exits(0);
-    let probes = |target: &str| {
-        let ids = ran
-            .checks()
-            .iter()
-            .filter(|check| check["status"] == "pass")
-            .map(|check| check["id"].as_str().unwrap());
-        ids.filter(|id| id.starts_with(target) && id.ends_with("/trace")).count()
-    };
-    assert!(probes("rocm-6.4") >= 12 && probes("rocm-7.2") >= 12);
-}
-
-#[test]
-fn the_conformance_suite_fails_on_a_wrong_recording() {
-    let project = Project::built_in();
-    project.sh("cd probes/recorded/conformance/rocm-7.2; rm -r queued; cp -R basic queued");
-    project.run("conformance.yaml --recorded").exits(1).says("rocm-7.2/queued");
 }

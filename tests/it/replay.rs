@@ -1,4 +1,4 @@
-//! Stored evidence is judged again, and a damaged run folder is never green.
+//! `probegate replay`, which judges a stored run again. A damaged run folder is never green.
 
 use serde_json::{Value, json};
 
@@ -191,21 +191,4 @@ fn a_schema_1_run_folder_still_replays_and_compares() {
         .probegate(&format!("compare {stored}:new {stored}:old"))
         .exits(1)
         .says("queued/kernel.gemm: pass -> fail");
-}
-
-#[test]
-fn rerun_failed_runs_only_the_red_jobs_and_says_that_it_is_partial() {
-    let project = Project::plain(
-        "gates: { a: { run: ['true'], unproven: why }, b: { run: [cat, fixed], unproven: why } }",
-    );
-    project.run("").exits(1);
-    project.write("fixed", "");
-    let rerun = project.run("--rerun-failed out").exits(0).says("[partial]");
-    assert!(rerun.checks().iter().all(|check| check["id"].as_str().unwrap().starts_with("t/b/")));
-    for report in ["junit.xml", "run.json", "summary.md", "report.html"] {
-        has(&project.read(&format!("out/{report}")), "partial: only 1 job");
-    }
-    project.run("--rerun-failed out").exits(4).says("nothing selected: no such job was red");
-    project.remove_key("gates/b");
-    project.run("--rerun-failed out.1").exits(2).says("t/b was red");
 }

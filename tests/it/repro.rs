@@ -1,4 +1,4 @@
-//! One job of a stored run, again.
+//! `probegate repro`, which runs one job of a stored run again.
 
 use serde_json::json;
 

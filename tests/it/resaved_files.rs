@@ -53,10 +53,9 @@ fn a_saved_trace_gives_the_clean_files_answer() {
         let clean = answer(&edited_recording(recording, "true"));
         for (index, save) in BY_AN_EDITOR.iter().chain(&BY_A_SPREADSHEET).enumerate() {
             let project = edited_recording(recording, "true");
-            project
-                .sh("ls")
-                .lines()
-                .for_each(|name| project.write(name, save(&project.read(name))));
+            for name in project.sh("ls").lines() {
+                project.write(name, save(&project.read(name)));
+            }
             assert_eq!(answer(&project), clean, "way {index}");
         }
     }

@@ -33,7 +33,9 @@ fn proxy(project: &mut Project) -> impl Fn() + use<> {
     });
     move || {
         std::fs::remove_file(&path).unwrap();
-        open.lock().unwrap().iter().for_each(|client| drop(client.shutdown(Shutdown::Both)));
+        for client in open.lock().unwrap().iter() {
+            let _ = client.shutdown(Shutdown::Both);
+        }
     }
 }
 

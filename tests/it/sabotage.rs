@@ -156,7 +156,7 @@ fn the_healthy_project_passes_each_check_with_its_control(place: Place) {
 }
 
 #[test]
-fn skip_and_xfail_are_green_and_show_their_reasons() {
+fn a_skip_or_an_xfail_is_green_with_its_reason() {
     let project = healthy(Place::Host);
     project.set_key("probes/p/expect/ranges", 2);
     project.set_key("probes/p/per_target/t/xfail/ranges", "a known bug");

@@ -129,7 +129,7 @@ impl Process {
         process
     }
 
-    /// `calls` HIP calls for each dispatch, and `ranges` ranges that hold half of the dispatches.
+    /// `calls` HIP calls for each dispatch, and `ranges` ranges that contain half of the dispatches.
     pub fn steady(dispatches: usize, calls: usize, ranges: usize) -> Self {
         let mut process = Self::new(4242);
         let mut rng = Rng::with_seed(1);
@@ -141,7 +141,9 @@ impl Process {
                 _ => {}
             }
             process.launch(4242, 1, rng.u64(500..5000));
-            (1..calls).for_each(|_| _ = process.call(4242));
+            for _ in 1..calls {
+                process.call(4242);
+            }
         }
         process
     }
@@ -333,7 +335,7 @@ impl Process {
     }
 }
 
-/// The first file in `folder` whose name holds `kind`.
+/// The first file in `folder` whose name contains `kind`.
 pub fn find(folder: &Path, kind: &str) -> PathBuf {
     let files = walkdir::WalkDir::new(folder)
         .sort_by_file_name()

@@ -41,7 +41,7 @@ impl Registry {
         project.sh(&format!("export DOCKER_CONFIG='{}' DOCKER_BUILDKIT=0; {script}", self.logins))
     }
 
-    /// Pushes an image whose `/nightly` holds `text`, and returns its id.
+    /// Pushes an image whose `/nightly` contains `text`, and returns its id.
     pub fn push(&self, project: &Project, name: &str, text: &str) -> String {
         let image = format!("{}/{name}", self.address);
         let salt = fastrand::u64(..);
