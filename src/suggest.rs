@@ -50,7 +50,7 @@ fn from_evidence(evidence: &Evidence) -> anyhow::Result<String> {
     let scoped = evidence.trace().map_err(|fault| anyhow!("{fault}"))?;
     match scoped.state {
         State::Scoped | State::Whole => Ok(block(scoped)),
-        _ => bail!("its region holds no dispatch; fix that first: {}", header(scoped)),
+        _ => bail!("its region has no dispatch; fix that first: {}", header(scoped)),
     }
 }
 

@@ -93,9 +93,11 @@ fn numpy_dtype(description: &str) -> anyhow::Result<Dtype> {
         (_, "f8") => Dtype::Float64,
         (_, "c8") => Dtype::Complex64,
         (_, "c16") => Dtype::Complex128,
-        (_, "O") => bail!("it holds pickled objects, which are never loaded; save plain numbers"),
+        (_, "O") => {
+            bail!("it contains pickled objects, which are never loaded; save plain numbers")
+        }
         (_, "V1") => {
-            bail!("numpy does not record which fp8 type it holds; save it with safetensors")
+            bail!("numpy does not record which fp8 type it contains; save it with safetensors")
         }
         _ => bail!("its type, `{description}`, is not a number that can be compared"),
     })
@@ -141,7 +143,7 @@ fn npz(file: Rc<File>) -> anyhow::Result<Tensors> {
         let name = String::from_utf8_lossy(member.name_raw()).into_owned();
         let Some(name) = name.strip_suffix(".npy") else {
             bail!(
-                "it holds {name}, so it is no .npz; a PyTorch checkpoint is a pickle, which is never loaded, so save it with safetensors"
+                "it contains {name}, so it is not a .npz file; a PyTorch checkpoint is a pickle, which is never loaded, so save it with safetensors"
             );
         };
         let start = (&*unpacked).seek(io::SeekFrom::End(0))?;

@@ -32,7 +32,7 @@ pub fn mismatch(ours: &Tensors, baseline: &Tensors) -> Option<String> {
         }
         if tensor.dtype != other.dtype {
             return Some(format!(
-                "{subject} holds {}, and the baseline holds {}",
+                "{subject} contains {}, and the baseline contains {}",
                 tensor.dtype, other.dtype
             ));
         }

@@ -74,7 +74,9 @@ fn rejection(
 ) -> Result<(), &'static str> {
     match planted.ending {
         Ending::SUCCESS => {
-            return Err("the gate accepted it; make sure that it covers that folder, and that it does not fix files");
+            return Err(
+                "the gate accepted it; make sure that it covers that folder, and that it does not fix files",
+            );
         }
         Ending::Code(_) => {}
         _ => return Err("it did not finish"),

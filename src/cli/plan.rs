@@ -113,7 +113,7 @@ impl Args {
         );
         anyhow::ensure!(
             count <= MAX_MATRIX,
-            "a GitHub matrix holds at most {MAX_MATRIX} jobs; lower --shards"
+            "a GitHub matrix can have at most {MAX_MATRIX} jobs; lower --shards"
         );
         let mut entries = Vec::new();
         for (index, jobs) in (1..).zip(parts.shards(count)) {

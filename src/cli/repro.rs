@@ -136,7 +136,7 @@ fn transcript(repro: &Repro, options: &Options) -> Exit {
     // Spelling such characters out would change the command, and printing them could hide some of it.
     ensure!(
         text::block(&commands) == commands,
-        "the job's command holds control characters, so it cannot be shown; read its job.json"
+        "the job's command contains control characters, so it cannot be shown; read its job.json"
     );
     print::with(|out| writeln!(out, "{commands}")).map(|()| exit::OK)
 }

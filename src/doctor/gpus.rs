@@ -59,7 +59,8 @@ fn architectures(exam: &mut Exam, gpus: &[Gpu], jobs: &[Job]) {
     let mut needs = jobs.iter().flat_map(|job| job.work.needs().map(|need| (&job.id, need)));
     match needs.find(|(_, need)| count_of(&need.arch) < need.count) {
         Some((job, need)) => {
-            let message = format!("{job} needs {need}, and this runner has {} of {archs}", gpus.len());
+            let message =
+                format!("{job} needs {need}, and this runner has {} of {archs}", gpus.len());
             exam.add(
                 "arch",
                 Health::Fail,
@@ -73,7 +74,9 @@ fn architectures(exam: &mut Exam, gpus: &[Gpu], jobs: &[Job]) {
             format!("this runner has {archs}"),
             "name a suite to compare them with",
         ),
-        None => exam.add("arch", Health::Ok, format!("this runner has {archs}, as the suite needs"), ""),
+        None => {
+            exam.add("arch", Health::Ok, format!("this runner has {archs}, as the suite needs"), "")
+        }
     }
 }
 

@@ -228,7 +228,8 @@ fn source_notes(request: &Request, snapshot: &Snapshot) -> Vec<Note> {
         root.display()
     );
     if snapshot.listing.ignored_blindly {
-        summary += "; this is not a git checkout, so every file that .gitignore matches is left out";
+        summary +=
+            "; this is not a git checkout, so every file that .gitignore matches is left out";
     }
     let mut notes = vec![Note::new(NoteKind::Source, summary)];
     notes.extend(snapshot.listing.warnings.iter().map(Note::warning));

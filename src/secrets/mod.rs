@@ -108,7 +108,7 @@ pub fn refuse_in_vars(file: &SuiteFile) -> anyhow::Result<()> {
         if let Some((name, _)) = file.values.vars.iter().find(|(_, it)| it.contains(secret.trim()))
         {
             let problem = format!(
-                "this variable holds the secret {source}, and variables are stored in the run folder; \
+                "this variable contains the secret {source}, and variables are stored in the run folder; \
                  give jobs the secret through `env` alone"
             );
             bail!(declared.redact(&file.error(&["vars", name], problem).to_string()));

@@ -62,7 +62,7 @@ impl RunFolder {
         if !names.is_empty() {
             if !holds_results(path) {
                 bail!(
-                    "{} is not empty, and holds no earlier run; choose another --out",
+                    "{} is not empty, and does not contain an earlier run; choose another --out",
                     path.display()
                 );
             }

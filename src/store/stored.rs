@@ -81,7 +81,7 @@ impl Stored {
     pub fn suite_with(&self, values: &Values) -> anyhow::Result<SuiteFile> {
         let Some(text) = self.suite.clone() else {
             bail!(
-                "{} holds no evidence, as that run's suite did not load; see its {RUN}",
+                "{} contains no evidence, as that run's suite did not load; see its {RUN}",
                 self.root.display()
             );
         };

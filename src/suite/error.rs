@@ -73,7 +73,7 @@ impl SuiteError {
         } else if from_error.starts_with('\t') {
             problem += "; YAML indents with spaces, not tabs";
         } else if from_byte_before.starts_with("${{") {
-            problem += "; put quotes round a value that holds ${{ }}";
+            problem += "; put quotes round a value that contains ${{ }}";
         }
         Self::new(path, source, at, &problem)
     }

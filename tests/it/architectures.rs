@@ -77,7 +77,8 @@ fn each_shard_of_a_github_matrix_has_one_architecture() {
     }
     project.probegate("plan --format github --shards 1").exits(2).says("raise --shards");
     let one = project.probegate("plan --format github --arch gfx950").json();
-    assert_eq!(one["include"], json!([{ "shard": "3/3", "index": 3, "arch": "gfx950" }]));
+    let entry = json!({ "shard": "3/3", "index": 3, "arch": "gfx950", "image": null });
+    assert_eq!(one["include"], json!([entry]));
 }
 
 #[test]

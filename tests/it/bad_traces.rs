@@ -12,8 +12,8 @@ fn damaged_csv_names_the_file_and_the_place() {
         ("sed -i '2s/at::native.*//' $K", "kernel_trace.csv, line 2: the row does not have"),
         ("sed -i '2{N;s/at::native.*\\n//}' $K", "line 2: the row breaks off"),
         ("sed -i '3s/$/,7/' $K", "kernel_trace.csv, line 3"),
-        ("sed -i '3s/,10231,/,x,/' $K", "line 3: Thread_Id holds `x`"),
-        ("sed -i s/__amd_rocclr_fillBufferAligned// $K", "line 3: Kernel_Name holds ``"),
+        ("sed -i '3s/,10231,/,x,/' $K", "line 3: Thread_Id is `x`"),
+        ("sed -i s/__amd_rocclr_fillBufferAligned// $K", "line 3: Kernel_Name is ``"),
         ("truncate -s -3 $H", "hip_api_trace.csv, line 6: it ends at"),
         ("truncate -s -3 $M", "marker_api_trace.csv, line 2: it ends at"),
         (
@@ -29,6 +29,7 @@ fn damaged_csv_names_the_file_and_the_place() {
         ("rm *.csv && echo a,b >other.csv", "other.csv: this is not a kernel"),
         ("rm *.csv", "no rocprofv3 trace is here"),
         ("mkdir -p $(seq -s / 40)", "folders deep"),
+        ("ln -s nowhere 2_kernel_trace.csv", "2_kernel_trace.csv: No such file"),
         ("echo nonsense >1_results.db", "1_results.db"),
         (
             "printf '{\"x\":' >1_results.json; head -c 999 /dev/zero | tr '\\0' [ >>1_results.json",

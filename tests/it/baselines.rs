@@ -232,7 +232,7 @@ fn numpys_arrays_get_the_right_verdicts() {
             "[1.0]",
             "np.float32([1])",
             "fail workload",
-            "holds float32, and the baseline holds float64",
+            "contains float32, and the baseline contains float64",
         ),
         ("[1.0]", "np.array([{}])", "error workload", "pickled objects"),
     ] {

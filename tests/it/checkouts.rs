@@ -53,7 +53,7 @@ fn a_checkout_of_another_user_still_gives_its_tracked_files() {
 fn where_git_cannot_say_what_is_tracked_the_reports_do() {
     let project = Project::plain(LIST);
     project.sh("echo build >.gitignore");
-    run(&project).says("it is no git checkout");
+    run(&project).says("this is not a git checkout");
     project.sh("git init -q; echo damaged >.git/index");
     run(&project).says("warning: git cannot list the files");
 }

@@ -15,17 +15,13 @@ fn every_command_has_an_example_and_completions() {
     let project = Project::new();
     let help = project.probegate("--help").exits(0).stdout;
     let completions = project.probegate("completions bash").exits(0).stdout;
-    let commands = help
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
+    let (list, _) = help.split_once("\nOptions:").unwrap();
+    let commands: Vec<_> = list
         .lines()
-        .take_while(|line| !line.starts_with("  help"));
-    let commands: Vec<_> = commands
-        .filter(|line| !line.starts_with("   "))
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "))
         .map(|line| line.split_whitespace().next().unwrap())
         .collect();
-    assert!(commands.len() >= 13);
+    assert!(commands.len() >= 20, "{help}");
     for command in commands {
         project
             .probegate(&format!("{command} --help"))

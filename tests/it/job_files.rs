@@ -44,7 +44,10 @@ fn a_glob_in_files_counts_only_what_the_job_wrote(place: Place) {
     project.write("dist/committed.whl", "stale");
     let run = project.run("").exits(1).has("t/good/files", "pass", "the job wrote dist/b.whl");
     let run = run.has("t/idle/files", "fail workload", "no file that matches");
-    assert_eq!(run.has("t/empty/files", "fail workload", "dist/c.whl to hold").red().len(), 2);
+    assert_eq!(
+        run.has("t/empty/files", "fail workload", "dist/c.whl to contain something").red().len(),
+        2
+    );
 }
 
 fn a_job_starts_in_its_workdir(place: Place) {

@@ -29,7 +29,7 @@ fn a_trace_with_no_dispatch_is_red_even_with_no_region() {
 fn roctx_calls_that_open_no_range_are_not_ranges() {
     for edit in ["s/probe_region/roctxProfilerResume/", "s/CORE_RANGE_API/NAME_API/"] {
         let project = edited_recording("rocm-7.2/matmul", &format!("sed -i {edit} $M"));
-        project.probegate("trace . --region-regex '.*'").exits(1).says("holds no ranges");
+        project.probegate("trace . --region-regex '.*'").exits(1).says("has no ranges");
     }
 }
 

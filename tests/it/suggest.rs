@@ -96,7 +96,7 @@ gates: { g: { run: ['true'], unproven: why } }";
     project.run("");
     for (job, problem) in [
         ("cut", "rows were lost"),
-        ("elsewhere", "holds no dispatch"),
+        ("elsewhere", "has no dispatch"),
         ("g", "is no probe"),
         ("h", "has no job"),
     ] {

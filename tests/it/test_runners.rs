@@ -308,7 +308,7 @@ fn lacks_sees_the_output_that_ctest_keeps_only_in_its_report() {
     project.run("").exits(1).has(
         "t/g/output",
         "fail workload",
-        "test report holds, saw: RACE type=LDS",
+        "test report contains, saw: RACE type=LDS",
     );
     project.set_key("gates/g/expect/output/lacks", json!(["RACE type=VGPR"]));
     project.run("").exits(0);

@@ -52,7 +52,7 @@ impl Stamps {
     }
 }
 
-/// What a copy is to hold.
+/// What a copy must contain.
 pub struct Original<'a> {
     /// From the top, each folder before what it holds. The first is the empty path.
     pub paths: &'a [PathBuf],

@@ -168,7 +168,7 @@ impl<'a> Row<'a> {
     #[cold]
     pub fn bad(&self, column: usize, wanted: &str) -> String {
         let seen = text::clip(&String::from_utf8_lossy(self.bytes(column)), 60);
-        format!("{} holds `{seen}`, not {wanted}", self.header[column])
+        format!("{} is `{seen}`, not {wanted}", self.header[column])
     }
 
     #[inline(always)]

@@ -120,8 +120,7 @@ pub(super) fn not_found(trace: &Trace, region: &Region) -> String {
     }
     let nearest = text::nearest(region.name(), messages, 5);
     if nearest.is_empty() {
-        return "the trace holds no ranges: profile with --marker-trace, and close each range"
-            .into();
+        return "the trace has no ranges: profile with --marker-trace, and close each range".into();
     }
     let nearest =
         text::list(nearest.iter().map(|message| format!("'{}'", text::clip(message, 120))));

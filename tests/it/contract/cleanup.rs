@@ -136,7 +136,7 @@ fn a_variable_that_contains_a_secret_is_refused_and_not_stored() {
         case.secret("hunter2222");
         case.suite["vars"] = json!({ "URL": variable });
         case.gate("g", "true")["env"] = json!({ "URL": "${{ vars.URL }}" });
-        let run = case.run(flags).exits(2).says("holds the secret CI_TOKEN");
+        let run = case.run(flags).exits(2).says("contains the secret CI_TOKEN");
         lacks(&(run.said() + &case.sh("cat ../out/*")), "hunter2222");
     }
 }
