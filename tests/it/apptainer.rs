@@ -234,7 +234,24 @@ fn clean_stops_the_container_of_a_killed_run() {
     assert_ne!(sleepers(), "");
     case.probegate("clean").exits(0);
     wait_for("the job to end", || sleepers().is_empty());
+    wait_for("Apptainer's helpers to end", || !is_image_open(&case));
     assert_eq!(case.leftovers(run.id()), "");
+}
+
+/// Apptainer's helpers keep the image open while they serve its files.
+fn is_image_open(case: &Case) -> bool {
+    let image = case.aside.join("image.sif");
+    let find = format!("find /proc/[0-9]*/fd -lname '{}*' 2>/dev/null || true", image.display());
+    !case.sh(&find).is_empty()
+}
+
+#[test]
+#[ignore = "needs Apptainer and root"]
+fn a_job_that_must_be_killed_leaves_no_helper_running() {
+    let mut case = as_root();
+    case.gate("g", "trap '' INT TERM; while :; do sleep 1; done")["timeout"] = "2s".into();
+    case.run("").exits(1).has("t/g/exit", "fail workload", "a timeout");
+    wait_for("Apptainer's helpers to end", || !is_image_open(&case));
 }
 
 #[test]

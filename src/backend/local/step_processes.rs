@@ -69,9 +69,23 @@ fn signal_those_outside(group: Option<Pid>, mark: &[u8], signal: Signal) {
     }
 }
 
+fn children_of(parent: Pid) -> Vec<Pid> {
+    let line = format!("\nPPid:\t{parent}\n");
+    let is_child = |pid: &Pid| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
+        status.is_ok_and(|status| status.contains(&line))
+    };
+    all_processes().filter(is_child).collect()
+}
+
 fn signal_group(group: Option<Pid>, signal: Signal) {
-    if let Some(group) = group {
-        let _ = kill_process_group(group, signal);
+    let Some(leader) = group else { return };
+    // Apptainer's helpers have their own groups and no mark, and a killed leader cannot stop them.
+    let is_killed = signal == Signal::KILL && getpgid(Some(leader)) == Ok(leader);
+    let helpers = if is_killed { children_of(leader) } else { Vec::new() };
+    let _ = kill_process_group(leader, signal);
+    for helper in helpers {
+        let _ = kill_process(helper, signal);
     }
 }
 
