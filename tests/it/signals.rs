@@ -1,5 +1,7 @@
 //! A run that is stopped by a signal, and a job that is stopped by its timeout.
 
+use std::process::{Child, Stdio};
+
 use crate::support::running::{SLEEPER, is_dead, started};
 use crate::support::{Place, Project, wait_for};
 
@@ -41,11 +43,32 @@ fn a_timeout_stops_a_host_jobs_whole_process_group() {
     assert_eq!(project.sh("ls . ../aside/tmp -A | xargs"), ".: out probegate.yaml ../aside/tmp:");
 }
 
+/// Starts a run of [`SLEEPER`] through a program such as `nohup`, and waits until its job has begun.
+fn started_under(project: &Project, wrapper: &[&str]) -> Child {
+    let run = project.command("run --out out");
+    let mut command = project.program(wrapper[0]);
+    command.args(&wrapper[1..]).arg(run.get_program()).args(run.get_args());
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let log = project.dir.join("out/t/p/stdout.log");
+    wait_for("the job to begin", || log.metadata().is_ok_and(|log| log.len() > 0));
+    child
+}
+
+#[test]
+fn under_nohup_a_closed_terminal_does_not_stop_a_run() {
+    let project = Project::on(Place::Host, SLEEPER);
+    let child = started_under(&project, &["nohup"]);
+    project.sh(&format!("kill -HUP {0}; sleep 1; kill -TERM {0}", child.id()));
+    let run = project.finish(child, "out").exits(143);
+    run.has("probegate/run/interrupted", "error unproved", "TERM");
+}
+
 #[test]
 fn hup_and_quit_stop_a_run_as_term_does() {
     for (signal, code) in [("HUP", 129), ("QUIT", 131)] {
         let project = Project::on(Place::Host, SLEEPER);
-        let child = started(&project, "out", "", &["p"]);
+        // The tests themselves may run under `nohup`.
+        let child = started_under(&project, &["env", "--default-signal=HUP"]);
         project.sh(&format!("kill -{signal} {}", child.id()));
         project.finish(child, "out").exits(code).has(
             "probegate/run/interrupted",
