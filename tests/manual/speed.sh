@@ -12,4 +12,4 @@ for trace in */*kernel_trace.csv; do
 done
 SCRIPT
 chmod +x ../aside/bin/set-times
-echo 'export CAPTURE=matmul SPOIL=set-times' >../aside/env
+echo 'export CAPTURE=matmul EDIT_TRACE=set-times' >../aside/env
