@@ -64,7 +64,10 @@ pub fn pack(stored: &Stored, id: &JobId, source: &Path, out: &Path) -> anyhow::R
             .as_ref()
             .map(|git| format!(", which had commit {git}"))
             .unwrap_or_default();
-        warnings.push(format!("the source differs from that of the run{commit}"));
+        warnings.push(format!(
+            "the source differs from that of the run{commit}, so run.sh may not fail in the same way; \
+             undo your edits, or run the job again and pack that run"
+        ));
     }
     let count = archive.add_source("source", &snapshot.listing.root)?;
     let mut contents = vec![format!("source/: {}", text::count(count, "file"))];

@@ -26,6 +26,9 @@ pub fn write(failure: &Failure, contents: &[String], warnings: &[String]) -> Str
         report += "\nIt runs the baseline first, and does not compare the two. Compare what they print, \
             and the files that they leave in `baseline-work.*/` and `work.*/`.\n";
     }
+    for warning in warnings {
+        report += &format!("\n**Warning:** {}\n", plain(warning));
+    }
     report += &format!("\n## Environment\n\n{}", bullets(&environment(failure)));
     let packages = rocm_packages(failure);
     if !packages.is_empty() {
@@ -34,7 +37,7 @@ pub fn write(failure: &Failure, contents: &[String], warnings: &[String]) -> Str
     if let Some(changes) = differences_from_baseline(failure) {
         report += &format!("\nWhat differs from the baseline:\n\n{}", fenced(&changes));
     }
-    report + &format!("\n## What is attached\n\n{}{}", bullets(contents), bullets(warnings))
+    report + &format!("\n## What is attached\n\n{}", bullets(contents))
 }
 
 fn failures(failure: &Failure) -> String {

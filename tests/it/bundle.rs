@@ -35,6 +35,19 @@ fn a_bundle_fails_in_the_same_way_and_contains_nothing_private(backend: Backend)
 }
 
 #[test]
+fn a_bundle_of_an_edited_source_warns_that_it_may_not_fail() {
+    let mut case = Case::small(Backend::Host);
+    case.gate("g", "exit 7");
+    case.run("").exits(1);
+    case.write("g.sh", "true");
+    let warning = "so run.sh may not fail in the same way";
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0).says(warning);
+    let report = case.sh("tar -xzOf ../failure.tar.gz failure/REPORT.md");
+    let (instructions, _) = report.split_once("## Environment").unwrap();
+    has(instructions, warning);
+}
+
+#[test]
 fn a_host_jobs_bundle_fails_in_the_same_way_and_contains_nothing_private() {
     a_bundle_fails_in_the_same_way_and_contains_nothing_private(Backend::Host);
 }
