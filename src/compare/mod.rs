@@ -153,7 +153,8 @@ pub fn compare(
     let measured_before = a.measured()?;
     let measured_after = b.measured()?;
     let regions = times::regions(&measured_before, &measured_after, max_slowdown);
-    let mut notes = [a, b].iter().filter_map(|side| side.caveat()).collect();
+    let mut notes: Vec<_> = [a, b].iter().filter_map(|side| side.caveat()).collect();
+    notes.extend(a.note_on_source(b));
     let packages = packages::changes(a, b, &mut notes);
     Ok(Comparison {
         packages,

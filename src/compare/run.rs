@@ -89,6 +89,18 @@ impl ComparedRun {
         .collect()
     }
 
+    /// A note if the two ran different files, since the image may then not be what made a change.
+    pub(super) fn note_on_source(&self, after: &Self) -> Option<String> {
+        let [before, after] = [&self.stored.run, &after.stored.run];
+        if before.source_digest.as_ref()? == after.source_digest.as_ref()? {
+            return None;
+        }
+        Some(match (&before.git, &after.git) {
+            (Some(old), Some(new)) => format!("the source differs: commit {old} -> {new}"),
+            _ => "the source differs".into(),
+        })
+    }
+
     /// A note on how it is less than a whole run on hardware, if it is.
     pub(super) fn caveat(&self) -> Option<String> {
         let run = &self.stored.run;

@@ -51,6 +51,17 @@ fn a_check_that_got_worse_is_exit_1() {
 }
 
 #[test]
+fn a_note_says_when_the_source_differs() {
+    let project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
+    project.run_to("../a", "run").exits(0);
+    project.run_to("../same", "run").exits(0);
+    project.write("new.py", "");
+    project.run_to("../b", "run").exits(0);
+    project.probegate("compare ../a ../b").exits(0).says("note: the source differs");
+    lacks(&project.probegate("compare ../a ../same").exits(0).stdout, "source");
+}
+
+#[test]
 fn a_check_that_vanished_is_exit_1() {
     assert_eq!(
         changes(&compared("sed -i 's/ gemm:/ mm:/' probegate.yaml", 1), "checks"),
