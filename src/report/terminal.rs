@@ -23,7 +23,8 @@ use crate::text;
 
 const MAX_FAILURES: usize = 30;
 const MAX_MESSAGE: usize = 4000;
-const LOG_LINES: usize = 10;
+/// Enough for one whole finding of a linter or a compiler, with the code that it quotes.
+const LOG_LINES: usize = 15;
 
 /// How a command wants a run shown.
 #[derive(Clone, Copy, Default)]

@@ -58,6 +58,14 @@ fn commands_that_fail_with_one_status_are_told_apart_by_their_last_words() {
 }
 
 #[test]
+#[ignore = "needs ruff"]
+fn the_end_of_a_linters_log_has_its_whole_last_finding() {
+    let project = Project::plain("gates: { g: { run: [ruff, check, .], unproven: why } }");
+    project.write("a.py", "a = 1\nb = 2\nc = lines\nd = 4\ne = 5\n");
+    project.run("").exits(1).says("F821 Undefined name `lines`");
+}
+
+#[test]
 fn a_setup_failure_is_printed_once_however_many_jobs_it_blocks() {
     let gate =
         "gates: { g: { matrix: { n: [1, 2, 3] }, run: [echo, '${{ matrix.n }}'], unproven: why } }";
