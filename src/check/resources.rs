@@ -35,7 +35,7 @@ impl Resource {
         scoped: &Scoped,
     ) -> impl Fn(&Dispatch) -> Option<RangeInclusive<u64>> + use<> {
         let vgprs = (self.key == VGPR).then(|| VgprReader::of(&scoped.trace));
-        move |dispatch: &Dispatch| match vgprs {
+        move |dispatch| match vgprs {
             Some(vgprs) => vgprs.read(&dispatch.kernel),
             None => self.reported(dispatch).map(|value| value..=value),
         }
