@@ -198,3 +198,15 @@ impl Read for Exactly<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_ends_early_is_an_error() {
+        let read = |size| io::read_to_string(Exactly::new(&mut "four".as_bytes(), size));
+        assert_eq!(read(4).unwrap(), "four");
+        assert_eq!(read(5).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+    }
+}

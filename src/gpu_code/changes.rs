@@ -175,3 +175,32 @@ impl Change {
         severity
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    /// A real library, relabelled as code for `target`, in which every kernel has this much scratch.
+    fn library(target: &str, scratch: u64) -> Vec<CodeFile> {
+        let captures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/captures/code-objects");
+        let path = captures.join("hip-7.2/libtiny-gfx942.so");
+        let mut files = crate::gpu_code::read(&path, &path).unwrap();
+        for object in files[0].bundles.iter_mut().flat_map(|bundle| &mut bundle.objects) {
+            object.target = target.parse().unwrap();
+            for kernel in &mut object.kernels {
+                kernel.resources.scratch = scratch;
+            }
+        }
+        files
+    }
+
+    #[test]
+    fn generic_code_is_compared_with_the_code_that_it_replaces() {
+        for (old, new) in [("gfx942", "gfx9-4-generic"), ("gfx9-4-generic", "gfx942")] {
+            let changes = changes(&library(old, 0), &library(new, 64));
+            assert!(changes.iter().any(|it| it.symbol.is_some() && it.worse), "{old} to {new}");
+        }
+    }
+}

@@ -45,4 +45,18 @@ mod tests {
         assert_eq!(waves.map(Option::unwrap), [8, 8, 7, 7, 6, 4, 3, 2, 1]);
         assert_eq!(super::waves("gfx1300", 32, 1), None);
     }
+
+    #[test]
+    fn each_family_has_its_own_register_file() {
+        for (processor, wave_size, vgpr, waves) in [
+            ("gfx908", 64, 25, 9),
+            ("gfx1010", 32, 49, 18),
+            ("gfx1030", 32, 65, 12),
+            ("gfx1030", 64, 33, 12),
+            ("gfx1100", 32, 97, 12),
+            ("gfx1100", 64, 49, 12),
+        ] {
+            assert_eq!(super::waves(processor, wave_size, vgpr), Some(waves), "{processor}");
+        }
+    }
 }

@@ -87,6 +87,20 @@ fn a_round_that_fails_the_gates_output_check_gives_no_value() {
 }
 
 #[test]
+#[ignore = "needs pytest"]
+fn a_round_whose_tests_fail_or_leave_no_report_gives_no_value() {
+    let tests = "pytest -p no:cacheprovider --junitxml r.xml";
+    for stable in [format!("{tests} || true"), "true".to_owned()] {
+        let stable = format!("echo m: 1; {stable}");
+        let project = metric(&stable, &format!("echo m: 1; {tests}"), json!({ "max_drop": "5%" }));
+        project
+            .write("test_a.py", "import os\ndef test_a(): assert os.environ['SIDE'] != 'stable'");
+        project.set_key("gates/g/expect/junit/path", "r.xml");
+        project.run("").has(METRIC, "error unproved", "it fails `junit`");
+    }
+}
+
+#[test]
 fn a_probe_compares_a_metric_without_timing_its_kernels() {
     let probe = "probes: { p: { run: [sh, -c, 'echo m: 7'], env: { CAPTURE: matmul }, region: probe_region,
         expect: { metrics: { m: { regex: 'm: (\\d+)' } } }, baseline: { target: t, metrics: { m: { max_rise: 5% } } } } }";
@@ -118,6 +132,14 @@ fn a_drifted_array_names_its_worst_element_and_a_tolerance_that_passes() {
         has(run.check(ARRAY)["control"].as_str().unwrap(), "one element moved");
     }
     copies(LOGITS, DRIFTED, json!({ "atol": 1.21e-1 })).run("").exits(1);
+}
+
+#[test]
+fn each_sides_array_comes_from_what_its_own_target_prepared() {
+    let project = copies("made", "made", json!({}));
+    project.set_key("targets/stable/prepare/run", json!(["cp", LOGITS, "made"]));
+    project.set_key("targets/nightly/prepare/run", json!(["cp", DRIFTED, "made"]));
+    project.run("").exits(1).has(ARRAY, "fail workload", "1 of 24 elements differ");
 }
 
 #[test]
@@ -181,7 +203,11 @@ fn the_arrays_of_an_emulated_run_can_be_judged_again_after_its_shards_merge() {
 
 /// Saves `stable` and `nightly`, which `python` defines, and compares them exactly.
 fn with_numpy(python: &str) -> Outcome {
-    let project = copies("stable", "nightly", json!({}));
+    with_numpy_and_tolerance(python, json!({}))
+}
+
+fn with_numpy_and_tolerance(python: &str, tolerance: Value) -> Outcome {
+    let project = copies("stable", "nightly", tolerance);
     project.write(
         "save.py",
         format!(
@@ -239,6 +265,35 @@ fn numpys_arrays_get_the_right_verdicts() {
         with_numpy(&format!("npy('stable', {stable}); npy('nightly', {nightly})"))
             .has(ARRAY, result, seen);
     }
+}
+
+/// Once a tensor has shown that zeros would fail, the others take a quicker path.
+#[test]
+#[ignore = "needs numpy"]
+fn a_difference_in_a_later_tensor_is_found() {
+    for later in ["[-2.0, 3.0]", "[0.0, 0.0]", "[2.5, -3.5]"] {
+        let python =
+            format!("npz('stable', a=[1.0], b=[2.0, -3.0]); npz('nightly', a=[1.0], b={later})");
+        let run = with_numpy_and_tolerance(&python, json!({ "atol": 0.1 }));
+        run.has(ARRAY, "fail workload", "2 of 3 elements differ");
+    }
+}
+
+#[test]
+#[ignore = "needs numpy"]
+fn the_worst_element_is_the_one_furthest_past_its_tolerance() {
+    let python = "npy('stable', [1.0, 2.0, 4.0]); npy('nightly', [3.0, 10.0, 8.0])";
+    with_numpy_and_tolerance(python, json!({ "atol": 1, "rtol": 0.25 }))
+        .has(ARRAY, "fail workload", "is 10.0 against 2.0")
+        .has(ARRAY, "fail workload", "atol: 7.5");
+}
+
+#[test]
+#[ignore = "needs numpy"]
+fn integers_too_large_for_a_float_are_subtracted_exactly() {
+    let python = "npy('stable', [2**60 - 20]); npy('nightly', [2**60 + 300])";
+    with_numpy_and_tolerance(python, json!({ "atol": 319 })).exits(1);
+    with_numpy_and_tolerance(python, json!({ "atol": 320 })).exits(0);
 }
 
 #[test]

@@ -21,6 +21,9 @@ fn a_cache_outlives_the_run_and_belongs_to_one_suite_and_target() {
         if place == Place::Docker {
             let user = project.run_as_new_user();
             other.run_as(user);
+        } else {
+            // `clean --caches` must not reach this user's caches in the engine.
+            project.set("DOCKER_HOST", "unix:///nowhere");
         }
         let counts = |project: &Project| {
             project.run("").exits(0).says("caches: t may use");

@@ -80,6 +80,17 @@ fn flaky_does_not_cover_a_crash_or_a_run_that_stopped_early() {
 }
 
 #[test]
+#[ignore = "needs pytest"]
+fn flaky_does_not_cover_a_fault_of_the_runner() {
+    let fault = "raise RuntimeError('HIP error: uncorrectable ECC error encountered')";
+    let project = pytest("", "", fault, "pass");
+    project.machine(&[("gfx942", 1)]);
+    project.set_key("gpu/arch", "gfx942");
+    project.set_key("gates/g/gpu/count", 1);
+    project.run("").exits(3).has("t/g/exit", "error runner", "");
+}
+
+#[test]
 #[ignore = "needs ctest"]
 fn flaky_covers_a_ctest_failure_but_no_crash_or_timeout() {
     for (script, code) in

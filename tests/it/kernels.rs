@@ -134,15 +134,29 @@ fn a_kernel_that_gains_spills_is_worse_and_one_that_loses_them_is_not() {
 }
 
 #[test]
-fn a_kernel_that_gains_scratch_or_loses_waves_is_worse() {
-    for (key, seen) in
-        [(".private_segment_fixed_size", "scratch 0 -> 100"), (".vgpr_count", "waves 8 -> 4")]
-    {
+fn a_kernel_that_gains_scratch_or_spills_or_loses_waves_is_worse() {
+    for (key, seen) in [
+        (".private_segment_fixed_size", "scratch 0 -> 100"),
+        (".sgpr_spill_count", "0 -> 100"),
+        (".vgpr_count", "waves 8 -> 4"),
+    ] {
         let project = binaries();
         project.sh(&format!("cp {PLAIN} new.so"));
         patch(&project, "new.so", key.as_bytes(), key.len(), &[100]);
         project.probegate(&format!("kernels new.so --against {PLAIN}")).exits(1).says(seen);
     }
+}
+
+#[test]
+fn a_kernel_that_is_in_two_files_is_compared_file_by_file() {
+    let project = binaries();
+    project.sh(&format!("mkdir old; cp {PLAIN} old/a.so; cp {PLAIN} old/b.so"));
+    let key = b".private_segment_fixed_size";
+    patch(&project, "old/b.so", key, key.len(), &[100]);
+    project.sh("cp -R old new");
+    project.probegate("kernels new --against old").exits(0);
+    patch(&project, "new/a.so", key, key.len(), &[50]);
+    project.probegate("kernels new --against old").exits(1).says("scratch 0 -> 50");
 }
 
 #[test]

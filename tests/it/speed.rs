@@ -73,6 +73,21 @@ fn a_replay_can_change_the_limit_but_not_the_baseline() {
 }
 
 #[test]
+fn a_replay_cannot_ask_for_more_rounds_than_were_run() {
+    let project = timed();
+    project.run("").exits(0);
+    project.set_key("probes/p/baseline/rounds/min", 10);
+    replay(&project).has(ID, "error unproved", "that run took 6 rounds");
+}
+
+#[test]
+fn a_baseline_that_breaks_its_own_bound_on_time_gives_no_time() {
+    let project = timed().gemm_time("stable", "5");
+    project.set_key("probes/p/expect/kernels/gemm/median/max", "300us");
+    project.run("--shard 1/2").exits(4).has(ID, "error unproved", "it fails `kernel.gemm`");
+}
+
+#[test]
 fn a_kernel_that_the_suite_lets_one_target_rename_is_still_timed() {
     timed()
         .gemm_time("t", "5")

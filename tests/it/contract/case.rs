@@ -148,6 +148,8 @@ impl Case {
     pub fn keep_caches_apart(&mut self) {
         if self.backend.is_engine() {
             self.project.run_as_new_user();
+        } else {
+            self.project.set("DOCKER_HOST", "unix:///nowhere");
         }
     }
 

@@ -178,6 +178,46 @@ fn a_result_that_would_contain_a_secret_is_not_saved(backend: Backend) {
     assert_eq!(case.saved_results(), [""; 0]);
 }
 
+#[test]
+fn a_result_that_is_in_use_during_a_clean_is_not_reused_afterwards() {
+    let mut case = with_inputs(Backend::Host);
+    case.keep_caches_apart();
+    let go = case.aside.join("go");
+    case.gate(
+        "slow",
+        &format!("echo waiting; until [ -e '{}' ]; do sleep 0.1; done", go.display()),
+    );
+    case.run("--only t/g").exits(0);
+    let slow = case.start("run --only t/slow --out ../slow");
+    wait_for_log(&case, "../slow/t/slow/stdout.log", "waiting");
+    let cleaned = case.probegate("clean --caches");
+    case.write(&go, "");
+    case.finish(slow, "../slow").exits(0);
+    cleaned.says("a run is using it");
+    runs_prepare(&case);
+}
+
+#[test]
+fn each_target_keeps_its_own_saved_result() {
+    let mut case = with_inputs(Backend::Host);
+    case.suite["targets"]["u"] = case.target().clone();
+    case.run("--only t/g").exits(0);
+    case.run("--only u/g").exits(0);
+    reuses(&case);
+}
+
+#[test]
+fn clean_keeps_a_folder_that_only_looks_like_a_saved_result() {
+    let mut case = with_inputs(Backend::Host);
+    case.keep_caches_apart();
+    let digits = "0123456789abcdef";
+    for ending in [format!("{digits}-mine"), format!("{digits}-abc"), format!("mine-{digits}")] {
+        case.write(format!("../aside/caches/probegate/probegate-prepared-{ending}/file"), "");
+    }
+    case.probegate("clean --caches");
+    assert_eq!(case.saved_results().len(), 3);
+}
+
 fn clean_removes_the_saved_result(backend: Backend) {
     let mut case = with_inputs(backend);
     case.keep_caches_apart();
