@@ -199,7 +199,9 @@ mod tests {
     #[test]
     fn generic_code_is_compared_with_the_code_that_it_replaces() {
         for (old, new) in [("gfx942", "gfx9-4-generic"), ("gfx9-4-generic", "gfx942")] {
-            let changes = changes(&library(old, 0), &library(new, 64));
+            let mut before = library(old, 0);
+            before.extend(library("gfx1100", 64));
+            let changes = changes(&before, &library(new, 64));
             assert!(changes.iter().any(|it| it.symbol.is_some() && it.worse), "{old} to {new}");
         }
     }

@@ -80,6 +80,13 @@ fn flaky_does_not_cover_a_crash_or_a_run_that_stopped_early() {
 }
 
 #[test]
+#[ignore = "needs pytest-timeout"]
+fn flaky_does_not_cover_a_test_that_timed_out() {
+    let project = pytest("--timeout 3", "", "__import__('time').sleep(60)", "pass");
+    project.run("").exits(1).has("t/g/junit.test_a.test_racy", "fail workload", "Timeout");
+}
+
+#[test]
 #[ignore = "needs pytest"]
 fn flaky_does_not_cover_a_fault_of_the_runner() {
     let fault = "raise RuntimeError('HIP error: uncorrectable ECC error encountered')";

@@ -95,6 +95,15 @@ fn each_check_of_a_gates_output_or_files_gives_its_verdict_and_has_a_control() {
 }
 
 #[test]
+fn the_control_of_unchanged_uses_a_file_that_was_read_back() {
+    let project =
+        Project::plain("gates: { g: { run: [cp, probegate.yaml, a], expect: { files: [a] } } }");
+    let run = project.run("").exits(0);
+    let control = run.check("t/g/unchanged")["control"].as_str().unwrap();
+    has(control, "probegate.yaml, as it was read back");
+}
+
+#[test]
 fn every_report_shows_an_unproven_gate() {
     let project = Project::plain("gates: { g: { run: ['true'], unproven: it only formats } }");
     project.run("").exits(0).says("t/g is not shown able to fail (`unproven`): it only formats");

@@ -112,6 +112,15 @@ fn a_gate_cannot_hide_a_change_behind_prepare(place: Place) {
 }
 
 #[test]
+fn a_gate_that_changes_a_file_that_prepare_has_changed_is_red() {
+    let jobs = "gates: { g: { run: [sh, -c, 'echo fixed >a.py; touch report'], expect: { files: [report] } } }";
+    let prepare = "prepare: { run: [sh, -c, 'echo more >>a.py'] }";
+    let project = Project::with_target(Place::Host, prepare, jobs);
+    project.write("a.py", "broken\n");
+    project.run("").exits(1).has("t/g/unchanged", "fail workload", "a.py");
+}
+
+#[test]
 #[ignore = "needs Docker"]
 fn prepare_runs_on_the_image_that_the_command_line_names_and_as_its_user() {
     let target = "image: unused, container: { user: '1234' }, prepare: { run: [sh, -c, 'id -u | tee /tmp/made built'] }";

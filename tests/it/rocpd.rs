@@ -118,6 +118,13 @@ fn a_database_keeps_no_secret_or_environment_and_still_opens() {
 }
 
 #[test]
+fn a_database_that_was_not_closed_is_red_although_its_log_is_not_kept() {
+    let edit = "EDIT_TRACE: 'for file in */*.db; do echo rows >$file-wal; done'";
+    let project = probe(Place::Host, &format!("trace_format: rocpd, env: {{ {edit} }}"), "");
+    project.run("").exits(1).says("-wal file");
+}
+
+#[test]
 fn a_torn_database_and_its_journal_keep_no_environment() {
     let edit =
         "EDIT_TRACE: 'for file in */*.db; do cp $PLANTED $file; cp $PLANTED $file-journal; done'";

@@ -203,7 +203,37 @@ fn each_target_keeps_its_own_saved_result() {
     case.suite["targets"]["u"] = case.target().clone();
     case.run("--only t/g").exits(0);
     case.run("--only u/g").exits(0);
+    assert_eq!(case.saved_results().len(), 2);
+}
+
+#[test]
+fn an_input_that_becomes_executable_runs_prepare_again() {
+    let case = with_inputs(Backend::Host);
+    runs_prepare(&case);
+    case.sh("chmod +x deps/list");
+    runs_prepare(&case);
+}
+
+#[test]
+fn a_file_of_git_can_be_an_input() {
+    let mut case = with_inputs(Backend::Host);
+    case.sh("git init -q -b one");
+    case.suite["with_git"] = true.into();
+    case.target()["prepare"]["inputs"] = json!([".git/HEAD"]);
+    runs_prepare(&case);
     reuses(&case);
+    case.sh("git symbolic-ref HEAD refs/heads/two");
+    runs_prepare(&case);
+}
+
+#[test]
+fn an_old_file_behind_a_link_does_not_count_when_prepare_is_reused() {
+    let mut case = with_inputs(Backend::Host);
+    case.cache("c", "cache");
+    case.sh("ln -s cache results");
+    case.gate_that_must_write("g", "results/file", "[ -e cache/file ] || echo new >cache/file");
+    runs_prepare(&case);
+    assert!(was_reused(&case.run("").exits(1)));
 }
 
 #[test]

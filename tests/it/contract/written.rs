@@ -84,6 +84,16 @@ fn a_job_that_runs_meanwhile_cannot_write_the_file(backend: Backend) {
     assert_eq!(case.run("--parallel 2").exits(1).red(), ["t/idle/files"]);
 }
 
+#[test]
+fn a_job_that_runs_meanwhile_cannot_write_a_file_behind_a_link() {
+    let mut case = Case::small(Backend::Host);
+    case.shared_folder("results");
+    case.sh("ln -s results link");
+    case.gate("writer", KEEP_WRITING);
+    case.gate_that_must_write("idle", "link/report", "sleep 2");
+    assert_eq!(case.run("--parallel 2").exits(1).red(), ["t/idle/files"]);
+}
+
 fn another_run_cannot_write_the_file(backend: Backend) {
     let mut case = Case::small(backend);
     case.shared_folder("results");
