@@ -2,6 +2,7 @@
 //! reads, the slowest tests, and why tests were skipped.
 
 use std::cmp::Reverse;
+use std::io::{self, Write};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -81,9 +82,21 @@ impl<'a> SearchData<'a> {
         Self { jobs, messages, rows: Rows(rows), omitted }
     }
 
-    /// JSON that cannot end the script element that holds it.
-    pub fn for_page(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default().replace('<', r"\u003c")
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        Ok(self.serialize(&mut serde_json::Serializer::with_formatter(out, WithinScript))?)
+    }
+}
+
+/// Writes JSON that cannot end the script element that it is in.
+struct WithinScript;
+
+impl serde_json::ser::Formatter for WithinScript {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        out.write_all(text.replace('<', r"\u003c").as_bytes())
     }
 }
 

@@ -6,6 +6,7 @@ mod samples;
 mod timeline;
 
 use std::cmp::Reverse;
+use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::{IndexMap, IndexSet};
@@ -36,7 +37,16 @@ const MAX_MESSAGE: usize = 4000;
 const MAX_CELLS: usize = 4000;
 const MAX_LISTED: usize = 500;
 
-pub fn render(report: &Report) -> Result<String, minijinja::Error> {
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(render(report).map_err(io::Error::other)?.as_bytes())?;
+    // The data may be many megabytes, so it goes straight to the file.
+    write!(out, "\n<script type=\"application/json\" id=\"search-data\">")?;
+    index::SearchData::of(report).write(out)?;
+    write!(out, "</script>\n<script>{SCRIPT}</script>\n</body>\n</html>\n")
+}
+
+/// The page, up to its scripts.
+fn render(report: &Report) -> Result<String, minijinja::Error> {
     // Names that end in .html are escaped.
     let mut templates = Environment::new();
     templates.add_template("page.html", include_str!("page.html"))?;
@@ -98,12 +108,7 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "skip_reasons": index::skip_reasons(report),
         "script_digest": BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
     });
-    let mut page = templates.get_template("page.html")?.render(Serde(page))?;
-    // The data may be many megabytes, which the template would copy twice.
-    page += "\n<script type=\"application/json\" id=\"search-data\">";
-    page += &index::SearchData::of(report).for_page();
-    page += &format!("</script>\n<script>{SCRIPT}</script>\n</body>\n</html>\n");
-    Ok(page)
+    templates.get_template("page.html")?.render(Serde(page))
 }
 
 /// Each file's name, and its address from the page.
