@@ -175,6 +175,12 @@ pub trait Sandboxes {
         start: Start,
     ) -> Result<bool, Fault>;
 
+    /// Follows a successful `start_from_saved`, for a back end that must send today's source
+    /// somewhere. Steps that need no source may run meanwhile.
+    async fn send_source_for_saved(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Whether a step that waits for its turn should make its sandbox meanwhile.
     fn is_worth_making_early(&self) -> bool {
         false

@@ -58,6 +58,15 @@ impl ReadyTarget {
     }
 }
 
+/// What must still be sent to a target before a step can have the source.
+#[derive(Clone, Copy)]
+enum Unsent {
+    Nothing,
+    Source,
+    /// Today's source, which goes with a saved result of `prepare`.
+    SourceForSaved,
+}
+
 impl Runner {
     /// Runs a `setup` job for `jobs`.
     pub async fn set_up(
@@ -105,18 +114,26 @@ impl Runner {
         Ok(())
     }
 
+    async fn send_unsent(&self, unsent: Unsent, context: Context<'_>) -> Result<(), Fault> {
+        match unsent {
+            Unsent::Nothing => Ok(()),
+            Unsent::Source => self.send_source(context).await,
+            Unsent::SourceForSaved => context.sandboxes.send_source_for_saved().await,
+        }
+    }
+
     /// Sends the source and runs `prepare`, unless an earlier run's result will do.
-    pub(super) async fn prepare(
+    async fn reuse_or_prepare(
         &self,
         setup: &Job,
         step: &Step,
         context: Context<'_>,
-    ) -> Result<(), Fault> {
+    ) -> Result<Unsent, Fault> {
         let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
         let saved = SavedResults::of(self, setup, context);
         if let Some(saved) = &saved {
             if self.shared.unless_interrupted(saved.reuse(context)).await? {
-                return Ok(());
+                return Ok(Unsent::SourceForSaved);
             }
             saved.discard_earlier(context).await;
         }
@@ -124,7 +141,7 @@ impl Runner {
         (context.say)(Progress::Notice("preparing".into()));
         let ran = self.run_setup_command(step, context).await?;
         match self.finish_and_save(ran, step, saved.as_ref(), context).await? {
-            Ending::SUCCESS => Ok(()),
+            Ending::SUCCESS => Ok(Unsent::Nothing),
             ending => Err(Fault::workload(format!("`prepare` ended in {ending}"))),
         }
     }
@@ -139,16 +156,17 @@ impl Runner {
         // So that `setup/image` is the check that fails.
         let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
         let mut steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
-        let sends_first = steps.iter().any(|step| step.inputs.source);
         let prepare = steps.extract_if(.., |step| step.role == Role::Prepare).next();
-        if let Some(prepare) = &prepare {
-            self.prepare(setup, prepare, context).await?;
-        } else if sends_first {
-            self.send_source(context).await.inspect_err(blame_image)?;
+        let mut unsent = match &prepare {
+            Some(prepare) => self.reuse_or_prepare(setup, prepare, context).await?,
+            None => Unsent::Source,
+        };
+        if steps.iter().any(|step| step.inputs.source) {
+            self.send_unsent(unsent, context).await.inspect_err(blame_image)?;
+            unsent = Unsent::Nothing;
         }
         let looks = join_all(steps.iter().map(|step| self.run_setup_step(step, context)));
-        let sending = async { if sends_first { Ok(()) } else { self.send_source(context).await } };
-        let (mut unusable, endings) = tokio::join!(sending, looks);
+        let (mut unusable, endings) = tokio::join!(self.send_unsent(unsent, context), looks);
         let mut inspected = Ok(());
         for (step, ending) in steps.iter().zip(endings) {
             match (step.role, ending) {

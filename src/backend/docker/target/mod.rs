@@ -78,6 +78,10 @@ impl Sandboxes for Containers {
         self.reuse_prepared(name, prepared, start).await
     }
 
+    async fn send_source_for_saved(&self) -> Result<(), Fault> {
+        self.send_beneath_saved().await
+    }
+
     async fn run_on_checkout(&self, step: &Step, gpus: &[Gpu], say: Say<'_>) -> Result<i64, Fault> {
         if !Engine::is_local() {
             return Err(Fault::runner(

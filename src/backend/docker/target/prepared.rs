@@ -1,8 +1,8 @@
 //! Saves what a target's `prepare` left for later runs, and has steps start from such a result.
 //! `docker::saved` names the image and the volume that hold it.
 
-use super::containers::{Containers, Fixtures};
-use super::source::{ODD_WORKSPACE, Sent};
+use super::containers::Containers;
+use super::source::ODD_WORKSPACE;
 use crate::backend::docker::container::EngineContainer;
 use crate::backend::docker::overlay::Volume;
 use crate::backend::docker::sandbox::{Base, Workspace};
@@ -36,7 +36,7 @@ impl Containers {
         start: Start,
     ) -> Result<bool, Fault> {
         let engine = self.engine().await?;
-        let Fixtures { caches, why_no_overlay, .. } = self.fixtures.borrow().clone();
+        let caches = self.fixtures.borrow().caches.clone();
         let image = engine.image_id(&saved::image_name(name)).await?;
         let volume = Volume::find(&engine, &name.to_string()).await?;
         let Some(image) = image else { return Ok(false) };
@@ -46,22 +46,30 @@ impl Containers {
         }
         self.base.replace(Base {
             image,
-            workspace: Workspace::Saved(volume.clone()),
+            workspace: Workspace::Saved(volume),
             start: start.into(),
             replaced: prepared.replaced(),
             ..Base::default()
         });
-        if why_no_overlay.is_none() {
-            match self.send_once(false).await? {
-                Sent::Usable(source) => {
-                    let layers = vec![volume, source];
-                    let unchanged = Volume::stack(&engine, &layers).await?;
-                    self.base.borrow_mut().workspace = Workspace::Overlay { layers, unchanged };
-                }
-                Sent::OverlayRefused(why) => self.fixtures.borrow_mut().why_no_overlay = Some(why),
-            }
-        }
         Ok(true)
+    }
+
+    /// Sends today's source to lie beneath a saved result, if the engine can mount overlays.
+    pub(super) async fn send_beneath_saved(&self) -> Result<(), Fault> {
+        let Workspace::Saved(saved) = self.base.borrow().workspace.clone() else { return Ok(()) };
+        if self.fixtures.borrow().why_no_overlay.is_some() {
+            return Ok(());
+        }
+        let (source, trial) = tokio::join!(self.fill_volume(false), self.try_overlay(&saved));
+        let source = source?;
+        if let Err(refusal) = trial {
+            self.fixtures.borrow_mut().why_no_overlay = Some(refusal.message);
+            return Ok(());
+        }
+        let layers = vec![saved, source];
+        let unchanged = Volume::stack(&self.engine().await?, &layers).await?;
+        self.base.borrow_mut().workspace = Workspace::Overlay { layers, unchanged };
+        Ok(())
     }
 
     /// Copies to a new volume the workspace that `prepare` left, or `only` a part of it.

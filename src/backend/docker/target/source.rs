@@ -19,14 +19,6 @@ const SMALL_BYTES: u64 = 2 << 20;
 
 pub const ODD_WORKSPACE: &str = "the image has a link or a VOLUME in its /workspace";
 
-/// What came of sending the source once, to be the lower layer of overlays.
-pub enum Sent {
-    /// This volume holds it, and the engine has mounted an overlay of it.
-    Usable(Volume),
-    /// The engine cannot mount an overlay, for this reason.
-    OverlayRefused(String),
-}
-
 impl Containers {
     /// Chooses how steps get their workspace, and returns warnings.
     pub(super) async fn set_up_workspace(&self) -> Result<Vec<String>, Fault> {
@@ -49,13 +41,14 @@ impl Containers {
         } else if has_odd_workspace {
             Some(ODD_WORKSPACE.into())
         } else {
-            match self.send_once(true).await? {
-                Sent::Usable(volume) => {
+            let volume = self.fill_volume(true).await?;
+            match self.try_overlay(&volume).await {
+                Ok(()) => {
                     workspace =
                         Workspace::Overlay { layers: vec![volume.clone()], unchanged: volume };
                     None
                 }
-                Sent::OverlayRefused(why) => Some(why),
+                Err(refusal) => Some(refusal.message),
             }
         };
         if let Some(why) = &refusal {
@@ -132,26 +125,25 @@ impl Containers {
         }
     }
 
-    /// Sends the source into a volume, and tries an overlay of it.
-    pub(super) async fn send_once(&self, from_image: bool) -> Result<Sent, Fault> {
-        let engine = self.engine().await?;
-        let volume = Volume::create(&engine, &[]).await?;
+    /// Sends the source into a new volume, to be the lower layer of overlays.
+    pub(super) async fn fill_volume(&self, from_image: bool) -> Result<Volume, Fault> {
+        let volume = Volume::create(&self.engine().await?, &[]).await?;
         let mount = VolumeMount { from_image, ..volume.at(WORKSPACE) };
         let source = Contents { cache_folders: Vec::new(), ..self.contents(true) };
         self.with_idle_container(&[mount], async |it: &EngineContainer| {
             source.upload(it, &[]).await
         })
         .await?;
-        let trial = async {
-            let overlay = Overlay::create(&engine, std::slice::from_ref(&volume)).await?;
-            let mount =
-                async |it: &EngineContainer| it.upload_to("/", |tar| tar.add_job_folders()).await;
-            let mounted = self.with_idle_container(&[overlay.merged.at(WORKSPACE)], mount).await;
-            mounted.and(overlay.remove(&engine).await)
-        };
-        match trial.await {
-            Ok(()) => Ok(Sent::Usable(volume)),
-            Err(refusal) => Ok(Sent::OverlayRefused(refusal.message)),
-        }
+        Ok(volume)
+    }
+
+    /// Fails if the engine cannot mount an overlay of this volume.
+    pub(super) async fn try_overlay(&self, volume: &Volume) -> Result<(), Fault> {
+        let engine = self.engine().await?;
+        let overlay = Overlay::create(&engine, std::slice::from_ref(volume)).await?;
+        let mount =
+            async |it: &EngineContainer| it.upload_to("/", |tar| tar.add_job_folders()).await;
+        let mounted = self.with_idle_container(&[overlay.merged.at(WORKSPACE)], mount).await;
+        mounted.and(overlay.remove(&engine).await)
     }
 }
