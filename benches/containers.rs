@@ -87,7 +87,7 @@ pub fn apptainer() {
     add_large_source(&project);
     let sif = SIF.display();
     let bare = format!(
-        "sh -ec 'for n in $(seq {FURTHER}); do apptainer --silent exec --userns --bind \"$PWD:/src\" {sif} true; done'"
+        "sh -ec 'for n in $(seq {FURTHER}); do apptainer --silent exec --userns --bind .:/src {sif} true; done'"
     );
     let ours = |flags| run(&project, &format!("--runtime apptainer --image {sif} {flags}"));
     let [one, all, bare] = time(&project, [&ours("--only t/g0"), &ours("--parallel 1"), &bare]);
