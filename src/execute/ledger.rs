@@ -178,8 +178,9 @@ impl Ledger {
     fn write_pages(&self) -> Result<(), Fault> {
         let Some(folder) = &self.folder else { return Ok(()) };
         let report = self.report();
+        let top = html::render(&report).map_err(Fault::internal)?;
         folder.write("summary.md", |out| out.write_all(markdown::render(&report).as_bytes()))?;
-        folder.write("report.html", |out| html::write(&report, out))
+        folder.write("report.html", |out| html::write(&top, &report, out))
     }
 
     /// Writes the results so far. Only [`Self::close`] may write green, as more can go wrong.

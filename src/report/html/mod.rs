@@ -37,8 +37,9 @@ const MAX_MESSAGE: usize = 4000;
 const MAX_CELLS: usize = 4000;
 const MAX_LISTED: usize = 500;
 
-pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    out.write_all(render(report).map_err(io::Error::other)?.as_bytes())?;
+/// Writes `top`, which [`render`] made of this report, and then the page's scripts.
+pub fn write(top: &str, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(top.as_bytes())?;
     // The data may be many megabytes, so it goes straight to the file.
     write!(out, "\n<script type=\"application/json\" id=\"search-data\">")?;
     index::SearchData::of(report).write(out)?;
@@ -46,7 +47,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The page, up to its scripts.
-fn render(report: &Report) -> Result<String, minijinja::Error> {
+pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     // Names that end in .html are escaped.
     let mut templates = Environment::new();
     templates.add_template("page.html", include_str!("page.html"))?;
