@@ -156,9 +156,9 @@ fn settings_that_apptainer_cannot_apply_are_reported() {
 #[test]
 #[ignore = "needs Apptainer, root and Docker"]
 fn an_archive_is_converted_once_until_it_changes_and_clean_removes_it() {
-    let mut case = as_root();
-    case.keep_caches_apart();
-    case.sh(&format!("docker save -o ../aside/image.tar {}", *ROCM));
+    // As root, `clean --caches` would also remove other tests' caches from the engine.
+    let mut case = Case::small(Backend::Apptainer);
+    case.sh(&format!("docker save {} >../aside/image.tar", *ROCM));
     case.target()["image"] = "docker-archive:../aside/image.tar".into();
     case.gate("g", "true");
     let digest = case.sh("sha256sum <../aside/image.tar | cut -c -64");
@@ -168,7 +168,7 @@ fn an_archive_is_converted_once_until_it_changes_and_clean_removes_it() {
     case.run("").exits(0).says("converting");
     let kept = || case.sh("find ../aside/caches -name '*.sif' | wc -l");
     assert_eq!(kept(), "1");
-    case.probegate("clean --caches").says("removed the Apptainer image");
+    case.probegate("clean --caches").exits(0).says("removed the Apptainer image");
     assert_eq!(kept(), "0");
 }
 
