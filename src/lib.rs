@@ -48,5 +48,6 @@ mod suggest;
 mod suite;
 mod text;
 pub mod trace;
+mod warning;
 
 pub use cli::main;

@@ -3,8 +3,9 @@
 //!
 //! The job chose their names and contents, so only plain files are written, and no link is made.
 
+use std::collections::HashSet;
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,11 +13,15 @@ use super::Destination;
 use super::workspace::{Found, Kind};
 use crate::outcome::Fault;
 use crate::store::{FileKind, create_file};
+use crate::warning::Warning;
 
 /// A file costs at least this much of the cap, which so bounds their number too.
 const MIN_COST: u64 = 4096;
 /// The start of a SQLite file, which describes its layout and holds none of its rows.
 const SQLITE_HEADER: u64 = 100;
+
+const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
+const JOURNALS: [&str; 3] = ["-journal", "-wal", "-shm"];
 
 pub fn copy_failed(error: io::Error) -> Fault {
     Fault::runner(format!("the job's files could not be copied out: {error}"))
@@ -36,6 +41,8 @@ pub struct Keeper {
     /// The step's folder within the job's.
     prefix: String,
     spent: u64,
+    /// The names that are taken.
+    names: HashSet<String>,
     /// The files that held a secret.
     pub redacted: Vec<String>,
     pub warnings: Vec<String>,
@@ -43,11 +50,20 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(to: Destination, prefix: String) -> Self {
-        Self { to, prefix, spent: 0, redacted: Vec::new(), warnings: Vec::new() }
+        Self {
+            to,
+            prefix,
+            spent: 0,
+            names: HashSet::new(),
+            redacted: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
-    pub fn redact(&self, text: &str) -> String {
-        self.to.secrets.redact(text)
+    /// The path of a copy that [`Self::keep_output`] made, from the folder of outputs.
+    pub fn name_of(&self, copy: &Path) -> String {
+        let outputs = self.to.folder.join(self.prefix.clone() + FileKind::Outputs.file_name());
+        copy.strip_prefix(outputs).unwrap_or(copy).display().to_string()
     }
 
     /// Keeps a file of the workspace, and returns the path of our copy.
@@ -80,11 +96,7 @@ impl Keeper {
         match found.kind {
             Kind::File if is_evidence => {
                 let name = self.admit(path, found.size)?;
-                if path.starts_with(FileKind::Trace.file_name()) {
-                    self.copy_trace_file(&name, &mut content)
-                } else {
-                    self.copy(&name, Purpose::Evidence, &mut content)
-                }
+                self.copy(&name, Purpose::Evidence, &mut content)
             }
             Kind::File => {
                 let name = self.admit(&Path::new("other").join(path), found.size)?;
@@ -101,7 +113,18 @@ impl Keeper {
 
     /// Counts a file against the cap, and gives its name in the job's folder.
     fn admit(&mut self, path: &Path, size: u64) -> Result<String, Fault> {
-        let name = self.redact(&format!("{}{}", self.prefix, path.display()));
+        let mut name = self.to.secrets.redact(&format!("{}{}", self.prefix, path.display()));
+        // Two names become one if they differ only in a secret, or in bytes that are not UTF-8. The
+        // ending stays, since a glob may ask for it.
+        let start = name.rfind('/').map_or(0, |slash| slash + 1);
+        let dot = name[start..].rfind('.').map_or(name.len(), |dot| start + dot);
+        let first = name.clone();
+        for number in 2.. {
+            if self.names.insert(name.clone()) {
+                break;
+            }
+            name = format!("{}~{number}{}", &first[..dot], &first[dot..]);
+        }
         self.spent = self.spent.saturating_add(size.max(MIN_COST));
         if self.spent > self.to.limits.evidence.0 {
             return Err(Fault::workload(format!(
@@ -116,7 +139,42 @@ impl Keeper {
         create_file(&self.to.folder.join(name))
     }
 
+    /// A rocpd database holds its workload's whole environment, and so may its journals. Any job can
+    /// run the profiler, and name the file as it likes.
     fn copy(&mut self, name: &str, purpose: Purpose, content: &mut dyn Read) -> Result<(), Fault> {
+        let mut start = Vec::new();
+        content.take(SQLITE_MAGIC.len() as u64).read_to_end(&mut start).map_err(copy_failed)?;
+        let content = &mut start.as_slice().chain(content);
+        if self.is_journal_of_a_trace(name) {
+            // Whether it is empty shows whether the database was closed.
+            let note = "left out, since it may hold the job's environment\n";
+            return self.copy_redacted(
+                name,
+                purpose,
+                &mut if start.is_empty() { "" } else { note }.as_bytes(),
+            );
+        }
+        if start == SQLITE_MAGIC || (self.is_in_trace(name) && name.ends_with(".db")) {
+            return self.copy_database(name, purpose, content);
+        }
+        self.copy_redacted(name, purpose, content)
+    }
+
+    fn is_in_trace(&self, name: &str) -> bool {
+        Path::new(name).starts_with(self.prefix.clone() + FileKind::Trace.file_name())
+    }
+
+    fn is_journal_of_a_trace(&self, name: &str) -> bool {
+        let ending = if self.is_in_trace(name) { ".db" } else { "results.db" };
+        JOURNALS.iter().filter_map(|it| name.strip_suffix(it)).any(|it| it.ends_with(ending))
+    }
+
+    fn copy_redacted(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        content: &mut dyn Read,
+    ) -> Result<(), Fault> {
         let mut copy = self.create(name)?;
         if self.to.secrets.is_empty() {
             return io::copy(content, &mut copy).map(drop).map_err(copy_failed);
@@ -133,26 +191,19 @@ impl Keeper {
         Ok(())
     }
 
-    /// A rocpd database holds its workload's whole environment, and so may its journals.
-    fn copy_trace_file(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Fault> {
-        if name.ends_with(".db") {
-            return self.copy_database(name, content);
-        }
-        if ![".db-journal", ".db-wal", ".db-shm"].iter().any(|ending| name.ends_with(ending)) {
-            return self.copy(name, Purpose::Evidence, content);
-        }
-        // Whether it is empty shows whether the database was closed.
-        let mut copy = self.create(name)?;
-        if content.read(&mut [0]).map_err(copy_failed)? > 0 {
-            writeln!(copy, "left out, since it may hold the job's environment")
-                .map_err(copy_failed)?;
-        }
-        Ok(())
-    }
-
-    fn copy_database(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Fault> {
+    fn copy_database(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        content: &mut dyn Read,
+    ) -> Result<(), Fault> {
         let mut original = self.to.originals.new_file().map_err(copy_failed)?;
         io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(copy_failed)?;
+        let is_rocpd = self.is_in_trace(name) || is_rocpd(&original).map_err(copy_failed)?;
+        original.rewind().map_err(copy_failed)?;
+        if !is_rocpd {
+            return self.copy_redacted(name, purpose, &mut original);
+        }
         // SQLite opens only a file that has a name.
         let mut draft = self.to.originals.new_named_file().map_err(copy_failed)?;
         io::copy(&mut original, &mut draft).and_then(|_| original.rewind()).map_err(copy_failed)?;
@@ -170,13 +221,21 @@ impl Keeper {
                 Ok(())
             }
             Err(error) => {
-                self.warnings.push(format!(
-                    "only the header of {name} is kept, since the job's environment cannot be removed from it: {error}"
-                ));
-                self.copy(name, Purpose::Artifact, &mut original.take(SQLITE_HEADER))
+                self.warnings.push(
+                    Warning::OnlyHeaderKept { file: name.into(), error: error.to_string() }
+                        .to_string(),
+                );
+                self.copy_redacted(name, Purpose::Artifact, &mut original.take(SQLITE_HEADER))
             }
         }
     }
+}
+
+/// By its bytes, since a database that was cut short does not open.
+fn is_rocpd(database: &File) -> io::Result<bool> {
+    let finder =
+        aho_corasick::AhoCorasick::new(["rocpd_info_process"]).map_err(io::Error::other)?;
+    Ok(finder.stream_find_iter(database).next().transpose()?.is_some())
 }
 
 /// Fails if a file ends before the size that it was said to have.

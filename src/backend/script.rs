@@ -12,6 +12,7 @@ use crate::text::{self, command, quote};
 const ENTER: &str = include_str!("scripts/enter.sh");
 const INSPECT: &str = include_str!("scripts/inspect.sh");
 const PROFILE: &str = include_str!("scripts/profile.sh");
+const TEST_RUNNERS: &str = include_str!("scripts/test_runners.sh");
 const SHELL: &str = include_str!("scripts/shell.sh");
 pub const SUPERVISE: &str = include_str!("scripts/supervise.sh");
 const RUN: &str = r#"exec "$@""#;
@@ -54,7 +55,8 @@ pub fn command_line(step: &Step, layout: &Layout) -> Vec<String> {
             let typed = text::line(&command(plain(step, &out(layout))));
             sh(&variables, &[ENTER, SHELL], &[command(command_line(&job, layout)), typed])
         }
-        _ => sh(&variables, &[ENTER, run], &step.command),
+        _ if step.asks.is_empty() => sh(&variables, &[ENTER, run], &step.command),
+        _ => sh(&variables, &[ENTER, TEST_RUNNERS, run], &step.command),
     }
 }
 
@@ -94,6 +96,7 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("PASSES_FILE", crate::profiler::passes_path(&out)),
         ("ATTACH_AFTER", attach.map(|it| it.after.0.as_secs_f64().to_string()).unwrap_or_default()),
         ("REPORT", command(report)),
+        ("PYTEST_OUTPUT", step.asks.pytest_output.map(|it| it.to_string()).unwrap_or_default()),
         ("WORKSPACE", format!("{}/workspace", layout.root)),
         ("TRACE_COPY", trace_copy),
         ("SCRATCH", scratch),
@@ -110,9 +113,9 @@ mod tests {
 
     #[test]
     fn every_file_that_a_check_expects_is_written_by_a_script() {
-        let scripts = [INSPECT, PROFILE].concat();
+        let scripts = [INSPECT, PROFILE, TEST_RUNNERS].concat();
         for name in FileKind::of_scripts().map(<&str>::from) {
-            assert!(scripts.contains(&format!("\"$_PG_{name}\"")), "{name}");
+            assert!(scripts.contains(&format!("$_PG_{name}")), "{name}");
         }
     }
 }

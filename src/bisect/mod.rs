@@ -58,7 +58,7 @@ impl Bisect {
             crate::source::paths,
         )?;
         file.check_set(set.keys())?;
-        crate::secrets::refuse_in_vars(&file)?;
+        crate::secrets::refuse_in_inputs(&file, &Selection::default())?;
         Ok(file)
     }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::diagnose::{says_a_test_failed, says_a_test_passed};
-use super::{Check, Evidence, Judged};
+use super::{Check, Evidence, Judged, exit};
 use crate::id::{Blocker, CheckKind, CheckName};
 use crate::outcome::{Fault, Verdict};
 use crate::store::{Ending, Role};
@@ -23,18 +23,28 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 /// How the gate ended, and what it said.
 struct Run {
+    /// Success, if it failed only for tests that the suite lets fail.
     ending: Ending,
     output: String,
+    /// Its status may be for such tests alone.
+    has_excused_failures: bool,
 }
 
 fn run(evidence: &Evidence, role: Role) -> Result<Option<Run>, Fault> {
-    let Some(step) = evidence.record.step(role) else { return Ok(None) };
-    let Some(ending) = step.ending else { return Ok(None) };
-    Ok(Some(Run { ending, output: evidence.output_of(step)? }))
+    let Some(ending) = evidence.record.ending(role) else { return Ok(None) };
+    let own = Evidence::of_step(evidence.job, evidence.record, evidence.folder, role);
+    let report = own.tests().and_then(Result::ok);
+    Ok(Some(Run {
+        ending: if exit::has_succeeded(&own) { Ending::SUCCESS } else { ending },
+        output: own.output()?,
+        has_excused_failures: report.is_some_and(|it| it.has_only_excused_failures()),
+    }))
 }
 
 fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
-    let clean = Run { ending: evidence.ended()?.ending, output: evidence.output()? };
+    let ending =
+        if exit::has_succeeded(evidence) { Ending::SUCCESS } else { evidence.ended()?.ending };
+    let clean = Run { ending, output: evidence.output()?, has_excused_failures: false };
     // Canaries are numbered from 1, so no step has the number 0.
     let number = match evidence.record.inputs.work.canaries.get_full(&path.0) {
         Some((index, _, planted_text)) if planted_text == text => index + 1,
@@ -47,7 +57,7 @@ fn judge(evidence: &Evidence, path: &WorkPath, text: &str) -> Judged {
                 .blocking(Blocker::Check(CheckKind::Exit)),
         });
     };
-    let ending = planted.ending;
+    let ending = evidence.record.ending(Role::Canary(number)).unwrap_or(planted.ending);
     let empty = run(evidence, Role::EmptyCanary(number))?;
     // A gate names a file from where it runs.
     let folder = evidence.job.work.workdir.as_ref().map(|folder| format!("{folder}/"));
@@ -91,6 +101,11 @@ fn rejection(
     }
     let known = empty.map(|empty| findings(&empty.output, path)).unwrap_or_default();
     let has_new_finding = !findings(&planted.output, path).is_subset(&known);
+    if planted.has_excused_failures && !has_new_finding {
+        return Err(
+            "only tests that the suite lets fail have failed, and nothing is reported against it",
+        );
+    }
     if clean.ending != Ending::SUCCESS && !has_new_finding {
         return Err(
             "the gate fails without it too, and reports nothing against it that it does not against an empty file",
@@ -136,7 +151,7 @@ mod tests {
     use super::*;
 
     fn run(code: i64, output: &str) -> Run {
-        Run { ending: Ending::Code(code), output: output.into() }
+        Run { ending: Ending::Code(code), output: output.into(), has_excused_failures: false }
     }
 
     /// What the real Python says as it runs a script.

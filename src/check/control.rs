@@ -1,7 +1,17 @@
 //! Shows that a check can fail. A control is a deliberately broken copy of the evidence, and
 //! [`prove`] passes a check only if its test fails on every such copy.
+//!
+//! A control breaks the stored files and reads them again, so that it tests the reader too. Where
+//! that would cost too much it changes what was read, and the report says so.
 
+use std::io;
+
+use super::Evidence;
+use super::broken_copy::BrokenCopy;
 use crate::outcome::{Fault, Verdict};
+
+/// What the report adds to the controls that did not go through the reader.
+pub const IN_MEMORY: &str = "(in memory, after the evidence was read)";
 
 /// What a test saw, in words. It is `Ok` if the test passed.
 pub type Finding = Result<String, String>;
@@ -15,11 +25,34 @@ pub struct Control<'a, E> {
     /// The change, worded to follow "with", as in "the markers removed".
     what: String,
     /// Makes the broken copy. The error says why this evidence cannot be broken in this way.
-    make_broken: Box<dyn FnOnce() -> Result<E, String> + 'a>,
+    make_broken: Box<dyn FnOnce() -> Result<Broken<E>, String> + 'a>,
+}
+
+pub enum Broken<E> {
+    Stored(E),
+    InMemory(E),
 }
 
 impl<'a, E> Control<'a, E> {
+    /// Changes what has been read.
     pub fn new(what: impl ToString, make_broken: impl FnOnce() -> Result<E, String> + 'a) -> Self {
+        Self::either(what, || make_broken().map(Broken::InMemory))
+    }
+
+    /// Breaks a copy of the job's folder, and has `read` read that.
+    pub fn stored(
+        what: impl ToString,
+        evidence: &'a Evidence,
+        spoil: impl FnOnce(&mut BrokenCopy) -> io::Result<()> + 'a,
+        read: impl FnOnce(&Evidence) -> Result<E, Fault> + 'a,
+    ) -> Self {
+        Self::either(what, || evidence.read_broken(spoil, read).map(Broken::Stored))
+    }
+
+    pub fn either(
+        what: impl ToString,
+        make_broken: impl FnOnce() -> Result<Broken<E>, String> + 'a,
+    ) -> Self {
         Self { what: what.to_string(), make_broken: Box::new(make_broken) }
     }
 }
@@ -39,10 +72,12 @@ pub fn prove<'a, E>(
         Ok(message) => message,
         Err(message) => return Verdict::fail(message),
     };
-    let mut done = Vec::new();
+    let mut stored = Vec::new();
+    let mut in_memory = Vec::new();
     for Control { what, make_broken } in controls {
-        let broken = match make_broken() {
-            Ok(broken) => broken,
+        let (broken, done) = match make_broken() {
+            Ok(Broken::Stored(broken)) => (broken, &mut stored),
+            Ok(Broken::InMemory(broken)) => (broken, &mut in_memory),
             Err(why) => {
                 return cannot_fail(&why).with_control(format!("could not run with {what}"));
             }
@@ -52,6 +87,10 @@ pub fn prove<'a, E>(
             return cannot_fail(&why).with_control(format!("still passed with {what}"));
         }
         done.push(what);
+    }
+    let mut done = stored;
+    if !in_memory.is_empty() {
+        done.push(format!("{} {IN_MEMORY}", in_memory.join(", and with ")));
     }
     if done.is_empty() {
         return cannot_fail(&format!(
@@ -79,7 +118,8 @@ mod tests {
     fn a_check_passes_only_if_its_test_passes_and_every_control_fails() {
         let verdict = under_ten(3, &[Ok(10), Ok(11)]);
         assert_eq!((verdict.status, &*verdict.message), (Status::Pass, "saw 3"));
-        assert_eq!(verdict.control.unwrap(), "failed, as it must, with Ok(10); and with Ok(11)");
+        let control = format!("failed, as it must, with Ok(10), and with Ok(11) {IN_MEMORY}");
+        assert_eq!(verdict.control.unwrap(), control);
     }
 
     #[test]

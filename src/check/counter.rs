@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, selection};
 use crate::id::{CheckKind, CheckName};
-use crate::outcome::Verdict;
+use crate::outcome::{Fault, Status, Verdict};
 use crate::suite::{Bounds, Counters, Job};
 use crate::text;
 use crate::trace::{Counter, Dispatch};
@@ -50,7 +50,17 @@ fn judge(evidence: &Evidence, counters: &Counters, name: &str, bounds: Bounds<f6
             Ok(rows)
         }));
     }
-    Ok(prove(rows, |rows| test(rows, &selected, name, bounds), controls))
+    let verdict = prove(rows, |rows| test(rows, &selected, name, bounds), controls);
+    // A minimum of 1 asks only that something was counted.
+    let needs_accuracy = bounds.max.is_some() || bounds.min.is_some_and(|min| min > 1.0);
+    if verdict.status == Status::Pass
+        && needs_accuracy
+        && evidence.record.asked_for_full_evidence()
+        && let Some(advice) = super::diagnose::inaccurate_counters(evidence)
+    {
+        return Err(Fault::unproved(advice));
+    }
+    Ok(verdict)
 }
 
 fn key(row: &Counter) -> (u32, u64) {

@@ -173,11 +173,29 @@ impl<'a> Evidence<'a> {
 
     /// What the job itself printed.
     pub(super) fn output(&self) -> Result<String, Fault> {
-        let output = self.output_of(self.ended()?.step)?;
+        let mut output = self.output_of(self.ended()?.step)?;
+        for log in self.hip_logs_as_output() {
+            output += &self.folder.text(&log)?;
+        }
         if self.job.probe().is_some() {
             return Ok(profiler::log::without_the_command(&output).into_owned());
         }
         Ok(output)
+    }
+
+    /// A probe that sets `AMD_LOG_LEVEL` expects HIP's lines in its output, and we send them to files.
+    pub(super) fn hip_logs_as_output(&self) -> Vec<String> {
+        let env = &self.job.work.env;
+        let expects_them =
+            env.contains_key("AMD_LOG_LEVEL") && !env.contains_key("AMD_LOG_LEVEL_FILE");
+        let Some(folder) = self.file(FileKind::HipLogs).filter(|_| expects_them) else {
+            return Vec::new();
+        };
+        let logs = self.folder.join(folder).read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            logs.map(|log| format!("{folder}/{}", log.file_name().display())).collect();
+        names.sort();
+        names
     }
 
     /// The end of one of a step's logs; empty if it has none.

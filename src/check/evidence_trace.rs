@@ -8,7 +8,7 @@ use super::evidence::Evidence;
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
 use crate::store::{FileKind, Provenance};
-use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Scoped};
+use crate::trace::{self, Asked, Flaw, FlawKind, Meter, Prefer, Scoped};
 
 impl Evidence<'_> {
     /// The trace as it was read, whole or not.
@@ -26,7 +26,8 @@ impl Evidence<'_> {
             Some(probe) => probe.scope().map_err(Fault::workload)?,
             None => None,
         };
-        trace::load(&path, region.as_ref(), &Meter::default())
+        let prefer = if self.job.bounds_lds() { Prefer::Rocpd } else { Prefer::Quickest };
+        trace::load(&path, region.as_ref(), prefer, &Meter::default())
             .map_err(|error| Fault::workload(error.relative_to(&self.folder.0)))
     }
 
@@ -80,6 +81,52 @@ impl Evidence<'_> {
     pub fn looks_for_untraced(&self) -> Option<bool> {
         let scoped = self.job.probe().and_then(|_| self.any_trace().ok())?;
         Some(scoped.trace.shows_hip_starts() && !self.asked().attached)
+    }
+
+    /// The processes that may have launched kernels unseen, unless the suite accepts that.
+    pub(super) fn possible_losses(&self) -> impl Iterator<Item = &Flaw> {
+        let is_strict = self.job.probe().is_some_and(|probe| probe.accept_lost.is_none());
+        let flaws = if is_strict { self.flaws().unwrap_or_default() } else { &[] };
+        flaws.iter().filter(|flaw| flaw.kind == FlawKind::PossiblyLostProcess)
+    }
+
+    /// Fails if a process may have launched kernels unseen, and nothing shows whether it did.
+    pub(super) fn require_no_possible_loss(&self) -> Result<(), Fault> {
+        match self.possible_losses().next() {
+            Some(flaw) if self.record.asked_for_full_evidence() => {
+                Err(Fault::unproved(&flaw.message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if so many times were repaired that they could decide the time of these dispatches.
+    pub(super) fn require_sound_times(&self, dispatches: usize) -> Result<(), Fault> {
+        let repaired = self.any_trace()?.trace.repaired_times;
+        if repaired > 0 && 2 * repaired >= dispatches {
+            return Err(Fault::unproved(format!(
+                "the profiler repaired {} (clock skew), which could decide the time of {}; time more launches, or use another runner",
+                crate::text::count(repaired, "timestamp"),
+                crate::text::count(dispatches, "dispatch")
+            )));
+        }
+        Ok(())
+    }
+
+    /// This evidence with the dispatches that were placed by time all outside, and then all inside.
+    /// A workload that does not use HIP has no launches to go by, and its suite says so.
+    pub(super) fn with_doubts_settled(&self) -> impl Iterator<Item = Self> {
+        let is_in_doubt = |scoped: &&Scoped| {
+            !scoped.placed_by_time.is_empty()
+                && self.record.asked_for_full_evidence()
+                && (self.asked().hip_trace || scoped.trace.shows_hip_starts())
+        };
+        let scoped = self.any_trace().ok().filter(is_in_doubt);
+        [false, true].into_iter().filter_map(move |inside| {
+            let settled = Self::of_step(self.job, self.record, self.folder, self.role());
+            settled.trace.set(Ok(scoped?.with_doubts_settled(inside))).ok()?;
+            Some(settled)
+        })
     }
 
     /// Whether such a flaw makes the probe red.

@@ -3,7 +3,7 @@
 //! runs.
 
 use super::diagnose::{self, Diagnosis, ending_of};
-use super::junit::Quarantine;
+use super::excuses::{self, Explanation};
 use super::{Check, Evidence, Judged};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Verdict};
@@ -16,7 +16,11 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     }
     vec![Check::live(CheckKind::Exit, |evidence| {
         let verdict = judge(evidence)?;
-        Ok(if verdict.status.is_red() { verdict } else { controlled(evidence, verdict) })
+        if verdict.status.is_red() {
+            return Ok(verdict);
+        }
+        diagnose::require_a_working_gpu(evidence)?;
+        Ok(controlled(evidence, verdict))
     })]
 }
 
@@ -72,11 +76,20 @@ pub fn judge(evidence: &Evidence) -> Judged {
         _ => {}
     }
     let never_started = diagnose::never_started(evidence, main);
-    if !never_started && failed_only_flaky_tests(evidence, ending) {
-        return Ok(Verdict::pass(format!(
-            "{ending}, and only tests that are known to be flaky failed"
-        )));
-    }
+    let explanation =
+        if never_started { Explanation::None } else { excuses::explain(evidence, ending) };
+    let unexplained = match explanation {
+        Explanation::Complete => {
+            let message = format!("{ending}, and only tests that the suite lets fail have failed");
+            // A suite that lists `exit` too expects to see it fail.
+            let is_listed = evidence.job.xfail.contains_key("exit");
+            return Ok(if is_listed { Verdict::fail(message) } else { Verdict::pass(message) });
+        }
+        Explanation::Incomplete(why) => {
+            Some(format!("only tests that the suite lets fail have failed, but {why}"))
+        }
+        Explanation::None => None,
+    };
     let Diagnosis { cause, advice } = diagnose::known_failure(evidence)
         .unwrap_or_else(|| advise(evidence, ending, never_started));
     let mut message = match ending {
@@ -85,6 +98,10 @@ pub fn judge(evidence: &Evidence) -> Judged {
     };
     if !advice.is_empty() {
         message += &format!("; {advice}");
+    }
+    if let Some(why) = unexplained {
+        message += if advice.is_empty() { "; " } else { "\n" };
+        message += &why;
     }
     let more = [
         diagnose::health_check(evidence).map(str::to_owned),
@@ -99,19 +116,15 @@ pub fn judge(evidence: &Evidence) -> Judged {
     if cause == Cause::Runner || never_started {
         return Err(Fault::new(cause, message));
     }
-    Ok(Verdict { inexcusable: diagnose::unfinished_tests(evidence), ..Verdict::fail(message) })
+    Ok(Verdict { inexcusable: excuses::beyond_excuse(evidence, ending), ..Verdict::fail(message) })
 }
 
-/// Whether the test runner ran to its end, and its report explains its status by `flaky` tests alone.
-fn failed_only_flaky_tests(evidence: &Evidence, ending: Ending) -> bool {
-    let Some(Ok(report)) = evidence.tests() else { return false };
-    let Some(main) = evidence.step() else { return false };
-    // `timeout` exits 124, and a shell gives a signal as a status above that.
-    matches!(ending, Ending::Code(1..124))
-        && Quarantine::of(evidence).covers_every_failure(report)
-        && diagnose::unfinished_tests(evidence).is_none()
-        && diagnose::python_crash(evidence, main).is_none()
-        && diagnose::known_failure(evidence).is_none_or(|known| known.cause != Cause::Runner)
+/// Whether the step exited 0, or failed only for tests that the suite lets fail.
+pub fn has_succeeded(evidence: &Evidence) -> bool {
+    evidence.ended().is_ok_and(|ended| {
+        ended.ending == Ending::SUCCESS
+            || matches!(excuses::explain(evidence, ended.ending), Explanation::Complete)
+    })
 }
 
 /// What the rerun shows about the profiler's part in the failure.

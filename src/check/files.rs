@@ -1,6 +1,7 @@
 //! The `files` check: the gate wrote each of these files, and none is empty. `files_written` finds
 //! them.
 
+use super::broken_copy::BrokenCopy;
 use super::control::{Control, Finding, prove};
 use super::files_written::{NOT_WRITTEN, WrittenFile, written_at};
 use super::{Check, Evidence, Judged, diagnose};
@@ -36,16 +37,25 @@ fn test(paths: &[WorkPath], sizes: &Sizes) -> Finding {
     Ok(format!("the job wrote {}", text::list(sizes.iter().flatten().map(|(name, _)| name))))
 }
 
-fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
+fn read(evidence: &Evidence, paths: &[WorkPath]) -> Result<Sizes, Fault> {
     let size = |WrittenFile { name, copy }| (name, copy.metadata().map_or(0, |file| file.len()));
-    let sizes_at = |path| Ok(written_at(evidence, path)?.into_iter().map(size).collect());
-    let sizes = &paths.iter().map(sizes_at).collect::<Result<Sizes, Fault>>()?;
-    let removed = paths.iter().enumerate().map(|(at, path)| {
-        Control::new(format!("{path} removed"), move || {
-            let mut sizes = sizes.clone();
-            sizes[at].clear();
-            Ok(sizes)
-        })
+    paths
+        .iter()
+        .map(|path| Ok(written_at(evidence, path)?.into_iter().map(size).collect()))
+        .collect()
+}
+
+fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
+    let emptied = paths.iter().map(|path| {
+        let spoil = move |broken: &mut BrokenCopy| {
+            let files = written_at(evidence, path).map_err(std::io::Error::other)?;
+            files
+                .iter()
+                .take(1)
+                .try_for_each(|file| broken.write(file.in_folder(evidence), |_| Ok(())))
+        };
+        Control::stored(format!("{path} emptied"), evidence, spoil, |broken| read(broken, paths))
     });
-    diagnose::unless_the_runners(evidence, prove(sizes, |sizes| test(paths, sizes), removed))
+    let verdict = prove(&read(evidence, paths)?, |sizes| test(paths, sizes), emptied);
+    diagnose::unless_the_runners(evidence, verdict)
 }

@@ -2,7 +2,7 @@
 //! `array.NAME` use it.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
@@ -18,6 +18,13 @@ pub struct WrittenFile {
     pub name: String,
     /// Our copy of it, in the job's folder.
     pub copy: PathBuf,
+}
+
+impl WrittenFile {
+    /// Our copy's path from the job's folder.
+    pub fn in_folder(&self, evidence: &Evidence) -> &Path {
+        self.copy.strip_prefix(&evidence.folder.0).unwrap_or(&self.copy)
+    }
 }
 
 /// The file that the job wrote at `path`. If there is none, `path` is tried as a glob.

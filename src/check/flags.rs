@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::broken_copy::BrokenCopy;
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged};
 use crate::id::CheckKind;
@@ -44,13 +45,16 @@ fn judge(evidence: &Evidence, has: &[String], lacks: &[String]) -> Judged {
             lacks.len()
         ))
     };
-    let without = |flag: &str| {
-        flags_in(help).into_iter().filter(|own| *own != flag).collect::<Vec<_>>().join(" ")
+    let without = |log: &str, flag: &str| {
+        flags_in(log).into_iter().filter(|own| *own != flag).collect::<Vec<_>>().join(" ")
     };
-    let removed =
-        has.iter().map(|flag| Control::new(format!("{flag} removed"), move || Ok(without(flag))));
-    let added = lacks
-        .iter()
-        .map(|flag| Control::new(format!("{flag} added"), move || Ok(format!("{help}\n{flag}"))));
+    let removed = has.iter().map(|flag| {
+        let spoil = move |copy: &mut BrokenCopy| copy.edit_logs(|log| without(log, flag));
+        Control::stored(format!("{flag} removed"), evidence, spoil, |broken| broken.output())
+    });
+    let added = lacks.iter().map(|flag| {
+        let spoil = move |copy: &mut BrokenCopy| copy.add_to_output(flag);
+        Control::stored(format!("{flag} added"), evidence, spoil, |broken| broken.output())
+    });
     Ok(prove(help, test, removed.chain(added)))
 }

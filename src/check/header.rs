@@ -2,7 +2,7 @@
 //! region. `trace/kernel_report.rs` parses that line.
 
 use super::control::{Control, Finding, prove};
-use super::{Check, scoped};
+use super::{Check, Evidence, scoped};
 use crate::id::CheckKind;
 use crate::store::FileKind;
 use crate::suite::Job;
@@ -14,11 +14,15 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
         return Vec::new();
     };
     vec![Check::live(CheckKind::Header, |evidence| {
-        let line = header_line(&evidence.text(FileKind::Stdout)?);
+        let read = |evidence: &Evidence| Ok(header_line(&evidence.text(FileKind::Stdout)?));
+        let line = read(evidence)?;
         let scope = format!("region '{}'", text::line(&expect.region));
-        let unscoped = Control::new("the region removed from the header", || {
-            Ok(line.replace(&scope, "ALL kernels"))
-        });
+        let unscoped = Control::stored(
+            "the region removed from the header",
+            evidence,
+            |copy| copy.edit_logs(|log| log.replace(&scope, "ALL kernels")),
+            read,
+        );
         Ok(prove(&line, |line| test(line, &expect.region, expect.all_inside), [unscoped]))
     })]
 }

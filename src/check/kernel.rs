@@ -7,10 +7,10 @@ use super::control::{Control, Finding, cannot_fail, prove};
 use super::counts::{self, Dispatches};
 use super::resources::ResourceBounds;
 use super::{Check, Evidence, Judged};
-use crate::id::{CheckKind, CheckName};
-use crate::outcome::{Status, Verdict};
+use crate::id::{Blocker, CheckKind, CheckName};
+use crate::outcome::{Fault, Status, Verdict};
 use crate::suite::{Job, KernelExpect, Pattern};
-use crate::trace::Scoped;
+use crate::trace::{Flaw, FlawKind, Scoped};
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(probe) = job.probe() else { return Vec::new() };
@@ -37,12 +37,33 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 fn judge(evidence: &Evidence, expect: &KernelExpect) -> Judged {
     let scoped = evidence.trace()?;
     match &expect.absent {
-        Some(example) => Ok(absent(scoped, &expect.pattern, example)),
-        None => bounded(scoped, expect, &ResourceBounds::new(expect, evidence.job.work.emulated)),
+        Some(example) => {
+            let verdict = absent(scoped, &expect.pattern, example);
+            if verdict.status == Status::Pass {
+                require_every_process(evidence)?;
+            }
+            Ok(verdict)
+        }
+        None => bounded(evidence, expect, &ResourceBounds::new(expect, evidence.job.work.emulated)),
     }
 }
 
-fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &ResourceBounds) -> Judged {
+/// A process that left no trace may have run the kernel. An `xfail` of `trace` accepts that.
+fn require_every_process(evidence: &Evidence) -> Result<(), Fault> {
+    let blocked = |fault: Fault| fault.blocking(Blocker::Check(CheckKind::Trace));
+    evidence.require_no_possible_loss().map_err(blocked)?;
+    let is_loss =
+        |flaw: &&Flaw| flaw.kind == FlawKind::LostProcess && evidence.is_failure(flaw.kind);
+    match evidence.flaws()?.iter().find(is_loss) {
+        Some(flaw) if !evidence.job.xfail.contains_key("trace") => {
+            Err(blocked(evidence.blame_for(flaw)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn bounded(evidence: &Evidence, expect: &KernelExpect, limits: &ResourceBounds) -> Judged {
+    let scoped = evidence.trace()?;
     let pattern = &expect.pattern;
     let named = |name: &str| pattern.0.is_match(name);
     let mut sides = Vec::new();
@@ -85,7 +106,7 @@ fn bounded(scoped: &Scoped, expect: &KernelExpect, limits: &ResourceBounds) -> J
         return Ok(verdict);
     }
     if scoped.trace.named(named).contains(&true) {
-        limits.require_values(scoped)?;
+        limits.require_values(evidence)?;
         return Ok(verdict);
     }
     let why = format!(

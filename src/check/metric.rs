@@ -1,8 +1,9 @@
 //! The `metric.NAME` checks: the job prints a number, and it is in range every time. `measure` and
 //! `baseline/metric.rs` read the same numbers through this file.
 
-use regex::{Captures, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 
+use super::broken_copy::{BrokenCopy, without_matches};
 use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, diagnose};
 use crate::id::{CheckKind, CheckName};
@@ -32,11 +33,11 @@ fn number(found: &Captures) -> Result<f64, Fault> {
 /// Each value in the job's output.
 pub(super) fn values(evidence: &Evidence, expect: &MetricExpect) -> Result<Vec<f64>, Fault> {
     evidence.require_whole_output()?;
-    let regex = RegexBuilder::new(expect.regex.0.as_str())
-        .multi_line(true)
-        .build()
-        .map_err(Fault::unproved)?;
-    regex.captures_iter(&evidence.output()?).map(|found| number(&found)).collect()
+    regex(expect)?.captures_iter(&evidence.output()?).map(|found| number(&found)).collect()
+}
+
+fn regex(expect: &MetricExpect) -> Result<Regex, Fault> {
+    RegexBuilder::new(expect.regex.0.as_str()).multi_line(true).build().map_err(Fault::unproved)
 }
 
 fn test(values: &[f64], expect: &MetricExpect) -> Finding {
@@ -52,8 +53,12 @@ fn test(values: &[f64], expect: &MetricExpect) -> Finding {
 }
 
 fn judge(evidence: &Evidence, expect: &MetricExpect) -> Judged {
-    let values = &values(evidence, expect)?;
-    let mut controls = vec![Control::new("its matches removed", || Ok(Vec::new()))];
+    let read = |evidence: &Evidence| values(evidence, expect);
+    let values = &read(evidence)?;
+    let regex = regex(expect)?;
+    let spoil = |copy: &mut BrokenCopy| copy.edit_logs(|log| without_matches(log, &regex));
+    let mut controls = vec![Control::stored("its matches removed", evidence, spoil, read)];
+    // The pattern may not match such a value, so it cannot be written into the log.
     for value in expect.bounds().well_past() {
         controls.push(Control::new(format!("a value of {value} added"), move || {
             let mut values = values.clone();

@@ -9,6 +9,7 @@ mod arch;
 mod attach;
 mod audit;
 pub mod baseline;
+mod broken_copy;
 mod canary;
 mod code;
 mod control;
@@ -18,6 +19,7 @@ mod definition;
 mod diagnose;
 mod evidence;
 mod evidence_trace;
+mod excuses;
 mod exit;
 mod files;
 mod files_written;
@@ -36,23 +38,26 @@ mod selection;
 mod setup;
 pub mod speed;
 mod suite_key;
+mod test_command;
 mod thread_trace;
 mod trace;
+mod trace_controls;
 mod unchanged;
 mod vgpr;
 mod warnings;
-mod xfail;
 
 pub use applies::skip_reason;
 pub use definition::Check;
 use definition::{Judged, Needs};
-pub use diagnose::shows_gpu_fault;
+pub use diagnose::{NOT_THE_GPUS_FAULT, shows_gpu_fault};
 pub use evidence::Evidence;
+pub use exit::has_succeeded;
 pub use gpus::count_gpus;
 pub use measure::{REGION_TIME, measurements};
 pub use resources::has_static_lds;
 pub use setup::{blocker, unmet};
 pub use suite_key::suite_key;
+pub use test_command::{TestCommand, TestRunner};
 pub use warnings::warnings;
 
 use crate::id::{Blocker, CheckKind, CheckName};
@@ -96,12 +101,8 @@ pub fn judge(evidence: &Evidence) -> Vec<CheckResult> {
     let job = evidence.job;
     let record = evidence.record;
     let mut results = Vec::new();
-    for (name, mut verdict) in verdicts(evidence) {
-        // With extra arguments, the test that is known to fail may not have run.
-        let may_pass = job.has_extra_arguments && verdict.status == Status::Pass;
-        if !may_pass {
-            verdict = xfail::apply(verdict, job.xfail.get(name.as_str()));
-        }
+    for (name, verdict) in verdicts(evidence) {
+        let verdict = excuses::apply_to_check(job, &name, verdict);
         let attempts = record.attempts.iter().filter_map(|attempt| attempt.get(name.as_str()));
         let attempts = attempts.cloned().collect();
         results.push(CheckResult { attempts, ..CheckResult::new(&job.id, name, verdict) });
@@ -131,7 +132,7 @@ fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
         } else if let Some(reason) = &skip_reason {
             Verdict::skip(reason)
         } else {
-            (check.judge)(evidence).unwrap_or_else(Verdict::from)
+            judge_one(&check, evidence).unwrap_or_else(Verdict::from)
         };
         let verdict = allow_for_redaction(evidence, &check.name, verdict);
         // What a job leaves on a broken runner says nothing about the workload.
@@ -143,6 +144,24 @@ fn verdicts(evidence: &Evidence) -> Vec<(CheckName, Verdict)> {
         verdicts.push((check.name, verdict));
     }
     verdicts
+}
+
+/// A dispatch that was placed by when it ran may be on the wrong side of the region's edge. A count
+/// that passes with all of those inside, and with all outside, passes wherever they belong.
+fn judge_one(check: &Check, evidence: &Evidence) -> Judged {
+    let verdict = (check.judge)(evidence)?;
+    if verdict.status != Status::Pass || check.needs != Needs::Trace {
+        return Ok(verdict);
+    }
+    for settled in evidence.with_doubts_settled() {
+        if let Ok(Verdict { status: Status::Fail, message, .. }) = (check.judge)(&settled) {
+            return Err(Fault::unproved(format!(
+                "it depends on dispatches that have no launch on record, and were placed by when they ran; \
+                 trace HIP's calls, or allow for them in the bounds\nit could be that: {message}"
+            )));
+        }
+    }
+    Ok(verdict)
 }
 
 /// Stored evidence has its secrets redacted, which can change a verdict. The run also judged the

@@ -3,15 +3,13 @@
 
 use regex::{Regex, RegexBuilder};
 
+use super::broken_copy::{BrokenCopy, without_matches};
 use super::control::{Control, Finding, cannot_fail, prove};
 use super::{Check, Evidence, Judged, diagnose, junit};
 use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
 use crate::suite::{Job, TextPattern};
 use crate::text;
-
-/// ctest keeps 1,024 bytes of a passing test's output, and then says this.
-const CUT_BY_CTEST: &str = "since it exceeds the threshold of";
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.output() else { return Vec::new() };
@@ -72,13 +70,10 @@ fn forbidden(output: &str, lacks: &[Finder], place: &str) -> Option<String> {
     })
 }
 
-/// Says so if `lacks` cannot see all that the tests printed.
-pub fn warning(evidence: &Evidence) -> Option<String> {
-    if evidence.job.output()?.lacks.is_empty() || !junit::printed(evidence)?.contains(CUT_BY_CTEST)
-    {
-        return None;
-    }
-    Some("ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed".into())
+/// Why `lacks` cannot see all that the tests printed, if it cannot.
+pub fn unseen(evidence: &Evidence) -> Option<String> {
+    evidence.job.output().filter(|output| !output.lacks.is_empty())?;
+    junit::printed(evidence).what_is_hidden(&evidence.output().ok()?, &evidence.job.work.run)
 }
 
 fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) -> Judged {
@@ -86,13 +81,22 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
     let lacks = finders(lacks)?;
     let output = &evidence.output()?;
     let test = |output: &String| test(output, &matches, &lacks);
-    if !lacks.is_empty() && test(output).is_ok() {
-        let printed = junit::printed(evidence).unwrap_or_default();
-        if let Some(seen) = forbidden(&printed, &lacks, "the output that the test report contains")
+    let lacks_a_match = matches.iter().any(|finder| !finder.regex.is_match(output));
+    if lacks_a_match {
+        evidence.require_whole_output()?;
+    } else if !lacks.is_empty() && test(output).is_ok() {
+        let printed = junit::printed(evidence);
+        if let Some(seen) =
+            forbidden(&printed.text, &lacks, "the output that the test report contains")
         {
             return Ok(Verdict::fail(seen));
         }
         evidence.require_whole_output()?;
+        if let Some(hidden) = printed.what_is_hidden(output, &evidence.job.work.run)
+            && evidence.record.asked_for_full_evidence()
+        {
+            return Err(Fault::unproved(hidden));
+        }
     }
     // A probe's trace shows that it ran, even if it says nothing.
     if matches.is_empty() && output.trim().is_empty() && evidence.job.probe().is_none() {
@@ -101,20 +105,21 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
         ));
     }
     let removed = matches.iter().map(|Finder { written, regex, .. }| {
-        Control::new(format!("`{written}` removed"), move || {
-            if regex.is_match("") {
-                return Err(format!("`{written}` matches even empty output; make it stricter"));
-            }
-            // Whole lines are removed, since the rest of a line could match again.
-            let rest: Vec<_> = output.lines().filter(|line| !regex.is_match(line)).collect();
-            Ok(regex.replace_all(&rest.join("\n"), "").into_owned())
-        })
+        let what = format!("`{written}` removed");
+        if regex.is_match("") {
+            return Control::new(what, move || {
+                Err(format!("`{written}` matches even empty output; make it stricter"))
+            });
+        }
+        let spoil = move |copy: &mut BrokenCopy| copy.edit_logs(|log| without_matches(log, regex));
+        Control::stored(what, evidence, spoil, |broken| broken.output())
     });
     let added = lacks.iter().map(|Finder { example, .. }| {
-        Control::new(format!("`{example}` added"), move || Ok(format!("{output}\n{example}")))
+        let spoil = move |copy: &mut BrokenCopy| copy.add_to_output(example);
+        Control::stored(format!("`{example}` added"), evidence, spoil, |broken| broken.output())
     });
     let verdict = prove(output, test, removed.chain(added));
-    if matches.iter().any(|finder| !finder.regex.is_match(output)) {
+    if lacks_a_match {
         return diagnose::unless_the_runners(evidence, verdict);
     }
     Ok(verdict)

@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::Evidence;
 use super::control::{Control, Finding};
 use super::vgpr::VgprReader;
 use crate::outcome::Fault;
@@ -20,6 +21,7 @@ pub struct Resource {
 
 const VGPR: &str = "vgpr";
 const LDS: &str = "lds";
+pub const STATIC_LDS: &str = "`lds` saw static LDS alone, since this CSV trace leaves out what a launch adds; set `trace_format: rocpd`, or bound it in a probe of its own";
 
 pub const ALL: [Resource; 4] = [
     Resource { key: VGPR, bounds: |expect| expect.vgpr, field: |shape| &mut shape.vgpr },
@@ -128,8 +130,10 @@ impl<'a> ResourceBounds<'a> {
     }
 
     /// Fails if the trace lacks a value that a bound needs, which [`Self::test`] passes over.
-    pub fn require_values(&self, scoped: &Scoped) -> Result<(), Fault> {
+    pub fn require_values(&self, evidence: &Evidence) -> Result<(), Fault> {
+        let scoped = evidence.trace()?;
         let own = self.dispatches(scoped);
+        let limits_lds = self.expect.lds.is_some_and(|lds| lds.max.is_some());
         let lacking = self
             .resources()
             .find(|(resource, _)| own.iter().any(|dispatch| resource.reported(dispatch).is_none()));
@@ -143,6 +147,13 @@ impl<'a> ResourceBounds<'a> {
             None if self.median.is_some() && durations(&own).is_none() => {
                 "the trace lacks its time, which `median` needs".into()
             }
+            None if limits_lds
+                && has_static_lds(scoped)
+                && evidence.record.asked_for_full_evidence() =>
+            {
+                STATIC_LDS.into()
+            }
+            None if self.median.is_some() => return evidence.require_sound_times(own.len()),
             None => return Ok(()),
         };
         Err(Fault::unproved(format!("`{}`: {problem}", self.expect.pattern)))

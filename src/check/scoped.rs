@@ -1,7 +1,8 @@
 //! The `scoped` check: some of the probe's dispatches are inside its region, and some are outside.
 //! `header` applies the same rule to the counts that another tool prints.
 
-use super::control::{Control, Finding, prove};
+use super::control::{Finding, prove};
+use super::trace_controls::{MARKERS, of_kind, on_trace_files};
 use super::{Check, counts};
 use crate::id::CheckKind;
 use crate::suite::Job;
@@ -11,8 +12,12 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(probe) = job.probe().filter(|probe| probe.has_region()) else { return Vec::new() };
     vec![Check::on_trace(CheckKind::Scoped, |evidence| {
         let scoped = evidence.trace()?;
-        let unmarked =
-            Control::new("the markers removed", || scoped.altered(|trace| trace.ranges.clear()));
+        let unmarked = on_trace_files(
+            "the markers removed",
+            evidence,
+            |copy, files| of_kind(files, MARKERS).try_for_each(|file| copy.remove(file)),
+            |trace| trace.ranges.clear(),
+        );
         Ok(prove(scoped, |scoped| test(scoped, probe.all_inside), [unmarked]))
     })]
 }
@@ -38,7 +43,7 @@ fn test(scoped: &Scoped, all_inside: bool) -> Finding {
     let advice = match scoped.state {
         State::NotFound => format!(
             "\n{}\nA range counts once it is closed, and torch's record_function opens none",
-            scoped.warnings.last().map_or("", String::as_str)
+            scoped.warnings.last().map(ToString::to_string).unwrap_or_default()
         ),
         _ => counts::both_sides(scoped),
     };

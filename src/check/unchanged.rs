@@ -48,9 +48,10 @@ fn judge(evidence: &Evidence) -> Judged {
         return Ok(verdict.with_control("none: the job was given no file to change"));
     };
     let control = |how: &str, after: Option<String>| {
-        let what = format!("{}, as it was read back, {how}", text::line(&witness.path));
+        let what =
+            format!("the digest of {}, as it was read back, {how}", text::line(&witness.path));
         Control::new(what, || Ok(Some(Witness { after, ..witness.clone() })))
     };
     let edited = witness.after.as_ref().map(text::sha256);
-    Ok(prove(&workspace.witness, test, [control("edited", edited), control("deleted", None)]))
+    Ok(prove(&workspace.witness, test, [control("changed", edited), control("removed", None)]))
 }

@@ -1,96 +1,91 @@
-//! Lists what weakens a job's results without failing a check. `execute/results.rs` stores the list
-//! with the verdicts, and the reports show it.
+//! Lists the warnings that follow from a job's evidence. `execute/results.rs` stores them with the
+//! verdicts, and the reports show them.
 
 use indexmap::IndexMap;
 
-use super::junit::Quarantine;
 use super::{Evidence, diagnose, output, resources};
 use crate::outcome::Status;
 use crate::store::FileKind;
 use crate::suite::Glob;
 use crate::text;
 use crate::trace::FlawKind;
+use crate::warning::Warning;
 
 pub fn warnings(evidence: &Evidence) -> Vec<String> {
     let job = evidence.job;
     let record = evidence.record;
-    let mut warnings = record.warnings.clone();
+    let mut warnings = Vec::new();
     for step in &record.steps {
         for log in step.partial_logs.iter().filter_map(|&log| step.file(log)) {
-            warnings.push(format!("{log} passed its cap (limits.log) or was cut off by a kill, so part of it is left out"));
+            warnings.push(Warning::LogCut { log: log.into() });
         }
     }
     // A redacted log needs no warning, since its reader sees the ***.
     let is_log = |file: &&String| {
         [FileKind::Stdout, FileKind::Stderr].iter().any(|log| file.ends_with(log.file_name()))
     };
-    let altered = text::list(record.redaction.files.iter().filter(|file| !is_log(file)));
-    if !altered.is_empty() {
-        warnings.push(format!(
-            "a secret was redacted from {altered}, so that is not as the job wrote it; if the value is no secret, take it from `vars`"
-        ));
-    }
-    if let Some(word) =
-        job.work.run.iter().find(|word| ["&&", "||", "|", ">"].contains(&word.as_str()))
-    {
-        warnings.push(format!(
-            "`{word}` is passed as an argument, since no shell reads the command; use [sh, -c, ...]"
-        ));
+    let files = text::list(record.redaction.files.iter().filter(|file| !is_log(file)));
+    if !files.is_empty() {
+        warnings.push(Warning::SecretRedacted { files });
     }
     let mounted = job.work.mounted_in_workspace();
     let is_mounted =
         |glob: &&Glob| mounted.iter().any(|mount| glob.fixed_start().starts_with(mount));
     for glob in job.work.artifacts.iter().filter(is_mounted) {
-        warnings.push(format!(
-            "{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere"
-        ));
+        warnings.push(Warning::ArtifactNotKept { glob: glob.to_string() });
     }
     if job.work.env.contains_key("HSA_OVERRIDE_GFX_VERSION") {
-        warnings.push("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says".into());
+        warnings.push(Warning::ArchOverridden);
     }
     if record.fault.is_none() && record.skipped.is_none() {
         warnings.extend(about_the_trace(evidence));
-    }
-    if let Some(warning) = output::warning(evidence) {
-        warnings.push(warning);
+        if !record.asked_for_full_evidence() {
+            warnings.extend(not_collected(evidence).map(Warning::EvidenceNotCollected));
+        }
     }
     warnings.extend(flaky_tests(evidence));
-    warnings.extend(diagnose::remedies(evidence));
-    warnings
+    let remedies = diagnose::remedies(evidence).into_iter();
+    warnings.extend(remedies.map(|advice| Warning::KnownFailure { advice }));
+    record.warnings.iter().cloned().chain(warnings.iter().map(ToString::to_string)).collect()
 }
 
-fn about_the_trace(evidence: &Evidence) -> Vec<String> {
+fn about_the_trace(evidence: &Evidence) -> Vec<Warning> {
     let Some(probe) = evidence.job.probe() else { return Vec::new() };
     let Ok(scoped) = evidence.any_trace() else { return Vec::new() };
     let mut warnings = scoped.warnings.clone();
     for flaw in evidence.flaws().unwrap_or_default() {
-        match (flaw.kind, &probe.accept_lost) {
-            (FlawKind::PossiblyLostProcess, _) => warnings.push(flaw.message.clone()),
-            (FlawKind::LostProcess, Some(reason)) => {
-                warnings.push(format!("{}; that is accepted: {reason}", flaw.summary));
-            }
-            _ => {}
+        if let Some(reason) = &probe.accept_lost
+            && matches!(flaw.kind, FlawKind::LostProcess | FlawKind::PossiblyLostProcess)
+        {
+            warnings
+                .push(Warning::AcceptedLoss { what: flaw.summary.clone(), reason: reason.clone() });
         }
-    }
-    if evidence.job.bounds_lds() && resources::has_static_lds(scoped) {
-        warnings.push(
-            "`lds` was judged on static LDS alone, since this CSV trace leaves out what a launch adds; set `trace_format: rocpd`".into(),
-        );
     }
     warnings
 }
 
+/// What would make a check of a new run unproved.
+fn not_collected(evidence: &Evidence) -> impl Iterator<Item = String> {
+    let is_static = || evidence.any_trace().is_ok_and(resources::has_static_lds);
+    let lds = (evidence.job.bounds_lds() && is_static()).then(|| resources::STATIC_LDS.to_owned());
+    let processes = evidence.possible_losses().map(|flaw| flaw.summary.clone());
+    lds.into_iter().chain(output::unseen(evidence)).chain(processes)
+}
+
 /// Lists the tests that `flaky` takes out of the verdict, by reason and result.
-fn flaky_tests(evidence: &Evidence) -> Vec<String> {
-    let quarantine = Quarantine::of(evidence);
+fn flaky_tests(evidence: &Evidence) -> Vec<Warning> {
     let Some(Ok(report)) = evidence.tests() else { return Vec::new() };
-    let mut groups: IndexMap<String, Vec<&str>> = IndexMap::new();
+    let mut groups: IndexMap<_, Vec<&str>> = IndexMap::new();
     for test in &report.tests {
-        if let Some(reason) = quarantine.reason_for(test) {
+        if let Some(reason) = test.flaky_reason() {
             let result = if test.status == Status::Fail { "failed" } else { "passed" };
-            let title = format!("known to be flaky ({reason}), and {result}");
-            groups.entry(title).or_default().push(&test.name);
+            groups.entry((reason, result)).or_default().push(&test.name);
         }
     }
-    groups.into_iter().map(|(title, names)| format!("{title}: {}", text::list(names))).collect()
+    let warning = |((reason, result), names): ((&str, _), _)| Warning::FlakyTests {
+        reason: reason.into(),
+        result,
+        tests: text::list(names),
+    };
+    groups.into_iter().map(warning).collect()
 }

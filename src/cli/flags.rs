@@ -44,7 +44,7 @@ impl Set {
         let file =
             SuiteFile::load(path, &Values { set, ..Values::default() }, crate::source::paths)?;
         file.check_set(self.set.iter().map(|(name, _)| name))?;
-        crate::secrets::refuse_in_vars(&file)?;
+        crate::secrets::refuse_in_inputs(&file, &Selection::default())?;
         Ok(file)
     }
 }
@@ -130,7 +130,8 @@ impl Choose {
         let [word] = &self.after_dashes[..] else { return None };
         let path = Path::new(word);
         let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        let is_suite = self.only.is_empty() || is_yaml || path.join(DEFAULT_SUITE).is_file();
+        let is_only_suite = self.only.is_empty() && !Path::new(DEFAULT_SUITE).exists();
+        let is_suite = is_only_suite || is_yaml || path.join(DEFAULT_SUITE).is_file();
         if is_suite { Some(path) } else { None }
     }
 
@@ -140,13 +141,16 @@ impl Choose {
         timings.map(Split::Timings).with_context(|| format!("--timings {}", folder.display()))
     }
 
-    /// `earlier` is that of a run whose images, runtime, variables and `--no-cache` are to be used again.
+    /// `earlier` is that of a run whose choices are to be used again, other than of which jobs run.
     pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
         let mut suite = self.suite.as_deref().unwrap_or(Path::new(DEFAULT_SUITE));
         let mut arguments = self.after_dashes.clone();
         if let Some(path) = self.suite_after_dashes() {
             suite = path;
             arguments.clear();
+        }
+        if arguments.is_empty() {
+            arguments = earlier.arguments;
         }
         let file = self.set.load(suite, &earlier.set)?;
         let mut selection = Selection {
@@ -176,7 +180,7 @@ impl Choose {
             };
             let Some((target, image)) = target_and_image.filter(|(_, image)| !image.is_empty())
             else {
-                bail!("--image {given} does not name a target and an image; write TARGET=IMAGE");
+                bail!("an --image does not name a target and an image; write TARGET=IMAGE");
             };
             selection.images.insert(target.into(), image.into());
         }
@@ -213,7 +217,7 @@ pub struct Leasing {
     #[arg(long, value_name = "TIME", default_value = "30m")]
     gpu_wait: Time,
     /// A shell command that tests one GPU after a hang, in the job's target [default: a small
-    /// PyTorch kernel, or else rocminfo]
+    /// PyTorch kernel]
     #[arg(long, value_name = "COMMAND", env = "PROBEGATE_HEALTH_CHECK")]
     health_check: Option<String>,
     /// How long that test may take

@@ -38,7 +38,7 @@ pub fn show(path: &Path, scope: &Scope) -> Exit {
     let scoped = std::thread::scope(|threads| {
         let (_reading, done) = mpsc::channel();
         threads.spawn(|| draw_progress(&meter, done));
-        trace::load(path, region.as_ref(), &meter)
+        trace::load(path, region.as_ref(), trace::Prefer::Quickest, &meter)
     })?;
     let mut report = KernelReport::new(&scoped, scope.top).with_flaws(&scoped);
     if scope.by_kernel {

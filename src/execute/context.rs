@@ -4,8 +4,11 @@
 
 use std::cell::RefCell;
 
-use crate::backend::{Destination, Sandboxes, Say};
-use crate::store::Record;
+use crate::backend::{Destination, Sandboxes, Say, blocking};
+use crate::check::{self, Evidence};
+use crate::outcome::Fault;
+use crate::store::{Record, Role};
+use crate::suite::Job;
 
 /// Where one job's steps run and write, and where they report their progress.
 #[derive(Clone, Copy)]
@@ -43,7 +46,16 @@ impl<'a> Context<'a> {
         Self { sandboxes, to, say, record, gpu_trust }
     }
 
-    pub fn warn(&self, warning: String) {
-        self.record.borrow_mut().warnings.push(warning);
+    /// Whether a finished step exited 0, or failed only for tests that the suite lets fail.
+    pub async fn has_succeeded(&self, job: &Job, role: Role) -> Result<bool, Fault> {
+        let job = job.clone();
+        let record = self.record.borrow().clone();
+        let folder = self.to.folder.clone();
+        blocking(move || check::has_succeeded(&Evidence::of_step(&job, &record, &folder, role)))
+            .await
+    }
+
+    pub fn warn(&self, warning: impl ToString) {
+        self.record.borrow_mut().warnings.push(warning.to_string());
     }
 }

@@ -1,7 +1,8 @@
 //! Checks a GPU after a step hung on it, and withdraws it from every run on the machine if it fails.
 //!
 //! `step` calls this while it still holds the GPUs, and `scheduler` then moves the job to others.
-//! The check runs in the job's own target, since the runner may have no ROCm. Nothing resets a GPU.
+//! The check runs in the job's own target, since the runner may have no ROCm. So a failure may be the
+//! image's, and `health_control` must rule that out first. Nothing resets a GPU.
 
 use std::time::Duration;
 
@@ -19,67 +20,85 @@ use crate::outcome::Fault;
 use crate::plan::{Step, helper_step, main_step};
 use crate::store::{Ending, GpuHealth};
 use crate::suite::Job;
+use crate::warning::Warning;
 use crate::{check, text};
 
 const DEFAULT_CHECK: &str = include_str!("health.sh");
+/// What that prints when it has only rocminfo.
+const NO_KERNEL: &str = "probegate: no kernel is launched";
 /// A check's way to say that it cannot tell, as in Automake's tests.
 const CANNOT_TELL: i64 = 77;
 /// Beyond the check's own time limit: for making its sandbox, stopping it and removing it.
 const SLACK: Duration = Duration::from_secs(30);
 
 /// What the check said of one GPU.
-enum Answer {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answer {
     Healthy,
-    /// The text says how the check ended.
-    Unhealthy(String),
+    /// The GPU was seen, and no kernel was tried on it.
+    Visible,
+    Failed(Ending),
     Unknown,
 }
 
 impl Runner {
-    /// `like` is a step of the target, whose variables the check gets.
-    async fn check_gpu(&self, gpu: &Gpu, like: &Step, context: Context<'_>) -> Answer {
+    /// `like` is a step of the target in whose sandboxes the check runs.
+    pub(super) async fn check_gpu(&self, gpu: &Gpu, like: &Step, context: Context<'_>) -> Answer {
         let HealthCheck { command, timeout } = &self.turns.sharing.health_check;
-        let step = helper_step(like, command.as_deref().unwrap_or(DEFAULT_CHECK), *timeout);
+        let mut step = helper_step(like, command.as_deref().unwrap_or(DEFAULT_CHECK), *timeout);
+        if command.is_none() {
+            let phrases = check::NOT_THE_GPUS_FAULT.into_iter().flatten().copied();
+            step.command.extend(["health-check"].into_iter().chain(phrases).map(String::from));
+        }
         let gpus = std::slice::from_ref(gpu);
         // A process that waits on a hung GPU may outlive even SIGKILL.
         let checking = Box::pin(self.run_helper(&step, gpus, context));
-        let ending = match tokio::time::timeout(timeout.0 + SLACK, checking).await {
-            Ok(Ok(helper)) => helper.ending,
+        let (ending, said) = match tokio::time::timeout(timeout.0 + SLACK, checking).await {
+            Ok(Ok(helper)) => (helper.ending, helper.stdout.unwrap_or_default()),
             Ok(Err(_)) => return Answer::Unknown,
-            Err(_) => Ending::Timeout,
+            Err(_) => (Ending::Timeout, String::new()),
         };
         match ending {
+            Ending::SUCCESS if said.contains(NO_KERNEL) => Answer::Visible,
             Ending::SUCCESS => Answer::Healthy,
             Ending::Code(CANNOT_TELL) => Answer::Unknown,
             ending if ending.is_failure_to_start() => Answer::Unknown,
-            ending => Answer::Unhealthy(format!("its health check ended in {ending}")),
+            ending => Answer::Failed(ending),
         }
     }
 
-    /// Checks GPUs that the caller holds, and withdraws those that fail.
+    /// Checks GPUs that the caller holds, and withdraws those that are shown to be at fault.
     async fn check_gpus(&self, gpus: &[Gpu], like: &Step, context: Context<'_>) -> GpuHealth {
-        let answers = join_all(gpus.iter().map(|gpu| self.check_gpu(gpu, like, context))).await;
-        let mut health = GpuHealth::Passed;
-        for (gpu, answer) in gpus.iter().zip(answers) {
-            match answer {
-                Answer::Unhealthy(why) => {
-                    self.withdraw(gpu, &why, context);
-                    health = GpuHealth::Failed;
-                }
-                Answer::Unknown if health == GpuHealth::Passed => health = GpuHealth::Unknown,
-                Answer::Unknown | Answer::Healthy => {}
+        let answers =
+            join_all(gpus.iter().map(|gpu| self.check_and_note(gpu, like, context))).await;
+        let failed = gpus.iter().zip(&answers).filter_map(|(gpu, answer)| match answer {
+            Answer::Failed(ending) => Some((gpu, *ending)),
+            _ => None,
+        });
+        let failed: Vec<_> = failed.collect();
+        let Some(&(first, ending)) = failed.first() else {
+            let is_healthy = answers.iter().all(|&answer| answer == Answer::Healthy);
+            return if is_healthy { GpuHealth::Passed } else { GpuHealth::Unknown };
+        };
+        if self.check_can_pass(gpus, like, context).await {
+            for (gpu, ending) in failed {
+                self.withdraw(gpu, &format!("its health check ended in {ending}"), context);
             }
+            GpuHealth::Failed
+        } else if self.passes_in_another_target(first, ending, like, context).await {
+            GpuHealth::BrokenImage
+        } else {
+            GpuHealth::Unconfirmed
         }
-        health
     }
 
     fn withdraw(&self, gpu: &Gpu, why: &str, context: Context) {
         let job = context.record.borrow().id.clone();
         if let Err(error) = self.turns.pool.withdraw(gpu, &format!("{why}, in {job}")) {
-            context.warn(format!(
-                "other runs were not told that {} is withdrawn: {error}",
-                gpu.render
-            ));
+            context.warn(Warning::WithdrawalNotShared {
+                gpu: gpu.render.clone(),
+                error: error.to_string(),
+            });
         }
         (context.say)(Progress::Notice(format!("{} is withdrawn: {why}", gpu.render)));
         context.record.borrow_mut().runner.withdrawn.push(gpu.render.clone());
@@ -115,10 +134,14 @@ impl Runner {
                     "it {symptom} on {withdrawn}, which then failed its health check and was withdrawn; run `probegate doctor`"
                 )));
             }
-            GpuHealth::Unknown => context.warn(format!(
-                "it {symptom}, and its GPUs could not be checked; add PyTorch or rocminfo to the target, or pass a --health-check that runs there"
-            )),
-            GpuHealth::Passed | GpuHealth::BrokenByTheJob => {}
+            GpuHealth::Unconfirmed => {
+                ran.ending = Err(Fault::runner(format!(
+                    "it {symptom} on {}, and then the health check failed; nothing is withdrawn, since that check has never passed in this target, whose image may be the cause: try another image, and run `probegate doctor`",
+                    text::list(gpus.iter().map(|gpu| &gpu.render))
+                )));
+            }
+            GpuHealth::Unknown => context.warn(Warning::GpusNotChecked { symptom }),
+            GpuHealth::Passed | GpuHealth::BrokenByTheJob | GpuHealth::BrokenImage => {}
         }
     }
 
@@ -143,34 +166,34 @@ impl Runner {
         }
     }
 
-    /// Gives each withdrawn GPU that these jobs could use one chance in a run to pass the check.
+    /// Checks each withdrawn GPU that these jobs could use. Every target does, as one image's failure
+    /// says little.
     pub(super) async fn recheck_withdrawn(&self, setup: &Job, jobs: &[&Job], context: Context<'_>) {
         let pool = &self.turns.pool;
         // Other targets wait here, since they may need a GPU that this one restores.
-        let mut rechecked = self.rechecked.lock().await;
+        let _alone = self.health.rechecking.lock().await;
         let is_needed =
             |gpu: &Gpu| jobs.iter().flat_map(|job| job.work.needs()).any(|it| it.arch == gpu.arch);
         let mut due = pool.withdrawn_by_others();
-        due.retain(|gpu| is_needed(gpu) && !rechecked.contains(&gpu.render));
+        due.retain(is_needed);
         let like = main_step(setup, "");
         let recheck = async |gpu: &Gpu| {
-            let _lock = pool.locks.try_lock(gpu).ok()??;
+            let Ok(Some(_lock)) = pool.locks.try_lock(gpu) else { return };
             (context.say)(Progress::Notice(format!("checking the withdrawn {}", gpu.render)));
-            match self.check_gpu(gpu, &like, context).await {
-                Answer::Unknown => return None,
-                Answer::Unhealthy(_) => {}
-                Answer::Healthy => self.restore(gpu, context),
+            if self.check_gpu(gpu, &like, context).await == Answer::Healthy {
+                self.restore(gpu, context);
             }
-            Some(gpu.render.clone())
         };
-        let answered = join_all(due.iter().map(recheck)).await;
-        rechecked.extend(answered.into_iter().flatten());
+        join_all(due.iter().map(recheck)).await;
     }
 
     fn restore(&self, gpu: &Gpu, context: Context) {
         match self.turns.pool.locks.restore(gpu) {
             Ok(()) => (context.say)(Progress::Notice(format!("{} is healthy again", gpu.render))),
-            Err(error) => context.warn(format!("{} could not be restored: {error}", gpu.render)),
+            Err(error) => context.warn(Warning::GpuNotRestored {
+                gpu: gpu.render.clone(),
+                error: error.to_string(),
+            }),
         }
     }
 }

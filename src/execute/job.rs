@@ -10,8 +10,9 @@ use crate::backend::Progress;
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::{self, Step, When};
-use crate::store::{NOTABLE_OVERHEAD, Record, Role};
+use crate::store::{Ending, NOTABLE_OVERHEAD, Record, Role};
 use crate::text;
+use crate::warning::Warning;
 
 impl Runner {
     pub async fn run_job(
@@ -68,21 +69,35 @@ impl Runner {
         (context.say)(Progress::Notice("running".into()));
         let ran = self.run_step(sandbox, main, &turn.lease.gpus, context).await;
 
-        let is_due =
-            |step: &&Step| ran.ending.as_ref().is_ok_and(|&ending| step.when.is_due(ending));
-        let mut due: Vec<_> = rest.iter().filter(is_due).collect();
-        let compares_arrays = due.iter().any(|step| step.when == When::MainSucceeded);
-        due.retain(|step| step.when != When::MainSucceeded);
         // With nothing more to run, the next job can start while this one's files are copied out.
-        let mut turn = Some(turn);
-        if due.is_empty() {
-            drop(turn.take());
-        }
-        self.finish_step(ran, main, context).await?;
+        let needs_gpus =
+            |step: &Step, ending| step.when != When::MainSucceeded && step.when.is_due(ending);
+        let may_go_on = ran.ending.as_ref().is_ok_and(|&ending| {
+            let may_be_excused = own.job.excuses_tests();
+            rest.iter().any(|step| {
+                needs_gpus(step, ending) || (may_be_excused && needs_gpus(step, Ending::SUCCESS))
+            })
+        });
+        let turn = may_go_on.then_some(turn);
+        let mut ending = self.finish_step(ran, main, context).await?;
         let gpus: &[Gpu] = match &turn {
             Some(turn) => &turn.lease.gpus,
             None => &[],
         };
+        let (first, rest): (Vec<_>, Vec<_>) =
+            rest.iter().partition(|it| it.role == Role::IdentifyProgram);
+        for step in first.into_iter().filter(|step| step.when.is_due(ending)) {
+            self.run_whole_step(step, gpus, context).await?;
+        }
+        if own.job.excuses_tests()
+            && !rest.is_empty()
+            && context.has_succeeded(own.job, Role::Main).await?
+        {
+            ending = Ending::SUCCESS;
+        }
+        let mut due: Vec<_> = rest.into_iter().filter(|step| step.when.is_due(ending)).collect();
+        let compares_arrays = due.iter().any(|step| step.when == When::MainSucceeded);
+        due.retain(|step| step.when != When::MainSucceeded);
 
         let takes_rounds = due.iter().any(|step| step.when == When::InRounds);
         due.retain(|step| step.when != When::InRounds);
@@ -109,7 +124,7 @@ impl Runner {
             match self.run_whole_step(step, gpus, context).await {
                 // That step only adds to what is known of a job that has already failed.
                 Err(fault) if step.role == Role::Unprofiled => {
-                    context.warn(format!("it could not be tried without the profiler: {fault}"));
+                    context.warn(Warning::NotTriedUnprofiled { error: fault.message });
                 }
                 Err(fault) => return Err(fault),
                 Ok(_) => {}

@@ -15,7 +15,9 @@ use crate::plan::{ALL_SKIPPED, Plan};
 use crate::report::printer::Printing;
 use crate::report::terminal::Terminal;
 use crate::report::{JobView, Report, html, junit, markdown, notes, repro_line};
-use crate::store::{JUNIT, Note, NoteKind, RUN, Run, RunFolder, SCHEMA, SUITE, run_json};
+use crate::store::{
+    EXPANDED_SUITE, JUNIT, Note, NoteKind, RUN, Run, RunFolder, SCHEMA, SUITE, digest, run_json,
+};
 use crate::suite::{Job, SuiteFile};
 
 struct Slot {
@@ -100,7 +102,10 @@ impl Ledger {
         self.refresh();
         let Some(folder) = &self.folder else { return Ok(()) };
         let Some(file) = &self.file else { return Ok(()) };
+        let expanded = file.expanded().map_err(Fault::internal)?;
+        self.run.expanded_suite_digest = Some(digest::of(&expanded));
         self.write_results()?;
+        folder.write(EXPANDED_SUITE, |out| out.write_all(expanded.as_bytes()))?;
         folder.write(SUITE, |out| out.write_all(file.text.as_bytes()))?;
         self.write_pages()?;
         folder.reserve(self.report().checks().count());

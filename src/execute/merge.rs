@@ -1,12 +1,13 @@
 //! Does the work of `probegate merge`. It decides which shards belong to one run and which are
 //! missing, and then has `rejudge` judge their evidence together.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
 use super::rejudge::{Rejudging, inherit, rejudge};
+use super::same_run;
 use crate::id::CheckKind;
 use crate::plan::{Parts, Plan};
 use crate::report::terminal::Style;
@@ -121,7 +122,9 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
         run.selection.no_cache &= stored.run.selection.no_cache;
     }
     run.notes_by_kind.push(Note::new(NoteKind::Merged, merged));
-    run.notes_by_kind.extend(differing_images(&parts));
+    problems.extend(same_run::problems(&parts));
+    run.notes_by_kind.extend(same_run::warnings(&parts).map(Note::warning));
+    run.ran = parts.iter().map(|it| it.run.occasion()).min_by_key(|it| it.started.clone());
     Ok(Rejudging { run, file, parts, problems })
 }
 
@@ -218,23 +221,4 @@ fn count_shards(
         ));
     }
     format!("{} of {}{of_arch}", seen.len(), text::count(seen.len() + missing.len(), "shard"))
-}
-
-fn differing_images(parts: &[Stored]) -> impl Iterator<Item = Note> {
-    let mut images: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (entry, record, _) in parts.iter().flat_map(Stored::jobs) {
-        let ids = images.entry(entry.id.target()).or_default();
-        if let Some(image) = &record.target.image
-            && !image.declared
-        {
-            ids.insert(&image.id);
-        }
-    }
-    let differing = images.into_iter().filter(|(_, ids)| ids.len() > 1);
-    differing.map(|(target, ids)| {
-        Note::warning(format!(
-            "the shards ran {target} on differing image ids: {}",
-            text::list(ids)
-        ))
-    })
 }

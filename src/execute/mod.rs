@@ -9,6 +9,7 @@ mod attempts;
 mod context;
 mod debug_log;
 mod health;
+mod health_control;
 mod helper;
 mod inventory;
 mod job;
@@ -24,6 +25,7 @@ mod request;
 mod results;
 mod rounds;
 mod runner;
+mod same_run;
 mod sandbox;
 mod scheduler;
 mod setup;
@@ -56,7 +58,7 @@ use crate::report::printer::Printer;
 use crate::report::terminal::Terminal;
 use crate::secrets::Secrets;
 use crate::source::Snapshot;
-use crate::store::{Note, NoteKind, Provenance, Run, RunFolder};
+use crate::store::{Note, NoteKind, Occasion, Provenance, Run, RunFolder};
 
 /// After a signal: how long jobs get to stop and return their evidence, and then how long
 /// what they made in the engine gets to go. CI sends SIGKILL after about ten seconds.
@@ -69,8 +71,11 @@ pub async fn run(
     options: Options,
     signals: &Signals,
 ) -> anyhow::Result<Run> {
+    // Even a run that is refused stores its selection.
+    let request = request.and_then(|request| request.refuse_secrets().map(|()| request));
     let run = Run {
         evidence: options.evidence,
+        ran: Some(Occasion::now()),
         sysroot: options.machine.sysroot.clone(),
         selection: request.as_ref().map(|request| request.selection.clone()).unwrap_or_default(),
         ..Run::default()
@@ -200,8 +205,12 @@ async fn execute(
     let shared = &live.runner.shared;
     events.send(Event::SourceDigest(shared.snapshot.manifest.digest()));
     for note in source_notes(request, &shared.snapshot) {
-        events.send(Event::Note(note));
+        events.send(Event::Note(Note { text: shared.secrets.redact(&note.text), ..note }));
     }
+    live.runner
+        .health
+        .targets
+        .replace(plan.setups.values().chain(&request.trusted_targets).cloned().collect());
     let sandboxes = |setup: &_| live.runner.sandboxes(setup);
     let scheduler = Scheduler {
         plan,

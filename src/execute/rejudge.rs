@@ -53,6 +53,7 @@ pub fn replay(
 
 fn other_suite(path: &Path, stored: &Stored, run: &mut Run) -> anyhow::Result<SuiteFile> {
     let file = SuiteFile::load(path, &run.selection.values(), crate::source::paths)?;
+    crate::secrets::refuse_in_inputs(&file, &run.selection)?;
     run.selection = std::mem::take(&mut run.selection).with_values(file.values.clone());
     let note = format!("judged by {}, not by the suite that it ran with", file.path.display());
     run.notes_by_kind.push(Note::new(NoteKind::Planning, note));
@@ -81,6 +82,7 @@ pub(super) fn inherit(stored: &Stored) -> Run {
         emulated: run.emulated.clone(),
         selection: run.selection.clone(),
         source_digest: run.source_digest.clone(),
+        ran: Some(run.occasion()),
         git: run.git.clone(),
         suite_folder: run.suite_folder.clone(),
         ..Run::default()

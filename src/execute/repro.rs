@@ -75,7 +75,7 @@ impl Repro {
         values.set.extend(changes.set.clone());
         let mut file = stored.suite_with(&values)?;
         file.check_set(changes.set.iter().map(|(name, _)| name))?;
-        secrets::refuse_in_vars(&file)?;
+        secrets::refuse_in_inputs(&file, &stored.run.selection)?;
         file.folder = source.join(&stored.run.suite_folder);
         let job = Plan::new(&file, &stored.run.selection, options.evidence)?.job_to_repeat(id)?;
         let had_caches = !job.work.caches.is_empty() && !stored.run.selection.no_cache;

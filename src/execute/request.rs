@@ -22,6 +22,8 @@ pub struct Request {
     pub notes: Vec<Note>,
     /// Pull images even if they are here.
     pub pull: bool,
+    /// The `setup` jobs of more targets, in which a health check can get a second opinion of a GPU.
+    pub trusted_targets: Vec<Job>,
     pub backends: Backends,
 }
 
@@ -40,6 +42,7 @@ impl Request {
             selection,
             notes: Vec::new(),
             pull: false,
+            trusted_targets: Vec::new(),
         }
     }
 
@@ -70,12 +73,18 @@ impl Request {
         }
     }
 
+    pub(super) fn refuse_secrets(&self) -> anyhow::Result<()> {
+        crate::secrets::refuse_in_inputs(&self.file, &self.selection)
+    }
+
     /// Plans the run, and refuses what could run on no machine. A stored run is judged without
     /// these rules, since it may be older than they are.
     pub fn plan(&self, evidence: Provenance) -> anyhow::Result<Plan> {
+        self.refuse_secrets()?;
         let plan = Plan::new(&self.file, &self.selection, evidence)?;
         if evidence == Provenance::Live {
             for job in running(&plan) {
+                crate::plan::refuse_ignored_arguments(job)?;
                 self.check_filter(job)?;
                 self.check_canaries(job)?;
             }

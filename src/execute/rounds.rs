@@ -14,7 +14,7 @@ use crate::id::Blocker;
 use crate::machine::Gpu;
 use crate::outcome::{Cause, Fault};
 use crate::plan::{baseline_run_step, round_step};
-use crate::store::{BaselineRecord, Ending, Role, StoredWork};
+use crate::store::{BaselineRecord, Role, StoredWork};
 use crate::suite::{Baseline, Job};
 
 /// A job, and the target that was set up for it.
@@ -27,7 +27,7 @@ pub struct OnTarget<'a> {
 /// What one round gave. A value that it did not give is left out.
 struct Sample {
     time: Option<speed::Sample>,
-    metrics: IndexMap<String, f64>,
+    metrics: IndexMap<String, Vec<f64>>,
 }
 
 impl Sample {
@@ -52,7 +52,7 @@ fn decisions(samples: &Rounds<Sample>, baseline: &Baseline) -> Vec<Decision> {
         decisions.push(timings.map_or(Decision::Slower, |timings| timings.decide(limit.0)));
     }
     for (name, limits) in &baseline.metrics {
-        if let Some(values) = samples.each(|it| it.metrics.get(name).copied()) {
+        if let Some(values) = samples.each(|it| it.metrics.get(name).cloned()) {
             decisions.push(metric::decision(&values, limits));
         }
     }
@@ -167,9 +167,8 @@ impl Runner {
                 Ok(ran) => self.finish_step(ran, &step, context).await,
                 Err(fault) => Err(fault),
             };
-            let ending =
-                ending.map_err(|fault| fault.blocking(Blocker::Step(step.role.to_string())))?;
-            if ending != Ending::SUCCESS {
+            ending.map_err(|fault| fault.blocking(Blocker::Step(step.role.to_string())))?;
+            if !context.has_succeeded(other.job, step.role).await? {
                 break;
             }
         }

@@ -3,11 +3,12 @@
 //! methods that run things.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::health_control::HealthLog;
 use super::options::Sharing;
 use super::turns::Turns;
 use crate::backend::{Backends, Sandboxes, Shared};
@@ -26,8 +27,7 @@ pub struct Runner {
     pub no_gpus: Option<String>,
     /// Locks on the saved results of `prepare` that the run's targets start from.
     pub saved_in_use: RefCell<Vec<File>>,
-    /// The render nodes of the withdrawn GPUs that this run has checked again.
-    pub rechecked: tokio::sync::Mutex<HashSet<String>>,
+    pub health: HealthLog,
     source_digest: String,
     firmware: BTreeMap<String, String>,
 }
@@ -71,7 +71,7 @@ impl Runner {
             backends,
             no_gpus: None,
             saved_in_use: RefCell::default(),
-            rechecked: Default::default(),
+            health: HealthLog::default(),
             source_digest,
         }
     }

@@ -95,7 +95,7 @@ impl Scheduler<'_> {
         {
             self.events.send(Event::Judged(index, JobResults::all_red(planned, fault.clone())));
         }
-        target.map(Rc::new)
+        target.map(Rc::new).inspect(|target| self.runner.health.add_ready(target))
     }
 
     /// Where a job's evidence goes. `top` is the run folder, unless the job has no place there.

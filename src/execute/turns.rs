@@ -107,6 +107,12 @@ impl Turns {
         shared.unless_interrupted(self.wait(step, &[], &mut None, say)).await
     }
 
+    /// Takes one of these GPUs at once, ahead of every queue.
+    pub async fn try_lease_one_of(&self, gpus: &[&Gpu]) -> Result<LeaseAttempt, Fault> {
+        let is_alive = async |holder: &Holder| self.backends.is_alive(holder).await;
+        self.pool.try_lease_among(gpus.to_vec(), 1, is_alive).await
+    }
+
     async fn attempt(&self, step: &Step, preferred: &[Gpu]) -> Result<LeaseAttempt, Fault> {
         match &step.gpu {
             Some(need) => {

@@ -79,6 +79,11 @@ impl Locks {
         format!("{}{}.{ending}", self.prefix, gpu.render)
     }
 
+    /// A file that is about no one GPU.
+    pub(super) fn path_named(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{}{name}", self.prefix))
+    }
+
     pub(super) fn path_of(&self, gpu: &Gpu, ending: &str) -> PathBuf {
         self.folder.join(self.name(gpu, ending))
     }

@@ -66,7 +66,7 @@ impl Pool {
         self.locks.withdraw(gpu, reason)
     }
 
-    fn is_withdrawn(&self, gpu: &Gpu) -> bool {
+    pub fn is_withdrawn(&self, gpu: &Gpu) -> bool {
         self.withdrawn.borrow().contains(gpu) || self.locks.withdrawal(gpu).is_some()
     }
 
@@ -130,14 +130,26 @@ impl Pool {
         preferred: &[Gpu],
         is_alive: impl AsyncFn(&Holder) -> bool,
     ) -> Result<LeaseAttempt, Fault> {
-        let mut free = self.unheld(need);
-        let we_hold_some = free.len() < self.matching(need).count();
-        free.sort_by_key(|gpu| !preferred.contains(gpu));
+        let mut all: Vec<_> = self.matching(need).collect();
+        all.sort_by_key(|gpu| !preferred.contains(gpu));
+        self.try_lease_among(all, need.count, is_alive).await
+    }
+
+    /// Takes the first `count` of `free` that nobody holds, or else nothing.
+    pub async fn try_lease_among(
+        &self,
+        mut free: Vec<&Gpu>,
+        count: usize,
+        is_alive: impl AsyncFn(&Holder) -> bool,
+    ) -> Result<LeaseAttempt, Fault> {
+        let all = free.len();
+        free.retain(|gpu| !self.shared.held.borrow().contains(&gpu.index));
+        let we_hold_some = free.len() < all;
         let mut gpus = Vec::new();
         let mut locks = Vec::new();
         let mut orphan = None;
         for gpu in free {
-            if gpus.len() == need.count {
+            if gpus.len() == count {
                 break;
             }
             let Some(lock) = self.locks.try_lock(gpu)? else { continue };
@@ -153,7 +165,7 @@ impl Pool {
                 }
             }
         }
-        if gpus.len() < need.count {
+        if gpus.len() < count {
             return Ok(if we_hold_some {
                 LeaseAttempt::HeldByUs
             } else {

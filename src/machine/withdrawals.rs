@@ -56,6 +56,15 @@ impl Locks {
         self.open_withdrawal(gpu, true)?.write_all(&serde_json::to_vec(&withdrawal)?)
     }
 
+    /// Remembers that a health check has passed. If that fails, a later run withdraws less readily.
+    pub fn note_passed_check(&self, check: &str) {
+        let _ = File::create_new(self.path_named(&format!("{check}.passed")));
+    }
+
+    pub fn has_passed_check(&self, check: &str) -> bool {
+        self.path_named(&format!("{check}.passed")).is_file()
+    }
+
     /// The caller must hold the GPU.
     pub fn restore(&self, gpu: &Gpu) -> io::Result<()> {
         self.open_withdrawal(gpu, true).map(drop)

@@ -5,33 +5,40 @@ use anyhow::{bail, ensure};
 use crate::suite::{Job, Kind};
 use crate::text;
 
-/// Adds `arguments` to the one selected job, and drops the checks that need its whole command.
+/// Adds `arguments` to the one selected job. Its baseline's own job may be selected too.
 pub fn add(jobs: &mut [Job], arguments: &[String]) -> anyhow::Result<()> {
-    let [job] = jobs else {
-        bail!(
+    let is_baseline_of =
+        |job: &Job, other: &Job| other.baseline.as_ref().is_some_and(|it| it.id == job.id);
+    match &*jobs {
+        [_] => {}
+        [one, other] if is_baseline_of(one, other) || is_baseline_of(other, one) => {}
+        _ => bail!(
             "arguments after -- are for one job, and these are selected: {}; name one with --only TARGET/JOB",
             text::list(jobs.iter().map(|job| &job.id))
-        );
-    };
-    if let [shell, flags, script, rest @ ..] = &job.work.run[..]
-        && is_shell_script(shell, flags)
-    {
-        ensure!(
-            script.contains("$@") || script.contains("$*"),
-            "{} runs a shell script that would ignore the arguments after --; put \"$@\" in it",
-            job.id
-        );
-        // The shell takes the first word after its script for its own name.
-        if rest.is_empty() {
-            job.work.run.push(shell.clone());
-        }
+        ),
     }
-    job.work.run.extend_from_slice(arguments);
+    for job in jobs {
+        add_to(job, arguments);
+    }
+    Ok(())
+}
+
+/// It also drops the checks that need the job's whole command.
+fn add_to(job: &mut Job, arguments: &[String]) {
+    let run = &mut job.work.run;
+    // The shell takes the first word after its script for its own name.
+    if let Some(script) = text::shell_script(run)
+        && script.at + 1 == run.len()
+        && uses_arguments(&run[script.at])
+    {
+        run.push(run[script.shell].clone());
+    }
+    run.extend_from_slice(arguments);
     job.has_extra_arguments = true;
     job.work.canaries.clear();
     // The two must do the same work.
     if let Some(Ok(other)) = job.baseline.as_mut().map(|baseline| &mut baseline.job) {
-        add(std::slice::from_mut(other), arguments)?;
+        add_to(other, arguments);
     }
     if let Kind::Gate(gate) = &mut job.kind
         && let Some(junit) = &mut gate.expect.junit
@@ -39,11 +46,19 @@ pub fn add(jobs: &mut [Job], arguments: &[String]) -> anyhow::Result<()> {
         junit.min_passed = None;
         junit.max_skipped = None;
     }
-    Ok(())
 }
 
-fn is_shell_script(program: &str, flags: &str) -> bool {
-    let name = program.rsplit('/').next().unwrap_or(program);
-    let has_c = flags.starts_with('-') && !flags.starts_with("--") && flags.contains('c');
-    ["sh", "bash", "dash"].contains(&name) && has_c
+fn uses_arguments(script: &str) -> bool {
+    ["$@", "$*", "${@", "${*"].iter().any(|spelling| script.contains(spelling))
+}
+
+pub fn refuse_ignored_arguments(job: &Job) -> anyhow::Result<()> {
+    let run = &job.work.run;
+    ensure!(
+        !job.has_extra_arguments
+            || text::shell_script(run).is_none_or(|it| uses_arguments(&run[it.at])),
+        "{} runs a shell script that would ignore the arguments after --; put \"$@\" in it",
+        job.id
+    );
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod balance;
 mod baselines;
 mod estimates;
 mod parts;
+mod runner_asks;
 mod selection;
 mod steps;
 mod stored;
@@ -15,7 +16,9 @@ mod tags;
 
 use std::collections::{BTreeSet, HashMap};
 
+pub use arguments::refuse_ignored_arguments;
 pub use parts::{Parts, archs};
+
 use selection::Filtered;
 pub use steps::{
     CacheUse, Step, When, baseline_run_step, helper_step, main_step, prepare_step, round_step,

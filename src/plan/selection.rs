@@ -66,11 +66,12 @@ pub fn filter(
         is_named && selection.tags.select(&job.tags)
     };
     // A job that is run again brings its baseline, as it brings its `setup`.
-    super::baselines::link(file, &mut jobs, is_matched)?;
+    let has_arguments = !selection.arguments.is_empty();
+    super::baselines::link(file, &mut jobs, |job| has_arguments || is_matched(job))?;
     jobs.retain(|job| {
         is_matched(job) && selection.jobs.as_ref().is_none_or(|ids| ids.contains(&job.id))
     });
-    if !selection.arguments.is_empty() && !jobs.is_empty() {
+    if has_arguments && !jobs.is_empty() {
         super::arguments::add(&mut jobs, &selection.arguments)?;
     }
     Ok(Filtered { jobs, unmatched_glob })

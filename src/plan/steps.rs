@@ -3,6 +3,8 @@
 
 use serde::Serialize;
 
+use super::runner_asks::RunnerAsks;
+use crate::check::TestCommand;
 use crate::profiler::{self, Invocation};
 use crate::store::{Ending, Role};
 use crate::suite::{EnvValue, Glob, Job, Map, Need, Profile, Time, TraceFormat, WorkPath};
@@ -22,6 +24,10 @@ pub struct Step {
     pub report: Option<Vec<String>>,
     #[serde(skip)]
     pub env: Map<EnvValue>,
+    #[serde(skip)]
+    pub target: StepTarget,
+    #[serde(skip)]
+    pub asks: RunnerAsks,
     pub timeout: Time,
     pub gpu: Option<Need>,
     /// Its GPUs are an emulator's, which no mask may hide.
@@ -29,6 +35,22 @@ pub struct Step {
     pub emulated: bool,
     pub inputs: Inputs,
     pub outputs: Outputs,
+}
+
+/// Where a step runs, for a health check that follows it.
+#[derive(Clone, Debug)]
+pub struct StepTarget {
+    pub name: String,
+    /// Without the job's own variables, which may be why it failed.
+    pub env: Map<EnvValue>,
+}
+
+impl StepTarget {
+    fn of(job: &Job) -> Self {
+        let mut env = job.work.target_env.clone();
+        env.retain(|_, value| !matches!(value, EnvValue::Secret(_)));
+        Self { name: job.id.target().into(), env }
+    }
 }
 
 /// When a step runs, by how the job's main step ended.
@@ -132,8 +154,21 @@ pub fn steps(job: &Job, profiler_help: &str) -> Vec<Step> {
             ..again(Role::FindProgram, When::MainExitedBadly)
         });
     }
+    if job.excuses_tests()
+        && let TestCommand::Program(program) = TestCommand::of(&job.work.run)
+    {
+        steps.push(Step {
+            command: identify_program(&program),
+            ..again(Role::IdentifyProgram, When::MainExited)
+        });
+    }
     for (number, (path, text)) in (1..).zip(&job.work.canaries) {
         let planting = |mut step: Step, text: &str| {
+            // A test that may fail anyway must not be taken for a rejection.
+            if job.excuses_tests() {
+                step.outputs =
+                    Outputs { script_files: main.outputs.script_files, ..test_report(job) };
+            }
             step.inputs.planted = Some((path.clone(), text.into()));
             step
         };
@@ -164,29 +199,45 @@ fn search_for_program(job: &Job) -> Vec<String> {
     command
 }
 
-/// ROCm 7's CSV leaves out dynamic LDS, so a bound on that is judged on rocpd. A `report` tool or
-/// a profiler's extras may rely on CSV, so with those the choice stays the user's.
+/// ROCm 7's CSV leaves out dynamic LDS, so a bound on that is judged on rocpd. A `report` tool may
+/// rely on CSV, so it gets both. With a profiler's extras the choice stays the user's.
 fn invocation(job: &Job, profiler_help: &str) -> Option<Invocation> {
     let mut profile = job.work.profile.clone()?;
     let is_plain = profile == Profile { hip_trace: profile.hip_trace, ..Profile::default() };
-    if job.bounds_lds()
-        && is_plain
-        && job.work.report.is_none()
-        && profiler::is_offered(TraceFormat::Rocpd, profiler_help) == Some(true)
-    {
+    let offers_rocpd = profiler::is_offered(TraceFormat::Rocpd, profiler_help) == Some(true);
+    if job.bounds_lds() && is_plain && offers_rocpd {
+        if job.work.report.is_some() {
+            return Some(Invocation::new(&profile, profiler_help).with_rocpd_too());
+        }
         profile.format = Some(TraceFormat::Rocpd);
     }
     Some(Invocation::new(&profile, profiler_help))
 }
 
-/// The job's command once more, for its trace, its output and any test report.
-pub fn round_step(job: &Job, profiler_help: &str, role: Role) -> Step {
-    let mut outputs = Outputs { script_files: job.probe().is_some(), ..Outputs::default() };
+/// Prints which test framework a compiled program was built with, and nothing for a script.
+fn identify_program(program: &str) -> Vec<String> {
+    let script = r#"file=$(command -v "$0") && head -c 4 "$file" | grep -q ELF || exit 0
+if grep -qF -e '[==========]' -e libgtest "$file"; then echo googletest
+elif grep -qF -e 'is a Catch' -e libCatch2 "$file"; then echo catch2
+fi"#;
+    ["sh", "-c", script, program].map(String::from).into()
+}
+
+/// What a step keeps of the gate's own test report.
+fn test_report(job: &Job) -> Outputs {
+    let mut outputs = Outputs::default();
     if let Some(junit) = job.gate().and_then(|gate| gate.expect.junit.as_ref()) {
         outputs.files.push(job.work.in_workdir(&junit.path));
         outputs.globs = job.work.other_places(&junit.path);
     }
-    Step { role, when: When::InRounds, report: None, outputs, ..main_step(job, profiler_help) }
+    outputs
+}
+
+/// The job's command once more, for its trace, its output and any test report.
+pub fn round_step(job: &Job, profiler_help: &str, role: Role) -> Step {
+    let main = main_step(job, profiler_help);
+    let outputs = Outputs { script_files: main.outputs.script_files, ..test_report(job) };
+    Step { role, when: When::InRounds, report: None, outputs, ..main }
 }
 
 /// A baseline's command, for the files that it must write.
@@ -199,29 +250,32 @@ pub fn baseline_run_step(baseline: &Job, profiler_help: &str, number: usize) -> 
 
 pub fn main_step(job: &Job, profiler_help: &str) -> Step {
     let work = &job.work;
+    let asks = RunnerAsks::of(job);
     Step {
         role: Role::Main,
         when: When::Always,
-        command: [&work.wrap[..], &work.run].concat(),
+        command: [&work.wrap[..], &work.run, &asks.flags].concat(),
         workdir: work.workdir.clone(),
         profiler: invocation(job, profiler_help),
         report: work.report.clone(),
         env: work.env.clone(),
+        target: StepTarget::of(job),
         timeout: work.timeout,
         gpu: work.device().cloned(),
         emulated: work.emulated,
         inputs: Inputs { source: true, stale: work.outputs.clone(), ..Inputs::default() },
         outputs: Outputs {
-            script_files: work.profile.is_some(),
+            script_files: work.profile.is_some() || asks.writes_files(),
             files: work.outputs.clone(),
             globs: work.output_globs.clone(),
             artifacts: work.artifacts.clone(),
             changes: job.gate().is_some(),
         },
+        asks,
     }
 }
 
-/// A script of probegate's own, with the variables of `like` and none of the source.
+/// A script of probegate's own, with the variables of the target of `like`, and none of the source.
 pub fn helper_step(like: &Step, script: &str, timeout: Time) -> Step {
     Step {
         role: Role::Main,
@@ -230,7 +284,9 @@ pub fn helper_step(like: &Step, script: &str, timeout: Time) -> Step {
         workdir: None,
         profiler: None,
         report: None,
-        env: like.env.clone(),
+        env: like.target.env.clone(),
+        target: like.target.clone(),
+        asks: RunnerAsks::default(),
         timeout,
         gpu: None,
         emulated: like.emulated,
@@ -250,6 +306,8 @@ pub fn prepare_step(job: &Job) -> Option<Step> {
         profiler: None,
         report: None,
         env: prepare.env,
+        target: StepTarget::of(job),
+        asks: RunnerAsks::default(),
         timeout: prepare.timeout,
         gpu: prepare.gpu,
         emulated: job.work.emulated,

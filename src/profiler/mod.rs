@@ -30,6 +30,8 @@ pub struct Invocation {
     pub profile: Profile,
     /// `None` leaves it to the profiler.
     format: Option<TraceFormat>,
+    /// rocpd is written beside that format.
+    also_rocpd: bool,
     sync_output: bool,
 }
 
@@ -40,8 +42,13 @@ impl Invocation {
         Self {
             profile: profile.clone(),
             format: Some(format::choose(profile.format, help)),
+            also_rocpd: false,
             sync_output,
         }
+    }
+
+    pub fn with_rocpd_too(self) -> Self {
+        Self { also_rocpd: self.format != Some(TraceFormat::Rocpd), ..self }
     }
 
     /// The first flag that this needs beyond the portable ones and `help` does not list.
@@ -119,6 +126,9 @@ impl Invocation {
         }
         if let Some(format) = self.format {
             add(&["--output-format", &format.to_string()]);
+        }
+        if self.also_rocpd {
+            add(&[&TraceFormat::Rocpd.to_string()]);
         }
         // With no -o each process writes its own files; with one, the last overwrites the rest.
         add(&["-d", &format!("{out}/trace")]);

@@ -59,7 +59,7 @@ pub fn of_plan(run: &Run, plan: &Plan) -> Vec<Note> {
         notes.extend(caches_in_use(plan));
     }
     notes.extend(unproven_gates(plan));
-    notes.extend(unused_matrix_keys(plan));
+
     notes.into_iter().map(|text| Note::new(NoteKind::Planning, text)).collect()
 }
 
@@ -87,20 +87,6 @@ fn unproven_gates(plan: &Plan) -> IndexSet<String> {
         ))
     });
     notes.collect()
-}
-
-/// Such jobs are named for values that were never tested.
-fn unused_matrix_keys(plan: &Plan) -> IndexSet<String> {
-    let mut warnings = IndexSet::new();
-    for job in plan.jobs.iter().map(|planned| &planned.job) {
-        for key in &job.unused_matrix_keys {
-            warnings.insert(format!(
-                "warning: {} never uses ${{{{ matrix.{key} }}}}, so it does the same for each value of `{key}`",
-                job.declared.name()
-            ));
-        }
-    }
-    warnings
 }
 
 pub fn of_results(run: &Run) -> Vec<Note> {

@@ -4,6 +4,7 @@
 
 mod database;
 mod originals;
+mod refuse;
 mod spellings;
 mod stream;
 
@@ -12,14 +13,19 @@ use std::io::{self, Write};
 
 use anyhow::bail;
 pub use originals::Originals;
+pub use refuse::refuse_in_inputs;
 use regex::bytes::Regex;
 pub use stream::Redacting;
 
-use crate::suite::{EnvValue, SuiteFile, Work};
+use crate::suite::{EnvValue, Work};
 use stream::MASK;
 
 /// Redacting anything shorter would corrupt the numbers in a trace.
 const MIN_LENGTH: usize = 4;
+
+/// A tool may print a secret of several lines with a prefix on each, so a line this long is
+/// redacted alone too.
+const MIN_LINE: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -53,8 +59,11 @@ impl Secrets {
     }
 
     fn new(values: BTreeMap<String, String>) -> anyhow::Result<Self> {
-        let finder =
-            if values.is_empty() { None } else { Some(spellings::finder(values.values())?) };
+        let finder = if values.is_empty() {
+            None
+        } else {
+            Some(spellings::finder(values.values().flat_map(|it| parts(it)))?)
+        };
         Ok(Self { finder, values })
     }
 
@@ -97,24 +106,11 @@ impl Secrets {
     }
 }
 
-/// Refuses a variable that holds a secret, since a run folder keeps each variable's value.
-pub fn refuse_in_vars(file: &SuiteFile) -> anyhow::Result<()> {
-    if file.values.vars.is_empty() {
-        return Ok(());
-    }
-    let jobs = file.every_job();
-    let declared = Secrets::from_env(std::iter::empty(), jobs.iter().map(|job| &job.work))?;
-    for (source, secret) in &declared.values {
-        if let Some((name, _)) = file.values.vars.iter().find(|(_, it)| it.contains(secret.trim()))
-        {
-            let problem = format!(
-                "this variable contains the secret {source}, and variables are stored in the run folder; \
-                 give jobs the secret through `env` alone"
-            );
-            bail!(declared.redact(&file.error(&["vars", name], problem).to_string()));
-        }
-    }
-    Ok(())
+/// The texts that give a secret away. A value read from a file ends in a newline, which a shell drops.
+fn parts(secret: &str) -> impl Iterator<Item = &str> {
+    let whole = secret.trim();
+    let lines = whole.lines().map(str::trim);
+    [whole].into_iter().chain(lines.filter(move |line| line.len() >= MIN_LINE && *line != whole))
 }
 
 #[cfg(test)]
@@ -136,6 +132,12 @@ mod tests {
             assert_eq!(redacted, b"a *** b\n*** c ***\n***\nhunter ***", "{size}");
             assert!(held_a_secret, "{size}");
         }
+    }
+
+    #[test]
+    fn each_long_line_of_a_secret_is_redacted_alone() {
+        let secrets = secrets(&["{\n  first-line\r\n  second-line\n}"]);
+        assert_eq!(secrets.redact("E {\nE first-line\nE second-line\n"), "E {\nE ***\nE ***\n");
     }
 
     #[test]

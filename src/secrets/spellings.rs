@@ -9,9 +9,8 @@ use crate::text;
 /// Of a longer secret, only this many characters are looked for in other spellings.
 const MAX_SPELT: usize = 4096;
 
-pub fn finder<'a>(values: impl Iterator<Item = &'a String>) -> Result<Regex, regex::Error> {
-    // A value read from a file ends in a newline, which a shell drops.
-    let mut values: Vec<_> = values.map(|value| value.trim()).collect();
+pub fn finder<'a>(values: impl Iterator<Item = &'a str>) -> Result<Regex, regex::Error> {
+    let mut values: Vec<_> = values.collect();
     // Where one secret begins another, the longer must win.
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     let patterns: Vec<_> = values.into_iter().map(pattern).collect();

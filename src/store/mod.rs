@@ -25,9 +25,10 @@ mod work;
 pub use gpu_use::{GpuTally, GpuUse};
 pub use job_folder::{JobFolder, copy_tree, create_file};
 pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, TargetRecord, Unmasked};
-pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Run};
+pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Occasion, Run};
 pub use run_folder::{
-    DEBUG_LOG, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart, runs_in,
+    DEBUG_LOG, EXPANDED_SUITE, JUNIT, RUN, RunFolder, SEARCH, SUITE, holds_results, keep_apart,
+    runs_in,
 };
 pub use runtime::Runtime;
 pub use selection::{Selection, Tags};
@@ -38,7 +39,7 @@ pub use stored::Stored;
 pub use work::StoredWork;
 
 /// The version of the run folder's format.
-pub const SCHEMA: u32 = 2;
+pub const SCHEMA: u32 = 3;
 /// From this many seconds, the terminal shows a job's overhead too.
 pub const NOTABLE_OVERHEAD: f64 = 2.0;
 /// In a `setup` folder: what the engine said as it built the image.

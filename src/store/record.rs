@@ -208,4 +208,10 @@ impl Record {
     pub fn predates_controls(&self) -> bool {
         self.schema == 1
     }
+
+    /// Whether the run asked HIP, the profiler and the test runners for all that checks now need.
+    /// Where it did not, that evidence is not missed.
+    pub fn asked_for_full_evidence(&self) -> bool {
+        self.schema >= 3 && self.inputs.evidence == Provenance::Live
+    }
 }

@@ -33,7 +33,13 @@ pub struct Run {
     pub sysroot: Option<PathBuf>,
     pub selection: Selection,
     pub suite_digest: Option<String>,
+    /// `None` before schema 3, which stored only the suite's text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expanded_suite_digest: Option<String>,
     pub source_digest: Option<String>,
+    /// When its jobs ran, which a replay does not change. `None` before schema 3.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran: Option<Occasion>,
     #[serde(default)]
     pub git: Option<Checkout>,
     /// The suite's folder, from the source's.
@@ -44,6 +50,37 @@ pub struct Run {
     /// There may be a million, so `run_json` writes them one by one.
     #[serde(skip)]
     pub checks: Vec<CheckResult>,
+}
+
+/// When a run's jobs ran, and as part of what. `merge` asks whether shards share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Occasion {
+    pub started: String,
+    /// The CI service's id for the whole pipeline, as `NAME=VALUE`.
+    pub ci_run: Option<String>,
+}
+
+/// Those of GitHub, GitLab, Buildkite, Azure and Jenkins.
+const CI_RUN_IDS: [&str; 5] =
+    ["GITHUB_RUN_ID", "CI_PIPELINE_ID", "BUILDKITE_BUILD_ID", "BUILD_BUILDID", "BUILD_TAG"];
+
+impl Occasion {
+    pub fn now() -> Self {
+        let of_service = |name: &str| {
+            let id = std::env::var(name).ok().filter(|id| !id.is_empty())?;
+            Some(format!("{name}={id}"))
+        };
+        Self {
+            started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+            ci_run: CI_RUN_IDS.into_iter().find_map(of_service),
+        }
+    }
+}
+
+impl Run {
+    pub fn occasion(&self) -> Occasion {
+        self.ran.clone().unwrap_or(Occasion { started: self.started.clone(), ci_run: None })
+    }
 }
 
 /// A week, so that no sum of times can overflow.

@@ -14,6 +14,7 @@ use crate::outcome::Fault;
 
 pub const RUN: &str = "run.json";
 pub const SUITE: &str = "suite.yaml";
+pub const EXPANDED_SUITE: &str = "expanded-suite.json";
 pub const JUNIT: &str = "junit.xml";
 /// In the folder of a `bisect`, which holds a run folder for each step.
 pub const SEARCH: &str = "bisect.json";

@@ -17,7 +17,11 @@ pub enum GpuHealth {
     Failed,
     /// They passed just before the job and failed after it, so the job is what hangs them.
     BrokenByTheJob,
-    /// The target has nothing to check a GPU with.
+    /// The check failed in this target and passed in another, so the image is broken.
+    BrokenImage,
+    /// The check failed, and has never been seen to pass in this target.
+    Unconfirmed,
+    /// The target has nothing that launches a kernel to check a GPU with.
     Unknown,
 }
 
@@ -38,6 +42,8 @@ pub enum Role {
     Unprofiled,
     /// Looks for the program of a command that failed, through the target's `wrap`.
     FindProgram,
+    /// Says whether the job's program is a compiled test runner.
+    IdentifyProgram,
     /// A gate's command with its nth canary planted, counting from 1.
     Canary(usize),
     /// The same with that file empty, for a gate that fails even on the clean source.
@@ -57,7 +63,11 @@ impl Role {
     pub fn runs_the_users_command(self) -> bool {
         !matches!(
             self,
-            Self::Inspect | Self::ExitControl | Self::ProfiledExitControl | Self::FindProgram
+            Self::Inspect
+                | Self::ExitControl
+                | Self::ProfiledExitControl
+                | Self::FindProgram
+                | Self::IdentifyProgram
         )
     }
 
@@ -80,6 +90,7 @@ impl fmt::Display for Role {
             Self::Main => f.write_str("main"),
             Self::Unprofiled => f.write_str("unprofiled"),
             Self::FindProgram => f.write_str("find-program"),
+            Self::IdentifyProgram => f.write_str("identify-program"),
             Self::Canary(number) => write!(f, "canary-{number}"),
             Self::EmptyCanary(number) => write!(f, "empty-canary-{number}"),
             Self::Round(number) => write!(f, "round-{number}"),
@@ -162,6 +173,8 @@ pub enum FileKind {
     AttachStatus,
     /// The trace files that the profiler wrote again after we had copied them.
     AttachRewritten,
+    /// The reports that we asked a test runner for.
+    TestReports,
 }
 
 impl FileKind {
@@ -184,6 +197,7 @@ impl FileKind {
             Self::AttachLog => "attach.log",
             Self::AttachStatus => "attach.exit",
             Self::AttachRewritten => "attach.rewritten",
+            Self::TestReports => "test-reports",
         }
     }
 

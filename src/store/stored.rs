@@ -5,9 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
-use super::{JobEntry, JobFolder, RUN, Record, Run, SUITE, digest, run_json};
+use super::{EXPANDED_SUITE, JobEntry, JobFolder, RUN, Record, Run, SUITE, digest, run_json};
 use crate::id::JobId;
-use crate::suite::{NO_SOURCE, SuiteFile, Values};
+use crate::suite::{SuiteFile, Values};
 use crate::text;
 
 pub struct Stored {
@@ -32,6 +32,16 @@ fn read(root: &Path, name: &str) -> anyhow::Result<String> {
     Ok(text::decode(&bytes).replace("\r\n", "\n"))
 }
 
+fn read_suite(root: &Path, name: &str, digest: &str) -> anyhow::Result<String> {
+    let text = read(root, name)?;
+    ensure!(
+        digest::of(&text) == digest,
+        "{} was cut or edited after the run; restore it, and try other expectations with `replay --suite`",
+        root.join(name).display()
+    );
+    Ok(text)
+}
+
 impl Stored {
     /// Reads `run.json` alone.
     pub fn summary(root: &Path) -> anyhow::Result<Run> {
@@ -50,13 +60,7 @@ impl Stored {
     /// Reads the run, its suite and each job's record, and leaves the rest unread.
     pub fn open_records(root: &Path) -> anyhow::Result<Self> {
         let run = Self::summary(root)?;
-        let suite = run.suite_digest.as_ref().map(|_| read(root, SUITE)).transpose()?;
-        let edited = "was cut or edited after the run; restore it, and try other expectations with `replay --suite`";
-        ensure!(
-            suite.as_ref().map(digest::of) == run.suite_digest,
-            "{} {edited}",
-            root.join(SUITE).display()
-        );
+        let suite = run.suite_digest.as_ref().map(|it| read_suite(root, SUITE, it)).transpose()?;
         let open = |entry: &JobEntry| {
             let path = root.join(&entry.folder);
             let parts: Vec<_> = Path::new(&entry.folder).components().collect();
@@ -85,7 +89,11 @@ impl Stored {
                 self.root.display()
             );
         };
-        let file = SuiteFile::parse(&self.root.join(SUITE), text, values, NO_SOURCE)?;
+        // Other values give another expansion.
+        let digest = self.run.expanded_suite_digest.as_ref();
+        let digest = digest.filter(|_| values.set == self.run.selection.set);
+        let expanded = digest.map(|it| read_suite(&self.root, EXPANDED_SUITE, it)).transpose()?;
+        let file = SuiteFile::stored(&self.root.join(SUITE), text, expanded.as_deref(), values)?;
         // Otherwise, someone else's run folder could read this machine's environment.
         let unrecorded = file.values.vars.keys().find(|name| !values.vars.contains_key(*name));
         match unrecorded {

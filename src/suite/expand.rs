@@ -14,7 +14,7 @@ use super::tree::{Node, Type, Value};
 use super::typed::Problem;
 use super::{ListSource, SourceRules, Suite, Values, vars};
 
-const JOB_SECTIONS: [&str; 2] = ["probes", "gates"];
+pub(super) const JOB_SECTIONS: [&str; 2] = ["probes", "gates"];
 
 /// The suite for the targets of one architecture.
 #[derive(Clone, Debug)]
@@ -42,15 +42,18 @@ struct Archs {
     is_list: bool,
 }
 
-fn arch_key(owner: &Node) -> Option<&Node> {
+pub(super) fn arch_key(owner: &Node) -> Option<&Node> {
     owner.get("gpu")?.get("arch")
 }
 
-fn is_list(node: &Node) -> bool {
+pub(super) fn is_list(node: &Node) -> bool {
     matches!(node.value, Value::List(_))
 }
 
-fn children<'a>(root: &'a Node, section: &str) -> impl Iterator<Item = (&'a String, &'a Node)> {
+pub(super) fn children<'a>(
+    root: &'a Node,
+    section: &str,
+) -> impl Iterator<Item = (&'a String, &'a Node)> {
     root.get(section).and_then(Node::entries).into_iter().flatten()
 }
 
@@ -70,14 +73,6 @@ fn choose_arch(owner: &mut Node, arch: &str) {
     if let Some(node) = node.filter(|node| is_list(node)) {
         node.value = Value::Scalar(arch.into(), Type::Substituted);
     }
-}
-
-fn uses_expressions(root: &Node) -> bool {
-    let mut jobs = JOB_SECTIONS.iter().flat_map(|section| children(root, section));
-    let owners = children(root, "targets").map(|(_, target)| target).chain([root]);
-    root.get("vars").is_some()
-        || jobs.any(|(_, job)| job.get("matrix").is_some())
-        || owners.filter_map(arch_key).any(is_list)
 }
 
 fn source_rules(root: &Node, folder: &Path, scope: Scope) -> Result<SourceRules, Problem> {
@@ -247,13 +242,13 @@ pub fn expand(
     if let Some(keys) = root.entries_mut() {
         keys.retain(|key, _| !key.to_lowercase().starts_with("x-"));
     }
-    let is_enabled = uses_expressions(&root);
+
     let values = root.get("vars").map(|node| vars::resolve(node, given)).transpose()?;
     // The key stays, so that an error can quote its line.
     if let Some(vars) = root.get_mut("vars").and_then(Node::entries_mut) {
         vars.clear();
     }
-    let variables = Variables::new(values.unwrap_or_default(), is_enabled);
+    let variables = Variables::new(values.unwrap_or_default());
 
     let list_source = || {
         let rules = source_rules(&root, folder, variables.scope(None))

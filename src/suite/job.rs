@@ -36,8 +36,6 @@ pub struct Job {
     pub since: Option<Release>,
     pub xfail: Map<String>,
     pub baseline: Option<Baseline>,
-    /// The keys of its `matrix` that none of its values mentions.
-    pub unused_matrix_keys: Vec<String>,
     pub tags: Vec<String>,
     /// The command line added to its command, so it may run only some of its tests.
     pub has_extra_arguments: bool,
@@ -97,6 +95,16 @@ impl Job {
             Kind::Gate(gate) => gate.expect.output.as_ref(),
             Kind::Setup(_) => None,
         }
+    }
+
+    /// Whether the suite lets some of its tests fail.
+    pub fn excuses_tests(&self) -> bool {
+        let names_tests = |name: &String| name.split('.').next() == Some("junit");
+        self.gate().is_some_and(|gate| !gate.flaky.is_empty()) || self.xfail.keys().any(names_tests)
+    }
+
+    pub fn is_of_a_matrix(&self) -> bool {
+        self.id.name() != self.declared.name()
     }
 
     pub fn bounds_lds(&self) -> bool {
@@ -227,7 +235,6 @@ impl Variant {
                 xfail: Map::new(),
                 tags: Vec::new(),
                 has_extra_arguments: false,
-                unused_matrix_keys: self.unused_keys.get(declared).cloned().unwrap_or_default(),
             }
         };
         let mut jobs = Vec::new();
@@ -252,14 +259,18 @@ impl Variant {
             if !target.is_among(on, gate.targets.as_deref()) {
                 continue;
             }
-            let gate = gate.on(on, target);
+            let mut gate = gate.on(on, target);
+            let baseline = self.baseline(name, gate.baseline.as_ref(), on, target);
+            if baseline.is_none() {
+                gate.expect_its_arrays();
+            }
             let gpu = gate.gpu.clone();
             let work = gate.work(target);
             jobs.push(Job {
                 skip: gate.skip.clone().or(target.too_old_for(gate.since.as_ref())),
                 since: gate.since.clone(),
                 xfail: gate.xfail.clone(),
-                baseline: self.baseline(name, gate.baseline.as_ref(), on, target),
+                baseline,
                 tags: gate.tags.clone(),
                 ..job(name, gpu.as_ref(), Kind::Gate(gate.into()), work)
             });
@@ -333,6 +344,16 @@ impl Gate {
             gate.expect.metrics.extend(expect.metrics);
         }
         gate
+    }
+
+    /// On the baseline's own target no array is compared, so the gate must at least write them.
+    fn expect_its_arrays(&mut self) {
+        for array in self.baseline.iter().flat_map(|baseline| baseline.arrays.values()) {
+            let files = self.expect.files.get_or_insert_default();
+            if !files.contains(&array.path) {
+                files.push(array.path.clone());
+            }
+        }
     }
 
     fn work(&self, target: &Target) -> Work {
@@ -409,6 +430,7 @@ impl Target {
             caches: self.caches.clone(),
             prepare,
             env: layered(&self.env, env),
+            target_env: self.env.clone(),
             gpu: None,
             gpu_is_optional: false,
             emulated: self.emulated,
@@ -441,7 +463,7 @@ impl Target {
             baseline: None,
             since: None,
             xfail: Map::new(),
-            unused_matrix_keys: Vec::new(),
+
             tags: Vec::new(),
             has_extra_arguments: false,
         }
@@ -475,7 +497,7 @@ impl Target {
             baseline: None,
             since: None,
             xfail: Map::new(),
-            unused_matrix_keys: Vec::new(),
+
             tags: Vec::new(),
             has_extra_arguments: false,
         })

@@ -9,11 +9,10 @@ use super::file::SuiteFile;
 use super::model::Lineage;
 use super::source_rules::ListSource;
 use super::tree::Node;
-use super::validate;
 use super::vars::Values;
+use super::{brackets, validate};
 
 const MAX_BYTES: u64 = 16 << 20;
-const MAX_BRACKETS_DEEP: usize = 1000;
 
 /// YAML forbids tabs, but where they are the only indentation they can mean nothing else.
 fn with_tabs_as_spaces(text: String) -> String {
@@ -27,20 +26,16 @@ fn with_tabs_as_spaces(text: String) -> String {
     text.split_inclusive('\n').map(spaced).collect()
 }
 
-/// Where brackets first nest too deeply. The YAML scanner takes quadratic time over their depth.
-fn too_deep_at(text: &str) -> Option<usize> {
-    let mut depth: usize = 0;
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > MAX_BRACKETS_DEEP {
-            return Some(at);
-        }
+/// The tree of a suite's text.
+pub(super) fn tree(path: &Path, text: &str) -> Result<Node, SuiteError> {
+    if let Some(at) = brackets::too_deep_at(text) {
+        return Err(SuiteError::new(path, text, Some(at), "brackets nest too deeply; close them"));
     }
-    None
+    Node::parse(text).map_err(|error| SuiteError::from_yaml(path, text, &error))
+}
+
+pub(super) fn folder_of(path: &Path) -> PathBuf {
+    path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into()
 }
 
 impl SuiteFile {
@@ -85,17 +80,16 @@ impl SuiteFile {
         list: ListSource,
     ) -> Result<Self, SuiteError> {
         let text = with_tabs_as_spaces(text);
-        if let Some(at) = too_deep_at(&text) {
-            let problem = "brackets nest too deeply; close them";
-            return Err(SuiteError::new(path, &text, Some(at), problem));
-        }
-        let tree =
-            Node::parse(&text).map_err(|error| SuiteError::from_yaml(path, &text, &error))?;
-        let folder: PathBuf =
-            path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
-        let Expanded { variants, targets, values, decisive_vars } =
-            expand::expand(tree, &folder, given, list)
-                .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
+        let expanded = expand::expand(tree(path, &text)?, &folder_of(path), given, list)
+            .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
+        let file = Self::of(path, text, expanded)?;
+        validate::for_a_new_run(&file)?;
+        Ok(file)
+    }
+
+    /// Checks only the rules that every stored suite meets too.
+    pub(super) fn of(path: &Path, text: String, expanded: Expanded) -> Result<Self, SuiteError> {
+        let Expanded { variants, targets, values, decisive_vars } = expanded;
         let completed = |(name, lineage): (String, Lineage)| {
             let target = variants[lineage.variant].suite.complete_target(&name, lineage);
             (name, target)
@@ -104,7 +98,7 @@ impl SuiteFile {
         let digest = crate::text::sha256(&text).into();
         let file = Self {
             path: path.to_owned(),
-            folder,
+            folder: folder_of(path),
             text,
             digest,
             targets,

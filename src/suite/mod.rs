@@ -3,8 +3,9 @@
 //! `load` runs the stages. `tree` parses the YAML and remembers where each key is. `expand`
 //! replaces architectures, matrices and variables. `typed` fills in the types of `model`, and
 //! `validate` checks the rules that involve several keys. Later, `job` pairs each probe or gate
-//! with a target.
+//! with a target. `stored` reads the suite of a run folder.
 
+mod brackets;
 mod error;
 mod expand;
 mod expect;
@@ -22,6 +23,7 @@ mod release;
 mod scalar;
 mod shapes;
 mod source_rules;
+mod stored;
 mod substitute;
 mod tree;
 mod typed;

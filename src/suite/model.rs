@@ -141,7 +141,7 @@ pub struct Target {
 }
 
 /// Where an expanded target came from. `expand` fills this in.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lineage {
     /// Its name in the file.
     pub declared: String,

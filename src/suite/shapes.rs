@@ -37,6 +37,15 @@ impl<T: Copy + PartialOrd> Bounds<T> {
     }
 }
 
+impl TextPattern {
+    pub fn written(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Regex(own) => own.regex.0.as_str(),
+        }
+    }
+}
+
 impl Bounds<f64> {
     /// A value beyond each end, for a control.
     pub fn well_past(self) -> impl Iterator<Item = f64> {

@@ -10,6 +10,7 @@ use crate::text;
 
 pub const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
+const LITERAL: &str = " (for the text itself, write ${{ '${{' }})";
 /// What matrices, architectures and variables may add to a suite.
 const MAX_ADDED_BYTES: usize = 64 << 20;
 
@@ -20,16 +21,13 @@ pub struct Variables {
     pub decisive: RefCell<BTreeSet<String>>,
     /// The keys of a matrix that have been looked up, since this was last emptied.
     pub used_matrix_keys: RefCell<BTreeSet<String>>,
-    /// A suite with no variable, matrix or list of architectures keeps its text as typed.
-    is_enabled: bool,
     added_bytes: Cell<usize>,
 }
 
 impl Variables {
-    pub fn new(values: BTreeMap<String, String>, is_enabled: bool) -> Self {
+    pub fn new(values: BTreeMap<String, String>) -> Self {
         Self {
             values,
-            is_enabled,
             decisive: RefCell::default(),
             used_matrix_keys: RefCell::default(),
             added_bytes: Cell::new(0),
@@ -67,7 +65,7 @@ impl Scope<'_> {
     }
 
     pub fn apply(&self, node: &mut Node) -> Result<(), Problem> {
-        if self.variables.is_enabled { self.apply_within(node, false) } else { Ok(()) }
+        self.apply_within(node, false)
     }
 
     fn apply_within(&self, node: &mut Node, in_mount: bool) -> Result<(), Problem> {
@@ -127,7 +125,7 @@ impl Scope<'_> {
                 known.push("gpu.arch".into());
             }
             let hint = text::suggest(name, known.iter().map(String::as_str));
-            format!("there is no `{name}` here; {hint}")
+            format!("there is no `{name}` here; {hint}{LITERAL}")
         })
     }
 }

@@ -9,8 +9,8 @@ use std::cell::Cell;
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
 
 /// What aliases may add to a suite, where each value counts as its text and `NODE_COST` bytes.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
@@ -19,14 +19,16 @@ pub const TOO_MANY_ALIASES: &str =
     "aliases repeat over 16 MiB of this suite; use `matrix`, or keep long text in a file";
 const MERGE_KEY: &str = "<<";
 
-#[derive(Clone, Debug)]
+/// Run folders store these three types as JSON, so their names and shapes are fixed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     /// The byte at which its key is written; for a list's item, the item itself if that is known.
     pub at: Option<usize>,
     pub value: Value,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Value {
     /// The text exactly as written, since `RATE: 0.10` must reach a job as `0.10`.
     Scalar(String, Type),
@@ -35,16 +37,30 @@ pub enum Value {
 }
 
 /// What YAML takes a scalar for.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Type {
     Null,
     Bool(bool),
     Unsigned(u64),
     Signed(i64),
-    Float(f64),
+    Float(#[serde(with = "as_text")] f64),
     Text,
     /// Text with a `${{ }}` replaced, which is read as a number only where a key takes one.
     Substituted,
+}
+
+/// JSON has no number for YAML's `.inf` and `.nan`.
+mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(number)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
 }
 
 impl Node {

@@ -64,6 +64,8 @@ pub struct Work {
     pub caches: Map<CachePlace>,
     pub prepare: Option<Preparation>,
     pub env: Map<EnvValue>,
+    /// The target's part of `env`, which is all that a health check gets.
+    pub target_env: Map<EnvValue>,
     pub gpu: Option<Need>,
     /// With too few GPUs the job is skipped.
     pub gpu_is_optional: bool,

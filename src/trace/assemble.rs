@@ -10,6 +10,7 @@ use super::launches;
 use super::location::{Location, PassOfRun};
 use super::model::{Dispatch, Process, Range, SuspectCall, Trace};
 use super::passes;
+use crate::warning::Warning;
 
 /// Numbers processes by a key, from any thread.
 #[derive(Default)]
@@ -172,7 +173,7 @@ impl Reading {
         }
     }
 
-    /// Notes that a process left a file, and whether that held a call or a dispatch.
+    /// Notes that a process left a file, and whether that shows that the profiler saw its work.
     pub fn saw_file_of(&mut self, pid: Option<u32>, has_rows: bool) {
         let Some(pid) = pid else { return };
         self.trace.pids.insert(pid);
@@ -184,11 +185,7 @@ impl Reading {
     pub fn warn_of_rounding(&mut self, location: &Location) {
         let process = self.keys.index(&location.key());
         self.process(process).has_rounded_times = true;
-        self.trace.warnings.push(format!(
-            "timestamps in {} have lost their precision (as in 8.1097E+14), so they give no \
-             durations and cannot scope",
-            location.shown
-        ));
+        self.trace.warnings.push(Warning::RoundedTimes { file: location.shown.clone() });
     }
 
     pub fn finish(mut self) -> Trace {
@@ -206,17 +203,13 @@ impl Reading {
         for process in &self.trace.processes {
             let Some(pid) = process.pid else { continue };
             self.trace.pids.insert(pid);
-            if process.has_hip_trace || !process.file.is_empty() {
+            if process.has_hip_trace || process.paused || !process.file.is_empty() {
                 self.trace.pids_with_rows.insert(pid);
             }
         }
         let reversed = self.trace.dispatches.iter().filter(|d| d.end < d.start).count();
         if reversed > 0 {
-            self.trace.warnings.push(format!(
-                "{} ended before starting, so there is no duration: the timestamps needed repair \
-                 (clock skew)",
-                crate::text::count(reversed, "dispatch")
-            ));
+            self.trace.warnings.push(Warning::ReversedTimes { dispatches: reversed });
         }
         self.trace
     }

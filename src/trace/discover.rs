@@ -24,7 +24,15 @@ pub struct Found {
     refused: Vec<TraceError>,
 }
 
-pub fn find(path: &Path) -> Result<Found, TraceError> {
+/// Which format is read, of a run that was saved in several.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Prefer {
+    Quickest,
+    /// It has the LDS that a launch adds.
+    Rocpd,
+}
+
+pub fn find(path: &Path, prefer: Prefer) -> Result<Found, TraceError> {
     let metadata = path.metadata().map_err(|error| {
         let problem = format!("{error}; give the folder that rocprofv3's -d named");
         TraceError::new(TraceErrorKind::of_io(error.kind()), path, problem)
@@ -39,7 +47,7 @@ pub fn find(path: &Path) -> Result<Found, TraceError> {
         let problem = "not a file or a folder; save the trace to a file first";
         return Err(TraceError::new(TraceErrorKind::Unsupported, path, problem));
     }
-    found.prefer_one_format();
+    found.keep_one_format(prefer);
     if found.csv.is_empty() && found.json.is_empty() && found.rocpd.is_empty() {
         if let Some(refusal) = found.refused.into_iter().next() {
             return Err(refusal);
@@ -48,6 +56,16 @@ pub fn find(path: &Path) -> Result<Found, TraceError> {
         return Err(TraceError::new(TraceErrorKind::NotFound, path, problem));
     }
     Ok(found)
+}
+
+/// A probe's folder also has the traces of its baseline, its rounds and its earlier attempts.
+fn is_of_another_step(entry: &walkdir::DirEntry) -> bool {
+    let beside = |name| entry.path().with_file_name(name).exists();
+    entry.file_type().is_dir()
+        && entry.file_name() != "trace"
+        && entry.file_name() != HIP_LOGS
+        && beside("job.json")
+        && beside("trace")
 }
 
 /// The parts of a file's name, in lower case and without `.gz`.
@@ -102,7 +120,8 @@ impl Found {
         let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         // Hidden names are the profiler's temporary folder and the resource forks of a Mac.
         let visible = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            entry.depth() == 0 || !(is_hidden || is_of_another_step(entry))
         };
         for entry in walk.filter_entry(visible) {
             let entry = entry.map_err(|error| {
@@ -216,8 +235,8 @@ impl Found {
         Ok(())
     }
 
-    /// One run saved in several formats is read once, in the format that is quickest to read.
-    fn prefer_one_format(&mut self) {
+    /// One run saved in several formats is read once.
+    fn keep_one_format(&mut self, prefer: Prefer) {
         // rocprof-compute joins a workload's passes into `pmc_perf.csv`. That replaces the other
         // files in and below its folder, except those that have ranges.
         let is_joined = |file: &TraceFile| file.location.prefix == "pmc_perf";
@@ -234,6 +253,11 @@ impl Found {
         let dispatching =
             self.csv.iter().filter(|csv| matches!(csv.kind, Kind::Kernels | Kind::Counters));
         let mut taken: BTreeSet<_> = dispatching.map(|csv| csv.file.location.key()).collect();
+        if prefer == Prefer::Rocpd {
+            for file in &self.rocpd {
+                taken.remove(&file.location.key());
+            }
+        }
         let mut not_from_csv = BTreeSet::new();
         for files in [&mut self.rocpd, &mut self.json] {
             files.retain(|file| !is_replaced(file) && taken.insert(file.location.key()));

@@ -31,6 +31,8 @@ pub struct HipLog {
 pub struct HipStart {
     /// It loaded GPU code. HIP 6 does that as it starts, and HIP 7 when a kernel is first needed.
     pub loaded_code: bool,
+    /// It made a hardware queue, without which it can submit no work.
+    pub made_queue: bool,
 }
 
 impl HipLog {
@@ -45,10 +47,15 @@ impl HipLog {
                 log.starts.push(HipStart::default());
             } else if let Some(start) = log.starts.last_mut() {
                 start.loaded_code |= line.contains("code object");
+                start.made_queue |= line.contains("Created SWq=");
             }
             bytes.clear();
         }
         log
+    }
+
+    pub fn shows_a_queue(&self) -> bool {
+        self.starts.iter().any(|start| start.made_queue)
     }
 
     pub fn shows_loaded_code(&self) -> bool {

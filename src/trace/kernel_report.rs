@@ -184,7 +184,7 @@ impl KernelReport {
             attribution: scoped.attribution,
             total: scoped.total(),
             inside: if is_scoped { scoped.count_inside() } else { 0 },
-            warnings: scoped.warnings.clone(),
+            warnings: scoped.warnings.iter().map(ToString::to_string).collect(),
             dispatches: listed().map(row).collect(),
             flaws: Vec::new(),
             kernels: None,

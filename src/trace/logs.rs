@@ -10,37 +10,35 @@ use memchr::memmem::Finder;
 
 use super::hip_log::{HipLog, hip_log_pid};
 use super::model::Trace;
+use crate::warning::Warning;
 
 const MAX_LINE: u64 = 16 << 10;
 
 pub fn read(logs: &[PathBuf], trace: &mut Trace) {
-    let mut repaired = false;
     for log in logs {
         if let Some(pid) = hip_log_pid(log) {
             trace.hip_logs.insert(pid, HipLog::read(log));
         } else {
-            repaired |= read_profiler_log(log, &mut trace.rewritten);
+            trace.repaired_times += read_profiler_log(log, &mut trace.rewritten);
         }
     }
-    if repaired {
-        trace.warnings.push(
-            "the profiler had to repair timestamps (clock skew), so do not trust durations".into(),
-        );
+    if trace.repaired_times > 0 {
+        trace.warnings.push(Warning::RepairedTimes);
     }
 }
 
-/// Notes the files that the profiler opened twice. Returns whether it swapped the timestamps of a
+/// Notes the files that the profiler opened twice. Returns how often it swapped the timestamps of a
 /// skewed dispatch, which it says nowhere else.
-fn read_profiler_log(log: &Path, rewritten: &mut BTreeSet<String>) -> bool {
-    let Ok(file) = File::open(log) else { return false };
+fn read_profiler_log(log: &Path, rewritten: &mut BTreeSet<String>) -> usize {
+    let Ok(file) = File::open(log) else { return 0 };
     let opening = Finder::new("Opened result file: ");
     let repairs = ["start time is after end time", "Swapping the values"].map(Finder::new);
     let mut reader = BufReader::new(file);
     let mut line = Vec::new();
     let mut opened = HashSet::new();
-    let mut repaired = false;
+    let mut repaired = 0;
     while let Ok(1..) = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line) {
-        repaired |= repairs.iter().any(|repair| repair.find(&line).is_some());
+        repaired += usize::from(repairs.iter().any(|repair| repair.find(&line).is_some()));
         if let Some(at) = opening.find(&line) {
             let path = String::from_utf8_lossy(&line[at + opening.needle().len()..]);
             let path = path.trim();

@@ -30,10 +30,11 @@ use std::path::Path;
 
 pub use by_kernel::KernelSummary;
 pub(crate) use by_kernel::{by_kernel, median, total};
+pub(crate) use discover::Prefer;
 pub use error::{TraceError, TraceErrorKind};
 pub(crate) use flaws::{Asked, flaws};
 pub use flaws::{Flaw, FlawKind};
-pub(crate) use hip_log::{HIP_LOGS, HipLog};
+pub(crate) use hip_log::HIP_LOGS;
 pub(crate) use input::Meter;
 pub(crate) use kernel_report::{Claim, axes, header, known};
 pub use kernel_report::{KernelReport, KernelRow};
@@ -48,7 +49,7 @@ pub fn kernel_report(
     region: Option<&Region>,
     top: usize,
 ) -> Result<KernelReport, TraceError> {
-    let scoped = load(path, region, &Meter::default())?;
+    let scoped = load(path, region, Prefer::Quickest, &Meter::default())?;
     Ok(KernelReport::new(&scoped, top).with_flaws(&scoped))
 }
 
@@ -59,7 +60,7 @@ pub fn report_by_kernel(
     region: Option<&Region>,
     top: usize,
 ) -> Result<KernelReport, TraceError> {
-    let scoped = load(path, region, &Meter::default())?;
+    let scoped = load(path, region, Prefer::Quickest, &Meter::default())?;
     let mut report = KernelReport::new(&scoped, top).with_flaws(&scoped);
     report.kernels = Some(by_kernel(&scoped));
     Ok(report)
@@ -68,9 +69,10 @@ pub fn report_by_kernel(
 pub(crate) fn load(
     path: &Path,
     region: Option<&Region>,
+    prefer: Prefer,
     meter: &Meter,
 ) -> Result<Scoped, TraceError> {
-    let found = discover::find(path)?;
+    let found = discover::find(path, prefer)?;
     meter.expect(found.bytes());
     let mut reading = assemble::Reading::default();
     for file in &found.json {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::hip_log::HipLog;
+use crate::warning::Warning;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -32,9 +33,11 @@ pub struct Trace {
     pub hip_logs: BTreeMap<u32, HipLog>,
     /// The processes that left any file.
     pub pids: BTreeSet<u32>,
-    /// The processes that left a call or a dispatch.
+    /// The processes that left a HIP call or a dispatch, or that paused the profiler.
     pub pids_with_rows: BTreeSet<u32>,
-    pub warnings: Vec<String>,
+    /// How many times the profiler says that it repaired.
+    pub repaired_times: usize,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, Default)]

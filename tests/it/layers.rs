@@ -6,6 +6,7 @@ const LAYERS: &[&str] = &[
     "text",
     "id",
     "outcome",
+    "warning",
     "trace",
     "gpu_code",
     "arrays",

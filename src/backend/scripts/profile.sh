@@ -9,12 +9,19 @@ chmod a+rwx "$_PG_TRACE" "$_PG_HIP_LOGS" "$_PG_SCRATCH"
 export ROCPROF_TMPDIR="${ROCPROF_TMPDIR:-$_PG_SCRATCH}"
 
 # Each process that starts HIP then writes a log of its own, by which an untraced one is found.
+# 2064 asks for the lines about starting and about queues. Whatever else was asked for is kept.
 ask_for_hip_logs() {
-    if [ -z "${AMD_LOG_LEVEL+set}${AMD_LOG_MASK+set}${AMD_LOG_LEVEL_FILE+set}" ]; then
-        export AMD_LOG_LEVEL=3 AMD_LOG_MASK=2048 AMD_LOG_LEVEL_FILE="$_PG_HIP_LOGS/hip"
-        # From HIP 7.13 a log file would start a thread, with which a forked child hangs at exit.
-        export AMD_LOG_ASYNC=0
-    fi
+    case ${AMD_LOG_MASK:-} in
+    '' | 0* | *[!0-9]*) pg_mask=0 ;;
+    *) pg_mask=$AMD_LOG_MASK ;;
+    esac
+    case ${AMD_LOG_LEVEL:-} in
+    [3-9]) [ -n "${AMD_LOG_MASK:-}" ] || pg_mask=2147483647 ;;
+    *) AMD_LOG_LEVEL=3 ;;
+    esac
+    export AMD_LOG_LEVEL AMD_LOG_MASK=$((pg_mask | 2064)) AMD_LOG_LEVEL_FILE="$_PG_HIP_LOGS/hip"
+    # From HIP 7.13 a log file would start a thread, with which a forked child hangs at exit.
+    export AMD_LOG_ASYNC=0
 }
 
 run_profiled() {

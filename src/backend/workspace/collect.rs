@@ -185,7 +185,7 @@ impl Collector<'_> {
         if is_old && self.is_expected_by_name(name) {
             self.keeper.discard(&kept)?;
         } else if is_old {
-            self.inherited.push(self.keeper.redact(&name.to_string_lossy()));
+            self.inherited.push(self.keeper.name_of(&kept));
         }
         Ok(now.digest)
     }

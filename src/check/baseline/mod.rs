@@ -5,11 +5,12 @@
 
 pub mod array;
 pub mod metric;
+mod positions;
 
 use super::{Check, Evidence, Needs, checks, exit};
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Status, Verdict};
-use crate::store::{Ending, Role};
+use crate::store::Role;
 use crate::suite::{Baseline, Job, Kind};
 
 /// The baseline's job, if this evidence has its steps.
@@ -18,7 +19,7 @@ pub fn job<'a>(evidence: &Evidence, baseline: &'a Baseline) -> Result<&'a Job, F
     let other =
         other.map_err(|why| Fault::unproved(format!("the baseline {} {why}", baseline.id)))?;
     let ending = evidence.ended()?.ending;
-    if ending != Ending::SUCCESS {
+    if !exit::has_succeeded(evidence) {
         let problem = match evidence.job.probe() {
             Some(_) => format!("the probe ended in {ending}, so it was not timed"),
             None => format!("the gate ended in {ending}, so it was not compared"),
@@ -49,7 +50,7 @@ pub fn read_step<T>(
         return Err(Fault::unproved(format!("not run: {role} is missing")));
     }
     let trusted = || {
-        if evidence.ended()?.ending != Ending::SUCCESS {
+        if !exit::has_succeeded(evidence) {
             return Err(Fault::workload(exit::judge(evidence)?.message));
         }
         if evidence.job.probe().is_some()
@@ -57,6 +58,8 @@ pub fn read_step<T>(
         {
             return Err(evidence.blame_for(flaw));
         }
+        evidence.require_no_possible_loss()?;
+        super::diagnose::require_a_working_gpu(evidence)?;
         let value = read(evidence)?;
         // All of a baseline's bounds are checked once, since its own job may be in another shard.
         match role {
@@ -124,7 +127,9 @@ fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
     for check in checks(job).into_iter().filter(is_due) {
         let failure = match (check.judge)(evidence) {
             Ok(Verdict { status: Status::Fail, message, .. }) => message,
-            Err(fault) if check.name.kind() == CheckKind::Junit => fault.message,
+            Err(fault) if matches!(check.name.kind(), CheckKind::Junit | CheckKind::Output) => {
+                fault.message
+            }
             _ => continue,
         };
         return Err(Fault::workload(format!("it fails `{}`: {failure}", check.name)));
@@ -139,6 +144,11 @@ pub struct Rounds<T> {
 }
 
 impl<T> Rounds<T> {
+    pub fn map<U>(&self, part: impl Fn(&T) -> U) -> Rounds<U> {
+        let of_side = |side: &[T]| side.iter().map(&part).collect();
+        Rounds { target: of_side(&self.target), baseline: of_side(&self.baseline) }
+    }
+
     /// `None` if any round lacks that part.
     pub fn each<U>(&self, part: impl Fn(&T) -> Option<U>) -> Option<Rounds<U>> {
         let of_side = |side: &[T]| side.iter().map(&part).collect::<Option<_>>();

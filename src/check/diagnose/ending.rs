@@ -100,6 +100,8 @@ pub fn failed_alike(evidence: &Evidence, first: &StepRecord, second: &StepRecord
     ending_of(evidence, first) == ending_of(evidence, second) && same_words
 }
 
+pub const CUT_SHORT: &str = "the test session was cut short";
+
 /// Why a test runner did not run all its tests, by its own report or its own words.
 pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
     static SIGNS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
@@ -107,8 +109,8 @@ pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
             (r"^!+ Interrupted: .* during collection|^_+ ERROR collecting ", "tests could not be collected"),
             (
                 r"^!+ (Interrupted|_pytest\.outcomes\.Exit|KeyboardInterrupt|stopping after|xdist\.dsession)|^INTERNALERROR>|xdist: (maximum crashed|worker .* restarting disabled)",
-                "the test session was cut short",
-            ),
+                CUT_SHORT,
+),
             (
                 r"^(=+ )?(no tests ran|\d+ deselected) in |^No tests were found|^ERROR: (usage: |file or directory not found|not found: )|^ImportError while loading conftest",
                 "no test ran",
@@ -124,5 +126,23 @@ pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
     }
     let said =
         evidence.end_of(main, FileKind::Stdout) + "\n" + &evidence.end_of(main, FileKind::Stderr);
-    SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|&(_, why)| why)
+    let by_words = SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|&(_, why)| why);
+    by_words.or_else(|| {
+        (said.contains("% tests passed") && ctest_stopped_early(evidence)).then_some(CUT_SHORT)
+    })
+}
+
+/// ctest's report and its summary have only the tests that it started. Its progress has them all.
+fn ctest_stopped_early(evidence: &Evidence) -> bool {
+    static PROGRESS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^ *(\d+)/(\d+) Test +#|^\d+% tests passed").unwrap());
+    let mut is_behind = false;
+    for line in PROGRESS.captures_iter(&evidence.text(FileKind::Stdout).unwrap_or_default()) {
+        match (line.get(1), line.get(2)) {
+            (Some(done), Some(all)) => is_behind = done.as_str() != all.as_str(),
+            _ if is_behind => return true,
+            _ => {}
+        }
+    }
+    false
 }

@@ -44,8 +44,10 @@ const fn known(
 
 use Blame::{Disk, Gpu, Hang, Vram, Workload};
 
+/// The runtime says this as it ends the process.
+pub const MEMORY_ACCESS_FAULT: &str = "Memory access fault by GPU node-";
 const MEMORY_FAULT: &[&str] = &[
-    "Memory access fault by GPU node-",
+    MEMORY_ACCESS_FAULT,
     "an illegal memory access was encountered",
     "hipErrorIllegalAddress",
     "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
@@ -58,8 +60,34 @@ const LAUNCH_FAILURE: &[&str] = &["unspecified launch failure", "hipErrorLaunchF
 const HSA_START: &[&str] =
     &["Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES", "hsa_init failed", "hsa_init Failed"];
 /// The phrases after which a GPU gets a health check.
-pub const GPU_FAULTS: [&[&str]; 6] =
-    [MEMORY_FAULT, HANG, ECC, LAUNCH_FAILURE, HSA_START, NO_DEVICE];
+pub const GPU_FAULTS: [&[&str]; 7] =
+    [MEMORY_FAULT, HANG, ECC, LAUNCH_FAILURE, HSA_START, NO_DEVICE, OLD_DRIVER];
+/// A health check that fails with one of these says nothing of the GPU.
+pub const NOT_THE_GPUS_FAULT: [&[&str]; 2] = [NO_CODE, NO_MEMORY];
+const NO_CODE: &[&str] = &[
+    "invalid device function",
+    "hipErrorInvalidDeviceFunction",
+    "no kernel image is available for execution on the device",
+    "hipErrorNoBinaryForGpu",
+    "device kernel image is invalid",
+    "hipErrorInvalidImage",
+    "invalid kernel file",
+    "hipErrorInvalidKernelFile",
+    "HSA_STATUS_ERROR_INVALID_ISA",
+    "HSA_STATUS_ERROR_INVALID_CODE_OBJECT",
+    "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
+];
+const OLD_DRIVER: &[&str] = &[
+    "driver version is insufficient for runtime version",
+    "hipErrorInsufficientDriver",
+    "depends on a newer version of KFD",
+];
+pub const UNLOCKED: &[&str] = &[
+    "could not be locked for profiling due to lack of permissions",
+    "(CAP_PERFMON) is not set",
+    "has a profiler attached to it",
+];
+pub const LOCK_THE_GPU: &str = "the GPU could not be locked for profiling, so counters may be wrong; add the PERFMON capability, and stop any other profiler";
 const FAULTY: &str =
     "the GPU hung or is faulty; reset it, and run `probegate doctor` before the next job";
 
@@ -114,15 +142,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         NO_DEVICE,
         "the runtime sees no GPU; masks stack, so set only one *_VISIBLE_DEVICES, and run `probegate doctor`",
     ),
-    known(
-        Gpu,
-        &[
-            "driver version is insufficient for runtime version",
-            "hipErrorInsufficientDriver",
-            "depends on a newer version of KFD",
-        ],
-        "the driver is too old for this ROCm; run `probegate doctor`",
-    ),
+    known(Gpu, OLD_DRIVER, "the driver is too old for this ROCm; run `probegate doctor`"),
     // A small /dev/shm also says that no space is left, so it comes before a full disk.
     known(
         Workload,
@@ -138,19 +158,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
     ),
     known(
         Workload,
-        &[
-            "invalid device function",
-            "hipErrorInvalidDeviceFunction",
-            "no kernel image is available for execution on the device",
-            "hipErrorNoBinaryForGpu",
-            "device kernel image is invalid",
-            "hipErrorInvalidImage",
-            "invalid kernel file",
-            "hipErrorInvalidKernelFile",
-            "HSA_STATUS_ERROR_INVALID_ISA",
-            "HSA_STATUS_ERROR_INVALID_CODE_OBJECT",
-            "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
-        ],
+        NO_CODE,
         "there is no code for this GPU; build for it, as with --offload-arch or PYTORCH_ROCM_ARCH, or install ROCm's package for it",
     ),
     known(
@@ -164,7 +172,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
     known(
         Workload,
         LAUNCH_FAILURE,
-        "a kernel faulted, or the GPU hung; set `container: { ulimits: { core: 1 } }` or AMD_LOG_LEVEL=1, and HIP will say which",
+        "a kernel faulted, or the GPU hung; set `container: { ulimits: { core: 1 } }` or AMD_LOG_LEVEL=1 in `env`, and HIP will say which",
     ),
     known(
         Workload,
@@ -277,17 +285,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         "if it crashed as it exited, keep torch.profiler out of a process that rocprofv3 profiles",
     ),
     known(Workload, &["fixed, 0 remaining"], "the linter rewrote the source; run it with --no-fix"),
-    KnownFailure {
-        given: Given::OnlyAWarning,
-        ..known(
-            Workload,
-            &[
-                "could not be locked for profiling due to lack of permissions",
-                "(CAP_PERFMON) is not set",
-            ],
-            "the GPU could not be locked for profiling, so counters may be wrong; add the PERFMON capability",
-        )
-    },
+    KnownFailure { given: Given::OnlyAWarning, ..known(Workload, UNLOCKED, LOCK_THE_GPU) },
     KnownFailure {
         given: Given::OnlyAWarning,
         ..known(

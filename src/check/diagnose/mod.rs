@@ -9,14 +9,18 @@ mod known;
 mod scan;
 
 pub use ending::{
-    abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
+    CUT_SHORT, abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
 };
+pub use known::NOT_THE_GPUS_FAULT;
 use known::{Blame, GPU_FAULTS, Given, KNOWN_FAILURES, KnownFailure};
 pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
 
 use super::Evidence;
+use crate::machine::MASKS;
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::{Ending, GpuHealth, JobFolder, Role, StepRecord};
+
+pub const BROKEN_IMAGE: &str = "the health check fails in this target and passes in another on the same GPU, so this target's image is broken";
 
 /// Who is at fault for a failure, and what to do about it.
 pub struct Diagnosis {
@@ -33,7 +37,14 @@ struct Match {
 
 impl Match {
     fn advice(&self, evidence: &Evidence) -> String {
+        let is_image_broken = health_check(evidence) == Some(BROKEN_IMAGE);
         match self.failure.given {
+            _ if is_image_broken && self.failure.blame != Blame::Workload => {
+                format!(
+                    "known failure `{}`: the ROCm in this image cannot use the GPU; use another image",
+                    self.phrase
+                )
+            }
             _ if self.failure.blame == Blame::Hang && gpu_was_cleared(evidence) => {
                 format!("known failure `{}`: look for a kernel that never ends", self.phrase)
             }
@@ -45,7 +56,9 @@ impl Match {
     fn cause(&self, evidence: &Evidence) -> Cause {
         let confirmed = match self.failure.blame {
             Blame::Workload => false,
-            Blame::Gpu => had_a_device(evidence) && self.is_part_of_failure,
+            Blame::Gpu => {
+                had_a_device(evidence) && self.is_part_of_failure && !hid_its_gpu(evidence)
+            }
             Blame::Hang => {
                 had_a_device(evidence) && self.is_part_of_failure && !gpu_was_cleared(evidence)
             }
@@ -64,6 +77,17 @@ fn had_a_device(evidence: &Evidence) -> bool {
     evidence.gpu().is_some() && !evidence.job.work.emulated
 }
 
+/// The GPU works for others, so the image or the job's own mask is what kept it from the job.
+fn hid_its_gpu(evidence: &Evidence) -> bool {
+    let work = &evidence.job.work;
+    let has_own_mask = MASKS.iter().any(|mask| work.env.get(*mask) != work.target_env.get(*mask));
+    match evidence.step().and_then(|step| step.gpu_health) {
+        Some(GpuHealth::BrokenImage) => true,
+        Some(GpuHealth::Passed) => has_own_mask,
+        _ => false,
+    }
+}
+
 fn gpu_was_cleared(evidence: &Evidence) -> bool {
     health_check(evidence).is_some()
 }
@@ -75,7 +99,8 @@ pub fn health_check(evidence: &Evidence) -> Option<&'static str> {
         GpuHealth::BrokenByTheJob => Some(
             "its GPUs passed a health check just before it and failed one after it, so the job is what hangs them",
         ),
-        GpuHealth::Failed | GpuHealth::Unknown => None,
+        GpuHealth::BrokenImage => Some(BROKEN_IMAGE),
+        GpuHealth::Failed | GpuHealth::Unconfirmed | GpuHealth::Unknown => None,
     }
 }
 
@@ -106,7 +131,7 @@ fn applies(given: Given, evidence: &Evidence) -> bool {
 fn matches(evidence: &Evidence) -> Vec<Match> {
     // A report says exactly which tests failed, and with what words. Later failures may be effects.
     let tests = evidence.tests().and_then(Result::ok);
-    let first_failure = tests.and_then(|tests| tests.first_failure());
+    let first_failure = tests.and_then(|tests| tests.failures().next()).map(|test| &test.message);
     let skips_for = |phrase| tests.is_some_and(|tests| tests.skips_all_for(phrase));
     let mut matches: Vec<Match> = Vec::new();
     for failure in KNOWN_FAILURES.iter().filter(|failure| applies(failure.given, evidence)) {
@@ -144,6 +169,48 @@ fn likeliest(evidence: &Evidence) -> Option<Match> {
 pub fn known_failure(evidence: &Evidence) -> Option<Diagnosis> {
     let found = likeliest(evidence)?;
     Some(Diagnosis { cause: found.cause(evidence), advice: found.advice(evidence) })
+}
+
+/// Fails if a gate that succeeded says that it had no working GPU. It may have fallen back to the CPU,
+/// or lost a status. A probe's trace shows whether it used one.
+pub fn require_a_working_gpu(evidence: &Evidence) -> Result<(), Fault> {
+    if evidence.job.gate().is_none() || !had_a_device(evidence) {
+        return Ok(());
+    }
+    let expected = evidence.job.output().into_iter().flat_map(|output| &output.matches);
+    let is_expected = |phrase: &str| expected.clone().any(|text| text.written().contains(phrase));
+    let about_the_gpu = KNOWN_FAILURES.iter().flat_map(|failure| {
+        let is_fatal = |phrase| {
+            matches!(failure.blame, Blame::Gpu | Blame::Hang)
+                || phrase == known::MEMORY_ACCESS_FAULT
+        };
+        failure
+            .phrases
+            .iter()
+            .filter(move |&&phrase| failure.given == Given::Anything && is_fatal(phrase))
+            .map(move |phrase| (failure, *phrase))
+    });
+    for (failure, phrase) in about_the_gpu {
+        let Some(&is_last_word) = evidence.scan().found.get(phrase) else { continue };
+        if failure.phrases.iter().any(|phrase| is_expected(phrase)) {
+            continue;
+        }
+        let is_runners = is_last_word && failure.blame != Blame::Workload;
+        return Err(Fault::new(
+            if is_runners { Cause::Runner } else { Cause::Unproved },
+            format!(
+                "it succeeded, but its log says `{phrase}`, so it may not have used its GPU; {}\nif a test means to cause that, list the words under `expect.output.matches`",
+                failure.remedy
+            ),
+        ));
+    }
+    Ok(())
+}
+
+/// What the profiler's doubts about its own counters come to, if it has any.
+pub fn inaccurate_counters(evidence: &Evidence) -> Option<&'static str> {
+    let found = &evidence.scan().found;
+    known::UNLOCKED.iter().any(|phrase| found.contains_key(phrase)).then_some(known::LOCK_THE_GPU)
 }
 
 /// Adds what we know to a fault of a job that may itself have exited 0.

@@ -1,26 +1,25 @@
 //! The `junit` check: the gate's own test report has enough passes, few enough skips and no
 //! failure. Each of its test cases also becomes a result in our reports. `read` opens the report.
 
-mod flaky;
 mod model;
 mod parse;
 mod printed;
 mod read;
+mod spoil;
 
-pub use flaky::Quarantine;
-use model::Test;
-pub use model::TestReport;
+pub use model::{CASE, Excuse, ExcuseKind, Test, TestReport};
 pub use read::printed;
+use spoil::Spoil;
 
+use super::broken_copy::BrokenCopy;
 use super::control::{Control, Finding, prove};
-use super::{Check, Evidence, Judged, diagnose, xfail};
+use super::{Check, Evidence, Judged, diagnose, excuses};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{CheckResult, Fault, Status, Verdict};
 use crate::suite::{Job, JunitExpect};
 
-fn is_case(check: &str) -> bool {
-    CheckName::parse(check).kind() == CheckKind::TestCase
-}
+/// A control adds at most this many skips. A larger `max_skipped` is not tried.
+const MAX_ADDED: usize = 100_000;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.gate().and_then(|gate| gate.expect.junit.as_ref()) else {
@@ -29,42 +28,45 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     vec![Check::live(CheckKind::Junit, |evidence| judge(evidence, expect))]
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Tally {
     passed: usize,
     skipped: usize,
+    /// Those that the suite does not list by name.
     failed: usize,
 }
 
+impl Tally {
+    fn of(report: &TestReport, job: &Job) -> Self {
+        let mut tally = Self::default();
+        for test in &report.tests {
+            // Even a `flaky` of every test must not hide the failure that a control adds.
+            let kind = test.excuse.as_ref().filter(|_| !test.name.ends_with(spoil::ADDED));
+            match (test.status, kind.map(|excuse| excuse.kind)) {
+                (Status::Skip, _) => tally.skipped += 1,
+                // The test that was picked to run alone may be a flaky one.
+                (Status::Pass, Some(ExcuseKind::Flaky)) if !job.has_extra_arguments => {}
+                (Status::Pass, _) => tally.passed += 1,
+                (_, Some(ExcuseKind::Flaky | ExcuseKind::Xfail)) => {}
+                _ => tally.failed += 1,
+            }
+        }
+        tally
+    }
+}
+
 fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
+    let job = evidence.job;
     let report =
         evidence.tests().unwrap_or_else(|| Err(Fault::internal("no report is expected")))?;
-    let excuses = &evidence.job.xfail;
-    let is_stray =
-        |name: &&String| is_case(name) && report.tests.iter().all(|test| test.name != **name);
-    let runs_every_test = !evidence.job.has_extra_arguments;
-    let quarantine = Quarantine::of(evidence);
-    if runs_every_test && let Some(pattern) = quarantine.stray(report) {
-        return Err(Fault::workload(format!(
-            "`flaky` names {pattern}, and {} has no such case",
-            expect.path
-        )));
+    // Another job of the matrix may be the one that has the test.
+    if let Some(stray) = &report.stray_excuse
+        && !job.has_extra_arguments
+        && !job.is_of_a_matrix()
+    {
+        return Err(Fault::workload(format!("{stray}, and {} has no such case", expect.path)));
     }
-    if runs_every_test && let Some(name) = excuses.keys().find(is_stray) {
-        return Err(Fault::workload(format!(
-            "an xfail names {name}, and {} has no such case",
-            expect.path
-        )));
-    }
-    let counts = |test: &&Test| quarantine.reason_for(test).is_none();
-    let count =
-        |status| report.tests.iter().filter(counts).filter(move |test| test.status == status);
-    let tally = Tally {
-        passed: count(Status::Pass).count(),
-        skipped: count(Status::Skip).count(),
-        // A case that has its own xfail is judged in `case_results`.
-        failed: count(Status::Fail).filter(|test| !excuses.contains_key(&test.name)).count(),
-    };
+    let tally = Tally::of(report, job);
     let min = expect.min_passed.unwrap_or(1);
     let max = expect.max_skipped;
     let test = |&Tally { passed, skipped, failed }: &Tally| -> Finding {
@@ -75,28 +77,56 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
         }
         Err(format!("expected at least {min} passed{budget} and none failed, saw {seen}"))
     };
-    let mut controls = Vec::new();
-    if let Some(max) = max {
-        let skipped = max.saturating_add(1);
-        controls
-            .push(Control::new(format!("{skipped} skips"), move || Ok(Tally { skipped, ..tally })));
+    let mut verdict = prove(&tally, test, controls(evidence, expect, tally));
+    let unfinished = diagnose::unfinished_tests(evidence);
+    // The report of a run that stopped early lacks the tests that would have failed.
+    if let Some(why) = unfinished
+        && verdict.status == Status::Pass
+        && (why == diagnose::CUT_SHORT || report.failures().next().is_some())
+    {
+        verdict =
+            Verdict::fail(format!("expected every test to run, but {why}: {}", verdict.message));
     }
-    controls.push(Control::new("the passes removed", || Ok(Tally { passed: 0, ..tally })));
-
-    let mut verdict = prove(&tally, test, controls);
-    if let Some(why) = diagnose::unfinished_tests(evidence) {
-        verdict.inexcusable = Some(why);
-    } else if tally.passed < min {
-        verdict.inexcusable = Some("too few tests passed");
-    }
+    verdict.inexcusable = unfinished
+        .or((tally.passed < min).then_some("too few tests passed"))
+        .or(report.failures().find_map(|test| test.inexcusable.filter(|_| test.excuse.is_none())));
     if tally.failed == 0 { diagnose::unless_the_runners(evidence, verdict) } else { Ok(verdict) }
 }
 
-fn flaky_verdict(test: &Test, reason: &str) -> Verdict {
-    let verdict = test.verdict();
-    let message = format!("known to be flaky ({reason}): {}", verdict.message);
-    let status = if test.status == Status::Fail { Status::Xfail } else { test.status };
-    Verdict { status, cause: None, message, ..verdict }
+fn controls<'a>(
+    evidence: &'a Evidence,
+    expect: &'a JunitExpect,
+    tally: Tally,
+) -> Vec<Control<'a, Tally>> {
+    let control = |what: String, how: Spoil| {
+        let spoil = move |broken: &mut BrokenCopy| {
+            for file in read::reports(evidence, expect).map_err(std::io::Error::other)? {
+                let xml = read::open(&file.copy)?;
+                broken.write(file.in_folder(evidence), |out| spoil::write(xml, how, out))?;
+            }
+            Ok(())
+        };
+        // Each control must fail by the one count that it is for.
+        let read = move |broken: &Evidence| {
+            let seen = Tally::of(&read::read(broken, expect)?, broken.job);
+            Ok(match how {
+                Spoil::SkipEveryTest => Tally { passed: seen.passed, ..tally },
+                Spoil::AddFailure => Tally { failed: seen.failed, ..tally },
+                Spoil::AddSkips(_) => Tally { skipped: seen.skipped, ..tally },
+            })
+        };
+        Control::stored(what, evidence, spoil, read)
+    };
+    let mut controls = vec![
+        control("every test in the report skipped".into(), Spoil::SkipEveryTest),
+        control("a failed test added".into(), Spoil::AddFailure),
+    ];
+    let room = expect.max_skipped.map(|max| max.saturating_sub(tally.skipped));
+    if let Some(room) = room.filter(|&room| room < MAX_ADDED) {
+        let what = format!("{} added", crate::text::count(room + 1, "skip"));
+        controls.push(control(what, Spoil::AddSkips(room + 1)));
+    }
+    controls
 }
 
 /// A result for each test, if `junit` got as far as reading them.
@@ -110,22 +140,14 @@ pub fn case_results<'a>(
     let report =
         evidence.tests.get().and_then(|report| report.as_ref().ok()).filter(|_| was_judged);
     let job = evidence.job;
-    let quarantine = Quarantine::of(evidence);
     report.into_iter().flat_map(|report| &report.tests).map(move |test| {
-        let for_all = job.xfail.get("junit").filter(|_| test.status == Status::Fail);
-        let known_flaky = quarantine.reason_for(test);
-        let verdict = match known_flaky {
-            Some(reason) => flaky_verdict(test, reason),
-            None => xfail::apply(test.verdict(), job.xfail.get(&test.name).or(for_all)),
-        };
-        let known_flaky = known_flaky.map(str::to_owned);
         let attempts =
             vec!["it failed, and its runner ran it again".to_owned(); test.reruns as usize];
         CheckResult {
             attempts,
             seconds: test.seconds,
-            known_flaky,
-            ..CheckResult::new(&job.id, CheckName::parse(&test.name), verdict)
+            known_flaky: test.flaky_reason().map(str::to_owned),
+            ..CheckResult::new(&job.id, CheckName::parse(&test.name), excuses::verdict_of(test))
         }
     })
 }

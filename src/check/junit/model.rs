@@ -1,9 +1,7 @@
-//! The test cases of a gate's own JUnit report. `parse` makes them, and `junit`, `flaky` and
-//! `diagnose` read them.
+//! The test cases of a gate's own JUnit report. `parse` makes them, `excuses` marks those that the
+//! suite lets fail, and `junit`, `exit` and `diagnose` read them.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use std::sync::Arc;
 
 use crate::outcome::{Status, Verdict};
 use crate::text;
@@ -11,8 +9,11 @@ use crate::text;
 /// The start of the check name of each of a gate's own test cases.
 pub const CASE: &str = "junit.";
 
+#[derive(Default)]
 pub struct TestReport {
     pub tests: Vec<Test>,
+    /// Describes an entry of `xfail` or `flaky` that names none of them.
+    pub stray_excuse: Option<String>,
 }
 
 pub struct Test {
@@ -26,19 +27,38 @@ pub struct Test {
     pub seconds: Option<f64>,
     /// Why it stands for tests that never ran.
     pub unfinished: Option<&'static str>,
+    /// Its runner skipped it without starting it.
+    pub is_unstarted: bool,
+    pub failed_in_teardown: bool,
+    pub excuse: Option<Excuse>,
+    /// Why the entry that lists it does not cover how it failed.
+    pub inexcusable: Option<&'static str>,
+}
+
+/// The suite's leave for a test to fail.
+#[derive(Clone)]
+pub struct Excuse {
+    pub kind: ExcuseKind,
+    pub reason: Arc<str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ExcuseKind {
+    /// It may fail.
+    Flaky,
+    /// It must fail.
+    Xfail,
+    /// The `xfail` of `junit` as a whole, which is judged as that check's.
+    WholeReport,
 }
 
 impl Test {
-    /// By the words of pytest-xdist, pytest-timeout and ctest.
-    pub fn crashed_or_timed_out(&self) -> bool {
-        static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"crashed while running|CRASHED with signal|Failed: Timeout|^\w+: (Timeout|SEGFAULT|ILLEGAL|NUMERICAL|INTERRUPT|OTHER_FAULT|Bus error|Subprocess \w+|SIG[A-Z]+)$").unwrap()
-        });
-        self.status == Status::Fail && WORDS.is_match(text::first_line(&self.message))
+    pub fn flaky_reason(&self) -> Option<&str> {
+        self.excuse.as_ref().filter(|it| it.kind == ExcuseKind::Flaky).map(|it| &*it.reason)
     }
 
     pub fn verdict(&self) -> Verdict {
-        let verdict = match self.status {
+        match self.status {
             Status::Pass if self.reruns > 0 => Verdict::pass(format!(
                 "flaky: passed after {}",
                 text::count(self.reruns as usize, "rerun")
@@ -46,14 +66,19 @@ impl Test {
             Status::Pass => Verdict::pass("passed"),
             Status::Skip => Verdict::skip(&self.message),
             _ => Verdict::fail(&self.message),
-        };
-        Verdict { inexcusable: self.unfinished, ..verdict }
+        }
     }
 }
 
 impl TestReport {
     pub fn unfinished(&self) -> Option<&'static str> {
-        self.tests.iter().find_map(|test| test.unfinished)
+        // GoogleTest's --gtest_fail_fast skips all that follows a failure.
+        let last_started = self.tests.iter().rposition(|test| !test.is_unstarted);
+        let stopped_at_a_failure = last_started.is_some_and(|last| {
+            last + 1 < self.tests.len() && self.tests[last].status == Status::Fail
+        });
+        let by_a_test = self.tests.iter().find_map(|test| test.unfinished);
+        by_a_test.or(stopped_at_a_failure.then_some(crate::check::diagnose::CUT_SHORT))
     }
 
     /// Whether every test was skipped, and some of them with these words.
@@ -62,7 +87,12 @@ impl TestReport {
             && self.tests.iter().any(|test| test.message.contains(phrase))
     }
 
-    pub fn first_failure(&self) -> Option<&str> {
-        self.tests.iter().find(|test| test.status == Status::Fail).map(|test| test.message.as_str())
+    pub fn failures(&self) -> impl Iterator<Item = &Test> {
+        self.tests.iter().filter(|test| test.status == Status::Fail)
+    }
+
+    /// Whether some test failed, and the suite lets every such test fail.
+    pub fn has_only_excused_failures(&self) -> bool {
+        self.failures().next().is_some() && self.failures().all(|test| test.excuse.is_some())
     }
 }

@@ -12,6 +12,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::model::{CASE, Test, TestReport};
+use crate::check::diagnose::CUT_SHORT;
 use crate::outcome::Status;
 use crate::text;
 
@@ -43,12 +44,37 @@ pub(super) fn text_of<'a>(event: &'a Event) -> Cow<'a, str> {
     }
 }
 
-/// When its global environment skips or fails, GoogleTest runs no test, yet calls each `completed`.
-/// Only their start gives that away: it is time zero, in the machine's time zone.
+/// What the attributes of a case say of it. GoogleTest and ctest mark some cases only by these.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Eq, Ord)]
+enum Marked {
+    #[default]
+    Ran,
+    Skipped,
+    NotRun,
+    Failed,
+}
+
+impl Marked {
+    /// `None` for a word that we do not know, which must never be taken for a pass.
+    fn by(word: &str) -> Option<Self> {
+        Some(match word.to_lowercase().as_str() {
+            "" | "run" | "completed" | "pass" | "passed" | "ok" | "success" | "successful" => {
+                Self::Ran
+            }
+            "skip" | "skipped" | "disabled" | "suppressed" | "ignored" => Self::Skipped,
+            "notrun" => Self::NotRun,
+            "fail" | "failed" | "failure" | "error" => Self::Failed,
+            _ => return None,
+        })
+    }
+}
+
+/// GoogleTest gives a test that it never started the time zero, in the machine's time zone. When its
+/// global environment skips or fails, it even calls each such test `completed`.
 fn is_unstarted(case: &BytesStart) -> Fallible<bool> {
     let start = attribute(case, "timestamp")?;
     let is_time_zero = start.starts_with("1970-01-01T") || start.starts_with("1969-12-31T");
-    Ok(is_time_zero && attribute(case, "result")? == "completed")
+    Ok(is_time_zero && ["completed", "skipped"].contains(&&*attribute(case, "result")?))
 }
 
 /// The attributes of a `skipped` element.
@@ -61,8 +87,8 @@ struct Skipped {
 #[derive(Default)]
 struct Case {
     name: String,
-    /// GoogleTest and ctest mark some cases only by this.
-    status: String,
+    marked: Marked,
+    unknown_status: Option<String>,
     /// The first `failure` or `error`, with its message.
     failure: Option<String>,
     traceback: String,
@@ -71,6 +97,7 @@ struct Case {
     reruns: u32,
     seconds: Option<f64>,
     is_unstarted: bool,
+    failed_in_teardown: bool,
 }
 
 impl Case {
@@ -83,6 +110,10 @@ impl Case {
             reruns: self.reruns,
             seconds: self.seconds,
             unfinished,
+            is_unstarted: self.is_unstarted,
+            failed_in_teardown: self.failed_in_teardown,
+            excuse: None,
+            inexcusable: None,
         };
         // ctest gives a failed test's words only as its output.
         let detail =
@@ -90,14 +121,10 @@ impl Case {
         let failed = |head: &str| {
             format!("{head}\n{}", detail.map_or("", |text| text.trim_start_matches('\n')))
         };
-        match (&self.failure, &self.skipped, self.status.as_str()) {
+        match (&self.failure, &self.skipped, self.marked) {
             (failure, ..) if self.name.is_empty() => {
                 let head = "a case with no name, which pytest leaves when its session is aborted";
-                test(
-                    Status::Fail,
-                    failed(failure.as_deref().unwrap_or(head)),
-                    Some("the test session was cut short"),
-                )
+                test(Status::Fail, failed(failure.as_deref().unwrap_or(head)), Some(CUT_SHORT))
             }
             // To node, a test that is still to do may fail.
             (_, Some(Skipped { kind, .. }), _) if kind == "todo" => {
@@ -111,17 +138,15 @@ impl Case {
                 let unfinished = if head.ends_with(": collection failure") {
                     Some("tests could not be collected")
                 } else if head.ends_with(": internal error") {
-                    Some("the test session was cut short")
+                    Some(CUT_SHORT)
                 } else {
                     None
                 };
                 test(Status::Fail, failed(head), unfinished)
             }
-            (None, _, "fail" | "failed") => {
-                test(Status::Fail, failed("its status is failed"), None)
-            }
+            (None, _, Marked::Failed) => test(Status::Fail, failed("its status is failed"), None),
             // ctest calls a test skipped both when it asks to be and when it cannot be started.
-            (None, Some(Skipped { why, .. }), "notrun")
+            (None, Some(Skipped { why, .. }), Marked::NotRun)
                 if !why.starts_with("SKIP_") && !why.is_empty() && why != "Disabled" =>
             {
                 test(
@@ -133,8 +158,8 @@ impl Case {
             (None, Some(Skipped { why, .. }), _) => {
                 test(Status::Skip, format!("skipped: {}", text::clip(why, MIN_FAILURE)), None)
             }
-            (None, None, "notrun" | "disabled" | "skipped") => {
-                test(Status::Skip, "disabled".into(), None)
+            (None, None, Marked::NotRun | Marked::Skipped) => {
+                test(Status::Skip, "disabled or skipped".into(), None)
             }
             (None, None, _) if self.is_unstarted => test(
                 Status::Skip,
@@ -169,7 +194,7 @@ struct Parser {
 
 impl Parser {
     fn start(&mut self, element: &BytesStart) -> Fallible<()> {
-        let tag = element.local_name().as_ref().to_owned();
+        let tag = element.local_name().as_ref().to_ascii_lowercase();
         let in_case = self.open.last().is_some_and(|parent| parent == "testcase");
         let message = || attribute(element, "message");
         let is_within_case = self.case.is_some();
@@ -183,17 +208,19 @@ impl Parser {
             }
             ("testcase", _) => self.start_case(element)?,
             ("failure" | "error", Some(case)) => {
-                case.failure.get_or_insert(format!("{tag}: {}", text::clip(&message()?, 2000)));
+                let message = message()?;
+                case.failed_in_teardown |= message.starts_with("failed on teardown");
+                case.failure.get_or_insert(format!("{tag}: {}", text::clip(&message, 2000)));
                 self.shows_failures = true;
             }
             ("failure" | "error", None) if !is_within_case => {
                 return Err(format!("it has an {tag} outside any case").into());
             }
-            ("skipped", Some(case)) => {
+            ("skipped" | "skip", Some(case)) => {
                 case.skipped = Some(Skipped { kind: attribute(element, "type")?, why: message()? });
             }
             (
-                "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" | "rerun",
+                "flakyfailure" | "flakyerror" | "rerunfailure" | "rerunerror" | "rerun",
                 Some(case),
             ) => case.reruns += 1,
             _ => {}
@@ -230,11 +257,19 @@ impl Parser {
             (false, false) => format!("{class}.{name}"),
         };
         let name = text::line(&text::clip(&name, 500));
-        let status = attribute(element, "status")?.to_lowercase();
+        let mut marked = Marked::Ran;
+        let mut unknown_status = None;
+        for word in [attribute(element, "status")?, attribute(element, "result")?] {
+            match Marked::by(&word) {
+                Some(own) => marked = marked.max(own),
+                None => unknown_status = Some(word),
+            }
+        }
         let is_unstarted = is_unstarted(element)?;
         let seconds = attribute(element, "time")?.parse::<f64>().ok();
         let seconds = seconds.filter(|seconds| seconds.is_finite() && *seconds >= 0.0);
-        self.case = Some(Case { name, status, seconds, is_unstarted, ..Case::default() });
+        self.case =
+            Some(Case { name, marked, unknown_status, seconds, is_unstarted, ..Case::default() });
         Ok(())
     }
 
@@ -251,12 +286,22 @@ impl Parser {
         }
     }
 
-    fn end(&mut self) {
+    fn end(&mut self) -> Fallible<()> {
         match self.open.pop().as_deref() {
             Some("testcase") => {
                 let room =
                     if self.failure_text < TOTAL_FOR_FAILURES { MAX_FAILURE } else { MIN_FAILURE };
-                let Some(test) = self.case.take().map(|case| case.into_test(room)) else { return };
+                let Some(mut case) = self.case.take() else { return Ok(()) };
+                let unknown_status = case.unknown_status.take();
+                let test = case.into_test(room);
+                if let Some(word) = unknown_status.filter(|_| test.status == Status::Pass) {
+                    let word = text::clip(&word, 100);
+                    return Err(format!(
+                        "{} has the status `{word}`, which probegate does not know to be a pass",
+                        test.name
+                    )
+                    .into());
+                }
                 if test.status == Status::Fail {
                     self.shows_failures = true;
                     self.failure_text += test.message.len();
@@ -269,6 +314,7 @@ impl Parser {
             }
             _ => {}
         }
+        Ok(())
     }
 
     /// pytest writes an empty case for each attempt that it ran again, and a second case for a
@@ -291,6 +337,7 @@ impl Parser {
                         MAX_FAILURE,
                     );
                     earlier.unfinished = earlier.unfinished.or(test.unfinished);
+                    earlier.failed_in_teardown |= test.failed_in_teardown;
                 }
                 Some(earlier) => {
                     *earlier = Test { reruns: earlier.reruns + test.reruns + 1, ..test }
@@ -304,7 +351,7 @@ impl Parser {
     fn take(&mut self, event: Event) -> Fallible<bool> {
         match event {
             Event::Start(element) => self.start(&element)?,
-            Event::End(_) => self.end(),
+            Event::End(_) => self.end()?,
             Event::Eof if !self.open.is_empty() => return Err("it is cut short".into()),
             Event::Eof if !self.has_suite => return Err("it has no testsuite".into()),
             Event::Eof if self.claims_failures && !self.shows_failures => {
@@ -363,7 +410,7 @@ pub fn report(xml: impl BufRead) -> Result<TestReport, String> {
         }
     }
     number_repeated_names(&mut parser.tests);
-    Ok(TestReport { tests: parser.tests })
+    Ok(TestReport { tests: parser.tests, stray_excuse: None })
 }
 
 /// Adds ` #2`, ` #3` and so on. A numbered name may be taken too, and is then numbered again.

@@ -1,32 +1,86 @@
-//! Extracts what the tests printed from a JUnit report, for the `output` check. ctest and pytest
-//! keep a passing test's output only there.
+//! Extracts what the tests printed from their JUnit reports, for the `output` check. ctest and
+//! pytest keep a passing test's output only there, and only if they are asked to.
 
 use std::io::BufRead;
+use std::sync::LazyLock;
 
 use quick_xml::Reader;
 use quick_xml::events::Event;
+use regex::Regex;
 
 use super::parse::text_of;
 
-/// The text of every `system-out` and `system-err`, as far as the report can be read.
-pub fn printed(xml: impl BufRead) -> String {
-    let mut reader = Reader::from_reader(xml);
-    let mut buffer = Vec::new();
-    let mut printed = String::new();
-    let mut is_output = false;
-    loop {
-        buffer.clear();
-        match reader.read_event_into(&mut buffer) {
-            Ok(Event::Eof) | Err(_) => return printed,
-            Ok(Event::Start(element)) => {
-                is_output = matches!(element.local_name().as_ref(), "system-out" | "system-err");
+/// ctest says this where it has cut a test's output.
+pub const CUT_BY_CTEST: &str = "since it exceeds the threshold of";
+/// pytest begins a test's stored output with this, even if there is none.
+const STORED_BY_PYTEST: &str = "- Captured Out -";
+
+#[derive(Default)]
+pub struct Printed {
+    /// The text of every `system-out` and `system-err`.
+    pub text: String,
+    pytest_reports: usize,
+    other_reports: usize,
+}
+
+impl Printed {
+    /// Reads a report as far as it can be read. `junit` is red if that is not to its end.
+    pub fn add(&mut self, xml: impl BufRead) {
+        let mut reader = Reader::from_reader(xml);
+        let mut buffer = Vec::new();
+        let mut printed = String::new();
+        let mut is_output = false;
+        loop {
+            buffer.clear();
+            match reader.read_event_into(&mut buffer) {
+                Ok(Event::Eof) | Err(_) => break,
+                Ok(Event::Start(element)) => {
+                    is_output =
+                        matches!(element.local_name().as_ref(), "system-out" | "system-err");
+                }
+                Ok(Event::End(_)) if is_output => {
+                    is_output = false;
+                    printed.push('\n');
+                }
+                Ok(event) if is_output => printed += &text_of(&event),
+                Ok(_) => {}
             }
-            Ok(Event::End(_)) if is_output => {
-                is_output = false;
-                printed.push('\n');
-            }
-            Ok(event) if is_output => printed += &text_of(&event),
-            Ok(_) => {}
         }
+        if printed.contains(STORED_BY_PYTEST) {
+            self.pytest_reports += 1;
+        } else if !printed.is_empty() {
+            self.other_reports += 1;
+        }
+        self.text += &crate::text::uncolour(printed.as_bytes());
+    }
+
+    /// Says which runner kept its tests' output from both the job's `output` and the reports.
+    pub fn what_is_hidden(&self, output: &str, run: &[String]) -> Option<String> {
+        static SIGNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+            [
+                r"(?m)^(=+ )?(\d+ \w+, )*\d+ passed(, \d+ \w+( \w+)?)* in [\d.]+s",
+                r"(?m)^=+ PASSES =+$",
+                r"(^| )(-[qvx]*s[qvx]*|--capture[= ](no|tee-sys))( |$)",
+                r"(?m)^\d+% tests passed",
+                r"(?m)^\d+: Test command: ",
+            ]
+            .map(|pattern| Regex::new(pattern).unwrap())
+        });
+        let [pytest_run, pytest_passes, uncaptured, ctest_run, ctest_verbose] = &*SIGNS;
+        let count = |sign: &Regex| sign.find_iter(output).count();
+        let problem = if count(pytest_run) > count(pytest_passes) + self.pytest_reports
+            && !uncaptured.is_match(&run.join(" "))
+        {
+            "pytest kept what its passing tests printed from `lacks`; pass it -rP, or let it see PYTEST_ADDOPTS and name its report in `expect.junit`"
+        } else if ctest_verbose.is_match(output) {
+            return None;
+        } else if self.text.contains(CUT_BY_CTEST) {
+            "ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed"
+        } else if count(ctest_run) > self.other_reports {
+            "ctest kept what its passing tests printed from `lacks`; pass it --verbose, or name its report in `expect.junit`"
+        } else {
+            return None;
+        };
+        Some(problem.into())
     }
 }

@@ -1,13 +1,16 @@
 //! Opens the JUnit report that a gate wrote, and gives it to `parse` or `printed`.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
 
 use super::model::TestReport;
 use super::parse;
-use crate::check::Evidence;
-use crate::check::files_written::{NOT_WRITTEN, written_at};
+use super::printed::Printed;
+use crate::check::files_written::{NOT_WRITTEN, WrittenFile, written_at};
+use crate::check::{Evidence, excuses};
 use crate::outcome::Fault;
+use crate::store::FileKind;
 use crate::suite::JunitExpect;
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -25,31 +28,43 @@ fn unread(expect: &JunitExpect, why: &str) -> Fault {
     Fault::workload(format!("expected a JUnit report at {}, but {why}", expect.path))
 }
 
-fn open(evidence: &Evidence, expect: &JunitExpect) -> Result<impl BufRead + use<>, Fault> {
-    let unread = |why| unread(expect, why);
+pub fn reports(evidence: &Evidence, expect: &JunitExpect) -> Result<Vec<WrittenFile>, Fault> {
     let files = written_at(evidence, &expect.path)?;
-    if files.len() > 1 {
-        return Err(unread("several files match; name one"));
+    match &files[..] {
+        [] => Err(unread(expect, NOT_WRITTEN)),
+        [file] if file.copy.metadata().is_ok_and(|file| file.len() > MAX_BYTES) => {
+            Err(unread(expect, "it is over the limit of 256 MiB; log less into it"))
+        }
+        [_] => Ok(files),
+        _ => Err(unread(expect, "several files match; name one")),
     }
-    let file = files.first().and_then(|file| File::open(&file.copy).ok());
-    let file = file.ok_or_else(|| unread(NOT_WRITTEN))?;
-    if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
-        return Err(unread("it is over the limit of 256 MiB; log less into it"));
-    }
+}
+
+pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
         .bom_override(true)
-        .build(file);
-    Ok(BufReader::new(text))
+        .build(File::open(path)?);
+    Ok(BufReader::with_capacity(64 << 10, text))
 }
 
-fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
-    parse::report(open(evidence, expect)?).map_err(|why| unread(expect, &why))
+pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
+    let file = &reports(evidence, expect)?[0];
+    let xml = open(&file.copy).map_err(|error| unread(expect, &error.to_string()))?;
+    let mut report = parse::report(xml).map_err(|why| unread(expect, &why))?;
+    excuses::mark(evidence, &mut report);
+    Ok(report)
 }
 
-/// What the gate's tests printed, if it has a report. `junit` itself is red if that cannot be read.
-pub fn printed(evidence: &Evidence) -> Option<String> {
-    let expect = evidence.job.gate()?.expect.junit.as_ref()?;
-    let printed = super::printed::printed(open(evidence, expect).ok()?);
-    Some(crate::text::uncolour(printed.as_bytes()))
+/// What the job's tests printed into its own report, and into any that we asked for.
+pub fn printed(evidence: &Evidence) -> Printed {
+    let expect = evidence.job.gate().and_then(|gate| gate.expect.junit.as_ref());
+    let own = expect.and_then(|expect| reports(evidence, expect).ok()).unwrap_or_default();
+    let ours =
+        evidence.file(FileKind::TestReports).map(|it| evidence.folder.join(it).join("pytest.xml"));
+    let mut printed = Printed::default();
+    for xml in own.into_iter().map(|file| file.copy).chain(ours).flat_map(|path| open(&path)) {
+        printed.add(xml);
+    }
+    printed
 }

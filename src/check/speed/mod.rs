@@ -13,6 +13,7 @@ pub use round_limits::rounds;
 pub use statistics::{Decision, Estimate, decide, median};
 pub use timings::{Sample, Series, Timings};
 
+use super::control::IN_MEMORY;
 use super::{Check, Evidence, Judged};
 use crate::id::CheckKind;
 use crate::outcome::{Fault, Verdict};
@@ -66,7 +67,7 @@ fn judge(evidence: &Evidence, baseline: &Baseline, limit: Slowdown) -> Judged {
         ))),
         Decision::Within => Ok(Verdict::pass(format!("within {limit} of {against}: {seen}"))
             .with_control(format!(
-                "failed, as it must, with the target's times scaled to {} slower",
+                "failed, as it must, with the target's times scaled to {} slower {IN_MEMORY}",
                 Slowdown(2.0 * limit.0)
             ))),
     }

@@ -19,6 +19,7 @@ impl Sample {
         let scoped = evidence.any_trace()?;
         let region = time_inside(scoped, |_| true)?
             .ok_or(Fault::workload("no kernel ran inside the region"))?;
+        evidence.require_sound_times(scoped.count_inside())?;
         let mut kernels = IndexMap::new();
         for (name, kernel) in &probe.expect.kernels {
             if let Some(time) = time_inside(scoped, |name| kernel.pattern.0.is_match(name))? {

@@ -3,8 +3,10 @@
 
 mod at;
 mod baseline;
+mod new_run;
 
 use at::{At, Checked, NO_ARCH};
+pub use new_run::for_a_new_run;
 
 use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
 use super::model::{Container, Gate, Probe, Suite, Target};

@@ -107,7 +107,14 @@ pub fn read(files: &[CsvFile], meter: &Meter, reading: &mut Reading) -> Result<(
         if table.saw_rounded_time() {
             reading.warn_of_rounding(location);
         }
-        reading.saw_file_of(location.pid(), table.has_rows && *kind != Kind::Agents);
+        // A process whose HIP the profiler never hooked still leaves these two.
+        let shows_hip = !matches!(kind, Kind::Agents | Kind::Markers);
+        reading.saw_file_of(location.pid(), table.has_rows && shows_hip);
+        if *kind == Kind::Markers {
+            let process = reading.keys.index(&location.key());
+            let is_paused = reading.process(process).paused;
+            reading.saw_file_of(location.pid(), is_paused);
+        }
     }
     // If every file lacks its last line end, an editor removed them, and no file was cut.
     if files.len() > 2 && reading.trace.unterminated.len() == files.len() {

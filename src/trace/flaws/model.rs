@@ -25,7 +25,7 @@ pub enum FlawKind {
     Undispatched,
     /// A process left no trace. The traces of the others are complete.
     LostProcess,
-    /// A process left no trace, and nothing shows that it launched a kernel. This fails no probe.
+    /// A process left no trace, and HIP's log does not show whether it launched a kernel.
     PossiblyLostProcess,
 }
 

@@ -11,6 +11,7 @@ use region::not_found;
 pub use region::{PatternError, PatternErrorKind, Region, Threads};
 
 use super::model::{Dispatch, Range, Trace};
+use crate::warning::Warning;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -35,7 +36,9 @@ pub struct Scoped {
     /// How many ranges make up the region.
     pub ranges: usize,
     pub attribution: Option<Attribution>,
-    pub warnings: Vec<String>,
+    /// The dispatches that were placed by when they ran, and so may be on the wrong side.
+    pub placed_by_time: Vec<usize>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Scoped {
@@ -51,6 +54,7 @@ impl Scoped {
                 inside,
                 ranges: 0,
                 attribution: None,
+                placed_by_time: Vec::new(),
                 warnings,
             });
         };
@@ -62,8 +66,12 @@ impl Scoped {
         let index = Index::new(&trace, &ranges, asked.threads);
         let mut attribution = None;
         let mut foreign = 0;
-        for (dispatch, inside) in trace.dispatches.iter().zip(&mut inside) {
+        let mut placed_by_time = Vec::new();
+        for (at, (dispatch, inside)) in trace.dispatches.iter().zip(&mut inside).enumerate() {
             let placement = index.place(dispatch)?;
+            if placement.method == Some(Attribution::Time) {
+                placed_by_time.push(at);
+            }
             *inside = placement.inside;
             foreign += usize::from(placement.foreign);
             attribution = attribution.max(placement.method);
@@ -71,18 +79,10 @@ impl Scoped {
         let attribution =
             attribution.or_else(|| ranges.first().map(|range| index.method_of(range)));
         if attribution == Some(Attribution::Time) {
-            warnings.push(
-                "attribution by time: some dispatches have no launch on record, and work queued \
-                 across a range's edge is misplaced; profile with --hip-runtime-trace"
-                    .into(),
-            );
+            warnings.push(Warning::PlacedByTime);
         }
         if foreign > 0 {
-            warnings.push(format!(
-                "other threads than the range's launched {} inside it; \
-                 --threads own leaves them out",
-                crate::text::count(foreign, "dispatch")
-            ));
+            warnings.push(Warning::OtherThreads { dispatches: foreign });
         }
         let state = if ranges.is_empty() {
             State::NotFound
@@ -92,10 +92,19 @@ impl Scoped {
             State::NoDispatch
         };
         if state == State::NotFound {
-            warnings.push(not_found(&trace, asked));
+            warnings.push(Warning::RegionNotFound(not_found(&trace, asked)));
         }
         let ranges = ranges.iter().filter(|range| !range.repeat).count();
-        Ok(Self { trace, region, state, inside, ranges, attribution, warnings })
+        Ok(Self { trace, region, state, inside, ranges, attribution, placed_by_time, warnings })
+    }
+
+    /// A copy in which every dispatch that was placed by time is on one side.
+    pub fn with_doubts_settled(&self, inside: bool) -> Self {
+        let mut settled = self.clone();
+        for at in std::mem::take(&mut settled.placed_by_time) {
+            settled.inside[at] = inside;
+        }
+        settled
     }
 
     /// A copy of the trace that is changed and then scoped again. Controls break a trace with this.

@@ -1,0 +1,83 @@
+//! Every warning that probegate gives.
+//!
+//! Nobody reads a warning in a green CI job, so none may be the answer where a verdict could be
+//! wrong. There, get the evidence, refuse the suite, or make the check `unproved`. Each comment
+//! here says why its warning is safe.
+
+use crate::text::count;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Warning {
+    // A check that needs what is missing is red.
+    /// Scoping is an error, and `median` and `speed` are unproved.
+    #[error(
+        "timestamps in {file} have lost their precision (as in 8.1097E+14), so they give no durations and cannot scope"
+    )]
+    RoundedTimes { file: String },
+    /// `median` and `speed` are unproved if they need one of these.
+    #[error("{} ended before starting, so there is no duration: the timestamps needed repair (clock skew)", count(*dispatches, "dispatch"))]
+    ReversedTimes { dispatches: usize },
+    /// `median` and `speed` are unproved if half of their dispatches could be among these.
+    #[error("the profiler had to repair timestamps (clock skew), so do not trust durations")]
+    RepairedTimes,
+    /// A check passes only if it does so with these dispatches on either side.
+    #[error(
+        "attribution by time: some dispatches have no launch on record, and work queued across a range's edge is misplaced; profile with --hip-runtime-trace"
+    )]
+    PlacedByTime,
+    /// `scoped` fails.
+    #[error("{0}")]
+    RegionNotFound(String),
+    /// Every check that needs the whole log is unproved.
+    #[error(
+        "{log} passed its cap (limits.log) or was cut off by a kill, so part of it is left out"
+    )]
+    LogCut { log: String },
+    /// The job was judged both before and after, and is red if either is.
+    #[error(
+        "a secret was redacted from {files}, so that is not as the job wrote it; if the value is no secret, take it from `vars`"
+    )]
+    SecretRedacted { files: String },
+    /// No check can pass on such a trace.
+    #[error(
+        "only the header of {file} is kept, since the job's environment cannot be removed from it: {error}"
+    )]
+    OnlyHeaderKept { file: String, error: String },
+    /// One that says that a GPU was missing or broken makes `exit` red, and inaccurate counters make
+    /// their bounds unproved. The job handled the others, and its own checks decide.
+    #[error("{advice}")]
+    KnownFailure { advice: String },
+
+    // The suite asks for it.
+    /// The probe's `threads` says whether they count.
+    #[error("other threads than the range's launched {} inside it; --threads own leaves them out", count(*dispatches, "dispatch"))]
+    OtherThreads { dispatches: usize },
+    #[error("{what}; that is accepted: {reason}")]
+    AcceptedLoss { what: String, reason: String },
+    #[error("known to be flaky ({reason}), and {result}: {tests}")]
+    FlakyTests { reason: String, result: &'static str, tests: String },
+    /// `setup/gpu` reads the real architecture from the driver.
+    #[error("HSA_OVERRIDE_GFX_VERSION is set, so the GPU may not be what it says")]
+    ArchOverridden,
+    /// Each is built from the source that `merge` has compared.
+    #[error("the shards ran {target} on differing image ids: {ids}")]
+    ShardsBuiltApart { target: String, ids: String },
+
+    // Only for a recording, or a run that an earlier release stored. A new run is unproved.
+    #[error("{0}")]
+    EvidenceNotCollected(String),
+
+    // No check reads it, or the job is red already.
+    #[error("{glob} lies in a mount or a cache, from which nothing is kept; copy it elsewhere")]
+    ArtifactNotKept { glob: String },
+    #[error(
+        "it {symptom}, and its GPUs could not be checked; add PyTorch to the target, or pass a --health-check that runs there"
+    )]
+    GpusNotChecked { symptom: &'static str },
+    #[error("other runs were not told that {gpu} is withdrawn: {error}")]
+    WithdrawalNotShared { gpu: String, error: String },
+    #[error("{gpu} could not be restored: {error}")]
+    GpuNotRestored { gpu: String, error: String },
+    #[error("it could not be tried without the profiler: {error}")]
+    NotTriedUnprofiled { error: String },
+}
