@@ -12,7 +12,7 @@ mod tally;
 use std::ops::ControlFlow;
 
 pub use formats::{Tensor, Tensors};
-pub use tally::{Tally, Tolerance};
+pub use tally::{Blind, Tally, Tolerance};
 
 /// Why two files' elements cannot be paired, if they cannot.
 pub fn mismatch(ours: &Tensors, baseline: &Tensors) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Compares the pairs of elements that `pieces` reads. It counts those that differ, and keeps the
 //! worst one and the tolerance that would have passed, for the check's message.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::dtype::Numbers;
@@ -82,8 +83,45 @@ pub struct Tally {
     /// The least that would pass with the other tolerance as it is. Infinite if none would.
     pub needed_atol: f64,
     pub needed_rtol: f64,
-    /// Whether a zero would be too far from some finite element of the baseline.
-    pub rejects_zeros: bool,
+    /// By name.
+    tensors: BTreeMap<String, Sizes>,
+}
+
+/// How large one tensor of the baseline is.
+#[derive(Default)]
+struct Sizes {
+    /// Of its finite elements.
+    largest: f64,
+    has_nan: bool,
+}
+
+/// Why a job that saved only zeros would not be caught.
+pub enum Blind<'a> {
+    /// The tolerance is wider than every number of this tensor.
+    ToTensor(&'a str),
+    /// The baseline has nothing but zeros itself.
+    ToFile,
+}
+
+/// How many numbers are summed side by side, which lets the compiler use vector instructions.
+const LANES: usize = 8;
+
+/// Reduces `term` of every pair with `combine`, in no fixed order.
+fn reduce(piece: &Piece, term: impl Fn(f64, f64) -> f64, combine: impl Fn(f64, f64) -> f64) -> f64 {
+    let (ours, our_rest) = piece.ours.values.as_chunks::<LANES>();
+    let (baseline, baselines_rest) = piece.baseline.values.as_chunks::<LANES>();
+    let mut lanes = [0.0; LANES];
+    for (ours, baseline) in ours.iter().zip(baseline) {
+        for lane in 0..LANES {
+            lanes[lane] = combine(lanes[lane], term(ours[lane], baseline[lane]));
+        }
+    }
+    let rest = our_rest.iter().zip(baselines_rest).map(|(&a, &b)| term(a, b));
+    lanes.into_iter().chain(rest).fold(0.0, combine)
+}
+
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }
 
 impl Tolerance {
@@ -116,8 +154,23 @@ impl Tally {
             worst: None,
             needed_atol: 0.0,
             needed_rtol: 0.0,
-            rejects_zeros: false,
+            tensors: BTreeMap::new(),
         }
+    }
+
+    /// Whether `tolerance` would let zeros pass. Each tensor is judged alone, so that large token
+    /// ids cannot cover for small gradients. One that is all zeros in the baseline hides nothing.
+    pub fn blind_to_zeros(&self, tolerance: Tolerance) -> Option<Blind<'_>> {
+        let mut with_numbers = self
+            .tensors
+            .iter()
+            .filter(|(_, sizes)| sizes.largest > 0.0 || sizes.has_nan)
+            .peekable();
+        if with_numbers.peek().is_none() {
+            return Some(Blind::ToFile);
+        }
+        let hidden = with_numbers.find(|(_, it)| it.largest <= tolerance.allowed(it.largest));
+        hidden.map(|(name, _)| Blind::ToTensor(name))
     }
 
     /// Whether a piece is real, finite and close throughout. It has no branches, so that the
@@ -133,7 +186,10 @@ impl Tally {
 
     pub(super) fn add(&mut self, tensor: &str, piece: &Piece) {
         self.elements += piece.ours.values.len() as u64;
-        if self.rejects_zeros && self.is_plainly_close(piece) {
+        let is_plainly_close = self.is_plainly_close(piece);
+        let sizes = self.tensors.entry(tensor.into()).or_default();
+        if is_plainly_close {
+            sizes.largest = sizes.largest.max(reduce(piece, |_, baseline| baseline.abs(), larger));
             return;
         }
         let Tolerance { rtol, atol } = self.tolerance;
@@ -141,7 +197,10 @@ impl Tally {
             let ours = Element::of(&piece.ours, place);
             let baseline = Element::of(&piece.baseline, place);
             let size = baseline.size();
-            self.rejects_zeros |= baseline.is_finite() && size > self.tolerance.allowed(size);
+            if baseline.is_finite() {
+                sizes.largest = sizes.largest.max(size);
+            }
+            sizes.has_nan |= size.is_nan();
             let mut excess = f64::INFINITY;
             if ours.is_finite() && baseline.is_finite() {
                 let distance = ours.distance_to(baseline);

@@ -129,7 +129,7 @@ fn a_drifted_array_names_its_worst_element_and_a_tolerance_that_passes() {
     copies(LOGITS, DRIFTED, json!({})).run("").exits(1).has(ARRAY, "fail workload", seen);
     for tolerance in [json!({ "atol": 1.22e-1 }), json!({ "rtol": 1.40e-1 })] {
         let run = copies(LOGITS, DRIFTED, tolerance).run("").exits(0);
-        has(run.check(ARRAY)["control"].as_str().unwrap(), "one element moved");
+        has(run.check(ARRAY)["control"].as_str().unwrap(), "after the file was read");
     }
     copies(LOGITS, DRIFTED, json!({ "atol": 1.21e-1 })).run("").exits(1);
 }
@@ -267,7 +267,25 @@ fn numpys_arrays_get_the_right_verdicts() {
     }
 }
 
-/// Once a tensor has shown that zeros would fail, the others take a quicker path.
+#[test]
+#[ignore = "needs numpy"]
+fn each_tensor_must_tell_its_numbers_from_zeros() {
+    for (stable, nightly, result, seen) in [
+        ("[4e-4] * 20", "[0.0] * 20", "error unproved", "zeros would pass as `grads` in out.bin"),
+        ("[4e-4, np.inf]", "[0.0, np.inf]", "error unproved", "zeros would pass as `grads`"),
+        ("[0.0] * 20", "[0.0] * 20", "pass", "all 120 elements"),
+        ("[0.0, -np.inf]", "[0.0, -np.inf]", "pass", "all 102 elements"),
+        ("[4e-4] * 19 + [1]", "[4e-4] * 19 + [1]", "pass", "all 120 elements"),
+        ("[0.0] * 20", "[1.0] * 20", "fail workload", "20 of 120 elements differ"),
+    ] {
+        let python = format!(
+            "npz('stable', ids=range(100), grads={stable}); npz('nightly', ids=range(100), grads={nightly})"
+        );
+        with_numpy_and_tolerance(&python, json!({ "atol": 1e-3 })).has(ARRAY, result, seen);
+    }
+    with_numpy("npy('stable', [0.0]); npy('nightly', [0.0])").exits(4).says("no other finite");
+}
+
 #[test]
 #[ignore = "needs numpy"]
 fn a_difference_in_a_later_tensor_is_found() {

@@ -1,7 +1,7 @@
 //! The `array.NAME` checks: the arrays that the job saves are close to those that its baseline
 //! saves. `arrays/` compares the files. The baseline runs twice, and must first agree with itself.
 
-use crate::arrays::{self, Tally, Tensors, Tolerance};
+use crate::arrays::{self, Blind, Tally, Tensors, Tolerance};
 use crate::check::control::{Control, Finding, cannot_fail, prove};
 use crate::check::files_written::{NOT_WRITTEN, written_at};
 use crate::check::{Check, Evidence, Judged, diagnose};
@@ -77,6 +77,20 @@ fn compare(
     tally.map(Ok).map_err(|error| Fault::runner(format!("cannot read the saved arrays: {error}")))
 }
 
+fn why_zeros_pass(blind: Blind, path: &str) -> String {
+    let remedy = "lower `atol` or `rtol`, or save larger values";
+    match blind {
+        Blind::ToFile => format!(
+            "an array of zeros would pass as {path}, since the baseline saved no other finite number; save what the job computes"
+        ),
+        Blind::ToTensor("") => format!("an array of zeros would pass as {path}; {remedy}"),
+        Blind::ToTensor(name) => format!(
+            "an array of zeros would pass as `{}` in {path}; {remedy}, or give it a file and a tolerance of its own",
+            text::line(&text::clip(name, 200))
+        ),
+    }
+}
+
 fn judge(evidence: &Evidence, baseline: &Baseline, expect: &ArrayExpect) -> Judged {
     let other = super::job(evidence, baseline)?;
     let ours = match open(evidence, expect) {
@@ -105,12 +119,13 @@ fn judge(evidence: &Evidence, baseline: &Baseline, expect: &ArrayExpect) -> Judg
         Ok(tally) => tally,
         Err(why) => return Ok(Verdict::fail(failure(why))),
     };
-    if tally.differing == 0 && !tally.rejects_zeros {
-        return Ok(cannot_fail(&format!(
-            "an array of zeros would pass as {path}; lower `atol` or `rtol`, or save larger values"
-        )));
+    if tally.differing == 0
+        && let Some(blind) = tally.blind_to_zeros(tolerance)
+    {
+        return Ok(cannot_fail(&why_zeros_pass(blind, &path.0)));
     }
-    let moved = Control::new("one element moved just past the tolerance", || {
+    let what = "one element moved just past the tolerance, after the file was read";
+    let moved = Control::new(what, || {
         let moved = arrays::compare_with_one_moved(&ours, &first, tolerance);
         moved.map_err(|error| error.to_string())?.ok_or("it has no finite element".into())
     });
