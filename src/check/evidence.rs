@@ -9,7 +9,6 @@ use super::applies::skip_reason;
 use super::diagnose::Scan;
 use super::junit::TestReport;
 use super::speed::Timings;
-use crate::gpu_code::CodeFile;
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
 use crate::profiler;
@@ -33,7 +32,7 @@ pub struct Evidence<'a> {
     pub(super) flaws: OnceCell<Vec<Flaw>>,
     scan: OnceCell<Scan>,
     pub(super) timings: OnceCell<Result<Timings, Fault>>,
-    pub(super) code: OnceCell<Result<Vec<CodeFile>, Fault>>,
+    pub(super) code: OnceCell<Result<super::code::Code, Fault>>,
     pub(super) tests: OnceCell<Result<TestReport, Fault>>,
 }
 

@@ -28,6 +28,9 @@ fn the_code_check_passes_with_a_control_for_each_architecture_and_bound() {
     let control = |id| run.check(id)["control"].as_str().unwrap();
     has(control("t/g/code"), "the code for gfx90a removed; and with the code for gfx942 removed");
     has(control("t/g/code.k"), "spills pushed to 1; and with waves pushed to 7");
+    for id in ["t/g/code", "t/g/code.k"] {
+        has(control(id), "changed the parsed values, and not the stored files");
+    }
     case.run_to("../again", "replay ../out").exits(0);
 }
 
@@ -48,6 +51,15 @@ fn files_that_are_missing_or_have_no_gpu_code_are_red() {
 }
 
 #[test]
+fn one_good_entry_does_not_cover_another() {
+    for entry in ["expected.csv", "*.csv"] {
+        let said = format!("expected GPU code in {entry}, but there is none");
+        gate(json!({ "files": [PLAIN, entry] })).run("").has("t/g/code", "fail workload", &said);
+    }
+    gate(json!({ "files": ["*"] })).run("").exits(0);
+}
+
+#[test]
 fn a_kernel_past_a_bound_or_a_pattern_that_matches_none_is_red() {
     let kernels = json!({ "a": { "match": "spills|warm", "spills": 0 }, "b": { "match": "gemm" } });
     gate(json!({ "files": [PLAIN], "kernels": kernels }))
@@ -64,6 +76,7 @@ fn a_kernel_past_a_bound_or_a_pattern_that_matches_none_is_red() {
 #[test]
 fn a_split_library_is_judged_by_its_kpack_archives() {
     gate(json!({ "files": ["kpack"], "archs": ["gfx90a", "gfx942"] })).run("").exits(0);
+    gate(json!({ "files": ["kpack/libtiny.so", "kpack/*.kpack"] })).run("").exits(0);
     gate(json!({ "files": ["kpack/*.so", "kpack/*90a*"] }))
         .run("")
         .exits(1)

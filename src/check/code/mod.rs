@@ -2,16 +2,16 @@
 //! architecture, and its kernels keep within their bounds. `gpu_code/` reads the files, so this
 //! needs no GPU.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+mod files;
+
+pub use files::Code;
 
 use super::control::{Control, Finding, prove};
 use super::resources::just_past;
 use super::{Check, Evidence, Judged};
-use crate::gpu_code::{self, Bundle, CodeFile, Kernel, Resources, TargetId, Unread};
+use crate::gpu_code::{self, Bundle, Kernel, Resources, TargetId};
 use crate::id::{Blocker, CheckKind, CheckName};
-use crate::outcome::Fault;
-use crate::store::FileKind;
+use crate::outcome::{Fault, Verdict};
 use crate::suite::{CodeExpect, CodeKernelExpect, Count, Job};
 use crate::text;
 
@@ -29,69 +29,16 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 
 impl Evidence<'_> {
     /// The files with GPU code among those that the gate left.
-    fn code(&self, expect: &CodeExpect) -> Result<&Vec<CodeFile>, Fault> {
-        self.code.get_or_init(|| read(self, expect)).as_ref().map_err(Fault::clone)
+    fn code(&self, expect: &CodeExpect) -> Result<&Code, Fault> {
+        self.code.get_or_init(|| Code::read(self, expect)).as_ref().map_err(Fault::clone)
     }
 }
 
-fn read(evidence: &Evidence, expect: &CodeExpect) -> Result<Vec<CodeFile>, Fault> {
-    evidence.ended()?;
-    let folder = evidence.folder.join(evidence.file(FileKind::Outputs).unwrap_or("files"));
-    let kept = walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten();
-    let kept: Vec<_> =
-        kept.filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect();
-    let kept: Vec<&Path> = kept.iter().filter_map(|path| path.strip_prefix(&folder).ok()).collect();
-    let mut wanted = std::collections::BTreeSet::new();
-    for pattern in &expect.files {
-        let globs = evidence.job.work.globs_beneath(pattern);
-        let was_kept = |glob: &crate::suite::Glob| {
-            evidence.record.inputs.work.artifacts.contains(&glob.to_string())
-        };
-        if !globs.iter().all(was_kept) {
-            return Err(Fault::undecidable(format!("that run did not keep {pattern}")));
-        }
-        let matching: Vec<_> =
-            kept.iter().filter(|path| globs.iter().any(|it| it.matches(path))).collect();
-        if matching.is_empty() {
-            return Err(Fault::workload(format!(
-                "expected GPU code in {pattern}, but no plain file matches that; if it is a link, name the file that it leads to"
-            )));
-        }
-        wanted.extend(matching);
-    }
-    let mut files = Vec::new();
-    for name in wanted {
-        files.extend(gpu_code::read(&folder.join(name), name).map_err(Fault::workload)?);
-    }
-    join_kpack_archives(files)
-}
-
-/// Puts each library's code back together, from the archives that hold it for each architecture.
-fn join_kpack_archives(mut files: Vec<CodeFile>) -> Result<Vec<CodeFile>, Fault> {
-    let mut libraries: BTreeMap<String, BTreeMap<String, Bundle>> = BTreeMap::new();
-    for file in &mut files {
-        for bundle in file.bundles.extract_if(.., |bundle| bundle.taken_from.is_some()) {
-            let name = bundle.taken_from.unwrap_or_default();
-            let library = name.split('#').next().unwrap_or_default().to_owned();
-            let joined = libraries.entry(library).or_default().entry(name).or_default();
-            joined.objects.extend(bundle.objects);
-        }
-    }
-    for file in &files {
-        let remedy = match &file.unread {
-            None => continue,
-            Some(Unread::InKpack { binary, .. }) if libraries.contains_key(binary) => continue,
-            Some(Unread::InKpack { .. }) => "add those to `files`",
-            Some(Unread::Form(_)) => "name the linked library or program instead",
-        };
-        let why = file.unread.as_ref().map(ToString::to_string).unwrap_or_default();
-        return Err(Fault::unproved(format!("{}: {why}; {remedy}", file.path)));
-    }
-    files.retain(|file| !file.bundles.is_empty());
-    for (path, bundles) in libraries {
-        files.push(CodeFile { path, bundles: bundles.into_values().collect(), unread: None });
-    }
-    Ok(files)
+/// A library may be gigabytes, and its bundles compressed, so these checks' controls do not rewrite
+/// it. The report must not suggest that they did.
+fn with_scope_of_controls(verdict: Verdict) -> Verdict {
+    let scope = "; the controls changed the parsed values, and not the stored files";
+    Verdict { control: verdict.control.map(|control| control + scope), ..verdict }
 }
 
 fn archs(job: &Job, expect: &CodeExpect) -> Vec<TargetId> {
@@ -104,13 +51,13 @@ fn is_needed(bundle: &Bundle) -> bool {
     bundle.objects.iter().any(|object| !object.kernels.is_empty() || object.target.is_spirv())
 }
 
-fn test_archs(files: &[CodeFile], archs: &[TargetId], expect: &CodeExpect) -> Finding {
-    if !files.iter().any(|file| file.bundles.iter().any(is_needed)) {
-        return Err(format!(
-            "expected GPU code in {}, but there is none",
-            text::list(&expect.files)
-        ));
+fn test_archs(code: &Code, archs: &[TargetId]) -> Finding {
+    for entry in &code.entries {
+        if !code.files_of(entry).flat_map(|file| &file.bundles).any(is_needed) {
+            return Err(format!("expected GPU code in {}, but there is none", entry.pattern));
+        }
     }
+    let files = &code.files;
     for file in files {
         let needed: Vec<_> = file.bundles.iter().filter(|bundle| is_needed(bundle)).collect();
         for arch in archs {
@@ -136,18 +83,18 @@ fn test_archs(files: &[CodeFile], archs: &[TargetId], expect: &CodeExpect) -> Fi
 }
 
 fn judge_archs(evidence: &Evidence, expect: &CodeExpect) -> Judged {
-    let files = evidence.code(expect)?;
+    let code = evidence.code(expect)?;
     let archs = archs(evidence.job, expect);
     let controls = archs.iter().map(|arch| {
         Control::new(format!("the code for {arch} removed"), move || {
-            let mut files = files.clone();
-            for bundle in files.iter_mut().flat_map(|file| &mut file.bundles) {
+            let mut code = code.clone();
+            for bundle in code.files.iter_mut().flat_map(|file| &mut file.bundles) {
                 bundle.objects.retain(|object| object.target.fit_for(arch).is_none());
             }
-            Ok(files)
+            Ok(code)
         })
     });
-    Ok(prove(files, |files| test_archs(files, &archs, expect), controls))
+    Ok(with_scope_of_controls(prove(code, |code| test_archs(code, &archs), controls)))
 }
 
 /// A value that a suite can bound.
@@ -237,8 +184,8 @@ fn test_kernels(kernels: &[Loaded], archs: &[TargetId], expect: &CodeKernelExpec
 }
 
 fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpect) -> Judged {
-    let files =
-        evidence.code(code).map_err(|fault| fault.blocking(Blocker::Check(CheckKind::Code)))?;
+    let blocked = |fault: Fault| fault.blocking(Blocker::Check(CheckKind::Code));
+    let files = &evidence.code(code).map_err(blocked)?.files;
     let archs = archs(evidence.job, code);
     let regex = &expect.pattern.0;
     let mut kernels = Vec::new();
@@ -277,5 +224,6 @@ fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpec
             }));
         }
     }
-    Ok(prove(kernels, |kernels| test_kernels(kernels, &archs, expect), controls))
+    let verdict = prove(kernels, |kernels| test_kernels(kernels, &archs, expect), controls);
+    Ok(with_scope_of_controls(verdict))
 }
