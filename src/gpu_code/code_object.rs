@@ -8,14 +8,17 @@ use object::read::ReadCache;
 use object::read::elf::{FileHeader, SectionHeader};
 use serde::Deserialize;
 
+use super::waves::{Demand, Gpus};
 use super::window::Window;
-use super::{CodeObject, Kernel, Resources, TargetId, waves};
+use super::{CodeObject, Kernel, Resources, TargetId};
 
 pub type Elf = FileHeader64<LittleEndian>;
 
 /// The type of the note that code objects have had since version 3, in ROCm 3.
 const METADATA: u32 = 32;
 const MAX_NOTES: u64 = 1 << 30;
+/// No AMD GPU runs a larger one.
+const MAX_WORKGROUP_SIZE: u64 = 1024;
 
 #[derive(Deserialize)]
 struct Metadata<'a> {
@@ -45,10 +48,18 @@ struct KernelMetadata<'a> {
     sgpr_spills: u64,
     #[serde(rename = ".wavefront_size")]
     wave_size: u64,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_workgroup_size: Option<u64>,
 }
 
 impl KernelMetadata<'_> {
-    fn kernel(&self, target: &TargetId) -> Kernel {
+    fn kernel(&self, gpus: &Gpus) -> Kernel {
+        let demand = Demand {
+            wave_size: self.wave_size,
+            vgpr: self.vgpr,
+            lds: self.lds,
+            max_workgroup_size: self.max_workgroup_size.unwrap_or(MAX_WORKGROUP_SIZE),
+        };
         let resources = Resources {
             vgpr: self.vgpr,
             agpr: self.agpr,
@@ -57,7 +68,7 @@ impl KernelMetadata<'_> {
             scratch: self.scratch,
             vgpr_spills: self.vgpr_spills,
             sgpr_spills: self.sgpr_spills,
-            waves: waves::waves(&target.processor, self.wave_size, self.vgpr),
+            waves: gpus.waves(&demand),
         };
         Kernel { symbol: self.name.to_owned(), resources }
     }
@@ -120,7 +131,7 @@ pub fn read(window: Window, named: Option<TargetId>) -> anyhow::Result<CodeObjec
     let Some(target) = named.or(noted).or(target_in_flags(header.e_flags(LittleEndian).0)) else {
         bail!("a code object names no GPU that probegate knows");
     };
-    let kernels =
-        notes.iter().flat_map(|note| &note.kernels).map(|it| it.kernel(&target)).collect();
+    let gpus = Gpus::of(&target);
+    let kernels = notes.iter().flat_map(|note| &note.kernels).map(|it| it.kernel(&gpus)).collect();
     Ok(CodeObject { target, kernels })
 }

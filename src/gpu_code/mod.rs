@@ -80,7 +80,7 @@ pub struct Resources {
     pub scratch: u64,
     pub vgpr_spills: u64,
     pub sgpr_spills: u64,
-    /// How many waves the registers allow on one SIMD; `None` for a GPU that we do not know.
+    /// How many waves its registers and LDS allow on one SIMD; `None` for a GPU that we do not know.
     pub waves: Option<u64>,
 }
 

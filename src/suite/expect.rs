@@ -150,7 +150,7 @@ pub struct CodeKernelExpect {
     pub scratch: Option<Count>,
     /// Vector and scalar registers that were spilled, together.
     pub spills: Option<Count>,
-    /// How many waves its vector registers allow on one SIMD.
+    /// How many waves its vector registers and static LDS allow on one SIMD.
     pub waves: Option<Count>,
 }
 

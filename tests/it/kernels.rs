@@ -148,6 +148,16 @@ fn a_kernel_that_gains_scratch_or_spills_or_loses_waves_is_worse() {
 }
 
 #[test]
+fn a_kernel_whose_static_lds_costs_it_waves_is_worse() {
+    let project = binaries();
+    project.sh(&format!("cp {PLAIN} new.so"));
+    let key = b".group_segment_fixed_size\xcd";
+    let old = [&key[..], &4000_u16.to_be_bytes()].concat();
+    patch(&project, "new.so", &old, key.len(), &65_000_u16.to_be_bytes());
+    project.probegate(&format!("kernels new.so --against {PLAIN}")).exits(1).says("waves 8 -> 4");
+}
+
+#[test]
 fn a_kernel_that_is_in_two_files_is_compared_file_by_file() {
     let project = binaries();
     project.sh(&format!("mkdir old; cp {PLAIN} old/a.so; cp {PLAIN} old/b.so"));
