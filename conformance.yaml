@@ -304,3 +304,9 @@ gates:
     expect:
       output: { matches: [two_processes] }
       code: { files: [build/conformance] }
+
+  # Shows in the reports that `prepare` had to repair the image.
+  links:
+    run: [sh, probes/links.sh, report]
+    expect: { junit: { path: links.xml } }
+    xfail: { junit.links.unrepaired: "ROCm's wheels cannot hold links" }

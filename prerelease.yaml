@@ -83,6 +83,12 @@ x-compute: &compute
   env: { PYTHONPATH: build/compute-packages }
 
 gates:
+  # Shows in the reports that `prepare` had to repair the image.
+  links:
+    run: [sh, probes/links.sh, report]
+    expect: { junit: { path: links.xml } }
+    xfail: { junit.links.unrepaired: "ROCm's wheels cannot hold links" }
+
   # The counters' files change from release to release, so `analyze` shows that they were written.
   compute:
     <<: *compute

@@ -32,6 +32,7 @@ mod bad_traces;
 mod baselines;
 mod bisect;
 mod builds;
+mod built_in_suites;
 mod bundle;
 mod by_kernel;
 mod caches;
