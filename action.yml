@@ -21,8 +21,8 @@ inputs:
     description: The run folder.
     default: probegate-out
   artifact:
-    description: The name to upload the run folder under.
-    default: probegate-out
+    description: The name to upload the run folder under. By default it has the job's name and its place in a matrix.
+    default: ""
   binary:
     description: A probegate that is already installed. By default this action's own source is built, which needs Rust.
     default: ""
@@ -53,12 +53,15 @@ runs:
       env:
         INPUT_COMMAND: summary
         INPUT_OUT: ${{ inputs.out }}
+        INPUT_ARTIFACT: ${{ inputs.artifact }}
+        INPUT_JOB_INDEX: ${{ strategy.job-index }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/github-action"
     - if: ${{ always() && inputs.command != 'plan' }}
       uses: actions/upload-artifact@v6
       with:
-        name: ${{ inputs.artifact }}
+        name: ${{ steps.summary.outputs.artifact }}
         path: ${{ steps.summary.outputs.upload || inputs.out }}
         if-no-files-found: error
         include-hidden-files: true # a run folder that lacks a file is refused
-        overwrite: true
+        # A rerun replaces the upload of its earlier attempt. A first attempt replaces nothing.
+        overwrite: ${{ github.run_attempt != '1' }}

@@ -18,13 +18,34 @@ fn step(project: &Project, inputs: &[(&str, &str)]) -> Outcome {
         ("ARGS", ""),
         ("OUT", "out"),
         ("BINARY", BIN),
+        ("ARTIFACT", ""),
     ];
     let mut command = project.program("bash");
     command
         .envs(defaults.iter().chain(inputs).map(|(name, value)| (format!("INPUT_{name}"), value)));
-    command.env("RUNNER_TEMP", &project.aside);
+    command.env("RUNNER_TEMP", &project.aside).env("GITHUB_JOB", "gpu");
     command.env("GITHUB_OUTPUT", "../aside/output").env("GITHUB_STEP_SUMMARY", "../aside/summary");
     Outcome::new(command.arg(repo("scripts/github-action")).output().unwrap(), None)
+}
+
+/// Each value that the steps so far gave to an output.
+fn outputs(project: &Project, name: &str) -> Vec<String> {
+    let all = project.read("../aside/output");
+    all.lines().filter_map(|line| line.strip_prefix(&format!("{name}="))).map(Into::into).collect()
+}
+
+#[test]
+fn no_leg_of_a_matrix_and_no_second_use_overwrites_an_upload() {
+    let project = Project::new();
+    for input in [("JOB_INDEX", "0"), ("JOB_INDEX", "1"), ("JOB_INDEX", "1"), ("ARTIFACT", "own")] {
+        step(&project, &[("COMMAND", "summary"), input]).exits(0);
+    }
+    let names = ["probegate-out-gpu-0", "probegate-out-gpu-1", "probegate-out-gpu-1-2", "own"];
+    assert_eq!(outputs(&project, "artifact"), names);
+    let steps = steps_of_the_action();
+    assert_eq!(steps[1]["env"]["INPUT_JOB_INDEX"], "${{ strategy.job-index }}");
+    assert_eq!(steps[2]["with"]["name"], "${{ steps.summary.outputs.artifact }}");
+    assert_ne!(steps[2]["with"]["overwrite"], true);
 }
 
 #[test]
@@ -89,8 +110,7 @@ fn a_name_that_github_refuses_travels_in_a_tar_and_merge_unpacks_it() {
     ));
     step(&project, &[("COMMAND", "run")]).exits(0);
     step(&project, &[("COMMAND", "summary")]).exits(0);
-    let output = project.read("../aside/output");
-    let upload = output.trim().strip_prefix("upload=").unwrap();
+    let upload = &outputs(&project, "upload")[0];
     assert_eq!(project.sh(&format!("find '{upload}' -name '*:*'")), "");
     step(&project, &[("COMMAND", "merge"), ("SHARDS", upload), ("OUT", "../merged")]).exits(0);
     assert_eq!(project.read("../merged/t/g/files/server-12:30:01.log"), "b\n");
