@@ -69,6 +69,7 @@ fn goal(what: &str, value: f64, limit: f64) {
 fn main() {
     let all: &[(&str, fn())] = &[
         ("cases", runs::cases),
+        ("excuses", runs::excuses),
         ("loading", runs::loading),
         ("recorded", runs::recorded),
         ("fleet", runs::fleet),

@@ -91,6 +91,34 @@ pub fn cases() {
     goal("seconds that it adds to starting Chromium", report.seconds - empty.seconds, 2.0);
 }
 
+pub fn excuses() {
+    let project = Project::new();
+    let source =
+        "import pytest\n@pytest.mark.parametrize('n', range(100_000))\ndef test_gemm(n): pass\n";
+    project.write("../aside/test_ops.py", source);
+    project.sh("cd ../aside; pytest -q -p no:cacheprovider --junitxml all.xml >/dev/null");
+    let suite = |name: &str, pattern: fn(usize) -> String| {
+        let flaky = (0..1000).map(|n| (pattern(n), "known")).filter(|(it, _)| !it.is_empty());
+        let gate = serde_json::json!({
+            "run": ["cp", project.aside.join("all.xml"), "r.xml"],
+            "expect": { "junit": { "path": "r.xml" } },
+            "flaky": flaky.collect::<std::collections::BTreeMap<_, _>>(),
+        });
+        let suite = serde_json::json!({ "version": 1, "targets": { "t": { "host": true } }, "gates": { "g": gate } });
+        project.write(format!("{name}.yaml"), suite.to_string());
+        format!("$P run {name}.yaml --out ../{name}")
+    };
+    let lines = [
+        suite("none", |_| String::new()),
+        suite("prefixes", |n| format!("junit.test_ops.test_gemm[{}?*", 1000 + n)),
+        suite("middles", |n| format!("junit.test_ops.*[{}]", 97 * n)),
+    ];
+    let [none, prefixes, middles] = time(&project, [&lines[0], &lines[1], &lines[2]]);
+    show("a gate with 100,000 tests", none);
+    goal("seconds that 1,000 prefixes under `flaky` add", prefixes.seconds - none.seconds, 1.0);
+    goal("seconds that 1,000 patterns with one prefix add", middles.seconds - none.seconds, 1.0);
+}
+
 pub fn loading() {
     let [small, large] = [2000, 20_000].map(|count| {
         let gates = (0..count).map(|n| format!("  g{n}: {{ Run: [x], UNPROVEN: why }}\n"));

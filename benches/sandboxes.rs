@@ -14,7 +14,7 @@ for script in $(seq 100); do echo \"#!$PWD/env/python\" >env/script-$script; don
 /// Run it as root for an overlay, and as another user for copies or reflinks.
 pub fn host() {
     let project = Project::plain(
-        "gates: { g: { matrix: { n: [1, 2, 3, 4, 5] }, run: ['true'], unproven: a benchmark } }",
+        "gates: { g: { matrix: { n: [1, 2, 3, 4, 5] }, run: ['true', '${{ matrix.n }}'], unproven: a benchmark } }",
     );
     project.edit(
         "probegate.yaml",

@@ -11,7 +11,7 @@ use super::broken_copy::BrokenCopy;
 use crate::outcome::{Fault, Verdict};
 
 /// What the report adds to the controls that did not go through the reader.
-pub const IN_MEMORY: &str = "(in memory, after the evidence was read)";
+pub const IN_MEMORY: &str = "(in memory)";
 
 /// What a test saw, in words. It is `Ok` if the test passed.
 pub type Finding = Result<String, String>;
@@ -72,12 +72,11 @@ pub fn prove<'a, E>(
         Ok(message) => message,
         Err(message) => return Verdict::fail(message),
     };
-    let mut stored = Vec::new();
-    let mut in_memory = Vec::new();
+    let mut done = Vec::new();
     for Control { what, make_broken } in controls {
-        let (broken, done) = match make_broken() {
-            Ok(Broken::Stored(broken)) => (broken, &mut stored),
-            Ok(Broken::InMemory(broken)) => (broken, &mut in_memory),
+        let (broken, what) = match make_broken() {
+            Ok(Broken::Stored(broken)) => (broken, what),
+            Ok(Broken::InMemory(broken)) => (broken, format!("{what} {IN_MEMORY}")),
             Err(why) => {
                 return cannot_fail(&why).with_control(format!("could not run with {what}"));
             }
@@ -87,10 +86,6 @@ pub fn prove<'a, E>(
             return cannot_fail(&why).with_control(format!("still passed with {what}"));
         }
         done.push(what);
-    }
-    let mut done = stored;
-    if !in_memory.is_empty() {
-        done.push(format!("{} {IN_MEMORY}", in_memory.join(", and with ")));
     }
     if done.is_empty() {
         return cannot_fail(&format!(
@@ -118,7 +113,8 @@ mod tests {
     fn a_check_passes_only_if_its_test_passes_and_every_control_fails() {
         let verdict = under_ten(3, &[Ok(10), Ok(11)]);
         assert_eq!((verdict.status, &*verdict.message), (Status::Pass, "saw 3"));
-        let control = format!("failed, as it must, with Ok(10), and with Ok(11) {IN_MEMORY}");
+        let control =
+            format!("failed, as it must, with Ok(10) {IN_MEMORY}; and with Ok(11) {IN_MEMORY}");
         assert_eq!(verdict.control.unwrap(), control);
     }
 

@@ -41,3 +41,22 @@ fn arguments_go_only_to_one_job_that_will_use_them() {
     project.probegate("run -- one two").exits(2).says("t/deaf, t/passes; name one with --only");
     project.probegate("run --only t/deaf -- probegate.yaml").exits(0);
 }
+
+#[test]
+fn a_shells_script_is_found_after_any_options() {
+    let project = Project::plain(
+        "gates:
+  deaf: { run: [env, A=1, bash, -euo, pipefail, -c, 'echo all'], unproven: why }
+  passes: { run: [bash, -e, -o, pipefail, -c, 'echo \"$@\"'], expect: { output: { matches: [one two] } } }",
+    );
+    project.probegate("run --only t/passes -- one two").exits(0);
+    project.probegate("run --only t/deaf -- one").exits(2).says("would ignore the arguments");
+}
+
+#[test]
+fn rerun_failed_keeps_the_arguments_unless_it_is_given_others() {
+    let project = Project::plain("gates: { g: { run: [test, -n], unproven: why } }");
+    project.probegate("run --out ../red --only t/g -- ''").exits(1);
+    project.probegate("run --out ../again --rerun-failed ../red").exits(1);
+    project.probegate("run --out ../other --rerun-failed ../red -- -x").exits(0);
+}

@@ -340,3 +340,29 @@ fn a_baseline_that_could_prove_nothing_is_refused_at_its_line() {
         project("", baseline).probegate("plan").exits(2).says(problem).says("probegate.yaml:");
     }
 }
+
+#[test]
+fn values_that_differ_steadily_by_position_are_compared_by_position() {
+    let run = |stable: &str, nightly: &str| {
+        let prints = |values| format!("printf 'm: %s\\n' {values}");
+        metric(&prints(stable), &prints(nightly), json!({ "max_drop": "5%" })).run("")
+    };
+    run("100 200 300", "10 200 300").exits(1).has(METRIC, "fail workload", "value 1 of 3");
+    run("100 200 300", "200 300").exits(1).has(METRIC, "error workload", "cannot be paired");
+    run("0 200 300", "0 201 299").exits(0);
+    run("100 100 100", "100 10 100 100").exits(0);
+}
+
+#[test]
+fn a_gate_must_write_its_arrays_on_the_baselines_own_target() {
+    let project = project("true", json!({ "arrays": { "a": { "path": "a.npy" } } }));
+    project.run("--only stable/g").exits(1).has("stable/g/files", "fail workload", "a.npy");
+}
+
+#[test]
+fn extra_arguments_bring_the_baseline_along() {
+    let project = metric("echo m: $1", "echo m: $1", json!({ "max_drop": "5%" }));
+    for only in ["nightly/g", "*/g"] {
+        project.probegate(&format!("run --only '{only}' -- 7")).exits(0);
+    }
+}

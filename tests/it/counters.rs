@@ -28,7 +28,7 @@ fn counters_of_exactly_the_selected_launches_pass() {
         );
         has(
             green.check(WAVES)["control"].as_str().unwrap(),
-            "a row dropped; and with a value pushed to 0; and with a value pushed to 40000",
+            "a row dropped (in memory); and with a value pushed to 0 (in memory); and with a value pushed to 40000",
         );
     }
 }

@@ -68,11 +68,13 @@ gates:
 }
 
 #[test]
-fn a_suite_with_no_variable_keeps_its_text_as_typed() {
+fn a_suite_with_no_variable_has_its_expressions_replaced_too() {
     let project = Project::plain(
-        "gates: { g: { run: [echo, '${{ github.sha }}'], expect: { output: { matches: ['${{ github'] } } } }",
+        "gpu: { arch: gfx942 }\ngates: { g: { run: [echo, no code for gfx942], expect: { output: { lacks: ['for ${{ gpu.arch }}'] } } } }",
     );
-    project.run("").exits(0);
+    project.run("").exits(1).has("t/g/output", "fail workload", "for gfx942");
+    project.edit("probegate.yaml", "gpu.arch", "github.sha");
+    project.run("").exits(2).says("for the text itself, write");
 }
 
 #[test]
@@ -140,7 +142,7 @@ fn only_a_near_key_is_offered() {
 #[test]
 fn shards_that_were_judged_by_other_values_do_not_merge() {
     let mut project = Project::plain(
-        "vars: { WORD: { from_env: WORD } }\ngates: { g: { matrix: { n: [1, 2] }, run: [echo, yes], expect: { output: { matches: ['${{ vars.WORD }}'] } } } }",
+        "vars: { WORD: { from_env: WORD } }\ngates: { g: { matrix: { n: [1, 2] }, run: [echo, yes, '${{ matrix.n }}'], expect: { output: { matches: ['${{ vars.WORD }}'] } } } }",
     );
     project.set("WORD", "yes");
     project.run_to("../1", "run --shard 1/2").exits(0);
@@ -150,11 +152,9 @@ fn shards_that_were_judged_by_other_values_do_not_merge() {
 }
 
 #[test]
-fn a_matrix_key_that_nothing_uses_gets_one_warning() {
+fn a_matrix_key_that_nothing_uses_is_refused() {
     let project = Project::plain(
         "gates: { g: { matrix: { dtype: [fp16, bf16], n: [1] }, run: [echo, '${{ matrix.n }}'], unproven: why } }",
     );
-    let said = project.run("").exits(0).said();
-    assert_eq!(said.matches("never uses").count(), 1);
-    has(&said, "warning: g never uses ${{ matrix.dtype }}");
+    project.run("").exits(2).says("g never uses ${{ matrix.dtype }}");
 }

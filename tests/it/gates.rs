@@ -1,6 +1,6 @@
 //! The checks of a gate's output and files, and the warnings about a gate.
 
-use crate::support::{Project, has};
+use crate::support::{Place, Project, has};
 
 pub fn gate(script: &str, expect: &str) -> Project {
     let project =
@@ -10,16 +10,36 @@ pub fn gate(script: &str, expect: &str) -> Project {
 }
 
 #[test]
-fn what_could_hide_a_failure_is_warned_of() {
+fn a_shell_operator_that_no_shell_would_read_is_refused() {
+    let project = Project::plain("gates: { g: { run: [echo, '&&', 'false'], unproven: why } }");
+    project.run("").exits(2).says("`&&` would be passed as an argument");
+}
+
+#[test]
+fn a_gate_that_says_it_had_no_gpu_is_red_though_it_exits_0() {
+    let run = |script: &str, matches: &str| {
+        let gate = format!(
+            "run: [sh, job], gpu: {{ count: 1 }}, expect: {{ output: {{ matches: [{matches}] }} }}"
+        );
+        let project = Project::on(Place::Host, &format!("gates: {{ g: {{ {gate} }} }}"));
+        project.write("job", script);
+        project.run("")
+    };
+    let missing = "echo No HIP GPUs are available; echo done";
+    run(missing, "done").exits(3).has("t/g/exit", "error runner", "may not have used its GPU");
+    run(&format!("{missing} PASSED"), "done").exits(4);
+    run("echo Memory access fault by GPU node-1; echo done", "done").exits(4);
+    run(missing, "No HIP GPUs are available").exits(0);
+    run("echo HIP out of memory; echo done", "done").exits(0);
+}
+
+#[test]
+fn warnings_stay_with_their_run() {
     let project = Project::plain(
-        "gates: { g: { run: [echo, '&&', 'false'], env: { HSA_OVERRIDE_GFX_VERSION: 9.4.2 }, unproven: why } }",
+        "gates: { g: { run: ['true'], env: { HSA_OVERRIDE_GFX_VERSION: 9.4.2 }, unproven: why } }",
     );
     project.sh("ln -s ../aside shared; ln -s probegate.yaml own");
-    let run = project
-        .run("")
-        .exits(0)
-        .says("`&&` is passed as an argument")
-        .says("warning: HSA_OVERRIDE_GFX_VERSION");
+    let run = project.run("").exits(0).says("warning: HSA_OVERRIDE_GFX_VERSION");
     for run in [run, project.run_to("again", "replay out"), project.run_to("merged", "merge out")] {
         run.says("source: 3 files from .").says("do not get their files: shared\n");
     }

@@ -193,6 +193,10 @@ fn with_no_healthy_gpu_left_the_other_jobs_do_not_run() {
     for name in ["a", "b", "c", "d"] {
         add_job(&mut case, name, FAULT_IF_BROKEN);
     }
+    // This shows that the check can pass here.
+    break_gpu(&case, 1);
+    case.run("--gpus 1,2 --only t/a").exits(0);
+    case.sh("rm ../aside/state/used");
     break_gpu(&case, 0);
     case.run("--gpus 0").exits(3).has("t/d/exit", "error runner", "1 healthy gfx942 GPU, found 0");
     assert_eq!(listed(&case, "used"), "0");
@@ -246,4 +250,72 @@ fn a_signal_during_a_health_check_withdraws_nothing() {
     case.sh(&format!("kill -TERM {}", run.id()));
     case.finish(run, "../out").exits(143);
     lacks(&case.probegate("doctor").said(), "withdrawn");
+}
+
+/// A job and a health check that find no GPU wherever `$BROKEN` is set.
+fn with_a_broken_image() -> Case {
+    let mut case = runner(Backend::Host);
+    let script = "[ -z \"$BROKEN\" ] || { echo No HIP GPUs are available; exit 1; }";
+    add_job(&mut case, "g", script);
+    case.project_mut().set("PROBEGATE_HEALTH_CHECK", script);
+    case.suite["targets"]["stable"] = case.target().clone();
+    case.target()["env"]["BROKEN"] = "yes".into();
+    case
+}
+
+#[test]
+fn a_broken_image_is_blamed_if_another_target_passes_and_withdraws_nothing() {
+    let case = with_a_broken_image();
+    let run = case.run("").exits(1).has("t/g/exit", "fail workload", "image is broken");
+    assert_eq!(case.run_to("../again", "replay ../out").verdicts(), run.verdicts());
+    case.run("--only t/g").exits(3).has("t/g/exit", "error runner", "nothing is withdrawn");
+    lacks(&case.probegate("doctor").said(), "withdrawn");
+}
+
+#[test]
+fn jobs_that_all_wait_for_a_control_lend_each_other_their_gpus() {
+    let mut case = with_a_broken_image();
+    case.suite["gates"]["h"] = case.suite["gates"]["g"].clone();
+    case.run("--only 't/*' --gpus 0,1").exits(3).says("nothing is withdrawn");
+}
+
+#[test]
+fn a_jobs_own_mask_is_kept_from_the_health_check_and_is_the_jobs_fault() {
+    let mut case = runner(Backend::Host);
+    let script =
+        "[ \"${HIP_VISIBLE_DEVICES:-0}\" = 0 ] || { echo No HIP GPUs are available; exit 1; }";
+    add_job(&mut case, "g", script)["env"] = json!({ "HIP_VISIBLE_DEVICES": "1" });
+    case.project_mut().set("PROBEGATE_HEALTH_CHECK", script);
+    lacks(&case.run("").exits(1).said(), "withdrawn");
+}
+
+/// Has the default check find this `torch.ones`, or no PyTorch, and a rocminfo that sees a GPU.
+fn use_the_default_check(case: &mut Case, ones: Option<&str>) {
+    let torch = ones.map(|it| format!("class version: hip = '7'\ndef ones(*_, **__): {it}\n"));
+    case.write("../aside/tools/torch.py", torch.unwrap_or("raise ImportError".into()));
+    case.write("../aside/tools/rocminfo", "#!/bin/sh\necho 'Device Type: GPU'\n");
+    case.sh("chmod +x ../aside/tools/rocminfo");
+    let tools = format!("{}/tools", case.aside.display());
+    let project = case.project_mut();
+    project.set("PROBEGATE_HEALTH_CHECK", "");
+    project.set("PYTHONPATH", &tools);
+    project.set("PATH", &format!("{tools}:{}", std::env::var("PATH").unwrap()));
+}
+
+#[test]
+fn a_check_that_lacks_code_or_memory_cannot_tell() {
+    for error in ["invalid kernel file", "HIP out of memory"] {
+        let mut case = runner(Backend::Host);
+        add_job(&mut case, "g", "echo hipErrorLaunchFailure; exit 1");
+        use_the_default_check(&mut case, Some(&format!("raise RuntimeError('{error}')")));
+        case.run("").exits(1).says("could not be checked");
+    }
+}
+
+#[test]
+fn a_check_that_launches_no_kernel_restores_nothing() {
+    let mut case = after_a_withdrawal();
+    use_the_default_check(&mut case, None);
+    lacks(&case.run("").exits(0).said(), "healthy again");
+    case.probegate("doctor").says("withdrawn.renderD128");
 }

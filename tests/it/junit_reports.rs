@@ -196,3 +196,24 @@ fn junit_xml_stays_within_gitlabs_limit() {
             && project.read("out/report.html").len() < 5_000_000
     );
 }
+
+#[test]
+fn a_status_that_is_not_known_to_be_a_pass_is_none() {
+    let run = |attributes: &str| {
+        writing(&report("", &format!("<testcase name='b' {attributes}/>"))).run("")
+    };
+    run("status='run' result='skipped'").exits(0).has("t/g/junit.b", "skip", "");
+    run("status='aborted'").exits(1).has("t/g/junit", "error workload", "the status `aborted`");
+}
+
+#[test]
+fn the_controls_break_the_report_itself() {
+    let project = writing(&report("", LAST_PASSES));
+    project.set_key("gates/g/expect/junit/max_skipped", 2);
+    let run = project.run("").exits(0);
+    assert_eq!(
+        run.check("t/g/junit")["control"],
+        "failed, as it must, with every test in the report skipped; and with a failed test added; and with 3 skips added"
+    );
+    assert_eq!(project.read("out/t/g/files/r.xml"), project.read("new.xml"));
+}

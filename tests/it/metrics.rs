@@ -20,7 +20,7 @@ fn a_metric_whose_matches_are_all_in_range_passes() {
         .has(ID, "pass", "1200, 1500");
     has(
         ran.check(ID)["control"].as_str().unwrap(),
-        "its matches removed; and with a value of 0 added; and with a value of 3000 added",
+        "its matches removed; and with a value of 0 added (in memory); and with a value of 3000 added",
     );
     assert_eq!(ran.run["jobs"][0]["measurements"]["metric.tokens"], 1350.0);
 }

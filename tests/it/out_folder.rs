@@ -11,7 +11,7 @@ fn an_earlier_run_is_moved_aside() {
     assert_eq!(project.read("out.1/run.json"), first);
     assert_eq!(
         project.sh("ls -A out | xargs; ls out/rocm-6.4"),
-        "debug.log junit.xml report.html rocm-6.4 run.json suite.yaml summary.md\nmatmul"
+        "debug.log expanded-suite.json junit.xml report.html rocm-6.4 run.json suite.yaml summary.md\nmatmul"
     );
 }
 

@@ -52,7 +52,7 @@ fn every_job_starts_from_what_prepare_left(place: Place) {
 }
 
 fn a_failed_prepare_blocks_its_target(place: Place) {
-    let jobs = "gates: { g: { matrix: { n: [1, 2, 3] }, run: ['true'], unproven: why } }";
+    let jobs = "gates: { g: { matrix: { n: [1, 2, 3] }, run: ['true', '${{ matrix.n }}'], unproven: why } }";
     let project = Project::with_target(
         place,
         "prepare: { run: [sh, -c, 'echo no such $0 >&2; exit 3', wheel] }",

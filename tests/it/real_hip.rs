@@ -47,7 +47,15 @@ fn the_healthy_scenarios_are_green_and_a_lost_child_is_named() {
         probes += &probe(&format!("{line}-lost"), &format!("roll-call/hip-{line}/{lost}"));
     }
     let run = Project::on(Place::Docker, &probes).run("--parallel 2").exits(1);
-    assert_eq!(run.red(), ["t/6.4-lost/trace", "t/7.2-lost/trace"]);
+    assert_eq!(
+        run.red(),
+        [
+            "t/6.4-lost/trace",
+            "t/6.4-lost/kernel.never",
+            "t/7.2-lost/trace",
+            "t/7.2-lost/kernel.never"
+        ]
+    );
     has(run.check("t/7.2-idle/trace")["control"].as_str().unwrap(), "added to HIP's logs");
     run.has("t/6.4-lost/trace", "fail workload", "process 39 started HIP and left no trace").has(
         "t/7.2-lost/trace",
@@ -81,7 +89,7 @@ fn no_xfail_covers_a_trace_that_lost_rows() {
         .keys("xfail: { trace: known }")
         .run()
         .exits(1)
-        .has("t/p/trace", "fail workload", "the xfail does not cover this");
+        .has("t/p/trace", "fail workload", "the excuse does not cover this");
 }
 
 const COPY_THE_GPU_LIST: &str = "cp host/27_agent_info.csv host/38_agent_info.csv";
@@ -125,13 +133,28 @@ fn two_dispatches_with_one_id_are_red() {
 }
 
 #[test]
-fn a_jobs_own_hip_log_settings_turn_off_the_check_for_untraced_processes() {
-    let project = lost_child()
-        .env("AMD_LOG_LEVEL: 1")
-        .script("echo $AMD_LOG_LEVEL/$AMD_LOG_LEVEL_FILE")
-        .project();
-    project.run("").exits(0).says("the check for untraced processes did not run for t/p");
-    assert_eq!(project.read("out/t/p/stdout.log"), "1/\n");
+fn no_setting_of_hips_log_turns_off_the_check_for_untraced_processes() {
+    for (env, asked) in [
+        ("AMD_LOG_LEVEL: 1", "3 2064"),
+        ("AMD_LOG_LEVEL: 0, AMD_LOG_MASK: 0x8, AMD_LOG_LEVEL_FILE: mine", "3 2064"),
+        ("AMD_LOG_LEVEL: 4, AMD_LOG_MASK: 1", "4 2065"),
+        ("AMD_LOG_LEVEL: 4", "4 2147483647"),
+    ] {
+        let project = lost_child().env(env).script("echo $AMD_LOG_LEVEL $AMD_LOG_MASK").project();
+        project.run("").exits(1).has("t/p/trace", "fail workload", "left no trace");
+        assert_eq!(project.read("out/t/p/stdout.log").trim(), asked);
+    }
+}
+
+#[test]
+fn a_probe_that_asks_for_hips_log_finds_it_in_its_output() {
+    let probe = |env| {
+        Probe::emulated("libraries/rocblas-matmul")
+            .env(env)
+            .keys("expect: { output: { lacks: [Enumerated GPU] } }")
+    };
+    probe("").run().exits(0);
+    probe("AMD_LOG_LEVEL: 3").run().exits(1).has("t/p/output", "fail workload", "Enumerated");
 }
 
 #[test]

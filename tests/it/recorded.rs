@@ -9,7 +9,7 @@ fn the_built_in_suite_is_green_on_its_recordings_and_every_report_says_recorded(
     let mut project = Project::built_in();
     project.set("DOCKER_HOST", "unix:///nowhere");
     let run = project.run("--recorded").exits(0).says("[recorded]");
-    assert_eq!(run.run["schema"], 2);
+    assert_eq!(run.run["schema"], 3);
     assert_eq!(run.run["evidence"], "recorded");
     for id in [
         "rocm-6.4/matmul/scoped",

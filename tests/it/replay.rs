@@ -127,7 +127,8 @@ fn a_missing_cut_or_edited_file_is_named() {
         ("rm run.json", "run.json is missing"),
         ("truncate -s -99 run.json", "run.json: it was cut or edited"),
         ("sed -i 0,/pass/s//skip/ run.json", "run.json: it was cut or edited"),
-        ("sed -i 's/\"schema\": 2/\"schema\": 3/' run.json", "schema 3, which is newer"),
+        ("sed -i 's/\"schema\": 3/\"schema\": 4/' run.json", "schema 4, which is newer"),
+        ("sed -i s/gfx942/gfx950/ expanded-suite.json", "expanded-suite.json was cut or edited"),
         ("sed -i s/max:.4/max:\\ 5/ suite.yaml", "suite.yaml was cut or edited"),
         ("rm suite.yaml", "suite.yaml is missing"),
         ("rm -r $J", "matmul/job.json is missing"),
@@ -191,4 +192,19 @@ fn a_schema_1_run_folder_still_replays_and_compares() {
         .probegate(&format!("compare {stored}:new {stored}:old"))
         .exits(1)
         .says("queued/kernel.gemm: pass -> fail");
+}
+
+#[test]
+fn runs_whose_suites_are_refused_today_still_open_and_keep_their_verdicts() {
+    let project = Project::new();
+    let stored = repo("tests/stored/6564708.tar.gz");
+    project.sh(&format!("tar -xzf '{}' --strip-components 1", stored.display()));
+    for suite in ["plain", "shard-1"] {
+        project.probegate(&format!("plan {suite}/suite.yaml")).exits(2);
+    }
+    let again = project.run_to("again", "replay plain").exits(0).says("pytest kept what");
+    assert_eq!(project.run_to("twice", "replay again").verdicts(), again.verdicts());
+    project.run_to("merged", "merge shard-1 shard-2").exits(0).has("t/g+2/output", "pass", "");
+    project.probegate("compare plain again").exits(0);
+    project.probegate("history plain merged again").exits(0);
 }

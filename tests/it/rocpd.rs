@@ -25,7 +25,12 @@ fn probe(place: Place, keys: &str, more: &str) -> Project {
 
 #[test]
 fn rocpd_gives_the_same_verdicts_as_csv_however_it_is_chosen() {
-    let as_csv = probe(Place::Host, "", "").run("").exits(0).verdicts();
+    // Only a CSV file is broken on disk, which the controls say.
+    let verdicts = |project: &Project| {
+        let all = project.run("").exits(0).verdicts().into_iter();
+        all.map(|[id, status, _, message, _]| (id, status, message)).collect::<Vec<_>>()
+    };
+    let as_csv = verdicts(&probe(Place::Host, "", ""));
     let without_csv = format!("env: {{ HELP_EDIT: '{NO_CSV}' }}");
     let at_the_top = probe(Place::Host, "", "");
     at_the_top.set_key("trace_format", "rocpd");
@@ -35,7 +40,7 @@ fn rocpd_gives_the_same_verdicts_as_csv_however_it_is_chosen() {
         probe(Place::Host, "trace_format: csv", "trace_format: rocpd"),
         at_the_top,
     ] {
-        assert_eq!(project.run("").exits(0).verdicts(), as_csv);
+        assert_eq!(verdicts(&project), as_csv);
         let files = project.sh("ls out/t/p/trace/*");
         has(&files, "results.db");
         lacks(&files, ".csv");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Place, Project, has, lacks};
+use crate::support::{Place, Project, captures, has, lacks};
 
 const SECRET: &str = "s3cr3t<&>token";
 #[test]
@@ -123,4 +123,54 @@ fn a_secret_that_also_occurs_in_the_trace_does_not_get_the_workload_blamed() {
     project.set("V", "gfx942");
     let ran = project.run("").exits(4).has("t/p/arch", "error unproved", "take it from `vars`");
     assert_eq!(project.run_to("again", "replay out").verdicts(), ran.verdicts());
+}
+
+#[test]
+fn a_secret_in_anything_that_a_run_stores_is_refused() {
+    const TOKEN: &str = "hf_made_up_for_a_test";
+    let project = with_secret(TOKEN, "run: ['true'], unproven: why");
+    let refuses = |command: &str| {
+        let said = project.probegate(command).exits(2).says("contains the secret T").said();
+        lacks(&(said + &project.sh("cat probegate-out/*.* 2>/dev/null || true")), TOKEN);
+    };
+    for flags in ["--only t/g -- --token=", "--image t=", "--only "] {
+        refuses(&format!("run {flags}{TOKEN}"));
+        refuses(&format!("plan {flags}{TOKEN}"));
+    }
+    project.edit("probegate.yaml", "why", TOKEN);
+    refuses("run");
+}
+
+#[test]
+fn any_rocpd_file_that_a_job_leaves_loses_its_environment() {
+    let project =
+        Project::plain("gates: { g: { run: ['true'], artifacts: [kept/], unproven: why } }");
+    let packed = captures("profiler/7.x/unsynced-nohip/nullgpu/10272_results.db.gz");
+    project.sh(&format!("mkdir kept; gzip -dc '{}' >kept/any.name", packed.display()));
+    let token = "the-runners-own-token";
+    let database = rusqlite::Connection::open(project.dir.join("kept/any.name")).unwrap();
+    let query =
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_info_process%'";
+    let table: String = database.query_row(query, [], |row| row.get(0)).unwrap();
+    database.execute(&format!("UPDATE \"{table}\" SET environment = '{token}'"), []).unwrap();
+    rusqlite::Connection::open(project.dir.join("kept/other.db"))
+        .unwrap()
+        .execute("CREATE TABLE a (b)", [])
+        .unwrap();
+    project.sh(&format!(
+        "head -c -8192 kept/any.name >kept/torn; echo {token} >kept/1_results.db-wal"
+    ));
+    project.run("").exits(0);
+    lacks(&project.sh("cat out/t/g/files/kept/*"), token);
+    project.sh("cmp kept/other.db out/t/g/files/kept/other.db");
+}
+
+#[test]
+fn files_whose_names_become_one_are_both_kept() {
+    let script = r#"for n in $T \052\052\052 \351 \350; do echo >"$(printf "o-$n.txt")"; done"#;
+    let project =
+        with_secret("hunter2", "run: [sh, -f, job], artifacts: ['o-*.txt'], unproven: why");
+    project.write("job", script.replace('\\', "\\\\"));
+    project.run("").exits(0);
+    assert_eq!(project.sh("ls out/t/g/files/*.txt | wc -l"), "4");
 }

@@ -1,7 +1,7 @@
 //! Shards merge into the whole run, or into a red one.
 
 use crate::support::images::ROCM;
-use crate::support::{MI210, Outcome, Place, Project, has, lacks};
+use crate::support::{MI210, Outcome, Place, Project, lacks, resealed};
 
 fn run_shards(project: &Project, flags: &str, count: usize) -> String {
     let run = |index| {
@@ -152,7 +152,7 @@ fn a_merge_or_replay_of_bad_input_leaves_no_green_report() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn shards_that_had_different_images_are_flagged_and_the_worst_setup_is_kept() {
+fn shards_that_had_different_images_are_red_and_the_worst_setup_is_kept() {
     let project = Project::on(
         Place::Docker,
         "gates: { a: { run: ['true'], unproven: why }, b: { run: ['true'], unproven: why } }",
@@ -169,8 +169,8 @@ fn shards_that_had_different_images_are_flagged_and_the_worst_setup_is_kept() {
         .exits(1)
         .has("t/setup/rocm", "fail workload", "found 6.4.1")
         .has("t/a/exit", "pass", "");
-    has(&merged.junit, "differing image ids");
-    lacks(&project.run_to("half", "merge s1").junit, "differing image ids");
+    let merged = merged.has("probegate/run/shards", "error unproved", "no one image passed");
+    lacks(&project.run_to("half", "merge s1").junit, "no one image passed");
     assert_eq!(project.run_to("again", "replay merged").verdicts(), merged.verdicts());
 }
 
@@ -198,4 +198,27 @@ fn a_shard_asks_only_for_the_gpus_of_its_own_jobs() {
         "error unproved",
         "shard that needed it",
     );
+}
+
+#[test]
+fn shards_must_come_from_one_ci_run_or_start_within_three_days() {
+    let mut project = Project::built_in();
+    let mut shard = |index: usize, ci_run: &str, started: &str| {
+        project.set("GITHUB_RUN_ID", ci_run);
+        let folder = format!("s{index}");
+        project
+            .run_to(&folder, &format!("run --recorded --only '*/matmul' --shard {index}/2"))
+            .exits(0);
+        let mut run = project.json(&format!("{folder}/run.json"));
+        run["ran"]["started"] = format!("2026-03-{started}T02:00:00Z").into();
+        project.write(format!("{folder}/run.json"), resealed(run));
+        // A replay is no newer than its evidence.
+        project.run_to(&format!("r{index}"), &format!("replay {folder}"));
+        merge(&project, &format!("r1 r{index}"))
+    };
+    shard(1, "7", "01");
+    shard(2, "7", "20").exits(0);
+    shard(2, "8", "01").exits(4).says("from different CI runs");
+    shard(2, "", "02").exits(0);
+    shard(2, "", "08").exits(4).says("over three days apart");
 }

@@ -171,7 +171,7 @@ fn googletest_is_counted_by_test() {
         "30\n  40",
     );
     project.set_key("gates/g/env/FILTER", "*");
-    project.run("").exits(1).has("t/g/exit", "fail workload", "the xfail does not cover this");
+    project.run("").exits(1).has("t/g/exit", "fail workload", "the excuse does not cover this");
 }
 
 #[test]
@@ -314,11 +314,48 @@ fn lacks_sees_the_output_that_ctest_keeps_only_in_its_report() {
     project.run("").exits(0);
 }
 
+/// A gate that forbids `999`, with a report if its command names one.
+fn forbidding(command: &str) -> Project {
+    let project = Project::plain("gates: { g: { expect: { output: { lacks: ['999 '] } } } }");
+    project.set_key("gates/g/run", shlex::split(command).unwrap());
+    if command.contains("r.xml") {
+        project.set_key("gates/g/expect/junit/path", "r.xml");
+    }
+    project
+}
+
 #[test]
 #[ignore = "needs ctest"]
-fn output_that_ctest_cuts_from_its_report_gets_a_warning() {
-    let project = gate("ctest --output-junit r.xml", "", "");
-    project.write("CTestTestfile.cmake", "add_test(chatty seq 1000)\n");
-    project.set_key("gates/g/expect/output/lacks", json!(["999"]));
-    project.run("").exits(0).says("raise --test-output-size-passed");
+fn lacks_sees_all_that_ctests_tests_print_or_is_unproved() {
+    for (command, forbidden, healthy) in [
+        ("ctest --output-junit r.xml", 1, 0),
+        ("ctest", 1, 0),
+        ("sh -c 'ctest --output-junit r.xml; true'", 4, 4),
+        ("sh -c 'ctest; true'", 4, 4),
+        ("sh -c 'ctest -V --output-junit r.xml; true'", 1, 0),
+    ] {
+        let project = forbidding(command);
+        for (last, code) in [(1000, forbidden), (900, healthy)] {
+            project
+                .write("CTestTestfile.cmake", format!("add_test(chatty seq -f \"%g \" {last})\n"));
+            project.run("").exits(code);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs pytest with xdist"]
+fn lacks_sees_what_pytest_captures_or_is_unproved() {
+    for (command, forbidden, healthy) in [
+        ("pytest -q --junitxml r.xml", 1, 0),
+        ("sh -c 'pytest -n 1; true'", 1, 0),
+        ("env -u PYTEST_ADDOPTS pytest --junitxml r.xml", 4, 4),
+        ("env -u PYTEST_ADDOPTS pytest -rP", 1, 0),
+    ] {
+        let project = forbidding(command);
+        for (number, code) in [(1000, forbidden), (9, healthy)] {
+            project.write("test_a.py", format!("def test_ok(): print({number} - 1, 'x')\n"));
+            project.run("").exits(code);
+        }
+    }
 }

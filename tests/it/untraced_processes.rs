@@ -10,19 +10,47 @@ fn a_process_that_used_the_gpu_before_an_exec_is_red_unless_that_is_accepted() {
 }
 
 #[test]
-fn an_untraced_process_with_an_empty_log_is_named() {
-    let ran = Probe::emulated("live/inner_level").run().exits(0);
-    let ran = ran.says("warning: process 26 loaded HIP and left no trace");
-    ran.says("the check for untraced processes did not run for t/p");
+fn a_process_whose_log_cannot_show_what_it_did_is_unproved_unless_that_is_accepted() {
+    for (capture, said) in [
+        ("live/inner_level", "process 26 loaded HIP and left no trace"),
+        ("live/idle_exit", "process 21 started HIP with no trace"),
+        ("libraries/fork-triton", "do not say which processes submitted work"),
+    ] {
+        let probe = || Probe::emulated(capture).keys(NEVER);
+        let ran = probe().run().exits(4).has("t/p/trace", "error unproved", said);
+        ran.has("t/p/kernel.never", "error unproved", "blocked by trace");
+        probe().keys("accept_lost: a helper").run().exits(0).says(said);
+    }
+}
+
+const NEVER: &str = "expect: { kernels: { never: { match: never, absent: never } } }";
+
+#[test]
+fn a_child_that_submitted_work_and_left_no_trace_of_it_is_red() {
+    for capture in ["fork-rocblas", "fork-triton-queue-log", "child-unhooked"] {
+        let ran = Probe::emulated(&format!("libraries/{capture}")).keys(NEVER).run().exits(1);
+        let ran = ran.has("t/p/trace", "fail workload", "left no trace");
+        ran.has("t/p/kernel.never", "error workload", "blocked by trace");
+    }
 }
 
 #[test]
-fn a_child_that_only_counts_gpus_has_lost_nothing() {
-    Probe::emulated("live/idle_exit")
-        .run()
-        .exits(0)
-        .says("warning: process 21 started HIP with no trace");
-    lacks(&Probe::emulated("roll-call/hip-7.2/idle-child").run().exits(0).said(), "warning");
+fn every_healthy_capture_of_a_real_library_is_green_with_no_warning() {
+    for capture in [
+        "libraries/rocblas-matmul",
+        "libraries/rocblas-disjoint",
+        "libraries/cupy",
+        "libraries/triton",
+        "libraries/late-fork",
+        "libraries/fork-idle-queue-log",
+        "libraries/child-paused",
+        "libraries/child-paused-resumed",
+        "libraries/child-range-then-paused",
+        "roll-call/hip-7.2/idle-child",
+    ] {
+        let probe = Probe::emulated(capture).keys(NEVER).keys("region: probe_region");
+        lacks(&probe.run().exits(0).said(), "warning");
+    }
 }
 
 #[test]

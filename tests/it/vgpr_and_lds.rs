@@ -1,6 +1,6 @@
 //! Bounds on VGPRs and LDS, where the profiler's figure can differ from what the kernel uses.
 
-use crate::support::{Outcome, Probe, captures, has, lacks};
+use crate::support::{Outcome, Probe, captures, lacks};
 
 fn run(env: &str, keys: &str, kernel: &str) -> Outcome {
     let expect = format!("expect: {{ kernels: {{ k: {{ {kernel} }} }} }}");
@@ -55,11 +55,20 @@ fn an_lds_bound_counts_what_the_launch_adds() {
 }
 
 #[test]
-fn an_lds_bound_on_a_csv_trace_warns_that_it_saw_only_static_lds() {
+fn an_lds_limit_on_a_csv_trace_is_unproved() {
     let kernel = "match: dynamic_lds, lds: { max: 1024 }";
-    let ran = run("EMULATED: live/lds", "trace_format: csv", kernel).exits(0);
-    has(
-        &ran.has("t/p/kernel.k", "pass", "static lds 0").said(),
-        "warning: `lds` was judged on static LDS",
+    let ran = run("EMULATED: live/lds", "trace_format: csv", kernel).exits(4);
+    ran.has("t/p/kernel.k", "error unproved", "static LDS alone");
+}
+
+#[test]
+fn a_report_tool_keeps_its_csv_while_lds_is_judged_on_rocpd() {
+    let tool =
+        "region: probe_region, report: { run: [sh, -c, 'ls $0/*/*kernel_trace.csv', '{trace}'] }";
+    let ran = run("EMULATED: live/lds", tool, "match: dynamic_lds, lds: { max: 1024 }").exits(1);
+    ran.has("t/p/kernel.k", "fail workload", "saw 49152").has(
+        "t/p/report",
+        "fail workload",
+        "kernel_trace.csv",
     );
 }

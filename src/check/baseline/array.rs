@@ -124,7 +124,7 @@ fn judge(evidence: &Evidence, baseline: &Baseline, expect: &ArrayExpect) -> Judg
     {
         return Ok(cannot_fail(&why_zeros_pass(blind, &path.0)));
     }
-    let what = "one element moved just past the tolerance, after the file was read";
+    let what = "one element moved just past the tolerance";
     let moved = Control::new(what, || {
         let moved = arrays::compare_with_one_moved(&ours, &first, tolerance);
         moved.map_err(|error| error.to_string())?.ok_or("it has no finite element".into())

@@ -142,7 +142,7 @@ fn expect_failure(verdict: Verdict, reason: &str) -> Verdict {
 
 fn not_covered(verdict: Verdict, why: &str) -> Verdict {
     Verdict {
-        message: format!("{}\nthe suite's excuse does not cover this: {why}", verdict.message),
+        message: format!("{}\nthe excuse does not cover this: {why}", verdict.message),
         ..verdict
     }
 }

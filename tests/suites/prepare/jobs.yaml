@@ -4,7 +4,7 @@ probes:
 gates:
   g:
     matrix: { n: [1, 2] }
-    run: [sh, -e, reads-and-writes.sh]
+    run: [sh, -e, reads-and-writes.sh, "${{ matrix.n }}"]
     unproven: why
   installed:
     run: [sh, uses-lib.sh]
