@@ -18,7 +18,9 @@ pub mod exit {
     pub const INTERNAL: u8 = 70;
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
@@ -221,6 +223,56 @@ pub struct CheckResult {
     /// For a red check, the command that runs its job again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repro: Option<String>,
+    /// For a test case that failed, how its runner can be asked for it.
+    #[serde(skip)]
+    pub address: Option<Box<TestAddress>>,
+}
+
+/// What test runners call one test.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TestAddress {
+    /// The ctest test that it is, or that it is inside.
+    pub ctest: Option<std::sync::Arc<str>>,
+    pub case: Option<TestCase>,
+    /// The job's command died while this test was running.
+    pub was_running: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TestCase {
+    /// Such as `Sort.Keys`.
+    GoogleTest(String),
+    /// Its module and class, with dots between, and its own name.
+    Pytest { class: String, name: String },
+}
+
+impl TestAddress {
+    pub fn of_googletest(name: &str) -> Self {
+        Self { case: Some(TestCase::GoogleTest(name.into())), ..Self::default() }
+    }
+
+    pub fn of_pytest(class: String, name: String) -> Self {
+        Self { case: Some(TestCase::Pytest { class, name }), ..Self::default() }
+    }
+
+    pub fn of_ctest(name: &str) -> Self {
+        Self { ctest: Some(name.into()), ..Self::default() }
+    }
+
+    /// As its runner prints it.
+    pub fn short_name(&self) -> Option<&str> {
+        match &self.case {
+            Some(TestCase::GoogleTest(name) | TestCase::Pytest { name, .. }) => Some(name),
+            None => self.ctest.as_deref(),
+        }
+    }
+
+    pub fn googletest(&self) -> Option<&str> {
+        match &self.case {
+            Some(TestCase::GoogleTest(name)) => Some(name),
+            _ => None,
+        }
+    }
 }
 
 impl CheckResult {
@@ -235,6 +287,7 @@ impl CheckResult {
             known_flaky: None,
             suite_line: None,
             repro: None,
+            address: None,
         }
     }
 

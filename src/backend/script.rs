@@ -13,6 +13,7 @@ const ENTER: &str = include_str!("scripts/enter.sh");
 const INSPECT: &str = include_str!("scripts/inspect.sh");
 const PROFILE: &str = include_str!("scripts/profile.sh");
 const TEST_RUNNERS: &str = include_str!("scripts/test_runners.sh");
+const PYTEST_PLUGIN: &str = include_str!("scripts/pytest_output.py");
 const SHELL: &str = include_str!("scripts/shell.sh");
 pub const SUPERVISE: &str = include_str!("scripts/supervise.sh");
 const RUN: &str = r#"exec "$@""#;
@@ -97,6 +98,8 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("ATTACH_AFTER", attach.map(|it| it.after.0.as_secs_f64().to_string()).unwrap_or_default()),
         ("REPORT", command(report)),
         ("PYTEST_OUTPUT", step.asks.pytest_output.map(|it| it.to_string()).unwrap_or_default()),
+        ("GOOGLETEST_REPORTS", if step.asks.googletest_reports { "yes" } else { "" }.into()),
+        ("PYTEST_PLUGIN", if step.asks.pytest_plugin { PYTEST_PLUGIN } else { "" }.into()),
         ("WORKSPACE", format!("{}/workspace", layout.root)),
         ("TRACE_COPY", trace_copy),
         ("SCRATCH", scratch),

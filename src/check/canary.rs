@@ -34,8 +34,15 @@ fn run(evidence: &Evidence, role: Role) -> Result<Option<Run>, Fault> {
     let Some(ending) = evidence.record.ending(role) else { return Ok(None) };
     let own = Evidence::of_step(evidence.job, evidence.record, evidence.folder, role);
     let report = own.tests().and_then(Result::ok);
+    let has_unlisted_failure =
+        report.is_some_and(|it| it.failures().any(|test| test.excuse.is_none()));
     Ok(Some(Run {
-        ending: if exit::has_succeeded(&own) { Ending::SUCCESS } else { ending },
+        ending: match exit::has_succeeded(&own) {
+            // A script that goes on after failed tests leaves the verdict to `junit`.
+            true if has_unlisted_failure => Ending::Code(1),
+            true => Ending::SUCCESS,
+            false => ending,
+        },
         output: own.output()?,
         has_excused_failures: report.is_some_and(|it| it.has_only_excused_failures()),
     }))

@@ -6,8 +6,8 @@
 use std::cell::OnceCell;
 
 use super::applies::skip_reason;
-use super::diagnose::Scan;
-use super::junit::TestReport;
+use super::diagnose::{FirstError, Scan};
+use super::junit::{Progress, TestReport};
 use super::speed::Timings;
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::Fault;
@@ -34,6 +34,8 @@ pub struct Evidence<'a> {
     pub(super) timings: OnceCell<Result<Timings, Fault>>,
     pub(super) code: OnceCell<Result<super::code::Code, Fault>>,
     pub(super) tests: OnceCell<Result<TestReport, Fault>>,
+    pub(super) progress: OnceCell<Progress>,
+    pub(super) first_error: OnceCell<Option<FirstError>>,
 }
 
 /// A step that came to an end.
@@ -61,6 +63,8 @@ impl<'a> Evidence<'a> {
             timings: OnceCell::new(),
             code: OnceCell::new(),
             tests: OnceCell::new(),
+            progress: OnceCell::new(),
+            first_error: OnceCell::new(),
         }
     }
 

@@ -9,6 +9,7 @@ use crate::id::{Blocker, CheckKind};
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::{Ending, ExitControl};
 use crate::suite::Job;
+use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     if job.setup().is_some() {
@@ -96,6 +97,15 @@ pub fn judge(evidence: &Evidence) -> Judged {
         Ending::Timeout => format!("expected exit 0 within {limit}, saw {ending}"),
         _ => format!("expected exit 0, saw {ending}"),
     };
+    if let running @ [_, ..] = &evidence.progress().running[..]
+        && !evidence.tests().is_some_and(|it| it.is_ok())
+    {
+        let verb = if running.len() == 1 { "was" } else { "were" };
+        message += &format!(
+            ", while {} {verb} running",
+            text::list(running.iter().map(|it| text::code(it)))
+        );
+    }
     if !advice.is_empty() {
         message += &format!("; {advice}");
     }
@@ -103,10 +113,18 @@ pub fn judge(evidence: &Evidence) -> Judged {
         message += if advice.is_empty() { "; " } else { "\n" };
         message += &why;
     }
+    let crash =
+        diagnose::abort_cause(evidence, main).or_else(|| diagnose::python_crash(evidence, main));
+    // Each failed test gives its own words.
+    let has_failed_test =
+        evidence.tests().is_some_and(|it| it.is_ok_and(|it| it.failures().next().is_some()));
+    let first_error = || {
+        let error = evidence.first_error().filter(|it| !it.is_a_guess && !has_failed_test)?;
+        Some(format!("its first error: {}", error.quote().join("\n  ")))
+    };
     let more = [
         diagnose::health_check(evidence).map(str::to_owned),
-        diagnose::abort_cause(evidence, main),
-        diagnose::python_crash(evidence, main),
+        crash.or_else(first_error),
         if never_started { None } else { without_the_profiler(evidence) },
     ];
     for line in more.into_iter().flatten() {

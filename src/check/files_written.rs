@@ -55,3 +55,8 @@ pub fn written_at(evidence: &Evidence, path: &WorkPath) -> Result<Vec<WrittenFil
     }
     Ok(written)
 }
+
+/// Why there is no file at `path`.
+pub fn not_written(_evidence: &Evidence, _path: &WorkPath) -> String {
+    NOT_WRITTEN.into()
+}

@@ -48,17 +48,15 @@ fn judge(evidence: &Evidence, expect: &KernelExpect) -> Judged {
     }
 }
 
-/// A process that left no trace may have run the kernel. An `xfail` of `trace` accepts that.
+/// A process that left no trace may have run the kernel.  Only `accept_lost` accepts that.
 fn require_every_process(evidence: &Evidence) -> Result<(), Fault> {
     let blocked = |fault: Fault| fault.blocking(Blocker::Check(CheckKind::Trace));
     evidence.require_no_possible_loss().map_err(blocked)?;
     let is_loss =
         |flaw: &&Flaw| flaw.kind == FlawKind::LostProcess && evidence.is_failure(flaw.kind);
     match evidence.flaws()?.iter().find(is_loss) {
-        Some(flaw) if !evidence.job.xfail.contains_key("trace") => {
-            Err(blocked(evidence.blame_for(flaw)))
-        }
-        _ => Ok(()),
+        Some(flaw) => Err(blocked(evidence.blame_for(flaw))),
+        None => Ok(()),
     }
 }
 

@@ -49,7 +49,9 @@ mod warnings;
 pub use applies::skip_reason;
 pub use definition::Check;
 use definition::{Judged, Needs};
-pub use diagnose::{NOT_THE_GPUS_FAULT, shows_gpu_fault};
+pub use diagnose::{
+    FirstError, NOT_THE_GPUS_FAULT, first_error, gpu_symptom, known_phrase, network_trouble,
+};
 pub use evidence::Evidence;
 pub use exit::has_succeeded;
 pub use gpus::count_gpus;

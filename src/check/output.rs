@@ -50,7 +50,8 @@ fn test(output: &str, matches: &[Finder], lacks: &[Finder]) -> Finding {
     if let Some(missing) = matches.iter().find(|finder| !finder.regex.is_match(output)) {
         return Err(format!("expected `{}` in the output, and it is not there", missing.written));
     }
-    match forbidden(output, lacks, "the output") {
+    let of_tests = junit::without_verbose_ctest(output);
+    match forbidden(of_tests.as_deref().unwrap_or(output), lacks, "the output") {
         Some(seen) => Err(seen),
         None => Ok(format!(
             "the output has {} and none of {}",
@@ -86,8 +87,7 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
         evidence.require_whole_output()?;
     } else if !lacks.is_empty() && test(output).is_ok() {
         let printed = junit::printed(evidence);
-        if let Some(seen) =
-            forbidden(&printed.text, &lacks, "the output that the test report contains")
+        if let Some(seen) = forbidden(&printed.text, &lacks, "the output that the test runner kept")
         {
             return Ok(Verdict::fail(seen));
         }

@@ -13,19 +13,19 @@ pub fn judge(setup: &Evidence, declared: &Preparation) -> Judged {
     let unfinished =
         || setup.record.fault.clone().unwrap_or(Fault::unproved("not run: it has no exit status"));
     let step = evidence.ended().map_err(|_| unfinished())?.step;
-    let command = text::clip(&text::command(&declared.run), 100);
+    let command = text::code(&text::clip(&text::command(&declared.run).replace('\n', " "), 100));
     if let Some(time) = &step.reused_from {
         return Ok(Verdict::pass(format!(
-            "reused: `{command}` exited 0 at {time}, and its inputs have not changed"
+            "reused: {command} exited 0 at {time}, and its inputs have not changed"
         )));
     }
-    let failed = |message: &str| format!("`{command}` failed: {message}");
+    let failed = |message: &str| format!("{command} failed: {message}");
     match exit::judge(&evidence) {
         Err(fault) => Err(Fault { message: failed(&fault.message), ..fault }),
         Ok(verdict) if verdict.status != Status::Pass => {
             Ok(Verdict::fail(failed(&verdict.message)))
         }
-        Ok(_) if step.workspace.prepared => Ok(Verdict::pass(format!("`{command}` exited 0"))),
+        Ok(_) if step.workspace.prepared => Ok(Verdict::pass(format!("{command} exited 0"))),
         Ok(_) => Err(unfinished()),
     }
 }

@@ -75,7 +75,9 @@ impl TestCommand {
             "ctest" => Some(TestRunner::Ctest),
             "node" if arguments.iter().any(|word| word == "--test") => Some(TestRunner::Node),
             name if name.starts_with("python") || name == "coverage" => {
-                let module = arguments.iter().position(|word| word == "-m")?;
+                let module = arguments.iter().position(|word| {
+                    word.starts_with('-') && !word.starts_with("--") && word.ends_with('m')
+                })?;
                 let runs_a_file =
                     arguments[..module].iter().any(|it| it == "-c" || it.ends_with(".py"));
                 (!runs_a_file && arguments.get(module + 1)? == "pytest")
@@ -110,13 +112,24 @@ impl TestCommand {
 fn without_launchers(mut words: &[String]) -> &[String] {
     loop {
         let skipped = match words {
-            [first, ..] if ["env", "exec"].contains(&program_name(first)) => 1,
+            [first, ..] if ["env", "exec"].contains(&program_name(first)) => {
+                1 + options(&words[1..])
+            }
             [first, ..] if first.contains('=') && !first.starts_with(['-', '/', '.']) => 1,
-            [first, second, ..] if first == "timeout" && !second.starts_with('-') => 2,
+            [first, ..] if first == "timeout" => 2 + options(&words[1..]),
             [first, second, ..] if first == "uv" && second == "run" => 2,
             _ => return words,
         };
-        words = &words[skipped..];
+        words = words.get(skipped..).unwrap_or_default();
+    }
+}
+
+/// How many of these words are options of `env` or `timeout`, and their values.
+fn options(words: &[String]) -> usize {
+    match words.first().map(String::as_str) {
+        Some("-u" | "-C" | "-k" | "-s") => 2 + options(words.get(2..).unwrap_or_default()),
+        Some(word) if word.starts_with('-') => 1 + options(&words[1..]),
+        _ => 0,
     }
 }
 
@@ -132,6 +145,7 @@ mod tests {
     fn only_one_command_is_the_runner_itself() {
         for line in [
             "/venv/bin/pytest -q",
+            "env -u X timeout -k 5 60 python3 -um pytest",
             "env A=1 timeout 9 python3.12 -u -m pytest",
             r#"bash -euo pipefail -c "cd t && pytest -k 'a or (b)' -n \$(nproc) 2>&1""#,
         ] {

@@ -33,6 +33,11 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
 }
 
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = assignment(text)?;
+    crate::suite::check_env_name(&name).map(|()| (name, value))
+}
+
 impl Set {
     /// `earlier` is what an earlier run's `--set` gave.
     pub fn load(
@@ -93,6 +98,9 @@ pub struct Choose {
     /// Only jobs whose TARGET/JOB matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
+    /// Set a variable for the selected jobs, such as GTEST_FILTER; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
     /// Run a target on this image instead of its own; may be repeated
     #[arg(long, value_name = "TARGET=IMAGE")]
     image: Vec<String>,
@@ -128,11 +136,34 @@ impl Choose {
             return None;
         }
         let [word] = &self.after_dashes[..] else { return None };
-        let path = Path::new(word);
+        let path = Some(Path::new(word)).filter(|_| !word.is_empty())?;
         let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
         let is_only_suite = self.only.is_empty() && !Path::new(DEFAULT_SUITE).exists();
         let is_suite = is_only_suite || is_yaml || path.join(DEFAULT_SUITE).is_file();
         if is_suite { Some(path) } else { None }
+    }
+
+    /// The flags that choose the same suite, images and variables again.
+    pub fn again(&self, selection: &Selection) -> Vec<String> {
+        let suite = self.suite.as_deref().or(self.suite_after_dashes());
+        // A path that starts with a dash would be taken for a flag.
+        let dot =
+            if suite.is_some_and(|it| it.to_string_lossy().starts_with('-')) { "./" } else { "" };
+        let mut words: Vec<_> =
+            suite.iter().map(|path| format!("{dot}{}", path.display())).collect();
+        let assigned =
+            [("--set", &selection.set), ("--image", &selection.images), ("--env", &selection.env)];
+        for (flag, values) in assigned {
+            words.extend(
+                values.iter().flat_map(|(name, value)| [flag.into(), format!("{name}={value}")]),
+            );
+        }
+        if !selection.runtime.is_default() {
+            let runtime = clap::ValueEnum::to_possible_value(&selection.runtime);
+            words.extend(runtime.iter().flat_map(|it| ["--runtime".into(), it.get_name().into()]));
+        }
+        words.extend(self.recorded.then(|| "--recorded".into()));
+        words
     }
 
     pub fn split(&self) -> anyhow::Result<Split> {
@@ -156,6 +187,7 @@ impl Choose {
         let mut selection = Selection {
             tags: self.tags.tags(),
             arguments,
+            env: earlier.env.into_iter().chain(self.env.clone()).collect(),
             only: self.only.clone(),
             shard: self.shard,
             runtime: self.runtime.runtime.unwrap_or(earlier.runtime.for_a_rerun()),
@@ -263,6 +295,21 @@ pub struct RunnerFlags {
 }
 
 impl RunnerFlags {
+    /// The flags that choose the same GPUs again.
+    pub fn again(&self) -> Vec<String> {
+        let Gpus { gpus, sysroot } = &self.leasing.gpus;
+        let gpus = gpus
+            .as_ref()
+            .map(|gpus| gpus.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
+        let flags =
+            [("--gpus", gpus), ("--sysroot", sysroot.as_ref().map(|it| it.display().to_string()))];
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect()
+    }
+
     pub fn options(
         &self,
         out: PathBuf,

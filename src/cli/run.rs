@@ -9,7 +9,10 @@ use anyhow::bail;
 use super::flags::{Annotate, Choose, RunnerFlags};
 use super::status::Exit;
 use crate::execute::{self, Request, Signals};
+use crate::report::RunCommand;
 use crate::store::Stored;
+
+const DEFAULT_OUT: &str = "probegate-out";
 
 /// Build the images, run the probes and gates, judge them, and write the reports
 #[derive(clap::Args)]
@@ -20,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     choose: Choose,
     /// The run folder; an earlier run there is moved aside
-    #[arg(long, value_name = "DIR", default_value = "probegate-out")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
     /// How many jobs run at once [default: as many as our GPUs allow]
     #[arg(long, value_name = "N")]
@@ -67,6 +70,12 @@ impl Args {
             }
             selection.jobs = Some(red);
         }
-        Ok(Request { pull: self.pull, ..Request::new(file, selection) })
+        let request = Request::new(file, selection);
+        let mut flags = [self.choose.again(&request.selection), self.runner.again()].concat();
+        if self.out != *DEFAULT_OUT {
+            flags.push(format!("--out={}", self.out.display()));
+        }
+        let command = RunCommand { flags, arguments: request.selection.arguments.clone() };
+        Ok(Request { pull: self.pull, command: Some(command), ..request })
     }
 }

@@ -115,11 +115,11 @@ impl Runner {
         if gpus.is_empty() || self.shared.cancel.is_cancelled() {
             return;
         }
-        let symptom = match ran.ending {
-            Ok(Ending::SUCCESS) => return,
-            _ if ran.is_overdue => "timed out",
-            _ if check::shows_gpu_fault(step.role, &context.to.folder) => "met a GPU fault",
-            _ => return,
+        let has_failed = ran.ending != Ok(Ending::SUCCESS);
+        let by_logs = || check::gpu_symptom(step.role, &context.to.folder, has_failed);
+        let Some(symptom) = (has_failed && ran.is_overdue).then_some("timed out").or_else(by_logs)
+        else {
+            return;
         };
         (context.say)(Progress::Notice(format!("it {symptom}, so its GPUs are checked")));
         let mut health = self.check_gpus(gpus, step, context).await;

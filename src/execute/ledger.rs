@@ -14,7 +14,7 @@ use crate::outcome::{Cause, CheckResult, Fault, Status, exit, worst_cause};
 use crate::plan::{ALL_SKIPPED, Plan};
 use crate::report::printer::Printing;
 use crate::report::terminal::Terminal;
-use crate::report::{JobView, Report, html, junit, markdown, notes, repro_line};
+use crate::report::{JobView, Report, RunCommand, html, junit, markdown, notes, repro_line};
 use crate::store::{
     EXPANDED_SUITE, JUNIT, Note, NoteKind, RUN, Run, RunFolder, SCHEMA, SUITE, digest, run_json,
 };
@@ -39,6 +39,8 @@ pub struct Ledger {
     /// The run folder as `repro` lines name it.
     shown: PathBuf,
     folder: Option<RunFolder>,
+    /// How the run was started, for its `rerun:` lines.
+    pub command: Option<RunCommand>,
     pub terminal: Terminal,
     began: Instant,
 }
@@ -69,6 +71,7 @@ impl Ledger {
             forced: None,
             shown: shown.to_owned(),
             folder,
+            command: None,
             terminal,
             began: Instant::now(),
         }
@@ -167,6 +170,7 @@ impl Ledger {
             run: &self.run,
             jobs: results.filter_map(|results| view(results, &self.run)).collect(),
             folder: &self.shown,
+            command: self.command.as_ref(),
         }
     }
 

@@ -82,6 +82,7 @@ pub async fn run(
     };
     let folder = RunFolder::claim(&options.out)?;
     let mut ledger = Ledger::new(run, Some(folder), &options.out, Terminal::new(options.style));
+    ledger.command = request.as_ref().ok().and_then(|request| request.command.clone());
     let checked = request.and_then(|request| Ok((request.check(options.evidence)?, request)));
     let ((plan, secrets), request) = match checked {
         Ok(checked) => checked,

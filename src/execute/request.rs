@@ -25,6 +25,8 @@ pub struct Request {
     /// The `setup` jobs of more targets, in which a health check can get a second opinion of a GPU.
     pub trusted_targets: Vec<Job>,
     pub backends: Backends,
+    /// The command line, if it is `probegate run`.
+    pub command: Option<crate::report::RunCommand>,
 }
 
 fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
@@ -43,6 +45,7 @@ impl Request {
             notes: Vec::new(),
             pull: false,
             trusted_targets: Vec::new(),
+            command: None,
         }
     }
 
@@ -84,7 +87,9 @@ impl Request {
         let plan = Plan::new(&self.file, &self.selection, evidence)?;
         if evidence == Provenance::Live {
             for job in running(&plan) {
-                crate::plan::refuse_ignored_arguments(job)?;
+                if job.is_narrowed && !self.selection.arguments.is_empty() {
+                    crate::plan::refuse_ignored_arguments(job)?;
+                }
                 self.check_filter(job)?;
                 self.check_canaries(job)?;
             }

@@ -43,7 +43,8 @@ impl JobResults {
             skipped: record.skipped.clone(),
             served: None,
         };
-        Self { checks, entries: vec![entry], detail: Some(Detail::of(&evidence)) }
+        let detail = Some(Detail::of(&evidence, &checks));
+        Self { checks, entries: vec![entry], detail }
     }
 
     pub fn all_red(planned: &Planned, fault: Fault) -> Self {

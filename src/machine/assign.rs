@@ -17,10 +17,13 @@ const POD_DEVICES: &str = "etc/podinfo/gha-render-devices";
 const POD_MASKS: &str = "etc/podinfo/gha-gpu-isolation-settings";
 const BUILDKITE: &str = "BUILDKITE_AGENT_META_DATA_RENDER_DEVICES";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::Display)]
 pub enum Selector {
+    #[strum(to_string = "{0}")]
     Index(usize),
+    #[strum(to_string = "{0}")]
     Render(String),
+    #[strum(to_string = "{0}")]
     Uuid(String),
 }
 

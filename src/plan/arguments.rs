@@ -1,8 +1,11 @@
-//! Applies `run --only JOB -- ARGS`, which adds words to one job's command. `selection` calls it.
+//! Applies `run -- ARGS`, which adds words to one job's command, and `run --env`, which sets variables
+//! for the selected jobs. Either may leave a job only some of its work. `selection` calls it.
+
+use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
 
-use crate::suite::{Job, Kind};
+use crate::suite::{EnvValue, Job, Kind};
 use crate::text;
 
 /// Adds `arguments` to the one selected job. Its baseline's own job may be selected too.
@@ -23,22 +26,33 @@ pub fn add(jobs: &mut [Job], arguments: &[String]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// It also drops the checks that need the job's whole command.
 fn add_to(job: &mut Job, arguments: &[String]) {
-    let run = &mut job.work.run;
-    // The shell takes the first word after its script for its own name.
-    if let Some(script) = text::shell_script(run)
-        && script.at + 1 == run.len()
-        && uses_arguments(&run[script.at])
-    {
-        run.push(run[script.shell].clone());
-    }
-    run.extend_from_slice(arguments);
-    job.has_extra_arguments = true;
+    change(job, &|job| {
+        let run = &mut job.work.run;
+        // The shell takes the first word after its script for its own name.
+        if let Some(script) = text::shell_script(run)
+            && script.at + 1 == run.len()
+            && uses_arguments(&run[script.at])
+        {
+            run.push(run[script.shell].clone());
+        }
+        run.extend_from_slice(arguments);
+    });
+}
+
+pub fn set_env(job: &mut Job, env: &BTreeMap<String, String>) {
+    let values = env.iter().map(|(name, value)| (name.clone(), EnvValue::Text(value.clone())));
+    change(job, &|job| job.work.env.extend(values.clone()));
+}
+
+/// It also drops the checks that need the job's whole work.
+fn change(job: &mut Job, how: &dyn Fn(&mut Job)) {
+    how(job);
+    job.is_narrowed = true;
     job.work.canaries.clear();
     // The two must do the same work.
     if let Some(Ok(other)) = job.baseline.as_mut().map(|baseline| &mut baseline.job) {
-        add_to(other, arguments);
+        change(other, how);
     }
     if let Kind::Gate(gate) = &mut job.kind
         && let Some(junit) = &mut gate.expect.junit
@@ -55,8 +69,7 @@ fn uses_arguments(script: &str) -> bool {
 pub fn refuse_ignored_arguments(job: &Job) -> anyhow::Result<()> {
     let run = &job.work.run;
     ensure!(
-        !job.has_extra_arguments
-            || text::shell_script(run).is_none_or(|it| uses_arguments(&run[it.at])),
+        text::shell_script(run).is_none_or(|it| uses_arguments(&run[it.at])),
         "{} runs a shell script that would ignore the arguments after --; put \"$@\" in it",
         job.id
     );

@@ -13,6 +13,10 @@ pub struct RunnerAsks {
     /// Added to a command that is the runner itself.
     pub flags: Vec<String>,
     pub pytest_output: Option<PytestOutput>,
+    pub pytest_plugin: bool,
+    /// Each GoogleTest program is to write a report for us. A script may start ctest, which cannot
+    /// then be given flags.
+    pub googletest_reports: bool,
 }
 
 /// Where pytest is to store what its tests print.
@@ -25,36 +29,29 @@ pub enum PytestOutput {
 
 impl RunnerAsks {
     pub fn of(job: &Job) -> Self {
-        if job.output().is_none_or(|output| output.lacks.is_empty()) {
-            return Self::default();
-        }
+        let forbids_text = job.output().is_some_and(|output| !output.lacks.is_empty());
         let has_report = job.gate().is_some_and(|gate| gate.expect.junit.is_some());
-        let flags = match TestCommand::named(&job.work.run) {
+        let runner = TestCommand::named(&job.work.run);
+        let flags = match runner {
             Some(TestRunner::Ctest) if has_report => &WHOLE_OUTPUT[..],
-            Some(TestRunner::Ctest) => &["--verbose"],
+            Some(TestRunner::Ctest) if forbids_text => &["--verbose"],
             _ => &[],
         };
         // pytest writes one report, and its settings may name one that the job keeps.
         let kept = job.work.outputs.iter().map(ToString::to_string);
         let mut kept = kept.chain(job.work.artifacts.iter().map(ToString::to_string));
         let may_keep_one = has_report || kept.any(|path| path.ends_with(".xml"));
+        let place = if may_keep_one { PytestOutput::JobsReport } else { PytestOutput::OurReport };
         Self {
             flags: flags.iter().map(|&flag| flag.into()).collect(),
-            pytest_output: Some(if may_keep_one {
-                PytestOutput::JobsReport
-            } else {
-                PytestOutput::OurReport
-            }),
+            pytest_output: forbids_text.then_some(place),
+            pytest_plugin: forbids_text || (job.excuses_tests() && runner.is_none()),
+            googletest_reports: has_report && runner.is_none(),
         }
     }
 
-    /// Whether the step's script has no variable to set.
+    /// Whether no runner is asked to leave files for us beside the logs.
     pub fn is_empty(&self) -> bool {
-        self.pytest_output.is_none()
-    }
-
-    /// Whether the runner may leave files for us beside the logs.
-    pub fn writes_files(&self) -> bool {
-        self.pytest_output == Some(PytestOutput::OurReport)
+        !self.pytest_plugin && !self.googletest_reports
     }
 }

@@ -74,5 +74,8 @@ pub fn filter(
     if has_arguments && !jobs.is_empty() {
         super::arguments::add(&mut jobs, &selection.arguments)?;
     }
+    if !selection.env.is_empty() {
+        jobs.iter_mut().for_each(|job| super::arguments::set_env(job, &selection.env));
+    }
     Ok(Filtered { jobs, unmatched_glob })
 }

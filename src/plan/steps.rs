@@ -265,7 +265,7 @@ pub fn main_step(job: &Job, profiler_help: &str) -> Step {
         emulated: work.emulated,
         inputs: Inputs { source: true, stale: work.outputs.clone(), ..Inputs::default() },
         outputs: Outputs {
-            script_files: work.profile.is_some() || asks.writes_files(),
+            script_files: work.profile.is_some() || !asks.is_empty(),
             files: work.outputs.clone(),
             globs: work.output_globs.clone(),
             artifacts: work.artifacts.clone(),

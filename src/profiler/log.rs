@@ -24,6 +24,14 @@ pub fn is_abort(line: &str) -> bool {
     line.contains("rocprofv3 caught signal 6.")
 }
 
+/// Whether any line of the log is one of those two.
+pub fn shows_an_abort(log: &str) -> bool {
+    is_abort(log)
+        || is_fatal(crate::text::first_line(log))
+        || memchr::memmem::find_iter(log.as_bytes(), "\nF")
+            .any(|at| is_fatal(crate::text::first_line(&log[at + 1..])))
+}
+
 /// The profiler has written its files, so its handler did not hang.
 pub fn is_finalized(line: &str) -> bool {
     line.contains("[rocprofv3] tool finalization")
@@ -35,7 +43,7 @@ pub fn is_routine(line: &str) -> bool {
         r"(?x)
         ^\s*(PC:\ )?@\s+0x[0-9a-f]+
         | ^\*\*\*\ (Aborted\ at|SIG[A-Z]+\ \(@|Check\ failure)
-        | ^[WE]\d{4}(\d{4})?\ .*(simple_timer\.cpp|Opened\ result\ file|initialized\ \(instance|rocprofv3_error_signal_handler|dangling\ correlation|rocprofv3\ caught\ signal|generateRocpd\.cpp)"
+        | ^[WE]\d{4}(\d{4})?\ .*(simple_timer\.cpp|Opened\ result\ file|initialized\ \(instance|rocprofv3_error_signal_handler|dangling\ correlation|rocprofv3\ caught\ signal|generateRocpd\.cpp|agent\.cpp:\d+\]\ (sysfs|file|Error\ getting\ status))"
     )
     .is_match(line)
 }

@@ -5,7 +5,10 @@
 use serde::Serialize;
 
 use super::html::{SamplePlot, Timeline};
-use crate::check::Evidence;
+use super::place::{FailedLogs, Place};
+use super::rerun::Selector;
+use crate::check::{self, Evidence, FirstError};
+use crate::outcome::CheckResult;
 use crate::store::{BUILD_LOG, FileKind, Role};
 use crate::text;
 use crate::trace::{KernelReport, axes, known};
@@ -31,10 +34,36 @@ pub struct Detail {
     /// The files in its folder, with the logs first.
     #[serde(skip)]
     pub files: Vec<String>,
+    /// Why its command failed, in that command's words.
+    #[serde(skip)]
+    pub first_error: Vec<String>,
+    /// The words by which `exit` knew the failure.
+    #[serde(skip)]
+    pub known_phrase: Option<&'static str>,
+    /// Its command crashed or was stopped in the middle of a test.
+    #[serde(skip)]
+    pub died_in_a_test: bool,
+    pub places: Vec<Place>,
+    #[serde(skip)]
+    pub selector: Selector,
 }
 
 impl Detail {
-    pub fn of(evidence: &Evidence) -> Self {
+    pub fn of(evidence: &Evidence, checks: &[CheckResult]) -> Self {
+        let detail = Self { selector: Selector::of(evidence.job), ..Self::of_files(evidence) };
+        let Some(logs) = FailedLogs::of(evidence, checks) else { return detail };
+        Self {
+            first_error: logs.first_error.iter().flat_map(FirstError::quote).collect(),
+            known_phrase: check::known_phrase(evidence),
+            died_in_a_test: checks
+                .iter()
+                .any(|it| it.address.as_ref().is_some_and(|it| it.was_running)),
+            places: logs.places(checks),
+            ..detail
+        }
+    }
+
+    fn of_files(evidence: &Evidence) -> Self {
         let record = evidence.record;
         let mut files: Vec<_> = record.files.keys().cloned().collect();
         files.sort_by_key(|name| {
@@ -70,6 +99,7 @@ impl Detail {
             timelines,
             logs,
             files,
+            ..Self::default()
         }
     }
 }

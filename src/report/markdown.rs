@@ -51,8 +51,11 @@ fn section(out: &mut String, title: &str, parts: impl Iterator<Item = String>) {
 }
 
 fn cause(cause: &RootCause) -> String {
-    let details: String =
-        cause.details().iter().map(|line| format!("  - {}\n", plain(line))).collect();
+    let item = |detail: &String| {
+        let lines: Vec<_> = detail.lines().map(|line| plain(line.trim_start())).collect();
+        format!("  - {}\n", lines.join("<br>"))
+    };
+    let details: String = cause.details().iter().map(item).collect();
     format!("- {}\n{details}", plain(&cause.title))
 }
 

@@ -10,10 +10,13 @@ pub mod junit;
 pub mod markdown;
 mod model;
 pub mod notes;
+mod place;
 pub mod printer;
+mod rerun;
 mod signature;
 pub mod terminal;
 
 pub use detail::Detail;
 pub use follow::follow;
 pub use model::{JobView, Report, repro_line};
+pub use rerun::RunCommand;

@@ -17,6 +17,8 @@ pub struct Report<'a> {
     pub jobs: Vec<JobView<'a>>,
     /// The run folder, as the user named it.
     pub folder: &'a Path,
+    /// How the run was started, if `probegate run` has just made it.
+    pub command: Option<&'a super::RunCommand>,
 }
 
 /// The command that runs one job of a run folder again.

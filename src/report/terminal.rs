@@ -234,8 +234,12 @@ impl Terminal {
         }
         let causes = causes(report);
         for cause in causes.iter().take(MAX_CAUSES) {
-            let details: String =
-                cause.details().iter().map(|line| format!("\n       {line}")).collect();
+            let details: String = cause
+                .details()
+                .iter()
+                .flat_map(|it| it.lines())
+                .map(|line| format!("\n       {line}"))
+                .collect();
             self.print(Some(Status::Fail), "cause:", &format!(" {}{details}", cause.title));
         }
         if causes.len() > MAX_CAUSES {

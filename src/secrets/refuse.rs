@@ -24,6 +24,10 @@ pub fn refuse_in_inputs(file: &SuiteFile, selection: &Selection) -> anyhow::Resu
             file.error(&["vars", var], format!("this variable {stored}; {REMEDY}")).to_string()
         } else if selection.arguments.iter().any(|word| is_in(word)) {
             format!("a word after -- {stored}; {REMEDY}")
+        } else if selection.env.values().any(|value| is_in(value))
+            || selection.env.contains_key(name)
+        {
+            format!("an --env {stored}; {REMEDY}")
         } else if is_distinct && has_text(&choices, &is_in) {
             format!("the command line {stored}; {REMEDY}")
         } else if is_distinct && let Some(at) = file.text.find(secret.trim()) {

@@ -20,6 +20,9 @@ pub struct Selection {
     /// Words to add to the one selected job's command.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
+    /// From `--env`: variables for the selected jobs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     /// Exactly these jobs, as for `--rerun-failed` and `repro`.
     pub jobs: Option<BTreeSet<JobId>>,
     /// Images by target, in place of the suite's.
@@ -101,6 +104,12 @@ impl Selection {
         if !self.arguments.is_empty() {
             let added = text::command(&self.arguments);
             parts.push(format!("with `{added}` added, so no canary or test count is checked"));
+        }
+        if !self.env.is_empty() {
+            parts.push(format!(
+                "with {} set, so no canary or test count is checked",
+                text::list(self.env.keys())
+            ));
         }
         if let Some(ids) = &self.jobs {
             parts.push(format!("only {}", text::count(ids.len(), "job")));

@@ -37,8 +37,8 @@ pub struct Job {
     pub xfail: Map<String>,
     pub baseline: Option<Baseline>,
     pub tags: Vec<String>,
-    /// The command line added to its command, so it may run only some of its tests.
-    pub has_extra_arguments: bool,
+    /// The command line added to its command or its variables, so it may run only some of its tests.
+    pub is_narrowed: bool,
 }
 
 /// What a job is compared with.
@@ -234,7 +234,7 @@ impl Variant {
                 since: None,
                 xfail: Map::new(),
                 tags: Vec::new(),
-                has_extra_arguments: false,
+                is_narrowed: false,
             }
         };
         let mut jobs = Vec::new();
@@ -465,7 +465,7 @@ impl Target {
             xfail: Map::new(),
 
             tags: Vec::new(),
-            has_extra_arguments: false,
+            is_narrowed: false,
         }
     }
 
@@ -499,7 +499,7 @@ impl Target {
             xfail: Map::new(),
 
             tags: Vec::new(),
-            has_extra_arguments: false,
+            is_narrowed: false,
         })
     }
 }

@@ -49,6 +49,7 @@ pub use release::Release;
 pub use shapes::{Bounds, Count, EnvValue, TextPattern};
 pub use source_rules::{ListSource, NO_SOURCE, SourceRules};
 pub use units::{GpuTime, Slowdown};
+pub use validate::check_env_name;
 pub use values::{Iterations, Pattern, Size, Time, WorkPath};
 pub use vars::Values;
 pub use work::{DOCKER_ARCHIVE, Need, Origin, Preparation, Profile, Work, is_image_file, is_sif};

@@ -40,6 +40,11 @@ pub fn terminal(text: &str) -> String {
     COMMAND.replace_all(&block(text), "$1$3\\$2$4").into_owned()
 }
 
+/// Someone else's text in backticks, which none of its own can close.
+pub fn code(text: &str) -> String {
+    format!("`{}`", text.replace('`', "'"))
+}
+
 /// What [`uncolour`] removes or replaces. A secret is redacted even with these inside it, so that
 /// none is rebuilt.
 pub const COLOUR: &str = r"\x1b\[[0-9;?]*[A-Za-z]|\r";

@@ -9,7 +9,7 @@ mod shorten;
 mod suggest;
 
 pub use decode::{decode, utf16};
-pub use escape::{COLOUR, block, line, terminal, uncolour};
+pub use escape::{COLOUR, block, code, line, terminal, uncolour};
 pub use numbers::{count, measured, nanoseconds, rounded, significant};
 pub use shell::{command, program_name, quote, shell_script};
 pub use shorten::{bare_name, clip, clip_middle, first_line, list};

@@ -129,7 +129,7 @@ fn a_drifted_array_names_its_worst_element_and_a_tolerance_that_passes() {
     copies(LOGITS, DRIFTED, json!({})).run("").exits(1).has(ARRAY, "fail workload", seen);
     for tolerance in [json!({ "atol": 1.22e-1 }), json!({ "rtol": 1.40e-1 })] {
         let run = copies(LOGITS, DRIFTED, tolerance).run("").exits(0);
-        has(run.check(ARRAY)["control"].as_str().unwrap(), "after the file was read");
+        has(run.check(ARRAY)["control"].as_str().unwrap(), "(in memory)");
     }
     copies(LOGITS, DRIFTED, json!({ "atol": 1.21e-1 })).run("").exits(1);
 }

@@ -26,8 +26,11 @@ fn the_code_check_passes_with_a_control_for_each_architecture_and_bound() {
     );
     let run = case.run("").exits(0).has("t/g/code.k", "pass", "4 kernels, vgpr 2, scratch 0");
     let control = |id| run.check(id)["control"].as_str().unwrap();
-    has(control("t/g/code"), "the code for gfx90a removed; and with the code for gfx942 removed");
-    has(control("t/g/code.k"), "spills pushed to 1; and with waves pushed to 7");
+    has(
+        control("t/g/code"),
+        "the code for gfx90a removed (in memory); and with the code for gfx942 removed",
+    );
+    has(control("t/g/code.k"), "spills pushed to 1 (in memory); and with waves pushed to 7");
     for id in ["t/g/code", "t/g/code.k"] {
         has(control(id), "changed the parsed values, and not the stored files");
     }

@@ -15,25 +15,6 @@ use crate::text;
 
 /// How much of a step's last output is searched for the cause of its failure.
 const TAIL_BYTES: usize = 4096;
-/// What apt, pip, curl, wget, git and the engine say when the runner, not the Dockerfile, fails them.
-const RUNNER_TROUBLE: [&str; 16] = [
-    "no space left",
-    "temporary failure resolving",
-    "temporary failure in name resolution",
-    "could not resolve",
-    "unable to resolve host",
-    "name or service not known",
-    "no such host",
-    "bad address '",
-    "network is unreachable",
-    "no route to host",
-    "connection timed out",
-    "connection reset by peer",
-    "read timed out",
-    "i/o timeout",
-    "tls handshake timeout",
-    "failed to establish a new connection",
-];
 
 #[derive(Default)]
 struct BuildStep {
@@ -110,9 +91,11 @@ impl<'a> BuildLog<'a> {
         let at = if step.name.is_empty() {
             String::new()
         } else {
-            format!(" at `{}`", text::clip(&step.name, 200))
+            format!(" at {}", text::code(&text::clip(&step.name, 200)))
         };
-        let message = format!("the build failed{at}: {why}");
+        // It may quote the command, whose semicolons must not be read as the start of our remedy.
+        let quoted = if why.contains("; ") { text::code(&why) } else { why.clone() };
+        let message = format!("the build failed{at}: {quoted}");
 
         let from_engine = matches!(
             error,
@@ -126,8 +109,8 @@ impl<'a> BuildLog<'a> {
         let is_run = step.name.contains("] RUN ") || step.name.contains(": RUN ");
         let is_disk_full = why.to_lowercase().ends_with("no space left on device");
         let said = if is_run && !is_disk_full { text::uncolour(&step.tail) } else { why };
-        let said = said.to_lowercase();
-        match RUNNER_TROUBLE.iter().find(|phrase| said.contains(*phrase)) {
+        let full_disk = Some("no space left").filter(|words| said.to_lowercase().contains(words));
+        match full_disk.or(crate::check::network_trouble(&said)) {
             Some(phrase) => Fault::runner(format!(
                 "{message}; it said `{phrase}`, so look at this runner's network, proxy and disk"
             )),

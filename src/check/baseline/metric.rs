@@ -53,13 +53,20 @@ fn medians(rounds: &Rounds<Vec<f64>>) -> Rounds<f64> {
 }
 
 fn series(rounds: &Rounds<Vec<f64>>) -> Result<Vec<Series>, Fault> {
-    if !positions::differ_steadily(&rounds.baseline) {
+    let count = rounds.baseline.first().map_or(0, Vec::len);
+    let has_count = |side: &[Vec<f64>], count| side.iter().all(|values| values.len() == count);
+    let own_count = rounds.target.first().map_or(0, Vec::len);
+    let is_fixed = has_count(&rounds.baseline, count);
+    let lost_some = is_fixed && own_count < count && has_count(&rounds.target, own_count);
+    // Values that are alike on the baseline may differ here because some of them have regressed.
+    let is_by_position = positions::differ_steadily(&rounds.baseline)
+        || (is_fixed && own_count == count && positions::differ_steadily(&rounds.target));
+    if !is_by_position && !lost_some {
         return Ok(vec![Series { position: None, rounds: medians(rounds) }]);
     }
-    let count = rounds.baseline[0].len();
     if let Some(other) = rounds.target.iter().find(|values| values.len() != count) {
         return Err(Fault::workload(format!(
-            "the baseline prints {count} values that differ steadily, and this target prints {}, so they cannot be paired",
+            "the baseline prints {count} values in each round, and this target prints {}, so they cannot be paired",
             other.len()
         )));
     }

@@ -128,7 +128,11 @@ pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
         evidence.end_of(main, FileKind::Stdout) + "\n" + &evidence.end_of(main, FileKind::Stderr);
     let by_words = SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|&(_, why)| why);
     by_words.or_else(|| {
-        (said.contains("% tests passed") && ctest_stopped_early(evidence)).then_some(CUT_SHORT)
+        let by_plugin = evidence
+            .file(FileKind::TestReports)
+            .is_some_and(|it| evidence.folder.join(it).join("pytest/stopped").exists());
+        (by_plugin || (said.contains("% tests passed") && ctest_stopped_early(evidence)))
+            .then_some(CUT_SHORT)
     })
 }
 

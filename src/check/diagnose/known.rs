@@ -54,14 +54,24 @@ const MEMORY_FAULT: &[&str] = &[
     "HSA_STATUS_ERROR_MEMORY_FAULT",
     "Memory Fault Error",
 ];
+const EXCEPTION: &[&str] = &["HSA_STATUS_ERROR_EXCEPTION"];
+/// vLLM, SGLang and plain HIP programs find the memory short in words of their own.
+const MEMORY_SHORT: &[&str] = &[
+    "less than desired GPU memory utilization",
+    "No available memory for the cache blocks",
+    "Not enough memory. Please try to increase",
+    "out of memory",
+    "status_memory_error",
+    "STATUS_ALLOC_FAILED",
+];
 const HANG: &[&str] = &["HW Exception by GPU node-", "HW Exception Error", "reason :GPU Hang"];
 const ECC: &[&str] = &["uncorrectable ECC error encountered", "hipErrorECCNotCorrectable"];
 const LAUNCH_FAILURE: &[&str] = &["unspecified launch failure", "hipErrorLaunchFailure"];
 const HSA_START: &[&str] =
     &["Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES", "hsa_init failed", "hsa_init Failed"];
 /// The phrases after which a GPU gets a health check.
-pub const GPU_FAULTS: [&[&str]; 7] =
-    [MEMORY_FAULT, HANG, ECC, LAUNCH_FAILURE, HSA_START, NO_DEVICE, OLD_DRIVER];
+pub const GPU_FAULTS: [&[&str]; 8] =
+    [MEMORY_FAULT, EXCEPTION, HANG, ECC, LAUNCH_FAILURE, HSA_START, NO_DEVICE, OLD_DRIVER];
 /// A health check that fails with one of these says nothing of the GPU.
 pub const NOT_THE_GPUS_FAULT: [&[&str]; 2] = [NO_CODE, NO_MEMORY];
 const NO_CODE: &[&str] = &[
@@ -166,6 +176,21 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         MEMORY_FAULT,
         "unset HSA_OVERRIDE_GFX_VERSION if it is set; if not, a kernel went out of bounds",
     ),
+    known(
+        Workload,
+        EXCEPTION,
+        "a kernel raised a hardware exception, as a failed `assert` or a trap does; set AMD_SERIALIZE_KERNEL=3 in `env` to find which",
+    ),
+    known(
+        Workload,
+        &["Found no NVIDIA driver", "Torch not compiled with CUDA enabled"],
+        "this PyTorch is not ROCm's build; install the one for the image's ROCm, and see that no later `pip install` replaces it",
+    ),
+    known(
+        Workload,
+        &["signal handler must be signal.SIG_IGN"],
+        "Python's forkserver dies under the profiler's signal handlers; use the `spawn` start method",
+    ),
     known(Gpu, ECC, FAULTY),
     known(Hang, HANG, FAULTY),
     // With a core limit of 0, HIP 7 gives this for a hung GPU and for a kernel's own fault alike.
@@ -190,6 +215,7 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
     ),
     known(Gpu, &["The memory capacity is unbalanced"], VRAM_HELD),
     KnownFailure { given: Given::VramInUse, ..known(Vram, NO_MEMORY, VRAM_HELD) },
+    KnownFailure { given: Given::VramInUse, ..known(Vram, MEMORY_SHORT, VRAM_HELD) },
     known(Workload, NO_MEMORY, "the workload needs more VRAM than the GPU has; make it smaller"),
     // As rocminfo words it. A queue that aborts with the same status ran out of scratch memory.
     known(
@@ -236,6 +262,11 @@ pub const KNOWN_FAILURES: &[KnownFailure] = &[
         Workload,
         &["libdw.so.1: cannot open shared object file"],
         "rocprofv3 needs libdw; install libdw1t64 (libdw1 on Ubuntu 22.04) in the image",
+    ),
+    known(
+        Workload,
+        &["error while loading shared libraries"],
+        "install that library in the image, or add its folder to LD_LIBRARY_PATH",
     ),
     known(
         Workload,

@@ -5,17 +5,22 @@
 //! and a retry could hide a fault of the workload.
 
 mod ending;
+mod first_error;
 mod known;
+mod network;
 mod scan;
 
 pub use ending::{
     CUT_SHORT, abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
 };
+pub use first_error::{FirstError, find as first_error};
 pub use known::NOT_THE_GPUS_FAULT;
 use known::{Blame, GPU_FAULTS, Given, KNOWN_FAILURES, KnownFailure};
+pub use network::network_trouble;
 pub use scan::{Scan, says_a_test_failed, says_a_test_passed};
 
 use super::Evidence;
+use super::junit::Test;
 use crate::machine::MASKS;
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::store::{Ending, GpuHealth, JobFolder, Role, StepRecord};
@@ -49,6 +54,21 @@ impl Match {
                 format!("known failure `{}`: look for a kernel that never ends", self.phrase)
             }
             Given::OnlyAWarning => self.failure.remedy.into(),
+            Given::VramInUse => {
+                let used = evidence
+                    .record
+                    .runner
+                    .gpus
+                    .iter()
+                    .filter_map(|gpu| gpu.vram_used_percent)
+                    .max();
+                format!(
+                    "known failure `{}`: {}% of the VRAM was in use when the job began, so {}",
+                    self.phrase,
+                    used.unwrap_or(0),
+                    self.failure.remedy
+                )
+            }
             _ => format!("known failure `{}`: {}", self.phrase, self.failure.remedy),
         }
     }
@@ -104,12 +124,16 @@ pub fn health_check(evidence: &Evidence) -> Option<&'static str> {
     }
 }
 
-/// Whether the logs of a step that has just ended say that something went wrong on a GPU.
-pub fn shows_gpu_fault(role: Role, folder: &JobFolder) -> bool {
+/// What the logs of a step that has just ended say that calls for a health check.
+pub fn gpu_symptom(role: Role, folder: &JobFolder, has_failed: bool) -> Option<&'static str> {
     let mut step = StepRecord::new(role);
     step.find_files(folder);
-    let found = Scan::of(&step, folder).found;
-    GPU_FAULTS.into_iter().flatten().any(|phrase| found.contains_key(phrase))
+    let scan = Scan::of(&step, folder);
+    if has_failed && GPU_FAULTS.into_iter().flatten().any(|phrase| scan.found.contains_key(phrase))
+    {
+        return Some("met a GPU fault");
+    }
+    scan.test_timed_out.then_some("had a test time out")
 }
 
 fn began_on_used_gpu(evidence: &Evidence) -> bool {
@@ -131,7 +155,9 @@ fn applies(given: Given, evidence: &Evidence) -> bool {
 fn matches(evidence: &Evidence) -> Vec<Match> {
     // A report says exactly which tests failed, and with what words. Later failures may be effects.
     let tests = evidence.tests().and_then(Result::ok);
-    let first_failure = tests.and_then(|tests| tests.failures().next()).map(|test| &test.message);
+    let first_failure =
+        tests.and_then(|tests| tests.failures().min_by_key(|it| it.excuse.is_some()));
+    let first_failure = first_failure.map(Test::words_of_failure);
     let skips_for = |phrase| tests.is_some_and(|tests| tests.skips_all_for(phrase));
     let mut matches: Vec<Match> = Vec::new();
     for failure in KNOWN_FAILURES.iter().filter(|failure| applies(failure.given, evidence)) {
@@ -141,7 +167,7 @@ fn matches(evidence: &Evidence) -> Vec<Match> {
             } else {
                 evidence.scan().found.get(phrase).copied()
             };
-            let in_report = first_failure.map(|message| message.contains(phrase));
+            let in_report = first_failure.as_ref().map(|message| message.contains(phrase));
             let is_part_of_failure = in_report.or(in_logs)?;
             if !is_part_of_failure && in_logs.is_none() {
                 return None;
@@ -167,8 +193,21 @@ fn likeliest(evidence: &Evidence) -> Option<Match> {
 
 /// The cause of a failure that we know, and a line that says what to do about it.
 pub fn known_failure(evidence: &Evidence) -> Option<Diagnosis> {
+    let is_offline_by_choice = evidence.job.work.container.network.as_deref() == Some("none");
+    if evidence.role() == Role::Prepare
+        && !is_offline_by_choice
+        && let Some(phrase) = network::behind_first_error(evidence)
+    {
+        let advice = format!("it said `{phrase}`, so look at this runner's network and proxy");
+        return Some(Diagnosis { cause: Cause::Runner, advice });
+    }
     let found = likeliest(evidence)?;
     Some(Diagnosis { cause: found.cause(evidence), advice: found.advice(evidence) })
+}
+
+/// The words by which that failure was known.
+pub fn known_phrase(evidence: &Evidence) -> Option<&'static str> {
+    Some(likeliest(evidence)?.phrase)
 }
 
 /// Fails if a gate that succeeded says that it had no working GPU. It may have fallen back to the CPU,

@@ -34,8 +34,10 @@ pub fn explain(evidence: &Evidence, ending: Ending) -> Explanation {
         (None, Some(runner)) if runner.may_stop_early(&evidence.job.work.run) => {
             format!("{runner} was told to stop at a failure")
         }
-        (None, Some(_)) if has_another_complaint(evidence) => "the coverage is too low as well".into(),
-        (None, Some(_)) => return Explanation::Complete,
+        (None, Some(_)) => match another_complaint(evidence) {
+Some(why) => why.into(),
+None => return Explanation::Complete,
+},
     };
     Explanation::Incomplete(why)
 }
@@ -71,16 +73,17 @@ fn runner(evidence: &Evidence) -> Option<TestRunner> {
 }
 
 /// A shell or make turns a signal into a status of its own, and says so in these words.
+pub static CRASH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?mx)
+        (^|\]\ |line\ \d+:\ +\d+\ )(Segmentation\ fault|Aborted|Bus\ error|Illegal\ instruction|Floating\ point\ exception|Killed|Terminated)(\ |$)
+        | ^\S*make\S*:\ \*\*\*\ .*\ Error\ (12[4-9]|1[3-9]\d)$
+        | ^Fatal\ Python\ error | ^==\d+==\ ?ERROR:\ \w+Sanitizer",
+    )
+    .unwrap()
+});
+
 fn shows_a_crash(evidence: &Evidence) -> bool {
-    static CRASH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"(?mx)
-            (^|\]\ |line\ \d+:\ +\d+\ )(Segmentation\ fault|Aborted|Bus\ error|Illegal\ instruction|Floating\ point\ exception|Killed|Terminated)(\ |$)
-            | ^\S*make\S*:\ \*\*\*\ .*\ Error\ (12[4-9]|1[3-9]\d)$
-            | ^Fatal\ Python\ error | ^==\d+==\ ?ERROR:\ \w+Sanitizer",
-        )
-        .unwrap()
-    });
     let Some(step) = evidence.step() else { return false };
     let has_crashed_test = || {
         let report = evidence.tests().and_then(Result::ok);
@@ -89,8 +92,13 @@ fn shows_a_crash(evidence: &Evidence) -> bool {
     CRASH.is_match(&evidence.end_of(step, FileKind::Stderr)) || has_crashed_test()
 }
 
-/// pytest-cov fails the session with the same status as a failed test.
-fn has_another_complaint(evidence: &Evidence) -> bool {
-    let said = evidence.step().map(|step| evidence.end_of(step, FileKind::Stdout));
-    said.is_some_and(|said| said.contains("\nFAIL Required test coverage"))
+/// pytest-cov fails the session with the same status as a failed test, and so does Python.
+fn another_complaint(evidence: &Evidence) -> Option<&'static str> {
+    let said = |log| evidence.step().map(|step| evidence.end_of(step, log)).unwrap_or_default();
+    if said(FileKind::Stdout).contains("\nFAIL Required test coverage") {
+        return Some("the coverage is too low as well");
+    }
+    said(FileKind::Stderr)
+        .contains("console_main\n")
+        .then_some("pytest itself ended in an exception")
 }

@@ -14,14 +14,15 @@ use patterns::Patterns;
 use regex::Regex;
 
 use super::Evidence;
-use super::junit::{CASE, Excuse, ExcuseKind, Test, TestReport};
+use super::junit::{CASE, Excuse, ExcuseKind, Test, TestReport, ctest_failures};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{Status, Verdict};
+
 use crate::store::FileKind;
 use crate::suite::Job;
 use crate::text;
 
-const CRASHED: &str = "it crashed or timed out";
+pub const CRASHED: &str = "it crashed or timed out";
 const TEARDOWN: &str =
     "a fixture's teardown failed, which pytest reports on whichever test ran last";
 
@@ -34,20 +35,38 @@ pub fn mark(evidence: &Evidence, report: &mut TestReport) {
     let patterns = Patterns::new(&written);
     let whole_report = job.xfail.get("junit").map(|it| excuse(ExcuseKind::WholeReport, it));
     let crashed = crashed_under_ctest(evidence);
+    let lacks_summary = lacks_ctests_summary(evidence);
     let mut is_used = vec![false; written.len()];
     let mut unused: HashSet<_> = job.xfail.keys().filter(|name| name.starts_with(CASE)).collect();
+    let failed_programs: HashSet<_> = report.failures().filter_map(Test::program).collect();
     for test in &mut report.tests {
-        let first_pattern = patterns.matching(&test.name).inspect(|&at| is_used[at] = true).min();
+        let program = test.program();
+        let names = [Some(&test.name), program.as_ref()].into_iter().flatten();
+        let matching = names.flat_map(|name| patterns.matching(name));
+        let first_pattern = matching.inspect(|&at| is_used[at] = true).min();
         unused.remove(&test.name);
+        // A program fails as expected if any of its cases does.
+        let stands_for_program = |program: &&String| {
+            unused.remove(*program);
+            test.status == Status::Fail || !failed_programs.contains(*program)
+        };
+        let of_program =
+            program.as_ref().filter(stands_for_program).and_then(|it| job.xfail.get(it));
         let by_name = first_pattern
             .map(|at| flaky[at].clone())
-            .or_else(|| Some(excuse(ExcuseKind::Xfail, job.xfail.get(&test.name)?)));
+            .or_else(|| Some(excuse(ExcuseKind::Xfail, job.xfail.get(&test.name).or(of_program)?)));
         match test.status {
             Status::Skip => {}
             Status::Pass => test.excuse = by_name,
             _ => {
                 let Some(listed) = by_name.or_else(|| whole_report.clone()) else { continue };
-                test.inexcusable = why_not_covered(test, listed.kind, &crashed);
+                test.inexcusable = why_not_covered(test, listed.kind, &crashed).or_else(|| {
+                    let is_unexplained = test.address.case.is_none()
+                        && text::first_line(&test.message).trim() == "failure:";
+                    (lacks_summary && is_unexplained).then_some(
+                        "ctest's summary is not in the log, so it may have crashed or timed out",
+                    )
+                });
                 test.excuse = test.inexcusable.is_none().then_some(listed);
             }
         }
@@ -70,7 +89,15 @@ fn why_not_covered(
     });
     if test.unfinished.is_some() {
         test.unfinished
-    } else if crashed.contains(&test.name) || CRASH.is_match(text::first_line(&test.message)) {
+    } else if crashed.contains(&test.program().unwrap_or_else(|| test.name.clone()))
+        || CRASH.is_match(text::first_line(&test.message))
+    {
+        Some(CRASHED)
+    } else if test.address.ctest.is_some()
+        && test.address.case.is_none()
+        && exit_status::CRASH.is_match(&test.message)
+    {
+        // ctest sees only the status of a wrapper.
         Some(CRASHED)
     } else if kind != ExcuseKind::WholeReport && test.failed_in_teardown {
         Some(TEARDOWN)
@@ -79,15 +106,17 @@ fn why_not_covered(
     }
 }
 
-/// ctest ends with a line for each failed test, such as `2 - gemm (SEGFAULT)` or `3 - moe (Failed)`.
-/// Some releases leave that out of the report.
 fn crashed_under_ctest(evidence: &Evidence) -> HashSet<String> {
-    static SUMMARY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^\s+\d+ - (.+) \(([\w ]+)\)").unwrap());
-    let Some(step) = evidence.step() else { return HashSet::new() };
-    let said = evidence.end_of(step, FileKind::Stdout);
-    let crashed = SUMMARY.captures_iter(&said).filter(|line| &line[2] != "Failed");
-    crashed.map(|line| format!("{CASE}{0}.{0}", &line[1])).collect()
+    let failures = ctest_failures(evidence).into_iter().filter(|(_, how)| how != "Failed");
+    failures.map(|(name, _)| format!("{CASE}{name}.{name}")).collect()
+}
+
+/// The command starts ctest, and sends its output elsewhere.
+fn lacks_ctests_summary(evidence: &Evidence) -> bool {
+    let said = evidence.step().map(|step| evidence.end_of(step, FileKind::Stdout));
+    evidence.record.asked_for_full_evidence()
+        && evidence.job.work.run.iter().any(|word| word.contains("ctest "))
+        && said.is_some_and(|said| !said.contains("% tests passed"))
 }
 
 /// A test's result, once its excuse is applied.
@@ -111,8 +140,8 @@ pub fn apply_to_check(job: &Job, name: &CheckName, verdict: Verdict) -> Verdict 
     // The test that is known to fail may not have run, or may be a flaky one.
     let has_flaky = job.gate().is_some_and(|gate| !gate.flaky.is_empty());
     let is_of_any_value = job.is_of_a_matrix() && job.excuses_tests();
-    let may_pass = job.has_extra_arguments
-        || (name.kind() == CheckKind::Exit && (has_flaky || is_of_any_value));
+    let may_pass =
+        job.is_narrowed || (name.kind() == CheckKind::Exit && (has_flaky || is_of_any_value));
     if may_pass && verdict.status == Status::Pass {
         verdict
     } else {

@@ -1,13 +1,21 @@
 //! The `junit` check: the gate's own test report has enough passes, few enough skips and no
 //! failure. Each of its test cases also becomes a result in our reports. `read` opens the report.
 
+mod case;
+mod ctest;
+mod googletest;
 mod model;
 mod parse;
 mod printed;
+mod progress;
 mod read;
+mod several;
 mod spoil;
 
+pub use ctest::ctest_failures;
 pub use model::{CASE, Excuse, ExcuseKind, Test, TestReport};
+pub use printed::without_verbose_ctest;
+pub use progress::Progress;
 pub use read::printed;
 use spoil::Spoil;
 
@@ -16,6 +24,7 @@ use super::control::{Control, Finding, prove};
 use super::{Check, Evidence, Judged, diagnose, excuses};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{CheckResult, Fault, Status, Verdict};
+use crate::store::Ending;
 use crate::suite::{Job, JunitExpect};
 
 /// A control adds at most this many skips. A larger `max_skipped` is not tried.
@@ -45,7 +54,7 @@ impl Tally {
             match (test.status, kind.map(|excuse| excuse.kind)) {
                 (Status::Skip, _) => tally.skipped += 1,
                 // The test that was picked to run alone may be a flaky one.
-                (Status::Pass, Some(ExcuseKind::Flaky)) if !job.has_extra_arguments => {}
+                (Status::Pass, Some(ExcuseKind::Flaky)) if !job.is_narrowed => {}
                 (Status::Pass, _) => tally.passed += 1,
                 (_, Some(ExcuseKind::Flaky | ExcuseKind::Xfail)) => {}
                 _ => tally.failed += 1,
@@ -61,7 +70,7 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
         evidence.tests().unwrap_or_else(|| Err(Fault::internal("no report is expected")))?;
     // Another job of the matrix may be the one that has the test.
     if let Some(stray) = &report.stray_excuse
-        && !job.has_extra_arguments
+        && !job.is_narrowed
         && !job.is_of_a_matrix()
     {
         return Err(Fault::workload(format!("{stray}, and {} has no such case", expect.path)));
@@ -69,8 +78,20 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
     let tally = Tally::of(report, job);
     let min = expect.min_passed.unwrap_or(1);
     let max = expect.max_skipped;
+    if let Some(program) = report.partly_counted.first()
+        && tally.failed == 0
+        && (max.is_some() || tally.passed < min)
+    {
+        return Err(Fault::unproved(format!(
+            "ctest kept too little of what {program} printed to count its GoogleTest cases; pass ctest `--test-output-size-passed 67108864`"
+        )));
+    }
+    let whose_counts = match report.counted_by_ctest {
+        0 => String::new(),
+        count => format!(" ({count} by ctest's own count, in which a whole program is one test)"),
+    };
     let test = |&Tally { passed, skipped, failed }: &Tally| -> Finding {
-        let seen = format!("{passed} passed, {skipped} skipped and {failed} failed");
+        let seen = format!("{passed} passed, {skipped} skipped and {failed} failed{whose_counts}");
         let budget = max.map(|max| format!(", at most {max} skipped")).unwrap_or_default();
         if passed >= min && max.is_none_or(|max| skipped <= max) && failed == 0 {
             return Ok(seen);
@@ -100,9 +121,18 @@ fn controls<'a>(
 ) -> Vec<Control<'a, Tally>> {
     let control = |what: String, how: Spoil| {
         let spoil = move |broken: &mut BrokenCopy| {
+            // The first report that has a case stands for them all, as there may be thousands.
+            let mut is_spoilt = false;
             for file in read::reports(evidence, expect).map_err(std::io::Error::other)? {
-                let xml = read::open(&file.copy)?;
-                broken.write(file.in_folder(evidence), |out| spoil::write(xml, how, out))?;
+                let name = file.in_folder(evidence);
+                if !is_spoilt {
+                    let xml = read::open(&file.copy)?;
+                    broken.write(name, |out| {
+                        spoil::write(xml, how, out).map(|had| is_spoilt = had)
+                    })?;
+                } else if let Spoil::SkipEveryTest = how {
+                    broken.remove(name)?;
+                }
             }
             Ok(())
         };
@@ -129,7 +159,8 @@ fn controls<'a>(
     controls
 }
 
-/// A result for each test, if `junit` got as far as reading them.
+/// A result for each test in the report. If the job died before it wrote one, they are those that its
+/// log shows.
 pub fn case_results<'a>(
     evidence: &'a Evidence,
     planned: &[CheckResult],
@@ -137,15 +168,21 @@ pub fn case_results<'a>(
     let was_judged = planned
         .iter()
         .any(|check| check.kind() == CheckKind::Junit && check.verdict.blocked_by.is_none());
-    let report =
-        evidence.tests.get().and_then(|report| report.as_ref().ok()).filter(|_| was_judged);
+    let tests = match evidence.tests.get().filter(|_| was_judged) {
+        Some(Ok(report)) => &report.tests[..],
+        Some(Err(_)) if evidence.ended().is_ok_and(|it| it.ending != Ending::SUCCESS) => {
+            &evidence.progress().tests
+        }
+        _ => &[],
+    };
     let job = evidence.job;
-    report.into_iter().flat_map(|report| &report.tests).map(move |test| {
+    tests.iter().map(move |test| {
         let attempts =
             vec!["it failed, and its runner ran it again".to_owned(); test.reruns as usize];
         CheckResult {
             attempts,
             seconds: test.seconds,
+            address: (test.status == Status::Fail).then(|| Box::new(test.address.clone())),
             known_flaky: test.flaky_reason().map(str::to_owned),
             ..CheckResult::new(&job.id, CheckName::parse(&test.name), excuses::verdict_of(test))
         }

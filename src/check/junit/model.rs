@@ -3,19 +3,30 @@
 
 use std::sync::Arc;
 
-use crate::outcome::{Status, Verdict};
+pub use crate::outcome::TestAddress;
+use crate::outcome::{Status, TestCase, Verdict};
 use crate::text;
 
 /// The start of the check name of each of a gate's own test cases.
 pub const CASE: &str = "junit.";
+
+/// A test's name, as the name of its check.
+pub fn check_name(name: &str) -> String {
+    format!("{CASE}{}", text::line(&text::clip(name, 500)))
+}
 
 #[derive(Default)]
 pub struct TestReport {
     pub tests: Vec<Test>,
     /// Describes an entry of `xfail` or `flaky` that names none of them.
     pub stray_excuse: Option<String>,
+    /// The GoogleTest programs of whose cases ctest kept only some.
+    pub partly_counted: Vec<String>,
+    /// How many of the tests are ctest's own, each of which may have any number of cases inside.
+    pub counted_by_ctest: usize,
 }
 
+#[derive(Clone)]
 pub struct Test {
     /// As a check's name, and unique.
     pub name: String,
@@ -33,6 +44,7 @@ pub struct Test {
     pub excuse: Option<Excuse>,
     /// Why the entry that lists it does not cover how it failed.
     pub inexcusable: Option<&'static str>,
+    pub address: TestAddress,
 }
 
 /// The suite's leave for a test to fail.
@@ -53,6 +65,40 @@ pub enum ExcuseKind {
 }
 
 impl Test {
+    pub fn new(name: String, status: Status, message: String) -> Self {
+        Self {
+            name,
+            status,
+            message,
+            reruns: 0,
+            seconds: None,
+            unfinished: None,
+            is_unstarted: false,
+            failed_in_teardown: false,
+            excuse: None,
+            inexcusable: None,
+            address: TestAddress::default(),
+        }
+    }
+
+    /// For a case inside a program that ctest ran, the program's name as a check's. An `xfail` or a
+    /// `flaky` of that name is for all its cases.
+    pub fn program(&self) -> Option<String> {
+        let program = self.address.ctest.as_ref()?;
+        Some(check_name(&format!("{program}.{program}"))).filter(|name| *name != self.name)
+    }
+
+    /// Its message, less the source that pytest quotes, which may never have run.
+    pub fn words_of_failure(&self) -> String {
+        if !matches!(self.address.case, Some(TestCase::Pytest { .. })) {
+            return self.message.clone();
+        }
+        let mut lines = self.message.lines();
+        let head = lines.next();
+        let is_source = |line: &&str| line.starts_with("    ") || line.starts_with(">   ");
+        head.into_iter().chain(lines.filter(|line| !is_source(line))).collect::<Vec<_>>().join("\n")
+    }
+
     pub fn flaky_reason(&self) -> Option<&str> {
         self.excuse.as_ref().filter(|it| it.kind == ExcuseKind::Flaky).map(|it| &*it.reason)
     }

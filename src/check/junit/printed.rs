@@ -2,6 +2,7 @@
 //! pytest keep a passing test's output only there, and only if they are asked to.
 
 use std::io::BufRead;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use quick_xml::Reader;
@@ -20,6 +21,8 @@ pub struct Printed {
     /// The text of every `system-out` and `system-err`.
     pub text: String,
     pytest_reports: usize,
+    /// How many times pytest ran with our plugin.
+    pytest_sessions: usize,
     other_reports: usize,
 }
 
@@ -54,6 +57,18 @@ impl Printed {
         self.text += &crate::text::uncolour(printed.as_bytes());
     }
 
+    /// Reads what our pytest plugin left in `folder`.
+    pub fn add_from_plugin(&mut self, folder: &Path) {
+        for file in folder.read_dir().into_iter().flatten().flatten() {
+            let bytes = std::fs::read(file.path()).unwrap_or_default();
+            if file.file_name() == "sessions" {
+                self.pytest_sessions = bytes.len();
+            } else {
+                self.text += &crate::text::uncolour(&bytes);
+            }
+        }
+    }
+
     /// Says which runner kept its tests' output from both the job's `output` and the reports.
     pub fn what_is_hidden(&self, output: &str, run: &[String]) -> Option<String> {
         static SIGNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
@@ -68,19 +83,29 @@ impl Printed {
         });
         let [pytest_run, pytest_passes, uncaptured, ctest_run, ctest_verbose] = &*SIGNS;
         let count = |sign: &Regex| sign.find_iter(output).count();
-        let problem = if count(pytest_run) > count(pytest_passes) + self.pytest_reports
-            && !uncaptured.is_match(&run.join(" "))
+        let shown_runs = self.pytest_sessions.max(count(pytest_passes) + self.pytest_reports);
+        let ctest_runs = ctest_run.split(output).take(count(ctest_run));
+        let quiet_runs = ctest_runs.filter(|run| !ctest_verbose.is_match(run)).count();
+        let problem = if count(pytest_run) > shown_runs && !uncaptured.is_match(&run.join(" ")) {
+            "pytest kept what its passing tests printed from `lacks`; pass it -rP, or let it see PYTHONPATH"
+        } else if self.text.contains(CUT_BY_CTEST)
+            && (quiet_runs > 0 || !ctest_verbose.is_match(output))
         {
-            "pytest kept what its passing tests printed from `lacks`; pass it -rP, or let it see PYTEST_ADDOPTS and name its report in `expect.junit`"
-        } else if ctest_verbose.is_match(output) {
-            return None;
-        } else if self.text.contains(CUT_BY_CTEST) {
             "ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed"
-        } else if count(ctest_run) > self.other_reports {
+        } else if quiet_runs > self.other_reports {
             "ctest kept what its passing tests printed from `lacks`; pass it --verbose, or name its report in `expect.junit`"
         } else {
             return None;
         };
         Some(problem.into())
     }
+}
+
+/// What the tests themselves printed, if this is the output of `ctest --verbose`. That shows each
+/// test's command, and puts the test's number before each line.
+pub fn without_verbose_ctest(output: &str) -> Option<String> {
+    static OWN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^\d+: Test command: .*\n((\d+: (Working Directory: |Environment variable| \S+=).*\n)*\d+: Test timeout computed .*\n)?|^\d+: ").unwrap()
+    });
+    output.contains(": Test command: ").then(|| OWN.replace_all(output, "").into_owned())
 }

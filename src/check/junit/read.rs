@@ -1,13 +1,15 @@
-//! Opens the JUnit report that a gate wrote, and gives it to `parse` or `printed`.
+//! Opens the JUnit reports that a gate wrote, and makes one list of tests from them.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
+use super::ctest::Programs;
 use super::model::TestReport;
-use super::parse;
+use super::parse::{self, MAX_CASES, Parsed};
 use super::printed::Printed;
-use crate::check::files_written::{NOT_WRITTEN, WrittenFile, written_at};
+use super::several;
+use crate::check::files_written::{WrittenFile, not_written, written_at};
 use crate::check::{Evidence, excuses};
 use crate::outcome::Fault;
 use crate::store::FileKind;
@@ -30,14 +32,10 @@ fn unread(expect: &JunitExpect, why: &str) -> Fault {
 
 pub fn reports(evidence: &Evidence, expect: &JunitExpect) -> Result<Vec<WrittenFile>, Fault> {
     let files = written_at(evidence, &expect.path)?;
-    match &files[..] {
-        [] => Err(unread(expect, NOT_WRITTEN)),
-        [file] if file.copy.metadata().is_ok_and(|file| file.len() > MAX_BYTES) => {
-            Err(unread(expect, "it is over the limit of 256 MiB; log less into it"))
-        }
-        [_] => Ok(files),
-        _ => Err(unread(expect, "several files match; name one")),
+    if files.is_empty() {
+        return Err(unread(expect, &not_written(evidence, &expect.path)));
     }
+    Ok(files)
 }
 
 pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
@@ -48,10 +46,43 @@ pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
     Ok(BufReader::with_capacity(64 << 10, text))
 }
 
+pub fn parse_file(path: &Path) -> Result<Vec<Parsed>, String> {
+    if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+        return Err("it is over the limit of 256 MiB; log less into it".into());
+    }
+    parse::report(open(path).map_err(|error| error.to_string())?)
+}
+
 pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
-    let file = &reports(evidence, expect)?[0];
-    let xml = open(&file.copy).map_err(|error| unread(expect, &error.to_string()))?;
-    let mut report = parse::report(xml).map_err(|why| unread(expect, &why))?;
+    let files = reports(evidence, expect)?;
+    let mut programs = Programs::new(evidence);
+    let mut each = Vec::new();
+    for file in &files {
+        let parsed = parse_file(&file.copy).map_err(|why| {
+            if file.name == expect.path.0 {
+                unread(expect, &why)
+            } else {
+                unread(expect, &format!("{} cannot be read: {why}", file.name))
+            }
+        })?;
+        each.push(programs.expand(parsed));
+    }
+    let mut report = programs.into_report(several::join(&files, each));
+    // A GoogleTest program that dies writes no report, and a script may go on to the next one.
+    if report
+        .tests
+        .iter()
+        .all(|test| test.address.ctest.is_none() && test.address.googletest().is_some())
+    {
+        evidence.progress().add_missing_to(&mut report.tests);
+    }
+    if report.tests.len() > MAX_CASES {
+        return Err(unread(
+            expect,
+            &format!("it is over the limit of {MAX_CASES} cases; split the gate"),
+        ));
+    }
+    several::number_repeated_names(&mut report.tests);
     excuses::mark(evidence, &mut report);
     Ok(report)
 }
@@ -60,9 +91,12 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
 pub fn printed(evidence: &Evidence) -> Printed {
     let expect = evidence.job.gate().and_then(|gate| gate.expect.junit.as_ref());
     let own = expect.and_then(|expect| reports(evidence, expect).ok()).unwrap_or_default();
-    let ours =
-        evidence.file(FileKind::TestReports).map(|it| evidence.folder.join(it).join("pytest.xml"));
+    let folder = evidence.file(FileKind::TestReports).map(|it| evidence.folder.join(it));
+    let ours = folder.as_ref().map(|folder| folder.join("pytest.xml"));
     let mut printed = Printed::default();
+    if let Some(folder) = folder {
+        printed.add_from_plugin(&folder.join("pytest"));
+    }
     for xml in own.into_iter().map(|file| file.copy).chain(ours).flat_map(|path| open(&path)) {
         printed.add(xml);
     }

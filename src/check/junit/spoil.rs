@@ -15,25 +15,37 @@ pub enum Spoil {
 /// The name of the tests that are added, which no real runner gives.
 pub const ADDED: &str = "added by probegate";
 
-pub fn write(xml: impl BufRead, how: Spoil, out: &mut dyn Write) -> io::Result<()> {
+/// Returns whether the report had a case, without which nothing in it is spoilt.
+pub fn write(xml: impl BufRead, how: Spoil, out: &mut dyn Write) -> io::Result<bool> {
     let mut reader = Reader::from_reader(xml);
     reader.config_mut().expand_empty_elements = true;
     let mut writer = Writer::new(out);
     let mut buffer = Vec::new();
-    let mut has_added = false;
+    let mut has_a_case = false;
     loop {
         buffer.clear();
         match reader.read_event_into(&mut buffer).map_err(io::Error::other)? {
-            Event::Eof => return Ok(()),
-            Event::Start(case) if case.local_name().as_ref() == "testcase" => match how {
-                Spoil::SkipEveryTest => start_skipped(&case, None, &mut writer)?,
-                _ => {
-                    if !std::mem::replace(&mut has_added, true) {
-                        add(&case, how, &mut writer)?;
-                    }
-                    writer.write_event(Event::Start(case))?;
+            Event::Eof => return Ok(has_a_case),
+            Event::Start(case) if case.local_name().as_ref() == "testcase" => {
+                let is_first = !std::mem::replace(&mut has_a_case, true);
+                if let Spoil::SkipEveryTest = how {
+                    start_skipped(&case, None, &mut writer)?;
+                    continue;
                 }
-            },
+                if is_first {
+                    add(&case, how, &mut writer)?;
+                }
+                writer.write_event(Event::Start(case))?;
+            }
+            // ctest says that a program asked to be skipped, and then its output is searched for cases.
+            Event::Start(skip)
+                if skip.local_name().as_ref() == "skipped"
+                    && matches!(how, Spoil::SkipEveryTest) =>
+            {
+                let mut skip = skip.to_owned();
+                skip.clear_attributes();
+                writer.write_event(Event::Start(skip))?;
+            }
             event => writer.write_event(event)?,
         }
     }
@@ -64,6 +76,7 @@ fn start_skipped(
         let attribute = attribute.map_err(io::Error::other)?;
         match (attribute.key.as_ref(), name) {
             ("name", Some(name)) => skipped.push_attribute(("name", name)),
+            ("status", _) if attribute.value.as_ref() == "fail" => {}
             ("result", _) => {
                 is_googletest = true;
                 skipped.push_attribute(("result", "skipped"));

@@ -19,6 +19,7 @@ use sha2::{Digest, Sha256};
 pub use timeline::Timeline;
 
 use super::Report;
+use super::causes::{MAX_CAUSES_ON_A_PAGE as MAX_CAUSES, RootCause};
 use super::model::{JobView, asked_by, label, repro_line};
 use crate::id::CheckKind;
 use crate::text;
@@ -29,7 +30,7 @@ const SCRIPT: &str = include_str!("search.js");
 
 /// For the jobs' sections. The data of the search comes on top of this.
 const SECTION_BYTES: usize = 3_500_000;
-const MAX_CAUSES: usize = 50;
+
 const MAX_CHECKS: usize = 300;
 /// Of a job's own tests, its section lists only the first that failed or were flaky.
 const MAX_TESTS: usize = 10;
@@ -50,6 +51,7 @@ pub fn write(top: &str, report: &Report, out: &mut dyn Write) -> io::Result<()> 
 pub fn render(report: &Report) -> Result<String, minijinja::Error> {
     // Names that end in .html are escaped.
     let mut templates = Environment::new();
+    templates.add_filter("with_code", with_code);
     templates.add_template("page.html", include_str!("page.html"))?;
     templates.add_template("job.html", include_str!("job.html"))?;
 
@@ -97,7 +99,7 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "release": run.probegate,
         "notes": run.notes.iter().take(MAX_LISTED).map(|note| text::line(note)).collect::<Vec<_>>(),
         "more_causes": causes.len().saturating_sub(MAX_CAUSES),
-        "causes": causes.iter().take(MAX_CAUSES).collect::<Vec<_>>(),
+        "causes": causes.iter().take(MAX_CAUSES).map(|cause| linked(cause, &jobs[..sections.len()])).collect::<Vec<_>>(),
         "versions": versions.collect::<IndexSet<_>>().into_iter().collect::<Vec<_>>(),
         "targets": targets.keys().collect::<Vec<_>>(),
         "rows": rows.into_iter().collect::<Vec<_>>(),
@@ -110,6 +112,36 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "script_digest": BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
     });
     templates.get_template("page.html")?.render(Serde(page))
+}
+
+/// Shows what a message has in backticks as code. A linker's lone backtick stays as it is.
+fn with_code(text: &str) -> minijinja::Value {
+    let escaped = |text: &str| minijinja::HtmlEscape(text).to_string();
+    let mut html = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('`')
+        && let Some((code, after)) = after.split_once('`')
+    {
+        html += &format!("{}<code>{}</code>", escaped(before), escaped(code));
+        rest = after;
+    }
+    minijinja::Value::from_safe_string(html + &escaped(rest))
+}
+
+/// A cause, with a link to its place in a log, or else to its job. `jobs` are those with a section.
+fn linked(cause: &RootCause, jobs: &[JobView]) -> Value {
+    let mut linked = json!(cause);
+    if let Some(index) = jobs.iter().position(|job| *job.id == cause.job) {
+        let place = cause.place.and_then(|at| Some((at, jobs[index].detail?.places.get(at)?)));
+        linked["link"] = match place {
+            Some((at, place)) => json!({
+            "anchor": format!("log-{index}-{at}"),
+            "text": format!("line {} of {}, in {}", place.line, place.log, cause.job),
+            }),
+            None => json!({ "anchor": format!("job-{index}"), "text": cause.job }),
+        };
+    }
+    linked
 }
 
 /// Each file's name, and its address from the page.

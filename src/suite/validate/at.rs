@@ -147,12 +147,9 @@ impl<'a> At<'a> {
         for (name, value) in env {
             let at = self.key("env").key(name);
             let source = if let EnvValue::Secret(secret) = value { &secret.from_env } else { name };
-            at.require(
-                is_word(name) && is_word(source),
-                "a variable's name has only letters, digits and _",
-            )?;
-            let problem = "this would undo the job's GPU assignment; use `gpu` or --gpus";
-            at.require(name != "ROCR_VISIBLE_DEVICES", problem)?;
+            let problem =
+                check_env_name(name).and(is_word(source).then_some(()).ok_or(ONLY_A_WORD)).err();
+            at.require(problem.is_none(), problem.unwrap_or_default())?;
         }
         Ok(())
     }
@@ -176,5 +173,18 @@ impl<'a> At<'a> {
             expect(at.key("expect"), &exception.expect)?;
         }
         Ok(())
+    }
+}
+
+const ONLY_A_WORD: &str = "a variable's name has only letters, digits and _";
+
+/// Whether a job may be given a variable of this name.
+pub fn check_env_name(name: &str) -> Result<(), &'static str> {
+    match name {
+        "ROCR_VISIBLE_DEVICES" => {
+            Err("this would undo the job's GPU assignment; use `gpu` or --gpus")
+        }
+        _ if is_word(name) => Ok(()),
+        _ => Err(ONLY_A_WORD),
     }
 }

@@ -5,6 +5,7 @@ mod at;
 mod baseline;
 mod new_run;
 
+pub use at::check_env_name;
 use at::{At, Checked, NO_ARCH};
 pub use new_run::for_a_new_run;
 

@@ -120,7 +120,7 @@ pub(super) fn not_found(trace: &Trace, region: &Region) -> String {
     }
     let nearest = text::nearest(region.name(), messages, 5);
     if nearest.is_empty() {
-        return "the trace has no ranges: profile with --marker-trace, and close each range".into();
+        return "the trace has no ranges: close each range, and open it through librocprofiler-sdk-roctx, since `rocprofv3 --marker-trace` may not see the old libroctx64".into();
     }
     let nearest =
         text::list(nearest.iter().map(|message| format!("'{}'", text::clip(message, 120))));

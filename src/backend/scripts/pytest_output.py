@@ -1,0 +1,39 @@
+"""A pytest plugin that keeps what pytest captures, for `lacks`, and says if it stops early.
+
+pytest finds it through PYTHONPATH, in a job that forbids some text or lets some tests fail.
+"""
+
+import os
+from typing import Any
+
+FOLDER = os.path.join(os.path.dirname(os.path.realpath(__file__)), "output")
+LOG = os.path.join(FOLDER, f"{os.getpid()}.log")
+
+
+def keep(report: Any) -> None:
+    printed = [text for title, text in report.sections if title.startswith("Captured")]
+    if printed:
+        with open(LOG, "a", encoding="utf-8", errors="replace") as log:
+            log.write("\n".join(printed) + "\n")
+
+
+def pytest_configure(config: Any) -> None:
+    if not hasattr(config, "workerinput"):
+        with open(os.path.join(FOLDER, "sessions"), "a", encoding="utf-8") as sessions:
+            sessions.write("\n")
+    elif config.getoption("capture") == "no":
+        # xdist throws a worker's stdout away.
+        os.dup2(os.open(LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 1)
+
+
+def pytest_collectreport(report: Any) -> None:
+    keep(report)
+
+
+def pytest_runtest_logreport(report: Any) -> None:
+    keep(report)
+
+
+def pytest_sessionfinish(session: Any) -> None:
+    if session.shouldfail or session.shouldstop:
+        open(os.path.join(FOLDER, "stopped"), "w", encoding="utf-8").close()

@@ -1,0 +1,192 @@
+//! The real GoogleTest and ctest: the cases inside each program are counted, and survive a crash.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde_json::json;
+
+use crate::first_error::causes;
+use crate::support::{Outcome, Project, has};
+
+/// `MODE` says how it misbehaves, and `MANY` adds that many passing cases before the others.
+const SOURCE: &str = r#"
+#include <gtest/gtest.h>
+#include <csignal>
+#include <unistd.h>
+static bool is(const char *mode) { auto own = getenv("MODE"); return own && !strcmp(own, mode); }
+struct Many : testing::TestWithParam<int> {};
+TEST_P(Many, Case) { if (is("no-gpu")) GTEST_SKIP(); }
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Many);
+static int many() { return getenv("MANY") ? atoi(getenv("MANY")) : 0; }
+INSTANTIATE_TEST_SUITE_P(All, Many, testing::Range(0, many()));
+TEST(Sort, Empty) { if (is("no-gpu")) GTEST_SKIP() << "no device"; }
+TEST(Sort, Keys) {
+    if (is("no-gpu") || is("skip")) GTEST_SKIP() << "no device";
+    if (is("crash")) raise(SIGSEGV);
+    if (is("hang")) pause();
+    if (is("exit")) exit(0);
+    EXPECT_EQ(is("fail") ? 41 : 42, 42);
+}
+TEST(Sort, KeysTwice) { if (is("no-gpu")) GTEST_SKIP(); }
+struct Setup : testing::Environment { void SetUp() { if (is("environment")) GTEST_SKIP(); } };
+static auto *setup = testing::AddGlobalTestEnvironment(new Setup);
+"#;
+
+/// A project whose `CTestTestfile.cmake` is `tests`, with the program as `sort`.
+pub fn project(tests: &str) -> Project {
+    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
+        std::fs::write(folder.join("t.cpp"), SOURCE).unwrap();
+        let build = format!("cd {} && g++ t.cpp -lgtest -lgtest_main -o sort", folder.display());
+        Project::new().sh(&build);
+        folder.join("sort")
+    });
+    let project = Project::new();
+    std::fs::copy(&*PROGRAM, project.dir.join("sort")).unwrap();
+    project.write("CTestTestfile.cmake", tests);
+    project
+}
+
+pub const ONE_PROGRAM: &str = "add_test(sort ./sort)\nadd_test(smoke true)";
+pub const CTEST: &str = "ctest --output-junit r.xml";
+pub const DIRECT: &str = "./sort --gtest_output=xml:r.xml";
+/// No flag can be added to the ctest in this.
+pub const SCRIPT: &str = "sh -c 'true; ctest --output-junit r.xml'";
+
+/// `more` is laid over the gate.
+pub fn run(project: &Project, command: &str, mode: &str, more: serde_json::Value) -> Outcome {
+    let mut gate = json!({
+        "run": shlex::split(command).unwrap(),
+        "env": { "MODE": mode },
+        "expect": { "junit": { "path": "r.xml", "max_skipped": 0 } },
+    });
+    gate.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let suite =
+        json!({ "version": 1, "targets": { "t": { "host": true } }, "gates": { "g": gate } });
+    project.write("probegate.yaml", suite.to_string());
+    project.run("")
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn the_cases_inside_a_program_are_counted_however_much_it_prints() {
+    let project = project(ONE_PROGRAM);
+    for command in [CTEST, SCRIPT, &format!("{CTEST} --repeat until-fail:2")] {
+        for (many, passes) in [(0, 4), (200, 204)] {
+            let with =
+                |mode| run(&project, command, "", json!({ "env": { "MODE": mode, "MANY": many } }));
+            let counts = format!("{passes} passed, 0 skipped and 0 failed (1 by ctest's own count");
+            with("").exits(0).has("t/g/junit", "pass", &counts).has(
+                "t/g/junit.sort.Sort.Keys",
+                "pass",
+                "",
+            );
+            with("skip").exits(1).has("t/g/junit", "fail workload", " 1 skipped");
+            with("no-gpu").exits(1).has("t/g/junit", "fail workload", "saw 1 passed");
+            with("environment").exits(1).has("t/g/junit", "fail workload", "saw 1 passed");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn googletests_own_flags_do_not_change_the_count() {
+    for flag in ["--gtest_brief=1", "--gtest_color=yes", "--gtest_repeat=3", "--gtest_shuffle"] {
+        let project = project(&format!("add_test(sort ./sort {flag})"));
+        run(&project, CTEST, "", json!({})).exits(0).has(
+            "t/g/junit",
+            "pass",
+            "3 passed, 0 skipped",
+        );
+        run(&project, CTEST, "skip", json!({})).exits(1).says("saw 2 passed, 1 skipped");
+        run(&project, CTEST, "environment", json!({})).exits(1).says("saw 0 passed, 3 skipped");
+    }
+    let project = project("add_test(sort ./sort --gtest_filter=Typo.*)");
+    run(&project, CTEST, "", json!({})).exits(1).has("t/g/junit.sort.sort", "skip", "ran no test");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn output_that_is_cut_with_no_report_behind_it_is_unproved() {
+    let project = project("add_test(sort ./sort --gtest_output=xml:own.xml)");
+    let many = json!({ "env": { "MODE": "skip", "MANY": 200 } });
+    run(&project, SCRIPT, "", many).exits(4).says("--test-output-size-passed");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_discovered_case_is_counted_once_and_ctests_names_still_excuse() {
+    let each = ["Sort.Empty", "Sort.Keys"]
+        .map(|it| format!("add_test({it} ./sort --gtest_filter={it})\n"));
+    let discovered = project(&each.concat());
+    run(&discovered, CTEST, "", json!({})).exits(0).says("tests: 2 passed;");
+    run(&discovered, CTEST, "fail", json!({ "xfail": { "junit.Sort.Keys.Sort.Keys": "x" } }))
+        .exits(0);
+    let whole = project(ONE_PROGRAM);
+    for key in ["xfail", "flaky"] {
+        for name in ["junit.sort.sort", "junit.sort.Sort.Keys"] {
+            let listed = json!({ key: { name: "x" } });
+            run(&whole, CTEST, "fail", listed.clone()).exits(0);
+            run(&whole, CTEST, "crash", listed.clone()).exits(1);
+            run(&whole, CTEST, "", listed).exits(if key == "xfail" { 1 } else { 0 });
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn the_reports_that_a_glob_matches_are_read_together() {
+    let project = project("add_test(sort ./sort)");
+    let with = |script: &str, mode| {
+        let more = json!({ "expect": { "junit": { "path": "xml/*.xml" } } });
+        run(&project, &format!("sh -c 'export GTEST_OUTPUT=xml:xml/; {script}'"), mode, more)
+    };
+    with("ctest --repeat until-fail:3", "").exits(0).says("tests: 3 passed;");
+    with("ctest --output-junit xml/ctest.xml", "").exits(0).says("tests: 3 passed;");
+    with("cp sort scan; ./sort; ./scan", "").exits(0).says("tests: 6 passed;");
+    with("./sort; head -c 300 xml/sort.xml >xml/cut.xml", "")
+        .exits(1)
+        .says("xml/cut.xml cannot be read");
+    let lost = with("cp sort scan; ./sort; MODE=crash ./scan; true", "").exits(1);
+    has(&causes(&lost), "Sort.Keys was running");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_crash_or_a_timeout_keeps_the_finished_tests_and_names_the_running_one() {
+    let project = project("add_test(smoke true)\nadd_test(sort ./sort)");
+    for (command, mode, finished, running) in [
+        (DIRECT, "crash", "Sort.Empty", "`Sort.Keys` was running"),
+        (DIRECT, "hang", "Sort.Empty", "`Sort.Keys` was running"),
+        (CTEST, "crash", "sort.Sort.Empty", "Sort.Keys was running when sort ended in SEGFAULT"),
+        (CTEST, "exit", "sort.Sort.Empty", "Sort.Keys was running when sort exited"),
+        (CTEST, "hang", "smoke.smoke", "`sort` was running"),
+        (&format!("{CTEST} --timeout 1"), "hang", "sort.Sort.Empty", "sort ended in Timeout"),
+    ] {
+        let run = run(&project, command, mode, json!({ "timeout": "4s" })).exits(1);
+        let causes = causes(&run.has(&format!("t/g/junit.{finished}"), "pass", ""));
+        has(&causes, running);
+        assert_eq!(causes.matches("cause:").count(), 1, "{causes}");
+    }
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn an_assertions_cause_has_its_place_and_its_values() {
+    let project = project(ONE_PROGRAM);
+    for command in [DIRECT, CTEST, SCRIPT] {
+        let causes = causes(&run(&project, command, "fail", json!({})).exits(1));
+        has(&causes, "cause: workload: t.cpp:17: Expected equality of these values: seen:");
+        has(&causes, "Which is: 41 42 red: the test ");
+    }
+    run(&project, DIRECT, "fail", json!({}));
+    has(&project.read("out/report.html"), "<mark>t.cpp:17: Failure");
+}
+
+#[test]
+#[ignore = "needs ctest and pytest"]
+fn a_pytest_inside_ctest_that_skips_everything_is_a_skip() {
+    let project = project("add_test(py pytest)");
+    project.write("test_a.py", "import pytest\ndef test_a(): pytest.skip('no GPU')");
+    run(&project, CTEST, "", json!({})).exits(1).has("t/g/junit.py.py", "skip", "ran no test");
+}
