@@ -70,6 +70,7 @@ fn main() {
     let all: &[(&str, fn())] = &[
         ("cases", runs::cases),
         ("excuses", runs::excuses),
+        ("causes", runs::causes),
         ("loading", runs::loading),
         ("recorded", runs::recorded),
         ("fleet", runs::fleet),

@@ -119,6 +119,44 @@ pub fn excuses() {
     goal("seconds that 1,000 patterns with one prefix add", middles.seconds - none.seconds, 1.0);
 }
 
+pub fn causes() {
+    let log = |name: &str| {
+        std::fs::read_to_string(format!("{}/tests/failures/{name}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
+    let lines = |name, is_kept: fn(&str) -> bool| {
+        log(name).split_inclusive('\n').filter(|line| is_kept(line)).collect::<String>()
+    };
+    let kinds = [
+        ("warnings", lines("gcc-error-then-warnings/stderr", |line| !line.contains(": error:"))),
+        (
+            "a build's commands",
+            lines("ninja-parallel-compile-error/stdout", |line| {
+                line.starts_with(['[']) || line.starts_with("/usr")
+            }),
+        ),
+        ("passing tests", lines("gtest-expect-eq/stdout", |line| line.contains("Launch.E"))),
+        ("labelled errors", log("pip-resolver-conflict/stderr")),
+    ];
+    for (kind, filler) in kinds {
+        let project = Project::plain(
+            "gates: { g: { run: [sh, -c, 'cat $LOG; exit $STATUS'], unproven: why } }",
+        );
+        let whole = filler.repeat(64_000_000 / filler.len()) + &log("hipcc-lds-limit/stderr");
+        project.write("../aside/log", whole);
+        let run = |status| {
+            format!(
+                "$P run --out ../{status} --env LOG={}/log --env STATUS={status}",
+                project.aside.display()
+            )
+        };
+        let red = run(1) + " | grep -q 'seen: .*local memory'";
+        let [green, red] = time(&project, [&run(0), &red]);
+        show(&format!("a red run with 64 MB of {kind}"), red);
+        goal("seconds more than a green one", red.seconds - green.seconds, 1.0);
+    }
+}
+
 pub fn loading() {
     let [small, large] = [2000, 20_000].map(|count| {
         let gates = (0..count).map(|n| format!("  g{n}: {{ Run: [x], UNPROVEN: why }}\n"));

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use super::diagnose::{says_a_test_failed, says_a_test_passed};
+use super::diagnose::{self, says_a_test_failed, says_a_test_passed};
 use super::{Check, Evidence, Judged, exit};
 use crate::id::{Blocker, CheckKind, CheckName};
-use crate::outcome::{Fault, Verdict};
-use crate::store::{Ending, Role};
+use crate::outcome::{Cause, Fault, Verdict};
+use crate::store::{Ending, GpuHealth, Role};
 use crate::suite::{Job, WorkPath};
 
 const TRACEBACK: &str = "Traceback (most recent call last):";
@@ -33,6 +33,15 @@ struct Run {
 fn run(evidence: &Evidence, role: Role) -> Result<Option<Run>, Fault> {
     let Some(ending) = evidence.record.ending(role) else { return Ok(None) };
     let own = Evidence::of_step(evidence.job, evidence.record, evidence.folder, role);
+    // A step that the runner failed, or that broke a GPU, has rejected nothing.
+    if ending != Ending::SUCCESS
+        && let Some(known) = diagnose::known_failure(&own).filter(|it| it.cause == Cause::Runner)
+    {
+        return Err(Fault::runner(format!("{role} ended in {ending}; {}", known.advice)));
+    }
+    if own.step().is_some_and(|step| step.gpu_health == Some(GpuHealth::BrokenByTheJob)) {
+        return Err(Fault::workload(format!("{role} breaks the GPUs that it is given")));
+    }
     let report = own.tests().and_then(Result::ok);
     let has_unlisted_failure =
         report.is_some_and(|it| it.failures().any(|test| test.excuse.is_none()));

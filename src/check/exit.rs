@@ -98,7 +98,10 @@ pub fn judge(evidence: &Evidence) -> Judged {
         _ => format!("expected exit 0, saw {ending}"),
     };
     if let running @ [_, ..] = &evidence.progress().running[..]
-        && !evidence.tests().is_some_and(|it| it.is_ok())
+        && evidence
+            .tests()
+            .and_then(Result::ok)
+            .is_none_or(|it| it.failures().any(|test| test.address.was_running))
     {
         let verb = if running.len() == 1 { "was" } else { "were" };
         message += &format!(
@@ -122,10 +125,12 @@ pub fn judge(evidence: &Evidence) -> Judged {
         let error = evidence.first_error().filter(|it| !it.is_a_guess && !has_failed_test)?;
         Some(format!("its first error: {}", error.quote().join("\n  ")))
     };
+    let first_error = if crash.is_none() { first_error() } else { None };
     let more = [
         diagnose::health_check(evidence).map(str::to_owned),
-        crash.or_else(first_error),
+        crash,
         if never_started { None } else { without_the_profiler(evidence) },
+        first_error,
     ];
     for line in more.into_iter().flatten() {
         message += &format!("\n{line}");
@@ -143,6 +148,16 @@ pub fn has_succeeded(evidence: &Evidence) -> bool {
         ended.ending == Ending::SUCCESS
             || matches!(excuses::explain(evidence, ended.ending), Explanation::Complete)
     })
+}
+
+/// As [`has_succeeded`], or the suite lists `exit` too, for a script whose listed tests failed.
+pub fn can_be_compared(evidence: &Evidence) -> bool {
+    let is_listed = |ending| {
+        evidence.job.xfail.contains_key("exit")
+            && matches!(excuses::explain(evidence, ending), Explanation::Incomplete(_))
+            && excuses::beyond_excuse(evidence, ending).is_none()
+    };
+    has_succeeded(evidence) || evidence.ended().is_ok_and(|ended| is_listed(ended.ending))
 }
 
 /// What the rerun shows about the profiler's part in the failure.

@@ -3,7 +3,7 @@
 
 use super::broken_copy::BrokenCopy;
 use super::control::{Control, Finding, prove};
-use super::files_written::{NOT_WRITTEN, WrittenFile, written_at};
+use super::files_written::{WrittenFile, not_written, written_at};
 use super::{Check, Evidence, Judged, diagnose};
 use crate::id::CheckKind;
 use crate::outcome::Fault;
@@ -20,7 +20,7 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
 /// For each expected path, the names and sizes of its files.
 type Sizes = Vec<Vec<(String, u64)>>;
 
-fn test(paths: &[WorkPath], sizes: &Sizes) -> Finding {
+fn test(evidence: &Evidence, paths: &[WorkPath], sizes: &Sizes) -> Finding {
     for (path, files) in paths.iter().zip(sizes) {
         if let Some((name, _)) = files.iter().find(|(_, size)| *size == 0) {
             return Err(format!("expected {name} to contain something, but it is empty"));
@@ -31,7 +31,7 @@ fn test(paths: &[WorkPath], sizes: &Sizes) -> Finding {
             ));
         }
         if files.is_empty() {
-            return Err(format!("expected {path}, but {NOT_WRITTEN}"));
+            return Err(format!("expected {path}, but {}", not_written(evidence, path)));
         }
     }
     Ok(format!("the job wrote {}", text::list(sizes.iter().flatten().map(|(name, _)| name))))
@@ -56,6 +56,6 @@ fn judge(evidence: &Evidence, paths: &[WorkPath]) -> Judged {
         };
         Control::stored(format!("{path} emptied"), evidence, spoil, |broken| read(broken, paths))
     });
-    let verdict = prove(&read(evidence, paths)?, |sizes| test(paths, sizes), emptied);
+    let verdict = prove(&read(evidence, paths)?, |sizes| test(evidence, paths, sizes), emptied);
     diagnose::unless_the_runners(evidence, verdict)
 }

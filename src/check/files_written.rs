@@ -8,10 +8,11 @@ use walkdir::WalkDir;
 
 use super::evidence::Evidence;
 use crate::outcome::Fault;
-use crate::store::FileKind;
+use crate::store::{FileKind, NearMiss};
 use crate::suite::WorkPath;
+use crate::text;
 
-pub const NOT_WRITTEN: &str = "this job did not write it as a plain file";
+const NOT_WRITTEN: &str = "this job did not write it as a plain file";
 
 pub struct WrittenFile {
     /// Its path, as a message shows it.
@@ -57,6 +58,16 @@ pub fn written_at(evidence: &Evidence, path: &WorkPath) -> Result<Vec<WrittenFil
 }
 
 /// Why there is no file at `path`.
-pub fn not_written(_evidence: &Evidence, _path: &WorkPath) -> String {
-    NOT_WRITTEN.into()
+pub fn not_written(evidence: &Evidence, path: &WorkPath) -> String {
+    let from_top = evidence.job.work.in_workdir(path).0;
+    match evidence.step().and_then(|step| step.workspace.near_misses.get(&from_top)) {
+        Some(NearMiss::BehindALink(link)) => format!(
+            "{NOT_WRITTEN}, and {} is a link; copy what is behind it into the workspace, as with `cp -rL`",
+            text::code(link)
+        ),
+        Some(NearMiss::Elsewhere(other)) => {
+            format!("{NOT_WRITTEN}; it wrote {}, so name that", text::code(other))
+        }
+        None => NOT_WRITTEN.into(),
+    }
 }

@@ -53,7 +53,7 @@ pub use diagnose::{
     FirstError, NOT_THE_GPUS_FAULT, first_error, gpu_symptom, known_phrase, network_trouble,
 };
 pub use evidence::Evidence;
-pub use exit::has_succeeded;
+pub use exit::can_be_compared;
 pub use gpus::count_gpus;
 pub use measure::{REGION_TIME, measurements};
 pub use resources::has_static_lds;

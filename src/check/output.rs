@@ -87,7 +87,8 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
         evidence.require_whole_output()?;
     } else if !lacks.is_empty() && test(output).is_ok() {
         let printed = junit::printed(evidence);
-        if let Some(seen) = forbidden(&printed.text, &lacks, "the output that the test runner kept")
+        if let Some(seen) =
+            forbidden(&printed.text, &lacks, "the output that the test report contains")
         {
             return Ok(Verdict::fail(seen));
         }

@@ -8,12 +8,12 @@ use regex::Regex;
 use crate::store::Ending;
 use crate::text::{program_name, shell_script};
 
+/// `node --test` is not among them, since its report leaves out a hook that failed and a file that crashed.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum TestRunner {
     Pytest,
     Ctest,
-    Node,
     GoogleTest,
     Catch2,
 }
@@ -21,7 +21,7 @@ pub enum TestRunner {
 impl TestRunner {
     pub fn means_failed_tests(self, ending: Ending) -> bool {
         match self {
-            Self::Pytest | Self::Node | Self::GoogleTest => ending == Ending::Code(1),
+            Self::Pytest | Self::GoogleTest => ending == Ending::Code(1),
             Self::Ctest => ending == Ending::Code(8),
             // It is the number of failed assertions, or 42 in later releases.
             Self::Catch2 => matches!(ending, Ending::Code(1..124)),
@@ -33,7 +33,7 @@ impl TestRunner {
         let flags: &[&str] = match self {
             Self::Ctest => &["--stop-on-failure"],
             Self::Catch2 => &["-a", "--abort", "-x", "--abortx"],
-            Self::Pytest | Self::Node | Self::GoogleTest => &[],
+            Self::Pytest | Self::GoogleTest => &[],
         };
         run.iter().flat_map(|word| word.split([' ', '='])).any(|word| flags.contains(&word))
     }
@@ -73,7 +73,7 @@ impl TestCommand {
         match program_name(program) {
             "pytest" | "py.test" | "pytest-3" => Some(TestRunner::Pytest),
             "ctest" => Some(TestRunner::Ctest),
-            "node" if arguments.iter().any(|word| word == "--test") => Some(TestRunner::Node),
+
             name if name.starts_with("python") || name == "coverage" => {
                 let module = arguments.iter().position(|word| {
                     word.starts_with('-') && !word.starts_with("--") && word.ends_with('m')

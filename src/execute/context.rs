@@ -47,11 +47,11 @@ impl<'a> Context<'a> {
     }
 
     /// Whether a finished step exited 0, or failed only for tests that the suite lets fail.
-    pub async fn has_succeeded(&self, job: &Job, role: Role) -> Result<bool, Fault> {
+    pub async fn can_be_compared(&self, job: &Job, role: Role) -> Result<bool, Fault> {
         let job = job.clone();
         let record = self.record.borrow().clone();
         let folder = self.to.folder.clone();
-        blocking(move || check::has_succeeded(&Evidence::of_step(&job, &record, &folder, role)))
+        blocking(move || check::can_be_compared(&Evidence::of_step(&job, &record, &folder, role)))
             .await
     }
 

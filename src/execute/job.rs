@@ -91,7 +91,7 @@ impl Runner {
         }
         if own.job.excuses_tests()
             && !rest.is_empty()
-            && context.has_succeeded(own.job, Role::Main).await?
+            && context.can_be_compared(own.job, Role::Main).await?
         {
             ending = Ending::SUCCESS;
         }

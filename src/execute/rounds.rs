@@ -168,7 +168,7 @@ impl Runner {
                 Err(fault) => Err(fault),
             };
             ending.map_err(|fault| fault.blocking(Blocker::Step(step.role.to_string())))?;
-            if !context.has_succeeded(other.job, step.role).await? {
+            if !context.can_be_compared(other.job, step.role).await? {
                 break;
             }
         }

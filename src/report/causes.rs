@@ -244,7 +244,8 @@ impl<'a> Group<'a> {
         } else {
             let (title, remedy) =
                 split_off_remedy(message).map_or((message, None), |(a, b)| (a, Some(b)));
-            (title.to_owned(), remedy, first_error(self.first, &self.first_job).to_vec())
+            let of_command = || first_error(self.first, &self.first_job).to_vec();
+            (title.to_owned(), remedy, self.known_words().unwrap_or_else(of_command))
         };
         let (title, remedy) = match &key.signature {
             Signature::MissingModule(name) => (
@@ -265,6 +266,14 @@ impl<'a> Group<'a> {
             job: self.first_job.id.clone(),
             place: self.place(),
         }
+    }
+
+    /// The line in which a test met the known failure, which its runner may have kept out of the log.
+    fn known_words(&self) -> Option<Vec<String>> {
+        let (test, job) = self.tests.first()?;
+        let phrase = job.detail?.known_phrase?;
+        let line = test.verdict.message.lines().find(|line| line.contains(phrase))?;
+        Some(vec![line.trim().into()])
     }
 
     /// A run that was made elsewhere has no state here, so its job is run from its own source.

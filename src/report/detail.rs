@@ -52,12 +52,15 @@ impl Detail {
     pub fn of(evidence: &Evidence, checks: &[CheckResult]) -> Self {
         let detail = Self { selector: Selector::of(evidence.job), ..Self::of_files(evidence) };
         let Some(logs) = FailedLogs::of(evidence, checks) else { return detail };
+        let died_in_a_test =
+            checks.iter().any(|it| it.address.as_ref().is_some_and(|it| it.was_running));
+        // A runner's progress would only name that test again.
+        let first_error =
+            logs.first_error.iter().filter(|it| !(it.is_a_guess && died_in_a_test && it.log == 0));
         Self {
-            first_error: logs.first_error.iter().flat_map(FirstError::quote).collect(),
+            first_error: first_error.flat_map(FirstError::quote).collect(),
             known_phrase: check::known_phrase(evidence),
-            died_in_a_test: checks
-                .iter()
-                .any(|it| it.address.as_ref().is_some_and(|it| it.was_running)),
+            died_in_a_test,
             places: logs.places(checks),
             ..detail
         }

@@ -22,7 +22,15 @@ pub struct RunCommand {
 
 /// How a job's command can be told which test to run.
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Selector {
+pub struct Selector {
+    runner: Runner,
+    /// A share is taken of the tests that are selected, and one test may not be in it.
+    has_googletest_shards: bool,
+    has_ctest_range: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Runner {
     Pytest,
     Ctest,
     /// It is given `--gtest_filter`, which overrides the variable.
@@ -35,49 +43,65 @@ pub enum Selector {
 impl Selector {
     pub fn of(job: &Job) -> Self {
         let run = &job.work.run;
-        let has_filter = run.iter().any(|word| word.starts_with("--gtest_filter"));
-        match TestCommand::named(run) {
-            Some(TestRunner::Pytest) => Self::Pytest,
-            Some(TestRunner::Ctest) => Self::Ctest,
-            _ if has_filter && text::shell_script(run).is_none() => Self::GoogleTestFlag,
-            _ => Self::Environment,
+        let has_flag = |flag| run.iter().any(|word| word.starts_with(flag));
+        let runner = match TestCommand::named(run) {
+            Some(TestRunner::Pytest) => Runner::Pytest,
+            Some(TestRunner::Ctest) => Runner::Ctest,
+            _ if has_flag("--gtest_filter") && text::shell_script(run).is_none() => {
+                Runner::GoogleTestFlag
+            }
+            _ => Runner::Environment,
+        };
+        Self {
+            runner,
+            has_googletest_shards: job.work.env.contains_key("GTEST_TOTAL_SHARDS"),
+            has_ctest_range: has_flag("-I") || has_flag("--tests-information"),
         }
     }
 }
 
 impl RunCommand {
     pub fn of_job(&self, job: &JobId) -> String {
-        self.line(job, None, Vec::new())
+        self.line(job, Vec::new(), Vec::new())
     }
 
     pub fn of_test(&self, job: &JobView, test: &TestAddress) -> String {
         let selector = job.detail.map(|detail| detail.selector).unwrap_or_default();
-
-        let mut filter = test.googletest();
-        let arguments = match (selector, &test.ctest, &test.case) {
-            (Selector::Ctest, Some(name), _) => {
-                vec!["-R".into(), format!("^{}$", ctest_regex(name))]
+        let mut env = Vec::new();
+        let mut arguments = Vec::new();
+        if let Some(name) = test.googletest() {
+            // A filter is cut at these, and `?` stands for any one character.
+            let name = name.replace([':', '-', '*'], "?");
+            match selector.runner {
+                Runner::GoogleTestFlag => arguments.push(format!("--gtest_filter={name}")),
+                _ => env.push(format!("GTEST_FILTER={name}")),
             }
-            (Selector::Pytest, _, Some(TestCase::Pytest { class, name })) => {
-                pytest_keywords(job, class, name).map_or_else(Vec::new, |it| vec!["-k".into(), it])
+            if selector.has_googletest_shards {
+                env.extend(["GTEST_TOTAL_SHARDS=1".into(), "GTEST_SHARD_INDEX=0".into()]);
             }
-            (Selector::GoogleTestFlag, ..) => {
-                filter.take().map(|name| format!("--gtest_filter={name}")).into_iter().collect()
+        }
+        match (selector.runner, &test.ctest, &test.case) {
+            (Runner::Ctest, Some(name), _) => {
+                arguments.extend(["-R".into(), format!("^{}$", ctest_regex(name))]);
+                arguments.extend(
+                    ["-I", "1,,1"].into_iter().filter(|_| selector.has_ctest_range).map(Into::into),
+                );
             }
-            _ => Vec::new(),
-        };
-        self.line(job.id, filter, arguments)
+            (Runner::Pytest, _, Some(TestCase::Pytest { class, name })) => {
+                arguments.extend(
+                    pytest_keywords(job, class, name).into_iter().flat_map(|it| ["-k".into(), it]),
+                );
+            }
+            _ => {}
+        }
+        self.line(job.id, env, arguments)
     }
 
-    fn line(&self, job: &JobId, filter: Option<&str>, arguments: Vec<String>) -> String {
+    fn line(&self, job: &JobId, env: Vec<String>, arguments: Vec<String>) -> String {
         let mut words = vec!["probegate".to_owned(), "run".into()];
         words.extend(self.flags.iter().cloned());
         words.extend(["--only".into(), globset::escape(&job.to_string())]);
-        if let Some(name) = filter {
-            // A filter is cut at these, and `?` stands for any one character.
-            let name = name.replace([':', '-', '*'], "?");
-            words.extend(["--env".into(), format!("GTEST_FILTER={name}")]);
-        }
+        words.extend(env.into_iter().flat_map(|assignment| ["--env".into(), assignment]));
         let arguments = [self.arguments.clone(), arguments].concat();
         if !arguments.is_empty() {
             words.push("--".into());

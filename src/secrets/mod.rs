@@ -135,6 +135,20 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_redacted_as_a_shell_quotes_it_and_as_pytest_shortens_it() {
+        let secrets = secrets(&["it's$ecret", "hf_AbCdEfGhIjKlMnOpQrStUvWxYz0123456789"]);
+        assert_eq!(secrets.redact("'hf_AbCdEfGhIjKlMnOpQrStUvWxYz01[59 chars]7.2'"), "'***7.2'");
+        assert_eq!(
+            secrets.redact(r#"+ a='it'\''s$ecret' b="it's\$ecret""#),
+            r#"+ a='***' b="***""#
+        );
+        assert_eq!(
+            secrets.redact("'hf_AbCdEfGhI...xYz0123456789' == 'Bearer...z0123456789'"),
+            "'***' == 'Bearer***'"
+        );
+    }
+
+    #[test]
     fn each_long_line_of_a_secret_is_redacted_alone() {
         let secrets = secrets(&["{\n  first-line\r\n  second-line\n}"]);
         assert_eq!(secrets.redact("E {\nE first-line\nE second-line\n"), "E {\nE ***\nE ***\n");
@@ -149,6 +163,7 @@ mod tests {
             "pa&#39;ss &#xE9;&quot;x",
             "p&#097;&apos;s]]><![CDATA[s é&#x22;x",
             r#"pa\u0027ss \u00E9\"x"#,
+            r#"pa\'ss \xc3\xa9"x"#,
             "pa''ss é\"\"x",
             "p\0a\0'\0s\0s\0 \0é\0\"\0x",
         ] {

@@ -25,7 +25,10 @@ pub fn refuse_in_inputs(file: &SuiteFile, selection: &Selection) -> anyhow::Resu
         } else if selection.arguments.iter().any(|word| is_in(word)) {
             format!("a word after -- {stored}; {REMEDY}")
         } else if selection.env.values().any(|value| is_in(value))
-            || selection.env.contains_key(name)
+            || jobs
+                .iter()
+                .flat_map(|job| job.work.secrets())
+                .any(|(own, from)| from == name && selection.env.contains_key(own))
         {
             format!("an --env {stored}; {REMEDY}")
         } else if is_distinct && has_text(&choices, &is_in) {

@@ -29,8 +29,9 @@ fn pattern(value: &str) -> String {
     if value.len() > MAX_SPELT { format!("{}|{spelt}", regex::escape(value)) } else { spelt }
 }
 
-/// pytest shows a long value as its start and its end, with `...` between.
+/// pytest and unittest show a long value as its start and its end, with a gap between.
 fn shortened(value: &str) -> Option<String> {
+    const GAP: &str = r"(?:\.\.\.|\[[0-9]+ chars\])";
     let characters: Vec<_> = value.chars().collect();
     let longest = SHOWN.end().min(&characters.len().checked_sub(1)?).to_owned();
     let text = |part: &[char]| regex::escape(&part.iter().collect::<String>());
@@ -41,7 +42,7 @@ fn shortened(value: &str) -> Option<String> {
         .map(|n| more(n).to_owned() + &text(&characters[characters.len() - n..]))
         .collect();
     let (starts, ends) = (starts.join("|"), ends.join("|"));
-    (!ends.is_empty()).then(|| format!(r"(?:{starts})\.\.\.(?:{ends})?|\.\.\.(?:{ends})"))
+    (!ends.is_empty()).then(|| format!(r"(?:{starts}){GAP}(?:{ends})?|{GAP}(?:{ends})"))
 }
 
 fn spellings(c: char) -> String {
@@ -65,5 +66,7 @@ fn spellings(c: char) -> String {
     };
     let latin_1 =
         if (0x80..=0xff).contains(&code) { format!(r"|(?-u:\x{code:02x})") } else { String::new() };
-    format!("(?:&#0*{code};|(?i-u:&#x0*{code:x};|{json})|{particular}{plain}{latin_1})")
+    // As Python prints bytes.
+    let bytes: String = c.to_string().bytes().map(|byte| format!(r"\\x{byte:02x}")).collect();
+    format!("(?:&#0*{code};|(?i-u:&#x0*{code:x};|{json}|{bytes})|{particular}{plain}{latin_1})")
 }

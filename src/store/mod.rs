@@ -34,7 +34,9 @@ pub use runtime::Runtime;
 pub use selection::{Selection, Tags};
 pub use shard::Shard;
 pub use split::{Split, Timings};
-pub use step::{Attached, Ending, FileKind, GpuHealth, Role, StepRecord, Witness, WorkspaceRecord};
+pub use step::{
+    Attached, Ending, FileKind, GpuHealth, NearMiss, Role, StepRecord, Witness, WorkspaceRecord,
+};
 pub use stored::Stored;
 pub use work::StoredWork;
 

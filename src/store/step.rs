@@ -236,6 +236,19 @@ pub struct WorkspaceRecord {
     pub inherited: Vec<String>,
     /// For `prepare`: what it left is what the target's jobs start from.
     pub prepared: bool,
+    /// By the path of a file that it should have written.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub near_misses: BTreeMap<String, NearMiss>,
+}
+
+/// What was found in place of an expected file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NearMiss {
+    /// This link is on its path.
+    BehindALink(String),
+    /// The step wrote a file of that name here.
+    Elsewhere(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -349,6 +349,8 @@ fn values_that_differ_steadily_by_position_are_compared_by_position() {
     };
     run("100 200 300", "10 200 300").exits(1).has(METRIC, "fail workload", "value 1 of 3");
     run("100 200 300", "200 300").exits(1).has(METRIC, "error workload", "cannot be paired");
+    run("100 100 100", "100 10 100").exits(1).has(METRIC, "fail workload", "value 2 of 3");
+    run("100 100 100", "100").exits(1).has(METRIC, "error workload", "cannot be paired");
     run("0 200 300", "0 201 299").exits(0);
     run("100 100 100", "100 10 100 100").exits(0);
 }
@@ -365,4 +367,13 @@ fn extra_arguments_bring_the_baseline_along() {
     for only in ["nightly/g", "*/g"] {
         project.probegate(&format!("run --only '{only}' -- 7")).exits(0);
     }
+}
+
+#[test]
+fn every_round_is_held_to_the_bounds_of_the_other_metrics() {
+    let warm = "echo m: 5; [ -e $WARM ] && echo err: 900 || echo err: 0; touch $WARM";
+    let project = metric("echo m: 5; echo err: 0", warm, json!({ "max_drop": "5%" }));
+    project.set_key("gates/g/expect/metrics/err", json!({ "regex": r"err: (\S+)", "max": 1 }));
+    project.set_key("targets/nightly/env/WARM", project.aside.join("warm").to_str().unwrap());
+    project.run("").exits(1).has(METRIC, "error workload", "it fails `metric.err`");
 }

@@ -19,7 +19,7 @@ TEST_P(Many, Case) { if (is("no-gpu")) GTEST_SKIP(); }
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Many);
 static int many() { return getenv("MANY") ? atoi(getenv("MANY")) : 0; }
 INSTANTIATE_TEST_SUITE_P(All, Many, testing::Range(0, many()));
-TEST(Sort, Empty) { if (is("no-gpu")) GTEST_SKIP() << "no device"; }
+TEST(Sort, Empty) { static int runs; if (is("no-gpu")) GTEST_SKIP(); EXPECT_TRUE(runs++ || !is("first")); }
 TEST(Sort, Keys) {
     if (is("no-gpu") || is("skip")) GTEST_SKIP() << "no device";
     if (is("crash")) raise(SIGSEGV);
@@ -27,7 +27,8 @@ TEST(Sort, Keys) {
     if (is("exit")) exit(0);
     EXPECT_EQ(is("fail") ? 41 : 42, 42);
 }
-TEST(Sort, KeysTwice) { if (is("no-gpu")) GTEST_SKIP(); }
+struct Last : testing::Test { static void TearDownTestSuite() { EXPECT_FALSE(getenv("TEARDOWN")); } };
+TEST_F(Last, Case) { if (is("no-gpu")) GTEST_SKIP(); }
 struct Setup : testing::Environment { void SetUp() { if (is("environment")) GTEST_SKIP(); } };
 static auto *setup = testing::AddGlobalTestEnvironment(new Setup);
 "#;
@@ -189,4 +190,71 @@ fn a_pytest_inside_ctest_that_skips_everything_is_a_skip() {
     let project = project("add_test(py pytest)");
     project.write("test_a.py", "import pytest\ndef test_a(): pytest.skip('no GPU')");
     run(&project, CTEST, "", json!({})).exits(1).has("t/g/junit.py.py", "skip", "ran no test");
+}
+
+#[test]
+#[ignore = "needs GoogleTest"]
+fn a_failure_in_an_early_repeat_is_kept() {
+    let project = project("");
+    let script = format!("sh -c '{DIRECT} --gtest_repeat=2; true'");
+    run(&project, &script, "first", json!({})).exits(1).has(
+        "t/g/junit.Sort.Empty",
+        "fail workload",
+        "",
+    );
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_report_that_is_elsewhere_or_behind_a_link_is_pointed_to() {
+    let project = project("");
+    project.write("build/CTestTestfile.cmake", "add_test(a true)");
+    run(&project, "ctest --test-dir build --output-junit r.xml", "", json!({}))
+        .exits(1)
+        .says("fix: it wrote `build/r.xml`");
+    let linked = "sh -c 'mkdir $HOME/o; ln -s $HOME/o logs; ./sort --gtest_output=xml:logs/r.xml'";
+    let more = json!({ "expect": { "junit": { "path": "logs/*.xml" } }, "env": { "HOME": project.aside } });
+    run(&project, linked, "", more).exits(1).says("`logs` is a link");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_listed_case_hides_nothing_else_that_its_program_did() {
+    let listed = |name: &str| json!({ "xfail": { "junit.sort.Sort.Keys": "x" }, "env": { "MODE": "fail", name: "1" }, "expect": { "junit": { "path": "r.xml" } } });
+    let plain = project(ONE_PROGRAM);
+    run(&plain, CTEST, "", listed("NOTHING")).exits(0);
+    has(&causes(&run(&plain, CTEST, "", listed("TEARDOWN")).exits(1)), "TEARDOWN");
+    run(&plain, CTEST, "", listed("GTEST_FAIL_FAST")).exits(1).says("cut short");
+    let strict = project(
+        "add_test(sort ./sort)\nset_tests_properties(sort PROPERTIES FAIL_REGULAR_EXPRESSION Last.Case)",
+    );
+    run(&strict, CTEST, "", listed("NOTHING")).exits(1).says("FAIL_REGULAR_EXPRESSION");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_program_that_shows_no_case_is_no_pass() {
+    let mistyped = project("add_test(sort ./sort --gtest_filters=A.*)");
+    run(&mistyped, CTEST, "", json!({})).exits(1).has("t/g/junit.sort.sort", "skip", "");
+    let quiet = project("add_test(sort sh -c \"./sort >log\")");
+    run(&quiet, SCRIPT, "no-gpu", json!({})).exits(1).says("saw 0 passed");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_program_that_is_run_as_two_tests_has_two_results() {
+    let project = project("add_test(a ./sort)\nadd_test(b env MODE=skip ./sort)");
+    let run = run(&project, SCRIPT, "", json!({ "env": { "MANY": 200 } })).exits(1);
+    run.has("t/g/junit.a.Sort.Keys", "pass", "").has("t/g/junit.b.Sort.Keys", "skip", "");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_pytest_that_hangs_is_one_cause_that_names_the_test() {
+    let project = Project::new();
+    project.write("test_a.py", "import time\ndef test_a(): pass\ndef test_hang(): time.sleep(99)");
+    let causes =
+        causes(&run(&project, "pytest -v --junitxml r.xml", "", json!({ "timeout": "9s" })));
+    has(&causes, "while `test_a.test_hang` was running");
+    assert_eq!(causes.matches("cause:").count(), 1, "{causes}");
 }

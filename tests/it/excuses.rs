@@ -171,3 +171,51 @@ fn a_listed_test_may_be_in_one_job_of_a_matrix_or_be_run_alone() {
     project.edit("test_a.py", "assert 0", "pass");
     project.probegate("run --only t/g+a -- -k known").exits(0);
 }
+
+#[test]
+#[ignore = "needs pytest"]
+fn no_excuse_covers_a_pytest_that_stops_unseen_or_dies_at_its_end() {
+    let tests = pytest("def test_last(): assert 0\n");
+    tests.script("flaky", "TESTS -x >log || true", false).exits(1).says("cut short");
+    let tests = pytest("");
+    tests.project.write("conftest.py", "def pytest_unconfigure(): 1 / 0");
+    let direct: Vec<_> = tests.command.split(' ').collect();
+    tests.run("flaky", &direct, false).exits(1).says("pytest itself ended in an exception");
+}
+
+#[test]
+#[ignore = "needs ctest"]
+fn no_excuse_covers_a_crash_behind_a_wrapper_or_behind_a_hidden_summary() {
+    let project = Project::plain("");
+    project.write("CTestTestfile.cmake", "add_test(ok true)\nadd_test(known bash wrapper)\n");
+    project.write("wrapper", "sh -c 'kill -SEGV $$'; exit 1");
+    let tests = Tests {
+        project,
+        command: "ctest --output-junit r.xml",
+        known: "junit.known.known",
+        status: 8,
+        stop_early: "",
+    };
+    tests.script("flaky", "TESTS || true", false).exits(1).says("it crashed");
+    tests.project.write("wrapper", "sleep 9");
+    let hidden = "ctest --timeout 1 --output-junit r.xml >log || true";
+    tests.run("flaky", &["sh", "-c", hidden], false).exits(1).says("or timed out");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_script_that_goes_on_still_rejects_a_canary() {
+    let tests = pytest("");
+    tests.script("xfail", "TESTS || true", false).exits(0);
+    tests.project.set_key("gates/g/canaries", json!({ "test_c.py": "def test_c(): assert 0\n" }));
+    tests.project.run("").exits(0).has("t/g/canary.test_c.py", "pass", "rejected");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_wrappers_status_is_not_the_runners() {
+    let tests = pytest("");
+    tests.project.set_key("targets/t/wrap", json!(["env"]));
+    let direct: Vec<_> = tests.command.split(' ').collect();
+    tests.run("flaky", &direct, false).exits(1).says("not the test runner itself");
+}

@@ -23,7 +23,7 @@ fn failing(stdout: &str, stderr: &str, status: &str) -> (Project, Outcome) {
 fn each_real_failure_has_its_labelled_line_in_its_one_cause() {
     let folders = repo("tests/failures").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let folders: Vec<_> = folders.filter(|path| path.is_dir()).collect();
-    assert!(folders.len() >= 60);
+    assert!(folders.len() >= 84);
     for folder in folders {
         let read = |name| std::fs::read_to_string(folder.join(name)).unwrap();
         let (_, run) = failing(&read("stdout"), &read("stderr"), read("status").trim());
@@ -123,4 +123,14 @@ fn real_failures_under_the_profiler_are_named() {
             std::fs::read(shared(&format!("captures/libraries/{capture}/stderr.log"))).unwrap();
         has(&causes(&failing("", &String::from_utf8_lossy(&log), "1").1), words);
     }
+}
+
+#[test]
+fn a_kernel_that_left_its_range_is_one_cause() {
+    let project = Project::built_in();
+    project.set_key("probes/matmul/expect/dispatches", 9);
+    project.set_key("probes/matmul/expect/kernels/gemm/inside", 9);
+    let run = project.run("--recorded --only rocm-7.2/matmul").exits(1);
+    assert_eq!(run.red().len(), 2);
+    assert_eq!(causes(&run).matches("cause:").count(), 1);
 }

@@ -319,3 +319,30 @@ fn a_check_that_launches_no_kernel_restores_nothing() {
     lacks(&case.run("").exits(0).said(), "healthy again");
     case.probegate("doctor").says("withdrawn.renderD128");
 }
+
+#[test]
+#[ignore = "needs ctest"]
+fn a_hang_that_the_test_runners_own_timeout_ended_gets_a_health_check() {
+    let mut case = runner(Backend::Host);
+    case.write("CTestTestfile.cmake", "add_test(a sh hang.sh)");
+    case.write("hang.sh", format!("{WHERE}; {HANG_IF_BROKEN}"));
+    add_job(&mut case, "g", "ctest --timeout 1");
+    break_gpu(&case, 0);
+    case.run("").exits(0).says("had a test time out").says("renderD128 is withdrawn");
+}
+
+#[test]
+fn no_xfail_covers_a_job_that_breaks_its_gpus() {
+    let mut case = runner(Backend::Host);
+    let gate = add_job(&mut case, "g", &format!("touch $state/broken-$gpu; {FAULT_IF_BROKEN}"));
+    gate["xfail"] = json!({ "exit": "known" });
+    case.run("").exits(1).says("it breaks the GPUs");
+}
+
+#[test]
+fn a_missing_gpu_rejects_no_canary() {
+    let mut case = runner(Backend::Host);
+    let script = "[ ! -e bad ] || { echo bad: No HIP GPUs are available; exit 1; }";
+    add_job(&mut case, "g", script)["canaries"] = json!({ "bad": "x" });
+    case.run("").exits(3);
+}

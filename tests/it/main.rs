@@ -65,6 +65,7 @@ mod github_action;
 mod gpus;
 mod header;
 mod help_and_init;
+mod hidden_output;
 mod history;
 mod html_report;
 mod hung_gpus;

@@ -23,6 +23,10 @@ fn under_googletest_and_ctest() {
             rerun(&project, &red).exits(1).says("tests: 1 failed;").says("[partial]");
         }
     }
+    let shards =
+        json!({ "env": { "MODE": "fail", "GTEST_TOTAL_SHARDS": 2, "GTEST_SHARD_INDEX": 1 } });
+    let red = run(&project, &format!("{CTEST} -I 1,1"), "", shards).exits(1);
+    rerun(&project, &red).exits(1).says("tests: 1 failed;");
     let red = run(&project, SCRIPT, "fail", json!({})).exits(1);
     rerun(&project, &red).exits(1).says("tests: 1 passed, 1 failed;");
 }
@@ -75,6 +79,7 @@ fn env_makes_a_partial_run_that_is_stored_and_never_holds_a_secret() {
     project.run_to("again", "run --rerun-failed out").exits(1);
     project.probegate("run --env A").exits(2).says("write NAME=VALUE");
     project.probegate("run --env ROCR_VISIBLE_DEVICES=1").exits(2).says("GPU assignment");
+    project.probegate("run --env T=another").exits(2).says("TOKEN");
     let refused = project.run("--env A=hunter22").exits(2);
     has(&refused.said(), "contains the secret TOKEN");
     assert_eq!(project.sh("grep -rl hunter22 out || true"), "");

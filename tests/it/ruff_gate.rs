@@ -32,7 +32,8 @@ fn every_folder_with_python_in_it_has_a_canary() {
     let suite = std::fs::read_to_string(repo("probegate.yaml")).unwrap();
     let files = ignore::Walk::new(repo(""))
         .map(|entry| entry.unwrap().into_path())
-        .filter(|path| !path.starts_with(repo("target")));
+        // What the program embeds is not among the files that the suite is written with.
+        .filter(|path| !path.starts_with(repo("target")) && !path.starts_with(repo("src")));
     for file in files.filter(|path| path.extension().is_some_and(|extension| extension == "py")) {
         has(
             &suite,

@@ -205,7 +205,7 @@ fn shards_must_come_from_one_ci_run_or_start_within_three_days() {
     let mut project = Project::built_in();
     let mut shard = |index: usize, ci_run: &str, started: &str| {
         project.set("GITHUB_RUN_ID", ci_run);
-        let folder = format!("../s{index}");
+        let folder = format!("../s{index}-{ci_run}-{started}");
         project
             .run_to(&folder, &format!("run --recorded --only '*/matmul' --shard {index}/2"))
             .exits(0);

@@ -57,6 +57,7 @@ pub fn collect(
     collector.read_shared_files(files)?;
 
     collected.record.inherited = std::mem::take(&mut collector.inherited);
+    collected.record.near_misses = super::near_miss::near_misses(&after, step);
     if step.outputs.changes {
         collector.compare_source(&mut collected.record);
     }

@@ -10,6 +10,7 @@ mod collect;
 mod files;
 mod kind;
 mod leftovers;
+mod near_miss;
 mod prepared;
 mod shared_folder;
 mod sharing;

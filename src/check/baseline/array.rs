@@ -3,7 +3,7 @@
 
 use crate::arrays::{self, Blind, Tally, Tensors, Tolerance};
 use crate::check::control::{Control, Finding, cannot_fail, prove};
-use crate::check::files_written::{NOT_WRITTEN, written_at};
+use crate::check::files_written::{not_written, written_at};
 use crate::check::{Check, Evidence, Judged, diagnose};
 use crate::id::{CheckKind, CheckName};
 use crate::outcome::{Fault, Verdict};
@@ -25,7 +25,7 @@ fn open(evidence: &Evidence, expect: &ArrayExpect) -> Result<Tensors, Fault> {
     let path = &expect.path;
     let unread = |why: &str| Fault::workload(format!("expected arrays in {path}, but {why}"));
     match &written_at(evidence, path)?[..] {
-        [] => Err(unread(NOT_WRITTEN)),
+        [] => Err(unread(&not_written(evidence, path))),
         [file] => Tensors::open(&file.copy)
             .map_err(|error| unread(&text::line(&text::clip(&format!("{error:#}"), 500)))),
         _ => Err(unread("several files match; name one")),

@@ -19,7 +19,7 @@ pub fn job<'a>(evidence: &Evidence, baseline: &'a Baseline) -> Result<&'a Job, F
     let other =
         other.map_err(|why| Fault::unproved(format!("the baseline {} {why}", baseline.id)))?;
     let ending = evidence.ended()?.ending;
-    if !exit::has_succeeded(evidence) {
+    if !exit::can_be_compared(evidence) {
         let problem = match evidence.job.probe() {
             Some(_) => format!("the probe ended in {ending}, so it was not timed"),
             None => format!("the gate ended in {ending}, so it was not compared"),
@@ -50,7 +50,7 @@ pub fn read_step<T>(
         return Err(Fault::unproved(format!("not run: {role} is missing")));
     }
     let trusted = || {
-        if !exit::has_succeeded(evidence) {
+        if !exit::can_be_compared(evidence) {
             return Err(Fault::workload(exit::judge(evidence)?.message));
         }
         if evidence.job.probe().is_some()
@@ -118,6 +118,13 @@ fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
             CheckKind::Trace => false,
             CheckKind::Output | CheckKind::Header => true,
             CheckKind::Junit => kept_its_files,
+            // A metric that is compared may be noisy, and the comparison allows for that.
+            CheckKind::Metric => {
+                job.baseline
+                    .as_ref()
+                    .is_some_and(|it| !it.metrics.contains_key(check.name.subject()))
+                    && matches!(evidence.role(), Role::Round(_))
+            }
             _ => check.needs == Needs::Trace,
         };
         can_judge
@@ -127,7 +134,12 @@ fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
     for check in checks(job).into_iter().filter(is_due) {
         let failure = match (check.judge)(evidence) {
             Ok(Verdict { status: Status::Fail, message, .. }) => message,
-            Err(fault) if matches!(check.name.kind(), CheckKind::Junit | CheckKind::Output) => {
+            Err(fault)
+                if matches!(
+                    check.name.kind(),
+                    CheckKind::Junit | CheckKind::Output | CheckKind::Metric
+                ) =>
+            {
                 fault.message
             }
             _ => continue,

@@ -24,7 +24,8 @@ static TEST_PASSED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static TEST_FAILED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m-u)\bFAIL(ED|URES)?\b|\*\*\*(Failed|Timeout|Exception)|^not ok \d").unwrap()
+    Regex::new(r"(?m-u)\bFAIL(ED|URES)?\b|\*\*\*(Failed|Timeout|Exception|Not Run)|^not ok \d")
+        .unwrap()
 });
 
 /// How pytest-timeout, Python's fault handler, ctest and lit say that they stopped a test.

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use crate::check::{Evidence, TestCommand, TestRunner, diagnose};
 use crate::outcome::Cause;
-use crate::store::{Ending, FileKind, Role};
+use crate::store::{Ending, FileKind, GpuHealth, Role};
 
 pub enum Explanation {
     /// No test failed, or one did that the suite does not list.
@@ -47,6 +47,9 @@ pub fn beyond_excuse(evidence: &Evidence, ending: Ending) -> Option<&'static str
     if let Some(why) = diagnose::unfinished_tests(evidence) {
         return Some(why);
     }
+    if evidence.step().is_some_and(|step| step.gpu_health == Some(GpuHealth::BrokenByTheJob)) {
+        return Some("it breaks the GPUs that it is given");
+    }
     // A suite that lists only `exit` may mean a known crash.
     if !evidence.job.excuses_tests() {
         return None;
@@ -62,6 +65,10 @@ pub fn beyond_excuse(evidence: &Evidence, ending: Ending) -> Option<&'static str
 }
 
 fn runner(evidence: &Evidence) -> Option<TestRunner> {
+    // A wrapper may fail for reasons of its own, with the same status.
+    if !evidence.job.work.wrap.is_empty() {
+        return None;
+    }
     match TestCommand::of(&evidence.job.work.run) {
         TestCommand::Runner(runner) => Some(runner),
         TestCommand::Program(_) => {

@@ -61,7 +61,7 @@ pub fn mark(evidence: &Evidence, report: &mut TestReport) {
             _ => {
                 let Some(listed) = by_name.or_else(|| whole_report.clone()) else { continue };
                 test.inexcusable = why_not_covered(test, listed.kind, &crashed).or_else(|| {
-                    let is_unexplained = test.address.case.is_none()
+                    let is_unexplained = test.is_whole_program
                         && text::first_line(&test.message).trim() == "failure:";
                     (lacks_summary && is_unexplained).then_some(
                         "ctest's summary is not in the log, so it may have crashed or timed out",
@@ -85,7 +85,7 @@ fn why_not_covered(
 ) -> Option<&'static str> {
     // By the words of pytest-xdist, pytest-timeout and ctest.
     static CRASH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"crashed while running|CRASHED with signal|Failed: Timeout|^\w+: (Timeout|SEGFAULT|ILLEGAL|NUMERICAL|INTERRUPT|OTHER_FAULT|Bus error|Subprocess \w+|SIG[A-Z]+)$").unwrap()
+        Regex::new(r"crashed while running|CRASHED with signal|Failed: Timeout|test timed out after|^\w+: (Timeout|SEGFAULT|ILLEGAL|NUMERICAL|INTERRUPT|OTHER_FAULT|Bus error|Subprocess \w+|SIG[A-Z]+)$").unwrap()
     });
     if test.unfinished.is_some() {
         test.unfinished
@@ -93,10 +93,7 @@ fn why_not_covered(
         || CRASH.is_match(text::first_line(&test.message))
     {
         Some(CRASHED)
-    } else if test.address.ctest.is_some()
-        && test.address.case.is_none()
-        && exit_status::CRASH.is_match(&test.message)
-    {
+    } else if test.is_whole_program && exit_status::CRASH.is_match(&test.message) {
         // ctest sees only the status of a wrapper.
         Some(CRASHED)
     } else if kind != ExcuseKind::WholeReport && test.failed_in_teardown {

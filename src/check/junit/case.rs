@@ -78,7 +78,7 @@ impl Case {
         let result = attribute(element, "result")?;
         let address = if is_pytest {
             TestAddress::of_pytest(class, own_name)
-        } else if !result.is_empty() {
+        } else if !result.is_empty() && !name.is_empty() {
             TestAddress::of_googletest(&name)
         } else if class == own_name && ["run", "fail", "notrun", "disabled"].contains(&&*status) {
             TestAddress::of_ctest(&own_name)

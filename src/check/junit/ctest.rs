@@ -5,17 +5,18 @@
 //! they come from the report that `GTEST_OUTPUT` made the program write.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::googletest::{Printout, Running};
 use super::model::{Test, TestAddress, TestReport, check_name};
+use super::own_reports::OwnReports;
 use super::parse::Parsed;
 use super::printed::CUT_BY_CTEST;
-use super::{read, several};
 use crate::check::Evidence;
+use crate::check::diagnose::CUT_SHORT;
 use crate::check::excuses::CRASHED;
 use crate::outcome::Status;
 use crate::store::FileKind;
@@ -27,7 +28,7 @@ pub struct Inside {
     is_cut: bool,
     /// `gtest_discover_tests` runs each case as a test of its own, by a filter.
     is_filtered: bool,
-    /// pytest or Catch2 says that it ran no test, or skipped them all.
+    /// It is a test program that ran no test, or pytest or Catch2 says that it skipped them all.
     ran_nothing: bool,
 }
 
@@ -38,7 +39,7 @@ impl Inside {
             LazyLock::new(|| Regex::new(&format!(r".*\n.*{CUT_BY_CTEST}.*\n?.*")).unwrap());
         static RAN_NOTHING: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(
-                r"(?m)^(=+ )?(\d+ skipped(, \d+ (deselected|warnings?))*|no tests ran) in [\d.]+s|^No tests ran$|^test cases: +\d+ \| +\d+ skipped$",
+                r"(?m)^(=+ )?(\d+ skipped(, \d+ (deselected|warnings?))*|no tests ran) in [\d.]+s|^No tests ran$|^Running main\(\) from |^This program contains tests written using Google Test|^test cases: +\d+ \| +\d+ skipped$",
             )
             .unwrap()
         });
@@ -47,7 +48,7 @@ impl Inside {
         let output = if is_cut { CUT.replace_all(&output, "").into_owned() } else { output };
         let googletest = Printout::read(&output);
         Self {
-            ran_nothing: googletest.is_none() && RAN_NOTHING.is_match(&output),
+            ran_nothing: googletest.is_none() && !is_cut && RAN_NOTHING.is_match(&output),
             is_filtered: output.contains("Note: Google Test filter = "),
             googletest,
             is_cut,
@@ -66,28 +67,11 @@ pub fn ctest_failures(evidence: &Evidence) -> HashMap<String, String> {
     failures.collect()
 }
 
-/// A report that a program wrote because we set `GTEST_OUTPUT`.
-struct OwnReport {
-    executable: String,
-    tests: Vec<Test>,
-}
-
-impl OwnReport {
-    fn started(&self) -> impl Iterator<Item = &str> {
-        let enabled = self.tests.iter().filter_map(|test| test.address.googletest());
-        enabled.filter(|name| !name.contains("DISABLED_"))
-    }
-}
-
 /// The programs of one job.
 pub struct Programs<'a> {
     evidence: &'a Evidence<'a>,
-    own_reports: OnceCell<Vec<OwnReport>>,
+    own_reports: OwnReports<'a>,
     failures: OnceCell<HashMap<String, String>>,
-    /// The first case of each program that is known to be GoogleTest's.
-    first_cases: HashSet<String>,
-    /// Programs whose output was cut before it showed what they are.
-    unknown: Vec<String>,
     report: TestReport,
 }
 
@@ -95,16 +79,16 @@ impl<'a> Programs<'a> {
     pub fn new(evidence: &'a Evidence<'a>) -> Self {
         Self {
             evidence,
-            own_reports: OnceCell::new(),
+            own_reports: OwnReports::new(evidence),
             failures: OnceCell::new(),
-            first_cases: HashSet::new(),
-            unknown: Vec::new(),
             report: TestReport::default(),
         }
     }
 
     /// The tests of one report, with each of ctest's programs replaced by its cases.
     pub fn expand(&mut self, parsed: Vec<Parsed>) -> Vec<Test> {
+        let printouts = parsed.iter().filter_map(|it| it.inside.as_ref()?.googletest.as_ref());
+        printouts.for_each(|printout| self.own_reports.expect(printout));
         let mut tests = Vec::with_capacity(parsed.len());
         for Parsed { test, inside } in parsed {
             match inside {
@@ -115,57 +99,70 @@ impl<'a> Programs<'a> {
         tests
     }
 
-    pub fn into_report(mut self, tests: Vec<Test>) -> TestReport {
-        let is_unclaimed = |report: &OwnReport| {
-            report.started().next().is_none_or(|first| !self.first_cases.contains(first))
+    /// A program whose output shows nothing may have sent that elsewhere. Its own report still counts.
+    pub fn into_report(self, mut tests: Vec<Test>) -> TestReport {
+        let opaque = self.report.counted_by_ctest;
+        let unclaimed = if opaque > 0 { self.own_reports.unclaimed() } else { Vec::new() };
+        let cases = || {
+            unclaimed
+                .iter()
+                .flat_map(|report| report.tests.iter().map(|case| (&report.executable, case)))
         };
-        if !self.unknown.is_empty() && self.own_reports().iter().any(is_unclaimed) {
-            self.report.partly_counted.append(&mut self.unknown);
+        if unclaimed.len() >= opaque && cases().all(|(_, case)| case.status == Status::Skip) {
+            let is_opaque = |test: &&mut Test| test.status == Status::Pass && test.is_whole_program;
+            tests.iter_mut().filter(is_opaque).for_each(|test| *test = ran_no_test(test.clone()));
         }
+        tests.extend(cases().map(|(program, case)| Test {
+            name: check_name(&format!("{program}.{}", case.name)),
+            ..case.clone()
+        }));
         TestReport { tests, ..self.report }
     }
 
     fn cases_of(&mut self, mut program: Test, inside: Inside) -> Vec<Test> {
         let name = program.address.ctest.as_deref().unwrap_or_default().to_owned();
+        self.say_how_it_failed(&name, &mut program);
         let printout = inside.googletest;
-        let own_report =
-            if inside.is_cut { self.own_report(&name, printout.as_ref()) } else { None };
-        let first_case = printout.as_ref().and_then(|it| it.first_case.as_deref());
-        let first_case = first_case.or(own_report.and_then(|it| it.started().next()));
-        let first_case = first_case.map(str::to_owned);
-        let own_cases = own_report.map(|report| report.tests.clone());
-        self.first_cases.extend(first_case);
-        let asked_for_all = self.evidence.record.asked_for_full_evidence();
-        let cases = match (own_cases, printout) {
+        let own_cases = self.own_reports.claim(&name, printout.as_ref(), inside.is_cut);
+        let beyond_its_cases = printout
+            .as_ref()
+            .and_then(|it| self.failure_beyond_cases(&name, &program, it, inside.is_cut));
+        let last_words = printout.as_ref().map(|it| it.last_words.clone()).unwrap_or_default();
+        let mut cases = match (own_cases, printout) {
             (Some(cases), _) => cases,
             (None, Some(printout)) if printout.is_finished || !inside.is_cut => {
                 self.with_running_case(&name, &program, printout)
             }
-            (None, Some(printout)) if asked_for_all => {
+            (None, Some(printout)) if self.evidence.record.asked_for_full_evidence() => {
                 self.report.partly_counted.push(name.clone());
                 printout.into_finished()
             }
+            (None, _) if inside.ran_nothing && program.status == Status::Pass => {
+                return vec![ran_no_test(program)];
+            }
             (None, _) => {
-                if inside.ran_nothing && program.status == Status::Pass {
-                    return vec![ran_no_test(program)];
-                }
-                self.unknown.extend((inside.is_cut && asked_for_all).then(|| name.clone()));
                 self.report.counted_by_ctest += 1;
-                self.say_how_it_failed(&name, &mut program);
-                return vec![program];
+                return vec![Test { is_whole_program: true, ..program }];
             }
         };
+        self.mark_fail_fast(&mut cases);
         let has_failed_case = cases.iter().any(|case| case.status == Status::Fail);
-        let failed_outside_its_cases = program.status == Status::Fail && !has_failed_case;
-        self.say_how_it_failed(&name, &mut program);
-        match &cases[..] {
-            [] if !failed_outside_its_cases => return vec![ran_no_test(program)],
-            [_] if inside.is_filtered && failed_outside_its_cases => return vec![program],
-            _ => {}
-        }
+        let unexplained = || {
+            let how = self.how_it_failed(&name).filter(|how| *how != "Failed");
+            let how = how.map_or("failed".into(), |how| format!("ended in {how}"));
+            (program.status == Status::Fail && !has_failed_case)
+                .then(|| format!("failure: {name} {how} outside its cases\n{last_words}"))
+        };
+        let own_failure = beyond_its_cases.or_else(unexplained).map(|message| Test {
+            status: Status::Fail,
+            message,
+            ..program.clone()
+        });
         let is_the_case_itself = inside.is_filtered && cases.len() == 1;
-        let mut tests = Vec::new();
-        for mut case in cases {
+        if cases.is_empty() || (is_the_case_itself && own_failure.is_some()) {
+            return vec![own_failure.unwrap_or_else(|| ran_no_test(program))];
+        }
+        for case in &mut cases {
             case.address.ctest.clone_from(&program.address.ctest);
             if is_the_case_itself {
                 case.name.clone_from(&program.name);
@@ -176,10 +173,61 @@ impl<'a> Programs<'a> {
             if case.status == Status::Fail && program.status != Status::Fail {
                 case.message += "\nctest did not fail its program; if it is meant to fail, list it under `xfail`";
             }
-            tests.push(case);
         }
-        tests.extend(failed_outside_its_cases.then_some(program));
-        tests
+        cases.extend(own_failure);
+        cases
+    }
+
+    /// A failure that no failed case accounts for, so that a case's excuse cannot hide it.
+    fn failure_beyond_cases(
+        &self,
+        name: &str,
+        program: &Test,
+        printout: &Printout,
+        is_cut: bool,
+    ) -> Option<String> {
+        const FORBIDDEN: &str = "Error regular expression found";
+        let has_forbidden_text = || {
+            let said = self
+                .evidence
+                .step()
+                .map(|step| self.evidence.end_of(step, FileKind::Stdout))
+                .unwrap_or_default();
+            let own = format!(": {name} ");
+            text::first_line(&program.message).contains(FORBIDDEN)
+                || said.lines().any(|line| line.contains(FORBIDDEN) && line.contains(&own))
+        };
+        if let Some(failure) = &printout.failure_outside {
+            Some(format!("failure:\n{failure}"))
+        } else if program.status != Status::Fail {
+            let has_quit = !printout.is_finished && !is_cut && printout.running.is_none();
+            has_quit.then(|| {
+                format!("failure: {name} exited before its last case\n{}", printout.last_words)
+            })
+        } else if printout.is_finished && printout.last_words.contains("Sanitizer") {
+            Some(format!("failure:\n{}", printout.last_words))
+        } else {
+            has_forbidden_text().then(|| {
+                format!("failure: ctest found its FAIL_REGULAR_EXPRESSION in the output of {name}")
+            })
+        }
+    }
+
+    /// `--gtest_fail_fast` skips every case after a failure, as if each had skipped itself and not said why.
+    fn mark_fail_fast(&self, cases: &mut [Test]) {
+        const UNLIKELY_BY_CHANCE: usize = 3;
+        let Some(first) = cases.iter().position(|case| case.status == Status::Fail) else { return };
+        let rest = &cases[first + 1..];
+        let is_silent = |case: &Test| {
+            case.status == Status::Skip
+                && (case.is_unstarted || case.message.ends_with(": Skipped"))
+        };
+        let is_asked_for = self.evidence.job.work.env.contains_key("GTEST_FAIL_FAST");
+        if rest.len() >= if is_asked_for { 1 } else { UNLIKELY_BY_CHANCE }
+            && rest.iter().all(is_silent)
+        {
+            cases[first].unfinished = Some(CUT_SHORT);
+        }
     }
 
     fn with_running_case(&self, name: &str, program: &Test, mut printout: Printout) -> Vec<Test> {
@@ -207,59 +255,12 @@ impl<'a> Programs<'a> {
     }
 
     fn say_how_it_failed(&self, name: &str, program: &mut Test) {
-        if program.status == Status::Fail
-            && let Some(output) = program
-                .message
-                .strip_prefix("failure: \n")
-                .or((program.message == "failure:").then_some(""))
+        let (head, output) = program.message.split_once('\n').unwrap_or((&program.message, ""));
+        if head.trim() == "failure:"
             && let Some(how) = self.how_it_failed(name)
         {
             program.message = format!("failure: {how}\n{output}");
         }
-    }
-
-    /// The last report that fits what is left of the program's output, as ctest may have repeated it.
-    fn own_report(&self, name: &str, printout: Option<&Printout>) -> Option<&OwnReport> {
-        let is_named_alike = |report: &&OwnReport| report.executable == name;
-        let reports = self.own_reports().iter().rev();
-        let Some(Printout { first_case, announced, .. }) = printout else {
-            return reports.into_iter().find(is_named_alike);
-        };
-        let fitting = reports.filter(|report| {
-            first_case.as_ref().is_none_or(|first| report.started().any(|case| case == first))
-                && announced.is_none_or(|count| report.started().count() == count)
-        });
-        let fitting: Vec<_> = fitting.collect();
-        let is_one_program = fitting.iter().all(|it| it.executable == fitting[0].executable);
-        let is_certain = is_one_program && first_case.is_some();
-        fitting
-            .iter()
-            .copied()
-            .find(is_named_alike)
-            .or(fitting.first().copied().filter(|_| is_certain))
-    }
-
-    fn own_reports(&self) -> &[OwnReport] {
-        self.own_reports.get_or_init(|| {
-            let Some(folder) = self.evidence.file(FileKind::TestReports) else { return Vec::new() };
-            let files = self.evidence.folder.join(folder).join("googletest").read_dir();
-            let mut paths: Vec<_> =
-                files.into_iter().flatten().flatten().map(|it| it.path()).collect();
-            // So that `sort_10.xml` comes after `sort_9.xml`.
-            paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-            let all = paths.iter().map(|path| path.as_path()).collect();
-            let reports = paths.iter().filter_map(|path| {
-                let cases =
-                    read::parse_file(path).ok()?.into_iter().map(|Parsed { test, .. }| Test {
-                        name: test.address.googletest().unwrap_or_default().to_owned(),
-                        ..test
-                    });
-                let executable = several::first_run_of(path, &all);
-                let executable = executable.file_stem()?.to_string_lossy().into_owned();
-                Some(OwnReport { executable, tests: cases.collect() })
-            });
-            reports.collect()
-        })
     }
 }
 

@@ -33,6 +33,10 @@ pub struct Printout {
     pub first_case: Option<String>,
     /// It printed its summary.
     pub is_finished: bool,
+    /// What failed in the set-up or teardown of a suite or of the whole program.
+    pub failure_outside: Option<String>,
+    /// What follows the last line that is GoogleTest's.
+    pub last_words: String,
 }
 
 /// What one run of the cases has shown so far. `--gtest_repeat` makes several.
@@ -67,6 +71,15 @@ impl Printout {
                 Some(count) => ("DISABLED", count),
                 None => (line.as_str()[1..11].trim(), line.as_str()[13..].trim_end()),
             };
+            let before = &output[last_line_end..line.start()];
+            let ends_a_case =
+                tag != "RUN" && !tag.starts_with(['=', '-']) && count_in(rest).is_none();
+            if (round.started.is_empty() && !ends_a_case && before.contains(": Failure\n"))
+                || rest.ends_with("or TearDownTestSuite")
+            {
+                let words = if before.trim().is_empty() { rest } else { before };
+                printout.failure_outside.get_or_insert_with(|| own_words(words));
+            }
             match (tag, count_in(rest)) {
                 ("==========", None) => {
                     printout.announced = rest.strip_prefix("Running ").and_then(count_in);
@@ -108,6 +121,7 @@ impl Printout {
             last_line_end = line.end();
         }
         printout.end(&mut round, output, output.len());
+        printout.last_words = own_words(&output[last_line_end..]);
         Some(printout)
     }
 

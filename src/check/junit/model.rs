@@ -45,6 +45,8 @@ pub struct Test {
     /// Why the entry that lists it does not cover how it failed.
     pub inexcusable: Option<&'static str>,
     pub address: TestAddress,
+    /// It is one of ctest's, and what is inside it is not known.
+    pub is_whole_program: bool,
 }
 
 /// The suite's leave for a test to fail.
@@ -78,6 +80,7 @@ impl Test {
             excuse: None,
             inexcusable: None,
             address: TestAddress::default(),
+            is_whole_program: false,
         }
     }
 

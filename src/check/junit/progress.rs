@@ -168,7 +168,9 @@ impl Progress {
             let stack = crash.or(log.find("+ Timeout +").map(|at| &log[at..]))?;
             FRAME.captures(stack).map(|frame| test_of(&frame[1], &frame[2]))
         };
-        if let Some((check, address)) = running.or_else(in_stack).filter(|_| !SUMMARY.is_match(log))
+        if let Some((check, address)) = running
+            .or_else(in_stack)
+            .filter(|_| !SUMMARY.is_match(log) || log.contains("! KeyboardInterrupt !"))
         {
             let name = check.strip_prefix(CASE).unwrap_or_default().to_owned();
             progress.add_running(&name, check, address, "");

@@ -5,14 +5,15 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use super::ctest::Programs;
-use super::model::TestReport;
+use super::model::{Test, TestAddress, TestReport, check_name};
 use super::parse::{self, MAX_CASES, Parsed};
 use super::printed::Printed;
 use super::several;
+use crate::check::diagnose::CUT_SHORT;
 use crate::check::files_written::{WrittenFile, not_written, written_at};
 use crate::check::{Evidence, excuses};
-use crate::outcome::Fault;
-use crate::store::FileKind;
+use crate::outcome::{Fault, Status};
+use crate::store::{Ending, FileKind};
 use crate::suite::JunitExpect;
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -65,16 +66,34 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
                 unread(expect, &format!("{} cannot be read: {why}", file.name))
             }
         })?;
-        each.push(programs.expand(parsed));
+        let mut tests = programs.expand(parsed);
+        if tests.is_empty() && files.len() > 1 {
+            tests.push(Test::new(
+                check_name(&file.name),
+                Status::Skip,
+                "skipped: this report has no test".into(),
+            ));
+        }
+        each.push(tests);
     }
     let mut report = programs.into_report(several::join(&files, each));
     // A GoogleTest program that dies writes no report, and a script may go on to the next one.
-    if report
-        .tests
-        .iter()
-        .all(|test| test.address.ctest.is_none() && test.address.googletest().is_some())
+    let is_googletests = |test: &Test| test.address.googletest().is_some();
+    if report.tests.iter().any(is_googletests)
+        && report.tests.iter().all(|test| test.address.ctest.is_none())
     {
         evidence.progress().add_missing_to(&mut report.tests);
+    }
+    // When pytest is interrupted at the job's timeout, its case for the running test has no name.
+    if evidence.ended().is_ok_and(|it| it.ending == Ending::Timeout)
+        && let Some(test) =
+            report.tests.last_mut().filter(|test| test.unfinished == Some(CUT_SHORT))
+    {
+        test.address = TestAddress { was_running: true, ..TestAddress::default() };
+        if let Some(running) = evidence.progress().tests.last().filter(|it| it.address.was_running)
+        {
+            *test = Test { unfinished: test.unfinished, ..running.clone() };
+        }
     }
     if report.tests.len() > MAX_CASES {
         return Err(unread(

@@ -101,7 +101,7 @@ fn last_words(log: &str) -> Option<(Rank, Quote)> {
             let rank = match signs::of(line) {
                 Some(Sign::Noise) => return None,
                 Some(Sign::Effect | Sign::Traceback) => Rank::Effect,
-                _ if super::says_a_test_passed(line) => Rank::LastLine,
+                _ if super::says_a_test_passed(line) => return None,
                 Some(_) => Rank::Trouble,
                 None => Rank::LastLine,
             };
@@ -134,7 +134,16 @@ impl Evidence<'_> {
         let found = self.first_error.get_or_init(|| {
             let read = |log| self.folder.text(log).unwrap_or_default();
             let logs: Vec<_> = self.logs().into_iter().map(read).collect();
-            find(&logs.iter().map(String::as_str).collect::<Vec<_>>())
+            let mut logs: Vec<_> = logs.iter().map(String::as_str).collect();
+            // A program that died in a test did not die of what an earlier test printed.
+            let running =
+                self.progress().running.first().map(|name| format!("[ RUN      ] {name}"));
+            let from = running.and_then(|line| logs.first()?.rfind(&line)).unwrap_or(0);
+            if let Some(stdout) = logs.first_mut() {
+                *stdout = &stdout[from..];
+            }
+            let found = find(&logs)?;
+            Some(FirstError { at: found.at + if found.log == 0 { from } else { 0 }, ..found })
         });
         found.as_ref()
     }

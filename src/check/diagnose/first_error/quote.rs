@@ -51,9 +51,10 @@ pub fn at(log: &str, at: usize, sign: Sign) -> Option<Quote> {
             let name = [in_summary(log, at).unwrap_or(first)].into_iter().chain(reason);
             return Some(Quote::new(at, name.chain(end_of_output(after))));
         }
-        _ if first.ends_with(':') || profiler::log::is_fatal(first) => {
-            after.take_while(|line| line.starts_with([' ', '\t'])).take(2).collect()
-        }
+        _ if first.ends_with(':') || profiler::log::is_fatal(first) => after
+            .take_while(|line| line.starts_with([' ', '\t']) && !profiler::log::is_routine(line))
+            .take(2)
+            .collect(),
         // pip says one error in several lines, and ruff puts the place under the rule.
         Sign::Labelled => {
             let goes_on = |line: &&str| {
@@ -145,6 +146,12 @@ fn rest_of_exception<'a>(first: &str, after: impl Iterator<Item = &'a str>) -> V
 }
 
 fn of_pytest<'a>(at: usize, first: &'a str, after: impl Iterator<Item = &'a str>) -> Option<Quote> {
+    // When a tool that the test started fails, the reason is in what that printed.
+    if signs::of(&first[1..]) == Some(Sign::Effect) {
+        let printed = after.skip_while(|line| !line.contains("- Captured stderr ")).skip(1);
+        let printed = printed.take_while(|line| !line.starts_with(['-', '_', '='])).take(3);
+        return Some(Quote::new(at, [&first[1..]].into_iter().chain(printed)));
+    }
     let own = after.take_while(|line| *line == "E" || line.starts_with("E "));
     let lines: Vec<_> = [first].into_iter().chain(own).map(|line| &line[1..]).collect();
     // A syntax error comes last, below the place and the source.

@@ -38,7 +38,7 @@ const SIGNS: &[(Sign, &str)] = &[
     (Sign::Noise, r"^\s*(# \| +)?\d* +\| |^[^:]*:\d+(:\d+)?: (warning|note|remark):|^-- |^\+{1,4} |^\s*\[ *\d+(%|/\d+)\] "),
     (Sign::Noise, r"^\s*(\S+ )?\[?((?i:warning|warn|note|info|debug|hint) ?[:\]]|(WARNING|WARN|INFO|DEBUG)\W)"),
     (Sign::Noise, r"^(\S+ )?\w+Warning: |^CMake .*Warning|^\[?[WI]\d{3,8} |: (Entering|Leaving) directory |: in function `"),
-    (Sign::Noise, r"cannot be preloaded.*ignored|dependency resolver does not currently|^Exception ignored|skipping incompatible"),
+    (Sign::Noise, r"cannot be preloaded.*ignored|dependency resolver does not currently|^Exception ignored|skipping incompatible|^plugins: "),
     (Sign::Noise, r"(?i)(max|mean|abs|absolute|rel|relative|l2|rms|std)[ _.]err(or)? ?[:=]"),
     (Sign::Effect, r"collect2: error|command failed (with|due to)|ninja: build stopped|make(\[\d+\])?: (\*\*\* (\[|Waiting)|Target .* not remade)"),
     (Sign::Effect, r"errors? generated|compilation terminated|being treated as errors|Errors while running CTest|errors occurred!"),
@@ -46,11 +46,11 @@ const SIGNS: &[(Sign, &str)] = &[
     (Sign::Effect, r"ChildFailedError|CalledProcessError|Connection (closed|reset) by peer|See root cause above|^failed to execute:"),
     (Sign::Effect, r"Fatal error: Command .* returned non-zero|The command '.*' returned a non-zero|did not complete successfully"),
     (Sign::Traceback, r"Traceback \(most recent call last\):$"),
-    (Sign::Heading, r"CMake Error|:\d+: Failure$|^unknown file: Failure$|:\d+: FAILED:|^FAILED:$|:\d+: (FATAL )?ERROR: |panicked at |^terminate called "),
+    (Sign::Heading, r"CMake Error|:\d+: Failure$|^unknown file: Failure$|:\d+: FAILED:|^FAILED:$|:\d+: (FATAL )?ERROR: |panicked at |^terminate called |^Expected(:| nothing)$"),
     (Sign::Error, r"[:(]\d+\)?: (fatal |runtime |internal compiler )?[Ee]rror[: ]|^\s*\S+: (fatal )?error: |LLVM ERROR: |^\S*\bld(\.\w+)?: "),
     (Sign::Error, r"undefined (reference to|symbol)|multiple definition of|error while loading shared libraries|version `\S+' not found"),
     (Sign::Error, r"\*\*\* (No rule|No targets|.*Stop\.$|stack smashing|buffer overflow)|: (command )?not found$|^(Unable to|Could not) find executable"),
-    (Sign::Error, r"Assertion .* failed|Check failed: |^F\d{4,8} [\d:.]+ |Memory access fault by|aborting with error|HW Exception by|^E: "),
+    (Sign::Error, r"Assertion .* failed|Check failed: |^F\d{4,8} [\d:.]+ |Memory access fault by|aborting with error|HW Exception by|^E: |:\d+: KeyboardInterrupt$"),
     (Sign::Exception, r"^(\[\w+\]: ?|\(\w+ pid=\d+\) | +)?[\w.]+(Error|Exception): "),
     (Sign::FailedTest, r"Test +#\d+: .*\*\*\*(Failed|Timeout|Exception|Not Run)|Test +#\d+: .*Subprocess \w+\*\*\*|^not ok \d"),
     (Sign::FailedTest, r"^(FAIL|FAILED|TIMEOUT|UNRESOLVED|XPASS): |^(FAILED|ERROR) \S+::|^Root Cause \(first observed failure\)"),
@@ -75,7 +75,7 @@ pub fn of(line: &str) -> Option<Sign> {
 pub fn next_candidate(log: &str, from: usize) -> Option<usize> {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
-            r"(?m-u)[Ee]rror([:\[\] ]|$)|ERROR|Sanitizer|XPASS|denied|directory|No space|find executable|[Ff]atal|FATAL|[Ff]ailure|FAIL|failed|CRITICAL|Exception|Traceback|\*\*\*|^E[ :]|undefined |multiple def|ld(\.\w+)?: |not found|panicked|terminate called|Memory access|Caught signal|Timeout|TIMEOUT|UNRESOLVED|^not ok|^F\d{4}|[A-Z]\d{3} ",
+            r"(?m-u)[Ee]rror([:\[\] ]|$)|ERROR|Sanitizer|XPASS|denied|directory|No space|find executable|[Ff]atal|FATAL|[Ff]ailure|FAIL|failed|CRITICAL|Exception|Traceback|\*\*\*|^E[ :]|undefined |multiple def|ld(\.\w+)?: |not found|panicked|terminate called|Memory access|Caught signal|^Expected|Interrupt|Timeout|TIMEOUT|UNRESOLVED|^not ok|^F\d{4}|[A-Z]\d{3} ",
         )
         .unwrap()
     });

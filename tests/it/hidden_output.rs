@@ -1,0 +1,44 @@
+//! `lacks` sees what the real pytest and ctest would keep to themselves, and nothing that no test said.
+
+use serde_json::json;
+
+use crate::support::{Outcome, Project};
+
+fn forbidding_bad(project: &Project, command: &[&str]) -> Outcome {
+    let lacks = json!([{ "regex": "^BAD|NaN", "example": "BAD" }]);
+    project
+        .set_key("gates/g", json!({ "run": command, "expect": { "output": { "lacks": lacks } } }));
+    project.run("")
+}
+
+#[test]
+#[ignore = "needs pytest with xdist"]
+fn under_pytest() {
+    let in_a_test = "def test_a(): print('BAD')";
+    for (source, script) in [
+        ("print('BAD')\ndef test_a(): pass", "pytest test_a.py"),
+        (in_a_test, "pytest -n 1 -s test_a.py"),
+        (in_a_test, "pytest -qq test_a.py && pytest -rP test_b.py"),
+        (in_a_test, "PYTHONPATH=src pytest test_a.py"),
+        (in_a_test, "PYTEST_ADDOPTS= pytest test_a.py"),
+    ] {
+        let project = Project::plain("");
+        project.write("test_a.py", source);
+        project.write("test_b.py", "def test_b(): pass");
+        project.write("ci.sh", script);
+        forbidding_bad(&project, &["sh", "ci.sh"]).exits(1).says("saw: BAD");
+        project.edit("test_a.py", "BAD", "fine");
+        forbidding_bad(&project, &["sh", "ci.sh"]).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs ctest"]
+fn under_ctest() {
+    let project = Project::plain("");
+    project.write("CTestTestfile.cmake", "add_test(a true --abort-on=NaN)");
+    forbidding_bad(&project, &["ctest"]).exits(0);
+    forbidding_bad(&project, &["sh", "-c", "ctest -V; ctest"]).exits(4);
+    project.write("CTestTestfile.cmake", "add_test(a echo BAD)");
+    forbidding_bad(&project, &["ctest"]).exits(1).says("saw: BAD");
+}
