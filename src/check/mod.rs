@@ -53,6 +53,7 @@ pub use diagnose::{
     FirstError, NOT_THE_GPUS_FAULT, first_error, gpu_symptom, known_phrase, network_trouble,
 };
 pub use evidence::Evidence;
+pub use excuses::NOT_COVERED;
 pub use exit::can_be_compared;
 pub use gpus::count_gpus;
 pub use measure::{REGION_TIME, measurements};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::check::first_error;
+use crate::check::{NOT_COVERED, first_error};
 use crate::id::CheckKind;
 use crate::outcome::CheckResult;
 
@@ -95,14 +95,17 @@ impl TestFailure {
         // GoogleTest's report gives only the place, and ctest's only how the program ended.
         static PLACE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"^(\S+:\d+|unknown file)(: Failure)?$").unwrap());
-        const SAYS_NOTHING: [&str; 4] =
-            ["", "Failed", "its status is failed", "collection failure"];
+        const SAYS_NOTHING: [&str; 3] = ["Failed", "its status is failed", "collection failure"];
         let message = &check.verdict.message;
+        let message = message.split_once(NOT_COVERED).map_or(&**message, |(own, _)| own);
         let (head, body) = message.split_once('\n').unwrap_or((message, ""));
         let head =
             head.strip_prefix("failure:").or(head.strip_prefix("error:")).unwrap_or(head).trim();
         let is_place = PLACE.is_match(head);
-        let is_mute = is_place || SAYS_NOTHING.contains(&head) || head.ends_with("Error:");
+        let is_mute = is_place
+            || !head.contains(char::is_alphabetic)
+            || SAYS_NOTHING.contains(&head)
+            || head.ends_with("Error:");
         let error = match (is_place, is_mute || wants_values) {
             (true, _) => first_error(&[&format!("{head}: Failure\n{}", first_assertion(body))]),
             (false, true) => first_error(&[body]).filter(|error| is_mute || !error.is_a_guess),

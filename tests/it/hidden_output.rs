@@ -17,7 +17,7 @@ fn under_pytest() {
     let in_a_test = "def test_a(): print('BAD')";
     for (source, script) in [
         ("print('BAD')\ndef test_a(): pass", "pytest test_a.py"),
-        (in_a_test, "pytest -n 1 -s test_a.py"),
+        ("def test_a(): print(); print('BAD')", "pytest -n 1 -s test_a.py"),
         (in_a_test, "pytest -qq test_a.py && pytest -rP test_b.py"),
         (in_a_test, "PYTHONPATH=src pytest test_a.py"),
         (in_a_test, "PYTEST_ADDOPTS= pytest test_a.py"),

@@ -349,8 +349,8 @@ fn lacks_sees_what_pytest_captures_or_is_unproved() {
     for (command, forbidden, healthy) in [
         ("pytest -q --junitxml r.xml", 1, 0),
         ("sh -c 'pytest -n 1; true'", 1, 0),
-        ("env -u PYTEST_ADDOPTS pytest --junitxml r.xml", 4, 4),
-        ("env -u PYTEST_ADDOPTS pytest -rP", 1, 0),
+        ("env -u PYTEST_ADDOPTS -u PYTHONPATH pytest --junitxml r.xml", 4, 4),
+        ("env -u PYTEST_ADDOPTS -u PYTHONPATH pytest -rP", 1, 0),
     ] {
         let project = forbidding(command);
         for (number, code) in [(1000, forbidden), (9, healthy)] {

@@ -23,6 +23,7 @@ use crate::suite::Job;
 use crate::text;
 
 pub const CRASHED: &str = "it crashed or timed out";
+pub const NOT_COVERED: &str = "\nthe excuse does not cover this: ";
 const TEARDOWN: &str =
     "a fixture's teardown failed, which pytest reports on whichever test ran last";
 
@@ -63,7 +64,7 @@ pub fn mark(evidence: &Evidence, report: &mut TestReport) {
                 test.inexcusable = why_not_covered(test, listed.kind, &crashed).or_else(|| {
                     let is_unexplained = test.is_whole_program
                         && text::first_line(&test.message).trim() == "failure:";
-                    (lacks_summary && is_unexplained).then_some(
+                    (lacks_summary && is_unexplained && listed.kind != ExcuseKind::WholeReport).then_some(
                         "ctest's summary is not in the log, so it may have crashed or timed out",
                     )
                 });
@@ -167,8 +168,5 @@ fn expect_failure(verdict: Verdict, reason: &str) -> Verdict {
 }
 
 fn not_covered(verdict: Verdict, why: &str) -> Verdict {
-    Verdict {
-        message: format!("{}\nthe excuse does not cover this: {why}", verdict.message),
-        ..verdict
-    }
+    Verdict { message: format!("{}{NOT_COVERED}{why}", verdict.message), ..verdict }
 }
