@@ -49,7 +49,7 @@ fn view<'a>(results: &'a JobResults, run: &Run) -> Option<JobView<'a>> {
     let JobResults { checks, entries, detail } = results;
     let id = checks.first()?.job();
     let emulated = run.emulated.contains(id.target());
-    Some(JobView { id, checks, entry: entries.first(), detail: detail.as_ref(), emulated })
+    Some(JobView { id, checks, entry: entries.first(), detail: detail.as_deref(), emulated })
 }
 
 impl Ledger {

@@ -14,7 +14,7 @@ pub struct JobResults {
     pub checks: Vec<CheckResult>,
     /// There is one, unless several merged shards ran the job.
     pub entries: Vec<JobEntry>,
-    pub detail: Option<Detail>,
+    pub detail: Option<Box<Detail>>,
 }
 
 impl JobResults {
@@ -43,7 +43,7 @@ impl JobResults {
             skipped: record.skipped.clone(),
             served: None,
         };
-        let detail = Some(Detail::of(&evidence, &checks));
+        let detail = Some(Box::new(Detail::of(&evidence, &checks)));
         Self { checks, entries: vec![entry], detail }
     }
 

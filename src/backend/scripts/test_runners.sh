@@ -1,5 +1,6 @@
 #!/bin/sh
 # Asks any test runner that the command starts for the evidence that it would otherwise not keep.
+# shellcheck disable=SC2089,SC2090 # pytest itself reads the quotes.
 
 # A script may replace either variable, so pytest is asked in two ways. It finds the plugin by an entry
 # point, which fails nothing if it is not found.
