@@ -78,7 +78,24 @@ pub fn source() {
     show("one gate on 10,000 files and 200 MB", one);
     show("21 gates in series", all);
     show("20 times `docker run --rm -v`", bare);
-    goal("each further gate over the bare run", (all.seconds - one.seconds) / bare.seconds, 3.0);
+    goal("each further gate over the bare run", (all.seconds - one.seconds) / bare.seconds, 1.0);
+}
+
+/// A gate that does nothing, in a run that follows another.
+pub fn warm() {
+    for (is_large, limit) in [(false, 0.6), (true, 2.0)] {
+        let project = gates("", 1);
+        if is_large {
+            add_large_source(&project);
+        }
+        let bare = format!("docker run --rm -v {}:/src {} true", project.dir.display(), *ROCM);
+        let lines = [run(&project, ""), bare];
+        show("the first run", once(&project, &lines[0], 0).0);
+        let [ours, bare] = crate::medians_of(7, |index| once(&project, &lines[index], 0).0);
+        show(if is_large { "a warm run on 10,000 files and 200 MB" } else { "a warm run" }, ours);
+        show("`docker run --rm -v`", bare);
+        goal("seconds that it adds", ours.seconds - bare.seconds, limit);
+    }
 }
 
 pub fn apptainer() {

@@ -1,7 +1,7 @@
 //! Editing a file of a real Python project, and running one of its tests again.
 
 use crate::support::Project;
-use crate::{goal, medians, once, show};
+use crate::{goal, medians_of, once, show};
 
 const SUITE: &str = "version: 1
 targets:
@@ -22,8 +22,7 @@ pub fn rerun() {
     let [Ok(checkout), Ok(image), Ok(test)] = names.map(std::env::var) else {
         return println!("  NOT RUN: set {}", names.join(", "));
     };
-    let mut project = Project::new();
-    project.set("XDG_CACHE_HOME", &project.aside.display().to_string());
+    let project = Project::new();
     project.sh(&format!("git clone -q '{checkout}' . && git clone -q . ../mounted"));
     project.write("probegate.yaml", SUITE.replace("IMAGE", &image));
     let mount = format!("-v {}/../mounted:/workspace -w /workspace", project.dir.display());
@@ -44,16 +43,15 @@ pub fn rerun() {
     once(&project, &lines[1], 0);
 
     let file = test.split("::").next().unwrap();
-    let [ours, bare, ours_idle, bare_idle] = medians(|index| {
+    let [ours, bare, ours_idle, bare_idle] = medians_of(7, |index| {
         project.sh(&format!("echo '# an edit' | tee -a {file} >>../mounted/{file}"));
         once(&project, &lines[index], 0).0
     });
     show("an edit and one test", ours);
     show("the same with docker run -v", bare);
-    goal("their ratio", ours.seconds / bare.seconds, 1.3);
+    goal("their ratio", ours.seconds / bare.seconds, 1.2);
     show("a gate that does nothing", ours_idle);
-    goal("seconds that it adds to docker run -v", ours_idle.seconds - bare_idle.seconds, 2.0);
-    project.sh(&format!(
-        "docker rmi {prepared}; name=$(ls ../aside/probegate | grep prepared); docker rmi $name:user-$(id -u); docker volume rm $name"
-    ));
+    goal("seconds that it adds to docker run -v", ours_idle.seconds - bare_idle.seconds, 0.6);
+    project.sh(&format!("docker rmi {prepared}"));
+    project.probegate("clean --caches");
 }

@@ -6,6 +6,7 @@ mod support;
 
 mod binaries;
 mod bisect;
+mod cmake;
 mod containers;
 mod edit;
 mod runs;
@@ -43,11 +44,15 @@ fn once(project: &Project, line: &str, code: i32) -> (Cost, String) {
 
 /// The median of three for each of `N` measures, which take turns so that they share any noise.
 fn medians<const N: usize>(measure: impl Fn(usize) -> Cost) -> [Cost; N] {
-    let rounds: [[Cost; N]; 3] = std::array::from_fn(|_| std::array::from_fn(&measure));
+    medians_of(3, measure)
+}
+
+fn medians_of<const N: usize>(rounds: usize, measure: impl Fn(usize) -> Cost) -> [Cost; N] {
+    let all: Vec<[Cost; N]> = (0..rounds).map(|_| std::array::from_fn(&measure)).collect();
     std::array::from_fn(|index| {
-        let mut costs = rounds.map(|round| round[index]);
+        let mut costs: Vec<_> = all.iter().map(|round| round[index]).collect();
         costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        costs[1]
+        costs[rounds / 2]
     })
 }
 
@@ -93,6 +98,8 @@ fn main() {
         ("shards", shards::balance),
         ("prepare", containers::prepare),
         ("edit", edit::rerun),
+        ("cmake", cmake::rerun),
+        ("warm", containers::warm),
         ("host", sandboxes::host),
         ("artifacts", sandboxes::artifacts),
         ("follow", containers::follow),

@@ -11,7 +11,7 @@ done
 for library in $(seq 10); do head -c 250000000 /dev/urandom >env/$library.so; done
 for script in $(seq 100); do echo \"#!$PWD/env/python\" >env/script-$script; done";
 
-/// Run it as root for an overlay, and as another user for copies or reflinks.
+/// The first gates make the copies, and the others reuse them.
 pub fn host() {
     let project = Project::plain(
         "gates: { g: { matrix: { n: [1, 2, 3, 4, 5] }, run: ['true', '${{ matrix.n }}'], unproven: a benchmark } }",
@@ -22,18 +22,14 @@ pub fn host() {
         "host: true, prepare: { run: [sh, -e, install.sh] }",
     );
     project.write("install.sh", ENVIRONMENT);
-    let (cost, said) = once(&project, "$P run --out ../out", 0);
+    let (cost, _) = once(&project, "$P run --out ../out", 0);
     show("prepare, and five gates that run `true`", cost);
     let run = project.json("../out/run.json");
     let gates = run["jobs"].as_array().unwrap().iter().skip(1);
     let mut overheads: Vec<_> = gates.map(|job| job["overhead"].as_f64().unwrap()).collect();
     println!("  each gate's overhead, in seconds: {overheads:?}");
     overheads.sort_by(f64::total_cmp);
-    if said.contains("the workspace is copied") {
-        goal("the median, with copies", overheads[2], 1.0);
-    } else {
-        goal("the largest", overheads[4], 1.0);
-    }
+    goal("the median", overheads[2], 1.0);
 }
 
 pub fn artifacts() {

@@ -63,6 +63,38 @@ pub enum Warning {
     #[error("the shards ran {target} on differing image ids: {ids}")]
     ShardsBuiltApart { target: String, ids: String },
 
+    /// The suite puts the mount there.
+    #[error("a mount hides these source files from jobs: {files}")]
+    MountHidesSource { files: String },
+    /// The suite's `prepare` is part of what is tested, and `unchanged` starts from what it left.
+    #[error("`prepare` changed or deleted source files, and jobs get them so: {files}")]
+    PrepareChangedSource { files: String },
+    /// `--runtime` says that whatever starts probegate sets these limits.
+    #[error(
+        "Apptainer does not apply {keys}; jobs have the rights and limits of the user who runs probegate"
+    )]
+    NotAppliedByApptainer { keys: String },
+    /// As [`Self::NotAppliedByApptainer`].
+    #[error(
+        "--runtime host does not apply {keys}; set the same on the pod or the CI job's container"
+    )]
+    NotAppliedInPod { keys: String },
+    /// The image asks for it, and the same holds for a `docker commit` by hand.
+    #[error("jobs do not get what `prepare` writes in the image's own volumes: {volumes}")]
+    VolumesNotKept { volumes: String },
+
+    // It costs only time, since a run then does more afresh.
+    #[error("`prepare` runs every time, since {why}")]
+    PrepareNeverReused { why: String },
+    #[error("the result of `prepare` was not saved for later runs: {why}")]
+    PrepareNotSaved { why: String },
+    #[error(
+        "nothing is kept for later runs, since {why}; set XDG_CACHE_HOME to a folder on a local disk"
+    )]
+    StateNotKept { why: String },
+    #[error("its sandboxes took {seconds:.1}s: {why}")]
+    SlowSandboxes { seconds: f64, why: String },
+
     // Only for a recording, or a run that an earlier release stored. A new run is unproved.
     #[error("{0}")]
     EvidenceNotCollected(String),
@@ -78,6 +110,9 @@ pub enum Warning {
     WithdrawalNotShared { gpu: String, error: String },
     #[error("{gpu} could not be restored: {error}")]
     GpuNotRestored { gpu: String, error: String },
+    /// A later run recovers the state before it uses it.
+    #[error("{error}; run `probegate clean`")]
+    NotTidied { error: String },
     #[error("it could not be tried without the profiler: {error}")]
     NotTriedUnprofiled { error: String },
 }

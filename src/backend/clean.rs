@@ -1,17 +1,25 @@
 //! Does the work of `probegate clean`. It removes what dead runs left on this machine, asks each
-//! back end to do the same, and removes caches and saved results of `prepare` on request.
+//! back end to do the same, and removes the stored state that no run can use, or all of it.
 
 use std::fmt::Display;
+use std::path::Path;
 
 pub use super::cleaner::Cleaner;
-use super::saved::SavedName;
 use super::scratch::OtherScratch;
-use super::{Backend, Backends, local, saved};
-use crate::machine::{Locks, Machine};
+use super::state::lane::{self, About, Keeps, Lane};
+use super::state::{claim, inventories, recover};
+use super::{Backends, local};
 use crate::outcome::Fault;
+use crate::source::cache_home;
 
 impl Cleaner<'_> {
-    pub async fn clean_leftovers(&self, backends: &Backends) {
+    pub async fn clean(&self, backends: &Backends) {
+        // Their containers go first, since those may still write in the folders.
+        for backend in backends.all() {
+            if let Err(fault) = backend.clean(self).await {
+                self.fail(fault);
+            }
+        }
         for scratch in OtherScratch::all() {
             let is_dead = scratch.is_dead();
             if is_dead == Some(false) && self.only.is_none() {
@@ -21,74 +29,62 @@ impl Cleaner<'_> {
             let removal = async { scratch.remove().map_err(|error| not_removed(&shown, error)) };
             self.remove_if_dead(&shown, &scratch.owner, is_dead, removal).await;
         }
-        for backend in backends.all() {
-            if let Err(fault) = backend.clean_leftovers(self).await {
+        for folder in lane::all_in(&cache_home()) {
+            if let Err(fault) = self.clean_state(&folder, backends).await {
                 self.fail(fault);
             }
         }
-    }
-
-    /// Removes the saved results of `prepare`. One that a run is using is only withdrawn, since it
-    /// may rely on a cache.
-    async fn clean_saved(&self, backends: &Backends) -> Result<(), Fault> {
-        let locks = Locks::of(&Machine::default());
-        let mut names = saved::with_folders();
-        let mut reachable = Vec::new();
-        for backend in backends.all() {
-            match backend.saved().await {
-                Ok(more) => {
-                    names.extend(more);
-                    reachable.push(&**backend);
-                }
-                Err(fault) => self.fail(fault),
-            }
-        }
-        for name in names {
-            let what = format!("the saved result of `prepare` {name}");
-            if let Some(_claim) = name.claim(&locks)? {
-                self.remove(what, remove_saved(&name, &reachable, &locks)).await;
-                continue;
-            }
-            self.say(format!("kept {what}: a run is using it"));
-            if !self.dry_run {
-                name.withdraw().map_err(|error| not_removed(&what, error))?;
-            }
-        }
-        Ok(())
-    }
-
-    pub async fn clean_caches(&self, backends: &Backends) {
-        if let Err(fault) = self.clean_saved(backends).await {
-            self.fail(fault);
-        }
-        for folder in local::lasting_caches() {
-            let what = format!("the cache {}", folder.display());
+        let folder = inventories();
+        if self.removes_caches && folder.exists() {
+            let what = format!("the inventories in {}", folder.display());
             let removal =
                 async { local::remove_tree(&folder).map_err(|error| not_removed(&what, error)) };
             self.remove(&what, removal).await;
         }
-        for backend in backends.all() {
-            if let Err(fault) = backend.clean_caches(self).await {
-                self.fail(fault);
-            }
-        }
     }
-}
 
-/// Removes a saved result of `prepare`, here and in these back ends. The caller must have claimed it.
-pub async fn remove_saved(
-    name: &SavedName,
-    backends: &[&dyn Backend],
-    locks: &Locks,
-) -> Result<(), Fault> {
-    let folder = name.folder();
-    name.withdraw().map_err(|error| not_removed(folder.display(), error))?;
-    for backend in backends {
-        backend.remove_saved(name).await?;
+    async fn clean_state(&self, folder: &Path, backends: &Backends) -> Result<(), Fault> {
+        let is_unwanted = |about: &Option<About>| match about {
+            Some(about) if self.only.is_some() => about.keeps == Keeps::Nothing,
+            Some(about) => self.removes_caches || about.is_unusable(folder, true),
+            None => true,
+        };
+        let about = About::read(folder);
+        let is_ours = about.iter().all(|about| backends.with_runtime(about.runtime).is_some());
+        // A run that found it locked would start a second one, so it is locked only for a reason.
+        if !is_ours || !(is_unwanted(&about) || recover::is_needed(folder)) {
+            return Ok(());
+        }
+        let what = match &about {
+            Some(About { target: Some(target), suite, .. }) => {
+                format!("the state of {target} in {suite}")
+            }
+            Some(About { suite, .. }) => format!("the copy of the source of {suite}"),
+            None => folder.display().to_string(),
+        };
+        let Some(lane) = Lane::claim(folder).map_err(|error| not_removed(&what, error))? else {
+            if self.removes_caches {
+                self.say(format!("kept {what}: a run is using it"));
+            }
+            return Ok(());
+        };
+        if recover::is_needed(folder) {
+            if !self.dry_run && recover::has_running_container(&lane, backends).await {
+                self.say(format!("kept {what}: a dead run's container still uses it"));
+                return Ok(());
+            }
+            let recovery = async {
+                let kept = recover::recover(&lane, backends).await?;
+                kept.iter().for_each(|folder| self.say(claim::kept_notice(folder)));
+                Ok(())
+            };
+            self.remove(format!("what a dead run left in {what}"), recovery).await;
+        }
+        if is_unwanted(&About::read(folder)) && (self.dry_run || !recover::is_needed(folder)) {
+            self.remove(what, claim::remove(lane, backends)).await;
+        }
+        Ok(())
     }
-    local::remove_tree(&folder).map_err(|error| not_removed(folder.display(), error))?;
-    locks.forget(&name.lock_name());
-    Ok(())
 }
 
 fn not_removed(what: impl Display, error: std::io::Error) -> Fault {

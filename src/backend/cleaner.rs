@@ -10,6 +10,8 @@ use crate::outcome::Fault;
 /// Decides what to remove, says what it does, and goes on after a failure.
 pub struct Cleaner<'a> {
     pub(super) dry_run: bool,
+    /// What is kept between runs goes too.
+    pub(super) removes_caches: bool,
     /// Only this run's leftovers are removed, and it is known to be dead.
     pub(super) only: Option<ProcessId>,
     say: &'a dyn Fn(String),
@@ -17,8 +19,13 @@ pub struct Cleaner<'a> {
 }
 
 impl<'a> Cleaner<'a> {
-    pub fn new(dry_run: bool, only: Option<ProcessId>, say: &'a dyn Fn(String)) -> Self {
-        Self { dry_run, only, say, failures: RefCell::default() }
+    pub fn new(
+        dry_run: bool,
+        removes_caches: bool,
+        only: Option<ProcessId>,
+        say: &'a dyn Fn(String),
+    ) -> Self {
+        Self { dry_run, removes_caches, only, say, failures: RefCell::default() }
     }
 
     pub fn say(&self, news: impl ToString) {

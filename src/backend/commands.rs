@@ -11,9 +11,6 @@ use crate::text::command;
 /// Commands that run the job just as we do, and leave its files in a new folder.
 pub fn transcript(backend: &dyn Backend, job: &Reproduction) -> String {
     let mut lines: Vec<String> = vec!["(".into(), "set -e".into(), "files=$(mktemp -d)".into()];
-    if let Some(build) = backend.build_line(job.site, job.job) {
-        lines.push(build);
-    }
     lines.extend(backend.transcript(job));
     lines.push(r#"echo "exit $status; the job's files are in $files""#.into());
     lines.push(r#"exit "$status""#.into());

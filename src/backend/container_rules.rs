@@ -1,16 +1,13 @@
 //! Rules that hold for any step in a container, whichever back end starts it.
 
-use super::Site;
-use crate::suite::{CachePlace, EnvValue, Map, WORKSPACE};
+use super::{Refusal, Site};
+use crate::suite::{CachePlace, EnvValue, Map, WORKSPACE, Work};
 
 /// An image's home folder is not known before it runs.
-pub fn refuse_cache_in_container(place: &CachePlace) -> Option<&'static str> {
-    match place {
-        CachePlace::Home(_) => {
-            Some("in a container, write a cache's place in full, such as /root/.cache/pip")
-        }
-        _ => None,
-    }
+pub fn refuse_cache_in_container(work: &Work) -> Option<Refusal> {
+    let (name, _) = work.caches.iter().find(|(_, place)| matches!(place, CachePlace::Home(_)))?;
+    let problem = "in a container, write a cache's place in full, such as /root/.cache/pip";
+    Some(Refusal::new(&["caches", name], problem))
 }
 
 /// git refuses another user's repository, as a container's copy is once a job changes its user.

@@ -5,19 +5,20 @@
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::saved::SavedName;
-use super::workspace::{Changes, Files, Prepared, Start, Visit, Wanted};
-use super::{Deadline, Ended, Logs, Sandbox, Sandboxes};
-use crate::machine::{Gpu, Holder};
+use super::workspace::View;
+use super::{
+    Abilities, Backend, Backends, Deadline, Destination, Ended, Exam, Fetched, Launch, Launcher,
+    Logs, Paths, Process, Refusal, Reproduction, Say, Shared, Site, Started,
+};
+use crate::machine::Gpu;
 use crate::outcome::Fault;
-use crate::plan::Step;
-use crate::store::{Ending, Role};
+use crate::store::{Ending, Role, Runtime};
+use crate::suite::Job;
 
 /// A step that ran.
 #[derive(Clone, Debug)]
@@ -39,30 +40,55 @@ impl Fake {
     pub fn new() -> Self {
         Self { entries: Rc::default(), began: Instant::now() }
     }
+
+    /// It runs the `host` targets.
+    pub fn backends(&self) -> Backends {
+        Backends { all: vec![Rc::new(self.clone())], runtime: Runtime::default() }
+    }
 }
 
 #[async_trait(?Send)]
-impl Sandboxes for Fake {
-    fn is_worth_making_early(&self) -> bool {
-        true
+impl Backend for Fake {
+    fn runtime(&self) -> Option<Runtime> {
+        None
     }
 
-    async fn save(&self, _: &SavedName, _: &Prepared) -> Result<(), Fault> {
-        Err(Fault::internal("a fake saves nothing"))
+    fn refuse(&self, _: &Job) -> Option<Refusal> {
+        None
     }
 
-    async fn start_from_saved(&self, _: &SavedName, _: &Prepared, _: Start) -> Result<bool, Fault> {
-        Ok(false)
+    async fn fetch(
+        self: Rc<Self>,
+        _: Rc<Shared>,
+        _: &Job,
+        _: &Destination,
+        _: Say<'_>,
+    ) -> Result<(Rc<dyn Launcher>, Fetched), Fault> {
+        Ok((self, Fetched::default()))
     }
 
-    async fn run_on_checkout(&self, _: &Step, _: &[Gpu], _: super::Say<'_>) -> Result<i64, Fault> {
-        Err(Fault::internal("a fake has no shell"))
+    fn line(&self, _: &Site, _: &Job, _: &[Gpu]) -> Option<String> {
+        None
     }
 
-    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
+    fn transcript(&self, _: &Reproduction) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn examine(&self, _: &[&Job], _: &mut Exam) {}
+}
+
+#[async_trait(?Send)]
+impl Launcher for Fake {
+    async fn attach(&self, _: &Path) -> Result<Abilities, Fault> {
+        Ok(Abilities { paths: Paths::InContainer, ..Abilities::default() })
+    }
+
+    async fn create(self: Rc<Self>, launch: Launch) -> Result<(Box<dyn Process>, View), Fault> {
+        let Launch { step, gpus, root, own, .. } = launch;
         let gpus = gpus.iter().map(|gpu| gpu.index).collect();
         let entry = Entry { role: step.role, command: step.command.join(" "), gpus, start: 0 };
-        Ok(Box::new(FakeStep { fake: self.clone(), entry }))
+        Ok((Box::new(FakeStep { fake: Self::clone(&self), entry }), View::of_container(&root, own)))
     }
 }
 
@@ -72,13 +98,8 @@ struct FakeStep {
 }
 
 #[async_trait(?Send)]
-impl Sandbox for FakeStep {
-    async fn run(
-        &mut self,
-        _: &Logs,
-        deadline: Deadline,
-        _: &dyn Fn(Holder),
-    ) -> Result<Ended, Fault> {
+impl Process for FakeStep {
+    async fn run(&mut self, _: &Logs, deadline: Deadline, _: Started<'_>) -> Result<Ended, Fault> {
         let Self { fake, entry } = self;
         let earlier =
             fake.entries.borrow().iter().filter(|other| other.command == entry.command).count();
@@ -100,51 +121,7 @@ impl Sandbox for FakeStep {
         Ok(Ended { ending, time: Duration::ZERO, logs_are_whole: true, disk_full: None })
     }
 
-    async fn interact(&mut self) -> Result<i64, Fault> {
+    async fn interact(&mut self, _: Started<'_>) -> Result<i64, Fault> {
         Err(Fault::internal("a fake has no shell"))
-    }
-
-    fn start(&self) -> Arc<Start> {
-        Arc::default()
-    }
-
-    fn files(&self) -> Box<dyn Files> {
-        Box::new(NoFiles)
-    }
-
-    async fn become_start(&mut self, _: Start) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    async fn remove(self: Box<Self>) -> Result<(), Fault> {
-        Ok(())
-    }
-}
-
-struct NoFiles;
-
-impl Files for NoFiles {
-    fn changes(&self, _: &Start) -> Result<Changes, Fault> {
-        Ok(Changes::default())
-    }
-
-    fn list(&self, _: &Path) -> Result<Wanted, Fault> {
-        Ok(Wanted::new())
-    }
-
-    fn read(&self, _: &Wanted, _: Visit) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn read_script_files(&self, _: Visit) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn names_elsewhere(&self) -> Result<Vec<std::path::PathBuf>, Fault> {
-        Ok(Vec::new())
-    }
-
-    fn read_elsewhere(&self, _: Visit) -> Result<(), Fault> {
-        Ok(())
     }
 }

@@ -1,11 +1,11 @@
-//! Runs steps. `execute` asks a back end for a sandbox, runs a step in it, and reads its files.
+//! Runs steps. `execute` opens a target's [`Sandboxes`], runs each step in a fresh [`Sandbox`], and
+//! reads its files.
 //!
-//! `seam` has the traits, each back end implements them in a folder of its own, and [`Backends`]
-//! lists them. The rest is common to all: the contract's rules for files (`workspace`), sandboxes
-//! in folders of this machine (`local`), logs, the scripts that start a step, and clean-up.
+//! A step's files are a folder of this machine (`workspace`), which lies in the target's stored
+//! `state`. A back end only fetches an image and starts a command that sees those folders. `seam`
+//! has its traits, each back end implements them in a folder of its own, and [`Backends`] lists them.
 
 mod apptainer;
-mod checkout;
 pub mod clean;
 mod cleaner;
 pub mod commands;
@@ -21,15 +21,20 @@ mod host;
 mod keep;
 mod local;
 mod logs;
+mod prepare;
 mod progress;
-pub mod saved;
+mod sandbox;
+mod sandboxes;
 pub mod scratch;
 mod script;
 mod seam;
 mod shared;
+mod shell;
 mod site;
+pub mod state;
 pub mod workspace;
 
+use std::path::Path;
 use std::rc::Rc;
 
 pub use deadline::Deadline;
@@ -37,13 +42,16 @@ pub use destination::{Destination, Follow};
 pub use exam::{Exam, Health, Item};
 pub use flags::{build_flags, container_flags};
 pub use keep::Keeper;
-pub use local::inventory_path;
 pub use logs::{Logs, Stream};
 pub use progress::{Progress, Say};
+pub use sandbox::Sandbox;
+pub use sandboxes::Sandboxes;
 pub use script::plain as plain_command;
-pub use seam::{Backend, Ended, Refusal, Reproduction, Sandbox, Sandboxes};
+use seam::{Abilities, Ended, Fetched, Launch, Launcher, Paths, Process, ReadOutside, Started};
+pub use seam::{Backend, Refusal, Reproduction};
 pub use shared::{Shared, blocking};
-pub use site::Site;
+pub use site::{Site, SuiteIdentity};
+pub use state::inventory_path;
 
 use crate::machine::Holder;
 use crate::outcome::Fault;
@@ -82,8 +90,19 @@ impl Backends {
     /// The back end that runs this job.
     pub fn of(&self, job: &Job) -> Rc<dyn Backend> {
         let wanted = if job.work.origin.has_image() { Some(self.runtime) } else { None };
-        let found = self.all.iter().find(|backend| backend.runtime() == wanted);
-        found.expect("every runtime has a back end").clone()
+        self.with_runtime(wanted).expect("every runtime has a back end")
+    }
+
+    fn with_runtime(&self, runtime: Option<Runtime>) -> Option<Rc<dyn Backend>> {
+        self.all.iter().find(|backend| backend.runtime() == runtime).cloned()
+    }
+
+    /// Gives this user the files that unfinished steps made as another in a state's folder.
+    async fn give_back(&self, state: &Path, about: &state::lane::About) -> Result<(), Fault> {
+        match (self.with_runtime(about.runtime), &about.image) {
+            (Some(backend), Some(image)) => backend.give_back(state, image).await,
+            _ => Ok(()),
+        }
     }
 
     /// Whether a step still runs.

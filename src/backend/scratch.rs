@@ -40,6 +40,13 @@ impl Scratch {
         Ok(scratch)
     }
 
+    /// Says that the run has removed all else that could hold a secret.
+    pub fn dismiss_watchdog(&mut self) {
+        if let Some(mut watchdog) = self.watchdog.take() {
+            let _ = watchdog.kill().and_then(|()| watchdog.wait());
+        }
+    }
+
     pub fn remove(self) -> io::Result<()> {
         local::remove_tree(&self.path)
     }
@@ -48,9 +55,8 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let _ = local::remove_tree(&self.path);
-        if let Some(mut watchdog) = self.watchdog.take() {
-            let _ = watchdog.kill().and_then(|()| watchdog.wait());
-        }
+        // Its pipe must stay open until this process has ended, and so has released its locks.
+        std::mem::forget(self.watchdog.take());
     }
 }
 
@@ -94,7 +100,9 @@ impl OtherScratch {
 
     /// Stops the jobs that still run in it, and removes it.
     pub fn remove(&self) -> io::Result<()> {
-        local::stop_orphans(&self.path);
+        for state in self.path.read_dir().into_iter().flatten().flatten() {
+            super::state::stop_steps(&state.path());
+        }
         local::remove_tree(&self.path)
     }
 }

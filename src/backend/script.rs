@@ -15,6 +15,7 @@ const PROFILE: &str = include_str!("scripts/profile.sh");
 const TEST_RUNNERS: &str = include_str!("scripts/test_runners.sh");
 const PYTEST_PLUGIN: &str = include_str!("scripts/pytest_output.py");
 const SHELL: &str = include_str!("scripts/shell.sh");
+pub const ATTEND: &str = include_str!("scripts/attend.sh");
 pub const SUPERVISE: &str = include_str!("scripts/supervise.sh");
 const RUN: &str = r#"exec "$@""#;
 
@@ -25,6 +26,8 @@ pub struct Layout<'a> {
     pub in_container: bool,
     /// The files of the workspace to remove first.
     pub stale: &'a [String],
+    /// The source has `.git`.
+    pub with_git: bool,
 }
 
 /// The step's stale files, for printed commands that do not know what the workspace holds.
@@ -91,6 +94,8 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("UNSET", command(MASKS.into_iter().filter(is_unset))),
         ("SPARE_HOME", if is_unset(&"HOME") { "/probegate/home".into() } else { String::new() }),
         ("STALE", command(layout.stale)),
+        ("WITH_GIT", if layout.with_git && step.inputs.source { "yes" } else { "" }.into()),
+        ("CANARY", step.inputs.planted.iter().map(|(path, _)| path.to_string()).collect()),
         ("WORKDIR", workdir),
         ("PROFILER", profiler.map(|profiler| command(profiler.command(&out))).unwrap_or_default()),
         ("PASSES", profiler.and_then(|profiler| profiler.passes_file()).unwrap_or_default()),

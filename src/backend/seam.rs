@@ -1,10 +1,11 @@
 //! The traits that a back end implements. `docs/sandboxes.md` has the contract that it must keep.
 //!
-//! A [`Backend`] is one way of running things, such as Docker. For each target it gives
-//! [`Sandboxes`], which makes a fresh [`Sandbox`] for each step.
+//! A [`Backend`] is one way of running things, such as Docker. For each target it fetches the image
+//! and gives a [`Launcher`], which makes a [`Process`] for each step. A back end never decides what
+//! a step's files are: it is given folders of this machine, and has the step see them.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,51 +13,43 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::cleaner::Cleaner;
-use super::saved::SavedName;
-use super::workspace::{Files, Prepared, Start};
+use super::script::Layout;
+use super::state::State;
+use super::workspace::{Bind, Start, View, Visit};
 use super::{Deadline, Destination, Exam, Logs, Say, Shared, Site};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
 use crate::plan::Step;
+use crate::source::Owner;
 use crate::store::{Ending, Image, Runtime};
-use crate::suite::{CachePlace, Job};
+use crate::suite::Job;
+use crate::warning::Warning;
 
 #[async_trait(?Send)]
 pub trait Backend {
     /// The `--runtime` that chooses it; `None` for the one that runs `host` targets.
     fn runtime(&self) -> Option<Runtime>;
 
-    /// Why it cannot run the target that has this `setup` job, if it cannot.
-    fn refuse_target(&self, setup: &Job) -> Option<Refusal>;
-
-    /// Whether it starts the image that a target names. If not, a run can have only one image.
-    fn starts_images(&self) -> bool {
-        true
-    }
-
-    /// Why it cannot put a cache at this place, if it cannot.
-    fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str>;
-
     /// Whether a mount's source is a path on this machine.
     fn is_on_this_machine(&self) -> bool {
         true
     }
 
-    /// Whether a job runs as this user, with nothing between it and the machine.
-    fn is_unconfined(&self) -> bool {
-        false
-    }
+    /// Why it cannot run this job, which may be a target's `setup`, if it cannot.
+    fn refuse(&self, job: &Job) -> Option<Refusal>;
 
-    /// `setup` is the target's `setup` job.
-    fn sandboxes(self: Rc<Self>, shared: Rc<Shared>, setup: &Job) -> Box<dyn Sandboxes>;
+    /// Builds or pulls the image of the target that has this `setup` job.
+    async fn fetch(
+        self: Rc<Self>,
+        shared: Rc<Shared>,
+        setup: &Job,
+        log: &Destination,
+        say: Say<'_>,
+    ) -> Result<(Rc<dyn Launcher>, Fetched), Fault>;
 
-    /// The command that builds the job's image, if it is built.
-    fn build_line(&self, _site: &Site, _job: &Job) -> Option<String> {
-        None
-    }
-
-    /// One command that is equivalent to the job, on the checkout itself.
-    fn run_line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> String;
+    /// One command that is equivalent to the job, on the checkout itself. For a `setup` job, it is
+    /// the one that builds the image, if that is built.
+    fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String>;
 
     /// Commands that run the job just as we do. They leave its files in `$files`, and its exit status
     /// in `$status`.
@@ -76,28 +69,23 @@ pub trait Backend {
         false
     }
 
-    /// Removes what this run made outside its temporary folder.
+    /// Gives this user the files in a state's folder that a container of `image` made as another.
+    async fn give_back(&self, _state: &Path, _image: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Removes what [`Process::keep_outside`] kept for this state outside the state's folder.
+    async fn discard_outside(&self, _state: &Path) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Removes what this run made outside its folders.
     async fn sweep(&self) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Removes what dead runs made outside their temporary folders.
-    async fn clean_leftovers(&self, _cleaner: &Cleaner) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    /// Removes what it keeps between runs, other than the folders of [`super::local`].
-    async fn clean_caches(&self, _cleaner: &Cleaner) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    /// The saved results of `prepare` of which it keeps a part outside their own folders.
-    async fn saved(&self) -> Result<BTreeSet<SavedName>, Fault> {
-        Ok(BTreeSet::new())
-    }
-
-    /// Removes that part, if there is one.
-    async fn remove_saved(&self, _name: &SavedName) -> Result<(), Fault> {
+    /// Removes what dead runs made outside their folders, and whatever else `cleaner` asks for.
+    async fn clean(&self, _cleaner: &Cleaner) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -105,17 +93,29 @@ pub trait Backend {
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam);
 }
 
-/// A setting of a target that a back end cannot run.
+impl dyn Backend {
+    /// Whether it starts the image that a target names. If not, a run can have only one image.
+    pub fn starts_images(&self) -> bool {
+        !self.is_unconfined()
+    }
+
+    /// Whether a job runs as this user, with nothing between it and the machine.
+    pub fn is_unconfined(&self) -> bool {
+        matches!(self.runtime(), None | Some(Runtime::Host))
+    }
+}
+
+/// A setting that a back end cannot run.
 pub struct Refusal {
-    /// The setting's path within the target.
-    pub key: &'static [&'static str],
+    /// The setting's path within the target or the job.
+    pub key: Vec<String>,
     /// With its remedy.
     pub problem: String,
 }
 
 impl Refusal {
-    pub fn new(key: &'static [&'static str], problem: impl Into<String>) -> Self {
-        Self { key, problem: problem.into() }
+    pub fn new(key: &[&str], problem: impl Into<String>) -> Self {
+        Self { key: key.iter().map(|&part| part.into()).collect(), problem: problem.into() }
     }
 }
 
@@ -129,99 +129,131 @@ pub struct Reproduction<'a> {
     pub probegate: &'a Path,
 }
 
-/// One target's way to run steps.
+/// What is known of a target once its image is here.
+#[derive(Default)]
+pub struct Fetched {
+    pub image: Option<Image>,
+    pub labels: Vec<(String, String)>,
+    /// How the target differs from what its settings ask for.
+    pub warnings: Vec<Warning>,
+    /// What compiles the target's code, such as the image's id. It selects the stored state.
+    pub toolchain: String,
+    /// What else steps take from this machine that could change the result of `prepare`.
+    pub surroundings: BTreeMap<String, String>,
+}
+
+/// How a step comes to see the paths that `prepare` saw.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Paths {
+    /// Its folders are mounted in a container.
+    InContainer,
+    /// Its folders are mounted over those of the first slot, in a namespace of its own.
+    InNamespace,
+    /// It runs in the first slot itself, so steps take turns.
+    InFirstSlot,
+    /// Nothing reaches it from another step, so the paths of its own slot will do.
+    #[default]
+    Own,
+}
+
+/// What a launcher can do with the folders of one state.
+#[derive(Clone, Default)]
+pub struct Abilities {
+    pub paths: Paths,
+    /// Whose a step's files must be, if not this user's.
+    pub owner: Option<Owner>,
+    /// It can make a bind whose access is `Overlay`.
+    pub has_overlays: bool,
+    /// A step's files come back with their times in whole seconds.
+    pub has_coarse_times: bool,
+    /// Why steps cost more than they need to, with the remedy.
+    pub why_slow: Option<String>,
+    /// A shell sees its folders and the checkout themselves.
+    pub has_live_shell: bool,
+}
+
+/// One target's way to start steps.
 #[async_trait(?Send)]
-pub trait Sandboxes {
-    /// Builds or pulls the target's image, if it has one. Steps that need no source can then run.
-    async fn fetch_image(&self, _log: &Destination, _say: Say<'_>) -> Result<Option<Image>, Fault> {
-        Ok(None)
-    }
+pub trait Launcher {
+    /// Is told the folder of the target's state, before anything else is asked.
+    async fn attach(&self, state: &Path) -> Result<Abilities, Fault>;
 
-    /// The labels of the image that was fetched.
-    fn labels(&self) -> Vec<(String, String)> {
-        Vec::new()
-    }
-
-    /// How the target differs from what its settings ask for. It is asked once the image is fetched.
-    fn warnings(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Puts the source where sandboxes can start from it. Returns warnings.
-    async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        Ok(Vec::new())
-    }
-
-    /// What steps take from this machine that could change the result of `prepare`.
-    fn surroundings(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Whether all that `prepare` leaves can be kept for later runs.
-    fn can_save(&self) -> bool {
-        true
-    }
-
-    /// Keeps what `prepare` has just left for later runs. Of the workspace, it keeps only `prepared`.
-    async fn save(&self, name: &SavedName, prepared: &Prepared) -> Result<(), Fault>;
-
-    /// In place of [`Self::send_source`] and `prepare`, has steps start from a saved result over
-    /// today's source, which together hold `start`. It returns false, and changes nothing, if a
-    /// part of the result or one of the target's caches is gone.
-    async fn start_from_saved(
-        &self,
-        name: &SavedName,
-        prepared: &Prepared,
-        start: Start,
-    ) -> Result<bool, Fault>;
-
-    /// Follows a successful `start_from_saved`, for a back end that must send today's source
-    /// somewhere. Steps that need no source may run meanwhile.
-    async fn send_source_for_saved(&self) -> Result<(), Fault> {
+    /// Copies what the image has in the folder `place`, if anything, into the empty folder `to`.
+    async fn copy_from_image(&self, _place: &Path, _to: &Path) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Whether a step that waits for its turn should make its sandbox meanwhile.
-    fn is_worth_making_early(&self) -> bool {
-        false
+    /// Has later steps start from what [`Process::keep_outside`] kept under this name. It returns
+    /// false if that is gone.
+    async fn start_from(&self, _outside: &str) -> Result<bool, Fault> {
+        Ok(false)
     }
 
-    /// Why each step needs a copy of the workspace and how to avoid that, if it does.
-    fn why_slow(&self) -> Option<String> {
-        None
-    }
-
-    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault>;
-
-    /// Runs a step on the user's own checkout, joined to this process's input and output, and
-    /// returns its exit status. What it writes there ends up owned by the checkout's owner.
-    async fn run_on_checkout(&self, step: &Step, gpus: &[Gpu], say: Say<'_>) -> Result<i64, Fault>;
+    async fn create(self: Rc<Self>, launch: Launch) -> Result<(Box<dyn Process>, View), Fault>;
 }
 
-/// A fresh place for one step.
+/// One step, and the folders that it is to see.
+pub struct Launch {
+    pub step: Step,
+    pub gpus: Vec<Gpu>,
+    pub start: Arc<Start>,
+    /// An empty folder for whatever else the step needs. Its processes are marked with this path.
+    pub own: PathBuf,
+    /// Holds `workspace` and `probegate`.
+    pub root: PathBuf,
+    pub paths: Paths,
+    /// Where the step is to see `root`.
+    pub seen_root: PathBuf,
+    pub caches: Vec<Bind>,
+    /// For a shell, which is joined to this process's input and output: the user's checkout.
+    pub checkout: Option<Bind>,
+}
+
+impl Launch {
+    pub fn layout<'a>(&'a self, site: &Site, stale: &'a [String]) -> Layout<'a> {
+        let root = self.seen_root.to_str().unwrap_or_default().trim_end_matches('/');
+        Layout { root, in_container: root.is_empty(), stale, with_git: site.source.with_git }
+    }
+}
+
+/// Is told what holds a step's GPUs and its files, once that is known.
+pub type Started<'a> = &'a dyn Fn(Holder);
+
+/// Visits what a step wrote outside its folders, and returns whether that is anything. It blocks.
+pub type ReadOutside = Box<dyn FnOnce(Visit) -> Result<bool, Fault> + Send>;
+
+/// One step's command. When it has ended, all that it wrote is in its folders, and is this user's.
 #[async_trait(?Send)]
-pub trait Sandbox {
-    /// What its workspace holds before the step.
-    fn start(&self) -> Arc<Start>;
-
-    /// Its files, before the step or after it.
-    fn files(&self) -> Box<dyn Files>;
-
-    /// Runs the step to its end, or stops it at the deadline. `started` is told what holds its GPUs.
+pub trait Process {
+    /// Runs the step to its end, or stops it at the deadline.
     async fn run(
         &mut self,
         logs: &Logs,
         deadline: Deadline,
-        started: &dyn Fn(Holder),
+        started: Started<'_>,
     ) -> Result<Ended, Fault>;
 
-    /// Joins the step to this terminal instead, and returns its exit status.
-    async fn interact(&mut self) -> Result<i64, Fault>;
+    /// Joins the step to this process's input and output instead, and returns its exit status.
+    async fn interact(&mut self, started: Started<'_>) -> Result<i64, Fault>;
 
-    /// Makes what the step left the start of the target's later sandboxes.
-    async fn become_start(&mut self, left: Start) -> Result<(), Fault>;
+    /// Brings these paths of the workspace up to date in the step's [`View`]. They lie in mounts.
+    async fn refresh(&self, _paths: &[PathBuf]) -> Result<(), Fault> {
+        Ok(())
+    }
 
-    async fn remove(self: Box<Self>) -> Result<(), Fault>;
+    fn read_outside(&self) -> ReadOutside {
+        Box::new(|_| Ok(false))
+    }
+
+    /// Keeps what the step wrote outside its folders, and returns a name for that. It may put files
+    /// in the state's `outside_folder`. Unless `is_lasting`, nothing else outlives the run.
+    async fn keep_outside(&mut self, _state: &State, _is_lasting: bool) -> Result<String, Fault> {
+        Err(Fault::internal("there is nothing to keep"))
+    }
+
+    async fn remove(self: Box<Self>) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 pub struct Ended {

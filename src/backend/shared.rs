@@ -1,12 +1,14 @@
 //! What all the targets of one run share. `execute` makes it when a run starts, and gives it to
 //! each target's back end.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
 use super::Site;
+use super::state::{State, Storage};
 use crate::outcome::Fault;
 use crate::secrets::Secrets;
 use crate::source::Snapshot;
@@ -18,6 +20,11 @@ pub struct Shared {
     pub snapshot: Arc<Snapshot>,
     /// A private folder, which is removed when the run ends.
     pub scratch: PathBuf,
+    pub storage: Storage,
+    /// The states that the run's targets hold. They are closed when it ends.
+    pub states: RefCell<Vec<Arc<State>>>,
+    /// No two jobs run at once.
+    pub is_serial: bool,
 }
 
 impl Shared {

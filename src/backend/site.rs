@@ -1,48 +1,40 @@
 //! A [`Site`] says where a suite's jobs run from: the machine, the suite's folder and the source.
-//! `execute` makes it, and the back ends use it to name caches and to resolve mounts.
+//! `execute` makes it, and the back ends use it to name stored state and to resolve mounts.
 
 use std::path::{Path, PathBuf};
 
 use crate::machine::Machine;
-use crate::store::Runtime;
-use crate::suite::{CachePlace, Job, Mount, SourceRules};
-use crate::text;
+use crate::suite::{Mount, SourceRules, SuiteFile};
 
-const CACHE_PREFIX: &str = "probegate-cache-";
-const CACHE_DIGITS: usize = 16;
+/// Tells a suite from the others that run here, for its stored state.
+#[derive(Clone)]
+pub struct SuiteIdentity {
+    /// The suite's file, in full.
+    pub path: PathBuf,
+    pub name: String,
+}
+
+impl SuiteIdentity {
+    /// A suite that has no file of its own is known by its folder.
+    pub fn of(file: &SuiteFile) -> Self {
+        let path = file.path.canonicalize().unwrap_or_else(|_| absolute(&file.folder).into());
+        Self { path, name: file.suite().name.clone().unwrap_or_default() }
+    }
+}
 
 #[derive(Clone)]
 pub struct Site {
     pub machine: Machine,
-    pub runtime: Runtime,
     /// The suite's folder.
     pub folder: PathBuf,
-    /// Tells this suite from the others that run here, for its caches.
-    pub identity: String,
+    pub identity: SuiteIdentity,
     pub source: SourceRules,
     /// The mounts of all the suite's targets.
     pub mounts: Vec<Mount>,
     /// Pull images even if they are here.
     pub pull: bool,
-    /// Each cache starts empty, and is removed when the run ends.
+    /// Each target starts with no state, and what it gets is removed when the run ends.
     pub no_cache: bool,
-}
-
-#[derive(Clone)]
-pub struct Cache {
-    /// Its name on this runner.
-    pub name: String,
-    pub place: CachePlace,
-}
-
-impl Cache {
-    /// Whether probegate could have given a cache this name.
-    pub fn is_name(name: &str) -> bool {
-        let digits = name.strip_prefix(CACHE_PREFIX).and_then(|rest| rest.rsplit_once('-'));
-        digits.is_some_and(|(_, digits)| {
-            digits.len() == CACHE_DIGITS && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
-        })
-    }
 }
 
 /// The path with its links resolved, as far as it exists.
@@ -52,19 +44,6 @@ pub fn absolute(path: &Path) -> String {
 }
 
 impl Site {
-    /// The caches of the job's target.
-    pub fn caches_of(&self, job: &Job) -> Vec<Cache> {
-        let user = rustix::process::getuid().as_raw();
-        let named = |(name, place): (&String, &CachePlace)| {
-            let owner =
-                text::sha256(format!("{user}\0{}\0{}\0{name}", self.identity, job.id.target()));
-            let readable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-            let name = format!("{CACHE_PREFIX}{readable}-{owner:.CACHE_DIGITS$}");
-            Cache { name, place: place.clone() }
-        };
-        job.work.caches.iter().map(named).collect()
-    }
-
     /// The mount with a relative source, or one in the home folder, written in full.
     pub fn in_full(&self, mount: &Mount) -> Mount {
         match mount.host_path(&self.folder) {

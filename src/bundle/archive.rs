@@ -49,9 +49,11 @@ impl Archive {
         let draft = NamedTempFile::new_in(folder)
             .with_context(|| format!("cannot write {}", out.display()))?;
 
-        // A host target's job ran in a temporary folder, beneath which its paths are a container's.
-        let sandbox =
-            format!(r#"/[^\s"'=:]*{}[^/\s]+/[^/\s]+/root"#, regex::escape(SCRATCH_PREFIX));
+        // A host target's job ran in a slot, beneath which its paths are a container's. Earlier
+        // releases had their slots in a temporary folder.
+        let slots =
+            format!("probegate-state-[^/\\s]+/slots|{}[^/\\s]+", regex::escape(SCRATCH_PREFIX));
+        let sandbox = format!(r#"/[^\s"'=:]*({slots})/[^/\s]+/root"#);
         let mut local = vec![(Regex::new(&sandbox)?, "")];
         for (path, word) in paths.iter().filter(|(path, _)| path.components().count() > 2) {
             local.push((

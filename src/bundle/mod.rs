@@ -14,6 +14,7 @@ use archive::Archive;
 use failure::Failure;
 use tokio_util::sync::CancellationToken;
 
+use crate::backend::workspace::copy_source;
 use crate::id::JobId;
 use crate::plan::Plan;
 use crate::secrets::Secrets;
@@ -69,7 +70,8 @@ pub fn pack(stored: &Stored, id: &JobId, source: &Path, out: &Path) -> anyhow::R
              undo your edits, or run the job again and pack that run"
         ));
     }
-    let count = archive.add_source("source", &snapshot.listing.root)?;
+    let count =
+        archive.add_source("source", &copy_source(&snapshot, &scratch.path().join("copy"))?)?;
     let mut contents = vec![format!("source/: {}", text::count(count, "file"))];
 
     for (job, prefix) in failure.jobs().zip(["", "baseline-"]) {
@@ -112,7 +114,8 @@ fn take_source(file: &SuiteFile, root: &Path, scratch: &Path) -> anyhow::Result<
     // `.git` has remotes' addresses, tokens and local paths.
     let rules =
         SourceRules { root: root.into(), with_git: false, include: file.suite().include.clone() };
-    Snapshot::take(&rules, scratch, &CancellationToken::new()).context("cannot read --source")
+    Snapshot::take(&rules, scratch, &CancellationToken::new(), &mut |_| Ok(()))
+        .context("cannot read --source")
 }
 
 /// The run redacted its logs, but only a value that is known can be looked for in the source.

@@ -9,14 +9,14 @@ use crate::backend::clean::Cleaner;
 use crate::machine::ProcessId;
 use crate::outcome::exit;
 
-/// Remove what your dead runs left: containers, volumes, images and temporary folders
+/// Remove what your dead runs left, and the stored state that no run can use
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate clean --dry-run")]
 pub struct Args {
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
-    /// Also remove all your suites' caches, saved results of `prepare`, and converted images
+    /// Also remove all your suites' stored state, with its caches, and converted images
     #[arg(long)]
     caches: bool,
     /// Look only in this runtime and on the machine itself [default: in all of them]
@@ -45,11 +45,8 @@ impl Args {
             }
             _ => Backends::new(Default::default()),
         };
-        let cleaner = Cleaner::new(self.dry_run, self.after_run, &say);
-        cleaner.clean_leftovers(&backends).await;
-        if self.caches {
-            cleaner.clean_caches(&backends).await;
-        }
+        let cleaner = Cleaner::new(self.dry_run, self.caches, self.after_run, &say);
+        cleaner.clean(&backends).await;
         cleaner.finish()?;
         if !found.get() {
             print::text("nothing to clean")?;

@@ -45,7 +45,7 @@ impl Args {
             for warning in &listing.warnings {
                 print::aside(&format!("warning: {warning}"));
             }
-            let mut archive = Archive::new(out);
+            let mut archive = Archive::new(out, None);
             archive.add_job_folders()?;
             archive.add_source(&listing, &self.mounted)?;
             archive.finish()

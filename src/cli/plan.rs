@@ -60,10 +60,8 @@ impl Args {
         let ours = machine::assign(&site.machine, self.gpus.gpus.as_deref())
             .map(|ours| ours.gpus)
             .unwrap_or_default();
-        let line = |job: &Job| match job.setup() {
-            _ if !runs(job) => None,
-            Some(_) => request.backends.of(job).build_line(&site, job),
-            None => Some(request.backends.of(job).run_line(&site, job, &gpus_for(job, &ours))),
+        let line = |job: &Job| {
+            request.backends.of(job).line(&site, job, &gpus_for(job, &ours)).filter(|_| runs(job))
         };
         match self.format {
             Format::Text if !self.full && plan.jobs.len() > MAX_LISTED => {

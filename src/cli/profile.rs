@@ -10,6 +10,7 @@ use serde_json::json;
 use super::flags::{RunnerFlags, Scope};
 use super::status::Exit;
 use super::{print, trace};
+use crate::backend::SuiteIdentity;
 use crate::execute::{self, Options, Request, Signals};
 use crate::machine;
 use crate::store::{FileKind, Provenance, Selection, Stored};
@@ -155,11 +156,10 @@ impl Args {
             &Default::default(),
             crate::suite::NO_SOURCE,
         )?;
-        made.folder = file.map_or(".".into(), |file| file.folder);
-        Ok(Request::new(
-            made,
-            Selection { runtime: self.runtime.or_default(), ..Selection::default() },
-        ))
+        made.folder = file.as_ref().map_or(".".into(), |file| file.folder.clone());
+        let identity = SuiteIdentity::of(file.as_ref().unwrap_or(&made));
+        let selection = Selection { runtime: self.runtime.or_default(), ..Selection::default() };
+        Ok(Request { identity, ..Request::new(made, selection) })
     }
 
     fn target(&self, file: &SuiteFile) -> anyhow::Result<(String, Target)> {

@@ -67,7 +67,10 @@ impl Args {
             self.image.as_ref().and_then(|given| given.rsplit('=').next()).map(str::to_owned);
         let changes = Changes { image, set: self.set.set.clone(), runtime: self.runtime.runtime };
         let source = self.source.clone().unwrap_or(".".into());
-        let repro = Repro::new(&stored, &self.job, &source, changes, &options).await?;
+        let mut repro = Repro::new(&stored, &self.job, &source, changes, &options).await?;
+        if self.shell {
+            repro.grants.push("your checkout and its ignored files, to read and to change".into());
+        }
         for difference in &repro.differences {
             print::aside(&format!("differs: {}", text::line(difference)));
         }

@@ -13,7 +13,7 @@ use crate::suite::Job;
 /// Where one job's steps run and write, and where they report their progress.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub sandboxes: &'a dyn Sandboxes,
+    pub sandboxes: &'a Sandboxes,
     pub to: &'a Destination,
     pub say: Say<'a>,
     pub record: &'a RefCell<Record>,
@@ -39,7 +39,7 @@ pub struct Attempt<'a> {
 impl<'a> Context<'a> {
     pub fn new(
         attempt: Attempt<'a>,
-        sandboxes: &'a dyn Sandboxes,
+        sandboxes: &'a Sandboxes,
         record: &'a RefCell<Record>,
     ) -> Self {
         let Attempt { to, say, gpu_trust } = attempt;

@@ -10,6 +10,7 @@ use super::context::Context;
 use super::health::Answer;
 use super::runner::Runner;
 use super::setup::ReadyTarget;
+use crate::backend::Sandboxes;
 use crate::machine::{Gpu, LeaseAttempt};
 use crate::plan::{Step, main_step};
 use crate::store::Ending;
@@ -169,16 +170,14 @@ impl Runner {
                 .await;
         }
         // Its own set-up may be waiting for this very GPU.
-        let sandboxes = self.sandboxes(setup);
+        let sandboxes = Sandboxes::for_helpers(self.shared.clone(), self.backends.clone(), setup);
         let Ok(folder) = tempfile::tempdir_in(&self.shared.scratch) else { return Answer::Unknown };
         let to = crate::backend::Destination {
             folder: crate::store::JobFolder(folder.path().into()),
             ..context.to.clone()
         };
-        match self.shared.unless_interrupted(sandboxes.fetch_image(&to, context.say)).await {
-            Ok(_) => {
-                self.check_gpu(gpu, &like, Context { sandboxes: &*sandboxes, ..context }).await
-            }
+        match sandboxes.open(&to, context.say).await {
+            Ok(_) => self.check_gpu(gpu, &like, Context { sandboxes: &sandboxes, ..context }).await,
             Err(_) => Answer::Unknown,
         }
     }

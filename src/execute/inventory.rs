@@ -1,14 +1,13 @@
 //! Lists the packages that a target has, and writes them to `inventory.json`.
 //!
 //! `setup` has an image listed once, with the script of `crate::inventory`, and the result is
-//! cached by the image's id. `step` adds what `prepare` installed.
+//! cached by the image's id. `backend` finds what `prepare` installed.
 
 use std::path::Path;
 use std::time::Duration;
 
 use super::context::Context;
 use super::runner::Runner;
-use crate::backend::workspace::{Files, Start};
 use crate::backend::{Progress, inventory_path};
 use crate::inventory::{self, Inventory, Kind, Packages};
 use crate::outcome::Fault;
@@ -97,23 +96,4 @@ impl Runner {
 
 fn readable() -> std::fs::Permissions {
     std::os::unix::fs::PermissionsExt::from_mode(0o666)
-}
-
-/// What `prepare` installed, by the names of the files that it left. It blocks.
-pub fn installed_by(files: &dyn Files, left: &Start) -> Result<Packages, Fault> {
-    let mut packages = Packages::default();
-    let elsewhere = files.names_elsewhere()?;
-    for path in elsewhere.iter().chain(left.entries.keys()) {
-        packages.add_path(path);
-    }
-    let dpkg = Path::new(inventory::DPKG_STATUS);
-    if elsewhere.iter().any(|path| path == dpkg) {
-        files.read_one_elsewhere(dpkg, &mut |found| {
-            let mut status = Vec::new();
-            found.content.read_to_end(&mut status).map_err(Fault::runner)?;
-            packages.add_dpkg(&String::from_utf8_lossy(&status));
-            Ok(())
-        })?;
-    }
-    Ok(packages)
 }

@@ -37,7 +37,9 @@ impl Runner {
         if record.overhead() >= NOTABLE_OVERHEAD
             && let Some(why) = target.sandboxes.why_slow()
         {
-            record.warnings.push(format!("its sandboxes took {:.1}s: {why}", record.overhead()));
+            record
+                .warnings
+                .push(Warning::SlowSandboxes { seconds: record.overhead(), why }.to_string());
         }
         record
     }

@@ -50,6 +50,7 @@ pub use shell::Shell;
 pub use signals::Signals;
 
 use crate::backend::scratch::{self, Scratch};
+use crate::backend::state::{Storage, claim};
 use crate::backend::{Shared, blocking};
 use crate::id::CheckKind;
 use crate::outcome::{Fault, exit};
@@ -59,6 +60,7 @@ use crate::report::terminal::Terminal;
 use crate::secrets::Secrets;
 use crate::source::Snapshot;
 use crate::store::{Note, NoteKind, Occasion, Provenance, Run, RunFolder};
+use crate::warning::Warning;
 
 /// After a signal: how long jobs get to stop and return their evidence, and then how long
 /// what they made in the engine gets to go. CI sends SIGKILL after about ten seconds.
@@ -139,24 +141,22 @@ impl Live {
     ) -> Result<Self, Fault> {
         let site = request.site(&options.machine);
         let cancel = signals.cancel.clone();
-        let rules = site.source.clone();
+        let own_site = site.clone();
         let own_secrets = secrets.clone();
         let copy = move || {
             scratch::remove_those_of_earlier_boots();
             let scratch = Scratch::new(&own_secrets)?;
-            let snapshot = Snapshot::take(&rules, &scratch.path.join("source"), &cancel)?;
-            Ok((snapshot, scratch))
+            let (storage, snapshot) =
+                Storage::open(&own_site, &scratch.path, &own_secrets, &cancel)?;
+            Ok((storage, snapshot, scratch))
         };
-        // The copy stops by itself on a signal, and then removes what it has copied.
+        // The copy stops by itself on a signal.
         let Some(copied) = signals.within(WIND_DOWN, blocking(copy)).await else {
             return Err(Fault::interrupted());
         };
         let copied = copied?;
-        let (snapshot, scratch) = copied.map_err(|error: std::io::Error| {
-            Fault::runner(format!(
-                "cannot copy the source to {}: {error}",
-                std::env::temp_dir().display()
-            ))
+        let (storage, snapshot, scratch) = copied.map_err(|error: std::io::Error| {
+            Fault::runner(format!("cannot copy the source: {error}"))
         })?;
         let shared = Rc::new(Shared {
             site,
@@ -164,6 +164,9 @@ impl Live {
             cancel: signals.cancel.clone(),
             snapshot: snapshot.into(),
             scratch: scratch.path.clone(),
+            storage,
+            states: Default::default(),
+            is_serial: options.sharing.parallel == Some(1),
         });
         Ok(Self {
             runner: Runner::new(
@@ -176,14 +179,19 @@ impl Live {
         })
     }
 
-    /// Removes what the run made, in the engine and on this machine.
+    /// Removes what the run made, in the engine and on this machine, and closes its stored states.
     async fn finish(self, signals: &Signals) -> Result<(), Fault> {
-        let scratch = self.scratch;
+        let mut scratch = self.scratch;
         let shown = scratch.path.display().to_string();
         let both = async {
-            let sweep = self.runner.backends.sweep();
-            let (swept, removed) = tokio::join!(sweep, blocking(move || scratch.remove()));
-            swept?;
+            let Runner { shared, backends, .. } = &self.runner;
+            let swept = backends.sweep().await;
+            let tidied = swept.and(claim::close_all(shared, backends).await);
+            if tidied.is_ok() {
+                scratch.dismiss_watchdog();
+            }
+            let removed = blocking(move || scratch.remove()).await;
+            tidied?;
             removed?.map_err(|error| Fault::runner(format!("cannot remove {shown}: {error}")))
         };
         signals
@@ -212,11 +220,9 @@ async fn execute(
         .health
         .targets
         .replace(plan.setups.values().chain(&request.trusted_targets).cloned().collect());
-    let sandboxes = |setup: &_| live.runner.sandboxes(setup);
     let scheduler = Scheduler {
         plan,
         runner: &live.runner,
-        sandboxes: &sandboxes,
         out: &options.out,
         retries: options.retries,
         follower,
@@ -224,7 +230,9 @@ async fn execute(
     };
     signals.within(WIND_DOWN, scheduler.run()).await;
     if let Err(fault) = live.finish(signals).await {
-        events.send(Event::Note(Note::warning(format!("{fault}; run `probegate clean`"))));
+        events.send(Event::Note(Note::warning(
+            Warning::NotTidied { error: fault.message }.to_string(),
+        )));
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::plan::Plan;
 use crate::secrets;
 use crate::source::Snapshot;
 use crate::store::{
-    Checkout, FileKind, Image, Note, NoteKind, Provenance, Record, Runtime, Selection, Split,
+    Checkout, FileKind, Image, Note, NoteKind, Provenance, Record, Role, Runtime, Selection, Split,
     Stored,
 };
 use crate::suite::{Job, Kind, Origin};
@@ -301,8 +301,13 @@ impl Repro {
     pub async fn shell(self, options: &Options, say: impl Fn(String)) -> anyhow::Result<u8> {
         let (plan, secrets) = self.request.check(Provenance::Live)?;
         let setup = plan.setups.get(self.job.id.target()).context("that target has no job")?;
-        let opening =
-            Opening { request: &self.request, setup, job: &self.job, is_interactive: true };
-        opening.in_sandbox(secrets, options, say).await
+        let opening = Opening {
+            request: &self.request,
+            setup,
+            job: &self.job,
+            role: Role::Shell,
+            is_interactive: true,
+        };
+        opening.open(secrets, options, say).await
     }
 }

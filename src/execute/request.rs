@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 
-use crate::backend::{Backends, Site};
+use crate::backend::{Backends, Site, SuiteIdentity};
 use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::profiler::portable_pattern;
 use crate::secrets::Secrets;
+use crate::source::{Entry, Listing};
 use crate::store::{Note, Provenance, Selection};
 use crate::suite::SourceRules;
-use crate::suite::{Job, Origin, SuiteFile, WORKSPACE};
+use crate::suite::{CachePlace, Job, Origin, SuiteFile, WORKSPACE};
 
 pub struct Request {
     pub file: SuiteFile,
@@ -27,6 +28,8 @@ pub struct Request {
     pub backends: Backends,
     /// The command line, if it is `probegate run`.
     pub command: Option<crate::report::RunCommand>,
+    /// Whose stored state its targets use.
+    pub identity: SuiteIdentity,
 }
 
 fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
@@ -39,6 +42,7 @@ impl Request {
         let selection = selection.with_values(file.values.clone());
         Self {
             source: file.source(),
+            identity: SuiteIdentity::of(&file),
             backends: Backends::new(selection.runtime),
             file,
             selection,
@@ -59,15 +63,9 @@ impl Request {
     }
 
     pub fn site(&self, machine: &Machine) -> Site {
-        let path = self.file.path.canonicalize().unwrap_or(self.file.folder.join(&self.file.path));
         Site {
             machine: machine.clone(),
-            runtime: self.selection.runtime,
-            identity: format!(
-                "{}\0{}",
-                path.display(),
-                self.file.suite().name.as_deref().unwrap_or_default()
-            ),
+            identity: self.identity.clone(),
             mounts: self.file.targets.values().flat_map(|it| it.container.mounts.clone()).collect(),
             pull: self.pull,
             no_cache: self.selection.no_cache,
@@ -136,10 +134,12 @@ impl Request {
         }
         let setups: Vec<_> = setups.into_iter().collect();
         self.check_images(&setups)?;
+        let jobs: Vec<_> = jobs.into_iter().collect();
+        for job in setups.iter().chain(&jobs) {
+            self.check_back_end(job)?;
+        }
         for setup in setups {
-            if let Some(refusal) = self.backends.of(setup).refuse_target(setup) {
-                bail!(self.file.job_error(setup, refusal.key, refusal.problem));
-            }
+            self.check_hidden_source(setup)?;
             self.check_places(setup)?;
             if self.backends.of(setup).starts_images() {
                 self.check_dockerfile(setup)?;
@@ -149,6 +149,37 @@ impl Request {
         let needed: Vec<_> = jobs.into_iter().map(|job| &job.work).collect();
         let all = self.file.every_job();
         Secrets::from_env(needed.into_iter(), all.iter().map(|job| &job.work))
+    }
+
+    fn check_back_end(&self, job: &Job) -> anyhow::Result<()> {
+        let Some(refusal) = self.backends.of(job).refuse(job) else { return Ok(()) };
+        let key: Vec<_> = refusal.key.iter().map(String::as_str).collect();
+        bail!(self.file.job_error(job, &key, refusal.problem))
+    }
+
+    /// A gate could pass for want of a file that a cache hides from it.
+    fn check_hidden_source(&self, setup: &Job) -> anyhow::Result<()> {
+        for (name, place) in &setup.work.caches {
+            let CachePlace::Workspace(place) = place else { continue };
+            if self.source.join(&place.0).symlink_metadata().is_err() {
+                continue;
+            }
+            // git needs such a file to keep an empty folder.
+            let is_placeholder =
+                |path: &Path| path.ends_with(".gitkeep") || path.ends_with(".gitignore");
+            let listing = Listing::of(&self.source_rules())?;
+            let mut files = listing.entries.iter().filter(|(_, entry)| **entry != Entry::Folder);
+            if let Some((file, _)) =
+                files.find(|(it, _)| it.starts_with(&place.0) && !is_placeholder(it))
+            {
+                let problem = format!(
+                    "this cache would hide the source file {} from jobs; move the cache, or have .gitignore name {place}",
+                    file.display()
+                );
+                bail!(self.file.job_error(setup, &["caches", name], problem));
+            }
+        }
+        Ok(())
     }
 
     /// Under `--runtime host` this machine is the image, so the jobs cannot need two images.
@@ -204,13 +235,13 @@ impl Request {
 
     fn check_caches(&self, setup: &Job) -> anyhow::Result<()> {
         let work = &setup.work;
+        if self.backends.of(setup).refuse(setup).is_some_and(|refusal| refusal.key[0] == "caches") {
+            return self.check_back_end(setup);
+        }
         let mut taken: Vec<_> = work.container.mounts.iter().map(|mount| mount.place()).collect();
         taken.push("/probegate".into());
         for (name, place) in &work.caches {
             let path = PathBuf::from(place.to_string());
-            if let Some(problem) = self.backends.of(setup).refuse_cache(place) {
-                bail!(self.file.job_error(setup, &["caches", name], problem));
-            }
             if taken.iter().any(|it| path.starts_with(it) || it.starts_with(&path)) {
                 let problem = "this cache overlaps a mount, another cache or our own files; give it a folder of its own";
                 bail!(self.file.job_error(setup, &["caches", name], problem));

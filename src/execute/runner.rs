@@ -4,14 +4,13 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::health_control::HealthLog;
 use super::options::Sharing;
 use super::turns::Turns;
-use crate::backend::{Backends, Sandboxes, Shared};
+use crate::backend::{Backends, Shared};
 use crate::machine::{self, Locks, Pool};
 use crate::outcome::Fault;
 use crate::store::{Provenance, Record};
@@ -25,8 +24,6 @@ pub struct Runner {
     pub turns: Turns,
     /// Why this machine has no GPU for us.
     pub no_gpus: Option<String>,
-    /// Locks on the saved results of `prepare` that the run's targets start from.
-    pub saved_in_use: RefCell<Vec<File>>,
     pub health: HealthLog,
     source_digest: String,
     firmware: BTreeMap<String, String>,
@@ -70,15 +67,9 @@ impl Runner {
             turns: Turns::new(pool, backends.clone(), sharing),
             backends,
             no_gpus: None,
-            saved_in_use: RefCell::default(),
             health: HealthLog::default(),
             source_digest,
         }
-    }
-
-    /// The sandboxes of the target that has this `setup` job.
-    pub fn sandboxes(&self, setup: &Job) -> Box<dyn Sandboxes> {
-        self.backends.of(setup).sandboxes(self.shared.clone(), setup)
     }
 
     /// A record with what is known of this runner.

@@ -10,12 +10,12 @@ use crate::plan::Step;
 
 /// A sandbox that is ready for its step.
 pub struct ReadySandbox {
-    pub sandbox: Box<dyn Sandbox>,
+    pub sandbox: Sandbox,
     pub took: Duration,
 }
 
 impl ReadySandbox {
-    pub async fn new(sandboxes: &dyn Sandboxes, step: &Step, gpus: &[Gpu]) -> Result<Self, Fault> {
+    pub async fn new(sandboxes: &Sandboxes, step: &Step, gpus: &[Gpu]) -> Result<Self, Fault> {
         let began = Instant::now();
         let sandbox = sandboxes.sandbox(step, gpus).await?;
         Ok(Self { sandbox, took: began.elapsed() })

@@ -18,7 +18,7 @@ use super::results::JobResults;
 use super::rounds::OnTarget;
 use super::runner::Runner;
 use super::setup::ReadyTarget;
-use crate::backend::{Destination, Sandboxes};
+use crate::backend::Destination;
 use crate::id::Blocker;
 use crate::outcome::{Cause, Fault, worst_cause};
 use crate::plan::{Plan, Planned, served_by_target};
@@ -31,8 +31,6 @@ use crate::suite::Job;
 pub struct Scheduler<'a> {
     pub plan: &'a Plan,
     pub runner: &'a Runner,
-    /// Gives the sandboxes of the target that has this `setup` job.
-    pub sandboxes: &'a dyn Fn(&Job) -> Box<dyn Sandboxes>,
     pub out: &'a Path,
     pub retries: u32,
     pub events: &'a Events,
@@ -124,8 +122,7 @@ impl Scheduler<'_> {
             let unplanned = self.runner.shared.scratch.join("unplanned");
             let to = self.destination(setup, if planned.is_some() { self.out } else { &unplanned });
             let attempt = Attempt { to: &to, say: &say, gpu_trust: attempts.gpu_trust() };
-            let mut target =
-                self.runner.set_up(setup, jobs, (self.sandboxes)(setup), attempt).await;
+            let mut target = self.runner.set_up(setup, jobs, attempt).await;
             let record = attempts.add_to(target.record.clone());
             let results = match planned {
                 Some((_, planned)) => JobResults::of_new(planned, record, &to).await,

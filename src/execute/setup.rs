@@ -1,5 +1,5 @@
-//! Runs a target's `setup` job, for `scheduler` and `shell`. It fetches the image, sends the
-//! source, runs `prepare`, inspects the target, and runs the control of `exit`. The result is a
+//! Runs a target's `setup` job, for `scheduler` and `shell`. It fetches the image, opens the
+//! stored state, runs `prepare`, inspects the target, and runs the control of `exit`. The result is a
 //! [`ReadyTarget`], which the target's jobs then use.
 
 use std::cell::RefCell;
@@ -8,10 +8,8 @@ use std::time::Instant;
 use futures_util::future::join_all;
 
 use super::context::{Attempt, Context};
-use super::prepare::SavedResults;
 use super::runner::{Runner, seconds};
-use super::step::EndedStep;
-use crate::backend::{Progress, Sandboxes};
+use crate::backend::Sandboxes;
 use crate::id::{Blocker, CheckKind};
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
@@ -20,7 +18,7 @@ use crate::suite::{Job, Kind, Need};
 use crate::{check, profiler, text};
 
 pub struct ReadyTarget {
-    pub sandboxes: Box<dyn Sandboxes>,
+    pub sandboxes: Box<Sandboxes>,
     /// The record of its `setup` job.
     pub record: Record,
     pub results: Vec<CheckResult>,
@@ -58,25 +56,11 @@ impl ReadyTarget {
     }
 }
 
-/// What must still be sent to a target before a step can have the source.
-#[derive(Clone, Copy)]
-enum Unsent {
-    Nothing,
-    Source,
-    /// Today's source, which goes with a saved result of `prepare`.
-    SourceForSaved,
-}
-
 impl Runner {
     /// Runs a `setup` job for `jobs`.
-    pub async fn set_up(
-        &self,
-        setup: &Job,
-        jobs: &[&Job],
-        sandboxes: Box<dyn Sandboxes>,
-        attempt: Attempt<'_>,
-    ) -> ReadyTarget {
+    pub async fn set_up(&self, setup: &Job, jobs: &[&Job], attempt: Attempt<'_>) -> ReadyTarget {
         let Attempt { to, say, .. } = attempt;
+        let sandboxes = Box::new(Sandboxes::new(self.shared.clone(), self.backends.clone(), setup));
         let mut record = self.record(setup);
         record.runner.gpus.clone_from(&self.turns.pool.gpus);
         record.runner.no_gpus.clone_from(&self.no_gpus);
@@ -85,10 +69,10 @@ impl Runner {
         let mut controls = Vec::new();
         let result = async {
             require_gpus_for_any(&record.borrow(), jobs)?;
-            let image = self.shared.unless_interrupted(sandboxes.fetch_image(to, say)).await?;
+            let (image, warnings) = sandboxes.open(to, say).await?;
             record.borrow_mut().target.image = image;
             let context = Context::new(attempt, &*sandboxes, &record);
-            record.borrow_mut().warnings.extend(sandboxes.warnings());
+            warnings.into_iter().for_each(|warning| context.warn(warning));
             self.recheck_withdrawn(setup, jobs, context).await;
             let packages = self.list_image(setup, context).await;
             let result = self.run_setup_steps(setup, &mut controls, context).await;
@@ -108,45 +92,6 @@ impl Runner {
         ReadyTarget { sandboxes, record, results: Vec::new(), profiler_help, controls }
     }
 
-    async fn send_source(&self, context: Context<'_>) -> Result<(), Fault> {
-        let warnings = context.sandboxes.send_source().await?;
-        context.record.borrow_mut().warnings.extend(warnings);
-        Ok(())
-    }
-
-    async fn send_unsent(&self, unsent: Unsent, context: Context<'_>) -> Result<(), Fault> {
-        match unsent {
-            Unsent::Nothing => Ok(()),
-            Unsent::Source => self.send_source(context).await,
-            Unsent::SourceForSaved => context.sandboxes.send_source_for_saved().await,
-        }
-    }
-
-    /// Sends the source and runs `prepare`, unless an earlier run's result will do.
-    async fn reuse_or_prepare(
-        &self,
-        setup: &Job,
-        step: &Step,
-        context: Context<'_>,
-    ) -> Result<Unsent, Fault> {
-        let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
-        let saved = SavedResults::of(self, setup, context);
-        if let Some(saved) = &saved {
-            if self.shared.unless_interrupted(saved.reuse(context)).await? {
-                return Ok(Unsent::SourceForSaved);
-            }
-            saved.discard_earlier(context).await;
-        }
-        self.send_source(context).await.inspect_err(blame_image)?;
-        (context.say)(Progress::Notice("preparing".into()));
-        let ran = self.run_setup_command(step, context).await?;
-        match self.finish_and_save(ran, step, saved.as_ref(), context).await? {
-            Ending::SUCCESS => Ok(Unsent::Nothing),
-            ending => Err(Fault::workload(format!("`prepare` ended in {ending}"))),
-        }
-    }
-
-    /// Sends the source and runs `setup`'s steps. The steps wait for the source only if one needs it.
     async fn run_setup_steps(
         &self,
         setup: &Job,
@@ -157,16 +102,11 @@ impl Runner {
         let blame_image = |_: &Fault| context.record.borrow_mut().target.image = None;
         let mut steps = plan::steps(&without_unmet_needs(setup, &context.record.borrow()), "");
         let prepare = steps.extract_if(.., |step| step.role == Role::Prepare).next();
-        let mut unsent = match &prepare {
-            Some(prepare) => self.reuse_or_prepare(setup, prepare, context).await?,
-            None => Unsent::Source,
-        };
-        if steps.iter().any(|step| step.inputs.source) {
-            self.send_unsent(unsent, context).await.inspect_err(blame_image)?;
-            unsent = Unsent::Nothing;
+        if let Some(prepare) = &prepare {
+            self.reuse_or_prepare(prepare, context).await?;
         }
-        let looks = join_all(steps.iter().map(|step| self.run_setup_step(step, context)));
-        let (mut unusable, endings) = tokio::join!(self.send_unsent(unsent, context), looks);
+        let endings = join_all(steps.iter().map(|step| self.run_setup_step(step, context))).await;
+        let mut unusable = Ok(());
         let mut inspected = Ok(());
         for (step, ending) in steps.iter().zip(endings) {
             match (step.role, ending) {
@@ -183,21 +123,17 @@ impl Runner {
         inspected
     }
 
-    async fn run_setup_step(&self, step: &Step, context: Context<'_>) -> Result<Ending, Fault> {
-        let ran = self.run_setup_command(step, context).await?;
-        self.finish_step(ran, step, context).await
-    }
-
     /// A step of `setup` that needs no GPU does not wait for a turn.
-    async fn run_setup_command(
+    pub(super) async fn run_setup_step(
         &self,
         step: &Step,
         context: Context<'_>,
-    ) -> Result<EndedStep, Fault> {
-        if step.gpu.is_none() {
-            return self.run_in_new_sandbox(step, &[], context).await;
-        }
-        self.run_in_its_turn(step, context).await
+    ) -> Result<Ending, Fault> {
+        let ran = match step.gpu {
+            None => self.run_in_new_sandbox(step, &[], context).await?,
+            Some(_) => self.run_in_its_turn(step, context).await?,
+        };
+        self.finish_step(ran, step, context).await
     }
 }
 

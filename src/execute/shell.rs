@@ -1,5 +1,5 @@
-//! Sets up one target outside any run, and opens a shell there through its back end. `probegate
-//! shell` works on the checkout itself, and `repro --shell` on a copy of it.
+//! Sets up one target outside any run, and opens a shell there, for `probegate shell` and for
+//! `repro --shell`.
 
 use anyhow::bail;
 
@@ -49,13 +49,14 @@ impl Shell {
         }
         let setup = target.setup(&[&job]).ok_or_else(|| Fault::internal("a job has no setup"))?;
         let secrets = request.check_jobs([&setup], [&job])?;
-        let opening = Opening { request: &request, setup: &setup, job: &job, is_interactive };
-        let enter = async |live: &Live, target: &ReadyTarget, say: Say<'_>| {
-            let step = main_step(&job, "");
-            let turn = live.runner.turns.wait_for(&live.runner.shared, &step, say).await?;
-            target.sandboxes.run_on_checkout(&step, &turn.lease.gpus, say).await
+        let opening = Opening {
+            request: &request,
+            setup: &setup,
+            job: &job,
+            role: Role::Main,
+            is_interactive,
         };
-        opening.open(secrets, options, say, enter).await
+        opening.open(secrets, options, say).await
     }
 
     /// A target needs no architecture in its name if it has only one.
@@ -83,36 +84,19 @@ pub(super) struct Opening<'a> {
     pub request: &'a Request,
     pub setup: &'a Job,
     pub job: &'a Job,
+    /// `Main` runs the job's command, and `Shell` opens a shell from which that can be run.
+    pub role: Role,
     /// A person is there, who can make use of a target whose `prepare` failed.
     pub is_interactive: bool,
 }
 
 impl Opening<'_> {
-    /// Opens a shell in the job's own sandbox.
-    pub async fn in_sandbox(
+    /// Returns the exit status.
+    pub async fn open(
         &self,
         secrets: Secrets,
         options: &Options,
         say: impl Fn(String),
-    ) -> anyhow::Result<u8> {
-        let enter = async |live: &Live, target: &ReadyTarget, say: Say<'_>| {
-            let shared = &live.runner.shared;
-            let step = Step { role: Role::Shell, ..main_step(self.job, &target.profiler_help) };
-            let (made, _turn) =
-                live.runner.turns.take(shared, &*target.sandboxes, &step, say).await?;
-            let mut sandbox = made.sandbox;
-            let status = shared.unless_interrupted(sandbox.interact()).await;
-            sandbox.remove().await.and(status)
-        };
-        self.open(secrets, options, say, enter).await
-    }
-
-    async fn open(
-        &self,
-        secrets: Secrets,
-        options: &Options,
-        say: impl Fn(String),
-        enter: impl AsyncFnOnce(&Live, &ReadyTarget, Say<'_>) -> Result<i64, Fault>,
     ) -> anyhow::Result<u8> {
         let signals = Signals::listen()?;
         let live = Live::start(self.request, secrets, options, &signals).await?;
@@ -123,7 +107,9 @@ impl Opening<'_> {
         };
         let status = async {
             let target = self.ready(&live, &say).await?;
-            enter(&live, &target, &say).await
+            let step = Step { role: self.role, ..main_step(self.job, &target.profiler_help) };
+            let turn = live.runner.turns.wait_for(&live.runner.shared, &step, &say).await?;
+            target.sandboxes.shell(&step, &turn.lease.gpus, &say).await
         };
         let status = status.await;
         let tidied = live.finish(&signals).await;
@@ -144,9 +130,8 @@ impl Opening<'_> {
             limits: live.runner.limits,
             follow: None,
         };
-        let sandboxes = live.runner.sandboxes(self.setup);
         let attempt = Attempt { to: &to, say, gpu_trust: GpuTrust::Assumed };
-        let target = live.runner.set_up(self.setup, &[self.job], sandboxes, attempt).await;
+        let target = live.runner.set_up(self.setup, &[self.job], attempt).await;
         let tell = |news: String| say(Progress::Notice(news));
         for warning in &target.record.warnings {
             tell(format!("warning: {warning}"));

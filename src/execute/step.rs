@@ -6,21 +6,19 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use super::context::Context;
-use super::prepare::SavedResults;
 use super::runner::{Runner, seconds};
 use super::sandbox::ReadySandbox;
-use crate::backend::workspace::{self, Before, Collected, FolderLocks, Start};
+use crate::backend::workspace::{self, Before, FolderLocks};
 use crate::backend::{Deadline, Keeper, Logs, Sandbox, blocking};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
 use crate::plan::Step;
-use crate::store::{Ending, Role, StepRecord};
-use crate::suite::EnvValue;
-use crate::text;
+use crate::store::{Ending, Role, StepRecord, WorkspaceRecord};
+use crate::warning::Warning;
 
 /// A step that has run, and whose sandbox is still there.
 pub struct EndedStep {
-    sandbox: Box<dyn Sandbox>,
+    sandbox: Sandbox,
     pub record: StepRecord,
     /// It was still running at its time limit, or hung after an abort.
     pub is_overdue: bool,
@@ -127,11 +125,11 @@ impl Runner {
         let began = Instant::now();
         let mut before = Before::default();
         if step.outputs.reads_workspace() {
-            let files = ran.sandbox.files();
+            let files = ran.sandbox.files().await?;
             let step = step.clone();
             let max_size = self.limits.evidence.0;
-            before = blocking(move || Before::measure(&*files, &start, &step, max_size)).await??;
-            tokio::time::sleep(before.pause()).await;
+            before = blocking(move || Before::measure(&files, &start, &step, max_size)).await??;
+            tokio::time::sleep(before.pause(ran.sandbox.has_coarse_times())).await;
         }
         ran.overhead += began.elapsed();
         Ok(Measured { before, _locks: locks })
@@ -199,37 +197,22 @@ impl Runner {
     /// Collects the step's files however it ended, removes its sandbox, and adds it to the record.
     pub async fn finish_step(
         &self,
-        ran: EndedStep,
-        step: &Step,
-        context: Context<'_>,
-    ) -> Result<Ending, Fault> {
-        self.finish_and_save(ran, step, None, context).await
-    }
-
-    /// As [`Self::finish_step`]. The result of a successful `prepare` is also saved in `saved`.
-    pub async fn finish_and_save(
-        &self,
         mut ran: EndedStep,
         step: &Step,
-        saved: Option<&SavedResults<'_>>,
         context: Context<'_>,
     ) -> Result<Ending, Fault> {
         let began = Instant::now();
-        let collected = match self.collect(&mut ran, step, context).await {
-            Ok(Some(left)) if ran.ending == Ok(Ending::SUCCESS) => {
-                let starting = self.start_from(&mut ran, step, left, saved, context);
-                self.shared.unless_interrupted(starting).await
-            }
-            Ok(_) => Ok(()),
-            Err(fault) => Err(fault),
-        };
+        let mut collected = self.collect(&mut ran, step, context).await;
+        if collected.is_ok() && step.role == Role::Prepare && ran.ending == Ok(Ending::SUCCESS) {
+            collected = super::prepare::keep(&mut ran.sandbox, &mut ran.record, context).await;
+        }
         let removed = ran.sandbox.remove().await;
         ran.record.find_files(&context.to.folder);
         ran.record.overhead = seconds(ran.overhead + began.elapsed());
 
         let mut record = context.record.borrow_mut();
         if let Err(fault) = removed {
-            record.warnings.push(format!("{fault}; run `probegate clean`"));
+            record.warnings.push(Warning::NotTidied { error: fault.message }.to_string());
         }
         record.steps.push(ran.record);
         let ending = ran.ending?;
@@ -237,28 +220,27 @@ impl Runner {
         Ok(ending)
     }
 
-    /// For `prepare`, it returns the workspace that was left.
     async fn collect(
         &self,
         ran: &mut EndedStep,
         step: &Step,
         context: Context<'_>,
-    ) -> Result<Option<Start>, Fault> {
-        let Some(measured) = ran.measured.take() else { return Ok(None) };
+    ) -> Result<(), Fault> {
+        let Some(measured) = ran.measured.take() else { return Ok(()) };
         let mut step = step.clone();
         // After a signal, only the trace and the artifacts are worth the little time that is left.
         if ran.ending.is_err() {
             step.outputs.changes = false;
             step.outputs.files.clear();
         }
-        let files = ran.sandbox.files();
+        let files = ran.sandbox.files().await?;
         let start = ran.sandbox.start();
         let mut keeper = Keeper::new(context.to.clone(), step.role.folder());
         let collecting = blocking(move || {
-            let mut collected = Collected::default();
+            let mut collected = WorkspaceRecord::default();
             let before = &measured.before;
             let result =
-                workspace::collect(&*files, &start, before, &step, &mut keeper, &mut collected);
+                workspace::collect(&files, &start, before, &step, &mut keeper, &mut collected);
             drop(measured);
             (keeper, collected, result)
         });
@@ -266,54 +248,7 @@ impl Runner {
         let mut record = context.record.borrow_mut();
         record.redaction.files.extend(keeper.redacted);
         record.warnings.extend(keeper.warnings);
-        ran.record.workspace = collected.record;
-        result.map(|()| collected.left)
-    }
-
-    /// Has the target's later steps start from what `prepare` left in this sandbox.
-    async fn start_from(
-        &self,
-        ran: &mut EndedStep,
-        prepare: &Step,
-        left: Start,
-        saved: Option<&SavedResults<'_>>,
-        context: Context<'_>,
-    ) -> Result<(), Fault> {
-        debug_assert_eq!(prepare.role, Role::Prepare);
-        if prepare.env.values().any(|value| matches!(value, EnvValue::Secret(_))) {
-            let files = ran.sandbox.files();
-            let start = ran.sandbox.start();
-            let secrets = self.shared.secrets.clone();
-            blocking(move || workspace::refuse_secrets(&*files, &start, &secrets)).await??;
-        }
-        let files = ran.sandbox.files();
-        let workspace = left.clone();
-        match blocking(move || super::inventory::installed_by(&*files, &workspace)).await? {
-            Ok(installed) => ran.record.installed = installed,
-            Err(fault) => {
-                context.warn(format!("what `prepare` installed could not be listed: {fault}"))
-            }
-        }
-        let mut to_save = Ok(None);
-        if let Some(saved) = saved {
-            to_save = saved.read(ran.sandbox.files(), ran.sandbox.start(), left.clone()).await;
-        }
-        ran.sandbox.become_start(left).await?;
-        ran.record.workspace.prepared = true;
-        let changed = text::list(ran.record.workspace.changed.iter().flatten());
-        if !changed.is_empty() {
-            context.warn(format!(
-                "`prepare` changed or deleted source files, and jobs get them so: {changed}"
-            ));
-        }
-        let saving = async {
-            let Some(prepared) = to_save? else { return Ok(()) };
-            let Some(saved) = saved else { return Ok(()) };
-            saved.save(prepared, &ran.record, context).await
-        };
-        if let Err(fault) = saving.await {
-            context.warn(format!("the result of `prepare` was not saved for later runs: {fault}"));
-        }
-        Ok(())
+        ran.record.workspace = collected;
+        result
     }
 }

@@ -58,7 +58,7 @@ impl Turns {
     pub async fn take(
         &self,
         shared: &Shared,
-        sandboxes: &dyn Sandboxes,
+        sandboxes: &Sandboxes,
         step: &Step,
         say: Say<'_>,
     ) -> Result<(ReadySandbox, Turn<'_>), Fault> {

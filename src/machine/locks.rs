@@ -22,7 +22,7 @@ pub enum Holder {
 }
 
 impl Holder {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         match text.split_once('.')? {
             ("container", id) => Some(Self::Container(id.into())),
             ("process", id) => ProcessId::parse(id).map(Self::Process),
@@ -30,7 +30,7 @@ impl Holder {
         }
     }
 
-    fn in_file_name(&self) -> String {
+    pub fn in_file_name(&self) -> String {
         match self {
             Self::Container(id) => format!("container.{id}"),
             Self::Process(id) => format!("process.{id}"),
@@ -121,11 +121,6 @@ impl Locks {
             let remedy = "set PROBEGATE_LOCK_DIR to a folder that every run here can write";
             Fault::runner(format!("cannot lock {}: {error}; {remedy}", path.display()))
         })
-    }
-
-    /// Removes a lock's file. No run may ever need that lock again.
-    pub fn forget(&self, name: &str) {
-        let _ = fs::remove_file(self.folder.join(name));
     }
 
     /// If the claim cannot be made, the lock still guards the GPU for as long as this run lives.

@@ -50,6 +50,11 @@ impl ProcessId {
         Self { pid: pid.into(), started: started(pid.into()).unwrap_or(0), ..Self::current() }
     }
 
+    /// The same for the processes of one container, or of one machine until it restarts.
+    pub fn place(&self) -> (u64, u64) {
+        (self.boot, self.namespace)
+    }
+
     pub fn pid(&self) -> u64 {
         self.pid
     }

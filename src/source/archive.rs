@@ -1,38 +1,52 @@
-//! Writes the files that a job starts with as a tar, which the Docker back end unpacks in the job's
-//! container.
+//! Writes a workspace's files as a tar, for `probegate pack` and for an engine that cannot see them.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
 
 use tar::{Builder, EntryType, Header};
 
+use super::FileTime;
 use super::listing::{Entry, Listing};
 
 const WORKSPACE: &str = "workspace";
 /// The most that a tar's header holds of a link's target.
 const MAX_SHORT_LINK: usize = 100;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub struct Owner {
-    pub uid: u64,
-    pub gid: u64,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+/// As `chown` and `docker run --user` take it.
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.uid, self.gid)
+    }
 }
 
 impl Owner {
     pub const ROOT: Self = Self { uid: 0, gid: 0 };
+
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { uid: metadata.uid(), gid: metadata.gid() }
+    }
+
+    /// Only root can give a file away, so for any other user this does nothing.
+    pub fn give(self, path: &Path) {
+        if rustix::process::geteuid().is_root() {
+            let _ = std::os::unix::fs::lchown(path, Some(self.uid), Some(self.gid));
+        }
+    }
 }
 
-/// Paths are given from the container's root.
 pub struct Archive<W: Write> {
     tar: Builder<W>,
     /// The job's user. If that is not known, everything is root's, and anyone may write it.
     owner: Option<Owner>,
-    /// The folder that the tar is for. Whatever is not beneath it is left out.
-    top: PathBuf,
 }
 
 fn plain_header(kind: EntryType) -> Header {
@@ -69,65 +83,35 @@ fn append_link_with(
 }
 
 impl<W: Write> Archive<W> {
-    pub fn new(out: W) -> Self {
-        Self { tar: Builder::new(out), owner: None, top: PathBuf::new() }
+    pub fn new(out: W, owner: Option<Owner>) -> Self {
+        Self { tar: Builder::new(out), owner }
     }
 
-    /// Makes it a tar to unpack in `top`.
-    pub fn only_beneath(self, top: PathBuf) -> Self {
-        Self { top, ..self }
-    }
-
-    pub fn set_owner(&mut self, owner: Option<Owner>) {
-        self.owner = owner;
-    }
-
-    fn name_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.strip_prefix(&self.top).ok().filter(|name| *name != "")
-    }
-
-    /// The header of the entry that is added next, with the modes that a fresh clone has.
-    fn begin(&mut self, kind: EntryType, executable: bool, time: SystemTime) -> io::Result<Header> {
+    /// The header of the entry that is added next.
+    fn begin(&mut self, kind: EntryType, mode: u32, time: FileTime) -> io::Result<Header> {
         let mut header = plain_header(kind);
-        let mode = if executable { 0o777 } else { 0o666 };
-        header.set_mode(if self.owner.is_some() { mode & 0o755 } else { mode });
+        let for_anyone = (mode >> 6 & 0o7) * 0o111;
+        header.set_mode(if self.owner.is_some() { mode & 0o7777 } else { for_anyone });
         let Owner { uid, gid } = self.owner.unwrap_or(Owner::ROOT);
-        header.set_uid(uid);
-        header.set_gid(gid);
-        let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-        header.set_mtime(time.as_secs());
+        header.set_uid(uid.into());
+        header.set_gid(gid.into());
+        let time = time.max(FileTime::default());
+        header.set_mtime(time.seconds().unsigned_abs());
         // make compares times to the nanosecond.
-        let exact = format!("{}.{:09}", time.as_secs(), time.subsec_nanos());
+        let exact = format!("{}.{:09}", time.seconds(), time.nanoseconds());
         self.tar.append_pax_extensions([("mtime", exact.as_bytes())])?;
         Ok(header)
     }
 
-    pub fn add_folder(&mut self, path: &Path) -> io::Result<()> {
-        let Some(name) = self.name_of(path) else { return Ok(()) };
-        let mut header = self.begin(EntryType::Directory, true, SystemTime::now())?;
-        self.tar.append_data(&mut header, name, io::empty())
-    }
-
-    /// Adds a folder that any user can write.
-    pub fn add_open_folder(&mut self, path: &Path) -> io::Result<()> {
-        let Some(name) = self.name_of(path) else { return Ok(()) };
-        let mut header = self.begin(EntryType::Directory, true, SystemTime::now())?;
-        header.set_mode(0o777);
+    pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
+        let mut header = self.begin(EntryType::Directory, 0o755, FileTime::now())?;
         self.tar.append_data(&mut header, name, io::empty())
     }
 
     /// The folders that every job has, with or without the source.
     pub fn add_job_folders(&mut self) -> io::Result<()> {
-        self.add_folder(Path::new(WORKSPACE))?;
-        self.add_own_folders()
-    }
-
-    /// Those of them that lie outside the workspace.
-    pub fn add_own_folders(&mut self) -> io::Result<()> {
-        for folder in ["probegate", "probegate/home", "probegate/out"] {
-            self.add_open_folder(Path::new(folder))?;
-        }
-        Ok(())
+        let folders = [WORKSPACE, "probegate", "probegate/home", "probegate/out"];
+        folders.iter().try_for_each(|folder| self.add_folder(Path::new(folder)))
     }
 
     /// Adds the source, less what would be written through the mounts at `mounted`: whatever lies
@@ -143,7 +127,7 @@ impl<W: Write> Archive<W> {
             };
             if !mounted.iter().any(|mount| touches(mount.as_ref())) {
                 let whole = listing.root.join(path);
-                let added = self.add_entry(&whole, &Path::new(WORKSPACE).join(path), entry);
+                let added = self.add_source_entry(&whole, &Path::new(WORKSPACE).join(path), entry);
                 added.map_err(|error| {
                     io::Error::new(error.kind(), format!("{}: {error}", whole.display()))
                 })?;
@@ -152,59 +136,50 @@ impl<W: Write> Archive<W> {
         Ok(())
     }
 
-    fn add_entry(&mut self, from: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
-        let Some(name) = self.name_of(path) else { return Ok(()) };
+    fn add_source_entry(&mut self, from: &Path, name: &Path, entry: &Entry) -> io::Result<()> {
         let metadata = from.symlink_metadata()?;
-        let time = metadata.modified()?;
         match entry {
-            Entry::Folder => {
-                let mut header = self.begin(EntryType::Directory, true, time)?;
-                self.tar.append_data(&mut header, name, io::empty())
-            }
-            Entry::Link(target) => {
-                let header = self.begin(EntryType::Symlink, true, time)?;
-                append_link_with(&mut self.tar, header, name, target)
-            }
-            Entry::File => {
-                let mut header =
-                    self.begin(EntryType::Regular, metadata.mode() & 0o100 != 0, time)?;
-                header.set_size(metadata.len());
-                // Padded or cut to the size in the header, in case the file changes under us.
-                let content = File::open(from)?.chain(io::repeat(0)).take(metadata.len());
-                self.tar.append_data(&mut header, name, content)
-            }
+            Entry::Link(target) => self.add_link(EntryType::Symlink, name, target, &metadata),
+            Entry::Folder | Entry::File => self.add(from, name, &metadata),
         }
     }
 
-    /// Adds a file that was written just now.
-    pub fn add_file(&mut self, path: &Path, text: &str) -> io::Result<()> {
-        let Some(name) = self.name_of(path) else { return Ok(()) };
-        let mut header = self.begin(EntryType::Regular, false, SystemTime::now())?;
-        header.set_size(text.len() as u64);
-        self.tar.append_data(&mut header, name, text.as_bytes())
+    /// Adds whatever is at `from`, without what a folder holds. A socket or a device is left out.
+    pub fn add(&mut self, from: &Path, name: &Path, metadata: &Metadata) -> io::Result<()> {
+        let kind = match metadata.file_type() {
+            kind if kind.is_symlink() => {
+                return self.add_link(EntryType::Symlink, name, &from.read_link()?, metadata);
+            }
+            kind if kind.is_dir() => EntryType::Directory,
+            kind if kind.is_fifo() => EntryType::Fifo,
+            kind if kind.is_file() => EntryType::Regular,
+            _ => return Ok(()),
+        };
+        let mut content: Box<dyn Read> = Box::new(io::empty());
+        let size = if metadata.is_file() { metadata.len() } else { 0 };
+        if metadata.is_file() {
+            // Padded or cut to the size in the header, in case the file changes under us.
+            content = Box::new(File::open(from)?.chain(io::repeat(0)).take(size));
+        }
+        let mut header = self.begin(kind, metadata.mode(), FileTime::modified(metadata))?;
+        header.set_size(size);
+        self.tar.append_data(&mut header, name, content)
     }
 
-    /// Adds another tar's entry at `path`, with its own mode and time. `first_name` is the path of
-    /// the file that a hard link is to.
-    pub fn add_from_tar(
+    /// Adds another name for the file that was added as `first`.
+    pub fn add_hard_link(&mut self, name: &Path, first: &Path, file: &Metadata) -> io::Result<()> {
+        self.add_link(EntryType::Link, name, first, file)
+    }
+
+    fn add_link(
         &mut self,
-        path: &Path,
-        first_name: Option<&Path>,
-        entry: &mut tar::Entry<impl Read>,
+        kind: EntryType,
+        name: &Path,
+        target: &Path,
+        metadata: &Metadata,
     ) -> io::Result<()> {
-        let Some(name) = self.name_of(path) else { return Ok(()) };
-        let Owner { uid, gid } = self.owner.unwrap_or(Owner::ROOT);
-        let mut header = plain_header(entry.header().entry_type());
-        header.set_mode(entry.header().mode()?);
-        header.set_mtime(entry.header().mtime()?);
-        header.set_size(entry.size());
-        header.set_uid(uid);
-        header.set_gid(gid);
-        let first_name = first_name.and_then(|path| self.name_of(path)).map(Path::to_owned);
-        match first_name.or(entry.link_name()?.map(|target| target.into_owned())) {
-            Some(target) => append_link_with(&mut self.tar, header, name, &target),
-            None => self.tar.append_data(&mut header, name, entry),
-        }
+        let header = self.begin(kind, metadata.mode(), FileTime::modified(metadata))?;
+        append_link_with(&mut self.tar, header, name, target)
     }
 
     pub fn finish(self) -> io::Result<()> {

@@ -1,13 +1,11 @@
-//! Copies single files, for `snapshot` and the back ends that work in local folders. A copy shares
+//! Copies single files, for `snapshot` and for workspaces. A copy shares
 //! its blocks with the original where the file system can do that, and keeps its holes.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use tokio_util::sync::CancellationToken;
 
 /// Stops in the middle of even a very large file.
@@ -24,7 +22,7 @@ impl<R: Read> Read for Cancellable<'_, R> {
 }
 
 /// The parts of a file that are not holes. A database may be a terabyte of holes.
-pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
+fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
     use rustix::fs::{SeekFrom, seek};
     let size = file.metadata()?.len();
     let mut ranges: Vec<Range<u64>> = Vec::new();
@@ -62,11 +60,4 @@ pub fn copy_file(from: &Path, to: &Path, cancel: &CancellationToken) -> io::Resu
         }
     }
     copy.set_len(original.metadata()?.len())
-}
-
-/// Gives a file, a folder or a link the time at which the original was modified.
-pub fn copy_time(original: &Metadata, copy: &Path) -> io::Result<()> {
-    let time = Timespec { tv_sec: original.mtime(), tv_nsec: original.mtime_nsec() };
-    let times = Timestamps { last_access: time, last_modification: time };
-    Ok(rustix::fs::utimensat(CWD, copy, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }

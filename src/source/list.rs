@@ -99,7 +99,10 @@ impl Listing {
         walk.filter_entry(move |entry| {
             let folder = entry.path().parent().unwrap_or(&outermost);
             let in_inner_repository = folder != outermost && folder.join(".git").exists();
-            entry.file_name() != ".git" && !in_inner_repository && !is_ours(entry.path())
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            entry.file_name() != ".git"
+                && !in_inner_repository
+                && !(is_folder && is_ours(entry.path()))
         });
         let mut inner = BTreeSet::new();
         for entry in walk.build().skip(1) {

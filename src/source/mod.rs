@@ -1,5 +1,5 @@
 //! Lists and copies the source, which is the files of the user's checkout that jobs get. `execute`
-//! takes one [`Snapshot`] for a run, and each back end makes its workspaces from that.
+//! takes one [`Snapshot`] for a run, and `backend` makes every workspace from that.
 
 mod archive;
 mod copy;
@@ -10,13 +10,15 @@ mod listing;
 mod manifest;
 mod own_folders;
 mod snapshot;
+mod stamp;
 
 pub use archive::{Archive, Owner, append_link};
-pub use copy::{copy_file, copy_time, data_ranges};
+pub use copy::copy_file;
 pub use git::checkout;
 pub use links::locate;
 pub use list::paths;
 pub use listing::{Entry, Listing};
 pub use manifest::{Content, Manifest};
-pub use own_folders::{SCRATCH_PREFIX, scratch_owner};
-pub use snapshot::Snapshot;
+pub use own_folders::{SCRATCH_PREFIX, cache_home, scratch_owner};
+pub use snapshot::{Form, Snapshot};
+pub use stamp::{FileTime, Stamp};

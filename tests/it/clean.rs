@@ -93,10 +93,10 @@ fn a_dead_runs_container_keeps_its_gpu() {
 #[test]
 #[ignore = "needs Docker"]
 fn clean_removes_a_dead_runs_volumes() {
-    let project = Project::on(Place::Docker, SLEEPER);
-    crate::workspaces::add_many_files(&project);
+    let mut project = Project::on(Place::Docker, SLEEPER);
+    project.reach_the_engine_by_tcp();
     let mut dead = started(&project, "out", "", &["p"]);
-    assert_eq!(project.volumes_and_images(dead.id()), 4);
+    assert_eq!(project.volumes_and_images(dead.id()), 1);
     dead.kill().and_then(|()| dead.wait()).unwrap();
     wait_for("their removal", || {
         project.probegate("clean").code.is_some() && project.volumes_and_images(dead.id()) == 0

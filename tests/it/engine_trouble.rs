@@ -24,6 +24,7 @@ fn proxy(project: &mut Project, request: &str, trouble: Trouble) {
     let path = project.aside.join("proxy.sock");
     let request = regex::bytes::Regex::new(request).unwrap();
     let listener = UnixListener::bind(&path).unwrap();
+    project.sh("chmod 666 ../aside/proxy.sock");
     project.set("DOCKER_HOST", &format!("unix://{}", path.display()));
     project.set("PROBEGATE_ENGINE_TIMEOUT", "8s");
     std::thread::spawn(move || {
@@ -83,6 +84,11 @@ fn is_the_runners_fault(request: &str, trouble: Trouble, said: &str) {
     let gate = "run: [sh, -c, 'echo started; sleep 1; echo Traceback'], expect: { output: { matches: [started], lacks: [Traceback] } }";
     let mut project = Project::on(Place::Docker, &format!("gates: {{ g: {{ {gate} }} }}"));
     project.write("big", vec![b'x'; 900_000]);
+    // Only an engine that cannot use our folders is sent any files.
+    if request.contains("/archive") {
+        project.set_key("targets/t/container", serde_json::json!({ "user": "1234" }));
+        project.run_as_engine_user();
+    }
     proxy(&mut project, request, trouble);
     project.run("").exits(3).has("t/g/output", "error runner", said);
 }

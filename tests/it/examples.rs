@@ -26,6 +26,7 @@ fn every_example_loads() {
         ("aiter", "rocm+gfx950/ops+op_tests_test_a.py"),
         ("liger-kernel", "rocm/convergence"),
         ("vllm", "rocm/lora+3"),
+        ("rocprim", "hip-7.2/test"),
     ] {
         let project = example(name);
         project.write("op_tests/test_a.py", "");

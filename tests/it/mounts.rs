@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::images::ROCM;
-use crate::support::{BIN, Place, Project, has, lacks};
+use crate::support::{BIN, Place, Project};
 
 /// The user's folder `../aside/data` is mounted at `target`, and contains the file `f`.
 fn mounted(target: &str, gate: &str) -> Project {
@@ -32,7 +32,6 @@ fn the_source_is_not_written_through_a_mount() {
         "mkdir -p a/data; echo ours | tee a/data/f a/data/new",
         "mkdir -p a real; ln -s ../real a/data; echo ours >real/f",
     ];
-    // An image with a volume in its workspace gets a copy of the source in place of an overlay.
     for (source, image) in
         sources.iter().flat_map(|source| [(source, ""), (source, "VOLUME /workspace/other")])
     {
@@ -138,19 +137,11 @@ fn the_images_home_is_kept_if_its_user_can_write_there() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn files_that_only_the_images_workspace_has_are_warned_of() {
-    let project = Project::on(
-        Place::Docker,
-        "gates: { g: { run: [cat, shared], expect: { output: { matches: [ours] } } } }",
-    );
-    extend_image(&project, "RUN mkdir /workspace && touch /workspace/shared /workspace/stale");
-    project.write("shared", "ours");
-    has(
-        &project.run("").exits(0).stdout,
-        "adds files that the source lacks, and jobs see them: stale;",
-    );
-    project.write("stale", "");
-    lacks(&project.run("").exits(0).stdout, "warning");
+fn the_source_hides_the_images_own_workspace() {
+    let project = Project::on(Place::Docker, "gates: { g: { run: [ls], unproven: why } }");
+    extend_image(&project, "RUN mkdir /workspace && touch /workspace/stale");
+    project.run("").exits(0);
+    assert_eq!(project.read("out/t/g/stdout.log"), "probegate.yaml\n");
 }
 
 #[test]

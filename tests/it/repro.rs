@@ -158,7 +158,7 @@ fn the_shell_is_interactive_and_has_the_profilers_command_at_hand() {
         screen.shows("awake=3");
         screen.type_line("exit 7");
         screen.shows("status=7");
-        assert_eq!(project.read("file"), "bad");
+        assert_eq!(project.read("file"), "good");
         lacks(&project.sh("docker ps -a --no-trunc --format '{{.Command}}'"), "PROBEGATE_JOB");
     }
 }

@@ -100,14 +100,23 @@ fn a_job_has_the_machines_own_home() {
 }
 
 #[test]
-fn an_editable_install_still_leads_to_the_prepared_source_after_a_job_changed_its_own() {
+fn an_editable_install_leads_to_each_jobs_own_copy() {
     let mut case = one_image();
     case.prepare("echo built >library; echo $PWD >$HOME/editable");
     for name in ["a", "b"] {
-        case.gate(name, "echo changed >library; cat $(cat $HOME/editable)/library");
+        case.gate(name, &format!("echo {name} >>library; cat $(cat $HOME/editable)/library"));
     }
-    case.run("--parallel 1").exits(0);
-    assert_eq!([case.stdout("a"), case.stdout("b")], ["built\n", "built\n"]);
+    case.run("--parallel 2").exits(0);
+    assert_eq!([case.stdout("a"), case.stdout("b")], ["built\na\n", "built\nb\n"]);
+}
+
+#[test]
+fn a_path_in_a_containers_workspace_is_refused() {
+    let mut case = one_image();
+    case.target()["env"] = json!({ "DATA": "/data/workspace:/workspaces" });
+    case.run("").exits(0);
+    case.suite["gates"]["g"]["env"] = json!({ "CFLAGS": "-O2 -I/workspace/include" });
+    case.run("").exits(2).says("the source is not at /workspace");
 }
 
 #[test]

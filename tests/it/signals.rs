@@ -84,10 +84,10 @@ fn a_signal_while_the_source_is_copied_leaves_no_copy() {
     let project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
     project.sh("truncate -s 4G weights");
     let child = project.spawn("run --out out");
-    wait_for("the copy", || !project.sh("find ../aside/tmp -name weights").is_empty());
+    wait_for("the copy", || !project.sh("find ../aside -name draft").is_empty());
     project.sh(&format!("kill -TERM {}", child.id()));
     project.finish(child, "out").exits(143);
-    assert_eq!(project.sh("ls -A ../aside/tmp"), "");
+    assert_eq!(project.sh("ls -A ../aside/tmp; find ../aside -size +1M"), "");
 }
 
 #[test]

@@ -1,9 +1,8 @@
-//! A source that is too large to copy for each job. What is collected from it is still exact.
+//! Jobs reuse each other's folders. What is collected from them is still exact.
 
-use crate::support::{Outcome, Place, Project, lacks};
+use crate::support::{Outcome, Place, Project};
 
-/// Enough files that containers get an overlay.
-pub fn add_many_files(project: &Project) {
+fn add_many_files(project: &Project) {
     project.sh("for d in a b c/d; do mkdir -p $d; for n in $(seq 30); do echo $d$n >$d/$n; done; done; ln -s a/1 link");
 }
 
@@ -48,14 +47,11 @@ fn every_change_is_seen(place: Place, keys: &str) {
     ];
     let scripts: Vec<_> =
         changes.iter().map(|change| (change.0, change.1)).chain(harmless).collect();
-    let (project, mut run) = run(place, keys, &scripts, "unproven: why");
+    let (_, mut run) = run(place, keys, &scripts, "unproven: why");
     assert_eq!(run.red().len(), changes.len(), "{}", run.said());
     for (name, _, files) in changes {
         run = run.has(&format!("t/{name}/unchanged"), "fail workload", &format!("deleted {files}"));
     }
-    // Only for the swap, which no list of names can show.
-    assert!(project.read("out/debug.log").matches("whole workspace").count() <= 1);
-    lacks(&project.read("out/debug.log"), "no overlay");
 }
 
 #[test]
@@ -65,7 +61,7 @@ fn every_change_is_seen_on_the_host() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn every_change_is_seen_in_an_overlay() {
+fn every_change_is_seen_in_a_container() {
     every_change_is_seen(Place::Docker, "container: { user: '1000' }");
 }
 

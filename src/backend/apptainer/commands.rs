@@ -4,19 +4,19 @@
 use std::path::{Path, PathBuf};
 
 use super::image::Source;
-use super::launch::{self, Launch, PASS_IN};
-use super::mounts::Bind;
+use super::launch::{self, Exec, PASS_IN};
+use crate::backend::workspace::Bind;
 use crate::backend::{Reproduction, Site, script};
 use crate::machine::Gpu;
 use crate::plan::{Step, main_step, prepare_step};
 use crate::suite::{EnvValue, Job, WORKSPACE};
 use crate::text::{command, quote};
 
-fn launch_of(site: &Site, job: &Job, mut binds: Vec<Bind>) -> Launch {
+fn launch_of(site: &Site, job: &Job, mut binds: Vec<Bind>) -> Exec {
     let name = job.work.origin.image().unwrap_or("IMAGE");
-    binds.extend(Bind::declared(site, &job.work.container));
+    binds.extend(launch::declared_binds(site, &job.work.container));
     let image = Source::parse(&site.folder, name).argument();
-    Launch { binds, settings: job.work.container.clone(), ..Launch::of(image) }
+    Exec { binds, settings: job.work.container.clone(), ..Exec::of(image) }
 }
 
 /// `APPTAINERENV_NAME="$FROM" `, which passes a secret in without holding it.

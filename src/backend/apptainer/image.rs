@@ -8,22 +8,19 @@ use std::time::SystemTime;
 
 use tokio::process::Command;
 
-use super::launch::{self, Launch, PROGRAM};
+use super::launch::{self, Exec, PROGRAM};
 use super::store::{Description, Shelf, Version};
 use crate::backend::local::fault;
 use crate::backend::site::absolute;
+use crate::backend::workspace::Bind;
 use crate::backend::{Progress, Say, Shared, blocking};
 use crate::outcome::Fault;
 use crate::store::digest::Hashing;
 use crate::suite::{DOCKER_ARCHIVE, is_sif};
-use crate::text;
 
 /// In a version's folder.
 const CONVERTED: &str = "image.sif";
 const UNPACKED: &str = "unpacked";
-
-const LIST_WORKSPACE: &str =
-    r#"for file in /workspace/*; do [ ! -e "$file" ] || echo "$file"; done"#;
 
 pub enum Source {
     Sif(PathBuf),
@@ -38,7 +35,6 @@ pub struct ReadyImage {
     /// A `.sif` file, or a folder.
     pub path: PathBuf,
     pub version: Version,
-    pub warnings: Vec<String>,
 }
 
 impl Source {
@@ -105,8 +101,8 @@ impl Source {
         let sif = self.sif_in(&version.folder);
         let unpacked = version.folder.join(UNPACKED);
         if !unpacked.exists() {
-            if let Ok(warnings) = try_starting(&sif, shared).await {
-                return Ok(ReadyImage { path: sif, version, warnings });
+            if try_starting(&sif, shared).await.is_ok() {
+                return Ok(ReadyImage { path: sif, version });
             }
             say(Progress::Notice("unpacking the image, since it does not start as a file".into()));
             let draft = shelf.draft().map_err(fault)?;
@@ -116,8 +112,8 @@ impl Source {
             try_starting(&folder, shared).await?;
             fs::rename(&folder, &unpacked).map_err(fault)?;
         }
-        let warnings = try_starting(&unpacked, shared).await?;
-        Ok(ReadyImage { path: unpacked, version, warnings })
+        try_starting(&unpacked, shared).await?;
+        Ok(ReadyImage { path: unpacked, version })
     }
 
     fn sif_in(&self, version: &Path) -> PathBuf {
@@ -192,15 +188,20 @@ async fn labels_of(sif: &Path) -> Result<Vec<(String, String)>, Fault> {
     Ok(own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect())
 }
 
-/// Starts a container with no workspace, and returns warnings about the image.
-async fn try_starting(image: &Path, shared: &Shared) -> Result<Vec<String>, Fault> {
+async fn try_starting(image: &Path, shared: &Shared) -> Result<(), Fault> {
+    run_script(image, shared, Vec::new(), &[":"]).await
+}
+
+/// Runs a shell script and its arguments in a container that has only these binds.
+pub async fn run_script(
+    image: &Path,
+    shared: &Shared,
+    binds: Vec<Bind>,
+    script: &[&str],
+) -> Result<(), Fault> {
     let layer = tempfile::tempdir_in(&shared.scratch).map_err(fault)?.keep();
     launch::make_layer(&layer).map_err(fault)?;
-    let launch = Launch { own_layer: Some(layer), ..Launch::of(image.display().to_string()) };
-    let words = launch.words(&["sh", "-c", LIST_WORKSPACE].map(String::from));
-    let hidden = text::list(launch::output_of(&mut launch::command(&words)).await?.lines());
-    if hidden.is_empty() {
-        return Ok(Vec::new());
-    }
-    Ok(vec![format!("under Apptainer, the source hides the image's own {hidden}")])
+    let exec = Exec { own_layer: Some(layer), binds, ..Exec::of(image.display().to_string()) };
+    let program: Vec<_> = ["sh", "-c"].iter().chain(script).map(|&word| word.into()).collect();
+    launch::output_of(&mut launch::command(&exec.words(&program))).await.map(drop)
 }

@@ -7,9 +7,9 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use super::mounts::Bind;
 use crate::backend::Site;
 use crate::backend::script::{self, Layout};
+use crate::backend::workspace::{Access, Bind};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -33,7 +33,7 @@ const ISOLATION: &str = "--userns --contain --pid --cleanenv --no-init --no-eval
 const AS_ROOT: &str = "--fakeroot --ignore-subuid --ignore-fakeroot-command";
 
 #[derive(Default)]
-pub struct Launch {
+pub struct Exec {
     pub image: String,
     /// What `prepare` wrote outside the workspace.
     pub prepared_layer: Option<PathBuf>,
@@ -51,7 +51,7 @@ struct Device {
     inside: PathBuf,
 }
 
-impl Launch {
+impl Exec {
     pub fn of(image: String) -> Self {
         Self { image, ..Self::default() }
     }
@@ -80,7 +80,7 @@ impl Launch {
             None => add(&["--writable-tmpfs"]),
         }
         for bind in &self.binds {
-            add(&["--mount", &bind.option()]);
+            add(&["--mount", &option(bind)]);
         }
         let has_workspace = self.binds.iter().any(|bind| bind.place == Path::new(WORKSPACE));
         add(&["--cwd", if has_workspace { WORKSPACE } else { "/" }, &self.image]);
@@ -106,7 +106,8 @@ impl Launch {
             ("ATTENDED", if self.is_attended { "yes" } else { "" }.into()),
         ];
         let variables = variables.map(|(name, value)| (name.to_owned(), value));
-        let own = script::command_line(step, &Layout { root: "", in_container: true, stale });
+        let layout = Layout { root: "", in_container: true, stale, with_git: site.source.with_git };
+        let own = script::command_line(step, &layout);
         self.words(&script::sh(&variables, &[INIT], &own))
     }
 
@@ -135,6 +136,31 @@ impl Launch {
         }
         links
     }
+}
+
+/// The suite's `container.mounts`, each before those that lie in it.
+pub fn declared_binds(site: &Site, settings: &Container) -> Vec<Bind> {
+    let mut binds = Vec::new();
+    for mount in &settings.mounts {
+        let access = if mount.is_read_only() { Access::ReadOnly } else { Access::ReadWrite };
+        binds.push(Bind { access, ..Bind::new(site.in_full(mount).source, mount.place()) });
+    }
+    binds.sort_by(|a, b| a.place.cmp(&b.place));
+    binds
+}
+
+/// The value of `--mount`, which is a line of CSV.
+fn option(bind: &Bind) -> String {
+    let field = |key: &str, path: &Path| {
+        let field = format!("{key}={}", path.display());
+        if field.contains([',', '"']) {
+            format!("\"{}\"", field.replace('"', "\"\""))
+        } else {
+            field
+        }
+    };
+    let access = if bind.access == Access::ReadOnly { ",ro" } else { "" };
+    format!("type=bind,{},{}{access}", field("src", &bind.source), field("dst", &bind.place))
 }
 
 /// The step's variables that are secrets. They stay off the command line, which other users can read.

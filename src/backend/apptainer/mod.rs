@@ -1,17 +1,14 @@
 //! The back end of `--runtime apptainer`, which needs no daemon and no root.
 //!
-//! A step's workspace is a folder from `local`, bound into the container. What it writes elsewhere
+//! A step's workspace is a folder that is bound into the container. What it writes elsewhere
 //! goes to an overlay folder of its own. Apptainer has no commit, so the folder that `prepare` wrote
 //! becomes a read-only layer for the later steps.
 
 mod commands;
-mod files;
 mod image;
 mod launch;
-mod mounts;
 mod sandbox;
 mod settings;
-mod shell;
 mod store;
 
 use std::path::Path;
@@ -22,11 +19,14 @@ use async_trait::async_trait;
 use super::cleaner::Cleaner;
 use super::container_rules::refuse_cache_in_container;
 use super::exam::{IMAGE_GIB, examine_devices};
-use super::{Backend, Exam, Health, Refusal, Reproduction, Sandboxes, Shared, Site, local};
+use super::{
+    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
+    Site, local,
+};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
-use crate::store::Runtime;
-use crate::suite::{CachePlace, Job};
+use crate::store::{Image, Runtime};
+use crate::suite::Job;
 
 pub struct Apptainer;
 
@@ -36,20 +36,34 @@ impl Backend for Apptainer {
         Some(Runtime::Apptainer)
     }
 
-    fn refuse_target(&self, setup: &Job) -> Option<Refusal> {
-        settings::refusal(&setup.work)
+    fn refuse(&self, job: &Job) -> Option<Refusal> {
+        refuse_cache_in_container(&job.work).or_else(|| settings::refusal(&job.work))
     }
 
-    fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        refuse_cache_in_container(place)
+    async fn fetch(
+        self: Rc<Self>,
+        shared: Rc<Shared>,
+        setup: &Job,
+        _: &Destination,
+        say: Say<'_>,
+    ) -> Result<(Rc<dyn Launcher>, Fetched), Fault> {
+        let name = setup.work.origin.image().ok_or_else(|| Fault::internal("no image"))?;
+        let image = image::Source::parse(&shared.site.folder, name).fetch(&shared, say).await?;
+        let description = &image.version.description;
+        let fetched = Fetched {
+            image: Some(Image::new(name, &description.id)),
+            labels: description.labels.clone(),
+            warnings: settings::warning(&setup.work.container).into_iter().collect(),
+            toolchain: description.id.clone(),
+            // Apptainer lays a layer over a file and over a folder with two programs, which mark a
+            // deleted file in different ways.
+            surroundings: [("the image's form".into(), image.path.is_dir().to_string())].into(),
+        };
+        Ok((Rc::new(sandbox::Containers::new(shared, setup, image)), fetched))
     }
 
-    fn sandboxes(self: Rc<Self>, shared: Rc<Shared>, setup: &Job) -> Box<dyn Sandboxes> {
-        Box::new(sandbox::Containers::new(shared, setup))
-    }
-
-    fn run_line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> String {
-        commands::run_line(site, job, gpus)
+    fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String> {
+        if job.setup().is_some() { None } else { Some(commands::run_line(site, job, gpus)) }
     }
 
     fn transcript(&self, job: &Reproduction) -> Vec<String> {
@@ -64,8 +78,10 @@ impl Backend for Apptainer {
         image::Source::parse(folder, image).shelf().remove_unused().map_err(local::fault)
     }
 
-    async fn clean_caches(&self, cleaner: &Cleaner) -> Result<(), Fault> {
-        store::clean(cleaner).await;
+    async fn clean(&self, cleaner: &Cleaner) -> Result<(), Fault> {
+        if cleaner.removes_caches {
+            store::clean(cleaner).await;
+        }
         Ok(())
     }
 
@@ -73,8 +89,7 @@ impl Backend for Apptainer {
         examine_program(exam).await;
         settings::examine(jobs, exam);
         examine_devices(jobs, self.is_on_this_machine(), exam);
-        local::examine_overlay("workspace.apptainer", exam);
-        let home = local::cache_home();
+        let home = crate::source::cache_home();
         exam.add_disk("images", home.ancestors().find(|it| it.exists()), IMAGE_GIB);
     }
 }

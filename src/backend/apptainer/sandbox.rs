@@ -1,97 +1,89 @@
-//! Implements [`Sandboxes`] and [`Sandbox`] for Apptainer. It takes each step's workspace from
-//! `local`, starts the container with `launch`, and keeps the layer that `prepare` leaves.
+//! Starts each step of a target in an Apptainer container, and keeps the layer that `prepare` leaves.
 
-use std::cell::{OnceCell, RefCell};
-use std::fs;
+use std::cell::RefCell;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use super::files::ContainerFiles;
-use super::image::{ReadyImage, Source};
-use super::launch::{self, Launch, PASS_IN, STARTED};
-use super::mounts::{Bind, View};
-use super::{settings, shell};
-use crate::backend::checkout::Checkout;
+use super::image::{self, ReadyImage};
+use super::launch::{self, Exec, PASS_IN, STARTED};
 use crate::backend::container_rules::trust_the_repository;
 use crate::backend::local::process::{self, Scope};
-use crate::backend::local::{self, Borrowed, Paths, Slot, Workspaces, fault};
-use crate::backend::saved::SavedName;
-use crate::backend::workspace::{Files, Prepared, Start};
-use crate::backend::{Deadline, Destination, Ended, Logs, Sandbox, Sandboxes, Say, Shared};
-use crate::machine::{Gpu, Holder};
+use crate::backend::local::{self, fault};
+use crate::backend::state::State;
+use crate::backend::workspace::files::read_folder;
+use crate::backend::workspace::{Bind, View};
+use crate::backend::{
+    Abilities, Deadline, Ended, Launch, Launcher, Logs, Paths, Process, ReadOutside, Shared,
+    Started,
+};
 use crate::outcome::Fault;
-use crate::plan::Step;
-use crate::store::{Image, Role};
-use crate::suite::Job;
+use crate::suite::{Container, Job};
 
-/// The name of a layer's folder, in a step's folder and in a saved result's.
+/// In a step's own folder.
 const LAYER: &str = "layer";
+const COPY_OUT: &str = r#"[ ! -d "$0" ] || cp -a "$0/." /probegate-copy"#;
 
 pub struct Containers {
     shared: Rc<Shared>,
-    setup: Job,
-    workspaces: Workspaces,
-    image: OnceCell<ReadyImage>,
-    prepared_layer: Rc<RefCell<Option<PathBuf>>>,
+    settings: Container,
+    image: ReadyImage,
+    prepared_layer: RefCell<Option<PathBuf>>,
 }
 
 impl Containers {
-    pub fn new(shared: Rc<Shared>, setup: &Job) -> Self {
-        Self {
-            workspaces: Workspaces::new(shared.clone(), setup),
-            shared,
-            setup: setup.clone(),
-            image: OnceCell::new(),
-            prepared_layer: Rc::default(),
-        }
+    pub fn new(shared: Rc<Shared>, setup: &Job, image: ReadyImage) -> Self {
+        let settings = setup.work.container.clone();
+        Self { shared, settings, image, prepared_layer: RefCell::default() }
     }
 
-    /// A blocking function that sets up the step's caches, and lists them after the suite's mounts.
-    fn mounter(&self, step: &Step) -> impl FnOnce(&Slot) -> io::Result<Vec<Bind>> + use<> {
-        let mut binds = Bind::declared(&self.shared.site, &self.setup.work.container);
-        for cache in self.shared.site.caches_of(&self.setup) {
-            binds.push(Bind::new(cache.folder(&self.shared), cache.place.to_string()));
-        }
-        let first_cache = self.setup.work.container.mounts.len();
-        let usage = step.inputs.caches;
-        let cancel = self.shared.cancel.clone();
-        move |slot| {
-            for (number, cache) in binds[first_cache..].iter_mut().enumerate() {
-                let own = slot.step_folder().join(format!("cache-{number}"));
-                cache.source = local::cache_for_step(&cache.source, usage, &own, &cancel)?;
+    fn view(&self, launch: &Launch) -> io::Result<View> {
+        let upper = launch::make_layer(&launch.own.join(LAYER))?;
+        let mut view = View::of_container(&launch.root, upper);
+        let declared = launch::declared_binds(&self.shared.site, &self.settings);
+        for bind in declared.iter().chain(&launch.caches).chain(&launch.checkout) {
+            // Docker makes a missing source too.
+            if !bind.source.exists() {
+                fs::create_dir_all(&bind.source)?;
             }
-            Ok(binds)
+            // Apptainer makes nothing to mount on within another bind.
+            let point = view.find_folder(&bind.place)?;
+            if !point.starts_with(&view.rest) && !point.exists() {
+                fs::create_dir_all(point.parent().unwrap_or(&point))?;
+                if bind.source.is_dir() {
+                    fs::create_dir(&point)?
+                } else {
+                    drop(File::create_new(&point)?)
+                }
+            }
+            view.add(bind.clone())?;
         }
+        Ok(view)
     }
 
-    fn command(
-        &self,
-        step: &Step,
-        gpus: &[Gpu],
-        slot: &Slot,
-        view: &View,
-        is_attended: bool,
-    ) -> Result<Command, Fault> {
-        let image = self.image.get().ok_or_else(|| Fault::internal("no image was fetched"))?;
-        let launch = Launch {
-            image: image.path.display().to_string(),
+    fn command(&self, launch: &Launch, view: &View) -> Command {
+        let is_attended = launch.checkout.is_some();
+        let exec = Exec {
+            image: self.image.path.display().to_string(),
             prepared_layer: self.prepared_layer.borrow().clone(),
-            own_layer: Some(slot.step_folder().join(LAYER)),
+            own_layer: Some(launch.own.join(LAYER)),
             binds: view.binds.clone(),
-            settings: self.setup.work.container.clone(),
+            settings: self.settings.clone(),
             is_attended,
         };
-        let mut step = step.clone();
+        let mut step = launch.step.clone();
         trust_the_repository(&self.shared.site, &mut step.env);
-        let stale = slot.start.stale_files(&step);
+        if is_attended {
+            process::in_foreground(&mut step);
+        }
+        let stale = launch.start.stale_files(&step);
         let mut command =
-            launch::command(&launch.step_words(&self.shared.site, &step, gpus, &stale));
-        command.env(format!("{PASS_IN}{}", local::MARK), &slot.folder);
+            launch::command(&exec.step_words(&self.shared.site, &step, &launch.gpus, &stale));
+        command.env(format!("{PASS_IN}{}", local::MARK), &launch.own);
         for (number, (_, value)) in launch::secrets_of(&step).enumerate() {
             let name = format!("{PASS_IN}{}", launch::secret_variable(number));
             command.env(name, self.shared.secrets.reveal(value));
@@ -99,179 +91,87 @@ impl Containers {
         if is_attended && let Some(terminal) = std::env::var_os("TERM") {
             command.env("TERM", terminal);
         }
-        Ok(command)
+        command
     }
-}
-
-/// A view of the slot with nothing mounted in it yet.
-fn bare_view(slot: &Slot) -> io::Result<View> {
-    let upper = launch::make_layer(&slot.step_folder().join(LAYER))?;
-    local::remove_tree(&slot.root.join(STARTED))?;
-    Ok(View { upper, binds: Bind::of_sandbox(&slot.root) })
 }
 
 #[async_trait(?Send)]
-impl Sandboxes for Containers {
-    async fn fetch_image(&self, _: &Destination, say: Say<'_>) -> Result<Option<Image>, Fault> {
-        let name = self.setup.work.origin.image().ok_or_else(|| Fault::internal("no image"))?;
-        let ready = Source::parse(&self.shared.site.folder, name).fetch(&self.shared, say).await?;
-        let image = Image::new(name, &ready.version.description.id);
-        self.image.get_or_init(|| ready);
-        Ok(Some(image))
+impl Launcher for Containers {
+    async fn attach(&self, _: &Path) -> Result<Abilities, Fault> {
+        Ok(Abilities { paths: Paths::InContainer, has_live_shell: true, ..Abilities::default() })
     }
 
-    fn labels(&self) -> Vec<(String, String)> {
-        self.image.get().map(|image| image.version.description.labels.clone()).unwrap_or_default()
+    async fn copy_from_image(&self, place: &Path, to: &Path) -> Result<(), Fault> {
+        let binds = vec![Bind::new(to, "/probegate-copy")];
+        let script = [COPY_OUT, &place.to_string_lossy()];
+        image::run_script(&self.image.path, &self.shared, binds, &script).await
     }
 
-    fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.image.get().map(|it| it.warnings.clone()).unwrap_or_default();
-        if let Some(warning) = settings::warning(&self.setup.work.container) {
-            warnings.push(warning);
-        }
-        warnings
+    async fn start_from(&self, layer: &str) -> Result<bool, Fault> {
+        let is_there = Path::new(layer).join("upper").is_dir();
+        self.prepared_layer.replace(Some(layer.into()).filter(|_| is_there));
+        Ok(is_there)
     }
 
-    async fn send_source(&self) -> Result<Vec<String>, Fault> {
-        self.workspaces.send_source().await?;
-        Ok(Vec::new())
-    }
-
-    /// Apptainer lays a layer over a file and over a folder with two programs, which mark a deleted
-    /// file in different ways.
-    fn surroundings(&self) -> Vec<String> {
-        let is_unpacked = self.image.get().is_some_and(|image| image.path.is_dir());
-        vec![format!("unpacked: {is_unpacked}")]
-    }
-
-    async fn save(&self, name: &SavedName, prepared: &Prepared) -> Result<(), Fault> {
-        self.workspaces.save(name, prepared).await?;
-        let layer = self.prepared_layer.borrow().clone();
-        let layer = layer.ok_or_else(|| Fault::internal("`prepare` left no layer"))?;
-        copy_layer(&layer, &name.folder().join(LAYER)).await
-    }
-
-    async fn start_from_saved(
-        &self,
-        name: &SavedName,
-        prepared: &Prepared,
-        start: Start,
-    ) -> Result<bool, Fault> {
-        let layer = name.folder().join(LAYER);
-        let is_usable = layer.join("upper").is_dir()
-            && self.workspaces.start_from_saved(name, prepared, start).await?;
-        if is_usable {
-            self.prepared_layer.replace(Some(layer));
-        }
-        Ok(is_usable)
-    }
-
-    fn why_slow(&self) -> Option<String> {
-        self.workspaces.why_slow()
-    }
-
-    async fn sandbox(&self, step: &Step, gpus: &[Gpu]) -> Result<Box<dyn Sandbox>, Fault> {
-        let mounter = self.mounter(step);
-        let add_mounts = move |slot: &Slot| {
-            let mut view = bare_view(slot)?;
-            for bind in mounter(slot)? {
-                view.add(bind)?;
-            }
-            Ok(view)
+    async fn create(self: Rc<Self>, launch: Launch) -> Result<(Box<dyn Process>, View), Fault> {
+        let view = self.view(&launch).map_err(fault)?;
+        let process = InContainer {
+            command: self.command(&launch, &view),
+            shared: self.shared.clone(),
+            own: launch.own,
+            root: launch.root,
         };
-        let (borrowed, view) = self.workspaces.borrow(step, add_mounts).await?;
-        let is_attended = step.role == Role::Shell;
-        Ok(Box::new(InContainer {
-            command: self.command(step, gpus, borrowed.slot(), &view, is_attended)?,
-            borrowed,
-            view,
-            prepared_layer: self.prepared_layer.clone(),
-        }))
+        Ok((Box::new(process), view))
     }
-
-    async fn run_on_checkout(&self, step: &Step, gpus: &[Gpu], say: Say<'_>) -> Result<i64, Fault> {
-        let (borrowed, mounts) = self.workspaces.borrow(step, self.mounter(step)).await?;
-        let slot = borrowed.slot();
-        let mut checkout = Checkout::open(&self.shared)?;
-        let mut view = bare_view(slot).map_err(fault)?;
-        shell::show_checkout(&mut checkout, &self.shared, &self.setup, slot, &mut view, say)?;
-        for bind in mounts {
-            view.add(bind).map_err(fault)?;
-        }
-        let mut step = step.clone();
-        step.command = process::in_foreground(step.command);
-        let mut command = self.command(&step, gpus, slot, &view, true)?;
-        let status = process::attend(&mut command, &slot.folder, &self.shared).await?;
-        require_started(slot)?;
-        Ok(status)
-    }
-}
-
-/// A layer marks deleted files with device nodes and extended attributes, which `cp` keeps.
-async fn copy_layer(from: &Path, to: &Path) -> Result<(), Fault> {
-    let upper = launch::make_layer(to).map_err(fault)?;
-    let mut copy = Command::new("cp");
-    copy.args(["-aT", "--preserve=xattr"]).arg(from.join("upper")).arg(upper);
-    let output = copy.kill_on_drop(true).output().await.map_err(fault)?;
-    if output.status.success() {
-        return Ok(());
-    }
-    Err(Fault::runner(crate::text::first_line(&String::from_utf8_lossy(&output.stderr))))
-}
-
-/// Apptainer's own failures have exit statuses that a job could give too.
-fn require_started(slot: &Slot) -> Result<(), Fault> {
-    if slot.root.join(STARTED).exists() {
-        return Ok(());
-    }
-    Err(Fault::runner("Apptainer could not start the container; its reason is in stderr.log"))
 }
 
 struct InContainer {
     command: Command,
-    borrowed: Borrowed,
-    view: View,
-    prepared_layer: Rc<RefCell<Option<PathBuf>>>,
+    shared: Rc<Shared>,
+    own: PathBuf,
+    root: PathBuf,
+}
+
+impl InContainer {
+    /// Apptainer's own failures have exit statuses that a job could give too.
+    fn require_started(&self) -> Result<(), Fault> {
+        if self.root.join(STARTED).exists() {
+            return Ok(());
+        }
+        Err(Fault::runner("Apptainer could not start the container; its reason is in stderr.log"))
+    }
 }
 
 #[async_trait(?Send)]
-impl Sandbox for InContainer {
-    fn start(&self) -> Arc<Start> {
-        self.borrowed.slot().start.clone()
-    }
-
-    fn files(&self) -> Box<dyn Files> {
-        Box::new(ContainerFiles { slot: self.borrowed.slot().files(), view: self.view.clone() })
-    }
-
+impl Process for InContainer {
     async fn run(
         &mut self,
         logs: &Logs,
         deadline: Deadline,
-        started: &dyn Fn(Holder),
+        started: Started<'_>,
     ) -> Result<Ended, Fault> {
-        let slot = self.borrowed.slot();
         let scope = Scope::PidNamespace;
-        let ended = process::run(&mut self.command, &slot.folder, scope, logs, deadline, started);
-        let ended = ended.await?;
-        require_started(slot)?;
-        Ok(ended)
+        let ended =
+            process::run(&mut self.command, &self.own, scope, logs, deadline, started).await?;
+        self.require_started().map(|()| ended)
     }
 
-    async fn interact(&mut self) -> Result<i64, Fault> {
-        self.command.status().await.map(process::code_of).map_err(fault)
+    async fn interact(&mut self, started: Started<'_>) -> Result<i64, Fault> {
+        let status =
+            process::attend(&mut self.command, &self.own, &self.shared.cancel, started).await?;
+        self.require_started().map(|()| status)
     }
 
-    async fn become_start(&mut self, left: Start) -> Result<(), Fault> {
-        let slot = self.borrowed.slot();
-        let layer = slot.folder.join(LAYER);
-        fs::rename(slot.step_folder().join(LAYER), &layer).map_err(fault)?;
-        self.borrowed.become_start(left, Paths::AlwaysTheSame).await?;
-        self.prepared_layer.replace(Some(layer));
-        Ok(())
+    /// Keeping a layer costs nothing, so it is kept whatever it holds.
+    fn read_outside(&self) -> ReadOutside {
+        let upper = self.own.join(LAYER).join("upper");
+        Box::new(move |visit| read_folder(&upper, visit).map(|()| true))
     }
 
-    async fn remove(self: Box<Self>) -> Result<(), Fault> {
-        self.borrowed.give_back().await
+    async fn keep_outside(&mut self, state: &State, _: bool) -> Result<String, Fault> {
+        let folder = state.outside_folder();
+        fs::create_dir_all(folder.parent().unwrap_or(&folder)).map_err(fault)?;
+        fs::rename(self.own.join(LAYER), &folder).map_err(fault)?;
+        Ok(folder.display().to_string())
     }
 }

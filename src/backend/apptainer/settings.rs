@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use crate::backend::{Exam, Health, Refusal};
 use crate::suite::{Container, Job, Origin, Work};
 use crate::text;
+use crate::warning::Warning;
 
 /// A setting without which the jobs would test something else.
 pub fn refusal(work: &Work) -> Option<Refusal> {
@@ -44,14 +45,12 @@ fn ignored_keys(container: &Container) -> Vec<&'static str> {
     container.keys_in_use().into_iter().filter(|key| !is_honoured(key)).collect()
 }
 
-pub fn warning(container: &Container) -> Option<String> {
+pub fn warning(container: &Container) -> Option<Warning> {
     let keys = text::list(ignored_keys(container).iter().map(|key| format!("container.{key}")));
     if keys.is_empty() {
         return None;
     }
-    Some(format!(
-        "Apptainer does not apply {keys}; jobs have the rights and limits of the user who runs probegate"
-    ))
+    Some(Warning::NotAppliedByApptainer { keys })
 }
 
 /// Adds `settings.TARGET` for each target that has such a setting.

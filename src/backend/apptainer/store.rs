@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::cleaner::Cleaner;
 use crate::backend::local::{self, remove_tree};
+use crate::source::cache_home;
 use crate::text;
 
 const IMAGES: &str = "probegate-images";
@@ -43,7 +44,7 @@ fn is_held(attempt: Result<(), TryLockError>) -> bool {
 
 impl Shelf {
     pub fn of(name: &str) -> Self {
-        Self(local::cache_home().join(IMAGES).join(format!("{:.16}", text::sha256(name))))
+        Self(cache_home().join(IMAGES).join(format!("{:.16}", text::sha256(name))))
     }
 
     /// Waits until no other run is adding to the shelf, and keeps them from it until the file is dropped.
@@ -130,7 +131,7 @@ impl Drop for Draft {
 
 /// For `clean --caches`.
 pub async fn clean(cleaner: &Cleaner<'_>) {
-    for entry in local::cache_home().join(IMAGES).read_dir().into_iter().flatten().flatten() {
+    for entry in cache_home().join(IMAGES).read_dir().into_iter().flatten().flatten() {
         let shelf = Shelf(entry.path());
         let what = format!("the Apptainer image {}", shelf.0.display());
         if shelf.is_in_use() {

@@ -42,12 +42,8 @@ pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
         .to_vec();
     let mut spec = Spec::new(site, &job.work.container, &step, &image(job), gpus, &[]);
     spec.workdir = step.workdir.as_ref().map(|folder| format!("{WORKSPACE}/{folder}"));
-    for cache in site.caches_of(job) {
-        if site.no_cache {
-            verb.extend(["--volume".into(), cache.place.to_string()]);
-        } else {
-            spec.container.mounts.push(cache.place.mount(cache.name));
-        }
+    for place in job.work.caches.values() {
+        verb.extend(["--volume".into(), place.to_string()]);
     }
     spec.line(&verb, &script::plain(&step, OUT))
 }
@@ -70,7 +66,7 @@ pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
     let trap = |tidying: &[String]| format!("trap '{{ {}; }} >/dev/null' EXIT", tidying.join("; "));
     let copy_in = format!(r#"{} | docker cp - "$job:/""#, reproduction.pack_line());
 
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(build_line(site, job));
     if let Some(prepare) = prepare_step(job) {
         // `docker exec` keeps the variables of `prepare` out of the image that is then made.
         let prepared = format!("probegate-prepared:{}", std::process::id());

@@ -1,20 +1,53 @@
-//! Asks the engine what a container wrote outside its volumes, and has it commit that as an image.
-//! Both are used after `prepare`.
+//! Asks the engine what a container changed, has it commit that as an image, and names the images
+//! that belong to stored states. All are used after `prepare`.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bollard::errors::Error;
 use bollard::models::{ChangeType, ContainerConfig};
-use bollard::query_parameters::CommitContainerOptions;
+use bollard::query_parameters::{CommitContainerOptions, ListImagesOptions};
 
 use super::container::EngineContainer;
-use super::engine::{failed, silent};
+use super::engine::{Engine, failed, silent};
+use super::labels;
 use crate::outcome::Fault;
+use crate::{machine, text};
 
 /// A commit may be silent for this many times the usual, as it packs a layer of many gigabytes.
 const COMMIT_PATIENCE: u32 = 30;
-const DELETED: ChangeType = ChangeType::_2;
+const PREFIX: &str = "probegate-prepared-";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Modified,
+    Added,
+    Deleted,
+}
+
+/// The name of the image that belongs to a state.
+pub fn name_for(state: &Path) -> String {
+    let digest = text::sha256(format!("{} {}", machine::identity(), state.display()));
+    format!("{PREFIX}{digest:.16}:user-{}", labels::user())
+}
+
+impl Engine {
+    /// The names of this user's images whose states are gone from this machine.
+    pub async fn images_with_no_state(&self) -> Result<Vec<String>, Fault> {
+        let options =
+            ListImagesOptions { filters: labels::having(labels::STATE), ..Default::default() };
+        let mut names = Vec::new();
+        for image in self.ask("list images", self.api.list_images(Some(options))).await? {
+            let Some(state) = image.labels.get(labels::STATE).map(Path::new) else { continue };
+            let name = name_for(state);
+            // Podman puts a registry before the name.
+            if !state.exists() && image.repo_tags.iter().any(|tag| tag.ends_with(&name)) {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+}
 
 impl EngineContainer {
     async fn patiently<T>(
@@ -38,24 +71,23 @@ impl EngineContainer {
         Ok(self.patiently("keep what `prepare` left", request).await?.id)
     }
 
-    /// The paths that the container added or changed, less the folders above them.
-    ///
-    /// In a name that is not UTF-8, Docker replaces each odd byte by U+FFFD. Podman's answer is then
-    /// not JSON, and this gives `None`.
-    pub async fn written(&self) -> Result<Option<Vec<PathBuf>>, Fault> {
-        let request = async {
-            match self.engine.api.container_changes(&self.id).await {
-                Err(Error::JsonSerdeError { .. } | Error::JsonDataError { .. }) => Ok(None),
-                answer => answer.map(|changes| Some(changes.unwrap_or_default())),
-            }
+    /// The folder, on the engine's machine, that holds just what the container changed, if there is one.
+    pub async fn layer(&self) -> Result<Option<PathBuf>, Fault> {
+        let request =
+            super::engine::once_settled(|| self.engine.api.inspect_container(&self.id, None));
+        let driver = self.engine.ask("find a container", request).await?.graph_driver;
+        Ok(driver.and_then(|driver| driver.data.get("UpperDir").map(PathBuf::from)))
+    }
+
+    /// In a name that is not UTF-8, the engine replaces each odd byte by U+FFFD.
+    pub async fn changes(&self) -> Result<BTreeMap<PathBuf, Change>, Fault> {
+        let request = self.engine.api.container_changes(&self.id);
+        let changes = self.patiently("list a container's changes", request).await?;
+        let change_of = |kind| match kind {
+            ChangeType::_0 => Change::Modified,
+            ChangeType::_1 => Change::Added,
+            ChangeType::_2 => Change::Deleted,
         };
-        let Some(changes) = self.patiently("list a container's changes", request).await? else {
-            return Ok(None);
-        };
-        let folders: HashSet<_> =
-            changes.iter().filter_map(|change| Path::new(&change.path).parent()).collect();
-        let present = changes.iter().filter(|change| change.kind != DELETED);
-        let paths = present.map(|change| Path::new(&change.path));
-        Ok(Some(paths.filter(|path| !folders.contains(path)).map(Path::to_owned).collect()))
+        Ok(changes.into_iter().flatten().map(|it| (it.path.into(), change_of(it.kind))).collect())
     }
 }

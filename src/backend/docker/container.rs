@@ -27,9 +27,10 @@ use super::labels::{self, Kind};
 use super::spec::{Spec, Stdin, WORKSPACE};
 use crate::backend::blocking;
 use crate::backend::deadline::StopSignal;
+use crate::backend::workspace::Access;
 use crate::outcome::Fault;
 use crate::secrets::Secrets;
-use crate::source::Archive;
+use crate::source::{Archive, Owner};
 use crate::store::Ending;
 
 const OUTSIDER: &str = "look for a cleanup job on this runner";
@@ -37,11 +38,6 @@ const CHUNK: usize = 256 << 10;
 
 /// A tar on its way into a container.
 pub type Upload<'a> = Archive<&'a mut dyn io::Write>;
-
-/// What the engine says of a path.
-pub struct PathInfo {
-    pub is_link: bool,
-}
 
 #[derive(Clone)]
 pub struct EngineContainer {
@@ -53,36 +49,11 @@ pub struct EngineContainer {
 
 /// A volume of ours, and its place in a container.
 pub struct VolumeMount {
-    /// With no name, it is made for the container and removed with it.
-    pub volume: Option<String>,
-    pub target: String,
-    pub read_only: bool,
-    /// A new volume starts with what the image has at its place.
-    pub from_image: bool,
+    pub volume: String,
+    pub place: PathBuf,
 }
 
-impl VolumeMount {
-    /// A new volume, which starts with what the image has at its place.
-    pub fn fresh(target: &str) -> Self {
-        Self { volume: None, target: target.into(), read_only: false, from_image: true }
-    }
-
-    fn request(&self) -> Mount {
-        Mount {
-            typ: Some(MountType::VOLUME),
-            source: self.volume.clone(),
-            target: Some(self.target.clone()),
-            read_only: Some(self.read_only),
-            volume_options: Some(MountVolumeOptions {
-                no_copy: Some(!self.from_image),
-                ..Default::default()
-            }),
-            ..Default::default()
-        }
-    }
-}
-
-fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
+fn host_config(spec: &Spec) -> HostConfig {
     let settings = &spec.container;
     let device = |host: &str, there: &str, mode: &str| DeviceMapping {
         path_on_host: Some(host.into()),
@@ -105,7 +76,15 @@ fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
     let binds = spec.binds.iter().map(|bind| Mount {
         typ: Some(MountType::BIND),
         source: Some(bind.source.display().to_string()),
-        target: Some(bind.target.display().to_string()),
+        target: Some(bind.place.display().to_string()),
+        read_only: Some(bind.access == Access::ReadOnly),
+        ..Default::default()
+    });
+    let volumes = spec.volumes.iter().map(|mount| Mount {
+        typ: Some(MountType::VOLUME),
+        source: Some(mount.volume.clone()),
+        target: Some(mount.place.display().to_string()),
+        volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
         ..Default::default()
     });
     let memory = settings.memory.map(|size| size.0 as i64);
@@ -121,7 +100,7 @@ fn host_config(spec: &Spec, volumes: &[VolumeMount]) -> HostConfig {
         network_mode: settings.network.clone(),
         shm_size: settings.shm.map(|size| size.0 as i64),
         binds: Some(settings.mounts.iter().map(ToString::to_string).collect()),
-        mounts: Some(volumes.iter().map(VolumeMount::request).chain(binds).collect()),
+        mounts: Some(volumes.chain(binds).collect()),
         cap_add: Some(settings.cap_add.clone()),
         security_opt: Some(settings.security_opt.clone()),
         ulimits: Some(ulimits.collect()),
@@ -150,14 +129,26 @@ fn blame(doing: &str, error: Error) -> Fault {
     failed(doing)(error)
 }
 
-impl EngineContainer {
-    pub async fn create(
-        engine: &Engine,
+impl Engine {
+    /// Runs `work` on a container of our own, which is then removed.
+    pub async fn with_container<T>(
+        &self,
         spec: &Spec,
-        volumes: &[VolumeMount],
-        secrets: &Secrets,
-    ) -> Result<Self, Fault> {
+        work: impl AsyncFnOnce(&EngineContainer) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let container = EngineContainer::create(self, spec, &Secrets::default()).await?;
+        let result = work(&container).await;
+        // If this fails, the run's last sweep tries again.
+        let _ = container.remove().await;
+        result
+    }
+}
+
+impl EngineContainer {
+    pub async fn create(engine: &Engine, spec: &Spec, secrets: &Secrets) -> Result<Self, Fault> {
         let env = spec.env.iter().map(|(name, value)| format!("{name}={}", secrets.reveal(value)));
+        let mut labels = labels::ours(spec.timeout);
+        labels.extend(spec.state.iter().map(|it| (labels::STATE.into(), it.display().to_string())));
         let body = ContainerCreateBody {
             image: Some(spec.image.clone()),
             entrypoint: Some(spec.command.iter().take(1).cloned().collect()),
@@ -165,8 +156,8 @@ impl EngineContainer {
             env: Some(env.collect()),
             user: spec.container.user.clone(),
             working_dir: Some(WORKSPACE.into()),
-            labels: Some(labels::ours(spec.timeout)),
-            host_config: Some(host_config(spec, volumes)),
+            labels: Some(labels),
+            host_config: Some(host_config(spec)),
             tty: Some(spec.stdin == Stdin::Terminal),
             open_stdin: Some(spec.stdin != Stdin::Closed),
             stdin_once: Some(spec.stdin != Stdin::Closed),
@@ -175,23 +166,24 @@ impl EngineContainer {
         let created =
             engine.ask("create a container", engine.api.create_container(None, body)).await?;
         let mut mount_points: Vec<_> = spec.container.mounts.iter().map(|it| it.place()).collect();
-        mount_points.extend(volumes.iter().map(|mount| PathBuf::from(&mount.target)));
+        mount_points.extend(spec.volumes.iter().map(|mount| mount.place.clone()));
+        mount_points.extend(spec.binds.iter().map(|bind| bind.place.clone()));
         Ok(Self { engine: engine.clone(), id: created.id, mount_points })
     }
 
-    /// Unpacks the part beneath `folder` of what `fill` adds to a tar, on a blocking thread.
+    /// Unpacks in `folder` what `fill` adds to a tar, on a blocking thread.
     pub async fn upload_to(
         &self,
         folder: &str,
+        owner: Option<Owner>,
         fill: impl FnOnce(&mut Upload) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Fault> {
         const DOING: &str = "take the job's files";
         let (reader, writer) = tokio::io::duplex(CHUNK);
         let taken = Arc::new(Notify::new());
         let mut writer = io::BufWriter::with_capacity(CHUNK, SyncIoBridge::new(writer));
-        let top = PathBuf::from(folder.trim_start_matches('/'));
         let packing = blocking(move || {
-            let mut archive = Archive::new(&mut writer as &mut dyn io::Write).only_beneath(top);
+            let mut archive = Archive::new(&mut writer as &mut dyn io::Write, owner);
             fill(&mut archive).and_then(|()| archive.finish())
         });
         let progress = taken.clone();
@@ -350,13 +342,11 @@ impl EngineContainer {
     }
 
     /// `None` if there is no such path.
-    pub async fn look_at(&self, path: &Path) -> Result<Option<PathInfo>, Fault> {
-        /// Go's bit for a link, in the mode that the engine gives.
-        const LINK: u32 = 1 << 27;
+    pub async fn mode_of(&self, path: &Path) -> Result<Option<u32>, Fault> {
         let options = ContainerArchiveInfoOptions { path: path.display().to_string() };
         let request = self.engine.api.get_container_archive_info(&self.id, Some(options));
         let found = self.engine.look_up("look at a file", request).await?;
-        Ok(found.map(|file| PathInfo { is_link: file.file_mode & LINK != 0 }))
+        Ok(found.map(|file| file.file_mode))
     }
 
     pub async fn remove(&self) -> Result<(), Fault> {

@@ -8,10 +8,13 @@ use bollard::models::{SystemInfo, SystemVersion};
 
 #[derive(Default)]
 pub struct Description {
+    /// Tells it from another engine.
+    pub id: String,
     version: String,
     api: String,
     pub is_podman: bool,
     pub is_rootless: bool,
+    pub why_no_binds: Option<&'static str>,
     /// That store deletes an image as soon as its last name moves to another.
     pub uses_containerd_store: bool,
     /// Where it keeps images, on its own machine.
@@ -31,25 +34,30 @@ impl Description {
         } else {
             info.docker_root_dir
         };
+        let has_option = |name: &str| info.security_options.iter().flatten().any(|it| it == name);
+        let why_no_binds = if has_option("name=userns") {
+            Some("the engine maps its containers' users to others")
+        } else if has_option("name=selinux") {
+            Some("SELinux keeps the engine's containers from your files")
+        } else {
+            None
+        };
         Self {
+            // Podman makes up another id each time that it is asked.
+            id: format!("{:?} {images:?}", super::client::endpoint().unwrap_or_default().host),
+            why_no_binds,
             version: info.server_version.unwrap_or_default(),
             api: api.to_string(),
             is_podman: version.components.iter().flatten().any(|part| part.name.contains("Podman")),
-            is_rootless: info.security_options.iter().flatten().any(|it| it == "name=rootless"),
+            is_rootless: has_option("name=rootless"),
             uses_containerd_store,
             images: images.map(PathBuf::from),
         }
     }
 
-    /// Why an overlay would break the sandbox contract on this engine, if it would.
-    pub fn why_no_overlay(&self) -> Option<&'static str> {
-        if self.is_rootless {
-            Some("no folder can be renamed in a rootless engine's overlay")
-        } else if self.is_podman {
-            Some("Podman cannot read the overlay of a container that has stopped")
-        } else {
-            None
-        }
+    /// No folder can be renamed in a rootless engine's overlay.
+    pub fn has_overlays(&self) -> bool {
+        !self.is_rootless && !self.is_podman
     }
 }
 

@@ -17,6 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long the engine may stay silent, unless [`PATIENCE_VARIABLE`] says otherwise.
 const PATIENCE: Duration = Duration::from_secs(60);
 const PATIENCE_VARIABLE: &str = "PROBEGATE_ENGINE_TIMEOUT";
+const SILENT: &str = "the engine was silent";
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(15);
 /// bollard's own limit on an answer, which ours come before.
 const NO_LIMIT: Duration = Duration::from_secs(365 * 86_400);
@@ -49,10 +50,15 @@ pub(super) fn failed(doing: &str) -> impl Fn(Error) -> Fault {
 
 pub(super) fn silent(doing: &str, time: Duration) -> Fault {
     Fault::runner(format!(
-        "the engine was silent for {} when asked to {doing}; restart it, or raise {}",
+        "{SILENT} for {} when asked to {doing}; restart it, or raise {}",
         Time(time),
         PATIENCE_VARIABLE
     ))
+}
+
+/// Whether the engine gave no answer, as against refusing.
+pub(super) fn is_silence(fault: &Fault) -> bool {
+    fault.message.starts_with(SILENT)
 }
 
 pub(super) fn is_missing(error: &Error) -> bool {
@@ -88,6 +94,15 @@ impl Engine {
     /// Whether its folders are this machine's.
     pub fn is_local() -> bool {
         client::endpoint().is_ok_and(|it| it.host.is_none_or(|host| host.starts_with("unix:")))
+    }
+
+    /// Why no container could work in a folder of ours, if that is known without trying.
+    pub fn why_no_binds(&self) -> Option<&'static str> {
+        if Self::is_local() {
+            self.description.why_no_binds
+        } else {
+            Some("the engine is on another machine")
+        }
     }
 
     /// Connects to the engine that the `docker` command would use.

@@ -21,6 +21,8 @@ const EXPIRES: &str = "probegate.expires";
 const SLACK: Duration = Duration::from_secs(24 * 3600);
 /// The machine that its run was on.
 const MACHINE: &str = "probegate.machine";
+/// The folder of the state that a container, or the image that was made from it, belongs to.
+pub const STATE: &str = "probegate.state";
 /// An image that a run uses is given the name `HELD:OWNER.NUMBER`, where a store needs that.
 pub const HELD: &str = "probegate-in-use";
 

@@ -3,50 +3,50 @@
 
 mod build;
 mod build_log;
-mod cache;
-mod checkout;
 mod client;
 mod commands;
 mod commit;
 mod connection;
 mod container;
-mod contents;
 mod context;
+mod courier;
 mod description;
 mod dockerfile;
 mod download;
 mod engine;
-mod files;
 mod image;
 mod labels;
+mod launcher;
 mod login;
 mod output;
+mod outside;
 mod overlay;
+mod ownership;
 mod sandbox;
-mod saved;
 mod shell;
 mod spec;
 mod survey;
-mod target;
 mod trailer;
+mod unpack;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 pub use connection::Docker;
 use engine::Engine;
+use labels::Kind;
 
 use super::cleaner::Cleaner;
 use super::container_rules::refuse_cache_in_container;
 use super::exam::{IMAGE_GIB, examine_devices};
-use super::saved::SavedName;
-use super::{Backend, Exam, Health, Refusal, Reproduction, Sandboxes, Shared, Site};
+use super::{
+    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared, Site,
+};
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
-use crate::store::Runtime;
-use crate::suite::{CachePlace, Job, is_image_file};
+use crate::store::{Image, Runtime};
+use crate::suite::{Job, Origin, is_image_file};
 
 #[async_trait(?Send)]
 impl Backend for Docker {
@@ -54,32 +54,59 @@ impl Backend for Docker {
         Some(Runtime::Docker)
     }
 
-    fn refuse_target(&self, setup: &Job) -> Option<Refusal> {
-        let file = setup.work.origin.image().filter(|name| is_image_file(name))?;
+    fn is_on_this_machine(&self) -> bool {
+        Engine::is_local()
+    }
+
+    fn refuse(&self, job: &Job) -> Option<Refusal> {
+        let Some(file) = job.work.origin.image().filter(|name| is_image_file(name)) else {
+            return refuse_cache_in_container(&job.work);
+        };
         let problem = format!(
             "Docker cannot run the file {file}; pass --runtime apptainer, or name an image that Docker has"
         );
         Some(Refusal::new(&["image"], problem))
     }
 
-    fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        refuse_cache_in_container(place)
+    async fn fetch(
+        self: Rc<Self>,
+        shared: Rc<Shared>,
+        setup: &Job,
+        log: &Destination,
+        say: Say<'_>,
+    ) -> Result<(Rc<dyn Launcher>, Fetched), Fault> {
+        let engine = self.engine().await?;
+        let site = &shared.site;
+        let mut image = match &setup.work.origin {
+            Origin::Host => return Err(Fault::internal("no image")),
+            Origin::Image(name) => {
+                Image::new(name, &engine.pull_and_hold(name, site.pull, say).await?)
+            }
+            Origin::Build(build) => {
+                let name = build::tag(setup.id.target(), build);
+                Image::new(&name, &engine.build(&name, build, site, log, say).await?)
+            }
+        };
+        let id = image.id.clone();
+        let settings = engine.settings_of(&id).await?;
+        if matches!(setup.work.origin, Origin::Image(_)) {
+            image.digest = settings.digest_for(&image.name);
+        }
+        let fetched = Fetched {
+            image: Some(image),
+            labels: settings.labels.clone(),
+            warnings: launcher::lost_volumes(&setup.work, &settings).into_iter().collect(),
+            toolchain: id.clone(),
+            ..Fetched::default()
+        };
+        Ok((Rc::new(launcher::Containers::new(self, shared, setup, id, settings).await?), fetched))
     }
 
-    fn is_on_this_machine(&self) -> bool {
-        Engine::is_local()
-    }
-
-    fn sandboxes(self: Rc<Self>, shared: Rc<Shared>, setup: &Job) -> Box<dyn Sandboxes> {
-        Box::new(target::Containers::new(self, shared, setup.clone()))
-    }
-
-    fn build_line(&self, site: &Site, job: &Job) -> Option<String> {
-        commands::build_line(site, job)
-    }
-
-    fn run_line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> String {
-        commands::run_line(site, job, gpus)
+    fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String> {
+        match job.setup() {
+            Some(_) => commands::build_line(site, job),
+            None => Some(commands::run_line(site, job, gpus)),
+        }
     }
 
     fn transcript(&self, job: &Reproduction) -> Vec<String> {
@@ -116,7 +143,7 @@ impl Backend for Docker {
         Ok(())
     }
 
-    async fn clean_leftovers(&self, cleaner: &Cleaner) -> Result<(), Fault> {
+    async fn clean(&self, cleaner: &Cleaner) -> Result<(), Fault> {
         if Engine::is_absent() {
             cleaner.say("there is no Docker engine here, so no containers were looked for");
             return Ok(());
@@ -126,32 +153,26 @@ impl Backend for Docker {
             let removal = engine.remove(thing.kind, &thing.id);
             cleaner.remove_if_dead(thing, &thing.owner, thing.is_dead(), removal).await;
         }
-        Ok(())
-    }
-
-    async fn clean_caches(&self, cleaner: &Cleaner) -> Result<(), Fault> {
-        if Engine::is_absent() {
-            return Ok(());
-        }
-        let engine = self.engine().await?;
-        for name in engine.caches().await? {
-            cleaner.remove(format!("the cache {name}"), engine.remove_cache(&name)).await;
+        if cleaner.only.is_none() {
+            for name in engine.images_with_no_state().await? {
+                cleaner.remove(format!("image {name}"), engine.remove(Kind::Image, &name)).await;
+            }
         }
         Ok(())
     }
 
-    async fn saved(&self) -> Result<BTreeSet<SavedName>, Fault> {
-        if Engine::is_absent() {
-            return Ok(BTreeSet::new());
+    async fn give_back(&self, state: &Path, image: &str) -> Result<(), Fault> {
+        if !ownership::has_others_files(state).await? {
+            return Ok(());
         }
-        self.engine().await?.saved().await
+        self.engine().await?.give_back(image, state).await
     }
 
-    async fn remove_saved(&self, name: &SavedName) -> Result<(), Fault> {
+    async fn discard_outside(&self, state: &Path) -> Result<(), Fault> {
         if Engine::is_absent() {
             return Ok(());
         }
-        self.engine().await?.remove_saved(name).await
+        self.engine().await?.remove(Kind::Image, &commit::name_for(state)).await
     }
 
     async fn examine(&self, jobs: &[&Job], exam: &mut Exam) {
@@ -173,11 +194,13 @@ impl Backend for Docker {
         } else {
             exam.add("engine", Health::Ok, found, "");
         }
-        match found.why_no_overlay() {
-            None => exam.add("workspace.engine", Health::Ok, "each step gets an overlay", ""),
+        match engine.why_no_binds() {
+            None => {
+                exam.add("workspace.engine", Health::Ok, "a container can bind a step's files", "")
+            }
             Some(why) => {
-                let message = format!("each step gets a copy of the workspace, since {why}");
-                exam.add("workspace.engine", Health::Warn, message, target::FASTER);
+                let message = format!("each step's files go to the engine and back, since {why}");
+                exam.add("workspace.engine", Health::Warn, message, launcher::FASTER);
             }
         }
         let images = if Engine::is_local() { found.images.as_deref() } else { None };

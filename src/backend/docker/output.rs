@@ -16,8 +16,8 @@ use crate::outcome::Fault;
 
 /// After a NUL, this ends each log.
 pub const END_MARK: &str = "probegate:end";
-/// A longer trailer is dropped, and the workspace is then read without its help.
-const MAX_TRAILER: usize = 512 << 20;
+/// The rest of a longer trailer is dropped.
+const MAX_TRAILER: usize = 1 << 20;
 
 /// Splits one stream at its mark.
 #[derive(Default)]

@@ -1,38 +1,24 @@
-//! Has the engine make volumes, and overlays of them, for `target`. An overlay's upper layer holds
-//! exactly what its step wrote. The engine mounts it itself, so this works with a remote engine
-//! too.
+//! Has the engine make volumes, and overlays of our folders. An overlay gives a step a private
+//! cache without copying it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use bollard::models::VolumeCreateRequest;
 
-use super::container::VolumeMount;
 use super::engine::Engine;
 use super::labels::{self, Kind};
 use crate::outcome::Fault;
 
 /// No run is expected to last longer.
-pub const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
-/// `redirect_dir` lets a step rename a folder. The other two could keep a change in attributes
-/// that no tar shows.
+const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// `redirect_dir` lets a step rename a folder.
 const OPTIONS: &str = "index=off,metacopy=off,redirect_dir=on";
 
-#[derive(Clone)]
 pub struct Volume {
     pub name: String,
     /// Its folder on the engine's machine.
-    path: String,
-}
-
-impl From<bollard::models::Volume> for Volume {
-    fn from(made: bollard::models::Volume) -> Self {
-        Self { name: made.name, path: made.mountpoint }
-    }
-}
-
-fn lower_option(layers: &[Volume]) -> String {
-    let paths: Vec<_> = layers.iter().map(|layer| layer.path.as_str()).collect();
-    format!("lowerdir={}", paths.join(":"))
+    pub path: String,
 }
 
 impl Volume {
@@ -43,44 +29,8 @@ impl Volume {
             labels: Some(labels::ours(LIFE)),
             ..Default::default()
         };
-        Ok(engine.ask("create a volume", engine.api.create_volume(request)).await?.into())
-    }
-
-    /// Makes a volume that outlives the run, unless it is there. `label` gets this user's id.
-    pub async fn lasting(engine: &Engine, name: &str, label: &str) -> Result<Self, Fault> {
-        let request = VolumeCreateRequest {
-            name: Some(name.into()),
-            labels: Some([(label.to_owned(), labels::user())].into()),
-            ..Default::default()
-        };
-        Ok(engine.ask("create a volume", engine.api.create_volume(request)).await?.into())
-    }
-
-    pub async fn find(engine: &Engine, name: &str) -> Result<Option<Self>, Fault> {
-        let found = engine.look_up("look up a volume", engine.api.inspect_volume(name)).await?;
-        Ok(found.map(Self::from))
-    }
-
-    async fn create_overlay(engine: &Engine, folders: &str) -> Result<Self, Fault> {
-        let options = format!("{folders},{OPTIONS}");
-        Self::create(engine, &[("type", "overlay"), ("device", "overlay"), ("o", &options)]).await
-    }
-
-    /// Two layers or more as one, which cannot be written. They go from the top down.
-    pub async fn stack(engine: &Engine, layers: &[Self]) -> Result<Self, Fault> {
-        Self::create_overlay(engine, &lower_option(layers)).await
-    }
-
-    pub fn at(&self, target: &str) -> VolumeMount {
-        VolumeMount {
-            volume: Some(self.name.clone()),
-            from_image: false,
-            ..VolumeMount::fresh(target)
-        }
-    }
-
-    pub fn read_only_at(&self, target: &str) -> VolumeMount {
-        VolumeMount { read_only: true, ..self.at(target) }
+        let made = engine.ask("create a volume", engine.api.create_volume(request)).await?;
+        Ok(Self { name: made.name, path: made.mountpoint })
     }
 
     pub async fn remove(&self, engine: &Engine) -> Result<(), Fault> {
@@ -88,32 +38,30 @@ impl Volume {
     }
 }
 
-/// One step's private view of some volumes.
+/// One step's private view of a folder.
 pub struct Overlay {
     pub merged: Volume,
-    pub upper: Volume,
+    upper: Volume,
     work: Volume,
-    /// `upper` has become a layer under later steps, and stays until the run ends.
-    pub is_kept: bool,
 }
 
 impl Overlay {
-    /// `layers` go from the top down.
-    pub async fn create(engine: &Engine, layers: &[Volume]) -> Result<Self, Fault> {
+    pub async fn create(engine: &Engine, folder: &Path) -> Result<Self, Fault> {
         let (upper, work) =
             tokio::try_join!(Volume::create(engine, &[]), Volume::create(engine, &[]))?;
-        let folders =
-            format!("{},upperdir={},workdir={}", lower_option(layers), upper.path, work.path);
-        let merged = Volume::create_overlay(engine, &folders).await?;
-        Ok(Self { merged, upper, work, is_kept: false })
+        let options = format!(
+            "lowerdir={},upperdir={},workdir={},{OPTIONS}",
+            folder.display(),
+            upper.path,
+            work.path
+        );
+        let settings = [("type", "overlay"), ("device", "overlay"), ("o", &options)];
+        Ok(Self { merged: Volume::create(engine, &settings).await?, upper, work })
     }
 
     /// Once its container is gone.
     pub async fn remove(&self, engine: &Engine) -> Result<(), Fault> {
         self.merged.remove(engine).await?;
-        if self.is_kept {
-            return self.work.remove(engine).await;
-        }
         tokio::try_join!(self.upper.remove(engine), self.work.remove(engine)).map(drop)
     }
 }

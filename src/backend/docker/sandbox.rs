@@ -1,80 +1,46 @@
-//! Implements [`Sandbox`] for Docker. It starts one step's container, follows its `output`, stops
-//! it at its deadline, and commits it after `prepare`. `target` makes the container.
+//! Runs one step's container: it starts it, follows its `output`, stops it at its deadline, and
+//! sees that its files are then in our folders and ours. `launcher` makes the container.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bollard::container::AttachContainerResults;
 use tokio::io::AsyncWriteExt;
 
-use super::Docker;
 use super::container::EngineContainer;
 use super::engine::silent;
-use super::files::ContainerFiles;
+use super::launcher::{Containers, Extras};
 use super::output::{self, Marks};
-use super::overlay::{Overlay, Volume};
+use super::spec::Stdin;
 use super::trailer::Trailer;
+use super::unpack::Unpacking;
+use super::{commit, outside, ownership};
 use crate::backend::deadline::{Request, Stop};
-use crate::backend::workspace::{Files, Start};
-use crate::backend::{Deadline, Ended, Logs, Sandbox};
+use crate::backend::keep::copy_failed;
+use crate::backend::local::remove_tree;
+use crate::backend::state::State;
+use crate::backend::{Deadline, Ended, Launch, Logs, Process, ReadOutside, Started, blocking};
 use crate::machine::Holder;
 use crate::outcome::Fault;
+use crate::plan::CacheUse;
+use crate::source::FileTime;
 use crate::store::Ending;
 
-/// After its command, a container still lists the changes in its workspace.
-const LISTING: Duration = Duration::from_secs(300);
+/// After its command, a container may still give back the files that it made.
+const TIDYING: Duration = Duration::from_secs(300);
 /// The status of a shell that was killed, and so wrote no mark.
 const KILLED: i64 = 137;
-
-/// How each step of a target gets its workspace.
-#[derive(Clone)]
-pub enum Workspace {
-    /// The source is uploaded to each container.
-    Upload { in_volume: bool },
-    /// The image holds what `prepare` left, which the engine copies into a new volume.
-    InImage,
-    /// The volume has a saved result of `prepare`. That and the source are copied to each container.
-    Saved(Volume),
-    /// An overlay of `layers`, which go from the top down. `unchanged` shows them all as one.
-    Overlay { layers: Vec<Volume>, unchanged: Volume },
-}
-
-impl Default for Workspace {
-    fn default() -> Self {
-        Self::Upload { in_volume: false }
-    }
-}
-
-/// What a target's containers start from. `prepare` replaces it.
-#[derive(Clone, Default)]
-pub struct Base {
-    /// An id.
-    pub image: String,
-    pub workspace: Workspace,
-    pub start: Arc<Start>,
-    /// The folders above mounts and caches that the image lacks.
-    pub missing_folders: BTreeSet<PathBuf>,
-    /// The paths of the source that a saved result of `prepare` replaces.
-    pub replaced: Vec<PathBuf>,
-}
+/// How many links in mounts are followed to an expected file.
+const MAX_LINKS: usize = 8;
 
 pub struct InContainer {
-    pub docker: Rc<Docker>,
+    pub target: Rc<Containers>,
     pub container: EngineContainer,
-    pub start: Arc<Start>,
-    pub workspace: Option<Overlay>,
-    /// In place of an overlay, a volume that was filled for this step.
-    pub own_workspace: Option<Volume>,
-    pub caches: Vec<Overlay>,
-    /// What the step reads from stdin as it starts.
-    pub variables: Option<String>,
-    pub trailer: Arc<Trailer>,
-    pub later_steps: Rc<RefCell<Base>>,
+    pub extras: Extras,
+    pub launch: Launch,
 }
 
 fn connection_lost() -> Fault {
@@ -143,8 +109,8 @@ impl InContainer {
 
     /// Starts the container, and gives it its variables.
     async fn begin(&self) -> Result<AttachContainerResults, Fault> {
-        let mut attached = self.container.start(self.variables.is_some()).await?;
-        if let Some(variables) = &self.variables {
+        let mut attached = self.container.start(self.extras.variables.is_some()).await?;
+        if let Some(variables) = &self.extras.variables {
             let send = async {
                 attached.input.write_all(variables.as_bytes()).await?;
                 attached.input.flush().await
@@ -166,8 +132,8 @@ impl InContainer {
             match marks.both.run_until_cancelled(deadline.passed()).await {
                 Some(passed) => passed,
                 None => {
-                    deadline.grace(LISTING).await;
-                    Stop { ending: Err(silent("end the container", LISTING)), requests: Vec::new() }
+                    deadline.grace(TIDYING).await;
+                    Stop { ending: Err(silent("end the container", TIDYING)), requests: Vec::new() }
                 }
             }
         };
@@ -189,76 +155,126 @@ impl InContainer {
         let time = marks.when.get().unwrap_or_else(Instant::now) - began;
         Ok(Ended { ending, time, logs_are_whole: marks.when.get().is_some(), disk_full: None })
     }
+
+    async fn send_caches(&self) -> Result<(), Fault> {
+        let Some(courier) = &self.extras.courier else { return Ok(()) };
+        let _alone = self.target.caches_in_transit.lock().await;
+        self.target.shared.unless_interrupted(courier.send_caches()).await
+    }
+
+    /// Once the container, which `began` then, has ended.
+    async fn take_files_back(&self, began: FileTime, trailer: &Trailer) -> Result<(), Fault> {
+        let Launch { step, caches, checkout, .. } = &self.launch;
+        let are_wanted = checkout.is_some()
+            || step.outputs.script_files
+            || step.outputs.reads_workspace()
+            || (step.inputs.caches == CacheUse::Shared && !caches.is_empty());
+        if let Some(courier) = self.extras.courier.as_ref().filter(|_| are_wanted) {
+            let _alone = self.target.caches_in_transit.lock().await;
+            courier.bring_back(began).await?;
+        }
+        for folder in self.extras.own_folders.iter().filter(|_| !trailer.has_given_back) {
+            if ownership::has_others_files(folder).await? {
+                self.container.engine.give_back(&self.target.image, folder).await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 #[async_trait(?Send)]
-impl Sandbox for InContainer {
-    fn start(&self) -> Arc<Start> {
-        self.start.clone()
-    }
-
-    fn files(&self) -> Box<dyn Files> {
-        Box::new(ContainerFiles {
-            container: self.container.clone(),
-            trailer: self.trailer.clone(),
-            has_overlay: self.workspace.is_some(),
-        })
-    }
-
+impl Process for InContainer {
     async fn run(
         &mut self,
         logs: &Logs,
         deadline: Deadline,
-        started: &dyn Fn(Holder),
+        started: Started<'_>,
     ) -> Result<Ended, Fault> {
+        self.send_caches().await?;
         started(Holder::Container(self.container.id.clone()));
+        let began = FileTime::now();
         let marks = Marks::default();
         let ended = self.follow(logs, deadline, &marks).await;
-        self.trailer = Trailer::parse(&marks.trailer.take()).into();
-        let readable = self.container.wait_until_readable().await;
-        if self.trailer.lacked_source {
+        let trailer = Trailer::parse(&marks.trailer.take());
+        if trailer.lacked_source {
             return Err(Fault::runner(
                 "the source did not arrive in the container, though the engine took it; run `probegate doctor`",
             ));
         }
+        let readable = self.container.wait_until_readable().await;
+        let taken = self.take_files_back(began, &trailer).await;
         let ended = ended?;
-        readable?;
-        Ok(Ended { disk_full: self.trailer.disk_full, ..ended })
+        readable.and(taken)?;
+        Ok(Ended { disk_full: trailer.disk_full, ..ended })
     }
 
-    async fn interact(&mut self) -> Result<i64, Fault> {
-        self.container.shell(super::spec::Stdin::Terminal).await
+    async fn interact(&mut self, started: Started<'_>) -> Result<i64, Fault> {
+        self.send_caches().await?;
+        started(Holder::Container(self.container.id.clone()));
+        let began = FileTime::now();
+        let shell = self.container.shell(Stdin::of_this_process());
+        let status = self.target.shared.unless_interrupted(shell).await;
+        if status.is_err() {
+            self.container.remove().await?;
+        }
+        self.take_files_back(began, &Trailer::default()).await?;
+        if let Some(checkout) = &self.launch.checkout
+            && self.extras.is_root
+            && self.extras.courier.is_none()
+        {
+            self.container
+                .engine
+                .give_back_checkout(&self.target.image, &checkout.source, began)
+                .await?;
+        }
+        status
     }
 
-    async fn become_start(&mut self, left: Start) -> Result<(), Fault> {
-        // The engine goes on with a commit that we stop waiting for, so only success counts down.
-        self.docker.commits.update(|count| count + 1);
-        let image = self.container.commit().await?;
-        self.docker.commits.update(|count| count - 1);
-
-        let before = self.later_steps.borrow().workspace.clone();
-        let workspace = match (before, &mut self.workspace) {
-            (Workspace::Overlay { mut layers, .. }, Some(overlay)) => {
-                overlay.is_kept = true;
-                layers.insert(0, overlay.upper.clone());
-                let unchanged = Volume::stack(&self.container.engine, &layers).await?;
-                Workspace::Overlay { layers, unchanged }
+    async fn refresh(&self, paths: &[PathBuf]) -> Result<(), Fault> {
+        let view = &self.extras.view;
+        remove_tree(&view.rest).map_err(copy_failed)?;
+        for path in paths {
+            // What comes may be a link, and then what it leads to is needed too.
+            for _ in 0..MAX_LINKS {
+                let Ok(seen) = view.follow(&view.workspace.join(path)) else { break };
+                let here = view.on_this_machine(&seen);
+                if !here.starts_with(&view.rest) {
+                    break;
+                }
+                let tar = self.container.download(&seen.to_string_lossy());
+                let fetch = move || {
+                    fs::create_dir_all(here.parent().unwrap_or(&here))?;
+                    Unpacking::default().unpack(tar, &|path| Some(here.join(path)))?;
+                    Ok(here.is_symlink())
+                };
+                if !blocking(fetch).await?.map_err(copy_failed)? {
+                    break;
+                }
             }
-            _ => Workspace::InImage,
-        };
-        let base = Base { image, workspace, start: left.into(), ..Base::default() };
-        self.later_steps.replace(base);
+        }
         Ok(())
+    }
+
+    fn read_outside(&self) -> ReadOutside {
+        let container = self.container.clone();
+        let image = self.target.image.clone();
+        Box::new(move |visit| outside::read(&container, &image, visit))
+    }
+
+    async fn keep_outside(&mut self, state: &State, is_lasting: bool) -> Result<String, Fault> {
+        // The engine goes on with a commit that we stop waiting for, so only success counts down.
+        let commits = &self.target.docker.commits;
+        commits.update(|count| count + 1);
+        let image = self.container.commit().await?;
+        commits.update(|count| count - 1);
+        if is_lasting {
+            self.container.engine.add_name(&image, &commit::name_for(state.folder())).await?;
+        }
+        Ok(image)
     }
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
         self.container.remove().await?;
-        if let Some(volume) = &self.own_workspace {
-            volume.remove(&self.container.engine).await?;
-        }
-        for overlay in self.workspace.iter().chain(&self.caches) {
-            overlay.remove(&self.container.engine).await?;
-        }
-        Ok(())
+        self.extras.remove(&self.container.engine).await
     }
 }

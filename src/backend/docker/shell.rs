@@ -1,5 +1,4 @@
-//! Connects this process's terminal, or its pipes, to a container, for `probegate shell` and `repro
-//! --shell`.
+//! Connects this process's terminal, or its pipes, to a container, for a shell.
 
 use std::io::{Read, Write};
 

@@ -1,28 +1,32 @@
 //! Works out a container's settings from a step and its target. `container` turns them into the
 //! engine's request, and `commands` into a `docker` line, so the two cannot differ.
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::client;
+use super::container::VolumeMount;
 use super::output::END_MARK;
 use crate::backend::commands::secret_assignments;
 use crate::backend::container_rules::trust_the_repository;
 use crate::backend::script::{self, Layout};
-use crate::backend::workspace::Start;
+use crate::backend::workspace::{Bind, Start};
 use crate::backend::{Site, flags};
 use crate::machine::{self, Gpu};
 use crate::plan::Step;
 use crate::secrets::Secrets;
+use crate::source::Owner;
 use crate::store::Role;
 pub use crate::suite::WORKSPACE;
 use crate::suite::{Container, EnvValue, Map};
 use crate::text::{command, quote};
 
 pub const OUT: &str = "/probegate/out";
-/// In a container: the upper layer of its workspace, and the workspace as the step found it.
-pub const CHANGES: &str = "/probegate/changes";
-pub const UNCHANGED: &str = "/probegate/start";
+/// A container whose files must be given back to this user has each of its folders here again.
+pub const OWN_FOLDERS: &str = "/probegate-folders";
+/// The file that holds a shell's secrets until it has started.
+pub const VARIABLES: &str = "/probegate/variables";
 
 /// What a container's standard input is.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,10 +37,14 @@ pub enum Stdin {
     Terminal,
 }
 
-/// A path of this machine, and its place in a container.
-pub struct Bind {
-    pub source: PathBuf,
-    pub target: PathBuf,
+impl Stdin {
+    pub fn of_this_process() -> Self {
+        if io::stdin().is_terminal() && io::stdout().is_terminal() {
+            Self::Terminal
+        } else {
+            Self::Pipe
+        }
+    }
 }
 
 #[derive(Default)]
@@ -55,6 +63,9 @@ pub struct Spec {
     pub stdin: Stdin,
     /// Our own mounts, beside the suite's.
     pub binds: Vec<Bind>,
+    pub volumes: Vec<VolumeMount>,
+    /// The folder of its target's state.
+    pub state: Option<PathBuf>,
 }
 
 impl Spec {
@@ -78,34 +89,27 @@ impl Spec {
             container.cap_add.push("SYS_PTRACE".into());
         }
         trust_the_repository(site, &mut step.env);
+        let layout = Layout { root: "", in_container: true, stale, with_git: site.source.with_git };
         Self {
             image: image.into(),
             container,
             nodes: site.machine.nodes(gpus),
             groups: site.machine.groups(gpus),
             env: step.env.clone(),
-            command: script::command_line(&step, &Layout { root: "", in_container: true, stale }),
-            workdir: None,
+            command: script::command_line(&step, &layout),
             timeout: step.timeout.0,
-            stdin: if step.role == Role::Shell { Stdin::Terminal } else { Stdin::Closed },
-            binds: Vec::new(),
-        }
-    }
-
-    /// For a container that is never started.
-    pub fn idle(image: &str, user: Option<String>) -> Self {
-        Self {
-            image: image.into(),
-            container: Container { user, ..Container::default() },
-            command: vec!["true".into()],
             ..Self::default()
         }
     }
 
-    /// Takes out the variables that the container's own settings must not hold, and gives them as
-    /// `supervise.sh` reads them. The engine writes those settings to its disk, and copies those of
-    /// `prepare` into the image that every job starts from.
-    pub fn take_variables(&mut self, step: &Step, secrets: &Secrets) -> Option<String> {
+    /// For a container that is never started.
+    pub fn idle(image: &str) -> Self {
+        Self { image: image.into(), command: vec!["true".into()], ..Self::default() }
+    }
+
+    /// Takes out the variables that the container's own settings must not hold. The engine writes
+    /// those settings to its disk, and copies those of `prepare` into the image that jobs start from.
+    pub fn take_variables(&mut self, step: &Step, secrets: &Secrets) -> Map<String> {
         let is_prepare = step.role == Role::Prepare;
         let mut variables = if is_prepare { client::proxies() } else { Map::new() };
         for (name, value) in std::mem::take(&mut self.env) {
@@ -115,6 +119,31 @@ impl Spec {
                 self.env.insert(name, value);
             }
         }
+        variables
+    }
+
+    /// Runs the command under `supervise.sh`, and returns what that must read from stdin. With a
+    /// `runner`, it gives the step's files to that user afterwards.
+    pub fn supervise(
+        &mut self,
+        step: &Step,
+        start: &Start,
+        variables: &Map<String>,
+        runner: Option<Owner>,
+    ) -> Option<String> {
+        let writable = self.container.mounts.iter().filter(|mount| !mount.is_read_only());
+        let mut disks = vec![WORKSPACE, "/probegate", "/tmp"];
+        disks.extend(writable.map(|mount| mount.target.as_str()));
+        let arrived = if step.inputs.source { start.first_and_last_file() } else { Vec::new() };
+        let settings = [
+            ("END_MARK", END_MARK.into()),
+            ("NEWLINE", "\n".into()),
+            ("READS_VARIABLES", if variables.is_empty() { "" } else { "yes" }.into()),
+            ("ARRIVED", command(arrived.iter().map(|path| path.to_string_lossy()))),
+            ("DISKS", command(disks)),
+            ("WORKSPACE", WORKSPACE.into()),
+        ];
+        self.run_under(script::SUPERVISE, &settings, runner);
         if variables.is_empty() {
             return None;
         }
@@ -125,34 +154,19 @@ impl Spec {
         Some(format!("{}{END_MARK}\n", lines.collect::<String>()))
     }
 
-    /// Runs the command under `supervise.sh`.
-    pub fn supervise(&mut self, step: &Step, start: &Start, has_overlay: bool) {
-        let writable = self.container.mounts.iter().filter(|mount| !mount.is_read_only());
-        let mut disks = vec![WORKSPACE, "/probegate", "/tmp"];
-        disks.extend(writable.map(|mount| mount.target.as_str()));
-        let arrived = if step.inputs.source { start.first_and_last_file() } else { Vec::new() };
-        let changes = match (step.outputs.reads_workspace(), has_overlay) {
-            (false, _) => "",
-            (true, true) => CHANGES,
-            (true, false) => WORKSPACE,
-        };
-        // These are the patterns of a `case`, which needs at least one.
-        let mut mounted = vec![quote("")];
-        mounted.extend(start.mounted.iter().map(|path| quote(&format!("./{}", path.display()))));
-        let variables = [
-            ("END_MARK", END_MARK.into()),
-            ("NEWLINE", "\n".into()),
-            ("READS_VARIABLES", if self.stdin == Stdin::Pipe { "yes" } else { "" }.into()),
-            ("ARRIVED", command(arrived.iter().map(|path| path.to_string_lossy()))),
-            ("DISKS", command(disks)),
-            ("WORKSPACE", WORKSPACE.into()),
-            ("CHANGES", changes.into()),
-            ("UNCHANGED", if has_overlay { UNCHANGED } else { "" }.into()),
-            ("MOUNTED", mounted.join("|")),
-            ("WITNESS", start.witness().map(|path| path.display().to_string()).unwrap_or_default()),
-        ];
-        let variables = variables.map(|(name, value)| (name.to_owned(), value));
-        self.command = script::sh(&variables, &[script::SUPERVISE], &self.command);
+    /// Runs a shell's command under `attend.sh`, and returns what that must find in [`VARIABLES`].
+    pub fn attend(&mut self, variables: &Map<String>, runner: Option<Owner>) -> String {
+        self.stdin = Stdin::of_this_process();
+        self.run_under(script::ATTEND, &[("VARIABLES", VARIABLES.into())], runner);
+        variables.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect()
+    }
+
+    fn run_under(&mut self, script: &str, settings: &[(&str, String)], runner: Option<Owner>) {
+        let runner = runner.map(|runner| runner.to_string()).unwrap_or_default();
+        let common = [("RUNNER", runner), ("OWN", OWN_FOLDERS.into())];
+        let all =
+            settings.iter().chain(&common).map(|(name, value)| (name.to_string(), value.clone()));
+        self.command = script::sh(&all.collect::<Vec<_>>(), &[script], &self.command);
     }
 
     /// `docker VERB …` for a shell, running `program`. It names secrets but holds none.

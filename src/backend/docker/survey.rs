@@ -1,18 +1,27 @@
-//! Reads from an image what `target` must know before it can set up a step: the user's ids, which
-//! folders are missing, and what the image has in its own `/workspace`.
+//! Finds out what `launcher` must know before it can set up a step: the ids of the image's user,
+//! which folders the image lacks, and whether the engine sees this machine's files.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::container::EngineContainer;
-use super::download::{Entries, kind_of};
-use super::spec::WORKSPACE;
+use super::container::{EngineContainer, VolumeMount};
+use super::download::Entries;
+use super::engine::Engine;
+use super::overlay::Overlay;
+use super::spec::{OWN_FOLDERS, Spec, WORKSPACE};
 use crate::backend::blocking;
 use crate::backend::keep::copy_failed;
-use crate::backend::workspace::{Kind, Start};
+use crate::backend::local::{fault, remove_tree};
+use crate::backend::workspace::Bind;
+use crate::machine::ProcessId;
 use crate::outcome::Fault;
 use crate::source::Owner;
+use crate::text;
+
+/// In a state's folder. It holds one file, whose name says what was found out, and of whom.
+const SIGHT: &str = "engine";
 
 /// Whose the workspace's files must be, for `user` as `docker run --user` takes it.
 pub async fn owner(image: &EngineContainer, user: &str) -> Result<Option<Owner>, Fault> {
@@ -54,9 +63,11 @@ pub async fn missing_folders(
     places: &[PathBuf],
 ) -> Result<BTreeSet<PathBuf>, Fault> {
     let mut missing = BTreeSet::new();
-    for place in places {
+    let is_in_another =
+        |place: &&PathBuf| places.iter().any(|it| it != *place && place.starts_with(it));
+    for place in places.iter().filter(|it| !it.starts_with(WORKSPACE) && !is_in_another(it)) {
         for folder in place.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
-            if image.look_at(folder).await?.is_some() {
+            if image.mode_of(folder).await?.is_some() {
                 break;
             }
             missing.insert(folder.to_owned());
@@ -65,44 +76,55 @@ pub async fn missing_folders(
     Ok(missing)
 }
 
-/// What an image has at `/workspace`.
+/// What the engine can do with the folders of one state.
 #[derive(Default)]
-pub struct OwnWorkspace {
-    /// It is a link or a file, which no overlay can be mounted at.
-    pub is_no_folder: bool,
-    pub has_folders: bool,
-    /// Its files that the source lacks.
-    pub extra: Vec<PathBuf>,
+pub struct Sight {
+    pub why_unseen: Option<String>,
+    pub has_overlays: bool,
 }
 
-impl OwnWorkspace {
-    /// Blocks. It adds to `start` what jobs get from the image.
-    pub fn read(image: &EngineContainer, start: &mut Start) -> Result<Self, Fault> {
-        let mut own = Self::default();
-        let read = Entries::new(image.download(WORKSPACE)).for_each(|path, first_name, entry| {
-            let kind = if first_name.is_some() { Kind::File } else { kind_of(entry) };
-            if path == Path::new("") {
-                own.is_no_folder = kind != Kind::Folder;
-                return Ok(true);
-            }
-            own.has_folders |= kind == Kind::Folder;
-            let folder = path.parent().filter(|folder| *folder != "");
-            let is_covered = start.entries.contains_key(path)
-                || start.is_mounted(path)
-                || folder.is_some_and(|folder| start.entries.get(folder) != Some(&Kind::Folder));
-            if !is_covered {
-                let target = match entry.link_name()? {
-                    Some(target) if kind == Kind::Link => Some(target.into_owned()),
-                    _ => None,
-                };
-                start.add(path.to_owned(), kind, target);
-                if kind != Kind::Folder {
-                    own.extra.push(path.to_owned());
-                }
-            }
-            Ok(true)
-        });
-        read.map_err(copy_failed)?;
-        Ok(own)
+/// Puts a file in the state, and has the engine look for it. Success is remembered for as long as
+/// the engine and this machine stay the same.
+pub async fn sight(
+    engine: &Engine,
+    image: &str,
+    state: &Path,
+    wants_overlays: bool,
+) -> Result<Sight, Fault> {
+    let unseen = |why: &str| Ok(Sight { why_unseen: Some(why.into()), has_overlays: false });
+    if let Some(why) = engine.why_no_binds() {
+        return unseen(why);
     }
+    let wants_overlays = wants_overlays && engine.description.has_overlays();
+    let us = (ProcessId::current().place(), fs::read_link("/proc/self/ns/mnt").ok(), state);
+    let key = text::sha256(format!("{us:?} {} {wants_overlays}", engine.description.id));
+    let folder = state.join(SIGHT);
+    let answer = |has_overlays: bool| folder.join(format!("{key}-{has_overlays}"));
+    if let Some(has_overlays) = [true, false].into_iter().find(|&it| answer(it).exists()) {
+        return Ok(Sight { why_unseen: None, has_overlays });
+    }
+    remove_tree(&folder).and_then(|()| fs::create_dir(&folder)).map_err(fault)?;
+    let name = ProcessId::current().to_string();
+    fs::write(folder.join(&name), "").map_err(fault)?;
+    let is_found = async |spec: Spec| {
+        let look =
+            async |it: &EngineContainer| it.mode_of(&Path::new(OWN_FOLDERS).join(&name)).await;
+        match engine.with_container(&spec, look).await {
+            Err(fault) if super::engine::is_silence(&fault) => Err(fault),
+            found => Ok(matches!(found, Ok(Some(_)))),
+        }
+    };
+    if !is_found(Spec { binds: vec![Bind::new(&folder, OWN_FOLDERS)], ..Spec::idle(image) }).await?
+    {
+        return unseen(&format!("the engine cannot see {}", state.display()));
+    }
+    let mut has_overlays = false;
+    if wants_overlays {
+        let overlay = Overlay::create(engine, &folder).await?;
+        let volume = VolumeMount { volume: overlay.merged.name.clone(), place: OWN_FOLDERS.into() };
+        has_overlays = is_found(Spec { volumes: vec![volume], ..Spec::idle(image) }).await?;
+        overlay.remove(engine).await?;
+    }
+    fs::rename(folder.join(name), answer(has_overlays)).map_err(fault)?;
+    Ok(Sight { why_unseen: None, has_overlays })
 }

@@ -2,10 +2,15 @@
 //! target's image. It names the image, and refuses or warns of the settings that only a container
 //! could apply.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::backend::Refusal;
 use crate::store::Image;
-use crate::suite::{CachePlace, Job, Origin, WORKSPACE, Work};
+use crate::suite::{CachePlace, EnvValue, Job, Map, Origin, WORKSPACE, Work};
 use crate::text;
+use crate::warning::Warning;
 
 /// `None` for a `host` target.
 pub fn declared_image(setup: &Job) -> Option<Image> {
@@ -16,18 +21,47 @@ pub fn declared_image(setup: &Job) -> Option<Image> {
     }
 }
 
-/// A job would find other files there than it does in a container.
+/// A job would find other files here than it does in a container.
 pub fn refusal(work: &Work) -> Option<Refusal> {
-    let place = work.container.mounted_in_workspace().into_iter().next()?;
+    if let Some(place) = work.container.mounted_in_workspace().first() {
+        let problem = format!(
+            "with --runtime host, nothing can be mounted at {WORKSPACE}/{}; mount it outside {WORKSPACE}, here and in the pod",
+            place.display()
+        );
+        return Some(Refusal::new(&["container", "mounts"], problem));
+    }
     let problem = format!(
-        "with --runtime host, nothing can be mounted at {WORKSPACE}/{}; mount it outside {WORKSPACE}, here and in the pod",
-        place.display()
+        "with --runtime host, the source is not at {WORKSPACE}; write a path from the top of the source, or use $PWD in a script"
     );
-    Some(Refusal::new(&["container", "mounts"], problem))
+    let in_env = |env: &Map<EnvValue>| {
+        let is_named =
+            |value: &EnvValue| matches!(value, EnvValue::Text(text) if names_workspace(text));
+        env.iter().find(|(_, value)| is_named(value)).map(|(name, _)| name.clone())
+    };
+    let in_command = |words: &[String]| words.iter().any(|word| names_workspace(word));
+    if let Some(name) = in_env(&work.env) {
+        Some(Refusal::new(&["env", &name], problem))
+    } else if in_command(&work.wrap) {
+        Some(Refusal::new(&["wrap"], problem))
+    } else if in_command(&work.run) {
+        Some(Refusal::new(&["run"], problem))
+    } else {
+        let prepare = work.prepare.as_ref()?;
+        let is_named = in_command(&prepare.run) || in_env(&prepare.env).is_some();
+        if is_named { Some(Refusal::new(&["prepare"], problem)) } else { None }
+    }
+}
+
+/// Whether the text has an absolute path in a container's workspace, as `-I/workspace/src` has.
+fn names_workspace(text: &str) -> bool {
+    static PATH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r#"(^|[\s=:;,"'(<>]|(^|\s)-[A-Za-z]){WORKSPACE}($|[^\w.-])"#)).unwrap()
+    });
+    PATH.is_match(text)
 }
 
 /// Names the settings that only whatever started this machine can apply.
-pub fn warning(work: &Work) -> Option<String> {
+pub fn warning(work: &Work) -> Option<Warning> {
     let of_container = work.container.keys_in_use().into_iter();
     let mut keys: Vec<_> = of_container.map(|key| format!("container.{key}")).collect();
     for (name, place) in &work.caches {
@@ -38,8 +72,5 @@ pub fn warning(work: &Work) -> Option<String> {
     if keys.is_empty() {
         return None;
     }
-    Some(format!(
-        "--runtime host does not apply {}; set the same on the pod or the CI job's container",
-        text::list(keys)
-    ))
+    Some(Warning::NotAppliedInPod { keys: text::list(keys) })
 }

@@ -1,14 +1,14 @@
 //! Writes the shell commands that run a job on this machine itself, for `repro --print`.
 
-use super::caches::path_of;
-use super::mode::Host;
+use super::Host;
 use crate::backend::Reproduction;
 use crate::backend::commands::secret_assignments;
-use crate::backend::local::{HOME, WORKSPACE};
 use crate::backend::script::{self, Layout};
+use crate::backend::state::path_of;
+use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::machine::{Gpu, MASKS};
 use crate::plan::{Step, main_step, prepare_step};
-use crate::suite::{EnvValue, Job};
+use crate::suite::{CachePlace, EnvValue, Job};
 use crate::text::{command, quote};
 
 /// The value of ROCr's mask for these GPUs. The other masks would count within it, so they are unset.
@@ -49,6 +49,7 @@ pub fn transcript(host: Host, reproduction: &Reproduction) -> Vec<String> {
             root: &vec![".."; depth].join("/"),
             in_container: false,
             stale: &script::stale_by_name(step, job),
+            with_git: reproduction.site.source.with_git,
         };
         let words = script::command_line(step, &layout);
         let line = with_environment(step, reproduction.gpus_of(step), &words);
@@ -58,8 +59,8 @@ pub fn transcript(host: Host, reproduction: &Reproduction) -> Vec<String> {
         }
     };
     let mut lines = vec![format!(r#"{} | tar -x -C "$files""#, reproduction.pack_line())];
-    for path in job.work.caches.values().filter_map(path_of) {
-        lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path)));
+    for place in job.work.caches.values().filter(|it| !matches!(it, CachePlace::Elsewhere(_))) {
+        lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path_of(place).to_string_lossy())));
     }
     lines.push(format!(r#"cd "$files"/{WORKSPACE}"#));
     if let Some(prepare) = prepare_step(job) {

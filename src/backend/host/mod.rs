@@ -1,22 +1,32 @@
-//! The back end whose steps run on this machine itself, each in a folder from `local`. It runs
-//! `host` targets, and under `--runtime host` the targets that have an image too.
+//! The back end whose steps run on this machine itself. It runs `host` targets, and under
+//! `--runtime host` the targets that have an image too.
 
 mod as_image;
-mod caches;
 mod commands;
-mod mode;
-mod sandbox;
+mod launcher;
+mod namespace;
+mod surroundings;
 
 use std::rc::Rc;
 
 use async_trait::async_trait;
-pub use mode::Host;
 
 use super::container_rules::refuse_cache_in_container;
-use super::{Backend, Exam, Refusal, Reproduction, Sandboxes, Shared, Site, local};
+use super::{
+    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared, Site,
+};
 use crate::machine::Gpu;
+use crate::outcome::Fault;
 use crate::store::Runtime;
 use crate::suite::{CachePlace, Job};
+
+/// The two uses of this back end. `Backends` has one of each.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Host {
+    ForHostTargets,
+    /// The user says that this machine is the target's image, as a pod is.
+    AsTheImage,
+}
 
 #[async_trait(?Send)]
 impl Backend for Host {
@@ -27,37 +37,44 @@ impl Backend for Host {
         }
     }
 
-    fn refuse_target(&self, setup: &Job) -> Option<Refusal> {
-        match self {
-            Self::ForHostTargets => None,
-            Self::AsTheImage => as_image::refusal(&setup.work),
+    fn refuse(&self, job: &Job) -> Option<Refusal> {
+        let work = &job.work;
+        if *self == Self::AsTheImage {
+            return refuse_cache_in_container(work).or_else(|| as_image::refusal(work));
         }
+        let (name, _) =
+            work.caches.iter().find(|(_, it)| matches!(it, CachePlace::Elsewhere(_)))?;
+        let problem =
+            "on a host target, a cache lies in the job's source or its home, such as ~/.cache/pip";
+        Some(Refusal::new(&["caches", name], problem))
     }
 
-    fn starts_images(&self) -> bool {
-        false
-    }
-
-    fn refuse_cache(&self, place: &CachePlace) -> Option<&'static str> {
-        match (self, place) {
-            (Self::ForHostTargets, CachePlace::Elsewhere(_)) => Some(
-                "on a host target, a cache lies in the job's source or its home, such as ~/.cache/pip",
-            ),
-            (Self::ForHostTargets, _) => None,
-            (Self::AsTheImage, _) => refuse_cache_in_container(place),
+    async fn fetch(
+        self: Rc<Self>,
+        shared: Rc<Shared>,
+        setup: &Job,
+        _: &Destination,
+        _: Say<'_>,
+    ) -> Result<(Rc<dyn Launcher>, Fetched), Fault> {
+        let work = &setup.work;
+        let image = as_image::declared_image(setup);
+        let name = image.as_ref().map(|image| image.name.as_str()).unwrap_or_default();
+        let mut fetched = Fetched {
+            toolchain: format!("{name} {}", surroundings::rocm_version(work)),
+            image,
+            ..Fetched::default()
+        };
+        if work.prepare.is_some() {
+            fetched.surroundings = surroundings::of(work, &shared.secrets);
         }
+        if *self == Self::AsTheImage {
+            fetched.warnings.extend(as_image::warning(work));
+        }
+        Ok((Rc::new(launcher::OnHost::new(*self, shared, work)), fetched))
     }
 
-    fn is_unconfined(&self) -> bool {
-        true
-    }
-
-    fn sandboxes(self: Rc<Self>, shared: Rc<Shared>, setup: &Job) -> Box<dyn Sandboxes> {
-        Box::new(sandbox::Folders::new(*self, shared, setup))
-    }
-
-    fn run_line(&self, _: &Site, job: &Job, gpus: &[Gpu]) -> String {
-        commands::run_line(job, gpus)
+    fn line(&self, _: &Site, job: &Job, gpus: &[Gpu]) -> Option<String> {
+        if job.setup().is_some() { None } else { Some(commands::run_line(job, gpus)) }
     }
 
     fn transcript(&self, job: &Reproduction) -> Vec<String> {
@@ -69,6 +86,12 @@ impl Backend for Host {
             Self::ForHostTargets => "workspace.host",
             Self::AsTheImage => "workspace.image",
         };
-        local::examine_overlay(id, exam);
+        match namespace::Namespace::find(&std::env::temp_dir()).await {
+            Ok(_) => exam.add(id, Health::Ok, "jobs that share a build can run at once", ""),
+            Err(why) => {
+                let message = format!("{}: {why}", namespace::MISSING);
+                exam.add(id, Health::Warn, message, namespace::REMEDY);
+            }
+        }
     }
 }

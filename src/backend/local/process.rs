@@ -9,37 +9,39 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
+use tokio_util::sync::CancellationToken;
 
 use super::fault;
 pub use super::step_processes::Scope;
 use super::step_processes::StepProcesses;
 use crate::backend::deadline::StopSignal;
-use crate::backend::{Deadline, Ended, Logs, Shared, Stream};
+use crate::backend::{Deadline, Ended, Logs, Started, Stream};
 use crate::machine::{self, Holder};
 use crate::outcome::Fault;
-use crate::store::Ending;
+use crate::plan::Step;
+use crate::store::{Ending, Role};
 
 /// How long a process that we could not find may keep the job's output open.
 const DRAIN: Duration = Duration::from_secs(2);
 
 /// The status as a shell would give it.
-pub fn code_of(status: ExitStatus) -> i64 {
+fn code_of(status: ExitStatus) -> i64 {
     status.code().unwrap_or(128 + status.signal().unwrap_or(0)).into()
 }
 
-/// `command` must have [`super::MARK`] set to `folder`, which is its slot's.
+/// `command` must have [`super::MARK`] set to `folder`, which is the step's own.
 pub async fn run(
     command: &mut Command,
     folder: &Path,
     scope: Scope,
     logs: &Logs,
     deadline: Deadline,
-    started: &dyn Fn(Holder),
+    started: Started<'_>,
 ) -> Result<Ended, Fault> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn().map_err(fault)?;
     let began = Instant::now();
-    let processes = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
+    let processes = StepProcesses::new(child.id().unwrap_or_default(), folder);
     started(Holder::Process(processes.leader.clone()));
     let stdout = pump(child.stdout.take(), Stream::Stdout, logs);
     let stderr = pump(child.stderr.take(), Stream::Stderr, logs);
@@ -67,21 +69,28 @@ pub async fn run(
 }
 
 /// In a terminal, has a shell make the command the foreground job, so that Ctrl-C reaches it alone.
-pub fn in_foreground(command: Vec<String>) -> Vec<String> {
-    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
-        return command;
+pub fn in_foreground(step: &mut Step) {
+    let is_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    // That step's command is the job's, and the shell that opens in its place does this by itself.
+    if is_terminal && step.role != Role::Shell {
+        let shell = ["sh", "-c", r#"trap : INT; set -m; "$@"; exit $?"#, "probegate"];
+        step.command.splice(..0, shell.map(String::from));
     }
-    let shell = ["sh", "-c", r#"trap : INT; set -m; "$@"; exit $?"#, "probegate"];
-    shell.map(String::from).into_iter().chain(command).collect()
 }
 
 /// Runs a command with this process's input and output, and ends what it leaves running.
-pub async fn attend(command: &mut Command, folder: &Path, shared: &Shared) -> Result<i64, Fault> {
+pub async fn attend(
+    command: &mut Command,
+    folder: &Path,
+    cancel: &CancellationToken,
+    started: Started<'_>,
+) -> Result<i64, Fault> {
     let mut child = command.kill_on_drop(true).spawn().map_err(fault)?;
-    let processes = StepProcesses::new(child.id().unwrap_or_default(), folder).map_err(fault)?;
-    let status = shared.unless_interrupted(async { child.wait().await.map_err(fault) }).await;
+    let processes = StepProcesses::new(child.id().unwrap_or_default(), folder);
+    started(Holder::Process(processes.leader.clone()));
+    let status = cancel.run_until_cancelled(child.wait()).await;
     processes.signal(Scope::ProcessGroup, Signal::KILL).await;
-    status.map(code_of)
+    status.ok_or_else(Fault::interrupted)?.map(code_of).map_err(fault)
 }
 
 /// Waits for the command to end, or asks it to at the deadline.

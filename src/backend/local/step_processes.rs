@@ -2,7 +2,6 @@
 //! group, and those that left the group, as torchrun's workers do. Those are found in `/proc` by a
 //! variable in their environment.
 
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -14,8 +13,6 @@ use crate::machine::ProcessId;
 
 /// Its value is the folder of the step's slot.
 pub const MARK: &str = "PROBEGATE_SANDBOX";
-/// Names the step's first process, so that `clean` can stop a job whose run was killed.
-const LEADER: &str = "leader";
 
 /// Which processes are asked to stop.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,14 +87,12 @@ fn signal_group(group: Option<Pid>, signal: Signal) {
 }
 
 impl StepProcesses {
-    pub fn new(pid: u32, folder: &Path) -> io::Result<Self> {
-        let processes = Self {
+    pub fn new(pid: u32, folder: &Path) -> Self {
+        Self {
             leader: ProcessId::child(pid),
             group: Pid::from_raw(pid as i32),
             mark: mark_of(folder),
-        };
-        std::fs::write(folder.join(LEADER), processes.leader.to_string())?;
-        Ok(processes)
+        }
     }
 
     pub async fn signal(&self, scope: Scope, signal: Signal) {
@@ -128,13 +123,16 @@ impl Drop for StepProcesses {
     }
 }
 
-/// Kills the steps that still run in a dead run's temporary folder.
-pub fn stop_orphans(scratch: &Path) {
-    for step in scratch.read_dir().into_iter().flatten().flatten() {
-        let Ok(leader) = std::fs::read_to_string(step.path().join(LEADER)) else { continue };
-        let group =
-            ProcessId::parse(&leader).and_then(|leader| Pid::from_raw(leader.living_pid()?));
-        signal_group(group, Signal::KILL);
-        signal_those_outside(group, &mark_of(&step.path()), Signal::KILL);
+/// Kills what still runs of a dead run's step, which had this slot and this first process.
+pub fn stop_orphans(folder: &Path, leader: Option<&ProcessId>) {
+    let group = leader.and_then(|leader| Pid::from_raw(leader.living_pid()?));
+    signal_group(group, Signal::KILL);
+    signal_those_outside(group, &mark_of(folder), Signal::KILL);
+    // A killed process may still finish a write.
+    for _ in 0..40 {
+        if marked(&mark_of(folder)).is_empty() {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -19,6 +19,12 @@ remove_stale() {
 }
 eval "remove_stale $_PG_STALE"
 
+# git knows a file by its inode, so it would take each file of a copy for a changed one.
+if [ -n "$_PG_WITH_GIT" ] && [ -d .git ]; then
+    git update-index -q --refresh
+    [ -z "$_PG_CANARY" ] || git --literal-pathspecs add -- "$_PG_CANARY"
+fi >/dev/null 2>&1 </dev/null
+
 # 127 says that the command never started.
 if [ -n "$_PG_WORKDIR" ] && ! cd "./$_PG_WORKDIR" 2>/dev/null; then
     echo "probegate: the workdir $_PG_WORKDIR is not among the job's files" >&2

@@ -1,94 +1,60 @@
-//! Works out what a workspace holds after a step, from its `start` and the changes that the back
-//! end lists. `collect` and `prepared` read the result.
+//! Lists a workspace after its step, and tells which of its files the step touched. `collect`
+//! reads the result.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashMap;
+
+use super::files::list_own;
+use super::layout::WORKSPACE;
 use super::start::Place;
-use super::{Changes, Files, Kind, Start, Wanted};
-use crate::outcome::Fault;
+use super::{Files, Kind, Start};
 use crate::source::locate;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    kind: Kind,
+    is_touched: bool,
+}
 
 /// A workspace after its step.
 pub(super) struct After<'a> {
     start: &'a Start,
-    touched: Wanted,
-    removed: HashSet<&'a Path>,
-    /// Where the touched links lead, as far as they have been read.
+    entries: FxHashMap<PathBuf, Entry>,
     links: HashMap<PathBuf, PathBuf>,
 }
 
 impl<'a> After<'a> {
-    pub fn new(start: &'a Start, mut changes: Changes) -> Self {
-        changes.touched.retain(|path, _| path != "" && !start.is_mounted(path));
-        let mut removed = HashSet::new();
-        // A folder comes before what it holds.
-        for path in start.entries.keys() {
-            let folder = path.parent().unwrap_or(path);
-            let has_lost_its_folder = removed.contains(folder)
-                || changes.touched.get(folder).is_some_and(|&kind| kind != Kind::Folder);
-            let is_unlisted = changes.listed.contains(folder)
-                && !changes.names.contains(path)
-                && !changes.touched.contains_key(path);
-            if has_lost_its_folder || is_unlisted {
-                removed.insert(path.as_path());
+    pub fn read(start: &'a Start, files: &Files) -> io::Result<Self> {
+        let mut after = Self { start, entries: FxHashMap::default(), links: HashMap::new() };
+        let workspace = files.workspace();
+        for (path, metadata) in list_own(&workspace, &start.mounted)? {
+            if metadata.is_symlink() {
+                after.links.insert(path.clone(), workspace.join(&path).read_link()?);
             }
+            let is_touched = !files.root.is_unchanged(&Path::new(WORKSPACE).join(&path), &metadata);
+            after.entries.insert(path, Entry { kind: Kind::of(&metadata), is_touched });
         }
-        Self { start, touched: changes.touched, removed, links: HashMap::new() }
+        Ok(after)
     }
 
     pub fn is_touched(&self, path: &Path) -> bool {
-        self.touched.contains_key(path)
+        self.entries.get(path).is_some_and(|entry| entry.is_touched)
     }
 
     /// What is at `path` now, if anything.
     pub fn kind(&self, path: &Path) -> Option<Kind> {
-        match self.touched.get(path) {
-            Some(&kind) => Some(kind),
-            None if self.removed.contains(path) => None,
-            None => self.start.entries.get(path).copied(),
-        }
-    }
-
-    pub fn touched(&self) -> &Wanted {
-        &self.touched
+        self.entries.get(path).map(|entry| entry.kind)
     }
 
     /// Everything that is there now.
     pub fn entries(&self) -> impl Iterator<Item = (&PathBuf, Kind)> {
-        let is_as_it_was = |path: &Path| !self.is_touched(path) && !self.removed.contains(path);
-        let untouched = self.start.entries.iter().filter(move |(path, _)| is_as_it_was(path));
-        untouched.chain(&self.touched).map(|(path, &kind)| (path, kind))
-    }
-
-    /// Finds out where the touched links lead, so that paths can be followed through them.
-    pub fn read_links(&mut self, files: &dyn Files) -> Result<(), Fault> {
-        let mut links = self.touched.clone();
-        links.retain(|_, kind| *kind == Kind::Link);
-        files.read(&links, &mut |found| {
-            if let Some(target) = found.target {
-                self.links.insert(found.path.to_owned(), target);
-            }
-            Ok(())
-        })
-    }
-
-    pub fn target_of(&self, link: &Path) -> Option<&Path> {
-        if self.is_touched(link) {
-            self.links.get(link).map(PathBuf::as_path)
-        } else if self.removed.contains(link) {
-            None
-        } else {
-            self.start.target_of(link)
-        }
-    }
-
-    /// Whether a link lies on the way to `path`.
-    pub fn is_behind_a_link(&self, path: &Path) -> bool {
-        path.ancestors().skip(1).any(|folder| self.kind(folder) == Some(Kind::Link))
+        self.entries.iter().map(|(path, entry)| (path, entry.kind))
     }
 
     pub fn place_of(&self, path: &Path) -> Place {
-        self.start.place(locate(path, |link| self.target_of(link)))
+        self.start.place(locate(path, |link| self.links.get(link).map(PathBuf::as_path)))
     }
 }

@@ -13,23 +13,16 @@ use crate::outcome::Fault;
 use crate::plan::Step;
 use crate::source::Content;
 use crate::store::digest::Hashing;
-use crate::store::{Role, Witness, WorkspaceRecord};
+use crate::store::{Witness, WorkspaceRecord};
 
-#[derive(Default)]
-pub struct Collected {
-    pub record: WorkspaceRecord,
-    /// For `prepare`: the workspace as it left it.
-    pub left: Option<Start>,
-}
-
-/// Fills in `collected` as far as it gets, even if it then fails.
+/// Fills in `record` as far as it gets, even if it then fails.
 pub fn collect(
-    files: &dyn Files,
+    files: &Files,
     start: &Start,
     before: &Before,
     step: &Step,
     keeper: &mut Keeper,
-    collected: &mut Collected,
+    record: &mut WorkspaceRecord,
 ) -> Result<(), Fault> {
     if step.outputs.script_files {
         files.read_script_files(&mut |found| keeper.keep_script_file(found))?;
@@ -37,11 +30,7 @@ pub fn collect(
     if !step.outputs.reads_workspace() {
         return Ok(());
     }
-    let mut after = After::new(start, files.changes(start)?);
-    let expected = || step.outputs.files.iter().map(|path| Path::new(&path.0));
-    if step.role == Role::Prepare || expected().any(|path| after.is_behind_a_link(path)) {
-        after.read_links(files)?;
-    }
+    let after = After::read(start, files).map_err(copy_failed)?;
     let mut collector = Collector {
         start,
         after: &after,
@@ -56,13 +45,10 @@ pub fn collect(
     collector.read_linked_files(files)?;
     collector.read_shared_files(files)?;
 
-    collected.record.inherited = std::mem::take(&mut collector.inherited);
-    collected.record.near_misses = super::near_miss::near_misses(&after, step);
+    record.inherited = std::mem::take(&mut collector.inherited);
+    record.near_misses = super::near_miss::near_misses(&after, step);
     if step.outputs.changes {
-        collector.compare_source(&mut collected.record);
-    }
-    if step.role == Role::Prepare {
-        collected.left = Some(collector.next_start());
+        collector.compare_source(record);
     }
     Ok(())
 }
@@ -98,7 +84,7 @@ impl Collector<'_> {
     }
 
     /// Reads the step's own copy in one pass: the files to keep, and the source that it touched.
-    fn read_own_files(&mut self, files: &dyn Files) -> Result<(), Fault> {
+    fn read_own_files(&mut self, files: &Files) -> Result<(), Fault> {
         let mut wanted = Wanted::new();
         let witness = self.start.witness();
         for (path, kind) in self.after.entries() {
@@ -121,12 +107,7 @@ impl Collector<'_> {
             (Kind::Link, _) => found.target.map(Content::Link),
             (Kind::File, Some(purpose)) => self.keep(path, purpose, found)?.map(Content::File),
             // Another size already shows the change, and the file may now be huge.
-            (Kind::File, None)
-                if self.step.role != Role::Prepare
-                    && original.is_none_or(|original| original.size != size) =>
-            {
-                None
-            }
+            (Kind::File, None) if original.is_none_or(|original| original.size != size) => None,
             (Kind::File, None) => {
                 Some(Content::File(Hashing::new(found.content).finish().map_err(copy_failed)?))
             }
@@ -141,7 +122,7 @@ impl Collector<'_> {
     }
 
     /// Reads the expected files that lie in the step's own copy, but behind a linked folder.
-    fn read_linked_files(&mut self, files: &dyn Files) -> Result<(), Fault> {
+    fn read_linked_files(&mut self, files: &Files) -> Result<(), Fault> {
         for expected in &self.step.outputs.files {
             let name = Path::new(&expected.0);
             if let Place::Own(real) = self.after.place_of(name)
@@ -157,7 +138,7 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn read_shared_files(&mut self, files: &dyn Files) -> Result<(), Fault> {
+    fn read_shared_files(&mut self, files: &Files) -> Result<(), Fault> {
         let mut wanted = self.before.shared_candidates(files)?;
         wanted.retain(|path, _| !self.handled.contains(path));
         files.read(&wanted, &mut |found| self.keep(found.path, Purpose::Evidence, found).map(drop))
@@ -215,23 +196,5 @@ impl Collector<'_> {
             before: self.start.source[path].content.to_string(),
             after: self.source.get(path).map(|file| file.content.to_string()),
         });
-    }
-
-    /// The start of the steps that follow this one.
-    fn next_start(&self) -> Start {
-        let mut next = Start {
-            mounted: self.start.mounted.clone(),
-            shared: self.start.shared.clone(),
-            ..Start::default()
-        };
-        for (path, kind) in self.after.entries() {
-            next.add(path.clone(), kind, self.after.target_of(path).map(Path::to_owned));
-        }
-        for path in self.start.source.keys() {
-            if let Some(file) = self.source_file(path) {
-                next.source.insert(path.clone(), file.clone());
-            }
-        }
-        next
     }
 }

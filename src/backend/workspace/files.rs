@@ -1,12 +1,15 @@
-//! Defines [`Files`], through which the rest of this module looks into a sandbox. Each back end
-//! implements it.
+//! Lists and reads the files of a step, before it runs or afterwards. Every method blocks.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Kind, Start};
+use super::layout::{OUT, WORKSPACE};
+use super::{Kind, Replica, View};
+use crate::backend::keep::copy_failed;
 use crate::outcome::Fault;
 
 /// One entry of a sandbox, while it is being read.
@@ -15,11 +18,10 @@ pub struct Found<'a> {
     pub kind: Kind,
     pub mode: u32,
     pub size: u64,
-    /// As exact as the back end can give it, which may be whole seconds.
     pub modified: SystemTime,
     /// Where a link leads.
     pub target: Option<PathBuf>,
-    /// A file's bytes. Leaving them unread costs little, however many there are.
+    /// A file's bytes.
     pub content: &'a mut dyn Read,
 }
 
@@ -28,53 +30,120 @@ pub type Visit<'a> = &'a mut dyn FnMut(Found) -> Result<(), Fault>;
 /// Paths from the top of the workspace, each with the kind that it is expected to be.
 pub type Wanted = BTreeMap<PathBuf, Kind>;
 
-/// What a step may have changed. Anything that it does not mention is as the step found it.
-#[derive(Clone, Default)]
-pub struct Changes {
-    /// What is new, or may differ from the start.
-    pub touched: Wanted,
-    /// The folders that may have lost something. Each now holds only what `touched` or `names` lists.
-    pub listed: HashSet<PathBuf>,
-    pub names: HashSet<PathBuf>,
+#[derive(Clone)]
+pub struct Files {
+    /// The step's own copy, with `workspace` and `probegate` in it.
+    pub root: Replica,
+    pub view: View,
 }
 
-impl Changes {
-    /// Takes everything beneath `folder` to have changed. `listing` is all that is there now.
-    pub fn replace(&mut self, folder: &Path, listing: Wanted) {
-        self.names.retain(|path| path == folder || !path.starts_with(folder));
-        self.listed.insert(folder.to_owned());
-        for (path, kind) in listing {
-            if kind == Kind::Folder {
-                self.listed.insert(path.clone());
+/// A step may take away its own right to read a file. That is given back only within `ours`.
+fn allow_reading(path: &Path, metadata: &Metadata, ours: &Path) -> io::Result<()> {
+    let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
+    let is_unreadable = metadata.mode() & needed != needed;
+    if is_unreadable
+        && !rustix::process::geteuid().is_root()
+        && path.canonicalize()?.starts_with(ours)
+    {
+        fs::set_permissions(path, Permissions::from_mode(metadata.mode() | needed))?;
+    }
+    Ok(())
+}
+
+/// Everything beneath a step's own `folder`, less what lies at the paths to `skip`.
+pub fn list_own(folder: &Path, skip: &[PathBuf]) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    let mut all = Vec::new();
+    let top = folder.symlink_metadata().ok().filter(Metadata::is_dir);
+    let mut waiting = Vec::from_iter(top.map(|metadata| (PathBuf::new(), metadata)));
+    while let Some((within, metadata)) = waiting.pop() {
+        let whole = folder.join(&within);
+        allow_reading(&whole, &metadata, folder)?;
+        for entry in whole.read_dir()? {
+            let entry = entry?;
+            let path = within.join(entry.file_name());
+            if skip.contains(&path) {
+                continue;
             }
-            self.touched.insert(path, kind);
+            let metadata = entry.metadata()?;
+            if metadata.is_dir() {
+                waiting.push((path.clone(), metadata.clone()));
+            }
+            all.push((path, metadata));
         }
     }
+    Ok(all)
 }
 
-/// A sandbox's files. Every method blocks.
-pub trait Files: Send {
-    /// What the step may have changed in its workspace. It may list too much, but never too little.
-    fn changes(&self, start: &Start) -> Result<Changes, Fault>;
+/// Visits the file at `whole` under the name `path`, if there is one.
+pub fn read_one(path: &Path, whole: &Path, ours: &Path, visit: Visit) -> Result<(), Fault> {
+    let Ok(metadata) = whole.symlink_metadata() else { return Ok(()) };
+    let mut content: Box<dyn Read> = Box::new(io::empty());
+    if metadata.is_file() {
+        allow_reading(whole, &metadata, ours).map_err(copy_failed)?;
+        content = Box::new(File::open(whole).map_err(copy_failed)?.take(metadata.len()));
+    }
+    visit(Found {
+        path,
+        kind: Kind::of(&metadata),
+        mode: metadata.mode(),
+        size: if metadata.is_file() { metadata.len() } else { 0 },
+        modified: metadata.modified().map_err(copy_failed)?,
+        target: if metadata.is_symlink() { whole.read_link().ok() } else { None },
+        content: &mut content,
+    })
+}
 
-    /// Everything beneath a folder of the workspace, which may be a mount or a cache. It is empty if
-    /// there is no such folder.
-    fn list(&self, folder: &Path) -> Result<Wanted, Fault>;
+/// Visits everything in one of a step's own folders, which the step may have removed.
+pub fn read_folder(folder: &Path, visit: Visit) -> Result<(), Fault> {
+    let mut all = list_own(folder, &[]).map_err(copy_failed)?;
+    all.sort_by(|(a, _), (b, _)| a.cmp(b));
+    all.iter().try_for_each(|(path, _)| read_one(path, &folder.join(path), folder, visit))
+}
 
-    /// Visits each of these paths that exists, once.
-    fn read(&self, wanted: &Wanted, visit: Visit) -> Result<(), Fault>;
+impl Files {
+    pub(super) fn workspace(&self) -> PathBuf {
+        self.root.folder.join(WORKSPACE)
+    }
+
+    /// Everything beneath a folder of the workspace, which may be a mount or a cache.
+    pub(super) fn list(&self, folder: &Path) -> Result<Wanted, Fault> {
+        let mut all = Wanted::new();
+        self.add_listing(folder, &mut all).map_err(copy_failed)?;
+        Ok(all)
+    }
+
+    fn add_listing(&self, folder: &Path, all: &mut Wanted) -> io::Result<()> {
+        let seen = self.view.workspace.join(folder);
+        let here = self.view.find_folder(&seen)?;
+        if !here.is_dir() {
+            return Ok(());
+        }
+        for entry in here.read_dir()? {
+            let name = entry?.file_name();
+            let Ok(metadata) = self.view.find(&seen.join(&name))?.symlink_metadata() else {
+                continue;
+            };
+            let path = folder.join(name);
+            if metadata.is_dir() {
+                self.add_listing(&path, all)?;
+            }
+            all.insert(path, Kind::of(&metadata));
+        }
+        Ok(())
+    }
+
+    /// Visits each of these paths that exists.
+    pub(super) fn read(&self, wanted: &Wanted, visit: Visit) -> Result<(), Fault> {
+        for path in wanted.keys() {
+            if let Ok(here) = self.view.find(&self.view.workspace.join(path)) {
+                read_one(path, &here, &self.root.folder, visit)?;
+            }
+        }
+        Ok(())
+    }
 
     /// Visits what the step's script wrote, such as the trace, by its path within that folder.
-    fn read_script_files(&self, visit: Visit) -> Result<(), Fault>;
-
-    /// Visits what the step wrote outside its workspace, as far as later steps would get it.
-    fn read_elsewhere(&self, visit: Visit) -> Result<(), Fault>;
-
-    /// The paths of those files, with no leading slash. It reads none of them.
-    fn names_elsewhere(&self) -> Result<Vec<PathBuf>, Fault>;
-
-    /// Visits one of those paths.
-    fn read_one_elsewhere(&self, path: &Path, visit: Visit) -> Result<(), Fault> {
-        self.read_elsewhere(&mut |found| if found.path == path { visit(found) } else { Ok(()) })
+    pub(super) fn read_script_files(&self, visit: Visit) -> Result<(), Fault> {
+        read_folder(&self.root.folder.join(OUT), visit)
     }
 }

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::backend::Site;
+use crate::backend::state::Cache;
 use crate::plan::{CacheUse, Step};
 use crate::suite::{Job, WORKSPACE};
 
@@ -26,14 +27,14 @@ pub struct SharedFolder {
 }
 
 impl SharedFolder {
-    pub fn all_of(site: &Site, setup: &Job) -> Vec<Self> {
+    pub fn all_of(site: &Site, setup: &Job, caches: &[Cache]) -> Vec<Self> {
         let mounts = setup.work.container.mounts.iter().map(|mount| Self {
             identity: site.identity_of(mount),
             place: mount.place(),
             writers: if mount.is_read_only() { Writers::Nobody } else { Writers::EveryStep },
         });
-        let caches = site.caches_of(setup).into_iter().map(|cache| Self {
-            identity: cache.name,
+        let caches = caches.iter().map(|cache| Self {
+            identity: cache.folder.display().to_string(),
             place: cache.place.to_string().into(),
             writers: Writers::CacheUsers,
         });

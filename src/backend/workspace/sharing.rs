@@ -6,11 +6,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::Path;
 use std::time::Duration;
 
 use super::Start;
-use super::written::{shared_files, shared_globs};
+use super::written::expected_in_shared_folders;
 use crate::backend::{Progress, Say};
 use crate::machine::{Access, Locks};
 use crate::outcome::Fault;
@@ -69,9 +68,7 @@ fn needed<'a>(start: &'a Start, step: &Step) -> BTreeMap<&'a str, Access> {
     for folder in start.shared.iter().filter(|folder| folder.is_written_by(step)) {
         needed.insert(folder.identity.as_str(), Access::Shared);
     }
-    let mut expected: Vec<_> = shared_files(start, step).into_iter().map(Path::to_owned).collect();
-    expected.extend(shared_globs(start, step).into_iter().map(|glob| glob.first_folder()));
-    for path in expected {
+    for path in expected_in_shared_folders(start, step) {
         // A path that lies in none of them gets there by a link, which may lead to any.
         let is_direct = start.shared.iter().any(|folder| folder.holds(&path));
         for folder in start.shared.iter().filter(|folder| !is_direct || folder.holds(&path)) {

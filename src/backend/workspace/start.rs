@@ -1,16 +1,20 @@
-//! Describes what a workspace holds when a step starts: the source, or what `prepare` made of it.
-//! The back ends set up each sandbox from a [`Start`], and `changes` compares with it afterwards.
+//! Describes what a sandbox holds when a step starts: the source, or what `prepare` made of it.
+//! Each sandbox is filled from a [`Start`], and `collect` compares with it afterwards.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::Kind;
+use tokio_util::sync::CancellationToken;
+
+use super::layout::{HOME, OUT, OWN, WORKSPACE};
 use super::shared_folder::SharedFolder;
-use crate::backend::Site;
+use super::tree::{Node, Shape, Tree, beneath, remove_beneath};
+use super::{Kind, Replica};
+use crate::backend::local::{fault, remove_tree};
 use crate::outcome::Fault;
 use crate::plan::Step;
-use crate::source::{Content, Entry, Snapshot, locate};
-use crate::suite::Job;
+use crate::source::{Content, FileTime, Owner, Snapshot, locate};
 
 /// A file or a link of the source, as steps find it. `unchanged` compares with this.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -28,96 +32,111 @@ pub enum Place {
     Shared,
 }
 
-/// A file to plant before the step starts.
+/// Where a mount or a cache lies within a sandbox.
 #[derive(Clone)]
-pub struct Canary {
+pub struct MountPoint {
+    /// From the sandbox's root, with no link above it.
     pub path: PathBuf,
-    pub text: String,
-    /// The folders above it that must be made first, from the top down.
-    pub folders: Vec<PathBuf>,
+    pub is_file: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Start {
+    /// The whole sandbox, from its root.
+    pub tree: Tree,
     /// Everything in the workspace, except what lies in a mount or a cache.
     pub entries: BTreeMap<PathBuf, Kind>,
-    pub(super) links: HashMap<PathBuf, PathBuf>,
-    pub(super) source: BTreeMap<PathBuf, SourceFile>,
+    links: HashMap<PathBuf, PathBuf>,
+    pub source: BTreeMap<PathBuf, SourceFile>,
     /// The paths of the workspace that a mount or a cache covers.
     pub mounted: Vec<PathBuf>,
     pub(super) shared: Vec<SharedFolder>,
 }
 
+/// A sandbox that holds the source, whose files have the times that `time_of` gives.
+pub fn source_tree(
+    snapshot: &Snapshot,
+    owner: Option<Owner>,
+    time_of: impl Fn(&Path) -> Option<FileTime>,
+) -> Tree {
+    let folder = |path: &str, mode| {
+        (path.into(), Node { shape: Shape::Folder, mode, modified: FileTime::default(), owner })
+    };
+    // A job may change its user before it writes in probegate's folders.
+    let mut nodes = Vec::from([OWN, HOME, OUT].map(|path| folder(path, 0o777)));
+    nodes.extend(["", WORKSPACE].map(|path| folder(path, 0o755)));
+    for (path, item) in &snapshot.items {
+        let node =
+            Node::of_source(snapshot, &item.form, time_of(path).unwrap_or(item.stamp.modified));
+        let place = if path == "" { WORKSPACE.into() } else { Path::new(WORKSPACE).join(path) };
+        nodes.push((place, Node { owner, ..node }));
+    }
+    nodes.into_iter().collect()
+}
+
+/// Writes the source in a new folder, and returns the path of its top.
+pub fn copy_source(snapshot: &Snapshot, folder: &Path) -> io::Result<PathBuf> {
+    let mut copy = Replica::default();
+    copy.folder = folder.to_owned();
+    copy.fill(&source_tree(snapshot, None, |_| None), false, &CancellationToken::new())?;
+    Ok(folder.join(WORKSPACE))
+}
+
+impl MountPoint {
+    /// Follows the links of `tree` on the way to `place`, as an engine would.
+    pub fn at(place: &Path, is_file: bool, tree: &Tree) -> Self {
+        let reached = locate(place, |link| tree.get(link)?.target());
+        let path = reached.filter(|path| path.starts_with(WORKSPACE)).unwrap_or(place.to_owned());
+        Self { path, is_file }
+    }
+
+    /// Hides what `tree` has there, and makes the point and the folders above it.
+    fn add_to(&self, tree: &mut Tree) {
+        let Some(top) = tree.get(Path::new(WORKSPACE)).cloned() else { return };
+        let folder = Node { mode: 0o755, modified: FileTime::default(), ..top };
+        for above in self.path.ancestors().skip(1) {
+            if tree.get(above).is_none_or(|node| node.kind() != Kind::Folder) {
+                tree.insert(above.to_owned(), folder.clone());
+            }
+        }
+        remove_beneath(tree, &self.path);
+        let shape = if self.is_file { Shape::EmptyFile } else { Shape::Folder };
+        tree.insert(self.path.clone(), Node { shape, ..folder });
+    }
+}
+
 impl Start {
-    /// The start of a target's steps before any `prepare`.
-    pub fn of_source(snapshot: &Snapshot, site: &Site, setup: &Job) -> Self {
-        let mut start = Self { shared: SharedFolder::all_of(site, setup), ..Self::default() };
-        for (path, entry) in &snapshot.listing.entries {
-            let kind = match entry {
-                Entry::Folder => Kind::Folder,
-                Entry::File => Kind::File,
-                Entry::Link(target) => {
-                    start.links.insert(path.clone(), target.clone());
-                    Kind::Link
-                }
-            };
-            start.entries.insert(path.clone(), kind);
+    /// `source` says what each source file holds, whether or not `tree` still has it.
+    pub fn new(
+        mut tree: Tree,
+        mut source: BTreeMap<PathBuf, SourceFile>,
+        points: &[MountPoint],
+        shared: Vec<SharedFolder>,
+    ) -> Self {
+        let mut start = Self { shared, ..Self::default() };
+        for point in points {
+            point.add_to(&mut tree);
+            start.mounted.extend(point.path.strip_prefix(WORKSPACE).map(Path::to_owned));
         }
-        for (path, content) in &snapshot.manifest.0 {
-            let size = snapshot.sizes.get(path).copied().unwrap_or(0);
-            start.source.insert(path.clone(), SourceFile { content: content.clone(), size });
-        }
-        for place in setup.work.mounted_in_workspace() {
-            start.cover(place);
-        }
-        start
-    }
-
-    /// Adds a mount or a cache, which hides whatever the source has at its place.
-    fn cover(&mut self, place: PathBuf) {
-        // An engine follows links on its way to a mount's place.
-        let reached = self.follow(&place);
-        for folder in reached.iter().flat_map(|reached| reached.ancestors().skip(1)) {
-            if folder != "" {
-                self.entries.entry(folder.to_owned()).or_insert(Kind::Folder);
+        let mut entries = Vec::new();
+        for (path, node) in beneath(&tree, Path::new(WORKSPACE)).skip(1) {
+            let path = path.strip_prefix(WORKSPACE).unwrap_or(path);
+            if !start.is_mounted(path) {
+                start.links.extend(node.target().map(|target| (path.into(), target.into())));
+                entries.push((path.to_owned(), node.kind()));
             }
         }
-        for covered in [Some(place), reached].into_iter().flatten() {
-            self.entries.retain(|path, _| !path.starts_with(&covered));
-            self.source.retain(|path, _| !path.starts_with(&covered));
-            if !self.mounted.contains(&covered) {
-                self.mounted.push(covered);
-            }
-        }
+        start.entries = entries.into_iter().collect();
+        source.retain(|path, _| matches!(start.entries.get(path), Some(Kind::File | Kind::Link)));
+        Self { tree, source, ..start }
     }
 
-    /// Where a folder is, once all links are followed; `None` if that is outside the workspace.
-    pub fn follow(&self, folder: &Path) -> Option<PathBuf> {
-        let inside = locate(&folder.join("file"), |path| self.target_of(path))?;
-        inside.parent().map(Path::to_owned)
-    }
-
-    pub(super) fn target_of(&self, link: &Path) -> Option<&Path> {
+    fn target_of(&self, link: &Path) -> Option<&Path> {
         self.links.get(link).map(PathBuf::as_path)
-    }
-
-    /// Adds something that the image's own `/workspace` has and the source lacks.
-    pub fn add(&mut self, path: PathBuf, kind: Kind, target: Option<PathBuf>) {
-        if let Some(target) = target {
-            self.links.insert(path.clone(), target);
-        }
-        self.entries.insert(path, kind);
     }
 
     pub fn is_source(&self, path: &Path) -> bool {
         self.source.contains_key(path)
-    }
-
-    /// Records that a source file holds something else in this sandbox, at the same size.
-    pub fn rewrite(&mut self, path: &Path, content: Content) {
-        if let Some(file) = self.source.get_mut(path) {
-            file.content = content;
-        }
     }
 
     pub fn is_mounted(&self, path: &Path) -> bool {
@@ -168,9 +187,9 @@ impl Start {
         stale
     }
 
-    /// The step's canary, if it has one. It may land nowhere but in the step's own copy.
-    pub fn canary(&self, step: &Step) -> Result<Option<Canary>, Fault> {
-        let Some((given, text)) = &step.inputs.planted else { return Ok(None) };
+    /// Plants the step's canary, if it has one. It may land nowhere but in the step's own copy.
+    pub fn plant_canary(&self, step: &Step, root: &Path) -> Result<(), Fault> {
+        let Some((given, text)) = &step.inputs.planted else { return Ok(()) };
         let holds_a_mount = |path: &Path| self.mounted.iter().any(|mount| mount.starts_with(path));
         let path = match self.place_of(Path::new(&given.0)) {
             Place::Own(path) if !holds_a_mount(&path) => path,
@@ -180,10 +199,20 @@ impl Start {
                 )));
             }
         };
-        let is_missing = |folder: &&Path| *folder != "" && !self.entries.contains_key(*folder);
-        let mut folders: Vec<_> =
-            path.ancestors().skip(1).filter(is_missing).map(Path::to_owned).collect();
-        folders.reverse();
-        Ok(Some(Canary { path, text: text.clone(), folders }))
+        let workspace = root.join(WORKSPACE);
+        let plant = || {
+            let whole = workspace.join(&path);
+            fs::create_dir_all(whole.parent().unwrap_or(&workspace))?;
+            // What is there may be a link, which a write would follow.
+            remove_tree(&whole)?;
+            fs::write(&whole, text)?;
+            let owner = Owner::of(&workspace.metadata()?);
+            let is_new = |above: &&Path| *above != "" && !self.entries.contains_key(*above);
+            for new in path.ancestors().skip(1).filter(is_new).chain([&*path]) {
+                owner.give(&workspace.join(new));
+            }
+            Ok(())
+        };
+        plant().map_err(fault)
     }
 }

@@ -43,21 +43,27 @@ pub struct Before {
 }
 
 /// The expected globs whose matches lie in a mount or a cache.
-pub(super) fn shared_globs<'a>(start: &Start, step: &'a Step) -> Vec<&'a Glob> {
+fn shared_globs<'a>(start: &Start, step: &'a Step) -> Vec<&'a Glob> {
     let is_shared = |glob: &&Glob| start.place_of(&glob.first_folder().join("*")) == Place::Shared;
     step.outputs.globs.iter().filter(is_shared).collect()
 }
 
 /// The expected files that lie in a mount or a cache.
-pub(super) fn shared_files<'a>(start: &Start, step: &'a Step) -> Vec<&'a Path> {
+fn shared_files<'a>(start: &Start, step: &'a Step) -> Vec<&'a Path> {
     let all = step.outputs.files.iter().map(|path| Path::new(&path.0));
     all.filter(|path| start.place_of(path) == Place::Shared).collect()
+}
+
+/// The files and folders in mounts and caches that hold all that the step is expected to write there.
+pub fn expected_in_shared_folders(start: &Start, step: &Step) -> Vec<PathBuf> {
+    let files = shared_files(start, step).into_iter().map(Path::to_owned);
+    files.chain(shared_globs(start, step).into_iter().map(Glob::first_folder)).collect()
 }
 
 impl Before {
     /// Reads a sandbox that is about to start. No file larger than `max_size` is read.
     pub fn measure(
-        files: &dyn Files,
+        files: &Files,
         start: &Start,
         step: &Step,
         max_size: u64,
@@ -91,7 +97,7 @@ impl Before {
     }
 
     /// The paths in shared folders at which the step may have an expected file.
-    pub(super) fn shared_candidates(&self, files: &dyn Files) -> Result<Wanted, Fault> {
+    pub(super) fn shared_candidates(&self, files: &Files) -> Result<Wanted, Fault> {
         let mut wanted: Wanted =
             self.shared_files.iter().map(|path| (path.clone(), Kind::File)).collect();
         for glob in &self.shared_globs {
@@ -102,11 +108,13 @@ impl Before {
     }
 
     /// How long the step must wait, so that whatever it writes gets a later time than these files.
-    pub fn pause(&self) -> Duration {
+    /// With `is_coarse`, its own files come back with their times in whole seconds.
+    pub fn pause(&self, is_coarse: bool) -> Duration {
         let now = SystemTime::now();
         let pause_for = |state: &FileState| {
             let since_1970 = state.modified.duration_since(UNIX_EPOCH).ok()?;
-            let tick = if since_1970.subsec_nanos() == 0 { COARSE_TICK } else { Duration::ZERO };
+            let is_coarse = is_coarse || since_1970.subsec_nanos() == 0;
+            let tick = if is_coarse { COARSE_TICK } else { Duration::ZERO };
             let pause = state.modified.checked_add(tick + FINE_TICK)?.duration_since(now).ok()?;
             // A time that is far in the future already differs from any that the step can give.
             if pause <= 2 * COARSE_TICK { Some(pause) } else { None }

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::*;
 use crate::backend::Shared;
 use crate::backend::fake::{Entry, Fake};
+use crate::backend::state::Storage;
 use crate::execute::{Request, Sharing};
 use crate::id::CheckKind;
 use crate::machine::{Gpu, Locks, Machine, Pool};
@@ -71,6 +72,9 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
         cancel: cancel.clone(),
         snapshot: Default::default(),
         scratch: folder.path().into(),
+        storage: Storage::in_folder(folder.path().into()),
+        states: Default::default(),
+        is_serial: false,
     });
     let sharing = Sharing {
         gpus: None,
@@ -80,20 +84,17 @@ async fn schedule(setting: Setting, gates: &[(&str, &str)]) -> Outcome {
     };
     let pool =
         Pool::new(Gpu::numbered(setting.gpus), Locks::in_folder(folder.path().join("locks")));
-    let runner =
-        Runner::with_pool(shared, request.backends.clone(), Default::default(), &sharing, pool);
+    let fake = Fake::new();
+    let runner = Runner::with_pool(shared, fake.backends(), Default::default(), &sharing, pool);
     if let Some(seconds) = setting.interrupt_after {
         tokio::spawn(
             tokio::time::sleep(Duration::from_secs(seconds)).map(move |()| cancel.cancel()),
         );
     }
-    let fake = Fake::new();
     let (events, inbox) = Events::channel();
-    let sandboxes = |_: &Job| Box::new(fake.clone()) as _;
     let scheduler = Scheduler {
         plan: &plan,
         runner: &runner,
-        sandboxes: &sandboxes,
         out: folder.path(),
         retries: setting.retries,
         follower: None,

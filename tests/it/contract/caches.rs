@@ -12,6 +12,9 @@ on_every_backend!(
     a_rerun_of_a_run_with_no_cache_has_none,
     jobs_get_what_prepare_built_after_it_removed_the_cached_folder,
     a_bisect_trial_gets_no_lasting_cache,
+    no_secret_stays_in_a_cache,
+    what_a_job_wrote_before_it_timed_out_does_not_stay,
+    a_cache_is_a_real_folder_at_one_path,
 );
 
 const COUNT_RUNS: &str = "echo >>cache/runs; wc -l <cache/runs";
@@ -82,4 +85,66 @@ fn a_bisect_trial_gets_no_lasting_cache(backend: Backend) {
     let search = case.start("bisect t/g --var VERSION 1 2 --out ../search");
     Outcome::new(search.wait_with_output().unwrap(), None).exits(0).says("first bad: 2");
     case.run("--set VERSION=2").exits(1);
+}
+
+fn no_secret_stays_in_a_cache(backend: Backend) {
+    let mut case = with_cache(backend);
+    case.secret("hunter2222");
+    case.prepare("echo $TOKEN >cache/token; echo >>cache/downloads");
+    let script = "grep -q $TOKEN cache/token; echo $TOKEN | tee mine >cache/key; wc -l <cache/downloads; ! grep -H BAD bad";
+    case.gate_with("g", script, "canaries", json!({ "bad": "BAD" }));
+    for count in ["1\n", "2\n"] {
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g"), count);
+        assert_eq!(case.sh("grep -rl hunter2222 ../aside/caches || true"), "");
+    }
+}
+
+fn what_a_job_wrote_before_it_timed_out_does_not_stay(backend: Backend) {
+    let mut case = with_cache(backend);
+    case.prepare("echo >>cache/built");
+    case.gate("g", "mkdir cache/lock; echo half >cache/object; sleep 600")["timeout"] = "2s".into();
+    case.run("").exits(1);
+    case.gate("g", "ls cache; wc -l <cache/built");
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "built\n2\n");
+}
+
+/// CMake refuses a build folder that has moved, and `cd build; cmake ..` must find the source.
+fn a_cache_is_a_real_folder_at_one_path(backend: Backend) {
+    let mut case = with_cache(backend);
+    let check = "cd -P cache; [ -e ../g.sh ]; [ -e where ] || pwd -P >where; pwd -P | cmp - where";
+    case.prepare(check);
+    for name in ["g", "h"] {
+        let script = format!("({check}) || exit 0; echo same; ! grep -H BAD bad");
+        case.gate_with(name, &script, "canaries", json!({ "bad": "BAD" }));
+    }
+    for flags in ["--parallel 2", "--parallel 1"] {
+        case.run(flags).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker, Apptainer and root"]
+fn a_new_cache_starts_with_what_the_image_has_at_its_place() {
+    for backend in [Backend::engine(), Backend::apptainer()] {
+        let mut case = Case::small(backend);
+        case.cache("c", "/opt/rocm");
+        case.gate("g", "cat /opt/rocm/.info/version; echo 8.0.0 >/opt/rocm/.info/version");
+        for version in ["7.2.0\n", "8.0.0\n"] {
+            case.run("").exits(0);
+            assert_eq!(case.stdout("g"), version);
+        }
+    }
+}
+
+#[test]
+fn after_a_fresh_clone_only_a_changed_file_is_newer_than_the_build() {
+    let mut case = with_cache(Backend::Host);
+    case.gate("g", "find . -name '*.c' -newer cache/built || true; touch cache/built");
+    case.sh("echo 1 | tee same.c edited.c");
+    case.run("").exits(0);
+    case.sh("rm *.c; echo 1 >same.c; echo 2 >edited.c; touch -d 2001-01-01 edited.c");
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "./edited.c\n");
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::images::ROCM;
 use crate::support::{Outcome, Project, images, utf8};
 
-/// An ordinary user, who can mount no overlay.
+/// An ordinary user, whose mount namespace must lie in a user namespace.
 const USER: u32 = 2345;
 /// Apptainer needs its user to have an entry in /etc/passwd.
 const NOBODY: u32 = 65534;
@@ -16,8 +16,12 @@ const NOBODY: u32 = 65534;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     Host,
-    HostWithNoOverlay,
+    HostAsUser,
     Engine,
+    /// As an ordinary user who may use the engine, and whose containers run as root.
+    EngineAsUser,
+    /// With the state in a folder that the engine cannot see.
+    EngineApart,
     /// As an ordinary user.
     Apptainer,
     ApptainerAsRoot,
@@ -30,12 +34,21 @@ impl Backend {
         if as_root { Self::ApptainerAsRoot } else { Self::Apptainer }
     }
 
+    /// `PROBEGATE_ENGINE_MODE` is `user` or `apart` to run the contract tests in those ways.
+    pub fn engine() -> Self {
+        match std::env::var("PROBEGATE_ENGINE_MODE").as_deref() {
+            Ok("user") => Self::EngineAsUser,
+            Ok("apart") => Self::EngineApart,
+            _ => Self::Engine,
+        }
+    }
+
     pub fn has_containers(self) -> bool {
-        !matches!(self, Self::Host | Self::HostWithNoOverlay)
+        !matches!(self, Self::Host | Self::HostAsUser)
     }
 
     pub fn is_engine(self) -> bool {
-        self == Self::Engine
+        matches!(self, Self::Engine | Self::EngineAsUser | Self::EngineApart)
     }
 }
 
@@ -54,7 +67,7 @@ impl Deref for Case {
 }
 
 impl Case {
-    /// A project with enough files that a back end uses an overlay if it can.
+    /// A project with some hundreds of files.
     pub fn new(backend: Backend) -> Self {
         let case = Self::small(backend);
         case.add_many_files();
@@ -63,11 +76,10 @@ impl Case {
 
     pub fn small(backend: Backend) -> Self {
         let mut project = Project::new();
-        project.set("XDG_CACHE_HOME", &format!("{}/caches", project.aside.display()));
         // A rootless engine must be able to reach what is mounted from here.
         project.sh("chmod 755 ..");
         let target = match backend {
-            Backend::Engine => {
+            Backend::Engine | Backend::EngineAsUser | Backend::EngineApart => {
                 json!({ "image": *ROCM, "container": { "network": "none" } })
             }
             Backend::Apptainer | Backend::ApptainerAsRoot => {
@@ -75,11 +87,13 @@ impl Case {
                 project.set("PROBEGATE_RUNTIME", "apptainer");
                 json!({ "image": "../aside/image.sif", "container": { "network": "none" } })
             }
-            Backend::Host | Backend::HostWithNoOverlay => json!({ "host": true }),
+            Backend::Host | Backend::HostAsUser => json!({ "host": true }),
         };
         match backend {
-            Backend::HostWithNoOverlay => project.run_as(USER),
+            Backend::HostAsUser => project.run_as(USER),
             Backend::Apptainer => project.run_as(NOBODY),
+            Backend::EngineAsUser => project.run_as_engine_user(),
+            Backend::EngineApart => project.reach_the_engine_by_tcp(),
             Backend::Host | Backend::Engine | Backend::ApptainerAsRoot => {}
         }
         let suite = json!({ "version": 1, "targets": { "t": target }, "gates": {} });
@@ -137,6 +151,23 @@ impl Case {
         self.target()["container"]["mounts"] = json!([mount]);
     }
 
+    /// A new folder of this machine that every step can write, and its path as steps see it.
+    pub fn signals(&mut self) -> String {
+        self.sh("mkdir -m 777 ../aside/signals");
+        let folder = format!("{}/signals", utf8(&self.aside));
+        if self.backend.has_containers() {
+            self.target()["container"]["mounts"] = json!([format!("{folder}:{folder}")]);
+        }
+        folder
+    }
+
+    /// Adds a gate that prints `waiting`, and ends when the returned file is there.
+    pub fn gate_to_wait_at(&mut self, name: &str) -> String {
+        let file = format!("{}/go", self.signals());
+        self.gate(name, &format!("echo waiting; until [ -e '{file}' ]; do sleep 0.1; done"));
+        file
+    }
+
     /// Has a container run as a user who is not root.
     pub fn as_another_user(&mut self) {
         if self.backend.is_engine() {
@@ -144,19 +175,22 @@ impl Case {
         }
     }
 
-    /// On the engine, runs probegate as a user of its own, whose caches no other test has.
-    pub fn keep_caches_apart(&mut self) {
-        if self.backend.is_engine() {
-            self.project.run_as_new_user();
-        } else {
-            self.project.set("DOCKER_HOST", "unix:///nowhere");
-        }
+    /// Keeps `clean` from the engine, where other tests have their containers.
+    pub fn hide_the_engine(&mut self) {
+        self.project.set("PROBEGATE_RUNTIME", "host");
     }
 
-    /// The names of the saved results of `prepare`.
-    pub fn saved_results(&self) -> Vec<String> {
-        let names = self.sh("ls ../aside/caches/probegate 2>/dev/null | grep prepared || true");
-        names.lines().map(str::to_owned).collect()
+    /// The folders of the targets' stored states.
+    pub fn states(&self) -> Vec<String> {
+        let top = self.aside.join("caches/probegate");
+        let folders =
+            self.sh(&format!("ls -d '{}'/probegate-state-* 2>/dev/null || true", utf8(&top)));
+        folders.lines().map(str::to_owned).collect()
+    }
+
+    /// The ids of the images that belong to this state.
+    pub fn images_of(&self, state: &str) -> String {
+        self.sh(&format!("docker images -q --filter 'label=probegate.state={state}'"))
     }
 
     pub fn secret(&mut self, value: &str) {
@@ -180,7 +214,9 @@ impl Case {
 
     /// What the run that had this process id still has, on this machine and in the engine.
     pub fn leftovers(&self, pid: u32) -> String {
-        let mut all = self.sh("ls -A ../aside/tmp");
+        let unfinished =
+            "ls -d ../aside/caches/probegate/*-cold-* ../aside/caches/probegate/*/in-use.json";
+        let mut all = self.sh(&format!("ls -A ../aside/tmp; {unfinished} 2>/dev/null || true"));
         if self.backend.is_engine() {
             all += &self.containers(pid).join(" ");
             all += &" a volume or an image".repeat(self.volumes_and_images(pid));
@@ -195,17 +231,10 @@ impl Case {
 
 impl Drop for Case {
     fn drop(&mut self) {
-        // Another test's caches must stay, so `clean --caches` will not do.
-        if self.backend.is_engine() {
-            for name in self.saved_results() {
-                self.sh(&format!("docker images -q {name} | xargs -r docker rmi --no-prune; docker volume rm -f {name}"));
+        for state in self.states().iter().filter(|_| self.backend.is_engine()) {
+            for image in self.images_of(state).lines() {
+                let _ = self.program("docker").args(["rmi", "--no-prune", image]).output();
             }
-        }
-        if self.backend.is_engine() && self.target()["caches"].is_object() {
-            let plan = self.probegate("plan").stdout;
-            let volumes =
-                plan.split([' ', ':']).filter(|word| word.starts_with("probegate-cache-"));
-            let _ = self.program("docker").args(["volume", "rm", "-f"]).args(volumes).output();
         }
     }
 }

@@ -41,8 +41,11 @@ fn no_file_contains_a_secret_once_a_run_is_killed(backend: Backend) {
         std::fs::read_to_string(&log).is_ok_and(|it| it.contains("***"))
     });
     // This is all that a restart of the machine would leave, apart from the job's own file.
-    let holders =
-        || case.sh(&format!("grep -rlE '^{TELLTALE}$' ../out ../aside/tmp --exclude=kept || true"));
+    let holders = || {
+        case.sh(&format!(
+            "grep -rlE '^{TELLTALE}$' ../out ../aside/tmp ../aside/caches --exclude=kept || true"
+        ))
+    };
     assert_eq!(holders(), "");
     for container in case.containers(run.id()).iter().filter(|_| backend.is_engine()) {
         lacks(&case.sh(&format!("docker inspect {container} || true")), "hunter");
@@ -50,6 +53,7 @@ fn no_file_contains_a_secret_once_a_run_is_killed(backend: Backend) {
     run.kill().unwrap();
     run.wait().unwrap();
     wait_for("the watchdog to tidy up", || case.leftovers(run.id()).is_empty());
+    assert_eq!(case.sh(&format!("grep -rlE '^{TELLTALE}$' ../aside/caches || true")), "");
 }
 
 fn a_secret_that_prepare_leaves_is_found_under_any_name(backend: Backend) {
@@ -110,7 +114,7 @@ fn the_folder_of_a_run_that_a_restart_cut_short_is_removed() {
         run.kill().unwrap();
         run.wait().unwrap();
         apart(&case, &format!("{restart}; $P {command}")).exits(0);
-        assert_eq!(case.leftovers(run.id()), "");
+        assert_eq!(case.leftovers(run.id()), "", "{command}");
     }
 }
 

@@ -8,7 +8,7 @@ use crate::support::{Project, has, wait_for};
 
 /// A case whose image is built from the test image by these steps.
 fn with_image(steps: &str) -> Case {
-    let mut case = Case::new(Backend::Engine);
+    let mut case = Case::new(Backend::engine());
     case.write("image/Dockerfile", format!("FROM {}\n{steps}\n", *ROCM));
     case.target().as_object_mut().unwrap().remove("image");
     case.target()["build"] = json!({ "context": "image" });
@@ -94,8 +94,7 @@ fn doctor_names_the_engine_and_the_way_that_it_gives_a_workspace() {
     case.run("").exits(0);
     let said = case.probegate("doctor").exits(0).stdout;
     has(&said, &case.sh("docker version --format '{{.Server.Version}}'"));
-    let copies = case.read("../out/debug.log").contains("no overlay");
-    has(&said, if copies { "each step gets a copy" } else { "each step gets an overlay" });
+    has(&said, "a step's files");
 }
 
 /// The built-in suite, with both its images built from one that has the stand-in profiler and ruff.

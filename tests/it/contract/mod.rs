@@ -14,14 +14,14 @@ macro_rules! on_every_backend {
 
             #[test]
             #[ignore = "needs root, to become another user"]
-            fn on_the_host_with_no_overlay() {
-                super::$test(Backend::HostWithNoOverlay);
+            fn on_the_host_as_a_user() {
+                super::$test(Backend::HostAsUser);
             }
 
             #[test]
             #[ignore = "needs Docker"]
             fn on_the_engine() {
-                super::$test(Backend::Engine);
+                super::$test(Backend::engine());
             }
 
             #[test]
@@ -38,9 +38,11 @@ pub mod case;
 mod cleanup;
 mod engine;
 mod generated;
+mod history;
 mod model;
 mod overhead;
 mod reuse;
 mod shell;
 mod start;
+mod tools;
 mod written;

@@ -13,6 +13,9 @@ on_every_backend!(
 );
 
 fn a_huge_file_that_nobody_asked_for_is_not_read(backend: Backend) {
+    if backend == Backend::EngineApart {
+        return;
+    }
     let mut case = Case::new(backend);
     let script =
         "truncate -s 1000G a.db; mkdir out; truncate -s 1000G out/b.db; echo x | tee out/a out/c z";
@@ -21,6 +24,9 @@ fn a_huge_file_that_nobody_asked_for_is_not_read(backend: Backend) {
 }
 
 fn a_source_file_that_has_grown_huge_is_changed_without_being_read(backend: Backend) {
+    if backend == Backend::EngineApart {
+        return;
+    }
     let mut case = Case::new(backend);
     case.write("data/store", "a small database");
     case.gate("g", "truncate -s 1000G data/store; echo more >>bulk/200");

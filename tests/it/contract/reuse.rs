@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::case::{Backend, Case};
 use crate::support::images::RUFF;
-use crate::support::{Outcome, lacks, wait_for};
+use crate::support::{Outcome, wait_for};
 
 on_every_backend!(
     jobs_get_todays_source_over_the_saved_result,
@@ -16,6 +16,9 @@ on_every_backend!(
     a_run_keeps_its_result_while_another_run_replaces_it,
     a_result_that_would_contain_a_secret_is_not_saved,
     clean_removes_the_saved_result,
+    a_mode_or_a_time_that_prepare_gave_a_source_file_is_kept,
+    a_source_file_that_prepare_copied_counts_as_an_input,
+    prepare_runs_again_if_a_job_changed_what_it_built_in_a_cache,
 );
 
 /// Each run of `prepare` leaves another stamp, in the workspace and outside it.
@@ -87,7 +90,7 @@ fn a_changed_input_or_setting_runs_prepare_again_and_one_result_is_kept(backend:
     runs_prepare(&case).says("its environment changed");
     assert!(!was_reused(&case.run("--no-cache").exits(0)));
     reuses(&case);
-    assert_eq!(case.saved_results().len(), 1);
+    assert_eq!(case.states().len(), 1);
 }
 
 fn a_source_file_that_prepare_changed_counts_as_an_input(backend: Backend) {
@@ -150,22 +153,62 @@ fn wait_for_log(case: &Case, log: &str, text: &str) {
 
 fn a_run_keeps_its_result_while_another_run_replaces_it(backend: Backend) {
     let mut case = with_inputs(backend);
-    case.shared_folder("shared");
-    set_prepare(&mut case, "mkdir build; cp deps/list build");
-    case.gate("first", "echo waiting; until [ -e shared/go ]; do sleep 0.1; done");
-    case.gate("g", "cat build/list");
-    case.gate("release", "touch shared/go");
+    case.cache("c", "cache");
+    set_prepare(&mut case, "mkdir build; cp deps/list build; cp deps/list cache");
+    let gate = case.gate_to_wait_at("first");
+    case.gate("g", "cat build/list cache/list");
     case.run("--only t/g").exits(0);
     let slow = case.start("run --parallel 1 --only t/first --only t/g --out ../slow");
     wait_for_log(&case, "../slow/t/first/stdout.log", "waiting");
 
     case.write("deps/list", "two\n");
-    case.run_to("../out", "run --only t/g --only t/release").exits(0);
-    assert_eq!(case.stdout("g"), "two\n");
+    case.run_to("../out", "run --only t/g").exits(0);
+    assert_eq!(case.stdout("g"), "two\ntwo\n");
+    case.write(gate, "");
     assert!(was_reused(&case.finish(slow, "../slow").exits(0)));
-    assert_eq!(case.read("../slow/t/g/stdout.log"), "one\n");
-    assert!(was_reused(&case.run("--only t/g").exits(0)));
-    assert_eq!(case.saved_results().len(), 1);
+    assert_eq!(case.read("../slow/t/g/stdout.log"), "one\none\n");
+    case.run("--only t/g").exits(0);
+    assert_eq!(case.stdout("g"), "two\ntwo\n");
+}
+
+fn a_mode_or_a_time_that_prepare_gave_a_source_file_is_kept(backend: Backend) {
+    let mut case = with_inputs(backend);
+    set_prepare(&mut case, "chmod 600 bulk/1; chmod 700 deps; touch -d @1000000000 bulk/2");
+    case.gate("g", "stat -c %a bulk/1 deps; stat -c %Y bulk/2");
+    for run in [runs_prepare, reuses] {
+        run(&case);
+        assert_eq!(case.stdout("g"), "600\n700\n1000000000\n");
+    }
+}
+
+fn a_source_file_that_prepare_copied_counts_as_an_input(backend: Backend) {
+    let mut case = with_inputs(backend);
+    case.cache("c", "cache");
+    let outside = if backend.has_containers() { "/opt" } else { "$HOME" };
+    set_prepare(&mut case, &format!("cp a cache; cp b installed; cp -r package {outside}"));
+    case.gate("g", &format!("cat cache/a installed {outside}/package/*"));
+    for name in ["a", "b", "package/c", "other"] {
+        case.write(name, name);
+    }
+    runs_prepare(&case);
+    case.write("other", "edited");
+    reuses(&case);
+    for name in ["a", "b", "package/c", "package/new"] {
+        case.write(name, name.to_uppercase());
+        runs_prepare(&case);
+    }
+    assert_eq!(case.stdout("g"), "ABPACKAGE/CPACKAGE/NEW");
+}
+
+fn prepare_runs_again_if_a_job_changed_what_it_built_in_a_cache(backend: Backend) {
+    let mut case = with_inputs(backend);
+    case.cache("c", "cache");
+    set_prepare(&mut case, "[ -e cache/built ] || echo >cache/built");
+    case.gate("g", "echo >>cache/log");
+    runs_prepare(&case);
+    case.gate("g", "rm cache/built");
+    reuses(&case);
+    runs_prepare(&case).says("the cache at /workspace/cache changed");
 }
 
 fn a_result_that_would_contain_a_secret_is_not_saved(backend: Backend) {
@@ -175,26 +218,94 @@ fn a_result_that_would_contain_a_secret_is_not_saved(backend: Backend) {
     case.write("token", "hunter2-token");
     set_prepare(&mut case, &format!("{PREPARE}; cp token build"));
     runs_prepare(&case).says("the result of `prepare` was not saved");
-    assert_eq!(case.saved_results(), [""; 0]);
+    assert_eq!(case.sh("grep -rl hunter2-token ../aside/caches || true"), "");
 }
 
 #[test]
-fn a_result_that_is_in_use_during_a_clean_is_not_reused_afterwards() {
+fn clean_keeps_a_state_that_is_in_use() {
     let mut case = with_inputs(Backend::Host);
-    case.keep_caches_apart();
-    let go = case.aside.join("go");
-    case.gate(
-        "slow",
-        &format!("echo waiting; until [ -e '{}' ]; do sleep 0.1; done", go.display()),
-    );
-    case.run("--only t/g").exits(0);
-    let slow = case.start("run --only t/slow --out ../slow");
-    wait_for_log(&case, "../slow/t/slow/stdout.log", "waiting");
+    case.hide_the_engine();
+    let gate = case.gate_to_wait_at("first");
+    let slow = case.start("run --parallel 1 --out ../slow");
+    wait_for_log(&case, "../slow/t/first/stdout.log", "waiting");
     let cleaned = case.probegate("clean --caches");
-    case.write(&go, "");
+    case.write(gate, "");
     case.finish(slow, "../slow").exits(0);
     cleaned.says("a run is using it");
+    reuses(&case);
+}
+
+#[test]
+fn clean_removes_the_state_of_a_checkout_that_is_gone() {
+    let mut case = with_inputs(Backend::Host);
+    case.hide_the_engine();
     runs_prepare(&case);
+    case.probegate("clean").exits(0).says("nothing to clean");
+    case.sh("rm probegate.yaml");
+    case.probegate("clean").exits(0).says("removed the state of t");
+    assert_eq!(case.sh("ls ../aside/caches/probegate"), "");
+}
+
+#[test]
+fn on_a_host_an_inherited_variable_is_a_setting_unless_each_run_has_its_own() {
+    let mut case = with_inputs(Backend::Host);
+    runs_prepare(&case);
+    case.project_mut().set("GITHUB_RUN_ID", "2");
+    reuses(&case);
+    case.project_mut().set("GPU_ARCHS", "gfx950");
+    runs_prepare(&case).says("the variable GPU_ARCHS changed");
+}
+
+#[test]
+fn on_a_host_a_prepare_whose_work_lies_on_the_machine_is_not_reused() {
+    let mut case = with_inputs(Backend::Host);
+    let prefix = case.aside.join("venv").display().to_string();
+    case.sh(&format!("mkdir -p '{prefix}/lib/python3.12/site-packages'"));
+    case.project_mut().set("VIRTUAL_ENV", &prefix);
+    case.gate("g", "true");
+    let editable = "mkdir egg-info; pwd >$VIRTUAL_ENV/lib/python3.12/site-packages/mine.pth";
+    for script in ["true", editable] {
+        set_prepare(&mut case, script);
+        runs_prepare(&case);
+        runs_prepare(&case);
+    }
+}
+
+#[test]
+fn a_target_keeps_the_states_of_its_last_two_rocm_versions() {
+    let mut case = with_inputs(Backend::Host);
+    let rocm = case.aside.join("rocm").display().to_string();
+    case.project_mut().set("ROCM_PATH", &rocm);
+    for (version, is_reused) in
+        [("6", false), ("7", false), ("6", true), ("8", false), ("6", true), ("7", false)]
+    {
+        case.write("../aside/rocm/.info/version", version);
+        assert_eq!(was_reused(&case.run("").exits(0)), is_reused, "{version}");
+    }
+    assert_eq!(case.states().len(), 2);
+}
+
+#[test]
+fn prepare_runs_again_if_a_file_that_it_found_up_to_date_is_gone() {
+    let mut case = with_inputs(Backend::Host);
+    case.cache("c", "cache");
+    case.gate("g", "touch cache/built");
+    runs_prepare(&case);
+    set_prepare(&mut case, "mkdir made; [ -e cache/built ] || touch cache/built");
+    case.gate("g", "cat cache/built");
+    runs_prepare(&case);
+    case.sh("rm bulk/1");
+    runs_prepare(&case);
+}
+
+#[test]
+fn a_source_file_that_was_stored_before_it_was_known_to_be_a_secret_does_not_stay() {
+    let mut case = with_inputs(Backend::Host);
+    case.write(".env", "hunter2222");
+    runs_prepare(&case);
+    case.secret("hunter2222");
+    runs_prepare(&case);
+    assert_eq!(case.sh("grep -rl hunter2222 ../aside/caches || true"), "");
 }
 
 #[test]
@@ -203,7 +314,7 @@ fn each_target_keeps_its_own_saved_result() {
     case.suite["targets"]["u"] = case.target().clone();
     case.run("--only t/g").exits(0);
     case.run("--only u/g").exits(0);
-    assert_eq!(case.saved_results().len(), 2);
+    assert_eq!(case.states().len(), 2);
 }
 
 #[test]
@@ -239,26 +350,53 @@ fn an_old_file_behind_a_link_does_not_count_when_prepare_is_reused() {
 #[test]
 fn clean_keeps_a_folder_that_only_looks_like_a_saved_result() {
     let mut case = with_inputs(Backend::Host);
-    case.keep_caches_apart();
+    case.hide_the_engine();
     let digits = "0123456789abcdef";
-    for ending in [format!("{digits}-mine"), format!("{digits}-abc"), format!("mine-{digits}")] {
-        case.write(format!("../aside/caches/probegate/probegate-prepared-{ending}/file"), "");
+    for ending in
+        [format!("{digits}-mine-0"), format!("{digits}-01234567"), format!("mine-{digits}")]
+    {
+        case.write(format!("../aside/caches/probegate/probegate-state-{ending}/file"), "");
     }
-    case.probegate("clean --caches");
-    assert_eq!(case.saved_results().len(), 3);
+    case.probegate("clean --caches").exits(0);
+    assert_eq!(case.states().len(), 3);
 }
 
 fn clean_removes_the_saved_result(backend: Backend) {
     let mut case = with_inputs(backend);
-    case.keep_caches_apart();
-    runs_prepare(&case);
-    let name = case.saved_results().remove(0);
-    case.probegate("clean --caches").says(&format!("removed the saved result of `prepare` {name}"));
-    assert_eq!(case.saved_results(), [""; 0]);
     if backend.is_engine() {
-        lacks(&case.sh("docker images; docker volume ls"), &name);
+        set_prepare(&mut case, &format!("{PREPARE}; touch /installed"));
+    } else {
+        case.project_mut().set("DOCKER_HOST", "unix:///nowhere");
     }
     runs_prepare(&case);
+    let state = case.states().remove(0);
+    let has_image = || backend.is_engine() && !case.images_of(&state).is_empty();
+    assert_eq!(has_image(), backend.is_engine());
+    case.probegate("clean --caches").says("removed the state of t in");
+    assert_eq!((case.states().len(), has_image()), (0, false));
+    runs_prepare(&case);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn an_image_is_committed_only_if_prepare_changed_something_outside_its_folders() {
+    let mut case = with_inputs(Backend::engine());
+    case.cache("c", "/opt/deep/cache");
+    for (script, check, is_committed) in [
+        ("touch /tmp/a /opt/deep/cache/b; rm /tmp/a", "[ -e /opt/deep/cache/b ]", false),
+        ("mkdir /opt/empty", "[ -d /opt/empty ]", true),
+        ("rm /bin/rocprofv3", "[ ! -e /bin/rocprofv3 ]", true),
+        ("chmod 700 /tmp", "[ $(stat -c %a /tmp) = 700 ]", true),
+    ] {
+        set_prepare(&mut case, script);
+        case.gate("g", check);
+        runs_prepare(&case);
+        assert_eq!(
+            case.images_of(&case.states()[0]).lines().count(),
+            usize::from(is_committed),
+            "{script}"
+        );
+    }
 }
 
 #[test]
@@ -267,7 +405,8 @@ fn another_image_runs_prepare_again_on_the_engine() {
     let mut case = with_inputs(Backend::Engine);
     runs_prepare(&case);
     case.target()["image"] = RUFF.as_str().into();
-    runs_prepare(&case).says("the image changed");
+    runs_prepare(&case);
+    assert_eq!(case.states().len(), 2);
 }
 
 #[test]
@@ -288,16 +427,20 @@ fn the_file_behind_a_linked_input_is_an_input() {
 }
 
 #[test]
-fn a_saved_path_is_rewritten_for_another_temporary_folder_if_it_fits() {
-    let mut case = with_inputs(Backend::Host);
-    set_prepare(&mut case, "echo $PWD >where");
-    case.gate("g", "[ $(cat where) = $PWD ]");
+fn an_input_that_leads_out_of_the_source_turns_reuse_off() {
+    let case = with_inputs(Backend::Host);
+    case.sh("ln -s ../../aside deps/library");
     runs_prepare(&case);
-    case.sh("mkdir ../aside/t ../aside/a-much-longer-name");
-    for (folder, is_reused) in [("t", true), ("a-much-longer-name", false)] {
-        let mut run = case.command("run --out ../out");
-        let outcome =
-            case.finish(run.env("TMPDIR", case.aside.join(folder)).spawn().unwrap(), "../out");
-        assert_eq!(was_reused(&outcome.exits(0)), is_reused, "{folder}");
-    }
+    runs_prepare(&case).says("its input deps/library is a link that leads out");
+}
+
+#[test]
+fn a_later_run_has_the_paths_that_prepare_saw_wherever_its_temporary_folder_is() {
+    let mut case = with_inputs(Backend::Host);
+    set_prepare(&mut case, "pwd -P | cksum >where");
+    case.gate("g", "pwd -P | cksum | cmp - where");
+    runs_prepare(&case);
+    let elsewhere = case.aside.display().to_string();
+    case.project_mut().set("TMPDIR", &elsewhere);
+    reuses(&case);
 }

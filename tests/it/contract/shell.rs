@@ -1,4 +1,4 @@
-//! `probegate shell`: the prepared target, on the checkout itself.
+//! `probegate shell`: the prepared target, in a sandbox that follows the checkout.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -7,13 +7,17 @@ use serde_json::json;
 
 use super::case::{Backend, Case};
 use crate::support::screen::Screen;
-use crate::support::{MI300X, Outcome};
+use crate::support::{MI300X, Outcome, lacks, utf8, wait_for};
 
 on_every_backend!(
     a_command_gets_the_checkout_and_what_prepare_left,
     a_command_gets_our_input_and_we_exit_as_it_does,
     a_command_does_not_run_if_prepare_fails,
     what_a_command_writes_belongs_to_the_user,
+    a_build_in_a_shell_reaches_no_later_run,
+    nothing_that_is_written_or_moved_is_lost,
+    the_editor_and_the_shell_see_each_others_changes_while_a_run_goes_by,
+    ignored_files_can_be_changed_and_moved,
 );
 
 fn shell(case: &Case, arguments: &str) -> Outcome {
@@ -26,8 +30,10 @@ fn shell(case: &Case, arguments: &str) -> Outcome {
 }
 
 fn a_command_gets_the_checkout_and_what_prepare_left(backend: Backend) {
+    if backend == Backend::EngineApart {
+        return;
+    }
     let mut case = Case::new(backend);
-    case.keep_caches_apart();
     case.cache("c", "deep/cache");
     case.prepare(
         "mkdir build; echo a >build/a; echo b >package/b.so; ln -s build/a link; echo c >deep/cache/c
@@ -68,7 +74,9 @@ fn a_command_does_not_run_if_prepare_fails(backend: Backend) {
 fn what_a_command_writes_belongs_to_the_user(backend: Backend) {
     for is_root in [true, false] {
         let mut case = Case::small(backend);
-        case.keep_caches_apart();
+        if backend == Backend::Engine {
+            case.project_mut().run_as_engine_user();
+        }
         if !is_root {
             case.as_another_user();
         }
@@ -76,6 +84,147 @@ fn what_a_command_writes_belongs_to_the_user(backend: Backend) {
         let owners = case.sh("stat -c %u . new new/file new/link | uniq | wc -l");
         assert_eq!(owners, "1", "{}", case.sh("ls -lnR"));
     }
+}
+
+fn with_build(backend: Backend) -> Case {
+    let mut case = Case::small(backend);
+    case.cache("c", "cache");
+    case.write("library", "broken\n");
+    case.prepare("rm -rf build; mkdir build; cp library build; cp library cache");
+    case.target()["prepare"]["inputs"] = json!(["library", "prepare.sh"]);
+    case.gate("g", "cat build/library cache/library");
+    case
+}
+
+/// The folder that a shell names as it is left.
+#[track_caller]
+fn kept_by(outcome: &Outcome) -> String {
+    let said = outcome.said();
+    let (_, rest) = said.split_once(" is in ").expect(&said);
+    rest.lines().next().unwrap().into()
+}
+
+fn a_build_in_a_shell_reaches_no_later_run(backend: Backend) {
+    let case = with_build(backend);
+    let try_a_fix = "echo fixed >library; sh -e prepare.sh; sh g.sh; echo broken >library";
+    assert_eq!(shell(&case, &format!("-- sh -ec '{try_a_fix}'")).exits(0).stdout, "fixed\nfixed\n");
+    case.run("").exits(0).says("reusing");
+    assert_eq!(case.stdout("g"), "broken\nbroken\n");
+}
+
+fn nothing_that_is_written_or_moved_is_lost(backend: Backend) {
+    let mut case = with_build(backend);
+    case.prepare("mkdir build; echo patched >>patched");
+    for name in ["a", "b", "c", "d", "patched"] {
+        case.write(name, format!("{name}\n"));
+    }
+    let script = "mv a build; mv b cache; rm c; mkdir new; mv d new/e; echo mine >>patched";
+    let kept = kept_by(&shell(&case, &format!("-- sh -ec '{script}'")).exits(0));
+    assert_eq!(
+        case.sh(&format!("cd '{kept}'; cat workspace/build/a caches/*/b deleted/c workspace/patched | xargs; ls deleted | xargs")),
+        "a b c patched patched mine\na b c"
+    );
+    assert_eq!(
+        case.sh("cat new/e patched; ls | xargs"),
+        "d\npatched\ng.sh library new patched prepare.sh probegate.yaml"
+    );
+}
+
+fn the_editor_and_the_shell_see_each_others_changes_while_a_run_goes_by(backend: Backend) {
+    if backend == Backend::EngineApart {
+        return;
+    }
+    let case = with_build(backend);
+    let script = "mkdir new; echo one >new/file
+        until grep -qs two new/file && [ ! -e library ]; do sleep 0.1; done; cat build/library";
+    case.sh("chown -R --reference=. .");
+    let open = case.start(&format!("shell -- sh -ec '{script}'"));
+    wait_for("the shell's file", || case.dir.join("new/file").exists());
+    assert_eq!(case.sh("find . -type l; ls | xargs"), "g.sh library new prepare.sh probegate.yaml");
+    case.write("library", "edited\n");
+    case.run_to("../out", "run").exits(0);
+    assert_eq!(case.stdout("g"), "edited\nedited\n");
+    case.sh("echo two >new/file; rm library");
+    assert_eq!(Outcome::new(open.wait_with_output().unwrap(), None).exits(0).stdout, "broken\n");
+}
+
+fn ignored_files_can_be_changed_and_moved(backend: Backend) {
+    if backend == Backend::EngineApart {
+        return;
+    }
+    let case = Case::small(backend);
+    case.sh("echo '*.x' >.gitignore; mkdir -p data.x/deep old.x; echo one | tee a.x b.x c.x old.x/d data.x/deep/e");
+    let script = "echo two >>a.x; sed -i s/one/two/ b.x; mv c.x f.x; rm -r old.x/; echo new | tee data.x/g data.x/deep/h";
+    shell(&case, &format!("-- sh -ec '{script}'")).exits(0);
+    assert_eq!(
+        case.sh("grep -r . *.x | sort | xargs; find . -type l; stat -c %u . data.x/g data.x/deep/h | uniq | wc -l"),
+        "a.x:one a.x:two b.x:two data.x/deep/e:one data.x/deep/h:new data.x/g:new f.x:one old.x/d:one\n1"
+    );
+}
+
+#[test]
+fn no_ignored_file_is_lost_when_another_takes_its_name() {
+    for (script, left) in [
+        ("sed -i.x s/a/new/ a.x", "a.x.x:a a.x:new b.x:b d.x/e:e"),
+        ("mv b.x c.x; mv a.x b.x", "b.x:a c.x:b d.x/e:e"),
+        ("mv a.x c.x; mv b.x a.x; mv c.x b.x", "a.x:b b.x:a d.x/e:e"),
+        ("mv d.x old.x; mkdir d.x; echo new >d.x/e", "a.x:a b.x:b d.x/e:new old.x/e:e"),
+        ("cp -r d.x copy.x", "a.x:a b.x:b copy.x/e:e d.x/e:e"),
+        ("mv a.x b.x", "b.x:a d.x/e:e deleted/b.x:b"),
+        (
+            "sed -i s/a/shell/ a.x; echo editor >CHECKOUT/a.x",
+            "a.x:editor b.x:b d.x/e:e workspace/a.x:shell",
+        ),
+    ] {
+        let case = Case::small(Backend::Host);
+        case.sh("echo '*.x' >.gitignore; mkdir d.x; echo a >a.x; echo b >b.x; echo e >d.x/e");
+        shell(&case, &format!("-- sh -ec '{}'", script.replace("CHECKOUT", utf8(&case.dir))))
+            .exits(0);
+        let kept = "! cd ../aside/caches/probegate/probegate-kept-* 2>/dev/null || grep -r .";
+        assert_eq!(
+            case.sh(&format!("{{ grep -r . *.x; {kept}; }} | LC_ALL=C sort | xargs")),
+            left,
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn a_secret_that_a_shell_writes_in_a_cache_is_not_kept() {
+    let mut case = with_build(Backend::Host);
+    case.secret("hunter2222");
+    let kept = kept_by(&shell(&case, "-- sh -c 'echo token $TOKEN >cache/login'").exits(0));
+    assert_eq!(case.sh(&format!("cat '{kept}'/caches/*/login")), "token ***");
+}
+
+#[test]
+fn what_was_written_in_a_shell_that_was_killed_is_kept() {
+    let mut case = with_build(Backend::Host);
+    case.hide_the_engine();
+    let mut open =
+        case.start("shell -- sh -c 'echo precious >build/notes; touch began; sleep 600'");
+    wait_for("the shell", || case.dir.join("began").exists());
+    open.kill().and_then(|()| open.wait()).unwrap();
+    let kept = kept_by(&case.probegate("clean --caches").exits(0));
+    assert_eq!(case.read(&format!("{kept}/workspace/build/notes")), "precious\n");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_engine_does_not_store_a_shells_secret() {
+    let mut case = Case::small(Backend::Engine);
+    case.secret("hunter2222");
+    let open =
+        case.start("shell -- sh -c 'echo ${#TOKEN} >began; until [ -e go ]; do sleep 0.1; done'");
+    wait_for("the shell", || case.dir.join("began").exists());
+    let stored = case.sh(&format!(
+        "docker inspect {}; grep -r hunter ../aside || true",
+        case.containers(open.id())[0]
+    ));
+    case.write("go", "");
+    Outcome::new(open.wait_with_output().unwrap(), None).exits(0);
+    assert_eq!(case.read("began"), "10\n");
+    lacks(&stored, "hunter");
 }
 
 fn in_a_terminal(backend: Backend) {
@@ -87,7 +236,9 @@ fn in_a_terminal(backend: Backend) {
     screen.shows("in2side");
 
     case.write("edited", "from the editor\n");
-    screen.type_line("cat edited; sh -c 'echo sleep$((1 + 1))ing; exec sleep 100'");
+    screen.type_line(
+        "until cat edited; do sleep 0.1; done; sh -c 'echo sleep$((1 + 1))ing; exec sleep 100'",
+    );
     screen.shows("from the editor");
     screen.shows("sleep2ing");
     screen.press("C-c");

@@ -1,5 +1,7 @@
 //! Rule 1: a step starts with what `docker run -v` would give it on a fresh clone, after `prepare`.
 
+use serde_json::json;
+
 use super::case::{Backend, Case};
 use crate::support::has;
 
@@ -13,6 +15,45 @@ on_every_backend!(
     a_path_that_prepare_wrote_in_a_source_file_is_no_change,
     a_folder_that_only_mentions_probegate_is_source,
 );
+
+#[test]
+fn with_git_a_job_has_a_clean_index_and_its_canary_is_added() {
+    let mut case = Case::small(Backend::Host);
+    case.suite["with_git"] = true.into();
+    case.write("lib.c", "good\n");
+    case.gate_with(
+        "lint",
+        "! git ls-files '*.c' | xargs grep -H BAD",
+        "canaries",
+        json!({ "new.c": "BAD" }),
+    );
+    case.gate("clean", "git diff-index --exit-code HEAD");
+    case.sh("git init -q; git add .; touch -d 2001-01-01 *; git -c user.name=a -c user.email=a@example.com commit -qam first");
+    case.run("").exits(0);
+}
+
+#[test]
+fn with_no_namespace_jobs_take_turns_at_the_paths_that_prepare_saw() {
+    let mut case = Case::small(Backend::Host);
+    // As in a pod, where the system call is forbidden.
+    case.write("../aside/bin/unshare", "#!/bin/sh\necho Operation not permitted >&2; exit 1\n");
+    case.sh("chmod +x ../aside/bin/unshare");
+    let path = format!("{}/bin:{}", case.aside.display(), std::env::var("PATH").unwrap());
+    case.project_mut().set("PATH", &path);
+    case.cache("c", "cache");
+    case.prepare("ln -s $PWD/mine link");
+    for name in ["a", "b", "c"] {
+        case.gate(
+            name,
+            &format!(
+                "mkdir cache/alone; echo {name} >mine; sleep 0.2; cat link; rmdir cache/alone"
+            ),
+        );
+    }
+    case.run("--parallel 3").exits(0);
+    assert_eq!(["a", "b", "c"].map(|name| case.stdout(name)), ["a\n", "b\n", "c\n"]);
+    has(&case.probegate("doctor").stdout, "take turns");
+}
 
 fn files_keep_their_modes_times_and_links(backend: Backend) {
     let mut case = Case::new(backend);

@@ -1,7 +1,10 @@
 //! A folder with a suite in it, in which the binary is run as a user would run it.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -36,9 +39,23 @@ impl Drop for Project {
     }
 }
 
-fn engine_socket() -> Option<fs::Metadata> {
+fn engine_path() -> Option<String> {
     let address = std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into());
-    fs::metadata(address.strip_prefix("unix://")?).ok()
+    address.strip_prefix("unix://").map(str::to_owned)
+}
+
+fn engine_socket() -> Option<fs::Metadata> {
+    fs::metadata(engine_path()?).ok()
+}
+
+/// `io::copy` would splice, which holds a socket's bytes back until more come.
+fn pass_on(from: &mut impl Read, to: &mut impl Write) {
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        if to.write_all(&buffer[..count]).is_err() {
+            break;
+        }
+    }
 }
 
 impl Project {
@@ -53,17 +70,37 @@ impl Project {
 
     /// Has root run probegate as this user, who gets a copy of it that it can reach.
     pub fn run_as(&mut self, user: u32) {
-        self.sh(&format!("cp '{BIN}' ../probegate; chown -R {user} .."));
+        self.sh(&format!("chown -R {user} ..; ln '{BIN}' ../probegate || cp '{BIN}' ../probegate"));
         self.user = Some(user);
     }
 
-    /// As [`Self::run_as`], with a user whose caches in the engine no other test has.
-    pub fn run_as_new_user(&mut self) -> u32 {
+    /// As [`Self::run_as`], with a user who may use the engine, and whose runs no other test has.
+    pub fn run_as_engine_user(&mut self) {
         // A rootless engine can reach only its own user's files.
         let engines = engine_socket().map(|socket| socket.uid()).filter(|&user| user != 0);
-        let user = engines.unwrap_or_else(|| fastrand::u32(10_000..60_000));
-        self.run_as(user);
-        user
+        self.run_as(engines.unwrap_or_else(|| fastrand::u32(10_000..60_000)));
+    }
+
+    /// Passes a port of our own on to the engine, which probegate then takes to be on another machine.
+    pub fn reach_the_engine_by_tcp(&mut self) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        self.set("DOCKER_HOST", &format!("tcp://{}", listener.local_addr().unwrap()));
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                client.set_nodelay(true).unwrap();
+                let mut engine = UnixStream::connect(engine_path().unwrap()).unwrap();
+                let (mut requests, mut to_engine) =
+                    (client.try_clone().unwrap(), engine.try_clone().unwrap());
+                std::thread::spawn(move || {
+                    pass_on(&mut requests, &mut to_engine);
+                    to_engine.shutdown(Shutdown::Write)
+                });
+                std::thread::spawn(move || {
+                    pass_on(&mut engine, &mut client);
+                    client.shutdown(Shutdown::Write)
+                });
+            }
+        });
     }
 
     pub fn sysroot(&self) -> PathBuf {
@@ -109,6 +146,7 @@ impl Project {
         }
         command
             .env("TMPDIR", self.aside.join("tmp"))
+            .env("XDG_CACHE_HOME", self.aside.join("caches"))
             .env("PROBEGATE_LOCK_DIR", self.aside.join("locks"));
         command.envs(self.env.iter().cloned()).current_dir(&self.dir).stdin(Stdio::null());
         command

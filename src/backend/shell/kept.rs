@@ -1,0 +1,128 @@
+//! Holds the files of a shell that have no place in the checkout, and those that it deleted there.
+//! probegate never removes this folder.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::backend::state::Slot;
+use crate::backend::workspace::files::list_own;
+use crate::backend::workspace::layout::{HOME, WORKSPACE};
+use crate::backend::workspace::{Replica, open_folder};
+use crate::secrets::Secrets;
+use crate::source::{cache_home, copy_file};
+
+/// It has no folder until it has a file.
+#[derive(Default)]
+pub struct Kept {
+    folder: Option<PathBuf>,
+    secrets: Secrets,
+}
+
+/// Tools write these by themselves, in every shell.
+fn is_noise(path: &Path) -> bool {
+    let in_home = path.strip_prefix(HOME).ok().and_then(|path| path.iter().next());
+    in_home.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        || path.iter().any(|name| name == "__pycache__")
+        || path.ends_with(".git/index")
+}
+
+impl Kept {
+    pub fn new(secrets: Secrets) -> Self {
+        Self { folder: None, secrets }
+    }
+
+    fn folder(&mut self) -> io::Result<&Path> {
+        let make_in =
+            |home: PathBuf| tempfile::Builder::new().prefix("probegate-kept-").tempdir_in(home);
+        Ok(match &mut self.folder {
+            Some(folder) => folder,
+            none => none
+                .insert(make_in(cache_home()).or_else(|_| make_in(std::env::temp_dir()))?.keep()),
+        })
+    }
+
+    /// Moves a file or a link here, as `name` if that is free. Returns its new path.
+    pub fn take(&mut self, from: &Path, name: &Path) -> io::Result<PathBuf> {
+        let mut to = self.folder()?.join(name);
+        while to.symlink_metadata().is_ok() {
+            to.add_extension("again");
+        }
+        fs::create_dir_all(to.parent().unwrap_or(&to))?;
+        if fs::rename(from, &to).is_err() {
+            match from.read_link() {
+                Ok(target) => std::os::unix::fs::symlink(target, &to)?,
+                Err(_) => {
+                    copy_file(from, &to, &CancellationToken::new())?;
+                    fs::set_permissions(&to, from.metadata()?.permissions())?;
+                }
+            }
+            fs::remove_file(from).inspect_err(|_| drop(fs::remove_file(&to)))?;
+        }
+        Ok(to)
+    }
+
+    /// Takes each file that was written in a slot or in its copies of these caches. `is_safe` is
+    /// asked of those in the workspace.
+    pub fn take_changes(
+        &mut self,
+        slot: &Slot,
+        caches: &[String],
+        is_safe: impl Fn(&Path, &Metadata) -> bool,
+    ) -> io::Result<()> {
+        self.take_from(&slot.root, |path, metadata| match path.strip_prefix(WORKSPACE) {
+            Ok(within) if is_safe(within, metadata) => None,
+            Ok(_) => Some(path.to_owned()),
+            Err(_) => Some(Path::new("home").join(path.strip_prefix(HOME).ok()?)),
+        })?;
+        for (name, copy) in slot.caches.iter().filter(|(name, _)| caches.contains(name)) {
+            self.take_from(copy, |path, _| Some(Path::new("caches").join(name).join(path)))?;
+        }
+        Ok(())
+    }
+
+    fn take_from(
+        &mut self,
+        copy: &Replica,
+        name_of: impl Fn(&Path, &Metadata) -> Option<PathBuf>,
+    ) -> io::Result<()> {
+        for (path, metadata) in list_own(&copy.folder, &[])? {
+            let whole = copy.folder.join(&path);
+            if metadata.is_dir() {
+                open_folder(&whole, &metadata)?;
+            } else if (metadata.is_file() || metadata.is_symlink())
+                && !copy.is_unchanged(&path, &metadata)
+                && !is_noise(&path)
+                && let Some(name) = name_of(&path, &metadata)
+            {
+                let kept = self.take(&whole, &name)?;
+                self.redact(&kept)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A login in the shell leaves its token in a file.
+    fn redact(&self, file: &Path) -> io::Result<()> {
+        if self.secrets.is_empty()
+            || file.is_symlink()
+            || !self.secrets.redact_stream(&mut File::open(file)?, io::sink())?
+        {
+            return Ok(());
+        }
+        let mut original = File::open(file)?;
+        fs::remove_file(file)?;
+        self.secrets.redact_stream(&mut original, io::BufWriter::new(File::create(file)?)).map(drop)
+    }
+
+    /// Its folder, if that holds any file.
+    pub fn finish(&mut self) -> Option<PathBuf> {
+        let folder = self.folder.take()?;
+        for entry in walkdir::WalkDir::new(&folder).contents_first(true).into_iter().flatten() {
+            let _ = fs::remove_dir(entry.path());
+        }
+        Some(folder).filter(|folder| folder.exists())
+    }
+}

@@ -1,0 +1,110 @@
+//! Keeps the folders, called slots, in which a target's steps run. One step at a time has a slot,
+//! and the slot stays between runs, so that the next step needs only what has changed.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::local::{remove_tree, stop_orphans, unmount_all};
+use crate::backend::workspace::Replica;
+use crate::machine::Holder;
+
+pub const FOLDER: &str = "slots";
+/// In a slot's folder.
+const ROOT: &str = "root";
+const CACHES: &str = "caches";
+const CONTENTS: &str = "contents";
+const OWN: &str = "step";
+const HOLDER: &str = "holder";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Slot {
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// What the step sees: `workspace` and `probegate`.
+    pub root: Replica,
+    /// Private copies of caches, by their names.
+    pub caches: BTreeMap<String, Replica>,
+}
+
+/// The root of a state's first slot, where `prepare` runs.
+pub fn first_root(state: &Path) -> PathBuf {
+    state.join(FOLDER).join("0").join(ROOT)
+}
+
+pub fn all_of(state: &Path) -> impl Iterator<Item = PathBuf> {
+    state.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// What runs in a slot, or did when its run died.
+pub fn holder_of(slot: &Path) -> Option<Holder> {
+    Holder::parse(&fs::read_to_string(slot.join(HOLDER)).ok()?)
+}
+
+/// Kills the processes of this machine that a dead run left in a state's slots.
+pub fn stop_steps(state: &Path) {
+    for slot in all_of(state).filter(|slot| slot.join(OWN).exists()) {
+        match holder_of(&slot) {
+            Some(Holder::Process(leader)) => stop_orphans(&slot.join(OWN), Some(&leader)),
+            _ => stop_orphans(&slot.join(OWN), None),
+        }
+    }
+}
+
+impl Slot {
+    /// What an earlier run knew of the folder is only a hint, which each replica checks.
+    pub fn open(folder: PathBuf) -> Self {
+        let contents = fs::read(folder.join(CONTENTS)).unwrap_or_default();
+        let mut slot: Self = rmp_serde::from_slice(&contents).unwrap_or_default();
+        slot.root.folder = folder.join(ROOT);
+        for (name, copy) in &mut slot.caches {
+            copy.folder = folder.join(CACHES).join(name);
+        }
+        Self { folder, ..slot }
+    }
+
+    pub fn save(&self) -> io::Result<()> {
+        fs::write(self.folder.join(CONTENTS), rmp_serde::to_vec(self).map_err(io::Error::other)?)
+    }
+
+    /// A folder for things that last only as long as the step.
+    pub fn own(&self) -> PathBuf {
+        self.folder.join(OWN)
+    }
+
+    pub fn set_holder(&self, holder: &Holder) -> io::Result<()> {
+        fs::write(self.folder.join(HOLDER), holder.in_file_name())
+    }
+
+    pub fn private_copy(&mut self, cache: &str) -> &mut Replica {
+        let copy = self.caches.entry(cache.into()).or_default();
+        copy.folder = self.folder.join(CACHES).join(cache);
+        copy
+    }
+
+    /// Removes the private copies of all caches but these.
+    pub fn keep_only_copies_of(&mut self, names: &[&str]) -> io::Result<()> {
+        self.caches.retain(|name, _| names.contains(&name.as_str()));
+        for entry in self.folder.join(CACHES).read_dir().into_iter().flatten().flatten() {
+            if !names.iter().any(|name| entry.file_name() == *name) {
+                remove_tree(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes all that a step left, which may hold a secret. Returns the files that the step wrote
+    /// or deleted, from the root.
+    pub fn tidy(&mut self, used_copies: &[String]) -> io::Result<Vec<PathBuf>> {
+        unmount_all(&self.folder)?;
+        let written = self.root.sweep()?;
+        for name in used_copies {
+            self.private_copy(name).sweep()?;
+        }
+        remove_tree(&self.own())?;
+        remove_tree(&self.folder.join(HOLDER))?;
+        Ok(written)
+    }
+}
