@@ -83,6 +83,18 @@ pub enum Warning {
     #[error("jobs do not get what `prepare` writes in the image's own volumes: {volumes}")]
     VolumesNotKept { volumes: String },
 
+    // A job that needs one of these files fails, as it would in a fresh clone.
+    #[error("`include` names {glob}, which matches nothing in the source")]
+    NothingToInclude { glob: String },
+    #[error(
+        "these submodules are not checked out, so jobs get none of their files: {folders}; run `git submodule update --init --recursive`"
+    )]
+    EmptySubmodules { folders: String },
+    #[error("these links lead {where_to}, so jobs do not get their files: {links}")]
+    LinksNotFollowed { where_to: &'static str, links: String },
+    #[error("git tracks these run folders, and jobs do not get them: {folders}")]
+    RunFoldersTracked { folders: String },
+
     // It costs only time, since a run then does more afresh.
     #[error("`prepare` runs every time, since {why}")]
     PrepareNeverReused { why: String },

@@ -42,6 +42,9 @@ impl Args {
                 with_git: self.with_git,
                 include: self.include,
             })?;
+            if let Some(why) = &listing.git_failure {
+                return Err(std::io::Error::other(why.clone()));
+            }
             for warning in &listing.warnings {
                 print::aside(&format!("warning: {warning}"));
             }

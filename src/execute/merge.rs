@@ -123,7 +123,7 @@ fn join(shards: Vec<Stored>) -> anyhow::Result<Rejudging> {
     }
     run.notes_by_kind.push(Note::new(NoteKind::Merged, merged));
     problems.extend(same_run::problems(&parts));
-    run.notes_by_kind.extend(same_run::warnings(&parts).map(Note::warning));
+    run.notes_by_kind.extend(same_run::warnings(&parts).map(|it| Note::warning(&it)));
     run.ran = parts.iter().map(|it| it.run.occasion()).min_by_key(|it| it.started.clone());
     Ok(Rejudging { run, file, parts, problems })
 }

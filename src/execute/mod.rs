@@ -213,6 +213,9 @@ async fn execute(
     let live = Live::start(request, secrets, options, signals).await?;
     let shared = &live.runner.shared;
     events.send(Event::SourceDigest(shared.snapshot.manifest.digest()));
+    if let Some(why) = &shared.snapshot.listing.git_failure {
+        events.send(Event::RunFailed(CheckKind::Source, Fault::runner(why), None));
+    }
     for note in source_notes(request, &shared.snapshot) {
         events.send(Event::Note(Note { text: shared.secrets.redact(&note.text), ..note }));
     }
@@ -230,9 +233,7 @@ async fn execute(
     };
     signals.within(WIND_DOWN, scheduler.run()).await;
     if let Err(fault) = live.finish(signals).await {
-        events.send(Event::Note(Note::warning(
-            Warning::NotTidied { error: fault.message }.to_string(),
-        )));
+        events.send(Event::Note(Note::warning(&Warning::NotTidied { error: fault.message })));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::listing::{Entry, Listing};
 use crate::text;
+use crate::warning::Warning;
 
 /// Linux gives up after as many.
 const MAX_HOPS: usize = 40;
@@ -76,10 +77,7 @@ pub fn fix(listing: &mut Listing) {
     }
     for (links, where_to) in [(outward, "out of the source"), (uncopied, "to ignored files")] {
         if !links.is_empty() {
-            let links = text::list(links);
-            listing.warnings.push(format!(
-                "these links lead {where_to}, so jobs do not get their files: {links}"
-            ));
+            listing.warnings.push(Warning::LinksNotFollowed { where_to, links: text::list(links) });
         }
     }
 }

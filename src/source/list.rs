@@ -10,6 +10,7 @@ use super::own_folders::is_ours;
 use super::{git, links};
 use crate::suite::{Glob, SourceRules};
 use crate::text;
+use crate::warning::Warning;
 
 /// The files and folders that jobs get.
 pub fn paths(rules: &SourceRules) -> io::Result<Vec<PathBuf>> {
@@ -81,8 +82,7 @@ impl Listing {
             }
         }
         if !found {
-            self.warnings
-                .push(format!("`include` names {glob}, which matches nothing in the source"));
+            self.warnings.push(Warning::NothingToInclude { glob: glob.to_string() });
         }
         Ok(())
     }
@@ -123,12 +123,14 @@ impl Listing {
     /// Returns the submodules that are checked out.
     fn add_tracked(&mut self, top: &Path) -> io::Result<Vec<PathBuf>> {
         let tracked = git::tracked(top).unwrap_or_else(|why| {
-            self.warnings.push(format!(
-                "git cannot list the files of {} ({why}), so jobs do not get those that it tracks \
-                 though .gitignore names them; fix git, or name them under `include`",
-                top.display()
-            ));
-            Vec::new()
+            let has_rules = self.entries.keys().any(|path| path.ends_with(".gitignore")) || !top.join(".git").exists();
+if has_rules {
+self.git_failure = Some(format!(
+"git cannot list the files of {} ({why}), so jobs may lack some that it tracks though .gitignore names them; install or fix git",
+top.display()
+));
+}
+Vec::new()
         });
         let mut submodules = Vec::new();
         let mut empty = Vec::new();
@@ -155,19 +157,12 @@ impl Listing {
         if !ours.is_empty() {
             let names =
                 ours.keys().map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
-            self.warnings.push(format!(
-                "git tracks these run folders, and jobs do not get them: {}",
-                text::list(names)
-            ));
+            self.warnings.push(Warning::RunFoldersTracked { folders: text::list(names) });
         }
         if !empty.is_empty() {
             let names =
                 empty.iter().map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
-            self.warnings.push(format!(
-                "these submodules are not checked out, so jobs get none of their files: {}; run \
-                 `git submodule update --init --recursive`",
-                text::list(names)
-            ));
+            self.warnings.push(Warning::EmptySubmodules { folders: text::list(names) });
         }
         Ok(submodules)
     }

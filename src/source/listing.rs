@@ -18,7 +18,9 @@ pub struct Listing {
     /// By path from the root, so each folder comes before what it holds.
     pub entries: BTreeMap<PathBuf, Entry>,
     /// Where jobs may get other files than the user expects.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<crate::warning::Warning>,
+    /// Why git could not say which ignored files it tracks. Jobs may then lack some of the source.
+    pub git_failure: Option<String>,
     /// `.gitignore` left files out, with no repository to say whether they are tracked.
     pub ignored_blindly: bool,
 }

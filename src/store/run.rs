@@ -154,8 +154,8 @@ impl Note {
         Self { kind, text: text.to_string() }
     }
 
-    pub fn warning(text: impl std::fmt::Display) -> Self {
-        Self::new(NoteKind::Warning, format!("warning: {text}"))
+    pub fn warning(warning: &crate::warning::Warning) -> Self {
+        Self::new(NoteKind::Warning, format!("warning: {warning}"))
     }
 
     /// It describes the evidence itself, so `replay` and `merge` keep it. They make the others anew.

@@ -55,7 +55,7 @@ fn where_git_cannot_say_what_is_tracked_the_reports_do() {
     project.sh("echo build >.gitignore");
     run(&project).says("this is not a git checkout");
     project.sh("git init -q; echo damaged >.git/index");
-    run(&project).says("warning: git cannot list the files");
+    project.run_to("../aside/out", "run").exits(3).says("git cannot list the files");
 }
 
 in_both_places!(links_of_every_spelling_lead_to_the_jobs_own_files);
