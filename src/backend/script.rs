@@ -102,7 +102,7 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("PASSES_FILE", crate::profiler::passes_path(&out)),
         ("ATTACH_AFTER", attach.map(|it| it.after.0.as_secs_f64().to_string()).unwrap_or_default()),
         ("REPORT", command(report)),
-        ("PYTEST_OUTPUT", step.asks.pytest_output.map(|it| it.to_string()).unwrap_or_default()),
+        ("PYTEST_LOGGING", if step.asks.pytest_logging { "yes" } else { "" }.into()),
         ("GOOGLETEST_REPORTS", if step.asks.googletest_reports { "yes" } else { "" }.into()),
         ("PYTEST_PLUGIN", if step.asks.pytest_plugin { PYTEST_PLUGIN } else { "" }.into()),
         ("WORKSPACE", format!("{}/workspace", layout.root)),

@@ -50,7 +50,8 @@ pub use applies::skip_reason;
 pub use definition::Check;
 use definition::{Judged, Needs};
 pub use diagnose::{
-    FirstError, NOT_THE_GPUS_FAULT, first_error, gpu_symptom, known_phrase, network_trouble,
+    FirstError, NOT_THE_GPUS_FAULT, first_error, gpu_symptom, known_phrase, known_words,
+    network_trouble,
 };
 pub use evidence::Evidence;
 pub use excuses::NOT_COVERED;

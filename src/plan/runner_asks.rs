@@ -12,19 +12,12 @@ const WHOLE_OUTPUT: [&str; 4] =
 pub struct RunnerAsks {
     /// Added to a command that is the runner itself.
     pub flags: Vec<String>,
-    pub pytest_output: Option<PytestOutput>,
+    /// pytest is to store what its tests print in the job's report, in case it does not find our plugin.
+    pub pytest_logging: bool,
     pub pytest_plugin: bool,
     /// Each GoogleTest program is to write a report for us. A script may start ctest, which cannot
     /// then be given flags.
     pub googletest_reports: bool,
-}
-
-/// Where pytest is to store what its tests print.
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum PytestOutput {
-    JobsReport,
-    OurReport,
 }
 
 impl RunnerAsks {
@@ -32,19 +25,14 @@ impl RunnerAsks {
         let forbids_text = job.output().is_some_and(|output| !output.lacks.is_empty());
         let has_report = job.gate().is_some_and(|gate| gate.expect.junit.is_some());
         let runner = TestCommand::named(&job.work.run);
-        let flags = match runner {
-            Some(TestRunner::Ctest) if has_report => &WHOLE_OUTPUT[..],
-            Some(TestRunner::Ctest) if forbids_text => &["--verbose"],
-            _ => &[],
-        };
-        // pytest writes one report, and its settings may name one that the job keeps.
-        let kept = job.work.outputs.iter().map(ToString::to_string);
-        let mut kept = kept.chain(job.work.artifacts.iter().map(ToString::to_string));
-        let may_keep_one = has_report || kept.any(|path| path.ends_with(".xml"));
-        let place = if may_keep_one { PytestOutput::JobsReport } else { PytestOutput::OurReport };
+        let is_ctest = runner == Some(TestRunner::Ctest);
+        // ctest's report has only the last of a test's repeats.
+        let repeats = job.work.run.iter().any(|word| word.starts_with("--repeat"));
+        let whole_output = WHOLE_OUTPUT.into_iter().filter(|_| is_ctest && has_report);
+        let verbose = (is_ctest && forbids_text && (!has_report || repeats)).then_some("--verbose");
         Self {
-            flags: flags.iter().map(|&flag| flag.into()).collect(),
-            pytest_output: forbids_text.then_some(place),
+            flags: whole_output.chain(verbose).map(Into::into).collect(),
+            pytest_logging: forbids_text && has_report,
             pytest_plugin: forbids_text || (job.excuses_tests() && runner.is_none()),
             googletest_reports: has_report && runner.is_none(),
         }

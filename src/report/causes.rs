@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::signature::{Signature, TestFailure};
 use super::{JobView, Report};
-use crate::id::{CheckKind, JobId};
+use crate::id::{Blocker, CheckKind, JobId};
 use crate::outcome::{Cause, CheckResult};
 use crate::text;
 
 /// How many the terminal and the summary show.
 pub const MAX_CAUSES: usize = 10;
-/// How many the HTML page shows. Later ones do not name one test to run again.
+/// How many the HTML page shows. Later ones get no `rerun`.
 pub const MAX_CAUSES_ON_A_PAGE: usize = 50;
 const MAX_LINE: usize = 600;
 
@@ -146,6 +146,7 @@ struct Red<'a> {
     job: JobView<'a>,
     exit: Option<&'a CheckResult>,
     has_test: bool,
+    has_unblocked_test: bool,
     /// Of the checks that count dispatches, the one that says most.
     count: Option<&'a CheckResult>,
 }
@@ -162,6 +163,8 @@ impl<'a> Red<'a> {
             job: *job,
             exit: of_kind(CheckKind::Exit),
             has_test: of_kind(CheckKind::TestCase).is_some(),
+            has_unblocked_test: red()
+                .any(|it| it.kind() == CheckKind::TestCase && !is_blocked_test(it)),
             count: missing_region.or_else(kernel).or_else(|| of_kind(CheckKind::Scoped)),
         }
     }
@@ -177,9 +180,15 @@ impl<'a> Red<'a> {
                 let phrase = detail.and_then(|detail| detail.known_phrase).filter(|_| is_known);
                 (died_in_a_test && check.address.as_ref().is_some_and(|it| it.was_running))
                     || phrase.is_some_and(|phrase| check.verdict.message.contains(phrase))
+                    || (is_blocked_test(check) && self.has_unblocked_test)
             }
             CheckKind::Exit => self.has_test && !is_known && !died_in_a_test,
             CheckKind::Junit if self.has_test => true,
+            _ if self.exit.is_some()
+                && check.verdict.blocked_by == Some(Blocker::Check(CheckKind::Exit)) =>
+            {
+                true
+            }
             _ if self.exit.is_some() => {
                 (!self.has_test || died_in_a_test) && self.job.blocked_by_setup().is_none()
             }
@@ -191,6 +200,10 @@ impl<'a> Red<'a> {
             }),
         }
     }
+}
+
+fn is_blocked_test(check: &CheckResult) -> bool {
+    check.verdict.message.starts_with("it could not start: Fixture dependency failed")
 }
 
 /// It failed for how many dispatches are inside the region.
@@ -244,8 +257,7 @@ impl<'a> Group<'a> {
         } else {
             let (title, remedy) =
                 split_off_remedy(message).map_or((message, None), |(a, b)| (a, Some(b)));
-            let of_command = || first_error(self.first, &self.first_job).to_vec();
-            (title.to_owned(), remedy, self.known_words().unwrap_or_else(of_command))
+            (title.to_owned(), remedy, first_error(self.first, &self.first_job).to_vec())
         };
         let (title, remedy) = match &key.signature {
             Signature::MissingModule(name) => (
@@ -261,28 +273,24 @@ impl<'a> Group<'a> {
             seen: seen.iter().map(|line| shown(line)).collect(),
             remedy: remedy.map(shown),
             affected: shown(&self.affected()),
-            rerun: self.rerun(report, is_shown).filter(|_| is_workloads).map(|it| text::line(&it)),
+            rerun: (is_workloads && is_shown)
+                .then(|| self.rerun(report))
+                .flatten()
+                .map(|it| text::line(&it)),
             example: if whole.contains('\n') { Some(text::block(whole)) } else { None },
             job: self.first_job.id.clone(),
             place: self.place(),
         }
     }
 
-    /// The line in which a test met the known failure, which its runner may have kept out of the log.
-    fn known_words(&self) -> Option<Vec<String>> {
-        let (test, job) = self.tests.first()?;
-        let phrase = job.detail?.known_phrase?;
-        let line = test.verdict.message.lines().find(|line| line.contains(phrase))?;
-        Some(vec![line.trim().into()])
-    }
-
     /// A run that was made elsewhere has no state here, so its job is run from its own source.
-    fn rerun(&self, report: &Report, is_shown: bool) -> Option<String> {
+    fn rerun(&self, report: &Report) -> Option<String> {
         let job = self.jobs.iter().chain(&self.blocked_jobs).find(|job| !job.is_setup());
+        let job = job.and_then(|id| report.jobs.iter().find(|job| job.id == *id));
         let (Some(command), Some(job), Some(_)) = (report.command, job, &self.first.repro) else {
             return self.first.repro.clone();
         };
-        let test = self.tests.first().filter(|_| is_shown);
+        let test = self.tests.first();
         Some(match test.and_then(|(test, job)| Some((test.address.as_deref()?, job))) {
             Some((address, job)) => command.of_test(job, address),
             None => command.of_job(job),

@@ -58,7 +58,10 @@ impl Detail {
         let first_error =
             logs.first_error.iter().filter(|it| !(it.is_a_guess && died_in_a_test && it.log == 0));
         Self {
-            first_error: first_error.flat_map(FirstError::quote).collect(),
+            first_error: check::known_words(evidence).map_or_else(
+                || first_error.flat_map(FirstError::quote).collect(),
+                |line| vec![line],
+            ),
             known_phrase: check::known_phrase(evidence),
             died_in_a_test,
             places: logs.places(checks),

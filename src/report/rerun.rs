@@ -21,8 +21,10 @@ pub struct RunCommand {
 }
 
 /// How a job's command can be told which test to run.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Selector {
+    /// A job cannot be run without its baseline.
+    baseline: Option<JobId>,
     runner: Runner,
     /// A share is taken of the tests that are selected, and one test may not be in it.
     has_googletest_shards: bool,
@@ -53,6 +55,7 @@ impl Selector {
             _ => Runner::Environment,
         };
         Self {
+            baseline: job.baseline.as_ref().map(|baseline| baseline.id.clone()),
             runner,
             has_googletest_shards: job.work.env.contains_key("GTEST_TOTAL_SHARDS"),
             has_ctest_range: has_flag("-I") || has_flag("--tests-information"),
@@ -61,12 +64,12 @@ impl Selector {
 }
 
 impl RunCommand {
-    pub fn of_job(&self, job: &JobId) -> String {
+    pub fn of_job(&self, job: &JobView) -> String {
         self.line(job, Vec::new(), Vec::new())
     }
 
     pub fn of_test(&self, job: &JobView, test: &TestAddress) -> String {
-        let selector = job.detail.map(|detail| detail.selector).unwrap_or_default();
+        let selector = job.detail.map(|detail| detail.selector.clone()).unwrap_or_default();
         let mut env = Vec::new();
         let mut arguments = Vec::new();
         if let Some(name) = test.googletest() {
@@ -94,13 +97,16 @@ impl RunCommand {
             }
             _ => {}
         }
-        self.line(job.id, env, arguments)
+        self.line(job, env, arguments)
     }
 
-    fn line(&self, job: &JobId, env: Vec<String>, arguments: Vec<String>) -> String {
+    fn line(&self, job: &JobView, env: Vec<String>, arguments: Vec<String>) -> String {
         let mut words = vec!["probegate".to_owned(), "run".into()];
         words.extend(self.flags.iter().cloned());
-        words.extend(["--only".into(), globset::escape(&job.to_string())]);
+        let baseline = job.detail.and_then(|detail| detail.selector.baseline.as_ref());
+        for id in [job.id].into_iter().chain(baseline) {
+            words.extend(["--only".into(), globset::escape(&id.to_string())]);
+        }
         words.extend(env.into_iter().flat_map(|assignment| ["--env".into(), assignment]));
         let arguments = [self.arguments.clone(), arguments].concat();
         if !arguments.is_empty() {

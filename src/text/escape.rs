@@ -46,8 +46,8 @@ pub fn code(text: &str) -> String {
 }
 
 /// What [`uncolour`] removes or replaces. A secret is redacted even with these inside it, so that
-/// none is rebuilt.
-pub const COLOUR: &str = r"\x1b\[[0-9;?]*[A-Za-z]|\r";
+/// none is rebuilt. XML cannot hold an escape, so ctest's and pytest's reports spell it out.
+pub const COLOUR: &str = r"(?:\x1b|\[NON-XML-CHAR-0x1B\]|#x1B)\[[0-9;?]*[A-Za-z]|\r";
 
 /// A program's output without its colours. Where it moved the cursor to write over a line, as a
 /// progress bar does, a new line begins.

@@ -158,6 +158,7 @@ fn a_crash_or_a_timeout_keeps_the_finished_tests_and_names_the_running_one() {
     let project = project("add_test(smoke true)\nadd_test(sort ./sort)");
     for (command, mode, finished, running) in [
         (DIRECT, "crash", "Sort.Empty", "`Sort.Keys` was running"),
+        (DIRECT, "exit", "Sort.Empty", "Sort.Keys was running"),
         (DIRECT, "hang", "Sort.Empty", "`Sort.Keys` was running"),
         (CTEST, "crash", "sort.Sort.Empty", "Sort.Keys was running when sort ended in SEGFAULT"),
         (CTEST, "exit", "sort.Sort.Empty", "Sort.Keys was running when sort exited"),
@@ -257,4 +258,13 @@ fn a_pytest_that_hangs_is_one_cause_that_names_the_test() {
         causes(&run(&project, "pytest -v --junitxml r.xml", "", json!({ "timeout": "9s" })));
     has(&causes, "while `test_a.test_hang` was running");
     assert_eq!(causes.matches("cause:").count(), 1, "{causes}");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn ranks_that_run_at_once_are_one_program() {
+    let project = project("add_test(sort sh ranks.sh)");
+    // Each rank's lines in turn, as an MPI launcher may merge them.
+    project.write("ranks.sh", "./sort >a; ./sort >b; sed 1,6d a >rest; head -6 a; cat b rest");
+    run(&project, CTEST, "", json!({})).exits(0).says("tests: 3 passed;");
 }

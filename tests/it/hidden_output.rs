@@ -19,7 +19,7 @@ fn under_pytest() {
         ("print('BAD')\ndef test_a(): pass", "pytest test_a.py"),
         ("def test_a(): print(); print('BAD')", "pytest -n 1 -s test_a.py"),
         (in_a_test, "pytest -qq test_a.py && pytest -rP test_b.py"),
-        (in_a_test, "PYTHONPATH=src pytest test_a.py"),
+        (in_a_test, "PYTHONPATH=src:$PYTHONPATH pytest -p no:junitxml test_a.py"),
         (in_a_test, "PYTEST_ADDOPTS= pytest test_a.py"),
     ] {
         let project = Project::plain("");
@@ -29,6 +29,8 @@ fn under_pytest() {
         forbidding_bad(&project, &["sh", "ci.sh"]).exits(1).says("saw: BAD");
         project.edit("test_a.py", "BAD", "fine");
         forbidding_bad(&project, &["sh", "ci.sh"]).exits(0);
+        project.write("ci.sh", "PYTHONPATH=src pytest test_a.py; pytest -qq test_b.py");
+        forbidding_bad(&project, &["sh", "ci.sh"]).exits(4);
     }
 }
 
@@ -41,4 +43,17 @@ fn under_ctest() {
     forbidding_bad(&project, &["sh", "-c", "ctest -V; ctest"]).exits(4);
     project.write("CTestTestfile.cmake", "add_test(a echo BAD)");
     forbidding_bad(&project, &["ctest"]).exits(1).says("saw: BAD");
+}
+
+#[test]
+#[ignore = "needs ctest"]
+fn a_report_that_spells_out_colours_hides_neither_forbidden_text_nor_a_secret() {
+    let mut project = Project::plain(
+        "gates: { g: { run: [ctest, --output-junit, r.xml], env: { T: { from_env: T } }, expect: { junit: { path: r.xml }, output: { lacks: ['BAD race'] } } } }",
+    );
+    project.set("T", "hf_0123456789");
+    project.write("CTestTestfile.cmake", "add_test(a sh t.sh)");
+    project.write("t.sh", r"printf '\033[31mBAD\033[0m race\n'; echo $T | grep --color=always hf_");
+    project.run("").exits(1).says("saw: BAD race");
+    assert_eq!(project.sh("grep -rl 0123456789 out || true"), "");
 }

@@ -84,3 +84,19 @@ fn env_makes_a_partial_run_that_is_stored_and_never_holds_a_secret() {
     has(&refused.said(), "contains the secret TOKEN");
     assert_eq!(project.sh("grep -rl hunter22 out || true"), "");
 }
+
+#[test]
+fn it_brings_the_baseline() {
+    let project = Project::new();
+    project.write(
+        "probegate.yaml",
+        r"version: 1
+targets: { old: { host: true, env: { M: 100 } }, new: { host: true, env: { M: 50 } } }
+gates:
+  g:
+    run: [sh, -c, 'echo m $M']
+    expect: { metrics: { m: { regex: 'm (\d+)' } } }
+    baseline: { target: old, metrics: { m: { max_drop: 5% } } }",
+    );
+    rerun(&project, &project.run("").exits(1)).exits(1).says("50 against 100");
+}

@@ -18,10 +18,7 @@ def keep(report: Any) -> None:
 
 
 def pytest_configure(config: Any) -> None:
-    if not hasattr(config, "workerinput"):
-        with open(os.path.join(FOLDER, "sessions"), "a", encoding="utf-8") as sessions:
-            sessions.write("\n")
-    elif config.getoption("capture") == "no":
+    if hasattr(config, "workerinput") and config.getoption("capture") == "no":
         # xdist throws a worker's stdout away.
         os.dup2(os.open(LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 1)
 
@@ -37,3 +34,13 @@ def pytest_runtest_logreport(report: Any) -> None:
 def pytest_sessionfinish(session: Any) -> None:
     if session.shouldfail or session.shouldstop:
         open(os.path.join(FOLDER, "stopped"), "w", encoding="utf-8").close()
+
+
+def pytest_unconfigure(config: Any) -> None:
+    # A run in the log is known to have had this plugin by how many of its tests passed.
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    if terminal and terminal.verbosity >= -1 and not hasattr(config, "workerinput"):
+        passed = terminal.stats.get("passed", [])
+        counted = [it for it in passed if getattr(it, "count_towards_summary", True)]
+        with open(os.path.join(FOLDER, "sessions"), "a", encoding="utf-8") as sessions:
+            sessions.write(f"{len(counted)}\n")

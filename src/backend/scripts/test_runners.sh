@@ -1,14 +1,10 @@
 #!/bin/sh
 # Asks any test runner that the command starts for the evidence that it would otherwise not keep.
-# shellcheck disable=SC2089,SC2090 # pytest itself reads the quotes.
 
-# A script may replace either variable, so pytest is asked in two ways. It finds the plugin by an entry
-# point, which fails nothing if it is not found.
-if [ -n "$_PG_PYTEST_OUTPUT" ]; then
-    [ "$_PG_PYTEST_OUTPUT" != our-report ] ||
-        PYTEST_ADDOPTS="'--junitxml=$_PG_TEST_REPORTS/pytest.xml' ${PYTEST_ADDOPTS:-}"
+[ -z "$_PG_PYTEST_LOGGING" ] ||
     export PYTEST_ADDOPTS="${PYTEST_ADDOPTS:-} -o junit_logging=all -o junit_log_passing_tests=true"
-fi
+
+# pytest finds the plugin by an entry point, so nothing fails if a script replaces PYTHONPATH.
 if [ -n "$_PG_PYTEST_PLUGIN" ]; then
     pg_plugin=$_PG_SCRATCH/pytest
     pg_about=$pg_plugin/probegate_output-0.dist-info

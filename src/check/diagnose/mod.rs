@@ -188,7 +188,13 @@ fn matches(evidence: &Evidence) -> Vec<Match> {
 /// The match that best explains a failure.
 fn likeliest(evidence: &Evidence) -> Option<Match> {
     let causes = matches(evidence).into_iter().filter(|it| it.failure.given != Given::OnlyAWarning);
-    causes.min_by_key(|found| !found.is_part_of_failure)
+    let best = causes.min_by_key(|found| !found.is_part_of_failure)?;
+    // Where a test is known to have crashed, what an earlier one printed explains nothing.
+    let has_crashed_test = || match evidence.tests() {
+        Some(Ok(tests)) => tests.failures().any(|test| test.unfinished.is_some()),
+        _ => !evidence.progress().running.is_empty(),
+    };
+    (best.is_part_of_failure || !has_crashed_test()).then_some(best)
 }
 
 /// The cause of a failure that we know, and a line that says what to do about it.
@@ -208,6 +214,13 @@ pub fn known_failure(evidence: &Evidence) -> Option<Diagnosis> {
 /// The words by which that failure was known.
 pub fn known_phrase(evidence: &Evidence) -> Option<&'static str> {
     Some(likeliest(evidence)?.phrase)
+}
+
+/// The line in which a test met that failure, which its runner may have kept out of the log.
+pub fn known_words(evidence: &Evidence) -> Option<String> {
+    let phrase = known_phrase(evidence)?;
+    let mut lines = evidence.tests()?.ok()?.failures().flat_map(|test| test.message.lines());
+    Some(lines.find(|line| line.contains(phrase))?.trim().into())
 }
 
 /// Fails if a gate that succeeded says that it had no working GPU. It may have fallen back to the CPU,

@@ -4,7 +4,8 @@
 use crate::check::Evidence;
 
 /// What apt, pip, curl, wget, git, CMake and the engine then say.
-const PHRASES: [&str; 19] = [
+const PHRASES: [&str; 20] = [
+    "<urlopen error [errno",
     "temporary failure resolving",
     "temporary failure in name resolution",
     "could not resolve",
@@ -25,6 +26,16 @@ const PHRASES: [&str; 19] = [
     "could not connect to",
     "couldn't connect to",
 ];
+/// How a tool says that it did not get something, and may not say why.
+const OF_FETCHING: [&str; 7] = [
+    "download",
+    "fetch",
+    "clone",
+    "http",
+    "could not find a version",
+    "unable to locate package",
+    "no installation candidate",
+];
 /// How many lines on either side of an error may say what led to it.
 const NEAR: usize = 25;
 
@@ -37,16 +48,12 @@ pub fn network_trouble(said: &str) -> Option<&'static str> {
 pub fn behind_first_error(evidence: &Evidence) -> Option<&'static str> {
     let error = evidence.first_error()?;
     let log = evidence.folder.text(evidence.logs()[error.log]).ok()?;
-    // A download that failed long before a compiler's error, or that was tried again, is no cause.
-    if error.lines.first().is_some_and(|line| is_from_a_compiler(line)) {
+    // A download may have failed, and been done without, before some other error.
+    let quote = error.quote().join(" ").to_lowercase();
+    if network_trouble(&quote).is_none() && !OF_FETCHING.iter().any(|words| quote.contains(words)) {
         return None;
     }
     let near = log[..error.at].lines().rev().take(NEAR).chain(log[error.at..].lines().take(NEAR));
     let is_tried_again = |line: &&str| line.contains("Retry(total=") && !line.contains("total=0");
     near.filter(|line| !is_tried_again(line)).find_map(network_trouble)
-}
-
-fn is_from_a_compiler(line: &str) -> bool {
-    let place = line.split_once(": error: ").or(line.split_once(": fatal error: "));
-    place.is_some_and(|(place, _)| place.ends_with(|last: char| last.is_ascii_digit()))
 }

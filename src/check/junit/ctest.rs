@@ -43,7 +43,7 @@ impl Inside {
             )
             .unwrap()
         });
-        let output = text::uncolour(output.replace("[NON-XML-CHAR-0x1B]", "\x1b").as_bytes());
+        let output = text::uncolour(output.as_bytes());
         let is_cut = output.contains(CUT_BY_CTEST);
         let output = if is_cut { CUT.replace_all(&output, "").into_owned() } else { output };
         let googletest = Printout::read(&output);
@@ -151,7 +151,7 @@ impl<'a> Programs<'a> {
             let how = self.how_it_failed(&name).filter(|how| *how != "Failed");
             let how = how.map_or("failed".into(), |how| format!("ended in {how}"));
             (program.status == Status::Fail && !has_failed_case)
-                .then(|| format!("failure: {name} {how} outside its cases\n{last_words}"))
+                .then(|| format!("failure: the program {how} outside its cases\n{last_words}"))
         };
         let own_failure = beyond_its_cases.or_else(unexplained).map(|message| Test {
             status: Status::Fail,

@@ -41,9 +41,7 @@ pub struct Printout {
 
 /// What one run of the cases has shown so far. `--gtest_repeat` makes several.
 #[derive(Default)]
-struct Round<'a> {
-    /// Where the output of each unfinished case begins. MPI ranks each begin every case.
-    started: IndexMap<&'a str, usize>,
+struct Round {
     has_begun_a_suite: bool,
     has_begun_the_environment: bool,
     /// Where its output begins.
@@ -51,6 +49,14 @@ struct Round<'a> {
     ran_nothing: bool,
     passes: usize,
     skips: usize,
+}
+
+/// A case that has begun more often than it has ended. MPI ranks each begin every case.
+struct Open {
+    times: usize,
+    /// Where its output begins, and where the next program's does.
+    from: usize,
+    to: Option<usize>,
 }
 
 impl Printout {
@@ -62,7 +68,10 @@ impl Printout {
             )
             .unwrap()
         });
-        output.contains("[==========] ").then_some(())?;
+        // Under `--gtest_brief`, a failure may be all that a program prints before it dies.
+        (output.contains("[==========] ") || output.contains("[  FAILED  ] ")).then_some(())?;
+        let mut open: IndexMap<&str, Open> = IndexMap::new();
+        let (mut banners, mut summaries) = (0, 0);
         let mut printout = Self::default();
         let mut round = Round::default();
         let mut last_line_end = 0;
@@ -74,7 +83,7 @@ impl Printout {
             let before = &output[last_line_end..line.start()];
             let ends_a_case =
                 tag != "RUN" && !tag.starts_with(['=', '-']) && count_in(rest).is_none();
-            if (round.started.is_empty() && !ends_a_case && before.contains(": Failure\n"))
+            if (open.is_empty() && !ends_a_case && before.contains(": Failure\n"))
                 || rest.ends_with("or TearDownTestSuite")
             {
                 let words = if before.trim().is_empty() { rest } else { before };
@@ -83,11 +92,21 @@ impl Printout {
             match (tag, count_in(rest)) {
                 ("==========", None) => {
                     printout.announced = rest.strip_prefix("Running ").and_then(count_in);
-                    printout.is_finished = false;
-                    printout.end(&mut round, output, line.start());
+                    banners += 1;
+                    open.values_mut().for_each(|case| case.to = case.to.or(Some(line.start())));
+                    // The environment is set up once for all the repeats.
+                    round = Round {
+                        start: line.start(),
+                        has_begun_the_environment: round.ran_nothing,
+                        ..Round::default()
+                    };
                 }
                 ("==========", Some(_)) => {
-                    printout.is_finished = true;
+                    summaries += 1;
+                    // A listener of the project's own may print how a case begins, and not how it ends.
+                    if summaries >= banners {
+                        open.clear();
+                    }
                     round.sum_up(&output[round.start..line.start()]);
                     round.start = line.end();
                 }
@@ -105,12 +124,20 @@ impl Printout {
                 ("SKIPPED" | "DISABLED", Some(count)) => round.skips += count,
                 ("RUN", _) => {
                     printout.first_case.get_or_insert_with(|| rest.into());
-                    printout.is_finished = false;
-                    round.started.entry(rest).or_insert(line.end());
+                    let case =
+                        open.entry(rest).or_insert(Open { times: 0, from: line.end(), to: None });
+                    case.times += 1;
                 }
                 (tag, None) => {
                     let name = case_name(rest);
-                    let from = round.started.shift_remove(name).unwrap_or(last_line_end);
+                    let case = open.get_mut(name);
+                    let from = case.as_ref().map_or(last_line_end, |case| case.from);
+                    if case.is_some_and(|case| {
+                        case.times -= 1;
+                        case.times == 0
+                    }) {
+                        open.shift_remove(name);
+                    }
                     printout.add(name, tag, &output[from..line.start()], seconds_in(rest));
                 }
                 _ => {}
@@ -120,7 +147,11 @@ impl Printout {
             }
             last_line_end = line.end();
         }
-        printout.end(&mut round, output, output.len());
+        printout.is_finished = summaries >= banners.max(1);
+        printout.running = open.pop().map(|(name, Open { from, to, .. })| Running {
+            name: name.into(),
+            output: own_words(&output[from..to.unwrap_or(output.len())]),
+        });
         printout.last_words = own_words(&output[last_line_end..]);
         Some(printout)
     }
@@ -139,18 +170,6 @@ impl Printout {
             let test = Test { seconds, address, ..Test::new(name.into(), status, message) };
             self.cases.insert(name.into(), test);
         }
-    }
-
-    /// A case that is still open when its program's output ends, or the next one's begins, was
-    /// running when the program died.
-    fn end(&mut self, round: &mut Round, output: &str, at: usize) {
-        if let Some((name, from)) = round.started.pop() {
-            let running = Running { name: name.into(), output: own_words(&output[from..at]) };
-            self.running.get_or_insert(running);
-        }
-        // The environment is set up once for all the repeats.
-        *round =
-            Round { start: at, has_begun_the_environment: round.ran_nothing, ..Round::default() };
     }
 
     fn count_unnamed(&mut self, round: &Round) {
@@ -175,7 +194,7 @@ impl Printout {
     }
 }
 
-impl Round<'_> {
+impl Round {
     /// `said` is all that the round printed.
     fn sum_up(&mut self, said: &str) {
         // When its global environment skips or fails, GoogleTest calls every case passed.
@@ -184,8 +203,6 @@ impl Round<'_> {
             && !self.has_begun_a_suite
             && (self.has_begun_the_environment || said.contains(": Skipped\n"));
         (self.passes, self.skips) = (0, 0);
-        // A listener of the project's own may print how a case begins, and not how it ends.
-        self.started.clear();
     }
 }
 

@@ -171,7 +171,10 @@ pub fn case_results<'a>(
         .any(|check| check.kind() == CheckKind::Junit && check.verdict.blocked_by.is_none());
     let tests = match evidence.tests.get().filter(|_| was_judged) {
         Some(Ok(report)) => &report.tests[..],
-        Some(Err(_)) if evidence.ended().is_ok_and(|it| it.ending != Ending::SUCCESS) => {
+        Some(Err(_))
+            if evidence.ended().is_ok_and(|it| it.ending != Ending::SUCCESS)
+                || !evidence.progress().running.is_empty() =>
+        {
             &evidence.progress().tests
         }
         _ => &[],

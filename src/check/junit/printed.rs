@@ -21,8 +21,8 @@ pub struct Printed {
     /// The text of every `system-out` and `system-err`.
     pub text: String,
     pytest_reports: usize,
-    /// How many times pytest ran with our plugin.
-    pytest_sessions: usize,
+    /// How many tests passed in each run of pytest that had our plugin.
+    pytest_sessions: Vec<String>,
     other_reports: usize,
 }
 
@@ -62,7 +62,8 @@ impl Printed {
         for file in folder.read_dir().into_iter().flatten().flatten() {
             let bytes = std::fs::read(file.path()).unwrap_or_default();
             if file.file_name() == "sessions" {
-                self.pytest_sessions = bytes.len();
+                self.pytest_sessions =
+                    String::from_utf8_lossy(&bytes).lines().map(Into::into).collect();
             } else {
                 self.text += &crate::text::uncolour(&bytes);
             }
@@ -71,27 +72,36 @@ impl Printed {
 
     /// Says which runner kept its tests' output from both the job's `output` and the reports.
     pub fn what_is_hidden(&self, output: &str, run: &[String]) -> Option<String> {
-        static SIGNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+        static SIGNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
             [
-                r"(?m)^(=+ )?(\d+ \w+, )*\d+ passed(, \d+ \w+( \w+)?)* in [\d.]+s",
+                r"(?m)^(=+ )?(\d+ \w+, )*(?<passed>\d+) passed(, \d+ \w+( \w+)?)* in [\d.]+s",
                 r"(?m)^=+ PASSES =+$",
                 r"(^| )(-[qvx]*s[qvx]*|--capture[= ](no|tee-sys))( |$)",
                 r"(?m)^\d+% tests passed",
                 r"(?m)^\d+: Test command: ",
+                r"(?m)^ +Test +#\d+: ",
             ]
             .map(|pattern| Regex::new(pattern).unwrap())
         });
-        let [pytest_run, pytest_passes, uncaptured, ctest_run, ctest_verbose] = &*SIGNS;
+        let [pytest_run, pytest_passes, uncaptured, ctest_run, ctest_verbose, ctest_repeat] =
+            &*SIGNS;
         let count = |sign: &Regex| sign.find_iter(output).count();
-        let shown_runs = self.pytest_sessions.max(count(pytest_passes) + self.pytest_reports);
+        let mut sessions = self.pytest_sessions.clone();
+        let with_plugin = pytest_run.captures_iter(output).filter_map(|run| {
+            let at = sessions.iter().position(|passed| *passed == run["passed"])?;
+            Some(sessions.swap_remove(at))
+        });
+        let shown_runs = with_plugin.count().max(count(pytest_passes) + self.pytest_reports);
         let ctest_runs = ctest_run.split(output).take(count(ctest_run));
         let quiet_runs = ctest_runs.filter(|run| !ctest_verbose.is_match(run)).count();
         let problem = if count(pytest_run) > shown_runs && !uncaptured.is_match(&run.join(" ")) {
-            "pytest kept what its passing tests printed from `lacks`; pass it -rP, or let it see PYTHONPATH"
+            "pytest kept what its passing tests printed from `lacks`; pass it -rP, or add to PYTHONPATH instead of replacing it"
         } else if self.text.contains(CUT_BY_CTEST)
             && (quiet_runs > 0 || !ctest_verbose.is_match(output))
         {
             "ctest cut a test's output short in its report, so `lacks` did not see all of it; raise --test-output-size-passed"
+        } else if quiet_runs > 0 && ctest_repeat.is_match(output) {
+            "ctest's report has only the last repeat of each test, so `lacks` did not see the others; pass it --verbose"
         } else if quiet_runs > self.other_reports {
             "ctest kept what its passing tests printed from `lacks`; pass it --verbose, or name its report in `expect.junit`"
         } else {

@@ -111,12 +111,12 @@ pub fn printed(evidence: &Evidence) -> Printed {
     let expect = evidence.job.gate().and_then(|gate| gate.expect.junit.as_ref());
     let own = expect.and_then(|expect| reports(evidence, expect).ok()).unwrap_or_default();
     let folder = evidence.file(FileKind::TestReports).map(|it| evidence.folder.join(it));
-    let ours = folder.as_ref().map(|folder| folder.join("pytest.xml"));
+
     let mut printed = Printed::default();
     if let Some(folder) = folder {
         printed.add_from_plugin(&folder.join("pytest"));
     }
-    for xml in own.into_iter().map(|file| file.copy).chain(ours).flat_map(|path| open(&path)) {
+    for xml in own.iter().flat_map(|file| open(&file.copy)) {
         printed.add(xml);
     }
     printed
