@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Add;
 
 use super::dtype::Numbers;
 use super::pieces::Piece;
@@ -76,7 +77,7 @@ pub struct Worst {
 }
 
 pub struct Tally {
-    tolerance: Tolerance,
+    pub tolerance: Tolerance,
     pub elements: u64,
     pub differing: u64,
     pub worst: Option<Worst>,
@@ -87,12 +88,15 @@ pub struct Tally {
     tensors: BTreeMap<String, Sizes>,
 }
 
-/// How large one tensor of the baseline is.
+/// How large one tensor of the baseline is, and how far ours is from it.
 #[derive(Default)]
 struct Sizes {
     /// Of its finite elements.
     largest: f64,
     has_nan: bool,
+    /// Sums over the elements that are finite on both sides.
+    squares: f64,
+    squared_errors: f64,
 }
 
 /// Why a job that saved only zeros would not be caught.
@@ -158,6 +162,12 @@ impl Tally {
         }
     }
 
+    /// `||ours - baseline|| / ||baseline||` of one tensor, unless its baseline is all zeros.
+    pub fn relative_l2_error(&self, tensor: &str) -> Option<f64> {
+        let sizes = self.tensors.get(tensor)?;
+        Some((sizes.squared_errors / sizes.squares).sqrt()).filter(|error| error.is_finite())
+    }
+
     /// Whether `tolerance` would let zeros pass. Each tensor is judged alone, so that large token
     /// ids cannot cover for small gradients. One that is all zeros in the baseline hides nothing.
     pub fn blind_to_zeros(&self, tolerance: Tolerance) -> Option<Blind<'_>> {
@@ -190,6 +200,8 @@ impl Tally {
         let sizes = self.tensors.entry(tensor.into()).or_default();
         if is_plainly_close {
             sizes.largest = sizes.largest.max(reduce(piece, |_, baseline| baseline.abs(), larger));
+            sizes.squares += reduce(piece, |_, baseline| baseline * baseline, f64::add);
+            sizes.squared_errors += reduce(piece, |a, b| (a - b) * (a - b), f64::add);
             return;
         }
         let Tolerance { rtol, atol } = self.tolerance;
@@ -204,6 +216,8 @@ impl Tally {
             let mut excess = f64::INFINITY;
             if ours.is_finite() && baseline.is_finite() {
                 let distance = ours.distance_to(baseline);
+                sizes.squares += size * size;
+                sizes.squared_errors += distance * distance;
                 excess = distance - self.tolerance.allowed(size);
                 if excess <= 0.0 {
                     continue;

@@ -300,10 +300,32 @@ fn a_difference_in_a_later_tensor_is_found() {
 #[test]
 #[ignore = "needs numpy"]
 fn the_worst_element_is_the_one_furthest_past_its_tolerance() {
-    let python = "npy('stable', [1.0, 2.0, 4.0]); npy('nightly', [3.0, 10.0, 8.0])";
+    let python = "npy('stable', [1.0, 2.0, 4.0, 99]); npy('nightly', [3.0, 10.0, 8.0, 99])";
     with_numpy_and_tolerance(python, json!({ "atol": 1, "rtol": 0.25 }))
         .has(ARRAY, "fail workload", "is 10.0 against 2.0")
         .has(ARRAY, "fail workload", "atol: 7.5");
+}
+
+#[test]
+#[ignore = "needs numpy"]
+fn a_failure_gives_the_l2_error_and_only_tolerances_that_would_prove_something() {
+    for (nightly, seen) in [
+        (
+            "[0.05, 3.0, 4.0]",
+            "pass with atol: 5.00e-2\nthe relative L2 error of the array is 1.00e-2",
+        ),
+        (
+            "[1e-6, 0.0, 0.0]",
+            "would let zeros pass too\nthe relative L2 error of the array is 1.00e0",
+        ),
+    ] {
+        let python = format!(
+            "zeros = [0.0] * 50000; npy('stable', zeros + [1e-6, 3.0, 4.0]); npy('nightly', zeros + {nightly})"
+        );
+        with_numpy(&python).has(ARRAY, "fail workload", seen);
+    }
+    let python = "npy('stable', [1.0] * 40000); npy('nightly', [1.01] * 39999 + [1.5])";
+    with_numpy_and_tolerance(python, json!({ "atol": 0.1 })).says("the array is 1.03e-2");
 }
 
 #[test]

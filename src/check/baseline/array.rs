@@ -21,47 +21,68 @@ pub fn checks(job: &Job) -> Vec<Check<'_>> {
     baseline.arrays.iter().map(check).collect()
 }
 
-fn open(evidence: &Evidence, expect: &ArrayExpect) -> Result<Tensors, Fault> {
+/// The file's tensors, and its digest.
+fn open(evidence: &Evidence, expect: &ArrayExpect) -> Result<(Tensors, Option<String>), Fault> {
     let path = &expect.path;
     let unread = |why: &str| Fault::workload(format!("expected arrays in {path}, but {why}"));
     match &written_at(evidence, path)?[..] {
         [] => Err(unread(&not_written(evidence, path))),
-        [file] => Tensors::open(&file.copy)
-            .map_err(|error| unread(&text::line(&text::clip(&format!("{error:#}"), 500)))),
+        [file] => {
+            let tensors = Tensors::open(&file.copy)
+                .map_err(|error| unread(&text::line(&text::clip(&format!("{error:#}"), 500))))?;
+            let name = file.copy.strip_prefix(&evidence.folder.0).ok().and_then(|it| it.to_str());
+            Ok((tensors, name.and_then(|name| evidence.record.files.get(name).cloned())))
+        }
         _ => Err(unread("several files match; name one")),
     }
 }
 
-/// Rounded up, so that the number that is shown does pass.
-fn at_least(needed: f64) -> String {
+/// Rounded up to three digits, so that the number that is shown does pass.
+fn at_least(needed: f64) -> f64 {
     let unit = 10_f64.powf(needed.log10().floor() - 2.0);
-    format!("{:.2e}", (needed * (1.0 + 1e-9) / unit).ceil() * unit)
+    (needed * (1.0 + 1e-9) / unit).ceil() * unit
+}
+
+/// The tolerances that would pass, less those that would then prove nothing.
+fn advice(tally: &Tally) -> String {
+    if tally.needed_atol.is_infinite() {
+        return "no tolerance allows a NaN or an infinity that only one side has".into();
+    }
+    let [atol, rtol] = [tally.needed_atol, tally.needed_rtol].map(at_least);
+    let wider = [
+        ("atol", atol, Tolerance { atol, ..tally.tolerance }),
+        ("rtol", rtol, Tolerance { rtol, ..tally.tolerance }),
+    ];
+    let useful = wider
+        .into_iter()
+        .filter(|&(_, value, wider)| value.is_finite() && tally.blind_to_zeros(wider).is_none());
+    let useful: Vec<_> = useful.map(|(key, value, _)| format!("{key}: {value:.2e}")).collect();
+    if useful.is_empty() {
+        return "a tolerance that allowed this would let zeros pass too".into();
+    }
+    format!("it would pass with {}", useful.join(", or with "))
 }
 
 fn test(tally: &Tally) -> Finding {
     let Some(worst) = &tally.worst else {
         return Ok(format!("all {} elements are close", tally.elements));
     };
-    let mut needed = Vec::new();
-    for (key, tolerance) in [("atol", tally.needed_atol), ("rtol", tally.needed_rtol)] {
-        if tolerance.is_finite() {
-            needed.push(format!("{key}: {}", at_least(tolerance)));
-        }
+    let tensor = text::line(&text::clip(&worst.tensor, 200));
+    let mut lines = vec![
+        format!(
+            "{} of {} elements differ, and the worst, {tensor}{:?}, is {} against {}",
+            tally.differing, tally.elements, worst.index, worst.ours, worst.baseline
+        ),
+        advice(tally),
+    ];
+    // Where only one side has a NaN, the error of the other elements would mislead.
+    if let Some(error) = tally.relative_l2_error(&worst.tensor)
+        && tally.needed_atol.is_finite()
+    {
+        let subject = if tensor.is_empty() { "the array".into() } else { format!("`{tensor}`") };
+        lines.push(format!("the relative L2 error of {subject} is {error:.2e}"));
     }
-    let remedy = if needed.is_empty() {
-        "no tolerance allows a NaN or an infinity that only one side has".into()
-    } else {
-        format!("it would pass with {}", needed.join(", or with "))
-    };
-    Err(format!(
-        "{} of {} elements differ, and the worst, {}{:?}, is {} against {}\n{remedy}",
-        tally.differing,
-        tally.elements,
-        text::line(&text::clip(&worst.tensor, 200)),
-        worst.index,
-        worst.ours,
-        worst.baseline
-    ))
+    Err(lines.join("\n"))
 }
 
 /// The inner error says why the two cannot be paired.
@@ -94,7 +115,7 @@ fn why_zeros_pass(blind: Blind, path: &str) -> String {
 fn judge(evidence: &Evidence, baseline: &Baseline, expect: &ArrayExpect) -> Judged {
     let other = super::job(evidence, baseline)?;
     let ours = match open(evidence, expect) {
-        Ok(ours) => ours,
+        Ok((ours, _)) => ours,
         Err(fault) => return diagnose::unless_the_runners(evidence, fault.into()),
     };
     let of_run = |number| {
@@ -102,12 +123,15 @@ fn judge(evidence: &Evidence, baseline: &Baseline, expect: &ArrayExpect) -> Judg
             Evidence::of_step(other, evidence.record, evidence.folder, Role::BaselineRun(number));
         super::read_step(&run, "arrays", |run| open(run, expect))
     };
-    let first = of_run(1)?;
-    let second = of_run(2)?;
+    let (first, first_digest) = of_run(1)?;
+    let (second, second_digest) = of_run(2)?;
     let tolerance = Tolerance { rtol: expect.rtol, atol: expect.atol };
     let path = &expect.path;
     let against = baseline.id.target();
-    if let Err(seen) = compare(&second, &first, tolerance)?.and_then(|tally| test(&tally)) {
+    let is_same_file = first_digest.is_some() && first_digest == second_digest;
+    if !is_same_file
+        && let Err(seen) = compare(&second, &first, tolerance)?.and_then(|tally| test(&tally))
+    {
         return Err(Fault::unproved(format!(
             "two runs of the baseline {against} disagree on {path}, so it is no measure; seed the job, or widen the tolerance\n{seen}"
         )));
