@@ -57,9 +57,13 @@ pub fn saved_arrays() {
             utf8(&project.dir)
         ));
         gate.edit("probegate.yaml", "targets: {", "targets: { u: { host: true },");
-        show(
-            &format!("a whole run that keeps and compares {name}"),
-            once(&gate, "$P run --out ../out", 0).0,
-        );
+        let [run] = medians(|_| {
+            gate.sh("rm -rf ../out; sync");
+            once(&gate, "$P run --out ../out", 0).0
+        });
+        show(&format!("a whole run that keeps and compares {name}"), run);
+        if name == "a.npy" {
+            goal("its time in seconds", run.seconds, 5.75);
+        }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,8 @@ const SQLITE_HEADER: u64 = 100;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 const JOURNALS: [&str; 3] = ["-journal", "-wal", "-shm"];
+/// With the default of 8 KiB, most of the time to copy a large file goes to system calls.
+const LARGE_BUFFER: usize = 256 << 10;
 
 pub fn copy_failed(error: io::Error) -> Fault {
     Fault::runner(format!("the job's files could not be copied out: {error}"))
@@ -175,9 +177,10 @@ impl Keeper {
         purpose: Purpose,
         content: &mut dyn Read,
     ) -> Result<(), Fault> {
-        let mut copy = self.create(name)?;
+        let copy = self.create(name)?;
         if self.to.secrets.is_empty() {
-            return io::copy(content, &mut copy).map(drop).map_err(copy_failed);
+            let mut copy = io::BufWriter::with_capacity(LARGE_BUFFER, copy);
+            return io::copy(content, &mut copy).and_then(|_| copy.flush()).map_err(copy_failed);
         }
         let mut original = self.to.originals.new_file().map_err(copy_failed)?;
         io::copy(content, &mut original).and_then(|_| original.rewind()).map_err(copy_failed)?;

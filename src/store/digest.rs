@@ -13,6 +13,9 @@ use super::{JobFolder, Record, refuse_newer, schema_1};
 pub use crate::text::sha256 as of;
 
 const RECORD: &str = "job.json";
+const BUFFER: usize = 128 << 10;
+const LARGE_FILE: u64 = 16 << 20;
+const MAX_THREADS: usize = 8;
 
 /// All that `job.json` holds.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -77,7 +80,7 @@ fn hex(hasher: Sha256) -> String {
 /// The digest of every file under `folder` but the record. Links are refused: they could lead
 /// out of a folder that came from someone else.
 fn of_files(folder: &Path) -> io::Result<BTreeMap<String, String>> {
-    let mut files = BTreeMap::new();
+    let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1) {
         let entry = entry.map_err(io::Error::other)?;
         let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
@@ -89,11 +92,27 @@ fn of_files(folder: &Path) -> io::Result<BTreeMap<String, String>> {
         }
         // A Mac's file browser leaves this in any folder that it shows.
         if entry.file_type().is_file() && name != RECORD && entry.file_name() != ".DS_Store" {
-            let digest = Hashing::new(std::fs::File::open(entry.path())?).finish()?;
-            files.insert(name.into_owned(), digest);
+            files.push((name.into_owned(), entry.path().to_owned(), entry.metadata()?.len()));
         }
     }
-    Ok(files)
+    let of_file = |path| {
+        Hashing::new(io::BufReader::with_capacity(BUFFER, std::fs::File::open(path)?)).finish()
+    };
+    // Each large file gets a thread, since a job that compares arrays keeps several.
+    files.sort_by_key(|(.., size)| std::cmp::Reverse(*size));
+    let large = files.iter().take(MAX_THREADS).take_while(|(.., size)| *size >= LARGE_FILE).count();
+    let (large, small) = files.split_at(large);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = large
+            .iter()
+            .map(|(name, path, _)| (name, scope.spawn(move || of_file(path))))
+            .collect();
+        let small = small.iter().map(|(name, path, _)| (name, of_file(path)));
+        let large = threads.into_iter().map(|(name, thread)| {
+            (name, thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        small.chain(large).map(|(name, digest)| Ok((name.clone(), digest?))).collect()
+    })
 }
 
 impl JobFolder {

@@ -144,7 +144,8 @@ impl Collector<'_> {
         files.read(&wanted, &mut |found| self.keep(found.path, Purpose::Evidence, found).map(drop))
     }
 
-    /// Keeps a file as `name`, and records whether the step wrote it. Returns its digest.
+    /// Keeps a file as `name`, and records whether the step wrote it. Returns its digest, if
+    /// there was a file at its path before.
     fn keep(
         &mut self,
         name: &Path,
@@ -155,10 +156,15 @@ impl Collector<'_> {
         if kind != Kind::File || !self.handled.insert(name.to_owned()) {
             return Ok(None);
         }
-        let mut content = Hashing::new(content);
-        let kept = self.keeper.keep_output(name, purpose, mode, size, &mut content)?;
-        let now =
-            FileState { size, modified, digest: Some(content.finish().map_err(copy_failed)?) };
+        // Only a file that was there before needs a digest here, and arrays are large.
+        let (kept, digest) = if self.before.has(path) || self.start.source.contains_key(path) {
+            let mut content = Hashing::new(content);
+            let kept = self.keeper.keep_output(name, purpose, mode, size, &mut content)?;
+            (kept, Some(content.finish().map_err(copy_failed)?))
+        } else {
+            (self.keeper.keep_output(name, purpose, mode, size, content)?, None)
+        };
+        let now = FileState { size, modified, digest };
         // Artifacts are not measured beforehand, so only an untouched one is known to be old.
         let is_old = match purpose {
             Purpose::Evidence => !self.before.was_written(self.start, path, &now),

@@ -122,6 +122,10 @@ impl Before {
         self.existing.values().filter_map(pause_for).max().unwrap_or_default()
     }
 
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.existing.contains_key(path)
+    }
+
     /// Whether the step wrote the file that is now at `path`. It did not if that cannot be known.
     pub(super) fn was_written(&self, start: &Start, path: &Path, now: &FileState) -> bool {
         match self.existing.get(path) {
