@@ -104,6 +104,19 @@ impl Timings {
             run.evidence == Provenance::Live && times.keys().any(|id| !id.is_setup()),
             "no job ran in that run, so it has no times; name a merged run, or leave out --timings"
         );
+        // A job that failed may have stopped early, so its time is only the least that it takes.
+        let red: BTreeSet<_> =
+            run.checks.iter().filter(|check| check.is_red()).map(CheckResult::job).collect();
+        let mut green: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (id, &time) in times.iter().filter(|(id, _)| !red.contains(id)) {
+            green.entry(id.name().to_owned()).or_default().push(time);
+        }
+        green.values_mut().for_each(|times| times.sort_unstable());
+        for (id, time) in times.iter_mut().filter(|(id, _)| red.contains(id)) {
+            if let Some(elsewhere) = green.get(id.name()) {
+                *time = elsewhere[elsewhere.len() / 2].max(*time);
+            }
+        }
         Ok(Self(times))
     }
 }

@@ -124,3 +124,21 @@ fn shards_of_schema_2_that_counted_skipped_jobs_still_merge() {
     let merged = case.run_to("../merged", "merge shard-1 shard-2").exits(0);
     merged.has("t/a/exit", "skip", "").has("t/c/exit", "pass", "").has("t/d/exit", "pass", "");
 }
+
+#[test]
+fn a_job_that_failed_at_once_is_expected_to_take_as_long_as_on_other_targets() {
+    let mut case = with_gates(2);
+    case.suite["targets"]["u"] = json!({ "host": true, "env": { "BROKEN": "1" } });
+    for name in ["a", "b"] {
+        case.gate(name, "test -z \"$BROKEN\"");
+    }
+    let mut run = case.run("").exits(1).run;
+    for entry in run["jobs"].as_array_mut().unwrap() {
+        let is_whole = entry["id"] == "t/a" || entry["id"] == "t/b";
+        entry["seconds"] = if is_whole { 100 } else { 1 }.into();
+    }
+    case.write("../broken/run.json", resealed(run));
+    for jobs in shards(&case, 4, "--timings ../broken") {
+        assert_eq!(jobs.split_whitespace().count(), 1, "{jobs}");
+    }
+}
