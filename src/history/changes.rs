@@ -1,9 +1,9 @@
-//! Finds what is new in the latest run of a [`History`]: checks that began to fail, measurements
-//! that moved, and checks that flip between runs. The text and the page both start with these.
+//! Finds what is new in the latest run of a [`History`]: measurements that moved, and checks that
+//! flip between runs. The text and the page show these after what is red.
 
 use indexmap::IndexMap;
 
-use super::{History, PastJob};
+use super::{History, MAX_LINES, PastJob};
 use crate::check::speed::median;
 use crate::id::JobId;
 use crate::outcome::Status;
@@ -13,18 +13,16 @@ use crate::text;
 const NOTABLE: f64 = 0.05;
 /// One failure and its fix are two changes, and are no sign of flakiness.
 const MIN_FLIPS: usize = 3;
-const MAX_LINES: usize = 30;
 
 /// One job's runs, the earliest first, each with its place among all the runs.
 type Runs<'a> = [(usize, &'a PastJob)];
 
 impl History {
-    /// A line for each change, with new failures first.
+    /// A line for each change.
     pub(super) fn changes(&self) -> Vec<String> {
         let jobs = self.by_job();
-        let current = || jobs.iter().filter(|(_, runs)| self.is_in_latest_run(runs));
-        let mut lines: Vec<_> = current().flat_map(|(id, runs)| newly_failing(id, runs)).collect();
-        lines.extend(current().flat_map(|(id, runs)| moved(id, runs)));
+        let current = jobs.iter().filter(|(_, runs)| self.is_in_latest_run(runs));
+        let mut lines: Vec<_> = current.flat_map(|(id, runs)| moved(id, runs)).collect();
         lines.extend(jobs.iter().flat_map(|(id, runs)| flipping(id, runs)));
         if lines.len() > MAX_LINES {
             let more = lines.split_off(MAX_LINES).len();
@@ -35,8 +33,8 @@ impl History {
 
     /// Whether anything about this job is among the changes.
     pub(super) fn has_changed(&self, id: &JobId, runs: &Runs) -> bool {
-        let is_new = newly_failing(id, runs).is_some() || !moved(id, runs).is_empty();
-        (is_new && self.is_in_latest_run(runs)) || !flipping(id, runs).is_empty()
+        let has_moved = !moved(id, runs).is_empty() && self.is_in_latest_run(runs);
+        has_moved || !flipping(id, runs).is_empty()
     }
 
     fn is_in_latest_run(&self, runs: &Runs) -> bool {
@@ -44,26 +42,13 @@ impl History {
     }
 }
 
-fn newly_failing(id: &JobId, runs: &Runs) -> Option<String> {
-    let [.., (_, before), (_, latest)] = runs else { return None };
-    let was_red = |name: &String| before.checks.get(name).is_some_and(|status| status.is_red());
-    // A test with 300 parameters must not crowd out the others.
-    let mut by_function: IndexMap<&str, Vec<&String>> = IndexMap::new();
-    for name in latest.red_checks().filter(|name| !was_red(name)) {
-        by_function.entry(name.split('[').next().unwrap_or(name)).or_default().push(name);
-    }
-    let names = text::list(by_function.iter().map(|(function, cases)| match cases[..] {
-        [only] => only.clone(),
-        _ => format!("{function} ({} cases)", cases.len()),
-    }));
-    if names.is_empty() { None } else { Some(format!("newly failing in {id}: {names}")) }
-}
-
 fn moved(id: &JobId, runs: &Runs) -> Vec<String> {
     let Some(((_, latest), earlier)) = runs.split_last() else { return Vec::new() };
     let mut lines = Vec::new();
+    // A job with other arguments did other work.
+    let earlier = earlier.iter().filter(|(_, job)| !job.is_narrowed && !latest.is_narrowed);
     for (name, &now) in &latest.measurements {
-        let values = earlier.iter().filter_map(|(_, job)| job.measurements.get(name).copied());
+        let values = earlier.clone().filter_map(|(_, job)| job.measurements.get(name).copied());
         let values: Vec<_> = values.collect();
         // The other figures of `speed` describe its noise.
         if values.is_empty() || (name.starts_with("speed.") && !name.ends_with("ratio")) {
@@ -87,10 +72,12 @@ fn moved(id: &JobId, runs: &Runs) -> Vec<String> {
 
 fn flipping(id: &JobId, runs: &Runs) -> Vec<String> {
     let mut failures: IndexMap<&String, Vec<bool>> = IndexMap::new();
-    for (name, &status) in runs.iter().flat_map(|(_, job)| &job.checks) {
-        // An error or a skip says nothing of whether the check passes.
-        if matches!(status, Status::Pass | Status::Fail | Status::Xfail) {
-            failures.entry(name).or_default().push(status != Status::Pass);
+    for (_, job) in runs {
+        for (name, &status) in job.checks.iter().filter(|(name, _)| job.tells_of(name)) {
+            // An error or a skip says nothing of whether the check passes.
+            if matches!(status, Status::Pass | Status::Fail | Status::Xfail) {
+                failures.entry(name).or_default().push(status != Status::Pass);
+            }
         }
     }
     let mut lines = Vec::new();

@@ -3,6 +3,7 @@
 
 mod changes;
 mod page;
+mod red;
 mod tables;
 
 use std::collections::HashMap;
@@ -11,14 +12,18 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::id::JobId;
+use crate::id::{CheckKind, CheckName, JobId};
 use crate::outcome::Status;
 use crate::plan::measured_entries;
 use crate::store::{GpuTally, GpuUse, Image, Measurements, Provenance, Stored};
 
+/// Of each list that the text and the page start with.
+const MAX_LINES: usize = 30;
+
 #[derive(Serialize)]
 pub struct History {
     schema: u32,
+    red_now: Vec<red::RedNow>,
     /// The earliest first.
     runs: Vec<PastRun>,
     /// The GPU with the most failures first.
@@ -48,6 +53,9 @@ struct PastJob {
     image: Option<Image>,
     checks: IndexMap<String, Status>,
     measurements: Measurements,
+    /// The command line changed its command or its variables, as `-- -k NAME` does.
+    #[serde(skip)]
+    is_narrowed: bool,
 }
 
 impl History {
@@ -58,7 +66,8 @@ impl History {
         runs.sort_by(|a, b| a.started.cmp(&b.started));
         // A replay has the same jobs as the run that it judged again.
         let uses = runs.iter().filter(|run| !run.replay).flat_map(|run| &run.gpu_uses);
-        Ok(Self { schema: 1, gpus: GpuTally::of(uses), runs })
+        let history = Self { schema: 1, red_now: Vec::new(), gpus: GpuTally::of(uses), runs };
+        Ok(Self { red_now: history.find_red_now(), ..history })
     }
 
     /// A row of titles and one for each GPU, or nothing if no job failed on a GPU.
@@ -111,6 +120,7 @@ impl PastRun {
                     .map(|check| (check.name().to_owned(), check.verdict.status))
                     .collect(),
                 measurements: entry.and_then(|entry| entry.measurements).unwrap_or_default(),
+                is_narrowed: !run.selection.arguments.is_empty() || !run.selection.env.is_empty(),
                 id,
             }
         });
@@ -126,6 +136,11 @@ impl PastRun {
             partial: run.partial,
             commit: run.git.map(|checkout| checkout.commit),
         })
+    }
+
+    /// So a job that it lacks is no longer in the suite.
+    fn has_every_job(&self) -> bool {
+        !self.partial && self.jobs.iter().any(|job| !job.id.is_whole_run())
     }
 
     /// How it is less than a whole run on hardware.
@@ -162,6 +177,12 @@ impl PastRun {
 }
 
 impl PastJob {
+    /// Whether its result for this check is comparable with that of other runs. When only some tests
+    /// ran, a green `exit` says nothing of the job as a whole.
+    fn tells_of(&self, check: &str) -> bool {
+        !self.is_narrowed || CheckName::parse(check).kind() == CheckKind::TestCase
+    }
+
     fn red_checks(&self) -> impl Iterator<Item = &String> {
         self.checks.iter().filter(|(_, status)| status.is_red()).map(|(name, _)| name)
     }

@@ -1,13 +1,16 @@
 //! Renders a [`History`] as one HTML file, with a chart for each measurement. The page has no
 //! script and loads nothing.
 
+use std::path::{Path, PathBuf};
+
 use indexmap::IndexSet;
 use minijinja::Environment;
 use minijinja::value::Serde;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{History, PastJob};
+use super::{History, MAX_LINES, PastJob, PastRun};
 use crate::report::html::STYLE;
 use crate::text;
 
@@ -47,19 +50,21 @@ impl History {
         let mut templates = Environment::new();
         templates.add_template("history.html", include_str!("history.html"))?;
         templates.add_template("job.html", include_str!("job.html"))?;
+        let links: Vec<_> = self.runs.iter().map(link_to_report).collect();
         // One job at a time, so that only its points are in memory twice.
         let mut sections = Vec::new();
         let mut jobs = self.by_job();
-        jobs.sort_by_cached_key(|id, runs| !self.has_changed(id, runs));
+        let red: IndexSet<_> = self.red_now.iter().map(|red| &red.job).collect();
+        jobs.sort_by_cached_key(|id, runs| (!red.contains(id), !self.has_changed(id, runs)));
         for (id, runs) in jobs {
             let names: IndexSet<_> =
                 runs.iter().flat_map(|(_, job)| job.measurements.keys()).collect();
             let labels: Vec<_> = runs.iter().map(|&(place, job)| self.label(place, job)).collect();
             let charts: Vec<_> =
                 names.into_iter().map(|name| self.chart(name, &runs, &labels)).collect();
-            let results = runs.iter().zip(&labels).map(|((_, job), label)| {
+            let results = runs.iter().zip(&labels).map(|(&(place, job), label)| {
                 let title = format!("{} {}; {label}", job.status, text::list(job.red_checks()));
-                (job.status, text::line(&title))
+                (job.status, text::line(&title), &links[place])
             });
             let images = runs.chunk_by(|(_, a), (_, b)| a.image == b.image).map(|same| {
                 let (place, job) = same[0];
@@ -77,17 +82,28 @@ impl History {
             };
             sections.push(templates.get_template("job.html")?.render(section)?);
         }
-        let rows = self.runs.iter().rev().map(|run| {
-            let cells =
-                [&run.started, &run.folder, &run.verdict(), &run.own_marks(), &run.red_checks()]
-                    .map(|cell| text::line(cell));
-            let status = if run.exit_code == 0 { "pass" } else { "fail" };
-            json!({ "status": status, "cells": cells })
+        let rows = self.runs.iter().zip(&links).rev().map(|(run, link)| {
+            json!({
+                "status": if run.exit_code == 0 { "pass" } else { "fail" },
+                "verdict": run.verdict(),
+                "folder": text::line(&run.folder),
+                "link": link,
+                "started": text::line(&run.started),
+                "marks": run.own_marks(),
+                "red": text::line(&run.red_checks()),
+            })
         });
+        let red_now = self
+            .red_now
+            .iter()
+            .take(MAX_LINES)
+            .map(|red| (red.what(), red.since(), &links[red.place]));
         let name = self.runs.last().map(|run| text::line(&run.name));
         let page = json!({
             "name": name,
             "style": STYLE,
+            "red_now": red_now.collect::<Vec<_>>(),
+            "more_red": self.red_now.len().saturating_sub(MAX_LINES),
             "changes": self.changes(),
             "gpus": self.gpu_table(),
             "runs": rows.collect::<Vec<_>>(),
@@ -144,6 +160,14 @@ impl History {
             points,
         }
     }
+}
+
+/// From the current folder. It never starts with a scheme or a host, whatever the run's name.
+fn link_to_report(run: &PastRun) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    let path: PathBuf = Path::new(&run.folder).join("report.html").components().collect();
+    utf8_percent_encode(&path.to_string_lossy(), ESCAPED).to_string()
 }
 
 fn to_three_digits(value: f64) -> f64 {

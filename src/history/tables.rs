@@ -5,7 +5,7 @@ use std::io::Write;
 use console::{Alignment, measure_text_width, pad_str};
 use indexmap::IndexSet;
 
-use super::{History, PastJob};
+use super::{History, MAX_LINES, PastJob};
 use crate::check::REGION_TIME;
 use crate::text;
 
@@ -47,7 +47,7 @@ fn as_text(cell: &str) -> String {
 }
 
 impl History {
-    /// What changed, a table of the runs, and then one for each job.
+    /// What is red, what changed, a table of the runs, and then one for each job.
     pub fn text(&self) -> String {
         let titles =
             ["started", "run", "verdict", "marks", "red checks"].map(String::from).to_vec();
@@ -60,7 +60,18 @@ impl History {
                 run.red_checks(),
             ]
         });
-        let mut out = String::new();
+        let mut out = String::from(if self.red_now.is_empty() {
+            "Nothing is red now\n"
+        } else {
+            "Red now\n"
+        });
+        for red in self.red_now.iter().take(MAX_LINES) {
+            out += &format!("  {} (since {})\n", red.what(), red.since());
+        }
+        if self.red_now.len() > MAX_LINES {
+            out += &format!("  and {} more\n", self.red_now.len() - MAX_LINES);
+        }
+        out += "\n";
         let changes = self.changes();
         if !changes.is_empty() {
             out += &format!("What changed\n  {}\n\n", changes.join("\n  "));
