@@ -104,7 +104,11 @@ impl Sandboxes {
             shared: shared.clone(),
             backends: backends.clone(),
             setup: setup.clone(),
-            inputs: Inputs::find(&shared.snapshot, globs),
+            inputs: if shared.site.identity.is_of_trials {
+                Inputs::Known(shared.snapshot.items.keys().cloned().collect())
+            } else {
+                Inputs::find(&shared.snapshot, globs)
+            },
             launcher,
             fetched,
             abilities,

@@ -12,13 +12,15 @@ pub struct SuiteIdentity {
     /// The suite's file, in full.
     pub path: PathBuf,
     pub name: String,
+    /// The runs are trials of `bisect`, so `prepare` is reused until any file of the source changes.
+    pub is_of_trials: bool,
 }
 
 impl SuiteIdentity {
     /// A suite that has no file of its own is known by its folder.
     pub fn of(file: &SuiteFile) -> Self {
         let path = file.path.canonicalize().unwrap_or_else(|_| absolute(&file.folder).into());
-        Self { path, name: file.suite().name.clone().unwrap_or_default() }
+        Self { path, name: file.suite().name.clone().unwrap_or_default(), is_of_trials: false }
     }
 }
 

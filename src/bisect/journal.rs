@@ -2,9 +2,11 @@
 //! interrupted search can go on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::belief::Counts;
 use super::search::{Observation, Observations};
 use crate::outcome::Fault;
 use crate::store::{RunFolder, SEARCH};
@@ -49,13 +51,25 @@ pub struct Journal {
     pub finished: bool,
 }
 
+/// If a run folder is one trial of a search: how the trials of its candidate and of all later ones
+/// came out. That says how often its failure shows.
+pub fn trials_like(run: &Path) -> Option<Counts> {
+    let run = run.canonicalize().ok()?;
+    let journal = Journal::read(run.parent()?)?;
+    let trial = journal.steps.iter().find(|trial| run.ends_with(&trial.run))?;
+    let place = journal.question.candidates.iter().position(|name| *name == trial.candidate)?;
+    Some(journal.observations()[place..].iter().map(Observations::counts).sum())
+}
+
 impl Journal {
+    fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(folder.join(SEARCH)).ok()?).ok()
+    }
+
     /// The folder's own if it is of this question and unfinished. Or else a new one, and what the
     /// folder held is moved aside.
     pub fn open(folder: &RunFolder, question: Question) -> anyhow::Result<Self> {
-        let earlier = std::fs::read(folder.path.join(SEARCH))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+        let earlier = Self::read(&folder.path);
         if let Some(earlier) =
             earlier.filter(|it| it.schema == 1 && it.question == question && !it.finished)
         {

@@ -1,25 +1,30 @@
 //! Does the work of `probegate bisect`, which finds the first of an ordered list of images, or of a
 //! variable's values, on which a check fails.
 //!
-//! `search` chooses each candidate, `execute` runs it, `searched_check` reads the result, and
-//! `journal` records it.
+//! `search` chooses each candidate from the probabilities in `belief`, `execute` runs it,
+//! `searched_check` reads the result, and `journal` records it.
 
+mod belief;
 mod conclusion;
 mod journal;
 mod search;
 mod searched_check;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{bail, ensure};
+pub use belief::Counts;
 pub use conclusion::Conclusion;
+use conclusion::{Places, progress};
+pub use journal::trials_like;
 use journal::{Journal, Question, Trial};
-use search::{Next, Observation, Standing};
+use search::{End, Next, Observation, Search};
 use searched_check::{Reading, SearchedCheck};
 
-use crate::backend::Backend;
+use crate::backend::state::claim;
+use crate::backend::{Backend, Backends};
 use crate::execute::{self, Options, Request, Signals};
 use crate::store::{Provenance, RunFolder, Runtime, Selection};
 use crate::suite::{SuiteFile, Values};
@@ -70,8 +75,6 @@ impl Bisect {
         let selection = Selection {
             jobs: Some([searched.to_run.clone()].into()),
             images,
-            // What one candidate built must not be tested as another's.
-            no_cache: true,
             runtime: self.runtime,
             ..Selection::default()
         };
@@ -146,19 +149,32 @@ impl Bisect {
         let images = self.images(&searched)?;
         let folder = RunFolder::lock(&self.options.out)?;
         let mut journal = Journal::open(&folder, question)?;
-        if !journal.steps.is_empty() {
+        if journal.steps.is_empty() {
+            self.discard_builds(&folder.path.canonicalize()?, &say).await;
+        } else {
             say(format!("going on after {}", text::count(journal.steps.len(), "run")));
         }
         loop {
             let next = search::next(&journal.observations());
-            self.drop_spent_images(&images, &mut journal, next, &say).await;
-            let Next::Run(place) = next else {
-                journal.finished = true;
-                journal.save(&folder)?;
-                return Ok(Some(Conclusion::new(&journal, next, &folder.path)));
+            self.tidy(&images, &mut journal, next, &say).await;
+            let place = match next {
+                Next::Run(place) => place,
+                Next::Stop(end) => {
+                    journal.finished = true;
+                    journal.save(&folder)?;
+                    let source = self.load(&self.candidates[0])?.source();
+                    let places = Places { search: &folder.path, source: &source };
+                    return Ok(Some(Conclusion::new(&journal, end, &searched.job, places)));
+                }
             };
+            if let Some(progress) = progress(&journal) {
+                say(progress);
+            }
             let candidate = &self.candidates[place];
-            let request = self.request(&searched, candidate)?;
+            let mut request = self.request(&searched, candidate)?;
+            // Its own trials share what it built, but that must not be tested as another's.
+            request.identity.path = self.identity_of(&journal, place)?;
+            request.identity.is_of_trials = true;
             let pulled = journal.pulled.entry(candidate.clone()).or_default();
             if let Some(image) = missing_image(&images, &request, &searched).await {
                 pulled.insert(image);
@@ -166,7 +182,7 @@ impl Bisect {
             journal.save(&folder)?;
 
             let name = folder_name(journal.steps.len() + 1, candidate);
-            say(format!("run {}: {candidate}", journal.steps.len() + 1));
+            say(format!("trial {}: {candidate}", journal.steps.len() + 1));
             let options = Options { out: folder.path.join(&name), ..self.options.clone() };
             let run = execute::run(Ok(request), options, signals).await?;
             if signals.caught().is_some() {
@@ -174,7 +190,7 @@ impl Bisect {
             }
             let Reading { observation, message, crashed } =
                 unless_only_crashed(searched.read(&run), &journal);
-            say(format!("{candidate} is {observation}: {message}"));
+            say(format!("{candidate} was {observation} this time: {message}"));
             let entry = run.jobs.iter().find(|entry| entry.id == searched.job);
             let image_id =
                 entry.and_then(|entry| entry.image.as_ref()).map(|image| image.id.clone());
@@ -192,7 +208,8 @@ impl Bisect {
             if let Some(hint) = misspelling
                 && journal.ends_lack_case()
             {
-                self.drop_spent_images(&images, &mut journal, Next::TooManySkipped, &say).await;
+                let stop = Next::Stop(End::TooManySkipped);
+                self.tidy(&images, &mut journal, stop, &say).await;
                 journal.finished = true;
                 journal.save(&folder)?;
                 bail!("neither the first candidate nor the last has the test {}; {hint}", self.id);
@@ -201,7 +218,38 @@ impl Bisect {
         }
     }
 
-    /// Keeps only the images of the pair that may still have to be confirmed.
+    /// Stands for one candidate's stored state. It is the folder of its first trial.
+    fn identity_of(&self, journal: &Journal, place: usize) -> std::io::Result<PathBuf> {
+        let next = folder_name(journal.steps.len() + 1, &self.candidates[place]);
+        let first = journal.trials_of(place).next().map_or(&next, |trial| &trial.run);
+        Ok(self.options.out.canonicalize()?.join(first))
+    }
+
+    /// Removes the stored states whose identities are at or beneath this path.
+    async fn discard_builds(&self, path: &Path, say: &impl Fn(String)) {
+        let backends = Backends::new(self.runtime).without_other_runtimes();
+        if let Err(fault) = claim::remove_all_of(path, &backends).await {
+            say(format!("warning: {}; run `probegate clean --caches`", text::line(&fault.message)));
+        }
+    }
+
+    /// Once the search stops, no candidate's build is needed.
+    async fn tidy(
+        &self,
+        images: &Images,
+        journal: &mut Journal,
+        next: Next,
+        say: &impl Fn(String),
+    ) {
+        if let Next::Stop(_) = next
+            && let Ok(folder) = self.options.out.canonicalize()
+        {
+            self.discard_builds(&folder, say).await;
+        }
+        self.drop_spent_images(images, journal, next, say).await;
+    }
+
+    /// Keeps only the next image, and the nearest on each side of where the regression seems to be.
     async fn drop_spent_images(
         &self,
         images: &Images,
@@ -213,16 +261,15 @@ impl Bisect {
             return;
         }
         let observations = journal.observations();
-        let is = |standing| move |own: &search::Observations| own.standing() == standing;
         let mut kept = Vec::new();
-        if let Next::Run(place) = next {
+        if let Next::Run(place) = next
+            && let Some(search) = Search::new(&observations)
+        {
+            let span = search.span(0.0);
+            let is_tried = |&at: &usize| observations[at].counts().total() > 0;
             kept.push(place);
-            if let Some(last_good) = observations.iter().rposition(is(Standing::Good)) {
-                kept.push(last_good);
-            }
-            if let Some(first_bad) = observations.iter().position(is(Standing::Bad)) {
-                kept.push(first_bad);
-            }
+            kept.extend((0..=span.last_good).rfind(is_tried));
+            kept.extend((span.known_bad..observations.len()).find(is_tried));
         }
         let needed: HashSet<_> = kept
             .iter()
@@ -230,6 +277,17 @@ impl Bisect {
             .flatten()
             .cloned()
             .collect();
+        // What `prepare` left would keep its image from being removed.
+        for (place, candidate) in self.candidates.iter().enumerate() {
+            if journal
+                .pulled
+                .get(candidate)
+                .is_some_and(|own| own.iter().any(|it| !needed.contains(it)))
+                && let Ok(identity) = self.identity_of(journal, place)
+            {
+                self.discard_builds(&identity, say).await;
+            }
+        }
         let spent: Vec<_> = journal
             .pulled
             .values_mut()

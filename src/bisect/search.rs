@@ -1,37 +1,27 @@
-//! Chooses which candidate `bisect` runs next, from what the runs so far have shown.
-//!
-//! The search halves the list on single runs. A flaky result leads it to a pair that has the flaky
-//! candidate on one side, so only that pair is run again. If one of them changes sides, the halving
-//! goes on.
+//! Decides which candidate `bisect` runs next, and when it knows enough to stop. `belief` has the
+//! probabilities.
 
-use std::cmp::Ordering;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
+
+use super::belief::{Belief, Counts};
+
+/// How sure the search must be, to name a candidate.
+pub const CONFIDENCE: f64 = 0.995;
+/// How sure it must be that the list has no regression. This is lower, since the answer blames
+/// nobody, and since ruling out ever rarer bugs has no end.
+const CONFIDENCE_IN_NONE: f64 = 0.95;
+pub const MAX_TRIALS: usize = 200;
+/// The model has one rate for each side. So it cannot foresee trouble that strikes one candidate
+/// alone, and the pair that it names is tried this often in any case.
+const MIN_TRIALS_OF_PAIR: usize = 3;
 
 /// What one run says of its candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Observation {
-    Good,
-    Bad,
-    Skipped,
-}
-
-/// How many more of a candidate's runs must say one thing than the other, for it to be believed.
-/// If one run in five is wrong, such a lead is wrong once in 257 times. If none is, four runs for
-/// each side of the pair keep a search of 64 candidates to 14 runs.
-const LEAD: usize = 4;
-/// A candidate with no such lead after this many runs is too flaky to judge.
-const MAX_RUNS: usize = 16;
-
-/// What a candidate's runs say of it so far.
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Standing {
-    Untried,
-    /// It has been good as often as bad.
-    Tied,
     Good,
     Bad,
     Skipped,
@@ -46,41 +36,38 @@ impl Observations {
         self.0.iter().filter(|&&own| own == observation).count()
     }
 
-    pub fn disagree(&self) -> bool {
-        self.0.contains(&Observation::Good) && self.0.contains(&Observation::Bad)
+    pub fn counts(&self) -> Counts {
+        Counts { passed: self.count(Observation::Good), failed: self.count(Observation::Bad) }
     }
 
-    fn is_sure(&self) -> bool {
-        self.count(Observation::Good).abs_diff(self.count(Observation::Bad)) >= LEAD
-    }
-
-    pub fn standing(&self) -> Standing {
-        let runs = self.0.len();
-        if runs == 0 {
-            return Standing::Untried;
-        }
-        let is_mostly_skipped = 2 * self.count(Observation::Skipped) >= runs;
-        if is_mostly_skipped || (runs >= MAX_RUNS && !self.is_sure()) {
-            return Standing::Skipped;
-        }
-        match self.count(Observation::Good).cmp(&self.count(Observation::Bad)) {
-            Ordering::Greater => Standing::Good,
-            Ordering::Less => Standing::Bad,
-            Ordering::Equal => Standing::Tied,
-        }
+    /// Half of its runs or more could not be judged, so the search steps round it.
+    pub fn is_skipped(&self) -> bool {
+        !self.0.is_empty() && 2 * self.count(Observation::Skipped) >= self.0.len()
     }
 }
 
-/// Candidates are given by their place.
+/// Where the regression is believed to be. Candidates are given by their place.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
-    Run(usize),
-    /// Both are sure, and any between them are skipped.
-    Narrowed {
-        last_good: usize,
-        first_bad: usize,
-    },
-    /// The outermost that are not skipped are not a good one and a later bad one.
+pub struct Span {
+    pub last_good: usize,
+    /// The earliest that is believed to be bad. Any between the two may be bad too.
+    pub known_bad: usize,
+    /// The probability that the first bad candidate is among the suspects.
+    pub confidence: f64,
+}
+
+impl Span {
+    pub fn suspects(&self) -> RangeInclusive<usize> {
+        self.last_good + 1..=self.known_bad
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    /// Any candidates within the span are skipped.
+    Narrowed(Span),
+    OutOfTrials(Span),
+    /// These are the outermost candidates that are not skipped.
     EndsDoNotDiffer {
         first: usize,
         last: usize,
@@ -88,40 +75,87 @@ pub enum Next {
     TooManySkipped,
 }
 
-pub fn next(candidates: &[Observations]) -> Next {
-    let standing = |at: usize| candidates[at].standing();
-    let all = 0..candidates.len();
-    let mut ends = all.clone().take(1).chain(all.clone().last());
-    let untried_end = ends.find(|&at| standing(at) == Standing::Untried);
-    let tied = all.clone().find(|&at| standing(at) == Standing::Tied);
-    if let Some(at) = untried_end.or(tied) {
-        return Next::Run(at);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    Run(usize),
+    Stop(End),
+}
+
+/// What the trials so far say of the candidates that are not skipped.
+pub struct Search<'a> {
+    candidates: &'a [Observations],
+    /// The places of those that are not skipped.
+    places: Vec<usize>,
+    belief: Belief,
+}
+
+impl<'a> Search<'a> {
+    /// `None` if fewer than two candidates are left.
+    pub fn new(candidates: &'a [Observations]) -> Option<Self> {
+        let places: Vec<_> =
+            (0..candidates.len()).filter(|&at| !candidates[at].is_skipped()).collect();
+        let counts: Vec<_> = places.iter().map(|&at| candidates[at].counts()).collect();
+        (places.len() >= 2).then(|| Self { belief: Belief::new(&counts), places, candidates })
     }
 
-    let usable: Vec<_> = all.filter(|&at| standing(at) != Standing::Skipped).collect();
-    let [first, .., last] = usable[..] else { return Next::TooManySkipped };
-    if let Some(at) = [first, last].into_iter().find(|&at| standing(at) == Standing::Untried) {
-        return Next::Run(at);
-    }
-    for (end, expected) in [(first, Standing::Good), (last, Standing::Bad)] {
-        if standing(end) != expected {
-            let is_sure = candidates[end].is_sure();
-            return if is_sure { Next::EndsDoNotDiffer { first, last } } else { Next::Run(end) };
+    /// The likeliest pair of neighbours, widened until it has this probability or is the whole list.
+    pub fn span(&self, wanted: f64) -> Span {
+        let gaps = self.belief.gaps();
+        let mut first = place_of_largest(&gaps);
+        let mut last = first;
+        let mut confidence = gaps[first];
+        while confidence < wanted && last - first + 1 < gaps.len() {
+            let earlier: f64 = gaps[..first].iter().sum();
+            let later: f64 = gaps[last + 1..].iter().sum();
+            if first > 0 && earlier >= later {
+                first -= 1;
+                confidence += gaps[first];
+            } else {
+                last += 1;
+                confidence += gaps[last];
+            }
         }
+        Span { last_good: self.places[first], known_bad: self.places[last + 1], confidence }
     }
 
-    let first_bad = (first..last).find(|&at| standing(at) == Standing::Bad).unwrap_or(last);
-    let last_good = (first..first_bad).rfind(|&at| standing(at) == Standing::Good).unwrap_or(first);
-    let untried: Vec<_> =
-        (last_good..first_bad).filter(|&at| standing(at) == Standing::Untried).collect();
-    if let Some(&middle) = untried.get(untried.len() / 2) {
-        return Next::Run(middle);
+    fn next(&self) -> Next {
+        let ends = [0, self.places.len() - 1].map(|end| self.places[end]);
+        let least_tried = |pair: [usize; 2], wanted: usize| {
+            let tries = |&at: &usize| self.candidates[at].counts().total();
+            pair.into_iter().min_by_key(tries).filter(|at| tries(at) < wanted)
+        };
+        let likeliest = self.span(0.0);
+        let last = self.candidates.len() - 1;
+        // Both ends of the list come first, even if one is skipped. They show a misspelt name.
+        let at =
+            if let Some(end) = [0, last].into_iter().find(|&at| self.candidates[at].0.is_empty()) {
+                end
+            } else if let Some(end) = least_tried(ends, 1) {
+                end
+            } else if likeliest.confidence >= CONFIDENCE {
+                match least_tried([likeliest.known_bad, likeliest.last_good], MIN_TRIALS_OF_PAIR) {
+                    Some(side) => side,
+                    None => return Next::Stop(End::Narrowed(likeliest)),
+                }
+            } else if self.belief.no_regression() >= CONFIDENCE_IN_NONE {
+                return Next::Stop(End::EndsDoNotDiffer { first: ends[0], last: ends[1] });
+            } else {
+                self.places[place_of_largest(&self.belief.information())]
+            };
+        let trials: usize = self.candidates.iter().map(|it| it.0.len()).sum();
+        if trials >= MAX_TRIALS {
+            return Next::Stop(End::OutOfTrials(self.span(CONFIDENCE)));
+        }
+        Next::Run(at)
     }
-    let unsure = [first_bad, last_good].into_iter().filter(|&at| !candidates[at].is_sure());
-    match unsure.min_by_key(|&at| candidates[at].0.len()) {
-        Some(at) => Next::Run(at),
-        None => Next::Narrowed { last_good, first_bad },
-    }
+}
+
+fn place_of_largest(values: &[f64]) -> usize {
+    (0..values.len()).max_by(|&a, &b| values[a].total_cmp(&values[b])).unwrap_or(0)
+}
+
+pub fn next(candidates: &[Observations]) -> Next {
+    Search::new(candidates).map_or(Next::Stop(End::TooManySkipped), |search| search.next())
 }
 
 #[cfg(test)]
@@ -130,10 +164,13 @@ mod tests {
     use super::*;
 
     /// The end of a search, and how many runs it took. `run` is told how often a candidate has run.
-    fn search(count: usize, run: impl Fn(usize, usize) -> Observation) -> (Next, usize) {
+    fn search(count: usize, mut run: impl FnMut(usize, usize) -> Observation) -> (End, usize) {
         let mut candidates = vec![Observations::default(); count];
-        for runs in 0..=MAX_RUNS * count {
-            let Next::Run(at) = next(&candidates) else { return (next(&candidates), runs) };
+        for runs in 0..=MAX_TRIALS {
+            let at = match next(&candidates) {
+                Next::Run(at) => at,
+                Next::Stop(end) => return (end, runs),
+            };
             let observation = run(at, candidates[at].0.len());
             candidates[at].0.push(observation);
         }
@@ -144,57 +181,75 @@ mod tests {
         if at < first_bad { Good } else { Bad }
     }
 
-    fn pair(first_bad: usize) -> Next {
-        Next::Narrowed { last_good: first_bad - 1, first_bad }
+    #[track_caller]
+    fn suspects(end: End) -> RangeInclusive<usize> {
+        let End::Narrowed(span) = end else { panic!("{end:?}") };
+        assert!(span.confidence >= CONFIDENCE);
+        span.suspects()
     }
 
     #[test]
-    fn sixty_four_candidates_take_at_most_fourteen_runs_wherever_the_regression_is() {
+    fn a_steady_check_takes_few_runs_wherever_the_regression_is() {
+        let mut runs = Vec::new();
         for first_bad in 1..64 {
-            let (end, runs) = search(64, |at, _| from(first_bad, at));
-            assert_eq!(end, pair(first_bad));
-            assert!((13..=14).contains(&runs), "{runs}");
+            let (end, own) = search(64, |at, _| from(first_bad, at));
+            assert_eq!(suspects(end), first_bad..=first_bad);
+            runs.push(own);
+        }
+        runs.sort_unstable();
+        assert!(runs[31] <= 14 && runs[62] <= 16, "{runs:?}");
+    }
+
+    #[test]
+    fn a_bug_that_shows_on_every_second_run_is_found() {
+        for first_bad in 1..16 {
+            let run = |at, runs: usize| if runs % 2 == 1 { from(first_bad, at) } else { Good };
+            assert_eq!(suspects(search(16, run).0), first_bad..=first_bad);
         }
     }
 
     #[test]
-    fn three_lies_in_a_row_from_any_candidate_do_not_change_the_answer() {
+    fn two_lies_in_a_row_from_any_candidate_do_not_change_the_answer() {
         for first_bad in 1..16 {
             for liar in 0..16 {
                 let run = |at, runs| match from(first_bad, at) {
-                    Good if at == liar && runs < 3 => Bad,
-                    Bad if at == liar && runs < 3 => Good,
+                    Good if at == liar && runs < 2 => Bad,
+                    Bad if at == liar && runs < 2 => Good,
                     right => right,
                 };
-                assert_eq!(search(16, run).0, pair(first_bad), "{liar} lies");
+                assert_eq!(suspects(search(16, run).0), first_bad..=first_bad, "{liar} lies");
             }
         }
     }
 
     #[test]
-    fn a_skipped_or_evenly_flaky_candidate_is_never_named_and_never_hides_the_regression() {
+    fn a_skipped_candidate_is_never_named_alone_and_never_hides_the_regression() {
         for first_bad in 2..15 {
             for odd in 0..16 {
-                let wanted = Next::Narrowed {
-                    last_good: first_bad - 1 - usize::from(odd == first_bad - 1),
-                    first_bad: first_bad + usize::from(odd == first_bad),
-                };
+                let earliest = first_bad - usize::from(odd == first_bad - 1);
+                let latest = first_bad + usize::from(odd == first_bad);
                 let skips = |at, _| if at == odd { Skipped } else { from(first_bad, at) };
-                assert_eq!(search(16, skips).0, wanted);
-                let alternates = |at, runs: usize| {
-                    if at == odd { [Good, Bad][runs % 2] } else { from(first_bad, at) }
-                };
-                assert_eq!(search(16, alternates).0, wanted);
+                assert_eq!(suspects(search(16, skips).0), earliest..=latest);
             }
         }
     }
 
     #[test]
     fn ends_that_do_not_differ_stop_the_search() {
-        let ends = Next::EndsDoNotDiffer { first: 0, last: 8 };
-        assert_eq!(search(9, |_, _| Good), (ends, 5));
-        assert_eq!(search(9, |_, _| Bad), (ends, 5));
-        assert_eq!(search(9, |at, _| if at == 0 { Bad } else { Good }), (ends, 5));
-        assert_eq!(search(3, |at, _| if at == 0 { Good } else { Skipped }).0, Next::TooManySkipped);
+        for [start, rest] in [[Good, Good], [Bad, Bad], [Bad, Good]] {
+            let (end, runs) = search(64, |at, _| if at < 20 { start } else { rest });
+            assert_eq!(end, End::EndsDoNotDiffer { first: 0, last: 63 });
+            assert!(runs <= 25, "{runs}");
+        }
+        assert_eq!(search(3, |at, _| if at == 0 { Good } else { Skipped }).0, End::TooManySkipped);
+    }
+
+    #[test]
+    fn a_search_that_runs_out_of_trials_gives_the_range_that_is_left() {
+        let mut candidates = vec![Observations::default(); 10];
+        candidates[2].0 = vec![Good; MAX_TRIALS / 2];
+        candidates[6].0 = vec![Bad; MAX_TRIALS / 2];
+        let Next::Stop(End::OutOfTrials(span)) = next(&candidates) else { panic!() };
+        assert_eq!(span.suspects(), 3..=6);
     }
 }

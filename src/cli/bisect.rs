@@ -41,7 +41,7 @@ pub struct Args {
     /// Remove each image that the search pulled, once it has no more need of it
     #[arg(long)]
     drop_images: bool,
-    /// Has no effect, since every trial starts with empty caches
+    /// Has no effect, since every candidate starts with empty caches
     #[arg(long, hide = true)]
     no_cache: bool,
     /// How to print the result

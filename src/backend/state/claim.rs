@@ -115,6 +115,21 @@ async fn make_room(home: &Path, of_target: &str, backends: &Backends) {
     }
 }
 
+/// Removes the states and the copies of the source whose identity's path is at or beneath `path`.
+pub async fn remove_all_of(path: &Path, backends: &Backends) -> Result<(), Fault> {
+    for folder in lane::all_in(&crate::source::cache_home()) {
+        if About::read(&folder).is_some_and(|about| Path::new(&about.suite).starts_with(path))
+            && let Some(lane) = Lane::claim(&folder).map_err(fault)?
+        {
+            if recover::is_needed(&lane.folder) {
+                recover::recover(&lane, backends).await?;
+            }
+            remove(lane, backends).await?;
+        }
+    }
+    Ok(())
+}
+
 pub async fn remove(lane: Lane, backends: &Backends) -> Result<(), Fault> {
     if let Some(about) = About::read(&lane.folder).filter(|about| about.keeps == Keeps::Builds)
         && let Some(backend) = backends.with_runtime(about.runtime)
