@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::workspace::View;
 use super::{
     Abilities, Backend, Backends, Deadline, Destination, Ended, Exam, Fetched, Launch, Launcher,
-    Logs, Paths, Process, Refusal, Reproduction, Say, Shared, Site, Started,
+    Logs, Paths, Process, Refusal, Reproduction, Say, Shared, Site, Started, Transcript,
 };
 use crate::machine::Gpu;
 use crate::outcome::Fault;
@@ -71,8 +71,8 @@ impl Backend for Fake {
         None
     }
 
-    fn transcript(&self, _: &Reproduction) -> Vec<String> {
-        Vec::new()
+    fn transcript(&self, _: &Reproduction) -> Transcript {
+        Transcript::default()
     }
 
     async fn examine(&self, _: &[&Job], _: &mut Exam) {}

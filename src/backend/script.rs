@@ -53,7 +53,9 @@ pub fn command_line(step: &Step, layout: &Layout) -> Vec<String> {
     let variables = variables(step, layout);
     let run = if step.profiler.is_some() { PROFILE } else { RUN };
     match step.role {
-        Role::Inspect => sh(&variables, &[ENTER, INSPECT, run], &step.command),
+        Role::Inspect | Role::ExitControl if step.outputs.script_files => {
+            sh(&variables, &[ENTER, INSPECT, run], &step.command)
+        }
         Role::Shell => {
             let job = Step { role: Role::Main, ..step.clone() };
             let typed = text::line(&command(plain(step, &out(layout))));

@@ -13,6 +13,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::cleaner::Cleaner;
+use super::commands::{Reproduction, Transcript};
 use super::script::Layout;
 use super::state::State;
 use super::workspace::{Bind, Start, View, Visit};
@@ -51,9 +52,8 @@ pub trait Backend {
     /// the one that builds the image, if that is built.
     fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String>;
 
-    /// Commands that run the job just as we do. They leave its files in `$files`, and its exit status
-    /// in `$status`.
-    fn transcript(&self, job: &Reproduction) -> Vec<String>;
+    /// Commands that run the job just as we do.
+    fn transcript(&self, job: &Reproduction) -> Transcript;
 
     /// The id of an image that is already here. A relative path starts at `folder`, the suite's.
     async fn image_id(&self, _folder: &Path, _image: &str) -> Result<Option<String>, Fault> {
@@ -117,16 +117,6 @@ impl Refusal {
     pub fn new(key: &[&str], problem: impl Into<String>) -> Self {
         Self { key: key.iter().map(|&part| part.into()).collect(), problem: problem.into() }
     }
-}
-
-/// One job for `repro --print`.
-pub struct Reproduction<'a> {
-    pub site: &'a Site,
-    pub job: &'a Job,
-    pub main: Step,
-    pub gpus: &'a [Gpu],
-    /// This program, whose `pack` command gives the source.
-    pub probegate: &'a Path,
 }
 
 /// What is known of a target once its image is here.

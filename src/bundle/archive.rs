@@ -16,6 +16,17 @@ use crate::secrets::Secrets;
 use crate::source::SCRATCH_PREFIX;
 use crate::text;
 
+/// The comment in a bundle's gzip header.
+const MARK: &[u8] = b"probegate bundle";
+
+pub fn is_bundle(path: &Path) -> bool {
+    let is_gzip = path.extension().is_some_and(|ending| ending == "gz" || ending == "tgz");
+    let has_mark = |file| {
+        flate2::read::GzDecoder::new(file).header().and_then(|it| it.comment()) == Some(MARK)
+    };
+    is_gzip && path.is_file() && File::open(path).is_ok_and(has_mark)
+}
+
 pub struct Archive {
     tar: tar::Builder<GzEncoder<NamedTempFile>>,
     out: PathBuf,
@@ -62,7 +73,9 @@ impl Archive {
             ));
         }
         Ok(Self {
-            tar: tar::Builder::new(GzEncoder::new(draft, flate2::Compression::default())),
+            tar: tar::Builder::new(
+                flate2::GzBuilder::new().comment(MARK).write(draft, flate2::Compression::default()),
+            ),
             out: out.to_owned(),
             top: top.into(),
             secrets,
@@ -87,22 +100,27 @@ impl Archive {
         self.local.iter().any(|(path, _)| path.is_match(bytes))
     }
 
-    fn add_cleaned(&mut self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
+    fn append(&mut self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let mut header = Self::header(EntryType::Regular, mode, bytes.len() as u64);
+        self.tar.append_data(&mut header, self.top.join(name), bytes)
+    }
+
+    /// Adds a file that the reader will run. Its paths may be a container's, so they stay.
+    pub fn add_program(&mut self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let mut clean = Vec::new();
+        self.secrets.redact_stream(&mut &*bytes, &mut clean)?;
+        self.append(name, &clean, mode)
+    }
+
+    /// Adds a file that is only read, with this machine's paths replaced.
+    pub fn add_text(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        // Secrets go first, since one may contain a path.
         let mut clean = Vec::new();
         self.secrets.redact_stream(&mut &*bytes, &mut clean)?;
         for (path, word) in &self.local {
             clean = path.replace_all(&clean, word.as_bytes()).into_owned();
         }
-        let mut header = Self::header(EntryType::Regular, mode, clean.len() as u64);
-        self.tar.append_data(&mut header, self.top.join(name), &*clean)
-    }
-
-    pub fn add_text(&mut self, name: &str, text: &str, mode: u32) -> io::Result<()> {
-        self.add_cleaned(name, text.as_bytes(), mode)
-    }
-
-    pub fn add_file(&mut self, name: &str, path: &Path) -> io::Result<()> {
-        self.add_cleaned(name, &fs::read(path)?, 0o644)
+        self.append(name, &clean, 0o644)
     }
 
     /// Replacing a path would break a binary file, so one that holds a local path is left out.
@@ -113,7 +131,7 @@ impl Archive {
             self.with_local_path.push(name.into());
             return Ok(());
         }
-        self.add_cleaned(name, &bytes, 0o644)
+        self.add_text(name, &bytes)
     }
 
     /// Adds a folder as it is, less the files that hold a secret. It returns how many files it added.

@@ -1,26 +1,111 @@
-//! Gathers what a stored run knows of the job that is being bundled. `script` and `report` are
+//! Gathers what stored runs know of the job that is being bundled. `script` and `report` are
 //! written from it.
 
+use anyhow::{anyhow, ensure};
+
 use crate::id::{JobId, SETUP};
-use crate::store::{JobFolder, Record, Stored};
+use crate::outcome::CheckResult;
+use crate::plan::Plan;
+use crate::store::{Image, JobFolder, Provenance, Record, Stored};
 use crate::suite::Job;
 
-pub struct Failure<'a> {
+/// One job, as one stored run ran it.
+#[derive(Clone)]
+pub struct Side<'a> {
     pub stored: &'a Stored,
-    pub job: &'a Job,
-    /// `None` if the job never got as far as a record.
-    pub record: Option<&'a Record>,
-    /// The job whose checks are reported: `job`, or else the `setup` that it needs.
-    pub reported: &'a JobId,
+    pub job: Job,
 }
 
-impl Failure<'_> {
-    /// The job, and its baseline if it has one.
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        [self.job].into_iter().chain(self.job.baseline_job())
+pub struct Failure<'a> {
+    pub bad: Side<'a>,
+    /// The same job where it last passed.
+    pub good: Option<Side<'a>>,
+    /// The job whose checks are reported: the one that was named, or the `setup` that blocked it.
+    pub reported: JobId,
+}
+
+impl<'a> Side<'a> {
+    /// The side that repeats this job, and the job's id in full.
+    fn of(stored: &'a Stored, id: &JobId) -> anyhow::Result<(Self, JobId)> {
+        let shown = stored.root.display();
+        ensure!(
+            stored.run.evidence == Provenance::Live,
+            "{shown} judged recordings, so nothing ran that could be run again"
+        );
+        let file = stored.suite()?;
+        let plan = Plan::new(&file, &stored.run.selection, Provenance::Live)?;
+        let named = plan.find(id).map_err(|problem| anyhow!("the run in {shown} {problem}"))?;
+        Ok((Self { stored, job: plan.job_to_repeat(id)? }, named.job.id.clone()))
     }
 
-    pub fn setup_of(&self, job: &Job) -> Option<(&Record, JobFolder)> {
-        self.stored.job(&JobId::new(job.id.target(), SETUP))
+    pub fn baseline(&self) -> Option<Self> {
+        Some(Self { stored: self.stored, job: self.job.baseline_job()?.clone() })
+    }
+
+    pub fn setup_id(&self) -> JobId {
+        JobId::new(self.job.id.target(), SETUP)
+    }
+
+    pub fn setup(&self) -> Option<(&'a Record, JobFolder)> {
+        self.stored.job(&self.setup_id())
+    }
+
+    /// The job's own record, or its `setup`'s if it never got as far as one.
+    pub fn record(&self) -> Option<&'a Record> {
+        self.stored.job(&self.job.id).or(self.setup()).map(|(record, _)| record)
+    }
+
+    pub fn image(&self) -> Option<&'a Image> {
+        self.record()?.target.image.as_ref()
+    }
+
+    fn checks_of(&self, id: &JobId) -> Vec<&'a CheckResult> {
+        self.stored.run.checks.iter().filter(|check| check.job() == id).collect()
+    }
+}
+
+impl<'a> Failure<'a> {
+    pub fn new(stored: &'a Stored, id: &JobId) -> anyhow::Result<Self> {
+        let (bad, mut reported) = Side::of(stored, id)?;
+        let blockers = bad.checks_of(&reported).into_iter().map(|it| &it.verdict.blocked_by);
+        if blockers.flatten().any(|blocker| blocker.is_setup()) {
+            reported = bad.setup_id();
+        }
+        Ok(Self { bad, good: None, reported })
+    }
+
+    /// `target` is where the job is good in that run, if that is not the target that it failed on.
+    pub fn add_good(&mut self, stored: &'a Stored, target: Option<&str>) -> anyhow::Result<()> {
+        let target = target.unwrap_or(self.reported.target());
+        let (good, _) = Side::of(stored, &JobId::new(target, self.bad.job.id.name()))?;
+        let id = JobId::new(target, self.reported.name());
+        let red: std::collections::HashSet<_> = self.red_checks().map(CheckResult::name).collect();
+        let checks = good.checks_of(&id).into_iter();
+        let same: Vec<_> = checks.filter(|check| red.contains(check.name())).collect();
+        ensure!(
+            same.is_empty() || same.iter().any(|check| !check.is_red()),
+            "{id} fails in {} too; give --good a run in which it passed",
+            stored.root.display()
+        );
+        self.good = Some(good);
+        Ok(())
+    }
+
+    pub fn checks(&self) -> Vec<&'a CheckResult> {
+        self.bad.checks_of(&self.reported)
+    }
+
+    pub fn red_checks(&self) -> impl Iterator<Item = &'a CheckResult> + use<'a> {
+        self.checks().into_iter().filter(|check| check.is_red())
+    }
+
+    /// Every job that the bundle can run, each with the start of its files' names.
+    pub fn sides(&self) -> Vec<(&'static str, Side<'a>)> {
+        let all = [
+            ("", Some(self.bad.clone())),
+            ("good-", self.good.clone()),
+            ("baseline-", self.bad.baseline()),
+        ];
+        all.into_iter().filter_map(|(prefix, side)| Some((prefix, side?))).collect()
     }
 }

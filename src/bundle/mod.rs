@@ -1,121 +1,138 @@
 //! Does the work of `probegate bundle`, which packs one failure of a stored run for someone who has
-//! neither the checkout nor probegate. `script` writes its `run.sh`, `report` its text, and
-//! `archive` the file itself.
+//! neither the checkout nor probegate. `source` finds the files, and `checks` decides how the
+//! failure can be shown. `script` writes `run.sh`, `report` the text, and `archive` the file itself.
 
 mod archive;
+mod checks;
 mod failure;
+mod launch;
 mod report;
 mod script;
+mod source;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::Context;
 use archive::Archive;
-use failure::Failure;
-use tokio_util::sync::CancellationToken;
+use checks::Checks;
+use failure::{Failure, Side};
+use source::Source;
 
-use crate::backend::workspace::copy_source;
+use crate::compare::ComparedRun;
 use crate::id::JobId;
-use crate::plan::Plan;
 use crate::secrets::Secrets;
-use crate::source::Snapshot;
-use crate::store::{Provenance, Stored};
-use crate::suite::{Job, Origin, SourceRules, SuiteFile};
+use crate::store::Stored;
+use crate::suite::{Job, Origin};
 use crate::{inventory, text};
 
+pub struct Bundle<'a> {
+    pub run: &'a Stored,
+    pub job: &'a JobId,
+    /// A run in which the job passed.
+    pub good: Option<&'a ComparedRun>,
+    pub source: &'a Path,
+    pub out: &'a Path,
+}
+
 /// What was packed, and what a reader of the bundle should know.
+#[derive(Default)]
 pub struct Packed {
     pub contents: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-pub fn pack(stored: &Stored, id: &JobId, source: &Path, out: &Path) -> anyhow::Result<Packed> {
-    ensure!(
-        stored.run.evidence == Provenance::Live,
-        "that run judged recordings, so nothing ran that could be run again"
-    );
-    let source = source.canonicalize().with_context(|| format!("--source {}", source.display()))?;
-    let mut file = stored.suite()?;
-    file.folder = source.join(&stored.run.suite_folder);
-    let plan = Plan::new(&file, &stored.run.selection, Provenance::Live)?;
-    let reported = plan.find(id).map_err(|problem| anyhow!("that run {problem}"))?.job.id.clone();
-    let job = plan.job_to_repeat(id)?;
-    let failure = Failure {
-        stored,
-        job: &job,
-        record: stored.job(&job.id).map(|(record, _)| record),
-        reported: &reported,
-    };
+impl Bundle<'_> {
+    pub fn pack(&self) -> anyhow::Result<Packed> {
+        let mut failure = Failure::new(self.run, self.job)?;
+        if let Some(good) = self.good {
+            failure.add_good(&good.stored, good.target.as_deref())?;
+        }
+        let scratch = tempfile::tempdir()?;
+        // Before the archive is begun, since that may be in the checkout.
+        let source = Source::find(self.run, self.source, scratch.path())?;
 
-    let all = file.every_job();
-    let secrets = Secrets::from_env(std::iter::empty(), all.iter().map(|job| &job.work))?;
-    let mut warnings = unknown_secrets(&all, &secrets);
-    let mut archive = Archive::create(out, secrets, local_paths(&source, stored))?;
-    let scratch = tempfile::tempdir()?;
-    let snapshot = take_source(&file, &source, scratch.path())?;
-    if stored.run.source_digest != Some(snapshot.manifest.digest()) {
-        ensure!(
-            !snapshot.manifest.0.is_empty(),
-            "{} does not hold that run's source, which a run folder leaves out; name the checkout with --source DIR",
-            source.display()
-        );
-        let commit = stored
-            .run
-            .git
-            .as_ref()
-            .map(|git| format!(", which had commit {git}"))
-            .unwrap_or_default();
-        warnings.push(format!(
-            "the source differs from that of the run{commit}, so run.sh may not fail in the same way; \
-             undo your edits, or run the job again and pack that run"
-        ));
-    }
-    let count =
-        archive.add_source("source", &copy_source(&snapshot, &scratch.path().join("copy"))?)?;
-    let mut contents = vec![format!("source/: {}", text::count(count, "file"))];
-
-    for (job, prefix) in failure.jobs().zip(["", "baseline-"]) {
-        if let Origin::Build(build) = &job.work.origin {
-            let context = file.folder.join(&build.context);
-            let dockerfile = context.join(&build.dockerfile).canonicalize();
-            let dockerfile =
-                dockerfile.with_context(|| format!("{}: its Dockerfile", job.id.target()))?;
-            ensure!(
-                dockerfile.starts_with(&source) && context.canonicalize()?.starts_with(&source),
-                "{} is built from files outside the source, which are not packed; push its image, and run with --image",
-                job.id.target()
+        let file = self.run.suite()?;
+        let mut all = file.every_job();
+        all.extend(failure.good.iter().map(|good| good.job.clone()));
+        let secrets = Secrets::from_env(std::iter::empty(), all.iter().map(|job| &job.work))?;
+        let mut packed = Packed { warnings: unknown_secrets(&all, &secrets), ..Packed::default() };
+        let mut archive = Archive::create(self.out, secrets, local_paths(&source.root, &failure))?;
+        let count = archive.add_source("source", &source.copy)?;
+        packed.contents.push(format!("source/: {}", text::count(count, "file")));
+        if file.suite().with_git {
+            packed.warnings.push(
+                "the job had .git, which is never packed; run.sh gives it a new repository with one commit, and no history or tags".into(),
             );
-            let name = format!("{prefix}Dockerfile");
-            archive.add_file(&name, &dockerfile)?;
-            contents.push(format!("{name}: builds the image of {}", job.id.target()));
         }
-        let setup =
-            failure.setup_of(job).filter(|(setup, _)| setup.files.contains_key(inventory::FILE));
-        if let Some((_, folder)) = setup {
-            let name = format!("{prefix}{}", inventory::FILE);
-            archive.add_file(&name, &folder.join(inventory::FILE))?;
-            contents.push(format!("{name}: the packages of {}", job.id.target()));
+        if failure
+            .good
+            .as_ref()
+            .is_some_and(|it| it.stored.run.source_digest != self.run.run.source_digest)
+        {
+            packed.warnings.push(
+                "the good run had other source, which is not packed, so `run.sh good` may fail too"
+                    .into(),
+            );
         }
-    }
-    let count = add_logs(&failure, &mut archive, &mut warnings)?;
-    contents.push(format!("logs/: {} that the run kept", text::count(count, "file")));
+        for (prefix, side) in failure.sides() {
+            add_target(&side, prefix, &source, &mut archive, &mut packed)
+                .with_context(|| side.job.id.target().to_owned())?;
+        }
+        let count = add_logs(&failure.bad, &mut archive, &mut packed.warnings)?;
+        packed.contents.push(format!("logs/: {} that the run kept", text::count(count, "file")));
 
-    let script = script::write(&failure, &mut warnings);
-    archive.add_text("run.sh", &script, 0o755)?;
-    contents.push("run.sh: runs the job again".into());
-    contents.push("REPORT.md: a text for a bug report".into());
-    warnings.extend(archive.take_warnings());
-    archive.add_text("REPORT.md", &report::write(&failure, &contents, &warnings), 0o644)?;
-    archive.finish()?;
-    Ok(Packed { contents, warnings })
+        let checks = Checks::of(&failure, scratch.path())?;
+        packed.warnings.extend(checks.warning());
+        if !checks.for_script.is_empty() {
+            let entries = serde_json::to_string_pretty(&checks.for_script)?;
+            archive.add_program("checks.json", entries.as_bytes(), 0o644)?;
+            archive.add_program("check.py", checks::SCRIPT.as_bytes(), 0o644)?;
+            packed.contents.push("check.py, checks.json: judge what the job leaves".into());
+        }
+        let script = script::write(&failure, &checks, &mut packed.warnings)?;
+        archive.add_program("run.sh", script.as_bytes(), 0o755)?;
+        packed.contents.push(match &checks.shown[..] {
+            [] => "run.sh: runs the job again".into(),
+            shown => format!("run.sh: runs the job again, and fails if {} does", text::list(shown)),
+        });
+        packed.contents.push("REPORT.md: a text for a bug report".into());
+        packed.warnings.extend(archive.take_warnings());
+        archive.add_text("REPORT.md", report::write(&failure, &checks, &packed)?.as_bytes())?;
+        archive.finish()?;
+        Ok(packed)
+    }
 }
 
-fn take_source(file: &SuiteFile, root: &Path, scratch: &Path) -> anyhow::Result<Snapshot> {
-    // `.git` has remotes' addresses, tokens and local paths.
-    let rules =
-        SourceRules { root: root.into(), with_git: false, include: file.suite().include.clone() };
-    Snapshot::take(&rules, scratch, &CancellationToken::new(), &mut |_| Ok(()))
-        .context("cannot read --source")
+/// Adds the Dockerfile and the inventory of one side's target.
+fn add_target(
+    side: &Side,
+    prefix: &str,
+    source: &Source,
+    archive: &mut Archive,
+    packed: &mut Packed,
+) -> anyhow::Result<()> {
+    let target = side.job.id.target();
+    if let Origin::Build(build) = &side.job.work.origin {
+        let folder = source.root.join(&side.stored.run.suite_folder);
+        let missing = text::list(source.check_build(build, &folder)?);
+        if !missing.is_empty() {
+            packed.warnings.push(format!(
+                "the build of {target} may have copied files that jobs do not get, and that are not packed: {missing}"
+            ));
+        }
+        let name = format!("{prefix}Dockerfile");
+        let dockerfile = std::fs::read(folder.join(&build.context).join(&build.dockerfile))?;
+        archive.add_program(&name, &dockerfile, 0o644)?;
+        packed.contents.push(format!("{name}: builds the image of {target}"));
+    }
+    if let Some((setup, folder)) = side.setup()
+        && setup.files.contains_key(inventory::FILE)
+    {
+        let name = format!("{prefix}{}", inventory::FILE);
+        archive.add_text(&name, &std::fs::read(folder.join(inventory::FILE))?)?;
+        packed.contents.push(format!("{name}: the packages of {target}"));
+    }
+    Ok(())
 }
 
 /// The run redacted its logs, but only a value that is known can be looked for in the source.
@@ -130,11 +147,10 @@ fn unknown_secrets(jobs: &[Job], secrets: &Secrets) -> Vec<String> {
 }
 
 /// The folders of this machine that logs may name, and what stands for each in the bundle.
-fn local_paths(source: &Path, stored: &Stored) -> Vec<(PathBuf, &'static str)> {
+fn local_paths(source: &Path, failure: &Failure) -> Vec<(PathBuf, &'static str)> {
     let mut paths = vec![(source.to_owned(), "SOURCE")];
-    if let Ok(root) = stored.root.canonicalize() {
-        paths.push((root, "RUN"));
-    }
+    let runs = failure.sides().into_iter().filter_map(|(_, it)| it.stored.root.canonicalize().ok());
+    paths.extend(runs.map(|root| (root, "RUN")));
     // A container's home is often /root too, and that names nobody.
     if let Some(home) = std::env::home_dir()
         && home != Path::new("/root")
@@ -146,13 +162,13 @@ fn local_paths(source: &Path, stored: &Stored) -> Vec<(PathBuf, &'static str)> {
 
 /// `job.json` is left out, since it names the runner's mounts.
 fn add_logs(
-    failure: &Failure,
+    side: &Side,
     archive: &mut Archive,
     warnings: &mut Vec<String>,
 ) -> anyhow::Result<usize> {
     /// So that the bundle can still be attached to an issue.
     const MAX_FILE: u64 = 100 << 20;
-    let jobs = [failure.stored.job(&failure.job.id), failure.setup_of(failure.job)];
+    let jobs = [side.stored.job(&side.job.id), side.setup()];
     let mut count = 0;
     for (record, folder) in jobs.into_iter().flatten() {
         for name in record

@@ -1,50 +1,115 @@
 //! Writes a bundle's `REPORT.md`, which is meant to be pasted into a bug report.
 
-use super::failure::Failure;
-use crate::inventory::{Inventory, Packages};
+use super::Packed;
+use super::checks::Checks;
+use super::failure::{Failure, Side};
+use super::{launch, script};
+use crate::compare::{ComparedRun, causes_in, compare};
+use crate::inventory::{Inventory, Kind, Packages};
+use crate::outcome::CheckResult;
 use crate::report::markdown::{fenced, plain};
-use crate::store::{FileKind, Role};
+use crate::store::{BUILD_LOG, FileKind, Role};
+use crate::suite::Origin;
 use crate::text;
 
-const MAX_FAILURES: usize = 10;
+const MAX_FAILURES: usize = 5;
 const MAX_MESSAGE: usize = 2000;
 const MAX_PACKAGES: usize = 60;
+const MAX_SUSPECTS: usize = 25;
 const LOG_LINES: usize = 30;
 
-pub fn write(failure: &Failure, contents: &[String], warnings: &[String]) -> String {
-    let bullets = |lines: &[String]| {
-        lines.iter().map(|line| format!("- {}\n", plain(line))).collect::<String>()
+/// A list of the facts that are known.
+fn facts<const N: usize>(all: [(&str, Option<String>); N]) -> String {
+    let known =
+        all.into_iter().filter_map(|(name, it)| Some((name, it.filter(|it| !it.is_empty())?)));
+    known.map(|(name, value)| format!("- {name}: {}\n", plain(value))).collect()
+}
+
+pub fn write(failure: &Failure, checks: &Checks, packed: &Packed) -> anyhow::Result<String> {
+    let own: Vec<_> = failure.checks().into_iter().cloned().collect();
+    let cause = causes_in(failure.bad.stored, &own)?.into_iter().next();
+    // A title starts with whom we blame, which means nothing to the reader.
+    let error = cause.map(|it| {
+        let title = it.title.split_once(": ").map_or(&*it.title, |(_, rest)| rest);
+        // A bare exit status says less than the command's own words.
+        let is_bare = title.contains("expected exit 0");
+        it.seen.first().filter(|_| is_bare).map_or(title, |seen| seen).to_owned()
+    });
+    let title = match &error {
+        Some(error) => format!("{}: {}", failure.reported, text::clip(error, 120)),
+        None => failure.reported.to_string(),
     };
-    let mut report = format!("# {}\n\n## What went wrong\n\n", plain(failure.reported.to_string()));
-    report += &fenced(&failures(failure));
+    let mut report = format!("# {}\n\n{}", plain(title), summary(failure));
+
+    report += &format!("\n## What went wrong\n\n{}", fenced(&failures(failure)));
     for (name, tail) in logs(failure) {
         report += &format!("\nThe end of {name}:\n\n{}", fenced(&tail));
     }
-    report += "\n## To reproduce\n\nUnpack the attached file, and run `./run.sh`. It exits as this command does:\n\n";
-    report += &fenced(&text::command(&failure.job.work.run));
-    if failure.job.baseline.is_some() {
-        report += "\nIt runs the baseline first, and does not compare the two. Compare what they print, \
-            and the files that they leave in `baseline-work.*/` and `work.*/`.\n";
+    let others =
+        [("the last good run", failure.good.clone()), ("the baseline", failure.bad.baseline())];
+    for (what, side) in others {
+        if let Some(suspects) = side.and_then(|side| suspects(&side, &failure.bad)) {
+            report += &format!("\n## What differs from {what}\n\n{suspects}");
+        }
     }
-    for warning in warnings {
+    report += &format!("\n## To reproduce\n\n{}", instructions(failure, checks));
+    for warning in &packed.warnings {
         report += &format!("\n**Warning:** {}\n", plain(warning));
     }
-    report += &format!("\n## Environment\n\n{}", bullets(&environment(failure)));
-    let packages = rocm_packages(failure);
+    report += &format!("\n## Environment\n\n{}", environment(&failure.bad));
+    let packages = rocm_packages(&failure.bad);
     if !packages.is_empty() {
         report += &format!("\nROCm's packages:\n\n{}", fenced(&packages));
     }
-    if let Some(changes) = differences_from_baseline(failure) {
-        report += &format!("\nWhat differs from the baseline:\n\n{}", fenced(&changes));
+    report += "\n## What is attached\n\n";
+    report.extend(packed.contents.iter().map(|line| format!("- {}\n", plain(line))));
+    Ok(report)
+}
+
+fn rocm(side: &Side) -> Option<String> {
+    side.record()?.target.rocm.clone()
+}
+
+/// What a side ran on: its image, and the variables in which it differs from the other side.
+fn identity(side: &Side, other: Option<&Side>) -> String {
+    let mut parts = Vec::new();
+    if let Origin::Image(name) = &side.job.work.origin {
+        parts.push(launch::public_name(name).to_owned());
     }
-    report + &format!("\n## What is attached\n\n{}", bullets(contents))
+    for (name, value) in &side.stored.run.selection.vars {
+        if other.is_some_and(|it| it.stored.run.selection.vars.get(name) != Some(value)) {
+            parts.push(format!("{name}={value}"));
+        }
+    }
+    if other.is_some() {
+        if parts.is_empty() {
+            parts.push(format!("{} on {}", side.job.id.target(), side.stored.run.started));
+        }
+        parts.extend(rocm(side).map(|version| format!("ROCm {version}")));
+    }
+    parts.join(", ")
+}
+
+/// What someone who sorts bug reports looks for first.
+fn summary(failure: &Failure) -> String {
+    let bad = &failure.bad;
+    let gpus = bad.record().map(|it| text::list(it.runner.gpus.iter().map(|gpu| &gpu.arch)));
+    let gpus = if bad.job.work.emulated { Some("emulated".into()) } else { gpus };
+    let how_often = script::intermittent(failure)
+        .map(|it| format!("in {} of {} runs, from the first bad one on", it.failed, it.total()));
+    let good = failure.good.as_ref();
+    facts([
+        ("GPU", Some(gpus.filter(|it| !it.is_empty()).unwrap_or("the job used none".into()))),
+        ("ROCm", Some(rocm(bad).unwrap_or("no version was found".into()))),
+        ("Last good", good.map(|good| identity(good, Some(bad)))),
+        (if good.is_some() { "First bad" } else { "Image" }, Some(identity(bad, good))),
+        ("It fails", how_often),
+    ])
 }
 
 fn failures(failure: &Failure) -> String {
-    let checks = failure.stored.run.checks.iter();
-    let red: Vec<_> =
-        checks.filter(|check| check.job() == failure.reported && check.is_red()).collect();
-    let describe = |check: &&crate::outcome::CheckResult| {
+    let red: Vec<_> = failure.red_checks().collect();
+    let describe = |check: &&CheckResult| {
         format!("{}: {}", check.name(), text::clip_middle(&check.verdict.message, MAX_MESSAGE))
     };
     let mut lines: Vec<_> = red.iter().take(MAX_FAILURES).map(describe).collect();
@@ -57,58 +122,89 @@ fn failures(failure: &Failure) -> String {
 }
 
 /// Each log that is not empty: its name and its last lines.
-fn logs(failure: &Failure) -> Vec<(&'static str, String)> {
-    let Some((record, folder)) = failure.stored.job(failure.reported) else { return Vec::new() };
-    let Some(step) = record.step(Role::Prepare).or(record.main()) else { return Vec::new() };
-    let tail = |kind: FileKind| {
-        let end = folder.end(step.file(kind)?, 8 << 10);
+fn logs(failure: &Failure) -> Vec<(String, String)> {
+    let Some((record, folder)) = failure.bad.stored.job(&failure.reported) else {
+        return Vec::new();
+    };
+    let names = match record.step(Role::Prepare).or(record.main()) {
+        Some(step) => vec![step.file(FileKind::Stdout), step.file(FileKind::Stderr)],
+        None => vec![Some(BUILD_LOG)],
+    };
+    let tail = |name: &str| {
+        let end = folder.end(name, 8 << 10);
         let lines: Vec<_> = end.trim_end().lines().collect();
         let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n");
-        if tail.is_empty() { None } else { Some((kind.file_name(), tail)) }
+        if tail.is_empty() { None } else { Some((name.to_owned(), tail)) }
     };
-    [FileKind::Stdout, FileKind::Stderr].into_iter().filter_map(tail).collect()
+    names.into_iter().flatten().filter_map(tail).collect()
 }
 
-fn environment(failure: &Failure) -> Vec<String> {
-    let Some(record) = failure.record else { return Vec::new() };
-    let image = record.target.image.as_ref();
-    let gpus = text::list(record.runner.gpus.iter().map(|gpu| &gpu.arch));
+/// `None` if the two cannot be compared, as when the baseline ran in another shard.
+fn suspects(before: &Side, after: &Side) -> Option<String> {
+    before.setup()?;
+    let open = |side: &Side| ComparedRun::of_target(&side.stored.root, side.job.id.target()).ok();
+    let lines = compare(&open(before)?, &open(after)?, None).ok()?.suspects(MAX_SUSPECTS);
+    Some(if lines.is_empty() {
+        "No package or variable of the image differs.\n".into()
+    } else {
+        format!("The likeliest suspects come first.\n\n{}", fenced(&lines.join("\n")))
+    })
+}
+
+fn instructions(failure: &Failure, checks: &Checks) -> String {
+    let work = &failure.bad.job.work;
+    let mut needs = vec!["a shell"];
+    needs.extend(work.origin.has_image().then_some("Docker"));
+    needs.extend((!checks.for_script.is_empty()).then_some("Python 3"));
+    let outcomes = if checks.shown.is_empty() { ["runs the job"; 2] } else { ["fails", "passes"] };
+    let mut commands = format!("./run.sh       # {}", outcomes[0]);
+    if failure.good.is_some() {
+        commands += &format!("\n./run.sh good  # {}, as the last good run had it", outcomes[1]);
+    }
+    let mut text = format!(
+        "Unpack the attached file. It needs {}.\n\n{}",
+        needs.join(" and "),
+        fenced(&commands)
+    );
+    let tries = script::tries(failure);
+    if tries > 1 {
+        text += &format!(
+            "\nThe failure is intermittent, so the script runs the job up to {tries} times. Set `TRIES` for more.\n"
+        );
+    }
+    let prepare = work.prepare.as_ref().map(|prepare| text::command(&prepare.run));
+    let (what, steps) = match prepare {
+        Some(prepare) if failure.reported.is_setup() => {
+            ("The command that prepares the job is", prepare)
+        }
+        Some(prepare) => {
+            ("The job's commands are", format!("{prepare}\n{}", text::command(&work.run)))
+        }
+        None => ("The job's command is", text::command(&work.run)),
+    };
+    text + &format!("\n{what}:\n\n{}", fenced(&steps))
+}
+
+fn environment(side: &Side) -> String {
+    let Some(record) = side.record() else { return String::new() };
     let firmware = record.runner.firmware.iter().map(|(name, version)| format!("{name} {version}"));
-    let facts = [
-        ("Image", image.and_then(|image| image.digest.clone())),
-        ("Image id", image.map(|image| image.id.clone())),
-        ("ROCm", record.target.rocm.clone()),
+    facts([
+        ("Image", side.image().and_then(|image| image.digest.clone())),
+        ("Image id", side.image().map(|image| image.id.clone())),
         ("rocprofv3", record.target.profiler.clone()),
-        ("GPUs", Some(if failure.job.work.emulated { "emulated".into() } else { gpus })),
         ("Kernel", record.runner.kernel.clone()),
         ("amdgpu driver", record.runner.driver.clone()),
         ("Firmware", Some(firmware.collect::<Vec<_>>().join(", "))),
-        ("Commit", failure.stored.run.git.as_ref().map(ToString::to_string)),
-        ("Started", Some(failure.stored.run.started.clone())),
-    ];
-    let known = facts
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value.filter(|it| !it.is_empty())?)));
-    known.map(|(name, value)| format!("{name}: {value}")).collect()
+        ("Commit", side.stored.run.git.as_ref().map(ToString::to_string)),
+        ("Started", Some(side.stored.run.started.clone())),
+    ])
 }
 
-fn packages(failure: &Failure, job: &crate::suite::Job) -> Option<Packages> {
-    let (_, folder) = failure.setup_of(job)?;
-    Some(Inventory::read(&folder.0)?.all())
-}
-
-fn rocm_packages(failure: &Failure) -> String {
-    let all = Packages::default().changes_to(&packages(failure, failure.job).unwrap_or_default());
-    let rocms =
-        all.into_iter().filter(|it| it.is_of_rocm() && it.kind != crate::inventory::Kind::Library);
+fn rocm_packages(side: &Side) -> String {
+    let inventory = side.setup().and_then(|(_, folder)| Inventory::read(&folder.0));
+    let all = Packages::default().changes_to(&inventory.unwrap_or_default().all());
+    let rocms = all.into_iter().filter(|it| it.is_of_rocm() && it.kind != Kind::Library);
     let lines =
         rocms.take(MAX_PACKAGES).map(|it| format!("{} {}", it.name, it.after.unwrap_or_default()));
     lines.collect::<Vec<_>>().join("\n")
-}
-
-fn differences_from_baseline(failure: &Failure) -> Option<String> {
-    let before = packages(failure, failure.job.baseline_job()?)?;
-    let changes = before.changes_to(&packages(failure, failure.job)?);
-    let lines: Vec<_> = changes.iter().take(MAX_PACKAGES).map(ToString::to_string).collect();
-    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }

@@ -1,174 +1,180 @@
-//! Writes a bundle's `run.sh`, which runs the job with a plain `docker run`. It is kept short, so
-//! that its reader can check it before running it.
+//! Writes a bundle's `run.sh`, which prepares the job, runs it until it fails, and judges it. Its
+//! reader can check it before running it. `launch` writes the commands that start each step.
 
-use std::path::{Component, Path, PathBuf};
-
+use super::checks::Checks;
 use super::failure::Failure;
-use crate::backend::plain_command;
-use crate::plan::main_step;
-use crate::store::FileKind;
-use crate::suite::{Build, Container, EnvValue, Job, Map, Origin, WORKSPACE};
-use crate::text::{self, command, quote};
+use super::launch::{self, Launch};
+use crate::bisect::{Counts, trials_like};
+use crate::text::{self, quote};
 
-/// Where a probe's trace goes, from the top of the job's copy of the source.
-const TRACE: &str = "trace";
+/// How often each side runs, where a metric is compared with the baseline's.
+const ROUNDS: usize = 5;
+/// The chance that is accepted of an intermittent failure not showing in any try.
+const CHANCE_OF_A_MISS: f64 = 0.001;
+const MAX_TRIES: f64 = 100.0;
 
-pub fn write(failure: &Failure, warnings: &mut Vec<String>) -> String {
+const FUNCTIONS: &str = r#"
+# Makes the folder $1 for a sandbox, and a copy of the source beside it.
+copy_source() {
+    mkdir -p "$1" "$1.source/probegate/home" "$1.source/probegate/out"
+    cp -Rp source "$1.source/workspace"
+@GIT@    chmod -R a+rwX "$1.source"
+}
+
+# Runs the function $1 on the folder $2, and keeps its output and files in the folder $3.
+logged() {
+    mkdir "$3"
+    { { ("$1" "$2" "$3") </dev/null && echo 0 >"$3/status" || echo $? >"$3/status"; } 2>&1 >&3 | tee "$3/stderr.log" >&2; } 3>&1 | tee "$3/stdout.log"
+    return "$(cat "$3/status")"
+}"#;
+
+const NEW_REPOSITORY: &str = r#"    (cd "$1.source/workspace" && export GIT_CONFIG_GLOBAL=/dev/null && git init -q && git add -Af &&
+        git -c user.name=bundle -c user.email=bundle@example.invalid commit -qm source)
+"#;
+
+/// How the trials of a search came out, if the run is one of them and some passed.
+pub fn intermittent(failure: &Failure) -> Option<Counts> {
+    trials_like(&failure.bad.stored.root).filter(|counts| counts.passed > 0 && counts.failed > 0)
+}
+
+/// How often the script runs the job, at most.
+pub fn tries(failure: &Failure) -> usize {
+    // The search saw only a sample, so the failure is taken to be rarer than it was there.
+    let needed = |it: Counts| CHANCE_OF_A_MISS.ln() / (1.0 - 0.7 * it.failure_rate()).ln();
+    intermittent(failure).map_or(1, |counts| needed(counts).min(MAX_TRIES).ceil() as usize)
+}
+
+fn function(name: &str, body: &[String]) -> String {
+    format!("\n{name}() {{\n    {}\n}}", body.join("\n    "))
+}
+
+pub fn write(
+    failure: &Failure,
+    checks: &Checks,
+    warnings: &mut Vec<String>,
+) -> anyhow::Result<String> {
+    let with_git = failure.bad.stored.suite()?.suite().with_git;
+    let has_timed_out = launch::has_timed_out(&failure.bad);
+    let needs_files = !checks.for_script.is_empty() || !checks.unchanged.is_empty();
+    let id = text::line(&failure.bad.job.id.to_string());
     let mut lines = vec![
         "#!/bin/sh".to_owned(),
-        format!(
-            "# Runs {} again, in a new copy of source/. REPORT.md says what went wrong.",
-            text::line(&failure.job.id.to_string())
-        ),
+        format!("# Runs {id} again, in a new copy of source/. REPORT.md says what went wrong."),
         "set -e".into(),
         r#"cd "$(dirname "$0")""#.into(),
     ];
-    if let Some(baseline) = failure.job.baseline_job() {
-        lines.push(format!("\n# First the baseline, {}, for comparison.", baseline.id.target()));
-        lines.extend(run_lines(failure, baseline, "baseline-", warnings));
-        if let Some(run) = lines.last_mut() {
-            *run += r#" || echo "the baseline exited with status $?" >&2"#;
-        }
-        lines.push("\n# Then the job that failed.".into());
-    }
-    lines.extend(run_lines(failure, failure.job, "", warnings));
-    lines.join("\n") + "\n"
-}
-
-/// `prefix` tells a baseline's names from the job's.
-fn run_lines(
-    failure: &Failure,
-    job: &Job,
-    prefix: &str,
-    warnings: &mut Vec<String>,
-) -> Vec<String> {
-    let mut lines = vec![
-        format!(r#"work=$(mktemp -d "$PWD/{prefix}work.XXXXXX")"#),
-        r#"cp -Rp source/. "$work" && chmod -R a+rwX "$work""#.into(),
-    ];
-    for (_, name) in job.work.secrets() {
+    let sides = failure.sides();
+    let secrets = sides.iter().flat_map(|(_, side)| side.job.work.secrets().map(|(_, name)| name));
+    for name in secrets.collect::<std::collections::BTreeSet<_>>() {
         lines.push(format!(r#": "${{{name}:?set this to a secret of your own}}""#));
     }
-    let script = quote(&steps(failure, job));
-    let variable = format!("{}IMAGE", prefix.to_uppercase().replace('-', "_"));
-    match &job.work.origin {
-        Origin::Host => {
-            let env = env_words(&job.work.env).join(" ");
-            lines.push(format!(r#"(cd "$work" && env {env} sh -ec {script})"#));
-            return lines;
+    let mounts = sides.iter().map(|(_, side)| &side.job.work.container.mounts);
+    for (number, mount) in (1..).zip(mounts.max_by_key(|it| it.len()).into_iter().flatten()) {
+        let remark = text::line(&mount.target);
+        lines.push(format!(
+            r#": "${{MOUNT_{number}:?set this to the folder to mount}}" # at {remark}"#
+        ));
+    }
+    lines.push(FUNCTIONS.replace("@GIT@", if with_git { NEW_REPOSITORY } else { "" }));
+
+    // Sides that differ only in their image share their functions.
+    let mut launches: Vec<(Launch, &str)> = Vec::new();
+    let mut choose = Vec::new();
+    for (prefix, side) in &sides {
+        let launch = Launch::of(side, has_timed_out, needs_files)?;
+        let own_name = if prefix.is_empty() { "job" } else { prefix.trim_end_matches('-') };
+        let name = launches.iter().find(|(it, _)| *it == launch).map_or(own_name, |(_, name)| name);
+        if name == own_name {
+            lines.push(function(&format!("prepare_{name}"), &launch.prepare));
+            lines.push(function(&format!("run_{name}"), &launch.run));
+            launches.push((launch, name));
         }
-        Origin::Build(build) => {
-            lines.push(format!(
-                r#"image=${{{variable}:-$({})}}"#,
-                build_line(failure, build, prefix)
-            ));
-        }
-        Origin::Image(name) => {
-            let ran = failure.setup_of(job).and_then(|(setup, _)| setup.target.image.clone());
-            let digest = ran.and_then(|image| image.digest);
-            let is_file = name.starts_with(['/', '.']) || crate::suite::is_image_file(name);
-            let shown = if is_file { name.rsplit(['/', ':']).next().unwrap_or(name) } else { name };
-            if digest.is_none() {
-                warnings.push(format!("no registry's digest is known for {shown}, so send that image too, or say how to get it"));
-            }
-            lines.push(format!(
-                "image=${{{variable}:-{}}}",
-                quote(digest.as_deref().unwrap_or(shown))
-            ));
+        let variable = format!("{}IMAGE", prefix.to_uppercase().replace('-', "_"));
+        let image =
+            launch::image(side, prefix, warnings).map(|it| format!("${{{variable}:-{it}}}"));
+        choose.push((*prefix, name, image.unwrap_or_default()));
+    }
+
+    lines.push("\ncase ${1:-bad} in".into());
+    let mut baseline = None;
+    for (prefix, name, image) in choose {
+        match prefix {
+            "" => lines.push(format!("bad) side={name}; image={image} ;;")),
+            "good-" => lines.push(format!("good) side={name}; image={image} ;;")),
+            _ => baseline = Some((name, image)),
         }
     }
-    let mut words = vec![format!(
-        r#"docker run --rm --init --volume "$work:{WORKSPACE}" --workdir {WORKSPACE}"#
-    )];
-    if job.work.needs().next().is_some() {
-        words.push(
-            r#"--device /dev/kfd --device /dev/dri --group-add "$(stat -c %g /dev/kfd)""#.into(),
-        );
+    let usage = if failure.good.is_some() { " [bad|good]" } else { "" };
+    lines.push(format!("*) echo \"usage: $0{usage}\" >&2; exit 2 ;;\nesac"));
+    lines.push(r#"work=$(mktemp -d "$PWD/work.XXXXXX")"#.into());
+    lines.push("tidy=:\ntrap '(set +e; eval \"$tidy\") >/dev/null 2>&1 || :' EXIT\ntrap 'exit 130' INT TERM".into());
+    lines.push("copy_source \"$work/job\"\n\"prepare_$side\" \"$work/job\" \"$image\"".into());
+    if let Some((name, image)) = &baseline {
+        lines.push(format!("image={image}\ncopy_source \"$work/baseline\"\nprepare_{name} \"$work/baseline\" \"$image\""));
     }
-    words.extend(settings(&job.work.container));
-    words.extend(env_words(&job.work.env).iter().map(|word| format!("--env {word}")));
-    words.push(format!(r#"--entrypoint sh "$image" -ec {script}"#));
-    lines.push(words.join(" \\\n    "));
+    lines.push(function("try", &one_try(checks, baseline.map(|(name, _)| name))));
+    lines.push(ending(checks, tries(failure)));
+    Ok(lines.join("\n") + "\n")
+}
+
+/// The body of a function that runs the job once, leaves it in the folder `$1`, and judges it.
+fn one_try(checks: &Checks, baseline: Option<&str>) -> Vec<String> {
+    let mut lines = Vec::new();
+    let indent = if checks.takes_rounds() { "    " } else { "" };
+    let suffix = if checks.takes_rounds() { "-$round" } else { "" };
+    if checks.takes_rounds() {
+        lines.push(format!("for round in $(seq {ROUNDS}); do"));
+    }
+    if let Some(name) = baseline {
+        let logged = format!(r#"logged run_{name} "$work/baseline" "$1/baseline{suffix}""#);
+        let stop = if checks.needs_baseline() { " exit 2;" } else { "" };
+        lines.push(format!(
+            r#"{indent}{logged} || {{ echo "run.sh: the baseline ended with status $?" >&2;{stop} }}"#
+        ));
+    }
+    // From 124 on, a status is that of a timeout or a crash.
+    let on_failure = if checks.ignores_status {
+        r#"{ status=$?; [ "$status" -lt 124 ] || return "$status"; } # A known failure may cause a lower status."#
+    } else {
+        "return"
+    };
+    lines.push(format!(
+        r#"{indent}logged "run_$side" "$work/job" "$1/job{suffix}" || {on_failure}"#
+    ));
+    if checks.takes_rounds() {
+        lines.push("done".into());
+    }
+    let first = if checks.takes_rounds() { "job-1" } else { "job" };
+    for path in checks.unchanged.iter().map(|path| quote(path)) {
+        lines.push(format!(r#"cmp source/{path} "$1/{first}/files/"{path} || return 1"#));
+    }
+    if !checks.for_script.is_empty() {
+        let baseline = if baseline.is_some() { r#" --baseline "$1"/baseline*"# } else { "" };
+        lines.push(format!(r#"python3 -I check.py checks.json --job "$1"/job*{baseline}"#));
+    }
     lines
 }
 
-/// `prepare`, and then the job.
-fn steps(failure: &Failure, job: &Job) -> String {
-    let mut steps = Vec::new();
-    if let Some(prepare) = &job.work.prepare {
-        let mut own = prepare.env.clone();
-        own.retain(|name, value| job.work.env.get(name) != Some(value));
-        let mut words = env_words(&own);
-        words.push(command(&prepare.run));
-        steps.push(words.join(" "));
-    }
-    if let Some(folder) = &job.work.workdir {
-        steps.push(format!("cd {}", quote(&format!("./{folder}"))));
-    }
-    let help = failure
-        .setup_of(job)
-        .and_then(|(setup, folder)| folder.text(setup.file(FileKind::ProfilerHelp)?).ok());
-    let mut step = main_step(job, &help.unwrap_or_default());
-    if let Some(need) = &step.gpu {
-        let mask = crate::machine::mask(&Vec::from_iter(0..need.count));
-        steps.push(format!("export ROCR_VISIBLE_DEVICES={mask}"));
-    }
-    if let Some(passes) = step.profiler.as_mut().and_then(|profiler| profiler.passes_file()) {
-        let path = crate::profiler::passes_path(TRACE);
-        steps.push(format!("mkdir -p {TRACE} && printf %s {} >{}", quote(&passes), quote(&path)));
-    }
-    steps.push(format!("exec {}", command(plain_command(&step, TRACE))));
-    steps.join("; ")
-}
-
-/// `NAME=VALUE` for a shell. A secret comes from the reader's own environment.
-fn env_words(env: &Map<EnvValue>) -> Vec<String> {
-    let word = |(name, value): (&String, &EnvValue)| match value {
-        EnvValue::Text(text) => format!("{name}={}", quote(text)),
-        EnvValue::Secret(secret) => format!(r#"{name}="${}""#, secret.from_env),
+fn ending(checks: &Checks, tries: usize) -> String {
+    let unshown = text::list(checks.unshown.iter().map(|(name, _)| name));
+    let caveat = if unshown.is_empty() {
+        String::new()
+    } else {
+        let line = format!("run.sh: this script cannot judge {unshown}; see REPORT.md");
+        format!("\nprintf '%s\\n' {} >&2", quote(&text::line(&line)))
     };
-    env.iter().map(word).collect()
-}
-
-fn build_line(failure: &Failure, build: &Build, prefix: &str) -> String {
-    let mut context = PathBuf::from("source");
-    for part in Path::new(&failure.stored.run.suite_folder).join(&build.context).components() {
-        match part {
-            Component::ParentDir => {
-                context.pop();
-            }
-            Component::Normal(name) => context.push(name),
-            _ => {}
-        }
-    }
-    let mut words = vec![
-        "docker".into(),
-        "build".into(),
-        "--quiet".into(),
-        "--file".into(),
-        format!("{prefix}Dockerfile"),
-    ];
-    words.extend(crate::backend::build_flags(build));
-    words.push(context.display().to_string());
-    command(words)
-}
-
-/// The reader says what to mount, since the runner's own folders mean nothing there.
-fn settings(container: &Container) -> Vec<String> {
-    let flags = command(crate::backend::container_flags(&Container {
-        mounts: Vec::new(),
-        ..container.clone()
-    }));
-    let mut words = Vec::new();
-    if !flags.is_empty() {
-        words.push(flags);
-    }
-    for (number, mount) in (1..).zip(&container.mounts) {
-        let place =
-            quote(&format!("{}{}", mount.target, if mount.is_read_only() { ":ro" } else { "" }));
-        words.push(format!(
-            r#"--volume "${{MOUNT_{number}:?set this to the folder to mount}}":{place}"#
-        ));
-    }
-    words
+    format!(
+        r#"
+tries=${{TRIES:-{tries}}}
+[ "$tries" -ge 1 ]
+for number in $(seq "$tries"); do
+    mkdir "$work/$number"
+    try "$work/$number" || {{
+        status=$?
+        echo "run.sh: try $number of $tries ended with status $status; its files are in $work/$number" >&2
+        exit "$status"
+    }}
+done
+echo "run.sh: no failure in $tries of $tries tries; the files are in $work" >&2{caveat}"#
+    )
 }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use super::print;
 use super::status::Exit;
+use crate::bundle::Bundle;
+use crate::compare::ComparedRun;
 use crate::id::JobId;
 use crate::outcome::exit;
 use crate::store::Stored;
@@ -23,6 +25,9 @@ pub struct Args {
     /// The file to write
     #[arg(long, value_name = "FILE.tar.gz")]
     out: PathBuf,
+    /// A run in which the job passed; the bundle can then run its image too, and says what differs
+    #[arg(long, value_name = "RUN[:TARGET]")]
+    good: Option<String>,
     /// The checkout to pack
     #[arg(long, value_name = "DIR", default_value = ".")]
     source: PathBuf,
@@ -31,7 +36,15 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Exit {
         let stored = Stored::open(&self.run)?;
-        let packed = crate::bundle::pack(&stored, &self.job, &self.source, &self.out)?;
+        let good = self.good.as_deref().map(ComparedRun::open).transpose()?;
+        let bundle = Bundle {
+            run: &stored,
+            job: &self.job,
+            good: good.as_ref(),
+            source: &self.source,
+            out: &self.out,
+        };
+        let packed = bundle.pack()?;
         print::text(&format!("{} contains:", self.out.display()))?;
         for line in &packed.contents {
             print::text(&format!("  {}", text::line(line)))?;

@@ -162,26 +162,6 @@ fn write_list(files: &[CodeFile], out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn differences(before: &Resources, after: &Resources) -> String {
-    let values = |it: &Resources| {
-        [
-            ("scratch", it.scratch),
-            ("waves", it.waves.unwrap_or(0)),
-            ("VGPR spills", it.vgpr_spills),
-            ("SGPR spills", it.sgpr_spills),
-            ("VGPR", it.vgpr),
-            ("AGPR", it.agpr),
-            ("SGPR", it.sgpr),
-            ("LDS", it.lds),
-        ]
-    };
-    let pairs = values(before).into_iter().zip(values(after)).filter(|(then, now)| then != now);
-    pairs
-        .map(|((name, then), (_, now))| format!("{name} {then} -> {now}"))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
 fn write_changes(changes: &[Change], out: &mut dyn Write) -> io::Result<()> {
     for change in changes {
         let arch = &change.arch;
@@ -198,7 +178,7 @@ fn write_changes(changes: &[Change], out: &mut dyn Write) -> io::Result<()> {
         match (&change.before, &change.after) {
             (Some(before), Some(after)) => {
                 let word = if change.worse { "worse" } else { "changed" };
-                writeln!(out, "{word:9}{arch}: {}\n         {name}", differences(before, after))?;
+                writeln!(out, "{word:9}{arch}: {}\n         {name}", before.differences(after))?;
             }
             (Some(_), None) => writeln!(out, "removed  {arch}: {name}")?,
             (None, _) => writeln!(out, "added    {arch}: {name}")?,

@@ -9,7 +9,7 @@ use anyhow::{bail, ensure};
 use super::flags::RunnerFlags;
 use super::print;
 use super::status::Exit;
-use crate::backend::{Reproduction, commands};
+use crate::backend::{Reader, Reproduction, commands};
 use crate::execute::repro::{Changes, Repro};
 use crate::execute::{self, Options, Signals};
 use crate::id::JobId;
@@ -132,8 +132,7 @@ fn transcript(repro: &Repro, options: &Options) -> Exit {
         site: &repro.request.site(&options.machine),
         job: &repro.job,
         main: crate::plan::main_step(&repro.job, &repro.profiler_help),
-        gpus: &repro.gpus,
-        probegate: &std::env::current_exe()?,
+        reader: Reader::Here { gpus: &repro.gpus, probegate: &std::env::current_exe()? },
     };
     let commands = commands::transcript(&*repro.request.backends.of(&repro.job), &reproduction);
     // Spelling such characters out would change the command, and printing them could hide some of it.

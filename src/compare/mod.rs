@@ -1,24 +1,32 @@
 //! Does the work of `probegate compare`, which shows what changed between two stored runs or two
-//! targets. This file compares their checks. `times`, `kernels` and `packages` compare the rest,
-//! and `render` words the result. `bisect` uses it too.
+//! targets. This file compares their checks, and `causes` says why they broke. `times`, `kernels`,
+//! `binaries` and `packages` compare the rest, and `suspects` ranks the packages. `render` words the
+//! result, and `screen` fits it on one screen. `bisect` and `bundle` use it too.
 
+mod binaries;
+mod causes;
 mod kernels;
 mod packages;
 mod render;
 mod run;
+mod screen;
+mod suspects;
 mod times;
 
 use anyhow::bail;
+pub use causes::causes_in;
 use indexmap::IndexMap;
 pub use packages::PackageChange;
 pub use run::ComparedRun;
 use serde::Serialize;
 
+use crate::id::CheckKind;
 use crate::outcome::{CheckResult, Status, exit};
+use crate::report::RootCause;
 use crate::store::Image;
 use crate::suite::Slowdown;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 enum Change {
@@ -36,6 +44,17 @@ struct CheckChange {
     before: Option<Status>,
     after: Option<Status>,
     message: String,
+    /// As it is compared, which may be without its target.
+    #[serde(skip)]
+    job: String,
+    #[serde(skip)]
+    is_test: bool,
+}
+
+impl CheckChange {
+    fn is_regression(&self) -> bool {
+        self.change <= Change::Vanished
+    }
 }
 
 #[derive(Serialize)]
@@ -43,6 +62,8 @@ pub struct Comparison {
     schema: u32,
     a: String,
     b: String,
+    #[serde(skip)]
+    is_of_two_targets: bool,
     /// A check got worse, became skipped or vanished, or a region is too slow.
     regressed: bool,
     /// As a fraction.
@@ -57,9 +78,12 @@ pub struct Comparison {
     rocm_b: IndexMap<String, String>,
     unchanged: usize,
     checks: Vec<CheckChange>,
+    /// Why the second side's checks are newly red.
+    causes: Vec<RootCause>,
     regions: Vec<times::RegionTime>,
     measurements: Vec<times::MeasurementChange>,
     kernels: Vec<kernels::KernelChange>,
+    binaries: Vec<binaries::BinaryChange>,
     pub packages: Vec<PackageChange>,
 }
 
@@ -125,7 +149,9 @@ fn check_change(
         Change::Vanished if latest.job().is_whole_run() => Change::Better,
         change => change,
     };
-    Some(CheckChange { id: id.to_owned(), change, before, after, message })
+    let job = id[..id.len() - latest.name().len() - 1].to_owned();
+    let is_test = latest.kind() == CheckKind::TestCase;
+    Some(CheckChange { id: id.to_owned(), change, before, after, message, job, is_test })
 }
 
 pub fn compare(
@@ -158,10 +184,13 @@ pub fn compare(
     let packages = packages::changes(a, b, &mut notes);
     Ok(Comparison {
         packages,
+        causes: causes::of_regressions(&before, b, &checks)?,
+        binaries: binaries::changes(a, b),
         schema: 1,
         a: a.name.clone(),
         b: b.name.clone(),
-        regressed: checks.iter().any(|check| check.change <= Change::Vanished)
+        is_of_two_targets: b.target.is_some(),
+        regressed: checks.iter().any(CheckChange::is_regression)
             || regions.iter().any(|region| region.too_slow),
         max_slowdown: max_slowdown.map(|limit| limit.0),
         untimed: max_slowdown.and_then(|_| times::why_untimed(&regions)),

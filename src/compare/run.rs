@@ -16,8 +16,8 @@ use crate::text;
 /// A run, or one target of it.
 pub struct ComparedRun {
     pub(super) name: String,
-    pub(super) stored: Stored,
-    pub(super) target: Option<String>,
+    pub stored: Stored,
+    pub target: Option<String>,
 }
 
 impl ComparedRun {
@@ -35,6 +35,11 @@ impl ComparedRun {
             bail!("{root} has no target `{target}`; {}", text::suggest(target, targets));
         }
         Ok(side)
+    }
+
+    pub fn of_target(root: &Path, target: &str) -> anyhow::Result<Self> {
+        let name = format!("{}:{target}", root.display());
+        Ok(Self { name, stored: Stored::open_records(root)?, target: Some(target.into()) })
     }
 
     /// A job's id as it is compared: less its target, if only one target is.

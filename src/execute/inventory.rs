@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::runner::Runner;
 use crate::backend::{Progress, inventory_path};
-use crate::inventory::{self, Inventory, Kind, Packages};
+use crate::inventory::{self, Installed, Inventory, Kind, Packages};
 use crate::outcome::Fault;
 use crate::plan::{helper_step, main_step};
 use crate::store::{Ending, Role};
@@ -62,7 +62,9 @@ impl Runner {
 
     async fn run_listing(&self, setup: &Job, context: Context<'_>) -> Result<Packages, Fault> {
         (context.say)(Progress::Status("listing the image's packages, once".into()));
-        let step = helper_step(&main_step(setup, ""), inventory::SCRIPT, TIMEOUT);
+        let mut step = helper_step(&main_step(setup, ""), inventory::SCRIPT, TIMEOUT);
+        // It lists the image's own variables, which the target's would hide.
+        step.env.clear();
         let helper = self.run_helper(&step, &[], context).await?;
         let ending = helper.ending;
         let listing = match helper.stdout {
@@ -81,14 +83,14 @@ impl Runner {
     pub fn write_inventory(&self, image: Option<Packages>, context: Context) {
         let installed = match context.record.borrow().step(Role::Prepare) {
             Some(prepare) => prepare.installed.clone(),
-            None => Packages::default(),
+            None => Installed::default(),
         };
-        let prepared = installed.without(image.as_ref().unwrap_or(&Packages::default()));
-        if image.is_none() && prepared.is_empty() {
+        let inventory = Inventory::new(image, installed);
+        if inventory.image.is_none() && inventory.prepared.is_empty() {
             return;
         }
         let path = context.to.folder.join(inventory::FILE);
-        if let Err(error) = self.keep(&Inventory { image, prepared }, &path) {
+        if let Err(error) = self.keep(&inventory, &path) {
             context.warn(format!("cannot write {}: {error}", inventory::FILE));
         }
     }

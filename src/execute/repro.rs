@@ -48,7 +48,7 @@ fn holds_a_suite(folder: &Path) -> bool {
     files.any(|file| file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml"))
 }
 
-fn what_to_check_out(then: &Checkout, source: &Path) -> String {
+pub fn what_to_check_out(then: &Checkout, source: &Path) -> String {
     let now = crate::source::checkout(source);
     let remedy = match (&now, then.dirty) {
         (Some(now), Some(false)) if now.commit == then.commit => {

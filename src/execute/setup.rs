@@ -83,7 +83,7 @@ impl Runner {
         let mut record = self.conclude(record, result);
         record.seconds = seconds(began.elapsed());
 
-        let read = |kind| record.file(kind).and_then(|name| to.folder.text(name).ok());
+        let read = |kind| to.folder.text(record.steps.iter().find_map(|it| it.file(kind))?).ok();
         let short = |text: String| text::line(&text::clip(text.trim(), 100));
         let profiler_help = read(FileKind::ProfilerHelp).unwrap_or_default();
         let version = read(FileKind::ProfilerVersion).and_then(|text| profiler::version(&text));

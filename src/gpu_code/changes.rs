@@ -115,6 +115,29 @@ fn add_kernel(symbol: &str, then: &[Instance], now: &[Instance], all: &mut Vec<C
     }
 }
 
+impl Resources {
+    /// Such as `scratch 0 -> 64, VGPR 32 -> 128`.
+    pub fn differences(&self, after: &Self) -> String {
+        let values = |it: &Self| {
+            [
+                ("scratch", it.scratch),
+                ("waves", it.waves.unwrap_or(0)),
+                ("VGPR spills", it.vgpr_spills),
+                ("SGPR spills", it.sgpr_spills),
+                ("VGPR", it.vgpr),
+                ("AGPR", it.agpr),
+                ("SGPR", it.sgpr),
+                ("LDS", it.lds),
+            ]
+        };
+        let pairs = values(self).into_iter().zip(values(after)).filter(|(then, now)| then != now);
+        pairs
+            .map(|((name, then), (_, now))| format!("{name} {then} -> {now}"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
 fn is_worse(before: &Resources, after: &Resources) -> bool {
     let lost_waves = before.waves.zip(after.waves).is_some_and(|(before, after)| after < before);
     after.scratch > before.scratch

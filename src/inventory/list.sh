@@ -13,6 +13,11 @@ has() {
     return 1
 }
 
+if has env; then
+    section env
+    env
+fi
+
 if [ -r /var/lib/dpkg/status ] && has cat; then
     section dpkg
     cat /var/lib/dpkg/status

@@ -28,6 +28,8 @@ pub enum Kind {
     Conda,
     /// A ROCm library, with its digest.
     Library,
+    /// A variable that the image sets.
+    Env,
     Label,
     /// The machine's kernel, driver or firmware.
     Runner,
@@ -44,6 +46,17 @@ pub struct Inventory {
     pub image: Option<Packages>,
     /// What `prepare` installed.
     pub prepared: Packages,
+    /// What `prepare` removed from the image.
+    #[serde(skip_serializing_if = "Packages::is_empty")]
+    pub removed: Packages,
+}
+
+/// What a `prepare` did, by the installers' records that it wrote and deleted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    /// If dpkg's list was rewritten, this has all of it.
+    pub added: Packages,
+    pub deleted: Packages,
 }
 
 #[derive(Clone, Serialize)]
@@ -54,15 +67,40 @@ pub struct Change {
     pub after: Option<String>,
 }
 
+impl Installed {
+    /// Takes in one entry of the layer that `prepare` left. An overlay marks a deleted path with a
+    /// device, or with a file whose name starts with `.wh.`.
+    pub fn note(&mut self, path: &Path, is_device: bool) {
+        match path.file_name().and_then(|name| name.to_str()?.strip_prefix(".wh.")) {
+            Some(name) => self.deleted.add_record(&path.with_file_name(name)),
+            None if is_device => self.deleted.add_record(path),
+            None => self.added.add_path(path),
+        }
+    }
+}
+
 impl Inventory {
+    pub fn new(image: Option<Packages>, Installed { added, mut deleted }: Installed) -> Self {
+        let before = image.clone().unwrap_or_default();
+        if let Some(now) = added.0.get(&Kind::System) {
+            let mut gone = before.0.get(&Kind::System).cloned().unwrap_or_default();
+            gone.retain(|name, _| !now.contains_key(name));
+            deleted.0.insert(Kind::System, gone);
+        }
+        Self { image, prepared: added.without(&before), removed: deleted }
+    }
+
     /// `None` if that run kept none.
     pub fn read(setup_folder: &Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(setup_folder.join(FILE)).ok()?).ok()
     }
 
-    /// Everything that jobs had: the image's packages, and those that `prepare` installed.
+    /// Everything that jobs had: the image's packages, as `prepare` left them.
     pub fn all(&self) -> Packages {
         let mut all = self.image.clone().unwrap_or_default();
+        for (&kind, packages) in &self.removed.0 {
+            packages.iter().for_each(|(name, versions)| all.remove(kind, name, versions));
+        }
         for (kind, packages) in &self.prepared.0 {
             all.0.entry(*kind).or_default().extend(packages.clone());
         }
@@ -82,6 +120,14 @@ impl Packages {
         *known = Vec::from_iter(versions).join(", ");
     }
 
+    /// Other versions of that name stay.
+    fn remove(&mut self, kind: Kind, name: &str, versions: &str) {
+        let Some(known) = self.0.entry(kind).or_default().remove(name) else { return };
+        for version in known.split(", ").filter(|it| versions.split(", ").all(|gone| gone != *it)) {
+            self.add(kind, name, version);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.values().all(BTreeMap::is_empty)
     }
@@ -91,7 +137,7 @@ impl Packages {
     }
 
     /// Leaves out what `other` has at the same version.
-    pub fn without(mut self, other: &Self) -> Self {
+    fn without(mut self, other: &Self) -> Self {
         for (&kind, packages) in &mut self.0 {
             packages.retain(|name, version| other.version(kind, name) != Some(version));
         }
@@ -104,6 +150,10 @@ impl Packages {
         let mut names = BTreeSet::new();
         for (&kind, packages) in self.0.iter().chain(&after.0) {
             names.extend(packages.keys().map(|name| (kind, name)));
+        }
+        // An older release recorded no variables, which does not mean that its image had none.
+        if !(self.0.contains_key(&Kind::Env) && after.0.contains_key(&Kind::Env)) {
+            names.retain(|(kind, _)| *kind != Kind::Env);
         }
         let change = |(kind, name): (Kind, &String)| Change {
             kind,
@@ -118,18 +168,21 @@ impl Packages {
     }
 }
 
-impl std::fmt::Display for Change {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [before, after] =
-            [&self.before, &self.after].map(|it| it.as_deref().unwrap_or("absent"));
-        write!(f, "{} {}: {before} -> {after}", self.kind, self.name)
-    }
-}
-
 impl Change {
     pub fn is_of_rocm(&self) -> bool {
-        const STARTS: [&str; 9] =
-            ["roc", "hip", "hsa", "amd", "rccl", "miopen", "migraphx", "comgr", "composablekernel"];
+        const STARTS: [&str; 11] = [
+            "roc",
+            "hip",
+            "hsa",
+            "amd",
+            "rccl",
+            "nccl_",
+            "gpu_",
+            "miopen",
+            "migraphx",
+            "comgr",
+            "composablekernel",
+        ];
         let name = self.name.to_lowercase();
         let name = name.strip_prefix("lib").unwrap_or(&name);
         let is_named_so =

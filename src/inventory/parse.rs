@@ -2,7 +2,9 @@
 //! Python's and conda's installers leave.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Kind, Packages};
@@ -22,11 +24,34 @@ impl Packages {
                 "rpm" => text.lines().for_each(|line| self.add_rpm(line)),
                 "paths" => text.lines().for_each(|path| self.add_path(Path::new(path))),
                 "therock" => self.add_manifest(&serde_json::from_str(text).unwrap_or_default()),
+                "env" => self.add_variables(text),
                 "libraries" => text.lines().for_each(|line| self.add_library(line)),
                 _ => lacking.push(text.trim()),
             }
         }
         lacking
+    }
+
+    /// Leaves out what the runtime and the shell set, and hides what may be a credential.
+    fn add_variables(&mut self, env: &str) {
+        static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+            [
+                r"(?m)^([A-Za-z_]\w*)=(.*)$",
+                r"^(_|HOSTNAME|HOME|PWD|OLDPWD|SHLVL|TERM|PS1|PROMPT_COMMAND|container|USER_PATH|(APPTAINER|SINGULARITY|PROBEGATE|_PG)_.*)$",
+                r"(?i)token|secret|pass(word|wd|phrase)|credential|(^|_)(pass|pwd|pat|auth|dsn)($|_)|key($|_)",
+                r"://[^/\s]*@",
+            ]
+            .map(|pattern| Regex::new(pattern).unwrap())
+        });
+        let [assignment, not_the_images, credential, login] = &*PATTERNS;
+        self.0.entry(Kind::Env).or_default();
+        for (_, [name, value]) in assignment.captures_iter(env).map(|found| found.extract()) {
+            if credential.is_match(name) {
+                self.add(Kind::Env, name, "(hidden)");
+            } else if !not_the_images.is_match(name) {
+                self.add(Kind::Env, name, &login.replace_all(value, "://(hidden)@"));
+            }
+        }
     }
 
     /// A package that was removed stays in dpkg's list for as long as its settings do.
@@ -71,6 +96,12 @@ impl Packages {
         }
     }
 
+    /// As [`Self::add_path`], but only if this path is the record itself.
+    pub fn add_record(&mut self, path: &Path) {
+        let last_two: Vec<_> = path.iter().rev().take(2).collect();
+        self.add_path(&last_two.into_iter().rev().collect::<std::path::PathBuf>());
+    }
+
     /// `NAME-VERSION.dist-info`, or `NAME-VERSION-py3.12.egg-info`.
     fn add_python(&mut self, name: &str) {
         let Some(stem) = name.strip_suffix(".dist-info").or(name.strip_suffix(".egg-info")) else {
@@ -112,5 +143,23 @@ impl Packages {
         let name = path.rsplit('/').next().unwrap_or(path);
         let name = name.find(".so.").map_or(name, |at| &name[..at + ".so".len()]);
         self.add(Kind::Library, name, &format!("sha256:{digest:.DIGITS$}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_images_variables_are_kept_without_its_credentials() {
+        let env = "\n== env\nHSA_XNACK=1\nHOSTNAME=3f2a\nHF_TOKEN=hunter2\nINDEX=https://me:hunter2@pypi.example/simple\n";
+        let mut packages = Packages::default();
+        packages.add_listing(env);
+        let wanted = serde_json::json!({ "env": {
+            "HF_TOKEN": "(hidden)", "HSA_XNACK": "1", "INDEX": "https://(hidden)@pypi.example/simple",
+        } });
+        assert_eq!(serde_json::to_value(&packages).unwrap(), wanted);
+        // As against a run of a release that recorded none.
+        assert!(Packages::default().changes_to(&packages).is_empty());
     }
 }

@@ -318,6 +318,9 @@ pub fn prepare_step(job: &Job) -> Option<Step> {
 
 fn setup_steps(job: &Job) -> Vec<Step> {
     let Some(setup) = job.setup() else { return Vec::new() };
+    // Every target records its ROCm version. If nothing depends on that, it gets no step of its own.
+    let inspector =
+        if setup.profiler || setup.reads_version { Role::Inspect } else { Role::ExitControl };
     let step = |role, command: &[&str], profiled: bool| {
         // A wrapper may lose a status, so the controls go through it.
         let wrap = if role == Role::Inspect { &[] } else { &job.work.wrap[..] };
@@ -331,7 +334,7 @@ fn setup_steps(job: &Job) -> Vec<Step> {
             profiler: if profiled { Some(Invocation::default()) } else { None },
             gpu: if profiled { job.work.device().cloned() } else { None },
             inputs: Inputs { source, caches, ..Inputs::default() },
-            outputs: Outputs { script_files: role == Role::Inspect, ..Outputs::default() },
+            outputs: Outputs { script_files: role == inspector, ..Outputs::default() },
             ..main_step(job, "")
         }
     };
@@ -340,7 +343,7 @@ fn setup_steps(job: &Job) -> Vec<Step> {
     if let Some(prepare) = prepare_step(job) {
         steps.push(prepare);
     }
-    if setup.profiler || setup.reads_version {
+    if inspector == Role::Inspect {
         // Only a real start loads the profiler's libraries; --help is plain Python.
         steps.push(step(Role::Inspect, &["true"], setup.profiler));
     }

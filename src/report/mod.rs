@@ -16,6 +16,7 @@ mod rerun;
 mod signature;
 pub mod terminal;
 
+pub use causes::{RootCause, causes};
 pub use detail::Detail;
 pub use follow::follow;
 pub use model::{JobView, Report, repro_line};

@@ -277,7 +277,7 @@ pub struct StepRecord {
     pub reused_from: Option<String>,
     /// What a `prepare` installed. It is stored in `inventory.json`.
     #[serde(skip)]
-    pub installed: crate::inventory::Packages,
+    pub installed: crate::inventory::Installed,
     #[serde(flatten)]
     pub workspace: WorkspaceRecord,
 }

@@ -65,13 +65,6 @@ pub enum CachePlace {
     Elsewhere(WorkPath),
 }
 
-impl CachePlace {
-    /// The mount that gives a container this cache from `volume`.
-    pub fn mount(&self, volume: String) -> Mount {
-        Mount { source: volume, target: self.to_string(), mode: None }
-    }
-}
-
 impl FromStr for CachePlace {
     type Err = String;
 

@@ -39,11 +39,11 @@ fn a_search_confirms_its_answer_and_keeps_every_run() {
     let found = bisect(&project, "t/g/output").exits(0).json();
     assert_eq!(answer(&found), json!(["4", "5", []]));
     let steps = found["steps"].as_array().unwrap();
-    assert_eq!(
-        steps.iter().map(|step| step["candidate"].as_str().unwrap()).collect::<String>(),
-        "19534545454"
-    );
-    let run = format!("probegate-out-bisect/{}", steps[2]["run"].as_str().unwrap());
+    let tried: String = steps.iter().map(|step| step["candidate"].as_str().unwrap()).collect();
+    assert!(tried.starts_with("19") && tried.len() <= 11, "{tried}");
+    assert!(found["confidence"].as_f64().unwrap() >= 0.995);
+    assert_eq!(found["failure_rates"], json!({ "good": 0.0, "bad": 1.0 }));
+    let run = format!("probegate-out-bisect/{}", steps[1]["run"].as_str().unwrap());
     project.probegate(&format!("replay {run}")).exits(1);
     assert_eq!(found["compare"]["checks"][0]["id"], "t/g/output");
     assert_eq!(found["trials"]["first_bad"], json!({ "good": 0, "bad": 4, "skipped": 0 }));
@@ -54,7 +54,7 @@ fn a_new_search_moves_the_earlier_one_aside() {
     let project = nightly("");
     bisect(&project, "t/g/output").exits(0);
     project.probegate("bisect t/g --var NIGHT 4 5").exits(0);
-    has(&project.sh("ls probegate-out-bisect.earlier/1"), "07-4");
+    has(&project.sh("ls probegate-out-bisect.earlier/1"), "02-9");
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn it_goes_on_after_an_interruption() {
     let found = bisect(&project, "t/g/output").exits(0).says("going on after 3 runs").json();
     has(&found["notes"].to_string(), "the source changed");
     assert_eq!(answer(&found), json!(["4", "5", []]));
-    assert_eq!(project.read("../aside/log").replace('\n', ""), "195334545454");
+    assert_eq!(project.read("../aside/log").replace('\n', ""), "19533454545");
 }
 
 #[test]
@@ -240,8 +240,27 @@ fn a_good_candidate_that_fails_twice_by_chance_is_not_named() {
     let project =
         nightly("[ $night != 3 ] || { echo >>$ASIDE/3; [ $(wc -l <$ASIDE/3) -gt 2 ] || exit 0; }");
     let ran = project.probegate("bisect t/g/output --var NIGHT 1 2 3 4 5 6 7 8 9").exits(0);
-    let ran = ran.says("first bad: 5\n4 was good in 4 of 4 trials, and 5 was bad in 4 of 4");
-    ran.says("warning: the check is flaky: it both passed and failed on 3");
+    ran.says("last good: 4\nfirst bad: 5\n");
+}
+
+#[test]
+fn a_bug_that_shows_half_of_the_time_leads_to_a_bundle_that_fails_for_its_reader() {
+    // Every second run of a candidate hides the bug.
+    let project = nightly("if mkdir $ASIDE/$night; then night=0; else rmdir $ASIDE/$night; fi");
+    let ran = project.probegate("bisect t/g/output --var NIGHT 3 4 5 6").exits(0);
+    let ran = ran.says("first bad: 5\n99.").says("confidence; good candidates failed in 0 of");
+    let ran = ran.says("trials, the first bad one is").says("both passed and failed on 5");
+    let command = ran.stdout.lines().last().unwrap().trim();
+    project.probegate(command.strip_prefix("probegate ").unwrap()).exits(0);
+    project.sh("tar -xzf probegate-out-bisect/bug-report.tar.gz -C ..; rm -rf ../aside/5");
+    let report = project.read("../bug-report/REPORT.md");
+    has(&report, "- Last good: NIGHT=4\n- First bad: NIGHT=5\n- It fails: in ");
+    let script = |side| {
+        let output = project.program("sh").args(["../bug-report/run.sh", side]).output().unwrap();
+        Outcome::new(output, None)
+    };
+    script("bad").exits(1).says("try 2 of");
+    script("good").exits(0).says("no failure in");
 }
 
 #[test]
@@ -262,4 +281,17 @@ fn a_misspelt_test_stops_the_search_after_the_two_ends() {
     project.write("test_a.py", "def test_gemm(): pass\n");
     bisect(&project, "t/g/junit.test_a.test_gem").exits(2).says("junit.test_a.test_gemm");
     assert_eq!(project.sh("ls -d probegate-out-bisect/*/ | wc -l"), "2");
+}
+
+#[test]
+fn the_trials_of_one_candidate_share_its_prepare_and_no_other_candidates() {
+    let mut project = nightly("night=$(cat build/night)");
+    project.set("XDG_CACHE_HOME", &format!("{}/caches", project.aside.display()));
+    let prepare = "echo $0 >>$ASIDE/prepared; test -f build/night || echo $0 >build/night";
+    project.set_key("targets/t/prepare/run", json!(["sh", "-c", prepare, "${{ vars.NIGHT }}"]));
+    project.set_key("targets/t/caches/build", "build");
+    let found = project.probegate("bisect t/g --var NIGHT 4 5 --format json").exits(0).json();
+    assert_eq!(found["steps"].as_array().unwrap().len(), 6);
+    assert_eq!(project.read("../aside/prepared"), "4\n5\n");
+    assert_eq!(project.sh("ls ../aside/caches/probegate"), "");
 }

@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
+use crate::causes::PYTEST;
 use crate::contract::case::{Backend, Case};
 use crate::inventory::{build, changes, with_numpy};
 use crate::support::images::ROCM;
-use crate::support::{Outcome, Registry, captures, has, lacks, utf8};
+use crate::support::{Outcome, Project, Registry, captures, has, lacks, utf8};
 
 /// Unpacks `../failure.tar.gz` in an empty folder, and runs its script.
-fn unpack_and_run(case: &Case, variables: &str) -> Outcome {
+pub fn unpack_and_run(case: &Case, variables: &str) -> Outcome {
     case.sh("mkdir ../elsewhere; tar -xzf ../failure.tar.gz -C ../elsewhere");
     let script = format!("{variables} ../elsewhere/failure/run.sh");
     Outcome::new(case.program("sh").args(["-c", &script]).output().unwrap(), None)
@@ -35,16 +36,83 @@ fn a_bundle_fails_in_the_same_way_and_contains_nothing_private(backend: Backend)
 }
 
 #[test]
-fn a_bundle_of_an_edited_source_warns_that_it_may_not_fail() {
+fn an_edited_source_is_refused_with_the_commit_to_check_out() {
     let mut case = Case::small(Backend::Host);
     case.gate("g", "exit 7");
     case.run("").exits(1);
+    let commit = "git add -A; git -c user.name=a -c user.email=a@example.org commit -qm a; git rev-parse HEAD";
+    let then = case.sh(&format!("git init -q; {commit}"));
+    case.run("").exits(1);
     case.write("g.sh", "true");
-    let warning = "so run.sh may not fail in the same way";
-    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0).says(warning);
-    let report = case.sh("tar -xzOf ../failure.tar.gz failure/REPORT.md");
-    let (instructions, _) = report.split_once("## Environment").unwrap();
-    has(instructions, warning);
+    case.sh(commit);
+    let refused = case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(2);
+    refused.says(&format!("git checkout {then}"));
+    assert!(!case.dir.join("../failure.tar.gz").exists());
+}
+
+#[test]
+fn a_bundle_has_only_the_jobs_files_and_leaves_its_readers_home_alone() {
+    let mut case = Case::small(Backend::Host);
+    case.write("private/notes", "");
+    case.write("app/prepare.sh", "rm -rf ~/models; touch build/made ~/.cache/jit/made");
+    case.write("app/g.sh", "git rev-parse HEAD; test -f build/made; exit 7");
+    case.prepare("");
+    case.gate("g", "");
+    case.cache("build", "build");
+    case.cache("jit", "~/.cache/jit");
+    case.suite["source"] = "app".into();
+    case.suite["with_git"] = true.into();
+    case.sh("cd app; git init -q; git -c user.name=a -c user.email=a@example.org commit -qm a --allow-empty");
+    case.run("").exits(1).says("saw exit 7");
+    // Neither this archive nor its draft may count as source.
+    case.probegate("bundle ../out t/g --out app/first.tar.gz").exits(0);
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0).says("no history");
+    case.write("../home/models/big", "");
+    unpack_and_run(&case, "HOME=$PWD/../home").exits(7);
+    assert_eq!(case.sh("ls -A ../elsewhere/failure/source"), "g.sh\nprepare.sh");
+    assert_eq!(case.sh("cd ../home; find . -type f"), "./models/big");
+}
+
+#[test]
+fn a_failure_that_the_script_cannot_show_is_not_claimed() {
+    let mut case = Case::small(Backend::Host);
+    // Python has no such class.
+    let expect = json!({ "output": { "lacks": [{ "regex": r"\p{Greek}", "example": "β" }] } });
+    case.gate_with("g", "echo β", "expect", expect);
+    case.run("").exits(1);
+    let packed = case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+    lacks(&packed.says("cannot show the failure of `output`").stdout, "fails if");
+    unpack_and_run(&case, "").exits(0).says("cannot judge output");
+    lacks(&case.read("../elsewhere/failure/REPORT.md"), "# fails");
+}
+
+#[test]
+fn the_report_of_a_job_that_prepare_blocked_is_about_prepare() {
+    let mut case = Case::small(Backend::Host);
+    case.prepare("echo no compiler >&2; exit 3");
+    case.gate("g", "true");
+    case.run("").exits(1);
+    case.probegate("bundle ../out t/g --good ../out --out ../failure.tar.gz")
+        .exits(2)
+        .says("fails in ../out too");
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+    unpack_and_run(&case, "").exits(3);
+    let report = case.read("../elsewhere/failure/REPORT.md");
+    has(report.lines().next().unwrap(), "no compiler");
+    has(&report, "prepares the job is:\n\n```text\nsh -e prepare.sh\n```");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_build_that_needs_an_ignored_file_is_refused() {
+    let mut case = Case::small(Backend::Engine);
+    case.write(".gitignore", "dist/");
+    case.write("dist/tool", "");
+    case.write("Dockerfile", format!("FROM {}\nCOPY dist/* /opt/", *ROCM));
+    *case.target() = json!({ "build": {} });
+    case.gate("g", "exit 5");
+    case.run("").exits(1);
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(2).says("copies dist/*");
 }
 
 #[test]
@@ -104,17 +172,46 @@ fn a_drift_that_bisect_traced_to_a_package_is_reproduced_by_its_bundle() {
     let found = Outcome::new(case.start(&search).wait_with_output().unwrap(), None).exits(0);
     let conclusion = found.json();
     assert_eq!(conclusion["first_bad"], nightlies[4]);
-    assert_eq!(changes(found), ["python numpy 1.26.4 2.0.0"]);
+    let variable = format!("env FROM {} {}", nightlies[3], nightlies[4]);
+    assert_eq!(changes(found), ["python numpy 1.26.4 2.0.0", &variable]);
 
-    let steps = conclusion["steps"].as_array().unwrap();
-    let run = steps.iter().find(|step| step["candidate"] == nightlies[4]).unwrap()["run"]
-        .as_str()
-        .unwrap();
-    case.probegate(&format!("bundle ../search/{run} t/g --out ../failure.tar.gz")).exits(0);
-    unpack_and_run(&case, "").exits(0);
-    case.sh("cd ../elsewhere/failure; cmp work.*/logits logs/g/files/logits; ! cmp work.*/logits baseline-work.*/logits");
+    let command = conclusion["bundle"].as_str().unwrap().strip_prefix("probegate ").unwrap();
+    case.probegate(&command.replace("search/bug-report", "failure")).exits(0);
+    unpack_and_run(&case, "").exits(1).says("array.logits fails: element 14 of logits is 0.75");
+    registry.docker(&case, "../elsewhere/failure/run.sh good");
     has(&case.read("../elsewhere/failure/run.sh"), "/nightly@sha256:");
     let report = case.read("../elsewhere/failure/REPORT.md");
     has(&report, "logits[1, 0, 2], is 0.75");
-    has(&report, "python numpy: 1.26.4 -> 2.0.0");
+    has(&report, "python    t: numpy: 1.26.4 -> 2.0.0");
+    has(&report, &format!("Last good: {}", nightlies[3]));
+}
+
+#[test]
+#[ignore = "needs Python, zstd and c++filt"]
+fn a_bundle_reads_a_kernels_registers_from_a_compressed_library() {
+    let mut case = Case::small(Backend::Host);
+    crate::kernels::copy_binaries(&case);
+    let kernels = json!({ "k": { "match": "^spills$", "scratch": { "max": 64 } } });
+    let code =
+        json!({ "files": ["hip-7.2/*compressed.so"], "archs": ["gfx90a"], "kernels": kernels });
+    case.gate_with("g", "true", "expect", json!({ "code": code }));
+    case.run("").exits(1);
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+    unpack_and_run(&case, "").exits(1).says("code.k fails: scratch of spills on gfx90a is ");
+    case.sh("cd ../elsewhere/failure; sed -i 's/64$/6400/' checks.json; ./run.sh");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_known_failure_does_not_make_the_good_side_fail() {
+    let project = Project::plain(&format!(
+        "vars: {{ N: '1' }}\ngates: {{ g: {{ {PYTEST}, env: {{ N: '${{{{ vars.N }}}}' }}, xfail: {{ junit.test_a.test_known: why, exit: why }} }} }}"
+    ));
+    let tests = "import os\ndef test_ok(): pass\ndef test_known(): assert 0\ndef test_new(): assert os.environ['N'] == '1'";
+    project.write("test_a.py", tests);
+    project.run_to("../good", "run").exits(0);
+    project.run_to("../bad", "run --set N=2").exits(1);
+    project.probegate("bundle ../bad t/g --good ../good --out ../b.tar.gz").exits(0);
+    let said = project.sh("cd ..; tar -xzf b.tar.gz; b/run.sh good; ! b/run.sh 2>&1");
+    has(&said, "junit fails: test_a.test_new failed");
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::causes::PYTEST;
 use crate::support::{Project, Timed, has, lacks};
 
 /// Runs one of the built-in suite's recordings into `a`, and after the script `change` into `b`.
@@ -200,4 +201,71 @@ fn a_limit_on_a_slowdown_needs_its_unit() {
         .probegate("compare ../aside/0 ../aside/1 --max-slowdown 15")
         .exits(2)
         .says("with its unit");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn tests_that_vanished_together_are_one_line_after_their_cause() {
+    let project = Project::plain(&format!("gates: {{ g: {{ {PYTEST} }} }}"));
+    let tests = "import pytest\n@pytest.mark.parametrize('n', range(300))\ndef test_a(n): pass\n";
+    project.write("test_a.py", tests);
+    project.run_to("../a", "run").exits(0);
+    project.write("conftest.py", "import not_installed");
+    project.run_to("../b", "run").exits(1);
+    let text = project.probegate("compare ../a ../b").exits(1).stdout;
+    assert!(text.lines().count() <= 25, "{text}");
+    has(&text, "What broke\n  cause     workload: the Python module `not_installed` is missing");
+    has(&text, "vanished  t/g: 300 tests, such as junit.test_a.test_a[0]");
+    let json = project.probegate("compare ../a ../b --format json").json();
+    assert!(json["checks"].as_array().unwrap().len() > 300);
+    has(json["causes"][0]["title"].as_str().unwrap(), "not_installed");
+}
+
+#[test]
+fn the_text_is_one_screen_however_much_broke_and_an_old_failure_is_no_cause() {
+    let project = Project::plain(
+        "vars: { LIMIT: '99' }
+gates:
+  old: { run: [sh, -c, 'echo as ever; false'], unproven: why }
+  g:
+    matrix: { n: [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w] }
+    run: [sh, -c, 'echo ${{ matrix.n }} is ${{ vars.LIMIT }}; test ${{ vars.LIMIT }} = 99']
+    unproven: why",
+    );
+    project.run_to("../a", "run").exits(1);
+    project.run_to("../b", "run --set LIMIT=0").exits(1);
+    let text = project.probegate("compare ../a ../b").exits(1).says("more lines").stdout;
+    assert!(text.lines().count() <= 25, "{text}");
+    let all = project.probegate("compare ../a ../b --format markdown").says("w is 0").stdout;
+    lacks(&all, "as ever");
+}
+
+#[test]
+fn the_kernels_of_a_binary_that_both_runs_kept_are_compared() {
+    let project = Project::plain(
+        "vars: { HIP: '6.4' }
+gates:
+  g: { run: [cp, 'hip-${{ vars.HIP }}/libtiny-gfx942.so', lib.so], artifacts: [lib.so], unproven: why }",
+    );
+    crate::kernels::copy_binaries(&project);
+    project.run_to("../a", "run").exits(0);
+    project.run_to("../b", "run --set HIP=7.2").exits(0);
+    let json = project.probegate("compare ../a ../b --format json").exits(0).json();
+    let direct =
+        "kernels hip-7.2/libtiny-gfx942.so --against hip-6.4/libtiny-gfx942.so --format json";
+    let wanted = &project.probegate(direct).json()["changes"][0];
+    assert!(wanted["after"]["vgpr"].is_number());
+    assert_eq!(json["binaries"][0]["after"], wanted["after"]);
+    project.probegate("compare ../a ../b").says("binary    t/g: lib.so for gfx942");
+}
+
+#[test]
+fn a_target_with_only_gates_records_its_rocm_version() {
+    let mut project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
+    project.set("ROCM_PATH", &format!("{}/rocm", project.aside.display()));
+    for version in ["7.1.0", "7.2.0"] {
+        project.write("../aside/rocm/.info/version", version);
+        project.run_to(&format!("../{version}"), "run").exits(0);
+    }
+    project.probegate("compare ../7.1.0 ../7.2.0").says("ROCm      t: 7.1.0 -> 7.2.0");
 }

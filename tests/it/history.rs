@@ -91,7 +91,7 @@ fn a_small_drift_is_shown_with_its_digits_and_the_rocm_version_of_its_run() {
     project
         .probegate("compare ../a ../b")
         .says("9.094508 -> 9.094513")
-        .says("after: t had ROCm 7.13.0a2");
+        .says("t: 7.13.0a1 -> 7.13.0a2");
     project.probegate("history ../a ../b").says("9.094508").says("9.094513");
 }
 
@@ -109,10 +109,14 @@ gates:
         project.run_to(&format!("../{night}"), &format!("run --set {set}"));
     }
     let text = project.probegate("history ../0 ../1 ../2 ../3").exits(0).stdout;
+    let parts: Vec<_> = text.split("\n\n").collect();
+    assert!(
+        parts[0].starts_with("Red now\n  newly failing in t/g: exit (since ../3, of "),
+        "{text}"
+    );
     assert_eq!(
-        text.split("\n\n").next().unwrap(),
+        parts[1],
         "What changed
-  newly failing in t/g: exit
   moved in t/g: metric.rate is 81, from a median of 100 (-19.0%)
   flips in t/flaky: exit failed in 2 of 4 runs"
     );
@@ -121,4 +125,30 @@ gates:
     has(changed, "g</h2>");
     has(steady, "stay within 2% (1)");
     has(steady, "metric.n, from 90.2 to 110");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn an_old_failure_stays_red_since_its_first_run_whatever_partial_runs_follow() {
+    let project = Project::plain(&format!(
+        "gates: {{ g: {{ {PYTEST} }}, other: {{ run: ['true'], unproven: why }} }}"
+    ));
+    project.write("test_a.py", "def test_ok(): pass\ndef test_bug(): assert 1\n");
+    project.run_to("../0", "run").exits(0);
+    project.edit("test_a.py", "assert 1", "assert 0");
+    project.run_to("../1", "run").exits(1);
+    project.probegate("run --out ../2 --only t/g -- -k ok").exits(0);
+    project.run_to("../3", "run --only t/other").exits(0);
+    project.run_to("../4", "run").exits(1);
+    let wanted = "Red now\n  failing in t/g: exit, junit, junit.test_a.test_bug (since ../1, of ";
+    for runs in ["../0 ../1 ../2", "../0 ../1 ../2 ../3", "../0 ../1 ../2 ../3 ../4"] {
+        project.probegate(&format!("history {runs}")).says(wanted);
+    }
+    project.write("test_a.py", "def test_ok(): pass\n");
+    project.run_to("../5", "run").exits(0);
+    project.probegate("history ../1 ../5").says("Nothing is red now");
+
+    project.sh("mv ../1 'javascript:a #b'");
+    let page = project.probegate("history ../0 'javascript:a #b' --format html").stdout;
+    has(&page.replace("&#x2f;", "/"), r#"(since <a href="javascript%3Aa%20%23b/report.html">"#);
 }

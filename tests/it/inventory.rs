@@ -37,8 +37,9 @@ fn compare_names_what_changed_in_the_image_and_on_the_runner_with_rocm_first() {
         format!("RUN mkdir /opt/rocm/lib; echo {text} >/opt/rocm/lib/librocblas.so.5.{text}\n")
     };
     let older = with_numpy("1.26.4") + &library(1);
-    let newer =
-        with_numpy("2.0.0") + &library(2) + "LABEL built=today\nCOPY status /var/lib/dpkg/\n";
+    let newer = with_numpy("2.0.0")
+        + &library(2)
+        + "ENV HSA_XNACK=1\nLABEL built=today\nCOPY status /var/lib/dpkg/\n";
     for (run, lines) in [("a", older), ("b", newer)] {
         let tag = format!("probegate-test-inventory:{run}");
         build(&case, &tag, &lines);
@@ -51,13 +52,16 @@ fn compare_names_what_changed_in_the_image_and_on_the_runner_with_rocm_first() {
     }
     let wanted = [
         "library librocblas.so sha256:4355a46b19d348dc sha256:53c234e5e8472b6a",
+        "env HSA_XNACK null 1",
         &format!("system busybox-static null {version}"),
         "python numpy 1.26.4 2.0.0",
         "label built null today",
         "runner firmware mec a b",
     ];
     assert_eq!(changes(case.probegate("compare ../a ../b --format json").exits(0)), wanted);
-    case.probegate("compare ../a:t ../b:t").says("python    t: numpy: 1.26.4 -> 2.0.0");
+    case.probegate("compare ../a:t ../b:t").says(
+        "suspects first\n  env       t: HSA_XNACK: absent -> 1\n  runner    t: firmware mec: a -> b\n  python    t: numpy: 1.26.4 -> 2.0.0",
+    );
 }
 
 #[test]
@@ -91,4 +95,47 @@ fn what_prepare_installed_is_recorded_even_when_its_result_is_reused() {
         assert_eq!(inventory["prepared"], json!({ "python": { "my-ops": "1.2" } }));
         assert!(inventory["image"]["python"]["pytest"].is_string());
     }
+}
+
+fn what_prepare_removed_is_compared(backend: Backend) {
+    let mut case = Case::small(backend);
+    let tag = format!("probegate-test-inventory:removed-{}", backend.is_engine());
+    build(
+        &case,
+        &tag,
+        &(with_numpy("1.26.4")
+            + "RUN touch /lib/site-packages/numpy-1.26.4.dist-info/RECORD\nENV HSA_XNACK=1"),
+    );
+    case.target()["image"] = tag.clone().into();
+    if !backend.is_engine() {
+        case.sh(&format!("docker save -o ../aside/image.tar {tag}"));
+        case.target()["image"] = "docker-archive:../aside/image.tar".into();
+    }
+    case.gate("g", "true");
+    for (run, script) in
+        [("a", "rm /lib/site-packages/*/RECORD"), ("b", "rm -r /lib/site-packages/numpy*")]
+    {
+        case.prepare(script);
+        case.run("").exits(0);
+        case.sh(&format!("mv ../out ../{run}"));
+    }
+    assert_eq!(
+        changes(case.probegate("compare ../a ../b --format json")),
+        ["python numpy 1.26.4 null"]
+    );
+    let variables = &case.json("../a/t/setup/inventory.json")["image"]["env"];
+    assert_eq!(variables["HSA_XNACK"], "1");
+    lacks(&variables.to_string(), "/aside");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn what_prepare_removed_is_compared_under_docker() {
+    what_prepare_removed_is_compared(Backend::Engine);
+}
+
+#[test]
+#[ignore = "needs Docker and Apptainer"]
+fn what_prepare_removed_is_compared_under_apptainer() {
+    what_prepare_removed_is_compared(Backend::ApptainerAsRoot);
 }

@@ -34,6 +34,7 @@ mod bisect;
 mod builds;
 mod built_in_suites;
 mod bundle;
+mod bundle_generated;
 mod by_kernel;
 mod caches;
 mod captures;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::image::Source;
 use super::launch::{self, Exec, PASS_IN};
 use crate::backend::workspace::Bind;
-use crate::backend::{Reproduction, Site, script};
+use crate::backend::{Reproduction, Site, Transcript, script};
 use crate::machine::Gpu;
 use crate::plan::{Step, main_step, prepare_step};
 use crate::suite::{EnvValue, Job, WORKSPACE};
@@ -42,8 +42,8 @@ pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
     variables + &command(launch.words(&program))
 }
 
-/// The commands run in `$files`, so their paths are relative.
-pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
+/// The commands run in `$root`, so their paths are relative.
+pub fn transcript(reproduction: &Reproduction) -> Transcript {
     let Reproduction { site, job, main, .. } = reproduction;
     let mut binds = Bind::of_sandbox(Path::new("."));
     let mut folders = Vec::from(["layer/upper", "layer/work"].map(String::from));
@@ -53,15 +53,15 @@ pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
         binds.push(Bind::new(format!("./cache-{number}"), place.to_string()));
     }
     let mut lines = vec![
-        format!(r#"{} | tar -x -C "$files""#, reproduction.pack_line()),
-        r#"cd "$files""#.into(),
+        format!(r#"{} | tar -x -C "$root""#, reproduction.pack_line()),
+        r#"cd "$root""#.into(),
         format!("mkdir -p {}", command(folders)),
     ];
     let line = |step: &Step| {
         let mut launch = launch_of(site, job, binds.clone());
         launch.own_layer = Some(PathBuf::from("./layer"));
         let stale = script::stale_by_name(step, job);
-        let words = launch.step_words(site, step, reproduction.gpus_of(step), &stale);
+        let words = launch.step_words(site, step, &reproduction.gpus_of(step), &stale);
         let secrets = launch::secrets_of(step).enumerate();
         let secrets = secrets.map(|(at, (_, value))| pass_in(&launch::secret_variable(at), value));
         secrets.collect::<String>() + &command(words)
@@ -69,6 +69,6 @@ pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
     if let Some(prepare) = prepare_step(job) {
         lines.push(line(&prepare));
     }
-    lines.push(format!("status=0; {} || status=$?", line(main)));
-    lines
+    let run = vec![format!("status=0; {} || status=$?", line(main))];
+    Transcript { prepare: lines, run, tidy: Vec::new() }
 }

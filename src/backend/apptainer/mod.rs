@@ -21,7 +21,7 @@ use super::container_rules::refuse_cache_in_container;
 use super::exam::{IMAGE_GIB, examine_devices};
 use super::{
     Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
-    Site, local,
+    Site, Transcript, local,
 };
 use crate::machine::Gpu;
 use crate::outcome::Fault;
@@ -66,7 +66,7 @@ impl Backend for Apptainer {
         if job.setup().is_some() { None } else { Some(commands::run_line(site, job, gpus)) }
     }
 
-    fn transcript(&self, job: &Reproduction) -> Vec<String> {
+    fn transcript(&self, job: &Reproduction) -> Transcript {
         commands::transcript(job)
     }
 

@@ -1,14 +1,14 @@
-//! Writes the `docker` commands that run a job from a shell, for `repro --print`. It uses the same
-//! `spec` as a real step does.
+//! Writes the `docker` commands that run a job from a shell. It uses the same `spec` as a real step
+//! does.
 
 use super::build::tag;
 use super::spec::{OUT, Spec, WORKSPACE, env_values};
 use crate::backend::commands::secret_assignments;
 use crate::backend::site::absolute;
-use crate::backend::{Reproduction, Site, script};
-use crate::machine::Gpu;
+use crate::backend::{Reader, Reproduction, Site, Transcript, script};
+use crate::machine::{self, Gpu};
 use crate::plan::{Step, main_step, prepare_step};
-use crate::suite::{Job, Origin};
+use crate::suite::{EnvValue, Job, Origin};
 use crate::text::{command, quote};
 
 fn image(job: &Job) -> String {
@@ -45,50 +45,78 @@ pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
     for place in job.work.caches.values() {
         verb.extend(["--volume".into(), place.to_string()]);
     }
-    spec.line(&verb, &script::plain(&step, OUT))
+    spec.line(&command(verb), &quote(&spec.image), &script::plain(&step, OUT))
 }
 
-pub fn transcript(reproduction: &Reproduction) -> Vec<String> {
-    let Reproduction { site, job, main, .. } = reproduction;
-    let mut settings = job.work.container.clone();
-    let mut tidying = vec![r#"docker rm --force --volumes "$job""#.to_owned()];
+/// The settings of one step, and the flags that only its reader's shell can fill in.
+fn spec_of(reproduction: &Reproduction, step: &Step) -> (Spec, String) {
+    let Reproduction { site, job, reader, .. } = reproduction;
+    let stale = script::stale_by_name(step, job);
+    let gpus = reproduction.gpus_of(step);
+    let mut flags = String::new();
     // A reproduction gets empty caches, which last from `prepare` to the job.
     for (number, place) in job.work.caches.values().enumerate() {
-        let volume = format!("probegate-repro-{}-{number}", std::process::id());
-        tidying.push(format!("docker volume rm {volume}"));
-        settings.mounts.push(place.mount(volume));
+        flags += &format!(r#" --volume "$name-{number}":{}"#, quote(&place.to_string()));
     }
-    let spec = |step: &Step, image: &str| {
-        let stale = script::stale_by_name(step, job);
-        Spec::new(site, &settings, step, image, reproduction.gpus_of(step), &stale)
-    };
-    let create = |spec: Spec| format!("job=$({})", spec.line(&["create"], &spec.command));
-    let trap = |tidying: &[String]| format!("trap '{{ {}; }} >/dev/null' EXIT", tidying.join("; "));
-    let copy_in = format!(r#"{} | docker cp - "$job:/""#, reproduction.pack_line());
+    if let Reader::Here { .. } = reader {
+        return (Spec::new(site, &job.work.container, step, "", &gpus, &stale), flags);
+    }
 
-    let mut lines = Vec::from_iter(build_line(site, job));
+    let mut step = step.clone();
+    if !gpus.is_empty() {
+        flags += r#" --device /dev/kfd --device /dev/dri --group-add "$(stat -c %g /dev/kfd)""#;
+        let mask = machine::mask(&Vec::from_iter(0..gpus.len()));
+        step.env.insert(machine::MASKS[0].into(), EnvValue::Text(mask));
+    }
+    let mut spec = Spec::new(site, &job.work.container, &step, "", &[], &stale);
+    spec.env.extend(step.env);
+    for (number, mount) in (1..).zip(std::mem::take(&mut spec.container.mounts)) {
+        let place = format!("{}{}", mount.target, if mount.is_read_only() { ":ro" } else { "" });
+        flags += &format!(r#" --volume "$MOUNT_{number}":{}"#, quote(&place));
+    }
+    (spec, flags)
+}
+
+pub fn transcript(reproduction: &Reproduction) -> Transcript {
+    let Reproduction { site, job, main, reader } = reproduction;
+    let create = |spec: &Spec, flags: &str, program: &[String]| {
+        let line = spec.line(&format!(r#"create --name "$name"{flags}"#), r#""$image""#, program);
+        format!("{line} >/dev/null || exit 125")
+    };
+    let copy_in = format!(r#"{} | docker cp - "$name:/" || exit 125"#, reproduction.pack_line());
+    let remove = r#"docker rm --force --volumes "$name""#;
+    let mut lines = Transcript { tidy: vec![remove.into()], ..Transcript::default() };
+    lines
+        .tidy
+        .extend((0..job.work.caches.len()).map(|it| format!(r#"docker volume rm "$name-{it}""#)));
+    if let Reader::Here { .. } = reader {
+        lines.prepare.extend(build_line(site, job));
+        lines.prepare.push(format!("image={}", quote(&image(job))));
+    }
+
+    let (spec, flags) = spec_of(reproduction, main);
+    lines.run.push(create(&spec, &flags, &spec.command));
     if let Some(prepare) = prepare_step(job) {
         // `docker exec` keeps the variables of `prepare` out of the image that is then made.
-        let prepared = format!("probegate-prepared:{}", std::process::id());
-        tidying.push(format!("docker rmi --no-prune {prepared}"));
-        let mut idle = spec(&prepare, &image(job));
+        let (mut idle, flags) = spec_of(reproduction, &prepare);
         let env = std::mem::take(&mut idle.env);
-        let flags: String = env_values(&env).map(|it| format!("--env {} ", quote(&it))).collect();
-        let secrets = secret_assignments(&env);
-        lines.push(format!("job=$({})", idle.line(&["create", "--interactive"], &["sh".into()])));
-        lines.push(trap(&tidying));
-        lines.push(copy_in);
-        lines.push(r#"docker start "$job" >/dev/null"#.into());
-        lines.push(format!(r#"{secrets}docker exec {flags}"$job" {}"#, command(&idle.command)));
-        lines.push(format!(r#"docker commit "$job" {prepared} >/dev/null"#));
-        lines.push(r#"docker rm --force --volumes "$job" >/dev/null"#.into());
-        lines.push(create(spec(main, &prepared)));
+        let variables: String =
+            env_values(&env).map(|it| format!("--env {} ", quote(&it))).collect();
+        let before = secret_assignments(&env) + &reproduction.time_limit(&prepare);
+        lines.prepare.extend([
+            create(&idle, &format!(" --interactive{flags}"), &["sh".into()]),
+            copy_in,
+            r#"docker start "$name" >/dev/null || exit 125"#.into(),
+            format!(r#"{before}docker exec {variables}"$name" {}"#, command(&idle.command)),
+            r#"docker commit "$name" "$name" >/dev/null && image=$name || exit 125"#.into(),
+            format!("{remove} >/dev/null"),
+        ]);
+        lines.tidy.push(r#"docker rmi --no-prune "$name""#.into());
     } else {
-        lines.push(create(spec(main, &image(job))));
-        lines.push(trap(&tidying));
-        lines.push(copy_in);
+        lines.run.push(copy_in);
     }
-    lines.push(r#"status=0; docker start --attach "$job" || status=$?"#.into());
-    lines.push(format!(r#"docker cp "$job:{OUT}/." "$files""#));
+    let limit = reproduction.time_limit(main);
+    lines.run.push(format!(r#"status=0; {limit}docker start --attach "$name" || status=$?"#));
+    lines.run.push(format!(r#"docker cp "$name:{OUT}/." "$files""#));
     lines
 }

@@ -41,7 +41,8 @@ use super::cleaner::Cleaner;
 use super::container_rules::refuse_cache_in_container;
 use super::exam::{IMAGE_GIB, examine_devices};
 use super::{
-    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared, Site,
+    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
+    Site, Transcript,
 };
 use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
@@ -109,7 +110,7 @@ impl Backend for Docker {
         }
     }
 
-    fn transcript(&self, job: &Reproduction) -> Vec<String> {
+    fn transcript(&self, job: &Reproduction) -> Transcript {
         commands::transcript(job)
     }
 

@@ -13,7 +13,7 @@ use super::commit::Change;
 use super::container::EngineContainer;
 use super::download::{is_nameable, read_each};
 use super::spec::Spec;
-use crate::backend::workspace::{Access, Bind, Kind, Visit};
+use crate::backend::workspace::{Access, Bind, Found, Kind, Visit};
 use crate::outcome::Fault;
 
 /// Where a helper has the container's layer.
@@ -114,6 +114,18 @@ fn read_changes(
         let is_folder = folders.contains(path.as_path());
         let may_be_folder = is_folder || change == Change::Modified;
         let is_own = sorter.is_own(path, may_be_folder);
+        if is_own && change == Change::Deleted {
+            // As the layer itself would have it.
+            visit(Found {
+                path: path.strip_prefix("/").unwrap_or(path),
+                kind: Kind::Other,
+                mode: 0,
+                size: 0,
+                modified: std::time::UNIX_EPOCH,
+                target: None,
+                content: &mut std::io::empty(),
+            })?;
+        }
         if is_own && (change == Change::Added || (change == Change::Modified && !is_folder)) {
             by_folder.entry(path.parent().unwrap_or(path)).or_default().push(path);
         }

@@ -169,10 +169,10 @@ impl Spec {
         self.command = script::sh(&all.collect::<Vec<_>>(), &[script], &self.command);
     }
 
-    /// `docker VERB …` for a shell, running `program`. It names secrets but holds none.
-    pub fn line(&self, verb: &[impl AsRef<str>], program: &[String]) -> String {
-        let mut words: Vec<String> = verb.iter().map(|word| word.as_ref().to_owned()).collect();
-        words.push("--init".into());
+    /// `docker VERB …` for a shell, running `program`. It names secrets but holds none. `verb` and
+    /// `image` are already quoted.
+    pub fn line(&self, verb: &str, image: &str, program: &[String]) -> String {
+        let mut words = vec!["--init".to_owned()];
         let node = |(here, there): &(PathBuf, String)| {
             if here == Path::new(there) {
                 there.clone()
@@ -186,9 +186,13 @@ impl Spec {
         flags::add(&mut words, "--env", env_values(&self.env));
         flags::add(&mut words, "--workdir", [self.workdir.as_deref().unwrap_or(WORKSPACE)]);
         flags::add(&mut words, "--entrypoint", program.first());
-        words.push(self.image.clone());
-        words.extend(program.iter().skip(1).cloned());
-        format!("{}docker {}", secret_assignments(&self.env), command(words))
+        let arguments: String =
+            program.iter().skip(1).map(|it| format!(" {}", quote(it))).collect();
+        format!(
+            "{}docker {verb} {} {image}{arguments}",
+            secret_assignments(&self.env),
+            command(words)
+        )
     }
 }
 

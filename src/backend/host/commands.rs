@@ -1,15 +1,18 @@
-//! Writes the shell commands that run a job on this machine itself, for `repro --print`.
+//! Writes the shell commands that run a job on this machine itself.
 
 use super::Host;
-use crate::backend::Reproduction;
+use super::surroundings::OF_HOME;
 use crate::backend::commands::secret_assignments;
 use crate::backend::script::{self, Layout};
 use crate::backend::state::path_of;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
+use crate::backend::{Reproduction, Transcript};
 use crate::machine::{Gpu, MASKS};
 use crate::plan::{Step, main_step, prepare_step};
 use crate::suite::{CachePlace, EnvValue, Job};
 use crate::text::{command, quote};
+
+const TMP: &str = "probegate/tmp";
 
 /// The value of ROCr's mask for these GPUs. The other masks would count within it, so they are unset.
 pub fn mask(gpus: &[Gpu]) -> String {
@@ -41,7 +44,7 @@ pub fn run_line(job: &Job, gpus: &[Gpu]) -> String {
     }
 }
 
-pub fn transcript(host: Host, reproduction: &Reproduction) -> Vec<String> {
+pub fn transcript(host: Host, reproduction: &Reproduction) -> Transcript {
     let job = reproduction.job;
     let line = |step: &Step| {
         let depth = 1 + step.workdir.iter().flat_map(|folder| folder.0.split('/')).count();
@@ -51,21 +54,25 @@ pub fn transcript(host: Host, reproduction: &Reproduction) -> Vec<String> {
             stale: &script::stale_by_name(step, job),
             with_git: reproduction.site.source.with_git,
         };
-        let words = script::command_line(step, &layout);
-        let line = with_environment(step, reproduction.gpus_of(step), &words);
-        match host {
-            Host::ForHostTargets => format!(r#"HOME="$files/{HOME}" {line}"#),
-            Host::AsTheImage => line,
+        let mut words =
+            Vec::from_iter(reproduction.time_limit(step).split_whitespace().map(String::from));
+        words.extend(script::command_line(step, &layout));
+        let mut setup =
+            format!(r#"cd "$root"/{WORKSPACE} && export GIT_CEILING_DIRECTORIES="$root""#);
+        if host == Host::ForHostTargets {
+            setup += &format!(
+                r#" HOME="$root/{HOME}" TMPDIR="$root/{TMP}" && unset {}"#,
+                OF_HOME.join(" ")
+            );
         }
+        format!("({setup} && {})", with_environment(step, &reproduction.gpus_of(step), &words))
     };
-    let mut lines = vec![format!(r#"{} | tar -x -C "$files""#, reproduction.pack_line())];
-    for place in job.work.caches.values().filter(|it| !matches!(it, CachePlace::Elsewhere(_))) {
-        lines.push(format!(r#"mkdir -p "$files"/{}"#, quote(&path_of(place).to_string_lossy())));
-    }
-    lines.push(format!(r#"cd "$files"/{WORKSPACE}"#));
-    if let Some(prepare) = prepare_step(job) {
-        lines.push(line(&prepare));
-    }
-    lines.push(format!("status=0; {} || status=$?", line(&reproduction.main)));
-    lines
+    let caches = job.work.caches.values().filter(|it| !matches!(it, CachePlace::Elsewhere(_)));
+    let folders =
+        caches.map(|place| path_of(place).to_string_lossy().into_owned()).chain([TMP.into()]);
+    let mut prepare = vec![format!(r#"{} | tar -x -C "$root""#, reproduction.pack_line())];
+    prepare.extend(folders.map(|folder| format!(r#"mkdir -p "$root"/{}"#, quote(&folder))));
+    prepare.extend(prepare_step(job).map(|step| line(&step)));
+    let run = vec![format!("status=0; {} || status=$?", line(&reproduction.main))];
+    Transcript { prepare, run, tidy: Vec::new() }
 }

@@ -13,7 +13,8 @@ use async_trait::async_trait;
 
 use super::container_rules::refuse_cache_in_container;
 use super::{
-    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared, Site,
+    Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
+    Site, Transcript,
 };
 use crate::machine::Gpu;
 use crate::outcome::Fault;
@@ -77,7 +78,7 @@ impl Backend for Host {
         if job.setup().is_some() { None } else { Some(commands::run_line(job, gpus)) }
     }
 
-    fn transcript(&self, job: &Reproduction) -> Vec<String> {
+    fn transcript(&self, job: &Reproduction) -> Transcript {
         commands::transcript(*self, job)
     }
 

@@ -15,7 +15,7 @@ use super::{Inputs, State, caches};
 use crate::backend::local::remove_tree;
 use crate::backend::workspace::layout::WORKSPACE;
 use crate::backend::workspace::tree::{Tree, hash_of, tree_of, walk};
-use crate::inventory::Packages;
+use crate::inventory::Installed;
 use crate::source::{FileTime, Form, Snapshot};
 
 pub const FOLDER: &str = "prepared";
@@ -42,7 +42,7 @@ pub struct Prepared {
     pub outside: Option<String>,
     /// The source files that it changed or deleted.
     pub changed: Option<Vec<String>>,
-    pub installed: Packages,
+    pub installed: Installed,
 }
 
 /// Shows whether a file in a cache has been written again.

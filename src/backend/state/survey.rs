@@ -9,7 +9,7 @@ use std::path::Path;
 use super::holds_secret;
 use crate::backend::keep::copy_failed;
 use crate::backend::workspace::{Found, Kind};
-use crate::inventory::{self, Packages};
+use crate::inventory::{self, Installed};
 use crate::outcome::Fault;
 use crate::secrets::Secrets;
 use crate::source::{Form, Snapshot};
@@ -24,7 +24,7 @@ pub struct Survey<'a> {
     /// The name of the first file that holds a secret.
     pub with_secret: Option<String>,
     pub copied: BTreeSet<OsString>,
-    pub installed: Packages,
+    pub installed: Installed,
 }
 
 impl<'a> Survey<'a> {
@@ -42,11 +42,11 @@ impl<'a> Survey<'a> {
 
     /// For a file that jobs get from the result itself.
     pub fn read(&mut self, found: Found) -> Result<(), Fault> {
-        self.installed.add_path(found.path);
+        self.installed.note(found.path, found.kind == Kind::Other);
         let mut status = Vec::new();
         if found.path == inventory::DPKG_STATUS {
             found.content.read_to_end(&mut status).map_err(copy_failed)?;
-            self.installed.add_dpkg(&String::from_utf8_lossy(&status));
+            self.installed.added.add_dpkg(&String::from_utf8_lossy(&status));
         }
         let mut content = Hashing::new(Read::chain(&status[..], found.content));
         if !self.secrets.is_empty()
