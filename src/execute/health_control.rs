@@ -166,7 +166,7 @@ impl Runner {
         let ready = self.health.ready.borrow().get(setup.id.target()).and_then(Weak::upgrade);
         if let Some(ready) = ready {
             return self
-                .check_gpu(gpu, &like, Context { sandboxes: &*ready.sandboxes, ..context })
+                .check_gpu(gpu, &like, Context { sandboxes: &ready.sandboxes, ..context })
                 .await;
         }
         // Its own set-up may be waiting for this very GPU.

@@ -29,7 +29,7 @@ impl Runner {
             Err(fault) => return Record { fault: Some(fault), ..record },
         }
         let record = RefCell::new(record);
-        let context = Context::new(attempt, &*target.sandboxes, &record);
+        let context = Context::new(attempt, &target.sandboxes, &record);
         let result = self.run_steps(own, baseline, context).await;
         let mut record = self.conclude(record, result);
         let seconds = record.steps.iter().fold(0.0, |sum, step| sum + step.seconds);

@@ -141,7 +141,7 @@ impl Runner {
         context: Context<'_>,
     ) -> Result<Sample, Fault> {
         let step = round_step(job, &target.profiler_help, role);
-        let context = Context { sandboxes: &*target.sandboxes, ..context };
+        let context = Context { sandboxes: &target.sandboxes, ..context };
         let ran = self.run_whole_step(&step, gpus, context).await;
         ran.map_err(|fault| fault.blocking(Blocker::Step(role.to_string())))?;
         let job = job.clone();
@@ -159,7 +159,7 @@ impl Runner {
         other: OnTarget<'_>,
         context: Context<'_>,
     ) -> Result<(), Fault> {
-        let context = Context { sandboxes: &*other.target.sandboxes, ..context };
+        let context = Context { sandboxes: &other.target.sandboxes, ..context };
         for number in 1..=2 {
             let step = baseline_run_step(other.job, &other.target.profiler_help, number);
             (context.say)(Progress::Status(step.role.to_string()));

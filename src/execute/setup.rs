@@ -71,7 +71,7 @@ impl Runner {
             require_gpus_for_any(&record.borrow(), jobs)?;
             let (image, warnings) = sandboxes.open(to, say).await?;
             record.borrow_mut().target.image = image;
-            let context = Context::new(attempt, &*sandboxes, &record);
+            let context = Context::new(attempt, &sandboxes, &record);
             warnings.into_iter().for_each(|warning| context.warn(warning));
             self.recheck_withdrawn(setup, jobs, context).await;
             let packages = self.list_image(setup, context).await;
