@@ -149,13 +149,14 @@ impl Sandbox {
                     "`prepare` left a secret in a file called {name}, which every job would get; have it remove that file"
                 )));
             }
-            let cached = state.note_prepared_in_caches();
+            let has_result = has_outside || !made.is_empty() || !layer.is_empty();
+            let cached = state.note_prepared_in_caches(has_result);
             for path in cached.iter().filter(|_| is_saved) {
                 read_one(path, path, state.folder(), &mut |found| survey.read_cached(found))?;
             }
             move_made(&made, &root.folder, &start, &state.layer_folder()).map_err(fault)?;
             let left = Left {
-                is_nothing: made.is_empty() && layer.is_empty() && cached.is_empty(),
+                is_nothing: !has_result && cached.is_empty(),
                 with_secret: survey.with_secret,
                 has_outside,
             };
@@ -175,8 +176,9 @@ impl Sandbox {
             why_unsaved = Some(format!("a file called {name} holds a secret"));
             is_saved = false;
         }
-        // Then its work must have been on the machine itself, where anything may undo it.
-        if left.is_nothing && target.state.about.runtime.is_none() {
+        // Then its work must have been on the machine or in a mount, where anything may undo it.
+        let has_mounts = target.setup.work.container.mounts.iter().any(|it| !it.is_read_only());
+        if left.is_nothing && (target.state.about.runtime.is_none() || has_mounts) {
             is_saved = false;
         }
         if left.has_outside {
@@ -199,7 +201,7 @@ impl Sandbox {
 
 /// What decides how a result is kept.
 struct Left {
-    /// It left nothing in its sandbox's folders or in the caches.
+    /// It left nothing in its sandbox or in the caches.
     is_nothing: bool,
     has_outside: bool,
     /// The name of a file that holds a secret.

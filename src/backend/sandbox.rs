@@ -66,6 +66,12 @@ impl Sandbox {
         gpus: &[Gpu],
         checkout: Option<Bind>,
     ) -> Result<Self, Fault> {
+        let mut step = step.clone();
+        let is_ad_hoc = target.shared.site.is_ad_hoc && step.role != Role::Prepare;
+        if is_ad_hoc && step.inputs.caches == CacheUse::Shared {
+            step.inputs.caches = CacheUse::Private;
+        }
+        let step = &step;
         let has_source = step.inputs.source;
         let has_fixed_paths = has_source && target.keeps_builds();
         let runs_alone = step.role == Role::Prepare || checkout.is_some();

@@ -37,6 +37,8 @@ pub struct Site {
     pub pull: bool,
     /// Each target starts with no state, and what it gets is removed when the run ends.
     pub no_cache: bool,
+    /// The command is not the suite's, so what it builds must not reach the suite's runs.
+    pub is_ad_hoc: bool,
 }
 
 /// The path with its links resolved, as far as it exists.

@@ -159,7 +159,7 @@ impl Args {
         made.folder = file.as_ref().map_or(".".into(), |file| file.folder.clone());
         let identity = SuiteIdentity::of(file.as_ref().unwrap_or(&made));
         let selection = Selection { runtime: self.runtime.or_default(), ..Selection::default() };
-        Ok(Request { identity, ..Request::new(made, selection) })
+        Ok(Request { identity, is_ad_hoc: true, ..Request::new(made, selection) })
     }
 
     fn target(&self, file: &SuiteFile) -> anyhow::Result<(String, Target)> {

@@ -30,6 +30,8 @@ pub struct Request {
     pub command: Option<crate::report::RunCommand>,
     /// Whose stored state its targets use.
     pub identity: SuiteIdentity,
+    /// Its jobs are not that suite's own.
+    pub is_ad_hoc: bool,
 }
 
 fn running(plan: &Plan) -> impl Iterator<Item = &Job> + Clone {
@@ -50,6 +52,7 @@ impl Request {
             pull: false,
             trusted_targets: Vec::new(),
             command: None,
+            is_ad_hoc: false,
         }
     }
 
@@ -69,6 +72,7 @@ impl Request {
             mounts: self.file.targets.values().flat_map(|it| it.container.mounts.clone()).collect(),
             pull: self.pull,
             no_cache: self.selection.no_cache,
+            is_ad_hoc: self.is_ad_hoc,
             folder: self.file.folder.clone(),
             source: self.source_rules(),
         }

@@ -122,7 +122,8 @@ fn a_build_folder_keeps_only_what_its_source_and_its_command_still_give() {
     for (change, lines) in [
         ("", "2"),
         ("echo >a", "4"),
-        ("rm other", "3"),
+        // The job's file goes, and `prepare` may have relied on it.
+        ("rm other", "4"),
         ("mv b/1 b/3", "2"),
         ("sed -i 's/echo >>build.prepared/true/' probegate.yaml", "1"),
     ] {

@@ -25,6 +25,17 @@ fn profile_prints_a_kernel_report_and_keeps_its_evidence() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn what_a_profiled_command_builds_reaches_no_later_run() {
+    let keys = "env: { CAPTURE: unsynced }, caches: { b: build }";
+    let gate = "gates: { g: { run: [ls, build], unproven: why } }";
+    let project = Project::with_target(Place::Docker, keys, gate);
+    project.finish(project.spawn("profile --out out -- touch build/odd"), "out").exits(0);
+    project.run("").exits(0);
+    assert_eq!(project.read("out/t/g/stdout.log"), "");
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn profile_counts_only_the_selected_launches() {
     let project = in_a_container();
     for (flag, wanted) in

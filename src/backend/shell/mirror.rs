@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::kept::Kept;
-use super::side::{Content, Side};
+use super::side::{Content, Side, keep_as_private};
 use crate::backend::Shared;
 use crate::backend::local::remove_tree;
 use crate::backend::state::Slot;
@@ -84,6 +84,8 @@ impl Mirror {
                 // The copy's link may have been made relative.
                 outside.content = checkout.join(path).read_link().ok().map(Content::Link);
             }
+            // The source's copy has plain modes, which a moved file would take to the checkout.
+            let _ = keep_as_private(&workspace.join(path), &checkout.join(path));
             let stamp = workspace.join(path).symlink_metadata().ok().map(|it| Stamp::of(&it));
             let inside = Side { content: content_at_start(start, path), stamp };
             pairs.insert(path.clone(), Pair { inside, outside, is_users: true });

@@ -81,7 +81,7 @@ impl Side {
             if self.content.is_some() {
                 return Err(io::ErrorKind::AlreadyExists.into());
             }
-            return make_folder(top, path).map(drop);
+            return keep_as_private(&make_folder(top, path)?, from);
         }
         let old = whole.symlink_metadata().ok().filter(|it| it.is_file());
         let make = |draft: &Path| match content {
@@ -104,6 +104,16 @@ impl Side {
         }
         Ok(draft.persist(whole)?)
     }
+}
+
+/// Takes from `copy` each permission that the group or others lack on `original`.
+pub fn keep_as_private(copy: &Path, original: &Path) -> io::Result<()> {
+    let metadata = copy.symlink_metadata()?;
+    let lacking = !original.symlink_metadata()?.mode() & 0o077;
+    if metadata.is_symlink() || metadata.mode() & lacking == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(copy, Permissions::from_mode(metadata.mode() & !lacking))
 }
 
 /// Makes the missing folders of `path`, each with the owner of the one above it. It follows no link.

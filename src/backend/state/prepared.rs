@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -45,13 +46,20 @@ pub struct Prepared {
     pub installed: Installed,
 }
 
-/// Shows whether a file in a cache has been written again.
-pub fn mark_of(metadata: &Metadata) -> (u64, FileTime) {
+/// A file's size, time and mode, which show whether a job has changed it in a cache.
+pub type Mark = (u64, FileTime, u32);
+
+pub fn mark_of(metadata: &Metadata) -> Mark {
     if metadata.is_dir() {
         Default::default()
     } else {
-        (metadata.len(), FileTime::modified(metadata))
+        (metadata.len(), FileTime::modified(metadata), metadata.mode())
     }
+}
+
+/// make and CMake write an empty file to remember that a step is done.
+fn is_stamp(metadata: &Metadata) -> bool {
+    metadata.is_file() && metadata.len() == 0
 }
 
 /// The name of the first entry that is not the same in both.
@@ -136,13 +144,26 @@ impl State {
     pub fn discard_saved(&self) -> io::Result<()> {
         let mut record = self.record();
         record.prepared = None;
+        // A stamp would have the build skip a step whose product goes with the earlier result.
+        if record.has_stamps_of_result || self.has_stamps_since(record.preparing_since) {
+            self.prune_workspace_caches(&mut |_, _| Ok(true))?;
+        }
+        record.has_stamps_of_result = false;
         record.preparing_since.get_or_insert_with(FileTime::now);
         record.write(self.folder())?;
         remove_tree(&self.folder().join(FOLDER))
     }
 
+    /// Whether a `prepare` that began then, and failed, left a stamp.
+    fn has_stamps_since(&self, began: Option<FileTime>) -> bool {
+        let Some(began) = began else { return false };
+        let mut files = self.workspace_caches().flat_map(|cache| walk(&cache.folder));
+        files.any(|(_, file)| is_stamp(&file) && FileTime::changed(&file).is_since(began))
+    }
+
     /// Notes which files of the caches `prepare` has written, now or earlier, and returns them.
-    pub fn note_prepared_in_caches(&self) -> Vec<PathBuf> {
+    /// `has_result` says whether it also wrote anywhere else.
+    pub fn note_prepared_in_caches(&self, has_result: bool) -> Vec<PathBuf> {
         let top = self.folder().join(caches::FOLDER);
         let mut record = self.record();
         let since = record.preparing_since.take().unwrap_or_default();
@@ -150,9 +171,12 @@ impl State {
         for (path, metadata) in walk(&top).filter(|(path, _)| path.components().count() > 1) {
             let was_written =
                 matches!(record.prepared_in_caches.get(path.as_os_str()), Some(Some(_)));
+            let is_in_workspace =
+                self.workspace_caches().any(|it| top.join(&path).starts_with(&it.folder));
             if was_written || FileTime::changed(&metadata).is_since(since) {
+                record.has_stamps_of_result |= has_result && is_in_workspace && is_stamp(&metadata);
                 written.insert(path.into_os_string(), Some(mark_of(&metadata)));
-            } else if self.workspace_caches().any(|it| top.join(&path).starts_with(&it.folder)) {
+            } else if is_in_workspace {
                 written.insert(path.into_os_string(), None);
             }
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::lane::write_whole;
-use super::prepared::Prepared;
+use super::prepared::{Mark, Prepared};
 use crate::source::FileTime;
 
 pub const FILE: &str = "record";
@@ -29,8 +29,10 @@ pub struct Record {
     /// A hash of the command of `prepare` with which the caches were filled.
     pub command: u64,
     /// What the caches held when `prepare` last succeeded, by its path from their folder. A file that
-    /// `prepare` wrote has its size and its time. It may have found any other to be up to date.
-    pub prepared_in_caches: BTreeMap<OsString, Option<(u64, FileTime)>>,
+    /// `prepare` wrote has its mark. It may have found any other to be up to date.
+    pub prepared_in_caches: BTreeMap<OsString, Option<Mark>>,
+    /// `prepare` left stamps in a cache, which may stand for files that it left elsewhere.
+    pub has_stamps_of_result: bool,
     /// When `prepare` first started, of the times since it last succeeded.
     pub preparing_since: Option<FileTime>,
     /// `None` if there is no result that a later run may use.

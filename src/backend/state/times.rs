@@ -108,7 +108,7 @@ impl State {
         self.prune_workspace_caches(&mut is_unwanted)
     }
 
-    fn prune_workspace_caches(&self, is_unwanted: caches::Choice) -> io::Result<()> {
+    pub(super) fn prune_workspace_caches(&self, is_unwanted: caches::Choice) -> io::Result<()> {
         self.workspace_caches().try_for_each(|cache| caches::prune(&cache.folder, is_unwanted))
     }
 

@@ -19,6 +19,7 @@ on_every_backend!(
     a_mode_or_a_time_that_prepare_gave_a_source_file_is_kept,
     a_source_file_that_prepare_copied_counts_as_an_input,
     prepare_runs_again_if_a_job_changed_what_it_built_in_a_cache,
+    a_stamp_in_a_cache_does_not_outlive_what_it_stands_for,
 );
 
 /// Each run of `prepare` leaves another stamp, in the workspace and outside it.
@@ -208,7 +209,33 @@ fn prepare_runs_again_if_a_job_changed_what_it_built_in_a_cache(backend: Backend
     runs_prepare(&case);
     case.gate("g", "rm cache/built");
     reuses(&case);
+    case.gate("g", "chmod +x cache/built");
     runs_prepare(&case).says("the cache at /workspace/cache changed");
+    runs_prepare(&case).says("the cache at /workspace/cache changed");
+}
+
+fn a_stamp_in_a_cache_does_not_outlive_what_it_stands_for(backend: Backend) {
+    let mut case = with_inputs(backend);
+    case.cache("c", "cache");
+    let install = "[ -e cache/done ] || { echo >$HOME/installed; touch cache/done; }";
+    set_prepare(&mut case, &format!("{install}; grep -v broken deps/list"));
+    case.gate("g", "cat $HOME/installed");
+    runs_prepare(&case);
+    for (list, status) in [("two", 0), ("broken", 1), ("three", 0)] {
+        case.write("deps/list", list);
+        case.run("").exits(status);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_prepare_whose_work_lies_in_a_mount_is_not_reused() {
+    let mut case = with_inputs(Backend::engine());
+    case.shared_folder("shared");
+    set_prepare(&mut case, "cp deps/list shared");
+    case.gate("g", "true");
+    runs_prepare(&case);
+    runs_prepare(&case);
 }
 
 fn a_result_that_would_contain_a_secret_is_not_saved(backend: Backend) {

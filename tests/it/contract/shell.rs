@@ -16,6 +16,7 @@ on_every_backend!(
     what_a_command_writes_belongs_to_the_user,
     a_build_in_a_shell_reaches_no_later_run,
     nothing_that_is_written_or_moved_is_lost,
+    a_private_file_stays_private_when_it_is_moved,
     the_editor_and_the_shell_see_each_others_changes_while_a_run_goes_by,
     ignored_files_can_be_changed_and_moved,
 );
@@ -128,6 +129,13 @@ fn nothing_that_is_written_or_moved_is_lost(backend: Backend) {
         case.sh("cat new/e patched; ls | xargs"),
         "d\npatched\ng.sh library new patched prepare.sh probegate.yaml"
     );
+}
+
+fn a_private_file_stays_private_when_it_is_moved(backend: Backend) {
+    let case = Case::small(backend);
+    case.sh("umask 077; mkdir keys; echo one >key; echo two >keys/other");
+    shell(&case, "-- sh -ec 'mv key old-key; mv keys old-keys'").exits(0);
+    assert_eq!(case.sh("stat -c %a old-key old-keys | xargs"), "600 700");
 }
 
 fn the_editor_and_the_shell_see_each_others_changes_while_a_run_goes_by(backend: Backend) {
