@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::support::{Project, utf8};
+use crate::support::{Project, captures, utf8};
 use crate::{Cost, goal, medians, once, show, time};
 
 #[allow(dead_code, unused_imports)]
@@ -20,12 +20,27 @@ pub fn kernels() {
         python3 -m zipfile -e *.whl .; mv {LIBRARY} lib.so"
     ));
     let llvm = "sh -c 'llvm-objdump --offloading lib.so >/dev/null && llvm-readelf --notes lib.so.*gfx* >/dev/null'";
-    let quiet = |flags| format!("sh -c 'exec $P kernels lib.so {flags} >/dev/null'");
-    let [llvm, text, json] = time(&project, [llvm, &quiet(""), &quiet("--format json")]);
-    show("llvm-objdump and llvm-readelf", llvm);
+    against_llvm(&project, "lib.so", llvm, 12.0);
+
+    // As in rocBLAS or aiter: one small code object for each kernel family and GPU.
+    let library = captures("code-objects/hip-7.2/tiny-gfx90a-gfx942");
+    project.sh(&format!(
+        "cp '{}' tiny; llvm-objdump --offloading tiny >/dev/null; mkdir small
+        for n in $(seq 500); do for gpu in gfx90a gfx942; do cp tiny.*$gpu small/k$n-$gpu.co; done; done",
+        library.display()
+    ));
+    println!("  a folder of 1,000 code objects");
+    against_llvm(&project, "small", "sh -c 'llvm-readelf --notes small/* >/dev/null'", 5.0);
+}
+
+/// `times` is how much faster than `llvm` we should be.
+fn against_llvm(project: &Project, path: &str, llvm: &str, times: f64) {
+    let quiet = |flags| format!("sh -c 'exec $P kernels {path} {flags} >/dev/null'");
+    let [llvm, text, json] = time(project, [llvm, &quiet(""), &quiet("--format json")]);
+    show("LLVM's tools", llvm);
     show("probegate kernels", text);
     show("the same, as JSON", json);
-    goal("our time over LLVM's", text.seconds.max(json.seconds) / llvm.seconds, 0.2);
+    goal("our time over LLVM's", text.seconds.max(json.seconds) / llvm.seconds, 1.0 / times);
 }
 
 const SAVE: &str = "import numpy as np

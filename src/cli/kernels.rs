@@ -1,17 +1,19 @@
 //! `probegate kernels` prints the kernels that `gpu_code` reads from compiled code, or what changed
 //! between two builds.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::flags::Format;
 use super::print;
 use super::status::Exit;
-use crate::gpu_code::{self, Change, CodeFile, Resources, TargetId, demangle};
+use crate::gpu_code::{self, Change, CodeFile, Resources, TargetId, Unread, demangle};
 use crate::outcome::exit;
 use crate::text;
 
@@ -46,7 +48,7 @@ impl Args {
         }
         match self.format {
             Format::Text => print::with(|out| write_list(&files, out))?,
-            Format::Json => print::json(&Listing::of(&files, &names(&files)))?,
+            Format::Json => print::json(&Listing::of(&files, &by_symbol(&files, Names::of)))?,
         }
         if files.is_empty() {
             print::aside(&format!("there is no {}", self.wanted()));
@@ -67,10 +69,18 @@ impl Args {
         for path in paths {
             files.extend(gpu_code::read(path, path)?);
         }
-        if self.arch.is_empty() {
-            return Ok(files);
+        if !self.arch.is_empty() {
+            self.keep_the_archs(&mut files);
         }
-        for file in &mut files {
+        // Most folders have some compressed file. It matters only where there is nothing else.
+        if !files.iter().all(CodeFile::is_unopened) {
+            files.retain(|file| !file.is_unopened() || paths.iter().any(|it| *it == file.path));
+        }
+        Ok(files)
+    }
+
+    fn keep_the_archs(&self, files: &mut Vec<CodeFile>) {
+        for file in files.iter_mut() {
             for bundle in &mut file.bundles {
                 bundle
                     .objects
@@ -79,7 +89,6 @@ impl Args {
             file.bundles.retain(|bundle| !bundle.objects.is_empty());
         }
         files.retain(|file| !file.bundles.is_empty() || file.unread.is_some());
-        Ok(files)
     }
 
     fn compare(&self, old: &[CodeFile], new: &[CodeFile]) -> Exit {
@@ -107,9 +116,10 @@ impl Args {
             }
         }
         let is_worse = new.is_empty() || changes.iter().any(|change| change.worse);
+        let is_unreadable = |file: &CodeFile| matches!(file.unread, Some(Unread::Form(_)));
         Ok(if is_worse {
             exit::WORKLOAD
-        } else if old.is_empty() {
+        } else if old.is_empty() || old.iter().chain(new).any(is_unreadable) {
             exit::UNPROVED
         } else {
             exit::OK
@@ -117,13 +127,14 @@ impl Args {
     }
 }
 
-/// Each symbol's name. A library has the same kernels for each architecture.
-fn names(files: &[CodeFile]) -> HashMap<&str, String> {
-    let mut names = HashMap::new();
-    for kernel in files.iter().flat_map(CodeFile::objects).flat_map(|object| &object.kernels) {
-        names.entry(kernel.symbol.as_str()).or_insert_with(|| demangle(&kernel.symbol));
-    }
-    names
+/// What `describe` makes of each symbol. A library has the same kernels for each architecture.
+fn by_symbol<T: Send>(
+    files: &[CodeFile],
+    describe: impl Fn(&str) -> T + Sync,
+) -> FxHashMap<&str, T> {
+    let kernels = files.iter().flat_map(CodeFile::objects).flat_map(|object| &object.kernels);
+    let symbols: FxHashSet<_> = kernels.map(|kernel| kernel.symbol.as_str()).collect();
+    symbols.into_par_iter().map(|symbol| (symbol, describe(symbol))).collect()
 }
 
 fn shown(name: &str) -> String {
@@ -131,8 +142,7 @@ fn shown(name: &str) -> String {
 }
 
 fn write_list(files: &[CodeFile], out: &mut dyn Write) -> io::Result<()> {
-    let names: HashMap<_, _> =
-        names(files).into_iter().map(|(symbol, name)| (symbol, shown(&name))).collect();
+    let names = by_symbol(files, |symbol| shown(&demangle(symbol)));
     for file in files {
         let path = text::line(&file.path);
         if let Some(unread) = &file.unread {
@@ -207,14 +217,28 @@ struct FileEntry<'a> {
 struct KernelEntry<'a> {
     file: &'a str,
     arch: String,
-    symbol: &'a str,
-    name: &'a str,
+    #[serde(flatten)]
+    names: &'a Names,
     #[serde(flatten)]
     resources: &'a Resources,
 }
 
+/// These are most of a listing, so each is made into JSON only once.
+#[derive(Serialize)]
+struct Names {
+    symbol: Box<RawValue>,
+    name: Box<RawValue>,
+}
+
+impl Names {
+    fn of(symbol: &str) -> Self {
+        let json = |text: &str| to_raw_value(text).unwrap_or_default();
+        Self { symbol: json(symbol), name: json(&demangle(symbol)) }
+    }
+}
+
 impl<'a> Listing<'a> {
-    fn of(files: &'a [CodeFile], names: &'a HashMap<&str, String>) -> Self {
+    fn of(files: &'a [CodeFile], names: &'a FxHashMap<&str, Names>) -> Self {
         let mut listing = Self { schema: 1, files: Vec::new(), kernels: Vec::new() };
         for file in files {
             listing.files.push(FileEntry {
@@ -226,8 +250,7 @@ impl<'a> Listing<'a> {
                 listing.kernels.extend(object.kernels.iter().map(|kernel| KernelEntry {
                     file: &file.path,
                     arch: object.target.to_string(),
-                    symbol: &kernel.symbol,
-                    name: &names[kernel.symbol.as_str()],
+                    names: &names[kernel.symbol.as_str()],
                     resources: &kernel.resources,
                 }));
             }

@@ -51,8 +51,10 @@ impl Write for NoControls<'_> {
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     with(|out| {
-        serde_json::to_writer_pretty(NoControls(out), value)
-            .map_err(io::Error::from)
-            .and_then(|()| writeln!(out))
+        // A buffer never splits a write, and saves searching each small piece by itself.
+        let mut out = BufWriter::with_capacity(1 << 16, NoControls(out));
+        serde_json::to_writer_pretty(&mut out, value)?;
+        writeln!(out)?;
+        out.flush()
     })
 }

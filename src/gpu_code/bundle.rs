@@ -3,9 +3,11 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use md5::{Digest, Md5};
+use rayon::prelude::*;
 
+use super::problem::{unsupported, within_limit};
 use super::window::{Window, number};
 use super::{Bundle, CodeObject, TargetId, code_object};
 
@@ -39,18 +41,20 @@ impl Table {
         reader.read_exact(&mut magic)?;
         ensure!(magic == PLAIN, "it does not begin as a bundle does");
         let count = number(reader, 8)?;
-        ensure!(count <= MAX_ENTRIES, "it claims {count} entries, over the limit of {MAX_ENTRIES}");
+        within_limit("it", count, MAX_ENTRIES, "entries")?;
         let mut table = Self { entries: Vec::new(), size: PLAIN.len() as u64 + 8 };
         for _ in 0..count {
             let offset = number(reader, 8)?;
             let size = number(reader, 8)?;
             let length = number(reader, 8)?;
-            ensure!(length <= MAX_ID, "a name claims {length} bytes, over the limit of {MAX_ID}");
+            within_limit("a name", length, MAX_ID, "bytes")?;
             let mut id = vec![0; length as usize];
             reader.read_exact(&mut id)?;
             let id = String::from_utf8_lossy(&id);
             let target = TargetId::in_triple(&id);
-            ensure!(target.is_some() || !id.contains("amdhsa"), "its entry `{id}` names no GPU");
+            if target.is_none() && id.contains("amdhsa") {
+                return Err(unsupported(format!("for the target `{id}`")));
+            }
             table.entries.push(Entry { offset, size, target });
             table.size += 24 + length;
         }
@@ -59,9 +63,15 @@ impl Table {
 }
 
 /// A bundle, and how many bytes of its file it takes.
-struct Parsed {
-    objects: Vec<CodeObject>,
-    size: u64,
+pub struct Parsed {
+    pub objects: Vec<CodeObject>,
+    pub size: u64,
+}
+
+/// Reads the bundle at the start of `window`.
+pub fn read(window: Window) -> anyhow::Result<Parsed> {
+    let is_compressed = window.head(COMPRESSED.len() as u64)? == COMPRESSED;
+    if is_compressed { read_compressed(window) } else { read_plain(window) }
 }
 
 pub fn read_all(mut rest: Window) -> anyhow::Result<Vec<Bundle>> {
@@ -73,10 +83,8 @@ pub fn read_all(mut rest: Window) -> anyhow::Result<Vec<Bundle>> {
             rest = rest.after(zeros as u64);
             continue;
         }
-        let parsed =
-            if head.starts_with(COMPRESSED) { read_compressed(rest) } else { read_plain(rest) };
-        let parsed = parsed.with_context(|| format!("bundle {}", bundles.len() + 1))?;
-        bundles.push(Bundle { objects: parsed.objects, taken_from: None });
+        let parsed = read(rest).with_context(|| format!("bundle {}", bundles.len() + 1))?;
+        bundles.push(Bundle { objects: parsed.objects, ..Bundle::default() });
         rest = rest.after(parsed.size);
     }
     bundles.retain(|bundle| !bundle.objects.is_empty());
@@ -85,15 +93,18 @@ pub fn read_all(mut rest: Window) -> anyhow::Result<Vec<Bundle>> {
 
 fn read_plain(window: Window) -> anyhow::Result<Parsed> {
     let table = Table::read(&mut BufReader::new(window))?;
-    let mut parsed = Parsed { objects: Vec::new(), size: table.size };
+    let mut size = table.size;
+    let mut parts = Vec::new();
     for entry in table.entries {
         let part = window.part("an entry", entry.offset, entry.size)?;
-        parsed.size = parsed.size.max(entry.offset + entry.size);
+        size = size.max(entry.offset + entry.size);
         if entry.target.is_some() {
-            parsed.objects.push(code_object::read(part, entry.target)?);
+            parts.push((part, entry.target));
         }
     }
-    Ok(parsed)
+    let objects = parts.into_par_iter().map(|(part, target)| code_object::read(part, target));
+    let objects: Vec<_> = objects.collect();
+    Ok(Parsed { objects: objects.into_iter().collect::<anyhow::Result<_>>()?, size })
 }
 
 fn read_compressed(window: Window) -> anyhow::Result<Parsed> {
@@ -103,9 +114,7 @@ fn read_compressed(window: Window) -> anyhow::Result<Parsed> {
     let width = match version {
         1 | 2 => 4,
         3 => 8,
-        _ => {
-            bail!("it is compressed in version {version} of the format, and probegate reads 1 to 3")
-        }
+        _ => return Err(unsupported(format!("compressed in version {version} of Clang's format"))),
     };
     if version > 1 {
         // From version 2 the header gives the packed size, which must fit in the file.
@@ -113,17 +122,14 @@ fn read_compressed(window: Window) -> anyhow::Result<Parsed> {
         window.part("it", 0, packed_size)?;
     }
     let unpacked_size = number(&mut reader, width)?;
-    ensure!(
-        unpacked_size <= MAX_UNPACKED_BUNDLE,
-        "it claims to unpack to {unpacked_size} bytes, over the limit of 16 GiB"
-    );
+    within_limit("once unpacked, it", unpacked_size, MAX_UNPACKED_BUNDLE, "bytes")?;
     let mut checksum = [0; 8];
     reader.read_exact(&mut checksum)?;
 
     let stream: Box<dyn Read> = match method {
         0 => Box::new(flate2::bufread::ZlibDecoder::new(&mut reader)),
         1 => Box::new(unzstd(&mut reader)?),
-        _ => bail!("it is compressed by method {method}, which is neither zlib nor zstd"),
+        _ => return Err(unsupported(format!("compressed by Clang's method {method}"))),
     };
     let objects = read_checked(stream, unpacked_size, checksum)?;
     Ok(Parsed { objects, size: COMPRESSED.len() as u64 + reader.stream_position()? })
@@ -173,15 +179,13 @@ pub fn unpack_object(
     size: u64,
     target: Option<TargetId>,
 ) -> anyhow::Result<CodeObject> {
-    ensure!(
-        size <= MAX_UNPACKED_OBJECT,
-        "a code object claims {size} bytes, over the limit of 2 GiB"
-    );
+    within_limit("a code object", size, MAX_UNPACKED_OBJECT, "bytes")?;
     let mut stream = stream.take(size);
     let mut bytes = Vec::new();
     (&mut stream).take(4).read_to_end(&mut bytes)?;
-    let is_spirv = target.as_ref().is_some_and(TargetId::is_spirv);
-    ensure!(is_spirv || bytes == object::elf::ELFMAG, "a code object is not an ELF file");
+    if !target.as_ref().is_some_and(TargetId::is_spirv) {
+        code_object::require_elf(&bytes)?;
+    }
     stream.read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 == size, "a code object is shorter than it claims");
     code_object::read(Window::of_bytes(&bytes), target)

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::lost::{base_name, lost_targets};
 use super::{CodeFile, Resources, TargetId};
 
 #[derive(Serialize)]
@@ -45,11 +46,6 @@ fn kernels(files: &[CodeFile]) -> Kernels<'_> {
     all
 }
 
-/// A file's own name, which stays the same when its folder or its wheel's version changes.
-fn base_name(file: &CodeFile) -> &str {
-    file.path.rsplit(['/', '!']).next().unwrap_or_default()
-}
-
 impl Instance<'_> {
     fn is_at_the_place_of(&self, other: &Self) -> bool {
         base_name(self.file) == base_name(other.file) && self.target == other.target
@@ -63,9 +59,19 @@ fn worst<'a, 'b: 'a>(all: impl Iterator<Item = &'a Instance<'b>>) -> Option<&'a 
 /// The worst first. Kernels are paired by processor and symbol, and by file name where that is
 /// needed and possible.
 pub fn changes(old: &[CodeFile], new: &[CodeFile]) -> Vec<Change> {
-    let mut all = lost_targets(old, new);
-    let gained = lost_targets(new, old).into_iter().map(|lost| Change { worse: false, ..lost });
-    all.extend(gained);
+    let lost = lost_targets(old, new);
+    let whole = |&(file, target): &(&CodeFile, &TargetId), worse| Change {
+        file: file.path.clone(),
+        arch: target.to_string(),
+        symbol: None,
+        before: None,
+        after: None,
+        worse,
+    };
+    let mut all: Vec<_> = lost.iter().map(|it| whole(it, true)).collect();
+    all.extend(lost_targets(new, old).iter().map(|it| whole(it, false)));
+    let lost: BTreeSet<_> = lost.into_iter().map(|(file, target)| (&file.path, target)).collect();
+    let is_reported = |it: &Instance| lost.contains(&(&it.file.path, it.target));
     let before = kernels(old);
     for (processor, after) in kernels(new) {
         // Generic code may have taken the place of a processor's own, or the other way round.
@@ -78,7 +84,10 @@ pub fn changes(old: &[CodeFile], new: &[CodeFile]) -> Vec<Change> {
         for symbol in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let [then, now] =
                 [before, &after].map(|side| side.get(symbol).map_or(&[][..], |it| it));
-            add_kernel(symbol, then, now, &mut all);
+            // A file that is gone gets one line, and not one for each of its kernels.
+            if !(now.is_empty() && then.iter().all(is_reported)) {
+                add_kernel(symbol, then, now, &mut all);
+            }
         }
     }
     all.sort_by_key(|change| Reverse(change.severity()));
@@ -144,30 +153,6 @@ fn is_worse(before: &Resources, after: &Resources) -> bool {
         || after.vgpr_spills > before.vgpr_spills
         || after.sgpr_spills > before.sgpr_spills
         || lost_waves
-}
-
-/// The targets of `old` whose GPUs `new` has no code for. A file is compared with those of the same
-/// name, if there are any, and otherwise with all.
-fn lost_targets(old: &[CodeFile], new: &[CodeFile]) -> Vec<Change> {
-    let mut lost = Vec::new();
-    for file in old {
-        let has_namesake = new.iter().any(|other| base_name(other) == base_name(file));
-        let others =
-            new.iter().filter(|other| !has_namesake || base_name(other) == base_name(file));
-        let targets: BTreeSet<_> = others.flat_map(CodeFile::targets).collect();
-        let has_code = |gpu: &TargetId| targets.iter().any(|it| it.fit_for(gpu).is_some());
-        for target in file.targets().into_iter().filter(|it| !it.gpus().iter().all(has_code)) {
-            lost.push(Change {
-                file: file.path.clone(),
-                arch: target.to_string(),
-                symbol: None,
-                before: None,
-                after: None,
-                worse: true,
-            });
-        }
-    }
-    lost
 }
 
 /// The fields are in their order of importance.

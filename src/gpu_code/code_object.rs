@@ -1,13 +1,15 @@
-//! Reads one AMDGPU ELF file, which `files`, `bundle` or `kpack` has found. Only its headers and
-//! its notes are read. The notes describe its kernels in MessagePack.
+//! Reads one AMDGPU ELF file, which `files`, `bundle`, `kpack` or `embedded` has found. Its notes
+//! describe its kernels in MessagePack. Its instructions are never read.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use object::LittleEndian;
 use object::elf::{self, FileHeader64};
-use object::read::ReadCache;
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable};
+use object::read::{ReadCache, ReadRef};
 use serde::Deserialize;
 
+use super::descriptors::Descriptors;
+use super::problem::{unsupported, within_limit};
 use super::waves::{Demand, Gpus};
 use super::window::Window;
 use super::{CodeObject, Kernel, Resources, TargetId};
@@ -16,6 +18,11 @@ pub type Elf = FileHeader64<LittleEndian>;
 
 /// The type of the note that code objects have had since version 3, in ROCm 3.
 const METADATA: u32 = 32;
+/// The owner of the notes in earlier versions.
+const OLD_OWNER: &[u8] = b"AMD";
+pub const BITCODE: &[u8] = b"BC\xc0\xde";
+/// How many of a file's first bytes [`is_one`] needs.
+pub const HEAD: u64 = 20;
 const MAX_NOTES: u64 = 1 << 30;
 /// No AMD GPU runs a larger one.
 const MAX_WORKGROUP_SIZE: u64 = 1024;
@@ -32,6 +39,9 @@ struct Metadata<'a> {
 struct KernelMetadata<'a> {
     #[serde(rename = ".name")]
     name: &'a str,
+    /// That of its descriptor.
+    #[serde(rename = ".symbol", default)]
+    symbol: &'a str,
     #[serde(rename = ".vgpr_count")]
     vgpr: u64,
     #[serde(rename = ".agpr_count", default)]
@@ -53,10 +63,11 @@ struct KernelMetadata<'a> {
 }
 
 impl KernelMetadata<'_> {
-    fn kernel(&self, gpus: &Gpus) -> Kernel {
+    fn kernel(&self, gpus: &Gpus, descriptors: &Descriptors) -> Kernel {
         let demand = Demand {
             wave_size: self.wave_size,
             vgpr: self.vgpr,
+            register_blocks: descriptors.register_blocks(self.symbol),
             lds: self.lds,
             max_workgroup_size: self.max_workgroup_size.unwrap_or(MAX_WORKGROUP_SIZE),
         };
@@ -74,30 +85,48 @@ impl KernelMetadata<'_> {
     }
 }
 
-/// Hand-written assembly, such as Tensile's, may name its target only in the ELF header.
-fn target_in_flags(flags: u32) -> Option<TargetId> {
-    let processor = match flags & 0xff {
-        0x2c => "gfx900",
-        0x2f => "gfx906",
-        0x30 => "gfx908",
-        0x36 => "gfx1030",
-        0x3f => "gfx90a",
-        0x41 => "gfx1100",
-        0x46 => "gfx1101",
-        0x47 => "gfx1102",
-        0x48 => "gfx1200",
-        0x4a => "gfx1151",
-        0x4c => "gfx942",
-        0x4e => "gfx1201",
-        0x4f => "gfx950",
-        _ => return None,
-    };
-    let feature = |name: &str, shift: u32| match flags >> shift & 3 {
-        2 => format!(":{name}-"),
-        3 => format!(":{name}+"),
-        _ => String::new(),
-    };
-    format!("{processor}{}{}", feature("sramecc", 10), feature("xnack", 8)).parse().ok()
+pub fn is_one(head: &[u8]) -> bool {
+    head.starts_with(&elf::ELFMAG) && head.get(18..20) == Some(&elf::EM_AMDGPU.0.to_le_bytes())
+}
+
+pub fn require_elf(head: &[u8]) -> anyhow::Result<()> {
+    if head.starts_with(BITCODE) {
+        return Err(unsupported("bitcode that is yet to be linked"));
+    }
+    ensure!(head.starts_with(&elf::ELFMAG), "a code object is not an ELF file");
+    Ok(())
+}
+
+fn notes<'a, R: ReadRef<'a>>(
+    sections: &SectionTable<'a, Elf, R>,
+    data: R,
+) -> anyhow::Result<Vec<Metadata<'a>>> {
+    let mut notes = Vec::new();
+    let mut has_old_notes = false;
+    for section in sections.iter().filter(|it| it.sh_type(LittleEndian) == elf::SHT_NOTE) {
+        within_limit("a section of notes", section.sh_size(LittleEndian), MAX_NOTES, "bytes")?;
+        let Some(mut each) = section.notes(LittleEndian, data)? else { continue };
+        while let Some(note) = each.next()? {
+            has_old_notes |= note.name() == OLD_OWNER;
+            if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA {
+                notes.push(metadata(note.desc())?);
+            }
+        }
+    }
+    if notes.is_empty() && has_old_notes {
+        return Err(unsupported("a code object of version 2 or earlier"));
+    }
+    Ok(notes)
+}
+
+fn metadata(note: &[u8]) -> anyhow::Result<Metadata<'_>> {
+    match rmp_serde::from_slice(note) {
+        // It is MessagePack, but lacks a key or has a value of another type.
+        Err(rmp_serde::decode::Error::Syntax(what)) => {
+            Err(unsupported(format!("described by notes of another form ({what})")))
+        }
+        read => read.context("its kernels' notes"),
+    }
 }
 
 /// `named` is the target that its bundle gives it, which is the one that HIP goes by.
@@ -105,33 +134,28 @@ pub fn read(window: Window, named: Option<TargetId>) -> anyhow::Result<CodeObjec
     if let Some(target) = named.clone().filter(TargetId::is_spirv) {
         return Ok(CodeObject { target, kernels: Vec::new() });
     }
+    let head = window.head(HEAD)?;
+    require_elf(&head)?;
+    ensure!(is_one(&head), "a code object is not for an AMD GPU");
     let data = &ReadCache::new(window);
-    let header = Elf::parse(data).context("a code object is not an ELF file")?;
-    ensure!(
-        header.e_machine(LittleEndian) == elf::EM_AMDGPU,
-        "a code object is not for an AMD GPU"
-    );
-    let mut notes: Vec<Metadata> = Vec::new();
-    for section in header.section_headers(LittleEndian, data)? {
-        if section.sh_type(LittleEndian) == elf::SHT_NOTE {
-            ensure!(
-                section.sh_size(LittleEndian) <= MAX_NOTES,
-                "notes are over the limit of 1 GiB"
-            );
-        }
-        let Some(mut each) = section.notes(LittleEndian, data)? else { continue };
-        while let Some(note) = each.next()? {
-            if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA {
-                notes.push(rmp_serde::from_slice(note.desc()).context("its kernels' notes")?);
-            }
-        }
+    let header = Elf::parse(data)?;
+    let sections = header.sections(LittleEndian, data)?;
+    if sections.is_empty() {
+        return Err(unsupported("a code object with no table of sections"));
     }
-    ensure!(!notes.is_empty(), "a code object has no notes that describe its kernels");
+    let notes = notes(&sections, data)?;
+    let descriptors = Descriptors::read(&sections, data)?;
+    if notes.is_empty() && !descriptors.is_empty() {
+        return Err(unsupported("a code object with no notes on its kernels"));
+    }
     let noted = notes.iter().find_map(|note| TargetId::in_triple(note.target?));
-    let Some(target) = named.or(noted).or(target_in_flags(header.e_flags(LittleEndian).0)) else {
-        bail!("a code object names no GPU that probegate knows");
+    let in_header =
+        || TargetId::in_header(header.e_ident.abi_version, header.e_flags(LittleEndian).0);
+    let Some(target) = named.or(noted).or_else(in_header) else {
+        return Err(unsupported("for an unknown GPU"));
     };
     let gpus = Gpus::of(&target);
-    let kernels = notes.iter().flat_map(|note| &note.kernels).map(|it| it.kernel(&gpus)).collect();
+    let kernels = notes.iter().flat_map(|note| &note.kernels);
+    let kernels = kernels.map(|it| it.kernel(&gpus, &descriptors)).collect();
     Ok(CodeObject { target, kernels })
 }

@@ -46,10 +46,7 @@ fn a_damaged_file_is_read_or_refused_by_name() {
             match super::read(copy.path(), Path::new("damaged.so")) {
                 Ok(files) => drop(super::changes(&files, &files)),
                 Err(error) => {
-                    assert!(
-                        error.to_string().starts_with("damaged.so is cut or damaged"),
-                        "{error}"
-                    );
+                    assert!(error.to_string().starts_with("damaged.so is "), "{error}");
                     refused += 1;
                 }
             }

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 use std::io::BufReader;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::bundle::{unpack_object, unzstd};
+use super::problem::{unsupported, within_limit};
 use super::window::{Window, number};
 use super::{Bundle, Unread, code_object};
 
@@ -70,9 +71,11 @@ fn frames(mut rest: Window) -> anyhow::Result<Vec<Window>> {
 pub fn read(window: Window) -> anyhow::Result<Vec<Bundle>> {
     let mut header = window.after(MAGIC.len() as u64);
     let version = number(&mut header, 4)?;
-    ensure!(version == 1, "it is a kpack archive of version {version}, and probegate reads 1");
+    if version != 1 {
+        return Err(unsupported(format!("in a kpack archive of version {version}")));
+    }
     let contents = window.after(number(&mut header, 8)?);
-    ensure!(contents.size <= MAX_CONTENTS, "its table of contents is over the limit of 256 MiB");
+    within_limit("its table of contents", contents.size, MAX_CONTENTS, "bytes")?;
     let contents: Contents =
         rmp_serde::from_slice(&contents.head(MAX_CONTENTS)?).context("its table of contents")?;
 
@@ -86,7 +89,7 @@ pub fn read(window: Window) -> anyhow::Result<Vec<Bundle>> {
             parts.collect::<anyhow::Result<_>>()?
         }
         other => {
-            bail!("it is a kpack archive compressed as `{other}`, which probegate cannot read")
+            return Err(unsupported(format!("in a kpack archive that is compressed as `{other}`")));
         }
     };
     let mut bundles = Vec::new();
@@ -101,7 +104,7 @@ pub fn read(window: Window) -> anyhow::Result<Vec<Bundle>> {
                 code_object::read(part, target)?
             });
         }
-        bundles.push(Bundle { objects, taken_from: Some(library) });
+        bundles.push(Bundle { objects, taken_from: Some(library), ..Bundle::default() });
     }
     Ok(bundles)
 }

@@ -8,27 +8,35 @@
 mod bundle;
 mod changes;
 mod code_object;
+mod descriptors;
+mod embedded;
 mod files;
 #[cfg(test)]
 mod fuzz;
 mod kpack;
+mod lost;
+mod per_gpu;
+mod problem;
 mod target;
 mod waves;
 mod window;
 
 pub use changes::{Change, changes};
 pub use files::read;
+pub use per_gpu::without_gpu_names;
 use serde::Serialize;
 pub use target::TargetId;
 
-/// One file that has GPU code.
-#[derive(Clone, Debug)]
+/// One file that has GPU code, or may have some that we cannot read.
+#[derive(Clone, Debug, Default)]
 pub struct CodeFile {
     /// For a member of a wheel or an archive, that file's path, `!` and then the member's.
     pub path: String,
     pub bundles: Vec<Bundle>,
     /// Code that it has, and that is not among `bundles`.
     pub unread: Option<Unread>,
+    /// It is GPU code alone, with no program or library round it.
+    pub is_bare: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +44,9 @@ pub enum Unread {
     /// TheRock's build moved it to the kpack archives at these places, under the name `binary`.
     InKpack { binary: String, places: Vec<String> },
     /// It is in this form, which has no kernels' resources or which we do not read.
-    Form(&'static str),
+    Form(String),
+    /// The file is of this kind, which we do not open. It may have no GPU code at all.
+    Unopened(&'static str),
 }
 
 impl std::fmt::Display for Unread {
@@ -46,6 +56,9 @@ impl std::fmt::Display for Unread {
                 write!(f, "its GPU code is in kpack archives, at {}", places.join(" or "))
             }
             Self::Form(form) => write!(f, "its GPU code is {form}, which probegate cannot read"),
+            Self::Unopened(kind) => {
+                write!(f, "it is {kind}, which probegate does not open, and may have GPU code")
+            }
         }
     }
 }
@@ -56,6 +69,8 @@ pub struct Bundle {
     pub objects: Vec<CodeObject>,
     /// In a kpack archive: the library that it was taken from, and its number there after a `#`.
     pub taken_from: Option<String>,
+    /// The program picks it as it runs. HIP loads any other bundle, whatever the GPU.
+    pub is_loaded_on_demand: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +106,10 @@ impl Resources {
 }
 
 impl CodeFile {
+    pub fn is_unopened(&self) -> bool {
+        matches!(self.unread, Some(Unread::Unopened(_)))
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &CodeObject> {
         self.bundles.iter().flat_map(|bundle| &bundle.objects)
     }
@@ -101,6 +120,14 @@ impl CodeFile {
 }
 
 impl Bundle {
+    fn loaded_on_demand(objects: Vec<CodeObject>) -> Self {
+        Self { objects, taken_from: None, is_loaded_on_demand: true }
+    }
+
+    pub fn has_kernels(&self) -> bool {
+        self.objects.iter().any(|object| !object.kernels.is_empty() || object.target.is_spirv())
+    }
+
     /// The code object that HIP would load on this GPU, if there is one.
     pub fn object_for(&self, gpu: &TargetId) -> Option<&CodeObject> {
         let fitting = self.objects.iter().filter_map(|it| Some((it.target.fit_for(gpu)?, it)));

@@ -8,7 +8,7 @@ use std::str::FromStr;
 const SPIRV: &str = "amdgcnspirv";
 
 /// Each generic target, and the GPUs on which HIP loads it.
-const GENERIC: [(&str, &[&str]); 6] = [
+const GENERIC: [(&str, &[&str]); 9] = [
     ("gfx9-generic", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
     ("gfx9-4-generic", &["gfx942", "gfx950"]),
     ("gfx10-1-generic", &["gfx1010", "gfx1011", "gfx1012", "gfx1013"]),
@@ -16,9 +16,26 @@ const GENERIC: [(&str, &[&str]); 6] = [
         "gfx10-3-generic",
         &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"],
     ),
-    ("gfx11-generic", &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151"]),
+    (
+        "gfx11-generic",
+        &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+    ),
+    ("gfx11-7-generic", &["gfx1170", "gfx1171", "gfx1172"]),
     ("gfx12-generic", &["gfx1200", "gfx1201"]),
+    ("gfx12-5-generic", &["gfx1250", "gfx1251"]),
+    ("gfx13-generic", &["gfx1310"]),
 ];
+
+/// The processors that an ELF header numbers from `FIRST_IN_HEADER` on. A `-` is an unused number.
+const IN_HEADER: &str = "gfx801 gfx802 gfx803 gfx810 gfx900 gfx902 gfx904 gfx906 \
+    gfx908 gfx909 gfx90c gfx1010 gfx1011 gfx1012 gfx1030 gfx1031 \
+    gfx1032 gfx1033 gfx602 gfx705 gfx805 gfx1035 gfx1034 gfx90a \
+    gfx940 gfx1100 gfx1013 gfx1150 gfx1103 gfx1036 gfx1101 gfx1102 \
+    gfx1200 gfx1250 gfx1151 gfx941 gfx942 - gfx1201 gfx950 \
+    gfx1310 gfx9-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx1152 - gfx1154 \
+    gfx1153 gfx12-generic gfx1251 gfx12-5-generic gfx1172 gfx1170 gfx1171 gfx9-4-generic \
+    - - gfx11-7-generic gfx13-generic";
+const FIRST_IN_HEADER: u32 = 0x28;
 
 /// A feature that is `None` does not matter to the code. On a GPU it has its usual setting.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +60,18 @@ impl TargetId {
         let (_, rest) = text.split_once("amdhsa-")?;
         let start = rest.find("gfx").or(rest.find(SPIRV))?;
         rest[start..].parse().ok()
+    }
+
+    /// From an ELF header. Hand-written assembly, such as Tensile's, may name it nowhere else.
+    pub fn in_header(abi_version: u8, flags: u32) -> Option<Self> {
+        let number = (flags & 0xff).checked_sub(FIRST_IN_HEADER)?;
+        let id: Self = IN_HEADER.split(' ').nth(number as usize)?.parse().ok()?;
+        // Code objects have had these two fields since version 4, whose ABI has the number 2.
+        let feature = |shift: u32| match flags >> shift & 3 {
+            setting @ (2 | 3) if abi_version >= 2 => Some(setting == 3),
+            _ => None,
+        };
+        Some(Self { sramecc: feature(10), xnack: feature(8), ..id })
     }
 
     pub fn is_spirv(&self) -> bool {
@@ -139,6 +168,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_elf_header_names_the_processor_and_its_features() {
+        let named = [0x2a, 0xe3f, 0x54c, 0x49, 0x5f, 0x62, 0x4d, 0xfe]
+            .map(|flags| TargetId::in_header(3, flags).map_or("?".into(), |id| id.to_string()));
+        let expected =
+            "gfx803 gfx90a:sramecc+:xnack- gfx942 gfx1250 gfx9-4-generic gfx11-7-generic ? ?";
+        assert_eq!(named.join(" "), expected);
+    }
+
+    #[test]
     fn a_gpu_loads_only_code_for_its_processor_and_its_settings() {
         for (code, gpu, loads) in [
             ("gfx942", "gfx942:xnack+", true),
@@ -152,6 +190,11 @@ mod tests {
             ("gfx9-4-generic", "gfx950", true),
             ("gfx9-4-generic:xnack+", "gfx950", false),
             ("gfx9-generic", "gfx90a", false),
+            ("gfx11-generic", "gfx1153", true),
+            ("gfx11-generic", "gfx1170", false),
+            ("gfx11-7-generic", "gfx1170", true),
+            ("gfx12-generic", "gfx1250", false),
+            ("gfx12-5-generic", "gfx1250", true),
             ("amdgcnspirv", "gfx1201", true),
         ] {
             let [code, gpu] = [code, gpu].map(|id| id.parse::<TargetId>().unwrap());

@@ -10,7 +10,10 @@ const SIMDS: u64 = 4;
 /// What a kernel takes.
 pub struct Demand {
     pub wave_size: u64,
+    /// As its notes give them.
     pub vgpr: u64,
+    /// As its descriptor gives them, if it has one. These are what the GPU allocates.
+    pub register_blocks: Option<u64>,
     /// Bytes for each workgroup.
     pub lds: u64,
     pub max_workgroup_size: u64,
@@ -23,6 +26,8 @@ struct Capacity {
     registers: u64,
     /// A wave's registers are rounded up to a multiple of this.
     granule: u64,
+    /// The registers in each of the blocks that a descriptor counts.
+    block: u64,
     wave_size: u64,
     max_waves: u64,
     lds: u64,
@@ -30,10 +35,23 @@ struct Capacity {
 
 impl Capacity {
     fn of(processor: &str) -> Option<Self> {
-        let gfx9 = Self { registers: 256, granule: 4, wave_size: 64, max_waves: 10, lds: 64 * KIB };
-        let cdna = Self { registers: 512, granule: 8, max_waves: 8, ..gfx9 };
-        let rdna =
-            Self { registers: 1024, granule: 16, wave_size: 32, max_waves: 16, lds: 128 * KIB };
+        let gfx9 = Self {
+            registers: 256,
+            granule: 4,
+            block: 4,
+            wave_size: 64,
+            max_waves: 10,
+            lds: 64 * KIB,
+        };
+        let cdna = Self { registers: 512, granule: 8, block: 8, max_waves: 8, ..gfx9 };
+        let rdna = Self {
+            registers: 1024,
+            granule: 16,
+            block: 8,
+            wave_size: 32,
+            max_waves: 16,
+            lds: 128 * KIB,
+        };
         Some(match processor {
             "gfx900" | "gfx902" | "gfx904" | "gfx906" | "gfx908" | "gfx909" | "gfx90c" => gfx9,
             "gfx90a" | "gfx940" | "gfx941" | "gfx942" => cdna,
@@ -46,7 +64,7 @@ impl Capacity {
             "gfx1100" | "gfx1101" | "gfx1151" | "gfx1200" | "gfx1201" => {
                 Self { registers: 1536, granule: 24, ..rdna }
             }
-            "gfx1250" | "gfx1250-strict" | "gfx1251" => Self { lds: 320 * KIB, ..rdna },
+            "gfx1250" | "gfx1250-strict" | "gfx1251" => Self { block: 16, lds: 320 * KIB, ..rdna },
             _ => return None,
         })
     }
@@ -54,7 +72,8 @@ impl Capacity {
     fn waves(&self, demand: &Demand) -> Option<u64> {
         // On RDNA, a wave of 64 lanes takes twice the room.
         let share = if demand.wave_size > self.wave_size { 2 } else { 1 };
-        let taken = demand.vgpr.max(1).checked_next_multiple_of(self.granule / share)?;
+        let vgpr = demand.register_blocks.map_or(demand.vgpr, |blocks| blocks * self.block / share);
+        let taken = vgpr.max(1).checked_next_multiple_of(self.granule / share)?;
         let by_registers = self.registers / share / taken;
         let by_lds = self.lds.checked_div(demand.lds).map_or(u64::MAX, |workgroups| {
             let waves_in_each = demand.max_workgroup_size.div_ceil(demand.wave_size.max(1));
@@ -88,7 +107,7 @@ mod tests {
     }
 
     fn registers(wave_size: u64, vgpr: u64) -> Demand {
-        Demand { wave_size, vgpr, lds: 0, max_workgroup_size: 1024 }
+        Demand { wave_size, vgpr, register_blocks: None, lds: 0, max_workgroup_size: 1024 }
     }
 
     #[test]

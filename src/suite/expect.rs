@@ -141,6 +141,8 @@ pub struct CodeKernelExpect {
     /// Searched for in each kernel's name and symbol. Each architecture must have a match.
     #[serde(rename = "match")]
     pub pattern: Pattern,
+    /// Kernels that the bounds leave out. It must match one of those that `match` finds.
+    pub except: Option<Pattern>,
     /// Vector registers, with the accumulation registers from gfx90a on.
     pub vgpr: Option<Count>,
     pub sgpr: Option<Count>,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::contract::case::{Backend, Case};
-use crate::kernels::{COMPRESSED, PLAIN, copy_binaries};
+use crate::kernels::{COMPRESSED, PLAIN, copy_binaries, write_for_each_gpu};
 use crate::support::has;
 
 fn gate_on(backend: Backend, code: Value) -> Case {
@@ -104,4 +104,54 @@ fn a_replay_cannot_judge_files_that_the_run_did_not_keep() {
     case.run("").exits(0);
     case.set_key("gates/g/expect/code/files", json!(["hip-7.2/*"]));
     case.run_to("../again", "replay ../out --suite probegate.yaml").exits(4).says("did not keep");
+}
+
+#[test]
+fn a_package_with_a_file_for_each_gpu_needs_some_in_each_of_its_sets() {
+    let paths =
+        ["pkg/blas/Kernels-GPU.hsaco", "pkg/blaslt/Kernels-GPU.hsaco", "pkg/hsa/GPU/moe/k.co"];
+    for lost in paths {
+        let case = gate(json!({ "files": [COMPRESSED, "pkg"], "archs": ["gfx90a", "gfx942"] }));
+        paths.iter().for_each(|path| write_for_each_gpu(&case, path));
+        case.run("").exits(0);
+        case.sh(&format!("rm {}", lost.replace("GPU", "gfx90a")));
+        case.run("").exits(1).has(
+            "t/g/code",
+            "fail workload",
+            "load on gfx90a, but it has only gfx942",
+        );
+    }
+}
+
+#[test]
+fn entries_share_a_set_only_if_they_differ_in_no_more_than_a_gpus_name() {
+    let mut case =
+        gate(json!({ "files": ["a-gfx90a.co", "a-gfx942.co"], "archs": ["gfx90a", "gfx942"] }));
+    write_for_each_gpu(&case, "a-GPU.co");
+    write_for_each_gpu(&case, "b-GPU.co");
+    case.run("").exits(0);
+    case.sh("rm b-gfx90a.co");
+    case.suite["gates"]["g"]["expect"]["code"]["files"] = json!(["a-*.co", "b-*.co"]);
+    case.run("").exits(1).has("t/g/code", "fail workload", "expected b-gfx942.co to have code");
+}
+
+#[test]
+fn an_entry_that_cannot_be_opened_is_unproved() {
+    let case = gate(json!({ "files": ["dist/*"] }));
+    case.sh(&format!("mkdir dist; tar -czf dist/ops.tar.gz {PLAIN}"));
+    case.run("").exits(4).has("t/g/code", "error unproved", "ops.tar.gz: it is a compressed file");
+    case.sh(&format!("cp {PLAIN} dist"));
+    case.run("").exits(0).has("t/g/code", "pass", "it did not open 1 packed file");
+}
+
+#[test]
+fn except_leaves_out_only_the_kernels_that_it_matches_and_must_match_one() {
+    let bound = |except: &str| json!({ "match": ".", "except": except, "spills": 0 });
+    let kernels = json!({ "right": bound("^spills$"), "other": bound("warm"), "stale": bound("gone"), "all": bound(".") });
+    gate(json!({ "files": [PLAIN], "kernels": kernels }))
+        .run("")
+        .has("t/g/code.right", "pass", "16 kernels, spills 0; `except` left out 1 kernel")
+        .has("t/g/code.other", "fail workload", "saw 74 on gfx942 in spills")
+        .has("t/g/code.stale", "fail workload", "none that matches `.` also matches `gone`")
+        .has("t/g/code.all", "fail workload", "matches `.` and not `.` for gfx942");
 }

@@ -31,6 +31,23 @@ fn patch(project: &Project, path: &str, mark: &[u8], offset: usize, new: &[u8]) 
     project.write(path, bytes);
 }
 
+/// One GPU's code object, cut out of the bundle in a real program.
+pub fn code_object(gpu: &str) -> Vec<u8> {
+    let program = std::fs::read(captures("code-objects/hip-7.2/tiny-gfx90a-gfx942")).unwrap();
+    let bundle = &program[memchr::memmem::find(&program, b"__CLANG_OFFLOAD_BUNDLE__").unwrap()..];
+    let id = format!("hipv4-amdgcn-amd-amdhsa--{gpu}");
+    let id = memchr::memmem::find(bundle, id.as_bytes()).unwrap();
+    let number = |at: usize| usize::from_le_bytes(bundle[at..][..8].try_into().unwrap());
+    bundle[number(id - 24)..][..number(id - 16)].to_vec()
+}
+
+/// Writes a file for each of two GPUs, at a path in which `GPU` stands for its name.
+pub fn write_for_each_gpu(project: &Project, path: &str) {
+    for gpu in ["gfx90a", "gfx942"] {
+        project.write(path.replace("GPU", gpu), code_object(gpu));
+    }
+}
+
 #[test]
 fn every_kernel_has_the_values_that_llvm_readelf_gives() {
     let project = binaries();
@@ -134,17 +151,27 @@ fn a_kernel_that_gains_spills_is_worse_and_one_that_loses_them_is_not() {
 }
 
 #[test]
-fn a_kernel_that_gains_scratch_or_spills_or_loses_waves_is_worse() {
-    for (key, seen) in [
-        (".private_segment_fixed_size", "scratch 0 -> 100"),
-        (".sgpr_spill_count", "0 -> 100"),
-        (".vgpr_count", "waves 8 -> 4"),
-    ] {
+fn a_kernel_that_gains_scratch_or_spills_is_worse() {
+    for (key, seen) in
+        [(".private_segment_fixed_size", "scratch 0 -> 100"), (".sgpr_spill_count", "0 -> 100")]
+    {
         let project = binaries();
         project.sh(&format!("cp {PLAIN} new.so"));
         patch(&project, "new.so", key.as_bytes(), key.len(), &[100]);
         project.probegate(&format!("kernels new.so --against {PLAIN}")).exits(1).says(seen);
     }
+}
+
+#[test]
+fn waves_follow_the_descriptor_and_the_counts_follow_the_notes() {
+    let project = Project::new();
+    project.write("k.co", code_object("gfx942"));
+    let count = b".vgpr_count\xcd\x01\x2e";
+    patch(&project, "k.co", count, count.len() - 1, &[0]);
+    let listed = listing(&project, "k.co");
+    let kernels = listed["kernels"].as_array().unwrap();
+    let kernel = kernels.iter().find(|it| it["symbol"] == "into_agprs").unwrap();
+    assert_eq!([&kernel["vgpr"], &kernel["waves"]], [256, 1]);
 }
 
 #[test]
@@ -178,4 +205,84 @@ fn an_architecture_that_vanishes_is_worse_and_comes_first() {
         .probegate(&format!("kernels {COMPRESSED} --against {PLAIN}"))
         .exits(0)
         .says("added    gfx90a");
+}
+
+#[test]
+fn a_build_that_loses_one_gpus_files_is_worse_though_other_files_have_that_gpu() {
+    for (path, lost) in [
+        ("blas/library/Kernels-GPU.hsaco", "blas/library/Kernels-gfx90a.hsaco"),
+        ("blas/library/Gemm_GPU.co", "blas/library/Gemm_gfx90a.co"),
+        ("hsa/GPU/moe/k.co", "hsa/gfx90a"),
+    ] {
+        let project = binaries();
+        project.sh(&format!("mkdir old; cp {COMPRESSED} old"));
+        for path in [path, "blas/library/Kernels-GPU.hsaco", "blaslt/library/Kernels-GPU.hsaco"] {
+            write_for_each_gpu(&project, &format!("old/{path}"));
+        }
+        project.sh("cp -R old new");
+        project.probegate("kernels new --against old").exits(0).says("0 changes");
+        project.sh(&format!("rm -r new/{lost}"));
+        let said = project.probegate("kernels new --against old").exits(1);
+        said.says(&format!("gfx90a: the code that old/{lost}")).says("1 change, 1 for the worse");
+    }
+}
+
+#[test]
+fn files_for_each_gpu_may_be_renamed_or_linked_into_a_library() {
+    let project = binaries();
+    write_for_each_gpu(&project, "old/a-GPU.co");
+    write_for_each_gpu(&project, "new/GPU/b.hsaco");
+    project.probegate("kernels new --against old").exits(0);
+    project.probegate(&format!("kernels {COMPRESSED} --against old")).exits(0);
+    project.probegate(&format!("kernels {PLAIN} --against old")).exits(1).says("gfx90a");
+}
+
+#[test]
+#[ignore = "needs binutils"]
+fn code_is_found_in_any_section_and_in_a_windows_library() {
+    let project = binaries();
+    // The mark of the second code object lies across the end of the first megabyte.
+    let mut data = code_object("gfx90a");
+    data.resize((1 << 20) - 3, 0);
+    project.write("objects", [data, code_object("gfx942")].concat());
+    project.sh(&format!(
+        "objcopy --dump-section .hip_fatbin=bundle {COMPRESSED} scrap
+        objcopy --add-section .blobs=objects /bin/true objects.so
+        objcopy --add-section .blobs=bundle /bin/true bundle.so
+        objcopy -I binary -B i386:x86-64 -O pei-x86-64 bundle k.dll"
+    ));
+    for path in ["objects.so", "bundle.so", "k.dll"] {
+        let listed = listing(&project, path);
+        assert_eq!(listed["files"][0]["archs"], json!(["gfx90a", "gfx942"]), "{path}");
+        assert_eq!(listed["kernels"].as_array().unwrap().len(), 2 * 17, "{path}");
+    }
+    project.write("marks", "__CLANG_OFFLOAD_BUNDLE__ and CCOB are only text here");
+    project.sh("objcopy --add-section .words=marks /bin/true tool");
+    project.probegate("kernels tool").exits(1).says("there is no AMD GPU code");
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_neither_empty_nor_damaged() {
+    let project = binaries();
+    project.sh(&format!("mkdir odd; tar -cf odd/a.tar {PLAIN}; gzip <{PLAIN} >odd/a.so.gz; cp {COMPRESSED} odd/newer.so"));
+    patch(&project, "odd/newer.so", b"CCOB", 4, &[9]);
+    project.write("odd/older.co", code_object("gfx942"));
+    patch(&project, "odd/older.co", b"\x20\0\0\0AMDGPU\0", 7, &[0; 3]);
+    project.write("odd/sparse.co", code_object("gfx942"));
+    patch(&project, "odd/sparse.co", b".sgpr_count", 1, b"x");
+    for (name, why) in [
+        ("a.tar", "a tar archive"),
+        ("a.so.gz", "a compressed file"),
+        ("newer.so", "compressed in version 9"),
+        ("older.co", "of version 2"),
+        ("sparse.co", "missing field `.sgpr_count`"),
+    ] {
+        let said = project.probegate(&format!("kernels odd/{name}")).exits(4).says(why).said();
+        lacks(&said, "no AMD");
+        lacks(&said, "damaged");
+    }
+    project.sh(&format!("cp {PLAIN} odd"));
+    let said = project.probegate("kernels odd").exits(0).says("17 kernels").says("older.co").said();
+    lacks(&said, "a.tar");
+    project.probegate("kernels odd --against odd").exits(4);
 }

@@ -83,8 +83,10 @@ fn library_of(bundle_name: &str) -> &str {
 
 /// The paths that a file's code has after [`join_kpack_archives`].
 fn paths_once_joined(file: &CodeFile) -> Vec<String> {
-    if let Some(Unread::InKpack { binary, .. }) = &file.unread {
-        return vec![binary.clone()];
+    match &file.unread {
+        Some(Unread::InKpack { binary, .. }) => return vec![binary.clone()],
+        Some(_) => return vec![file.path.clone()],
+        None => {}
     }
     let path = |bundle: &Bundle| match &bundle.taken_from {
         Some(name) => library_of(name).to_owned(),
@@ -109,14 +111,16 @@ fn join_kpack_archives(mut files: Vec<CodeFile>) -> Result<Vec<CodeFile>, Fault>
             None => continue,
             Some(Unread::InKpack { binary, .. }) if libraries.contains_key(binary) => continue,
             Some(Unread::InKpack { .. }) => "add those to `files`",
-            Some(Unread::Form(_)) => "name the linked library or program instead",
+            Some(Unread::Form(_)) => "name only linked libraries, programs and code objects",
+            Some(Unread::Unopened(_)) => continue,
         };
         let why = file.unread.as_ref().map(ToString::to_string).unwrap_or_default();
         return Err(Fault::unproved(format!("{}: {why}; {remedy}", file.path)));
     }
-    files.retain(|file| !file.bundles.is_empty());
+    files.retain(|file| !file.bundles.is_empty() || file.is_unopened());
     for (path, bundles) in libraries {
-        files.push(CodeFile { path, bundles: bundles.into_values().collect(), unread: None });
+        let bundles = bundles.into_values().collect();
+        files.push(CodeFile { path, bundles, ..CodeFile::default() });
     }
     Ok(files)
 }

@@ -2,6 +2,7 @@
 //! architecture, and its kernels keep within their bounds. `gpu_code/` reads the files, so this
 //! needs no GPU.
 
+mod archs;
 mod files;
 
 pub use files::Code;
@@ -9,17 +10,17 @@ pub use files::Code;
 use super::control::{Control, Finding, prove};
 use super::resources::just_past;
 use super::{Check, Evidence, Judged};
-use crate::gpu_code::{self, Bundle, Kernel, Resources, TargetId};
+use crate::gpu_code::{self, Kernel, Resources, TargetId};
 use crate::id::{Blocker, CheckKind, CheckName};
-use crate::outcome::{Fault, Verdict};
-use crate::suite::{CodeExpect, CodeKernelExpect, Count, Job};
+use crate::outcome::{Fault, Status, Verdict};
+use crate::suite::{CodeExpect, CodeKernelExpect, Count, Job, Pattern};
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
     let Some(expect) = job.gate().and_then(|gate| gate.expect.code.as_ref()) else {
         return Vec::new();
     };
-    let mut checks = vec![Check::live(CheckKind::Code, |evidence| judge_archs(evidence, expect))];
+    let mut checks = vec![Check::live(CheckKind::Code, |evidence| archs::judge(evidence, expect))];
     for (name, kernel) in &expect.kernels {
         let name = CheckName::about(CheckKind::Code, name);
         checks.push(Check::live(name, move |evidence| judge_kernel(evidence, expect, kernel)));
@@ -44,57 +45,6 @@ fn with_scope_of_controls(verdict: Verdict) -> Verdict {
 fn archs(job: &Job, expect: &CodeExpect) -> Vec<TargetId> {
     let of_target = || job.arch.iter().filter_map(|arch| arch.parse().ok()).collect();
     expect.archs.clone().unwrap_or_else(of_target)
-}
-
-/// A bundle with no kernels, such as that of a file with only host code, is never loaded.
-fn is_needed(bundle: &Bundle) -> bool {
-    bundle.objects.iter().any(|object| !object.kernels.is_empty() || object.target.is_spirv())
-}
-
-fn test_archs(code: &Code, archs: &[TargetId]) -> Finding {
-    for entry in &code.entries {
-        if !code.files_of(entry).flat_map(|file| &file.bundles).any(is_needed) {
-            return Err(format!("expected GPU code in {}, but there is none", entry.pattern));
-        }
-    }
-    let files = &code.files;
-    for file in files {
-        let needed: Vec<_> = file.bundles.iter().filter(|bundle| is_needed(bundle)).collect();
-        for arch in archs {
-            let lacking = needed.iter().filter(|bundle| bundle.object_for(arch).is_none()).count();
-            let seen = match lacking {
-                0 => continue,
-                _ if lacking == needed.len() => {
-                    format!("it has only {}", text::list(file.targets()))
-                }
-                _ => format!("{lacking} of its {} bundles have none", needed.len()),
-            };
-            return Err(format!(
-                "expected {} to have code that HIP would load on {arch}, but {seen}",
-                file.path
-            ));
-        }
-    }
-    Ok(format!(
-        "there is code for {} in {}",
-        text::list(archs),
-        text::list(files.iter().map(|it| &it.path))
-    ))
-}
-
-fn judge_archs(evidence: &Evidence, expect: &CodeExpect) -> Judged {
-    let code = evidence.code(expect)?;
-    let archs = archs(evidence.job, expect);
-    let controls = archs.iter().map(|arch| {
-        Control::new(format!("the code for {arch} removed"), move || {
-            let mut code = code.clone();
-            for bundle in code.files.iter_mut().flat_map(|file| &mut file.bundles) {
-                bundle.objects.retain(|object| object.target.fit_for(arch).is_none());
-            }
-            Ok(code)
-        })
-    });
-    Ok(with_scope_of_controls(prove(code, |code| test_archs(code, &archs), controls)))
 }
 
 /// A value that a suite can bound.
@@ -152,9 +102,11 @@ struct Loaded<'a> {
 
 fn test_kernels(kernels: &[Loaded], archs: &[TargetId], expect: &CodeKernelExpect) -> Finding {
     if let Some(arch) = archs.iter().find(|arch| kernels.iter().all(|it| it.arch != *arch)) {
+        let except = expect.except.as_ref().map(|it| format!(" and not `{it}`"));
         return Err(format!(
-            "expected a kernel that matches `{}` for {arch}, and there is none",
-            expect.pattern
+            "expected a kernel that matches `{}`{} for {arch}, and there is none",
+            expect.pattern,
+            except.unwrap_or_default()
         ));
     }
     let mut seen = vec![text::count(kernels.len(), "kernel")];
@@ -183,12 +135,16 @@ fn test_kernels(kernels: &[Loaded], archs: &[TargetId], expect: &CodeKernelExpec
     Ok(seen.join(", "))
 }
 
+fn is_named_by(kernel: &Kernel, pattern: &Pattern) -> bool {
+    pattern.0.is_match(&kernel.symbol) || pattern.0.is_match(&gpu_code::demangle(&kernel.symbol))
+}
+
 fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpect) -> Judged {
     let blocked = |fault: Fault| fault.blocking(Blocker::Check(CheckKind::Code));
     let files = &evidence.code(code).map_err(blocked)?.files;
     let archs = archs(evidence.job, code);
-    let regex = &expect.pattern.0;
     let mut kernels = Vec::new();
+    let mut excepted = 0;
     for arch in &archs {
         let bundles = files.iter().flat_map(|file| &file.bundles);
         for object in bundles.filter_map(|bundle| bundle.object_for(arch)) {
@@ -197,12 +153,20 @@ fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpec
                     "HIP compiles SPIR-V for {arch} only as it loads it, so its registers are not known; build for {arch} itself"
                 )));
             }
-            let matches = |it: &&Kernel| {
-                regex.is_match(&it.symbol) || regex.is_match(&gpu_code::demangle(&it.symbol))
-            };
-            let matching = object.kernels.iter().filter(matches);
-            kernels.extend(matching.map(|kernel| Loaded { arch, kernel: kernel.clone() }));
+            for kernel in object.kernels.iter().filter(|it| is_named_by(it, &expect.pattern)) {
+                if expect.except.as_ref().is_some_and(|except| is_named_by(kernel, except)) {
+                    excepted += 1;
+                } else {
+                    kernels.push(Loaded { arch, kernel: kernel.clone() });
+                }
+            }
         }
+    }
+    if let Some(except) = expect.except.as_ref().filter(|_| excepted == 0 && !kernels.is_empty()) {
+        return Ok(Verdict::fail(format!(
+            "expected `except` to leave out some kernel, but none that matches `{}` also matches `{except}`; remove it or fix it",
+            expect.pattern
+        )));
     }
     if expect.waves.is_some()
         && let Some(unknown) = kernels.iter().find(|it| it.kernel.resources.waves.is_none())
@@ -224,6 +188,9 @@ fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpec
             }));
         }
     }
-    let verdict = prove(kernels, |kernels| test_kernels(kernels, &archs, expect), controls);
+    let mut verdict = prove(kernels, |kernels| test_kernels(kernels, &archs, expect), controls);
+    if verdict.status == Status::Pass && excepted > 0 {
+        verdict.message += &format!("; `except` left out {}", text::count(excepted, "kernel"));
+    }
     Ok(with_scope_of_controls(verdict))
 }
