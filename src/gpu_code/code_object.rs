@@ -18,8 +18,7 @@ pub type Elf = FileHeader64<LittleEndian>;
 
 /// The type of the note that code objects have had since version 3, in ROCm 3.
 const METADATA: u32 = 32;
-/// The owner of the notes in earlier versions.
-const OLD_OWNER: &[u8] = b"AMD";
+const HSA_ABI: u8 = 64;
 pub const BITCODE: &[u8] = b"BC\xc0\xde";
 /// How many of a file's first bytes [`is_one`] needs.
 pub const HEAD: u64 = 20;
@@ -102,19 +101,14 @@ fn notes<'a, R: ReadRef<'a>>(
     data: R,
 ) -> anyhow::Result<Vec<Metadata<'a>>> {
     let mut notes = Vec::new();
-    let mut has_old_notes = false;
     for section in sections.iter().filter(|it| it.sh_type(LittleEndian) == elf::SHT_NOTE) {
         within_limit("a section of notes", section.sh_size(LittleEndian), MAX_NOTES, "bytes")?;
         let Some(mut each) = section.notes(LittleEndian, data)? else { continue };
         while let Some(note) = each.next()? {
-            has_old_notes |= note.name() == OLD_OWNER;
             if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA {
                 notes.push(metadata(note.desc())?);
             }
         }
-    }
-    if notes.is_empty() && has_old_notes {
-        return Err(unsupported("a code object of version 2 or earlier"));
     }
     Ok(notes)
 }
@@ -143,7 +137,13 @@ pub fn read(window: Window, named: Option<TargetId>) -> anyhow::Result<CodeObjec
     if sections.is_empty() {
         return Err(unsupported("a code object with no table of sections"));
     }
-    let notes = notes(&sections, data)?;
+    let notes = notes(&sections, data);
+    // Those versions have other notes, and the oldest are not aligned as their sections claim.
+    let is_old = head[7] == HSA_ABI && header.e_ident.abi_version == 0;
+    if is_old && !notes.as_ref().is_ok_and(|notes| !notes.is_empty()) {
+        return Err(unsupported("a code object of version 2 or earlier"));
+    }
+    let notes = notes?;
     let descriptors = Descriptors::read(&sections, data)?;
     if notes.is_empty() && !descriptors.is_empty() {
         return Err(unsupported("a code object with no notes on its kernels"));

@@ -5,7 +5,6 @@ use std::io::Read;
 
 use memchr::memmem;
 
-use super::problem::Unsupported;
 use super::window::Window;
 use super::{Bundle, CodeFile, Unread, bundle, code_object};
 
@@ -49,10 +48,8 @@ pub fn search(window: Window, file: &mut CodeFile) -> anyhow::Result<()> {
                 file.bundles
                     .extend(Some(Bundle::loaded_on_demand(objects)).filter(Bundle::has_kernels));
             }
-            Err(error) if is_code_object => {
-                let form = error.downcast().map(|Unsupported(form)| form);
-                file.unread =
-                    Some(Unread::Form(form.unwrap_or("embedded in some other way".into())));
+            Err(_) if is_code_object => {
+                file.unread.get_or_insert(Unread::Embedded);
             }
             // A program that handles bundles has their marks as plain text.
             Err(_) => {}

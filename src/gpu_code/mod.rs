@@ -45,6 +45,8 @@ pub enum Unread {
     InKpack { binary: String, places: Vec<String> },
     /// It is in this form, which has no kernels' resources or which we do not read.
     Form(String),
+    /// Its data has a code object that we cannot read, as ROCm's own runtime does for old GPUs.
+    Embedded,
     /// The file is of this kind, which we do not open. It may have no GPU code at all.
     Unopened(&'static str),
 }
@@ -56,6 +58,7 @@ impl std::fmt::Display for Unread {
                 write!(f, "its GPU code is in kpack archives, at {}", places.join(" or "))
             }
             Self::Form(form) => write!(f, "its GPU code is {form}, which probegate cannot read"),
+            Self::Embedded => write!(f, "it embeds a code object that probegate cannot read"),
             Self::Unopened(kind) => {
                 write!(f, "it is {kind}, which probegate does not open, and may have GPU code")
             }

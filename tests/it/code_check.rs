@@ -141,7 +141,7 @@ fn an_entry_that_cannot_be_opened_is_unproved() {
     case.sh(&format!("mkdir dist; tar -czf dist/ops.tar.gz {PLAIN}"));
     case.run("").exits(4).has("t/g/code", "error unproved", "ops.tar.gz: it is a compressed file");
     case.sh(&format!("cp {PLAIN} dist"));
-    case.run("").exits(0).has("t/g/code", "pass", "it did not open 1 packed file");
+    case.run("").exits(0).has("t/g/code", "pass", "cannot read, in dist/ops.tar.gz");
 }
 
 #[test]

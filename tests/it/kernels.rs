@@ -256,6 +256,8 @@ fn code_is_found_in_any_section_and_in_a_windows_library() {
         assert_eq!(listed["files"][0]["archs"], json!(["gfx90a", "gfx942"]), "{path}");
         assert_eq!(listed["kernels"].as_array().unwrap().len(), 2 * 17, "{path}");
     }
+    project.sh("head -c 2000 objects >cut; objcopy --add-section .blobs=cut /bin/true cut.so");
+    project.probegate("kernels cut.so").exits(4).says("embeds a code object that probegate cannot");
     project.write("marks", "__CLANG_OFFLOAD_BUNDLE__ and CCOB are only text here");
     project.sh("objcopy --add-section .words=marks /bin/true tool");
     project.probegate("kernels tool").exits(1).says("there is no AMD GPU code");
@@ -267,6 +269,7 @@ fn a_file_that_cannot_be_read_is_neither_empty_nor_damaged() {
     project.sh(&format!("mkdir odd; tar -cf odd/a.tar {PLAIN}; gzip <{PLAIN} >odd/a.so.gz; cp {COMPRESSED} odd/newer.so"));
     patch(&project, "odd/newer.so", b"CCOB", 4, &[9]);
     project.write("odd/older.co", code_object("gfx942"));
+    patch(&project, "odd/older.co", b"\x7fELF", 8, &[0]);
     patch(&project, "odd/older.co", b"\x20\0\0\0AMDGPU\0", 7, &[0; 3]);
     project.write("odd/sparse.co", code_object("gfx942"));
     patch(&project, "odd/sparse.co", b".sgpr_count", 1, b"x");

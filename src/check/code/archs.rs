@@ -74,12 +74,11 @@ fn test(code: &Code, archs: &[TargetId]) -> Finding {
         code.files.iter().try_for_each(|file| test_library(file, arch))?;
         sets.iter().try_for_each(|((_, set), files)| test_set(set, files, arch))?;
     }
-    let (unopened, read): (Vec<_>, Vec<_>) = code.files.iter().partition(|it| it.is_unopened());
-    let place = text::list(read.iter().map(|it| &it.path));
-    let mut seen = format!("there is code for {} in {place}", text::list(archs));
-    if let Some(first) = unopened.first() {
-        let count = text::count(unopened.len(), "packed file");
-        seen += &format!("; it did not open {count}, such as {}", first.path);
+    let read = code.files.iter().filter(|file| !file.bundles.is_empty()).map(|it| &it.path);
+    let mut seen = format!("there is code for {} in {}", text::list(archs), text::list(read));
+    let unread = text::list(code.files.iter().filter(|it| it.unread.is_some()).map(|it| &it.path));
+    if !unread.is_empty() {
+        seen += &format!("; there may be more, which it cannot read, in {unread}");
     }
     Ok(seen)
 }

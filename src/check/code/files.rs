@@ -112,12 +112,13 @@ fn join_kpack_archives(mut files: Vec<CodeFile>) -> Result<Vec<CodeFile>, Fault>
             Some(Unread::InKpack { binary, .. }) if libraries.contains_key(binary) => continue,
             Some(Unread::InKpack { .. }) => "add those to `files`",
             Some(Unread::Form(_)) => "name only linked libraries, programs and code objects",
-            Some(Unread::Unopened(_)) => continue,
+            Some(Unread::Embedded | Unread::Unopened(_)) => continue,
         };
         let why = file.unread.as_ref().map(ToString::to_string).unwrap_or_default();
         return Err(Fault::unproved(format!("{}: {why}; {remedy}", file.path)));
     }
-    files.retain(|file| !file.bundles.is_empty() || file.is_unopened());
+    files.retain(|file| !matches!(file.unread, Some(Unread::InKpack { .. })));
+    files.retain(|file| !file.bundles.is_empty() || file.unread.is_some());
     for (path, bundles) in libraries {
         let bundles = bundles.into_values().collect();
         files.push(CodeFile { path, bundles, ..CodeFile::default() });
