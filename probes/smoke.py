@@ -15,15 +15,18 @@ def gpu_is_visible() -> bool:
     return bool(torch.cuda.device_count() > 0)
 
 
+def processor() -> str:
+    """The gfx942 of gfx942:sramecc+:xnack-. Early gfx1250 parts are gfx1250-strict."""
+    return str(torch.cuda.get_device_properties(0).gcnArchName).split(":")[0]
+
+
 def gpu_is_the_declared_one() -> bool:
-    # As in gfx942:sramecc+:xnack-
-    found = str(torch.cuda.get_device_properties(0).gcnArchName)
-    print(f"the GPU is {found}")
-    return found.split(":")[0] == arch
+    print(f"the GPU is {processor()}")
+    return processor().removesuffix("-strict") == arch
 
 
 def hip_kernel_is_right() -> bool:
-    return subprocess.run([compile_square(arch)], check=False).returncode == 0
+    return subprocess.run([compile_square(processor())], check=False).returncode == 0
 
 
 def range_opens() -> bool:

@@ -39,7 +39,9 @@ fn judge(evidence: &Evidence, declared: &str) -> Judged {
 }
 
 fn arch_of(dispatch: &Dispatch) -> &str {
-    dispatch.kernel.arch().map_or("?", |arch| arch)
+    let arch = dispatch.kernel.arch().map_or("?", |arch| arch);
+    // The runtime calls early gfx1250 parts `gfx1250-strict`. The driver, and so the suite, does not.
+    arch.strip_suffix("-strict").unwrap_or(arch)
 }
 
 fn test(scoped: &Scoped, declared: &str) -> Finding {

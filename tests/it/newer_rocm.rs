@@ -93,3 +93,14 @@ fn a_later_schema_that_cannot_be_read_is_not_called_damaged() {
     let said = newer.probegate("trace results.db").exits(2).says("schema 10.0.0").said();
     lacks(&said, "damaged");
 }
+
+#[test]
+fn a_gpu_that_the_profiler_calls_gfx1250_strict_is_a_gfx1250() {
+    let project = Project::new();
+    project.sh(&format!("cp -R '{}' p", captures("emulated/hip-7.2/basic/trace").display()));
+    project.sh("find p -type f ! -name '*.csv' -delete; sed -i s/gfx942/gfx1250-strict/ p/*/*agent_info.csv");
+    project.write_recorded_probe("");
+    project.run("--recorded").has("t/p/arch", "fail workload", "on gfx1250");
+    project.set_key("gpu/arch", "gfx1250");
+    project.run("--recorded").exits(0);
+}
