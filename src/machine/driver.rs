@@ -1,7 +1,7 @@
-//! Checks for `doctor` whether AMD supports a target's ROCm on this machine's driver, by a table of
-//! releases that is kept here.
+//! Says whether AMD supports a ROCm release on a driver, by a table that is kept here. `doctor`
+//! checks that, and a run warns of it.
 
-use crate::backend::{Exam, Health};
+use std::fmt;
 
 /// A driver's release, from the module's version, which follows the kernel that it was cut from.
 fn release(module: &str) -> Option<(u32, u32)> {
@@ -24,49 +24,56 @@ fn release(module: &str) -> Option<(u32, u32)> {
 }
 
 /// Whether AMD supports this ROCm on this driver release; `None` for a pair that we have no word on.
-fn supports(release: (u32, u32), rocm: &str) -> Option<bool> {
-    let line: Vec<_> = rocm.split('.').take(2).collect();
-    match (release, &line[..]) {
-        ((6, 1..=3), ["7", "2"]) | ((31, 40 | 50), ["6", "4"]) => Some(false),
-        ((6, 1..=4) | (30, 10 | 20 | 30) | (31, 40 | 50), ["6", "4"] | ["7", "2"]) => Some(true),
+///
+/// The rows for 6.4 and 7.2 up to 31.50 are from AMD's matrix. The rest follow from its rule that
+/// the two may be a year apart: ROCm 7.14, 10.0, 10.1 and 10.2 came with 31.40 to 31.70.
+fn supports(driver: (u32, u32), rocm: &str) -> Option<bool> {
+    let line: Vec<u32> = rocm.split('.').take(2).map_while(|part| part.parse().ok()).collect();
+    match (&line[..], driver) {
+        ([6, 4], (6, 1..=4) | (30, 10..=30)) => Some(true),
+        ([6, 4], (31, 40..) | (32.., _)) => Some(false),
+        ([7, 2], (6, 1..=3)) => Some(false),
+        ([7, 2], (6, 4) | (30, 10..=30) | (31, 10..=70)) => Some(true),
+        ([7, 14] | [10, _], (6, _)) => Some(false),
+        ([7, 14] | [10, 0], (30, 10..=30) | (31, 10..=70)) => Some(true),
+        ([10, 1 | 2], (30, 30) | (31, 10..=70)) => Some(true),
         _ => None,
     }
 }
 
-pub(super) fn driver(exam: &mut Exam, id: &str, module: Option<String>, rocm: Option<&str>) {
-    let Some(module) = module else {
-        return exam.add(
-            id,
-            Health::Unknown,
-            "amdgpu gives no version, as when it came with the kernel",
-            "",
-        );
-    };
-    match rocm.and_then(|rocm| Some((rocm, supports(release(&module)?, rocm)?))) {
-        Some((rocm, fits)) => {
-            let message = format!(
-                "ROCm {rocm} is {} the window of amdgpu {module}",
-                if fits { "within" } else { "outside" }
-            );
-            exam.add(
-                id,
-                Health::ok_if(fits),
-                message,
-                "install a driver from within a year of that ROCm",
-            );
-        }
-        None => exam.add(
-            id,
-            Health::Unknown,
-            format!("amdgpu is {module}, whose window for this ROCm we do not know"),
-            "see AMD's driver support matrix",
-        ),
+/// Where a ROCm release stands among those that a driver supports.
+pub struct DriverWindow<'a> {
+    module: &'a str,
+    rocm: &'a str,
+    pub fits: bool,
+}
+
+impl<'a> DriverWindow<'a> {
+    pub const REMEDY: &'static str = "install a driver from within a year of that ROCm";
+
+    /// `module` is the version of the amdgpu module.
+    pub fn of(module: &'a str, rocm: &'a str) -> Option<Self> {
+        Some(Self { module, rocm, fits: supports(release(module)?, rocm)? })
+    }
+}
+
+impl fmt::Display for DriverWindow<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = if self.fits { "within" } else { "outside" };
+        write!(f, "ROCm {} is {place} the window of amdgpu {}", self.rocm, self.module)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn todays_driver_and_todays_rocm_each_leave_the_oldest_behind() {
+        let on = |driver| ["6.4", "7.2", "7.14.1", "10.2", "10.3"].map(|it| supports(driver, it));
+        assert_eq!(on((31, 70)), [Some(false), Some(true), Some(true), Some(true), None]);
+        assert_eq!(on((6, 4)), [Some(true), Some(true), Some(false), Some(false), Some(false)]);
+    }
 
     #[test]
     fn a_release_is_found_in_each_form_of_the_modules_version() {

@@ -3,6 +3,7 @@
 //! `backend` and `doctor` use it.
 
 mod assign;
+mod driver;
 mod locks;
 mod pool;
 mod process_id;
@@ -10,6 +11,7 @@ mod topology;
 mod withdrawals;
 
 pub use assign::{MASKS, Selector, assign};
+pub use driver::DriverWindow;
 pub use locks::{Access, Holder, Locks};
 pub use pool::{Lease, LeaseAttempt, Pool};
 pub use process_id::ProcessId;
