@@ -35,6 +35,7 @@ mod execute;
 mod gpu_code;
 mod history;
 mod id;
+mod init;
 mod inventory;
 mod machine;
 mod outcome;

@@ -6,7 +6,7 @@ use crate::support::{Project, has};
 fn init_overwrites_nothing() {
     let project = Project::new();
     project.write("probes/matmul.py", "mine");
-    project.probegate("init").exits(2).says("probes/matmul.py");
+    project.probegate("init --builtin").exits(2).says("probes/matmul.py");
     assert_eq!(project.sh("find . -type f -exec cat {} +"), "mine");
 }
 

@@ -28,6 +28,7 @@ const LAYERS: &[&str] = &[
     "bisect",
     "bundle",
     "doctor",
+    "init",
     "cli",
 ];
 

@@ -70,6 +70,7 @@ mod hidden_output;
 mod history;
 mod html_report;
 mod hung_gpus;
+mod init;
 mod inventory;
 mod job_files;
 mod job_selection;

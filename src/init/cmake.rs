@@ -1,0 +1,76 @@
+//! Recognises a CMake project that has tests for ctest, and the settings that build them.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::project::{Project, folder_of, join, name_of};
+
+const LISTS: &str = "CMakeLists.txt";
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).unwrap()
+}
+
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)#.*$"));
+static ENABLES_TESTS: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)\benable_testing\s*\(|\binclude\s*\(\s*(ctest|rocmtest)\s*\)"));
+static ADDS_TEST: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)(add_tests?|_discover_tests)\s*\("));
+/// Such as `BUILD_TEST`, `BUILD_CLIENTS_TESTS` or `FOO_ENABLE_TESTING`, as an option or a condition.
+static TEST_SWITCH: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?i:\b(?:option|if))\s*\(\s*((?:\w+_)?(?:BUILD|ENABLE|WITH)_(?:CLIENTS_|UNIT_)?TEST(?:S|ING)?)\b",
+    )
+});
+/// An indented call may depend on an option, so it does not count.
+static COMPILES_HIP_ITSELF: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?m)^(?i:enable_language|project)\s*\([^)]*\bHIP\b|(?i:set)\s*\(\s*CMAKE_CXX_COMPILER\s",
+    )
+});
+
+pub struct CMake {
+    pub build_folder: &'static str,
+    /// The folder that ctest starts in.
+    pub test_folder: String,
+    /// Each as `NAME=VALUE`.
+    pub settings: Vec<String>,
+    /// The variables through which it is told the GPU's architecture.
+    pub arch_variables: Vec<&'static str>,
+}
+
+impl CMake {
+    pub fn find(project: &Project) -> Option<Self> {
+        if !project.has(LISTS) {
+            return None;
+        }
+        let code = |file: &str| COMMENT.replace_all(&project.text(file), "").into_owned();
+        let mut files = project.own_files();
+        files.retain(|file| name_of(file) == LISTS || file.ends_with(".cmake"));
+        let enabling = *files.iter().find(|file| ENABLES_TESTS.is_match(&code(file)))?;
+        let all: String = files.iter().map(|file| code(file)).collect();
+        if !ADDS_TEST.is_match(&all) {
+            return None;
+        }
+        let top = code(LISTS);
+        let switches = TEST_SWITCH.captures_iter(&top).map(|found| format!("{}=ON", &found[1]));
+        let mut settings = Vec::from_iter(switches.collect::<BTreeSet<_>>());
+        if all.contains("hip::device") && !COMPILES_HIP_ITSELF.is_match(&top) {
+            settings.push("CMAKE_CXX_COMPILER=hipcc".into());
+        }
+        let build_folder =
+            if project.has_file_or_folder("build") { "probegate-build" } else { "build" };
+        let test_folder = match folder_of(enabling) {
+            folder if !folder.is_empty() && name_of(enabling) == LISTS => {
+                join(build_folder, folder)
+            }
+            _ => build_folder.into(),
+        };
+        let variables = ["GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"];
+        let is_used = |name: &&str| regex(&format!(r"\b{name}\b")).is_match(&all);
+        let arch_variables = variables.into_iter().filter(is_used).collect();
+        Some(Self { build_folder, test_folder, settings, arch_variables })
+    }
+}

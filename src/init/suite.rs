@@ -1,0 +1,243 @@
+//! Writes the text of a suite for what was found in a project.
+
+use super::{CMake, Dockerfile, Found, Python, Ruff};
+use crate::text;
+
+const HEADING: &str = "\
+# `probegate run` runs each gate on its targets, in a copy of the files that git does not ignore.
+# A gate must show that it can fail: by its test report, or by rejecting a canary, a planted bad file.
+version: 1";
+
+const GATE_TO_FILL_IN: &str = r#"  tests:
+    # Put your test command here, as a list of words, and have it write a JUnit report.
+    run: [sh, -c, "echo 'put your test command in probegate.yaml'; exit 1"]
+    # With no report, use `output: { matches: [TEXT] }` or `files: [PATH]`.
+    expect: { junit: { path: report.xml } }"#;
+
+/// `--system-site-packages` is no use where python3 is itself in a virtual environment, as it is in
+/// ROCm's images.
+const MAKE_VENV: [&str; 4] = [
+    "python3 -m venv .venv",
+    "# This lets .venv use the packages that python3 has, such as PyTorch for ROCm.",
+    "python3 -c 'import site; print(f\"import site; list(map(site.addsitedir, {site.getsitepackages()}))\")' \\",
+    "  >\"$(echo .venv/lib/python*/site-packages)/outer.pth\"",
+];
+/// Tests often start `python3` or their package's own programs, so .venv must be on the `PATH`.
+const USE_VENV: &str =
+    r#"    wrap: [sh, -c, 'PATH=$PWD/.venv/bin:$PATH; exec "$@"', sh] # Each job uses .venv."#;
+const ANY_FILE: &str = r#"["**"]"#;
+
+/// A YAML scalar, which is quoted only where it must be.
+fn word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c))
+        && serde_yaml::from_str::<serde_yaml::Value>(text).is_ok_and(|it| it.is_string());
+    if is_plain { text.into() } else { serde_json::Value::from(text).to_string() }
+}
+
+fn list<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    let words: Vec<_> = words.into_iter().map(|it| word(it.as_ref())).collect();
+    format!("[{}]", words.join(", "))
+}
+
+/// A target's `prepare`, and the caches that it uses.
+#[derive(Default)]
+struct Preparation {
+    script: Vec<String>,
+    inputs: Vec<String>,
+    depends_on_any_file: bool,
+    has_venv: bool,
+    /// Each of these is `NAME: VALUE`.
+    env: Vec<String>,
+    caches: Vec<String>,
+}
+
+impl Preparation {
+    fn install(&mut self, python: &Python, in_image: bool) {
+        let arguments = text::command(python.install.iter().map(String::as_str).chain(["pytest"]));
+        if in_image {
+            self.script.push(format!("python3 -m pip install {arguments}"));
+            self.env.push(r#"PIP_CACHE_DIR: /pip-cache, PIP_BREAK_SYSTEM_PACKAGES: "1""#.into());
+            self.caches.push("pip: /pip-cache".into());
+        } else {
+            self.script.extend(MAKE_VENV.map(String::from));
+            self.script.push(format!(".venv/bin/python -m pip install {arguments}"));
+            self.caches.push("pip: ~/.cache/pip".into());
+            self.has_venv = true;
+        }
+        self.depends_on_any_file |= python.inputs.is_none();
+        self.inputs.extend(python.inputs.iter().flatten().cloned());
+    }
+
+    fn build(&mut self, cmake: &CMake, has_arch: bool) {
+        let folder = cmake.build_folder;
+        let mut configure = format!("cmake -B {folder}");
+        for setting in &cmake.settings {
+            configure += &format!(" -D{setting}");
+        }
+        for variable in cmake.arch_variables.iter().filter(|_| has_arch) {
+            configure += &format!(" -D{variable}=${{{{ gpu.arch }}}}");
+        }
+        self.script.extend([configure, format!("cmake --build {folder} --parallel \"$(nproc)\"")]);
+        self.depends_on_any_file = true;
+        self.caches.push(format!("build: {folder}"));
+    }
+
+    fn write(&self, lines: &mut Vec<String>) {
+        if self.script.is_empty() {
+            return;
+        }
+        lines.push("    prepare: # It runs once, and each job starts from what it left.".into());
+        lines.push("      run:\n        - sh\n        - -ec\n        - |".into());
+        lines.extend(self.script.iter().map(|line| format!("          {line}")));
+        if self.depends_on_any_file {
+            lines.push(format!("      inputs: {ANY_FILE} # It runs again when any file changes."));
+        } else if !self.inputs.is_empty() {
+            lines.push(format!(
+                "      inputs: {} # It runs again when these change.",
+                list(&self.inputs)
+            ));
+        }
+        if !self.env.is_empty() {
+            lines.push(format!("      env: {{ {} }}", self.env.join(", ")));
+        }
+        lines.push(format!("    caches: {{ {} }}", self.caches.join(", ")));
+        if self.has_venv {
+            lines.push(USE_VENV.into());
+        }
+    }
+}
+
+fn build_key(dockerfile: &Dockerfile) -> String {
+    let Dockerfile { path, context, stage } = dockerfile;
+    let within = path.strip_prefix(&format!("{context}/")).unwrap_or(path);
+    let context = if context.is_empty() { "." } else { context };
+    let stage = stage.as_ref().map(|name| format!(", target: {}", word(name))).unwrap_or_default();
+    format!("    build: {{ context: {}, dockerfile: {}{stage} }}", word(context), word(within))
+}
+
+fn lint_target(ruff: &Ruff, lines: &mut Vec<String>) {
+    lines.push(
+        "  lint: # It does not wait for a build, or see what one generates.\n    host: true".into(),
+    );
+    if let Some(requirement) = &ruff.requirement {
+        let script = format!("python3 -m venv .venv && .venv/bin/pip install {requirement}");
+        lines.push(format!(
+            "    prepare: {{ run: {}, inputs: [probegate.yaml] }}",
+            list(["sh", "-ec", &script])
+        ));
+    }
+}
+
+impl Found {
+    pub fn suite(&self) -> String {
+        let preparation = self.preparation();
+        let main = if self.has_image() { "rocm" } else { "local" };
+        let needs_main = self.has_tests() || self.has_image() || self.ruff.is_none();
+        let is_plain = preparation.script.is_empty() && !self.has_image();
+        let apart = self.ruff.as_ref().filter(|it| !is_plain || it.requirement.is_some());
+        let only_on = |target| (apart.is_some() && needs_main).then_some(target);
+
+        let mut lines = vec![HEADING.to_owned()];
+        lines.extend(self.arch.iter().map(|arch| format!("gpu: {{ arch: {arch} }}")));
+        if self.python.as_ref().is_some_and(|python| python.needs_git) {
+            lines.push("with_git: true # The package takes its version from git.".into());
+        }
+        lines.push("\ntargets:".into());
+        if needs_main || apart.is_none() {
+            lines.push(format!("  {main}:"));
+            match &self.dockerfile {
+                Some(file) => lines.extend([build_key(file), "    container: { shm: 16g }".into()]),
+                None => lines
+                    .push("    host: true # To run in a container, write `image: NAME`.".into()),
+            }
+            preparation.write(&mut lines);
+        }
+        if let Some(ruff) = apart {
+            lint_target(ruff, &mut lines);
+        }
+
+        lines.push("\ngates:".into());
+        if let Some(python) = &self.python {
+            let run = [
+                &["python3", "-m", "pytest"],
+                &python.test_folders[..],
+                &["--junitxml=report.xml"],
+            ];
+            self.test_gate("pytest", &run.concat(), "report.xml", only_on(main), &mut lines);
+        }
+        if let Some(CMake { test_folder, .. }) = &self.cmake {
+            let run = [
+                "ctest",
+                "--test-dir",
+                test_folder,
+                "--output-on-failure",
+                "--output-junit",
+                "report.xml",
+            ];
+            self.test_gate(
+                "ctest",
+                &run,
+                &format!("{test_folder}/report.xml"),
+                only_on(main),
+                &mut lines,
+            );
+        }
+        if let Some(ruff) = &self.ruff {
+            ruff_gate(ruff, only_on("lint"), &mut lines);
+        }
+        if !self.has_gates() {
+            lines.push(GATE_TO_FILL_IN.into());
+        }
+        lines.join("\n") + "\n"
+    }
+
+    fn preparation(&self) -> Preparation {
+        let mut preparation = Preparation::default();
+        if let Some(python) =
+            self.python.as_ref().filter(|it| self.has_image() || !it.install.is_empty())
+        {
+            preparation.install(python, self.has_image());
+        }
+        if let Some(cmake) = &self.cmake {
+            preparation.build(cmake, self.arch.is_some());
+        }
+        preparation
+    }
+
+    fn test_gate(
+        &self,
+        name: &str,
+        run: &[&str],
+        report: &str,
+        target: Option<&str>,
+        lines: &mut Vec<String>,
+    ) {
+        start_gate(name, run, target, lines);
+        lines.push(match self.arch {
+            Some(_) => "    gpu: { count: 1 }".into(),
+            None => {
+                "    # gpu: { arch: gfx942, count: 1 } # A gate gets no GPU unless it asks.".into()
+            }
+        });
+        lines.push("    timeout: 30m".into());
+        lines.push(
+            "    # Add `min_passed` and `max_skipped`, to notice when tests stop running.".into(),
+        );
+        lines.push(format!("    expect: {{ junit: {{ path: {} }} }}", word(report)));
+    }
+}
+
+fn start_gate(name: &str, run: &[&str], target: Option<&str>, lines: &mut Vec<String>) {
+    lines.push(format!("  {name}:"));
+    lines.extend(target.map(|target| format!("    targets: [{target}]")));
+    lines.push(format!("    run: {}", list(run)));
+}
+
+fn ruff_gate(ruff: &Ruff, target: Option<&str>, lines: &mut Vec<String>) {
+    let program = if ruff.requirement.is_some() { ".venv/bin/ruff" } else { "ruff" };
+    start_gate("ruff", &[program, "check", ".", "--no-fix"], target, lines);
+    lines.push("    canaries:".into());
+    lines.extend(
+        ruff.canaries.iter().map(|(path, text)| format!("      {}: {}", word(path), word(text))),
+    );
+}

@@ -1,0 +1,195 @@
+//! `probegate init` in a project, and a run of what it wrote.
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, has, lacks, utf8};
+
+const TEST: &str = "def test_one():\n    assert 1 == 1\n";
+
+fn project(files: &[(&str, &str)]) -> Project {
+    let mut project = Project::new();
+    let caches = project.aside.join("caches");
+    project.set("XDG_CACHE_HOME", utf8(&caches));
+    files.iter().for_each(|(path, text)| project.write(path, text));
+    project
+}
+
+/// The suite that `init` writes for these files, which must be a valid one.
+fn suite_for(files: &[(&str, &str)]) -> Value {
+    let project = project(files);
+    project.probegate("init").exits(0);
+    project.probegate("plan").exits(0);
+    project.suite()
+}
+
+fn keys(map: &Value) -> Vec<&str> {
+    map.as_object().unwrap().keys().map(String::as_str).collect()
+}
+
+fn script<'a>(suite: &'a Value, target: &str) -> &'a str {
+    suite["targets"][target]["prepare"]["run"][2].as_str().unwrap()
+}
+
+#[test]
+fn a_project_gets_one_suite_and_its_run_folders_are_ignored() {
+    let project = project(&[("app/tests/test_a.py", TEST), ("app/.gitignore", "*.pyc")]);
+    project.probegate("init app").exits(0).says("for pytest").says("next: cd app && probegate run");
+    assert_eq!(project.sh("ls -A app").replace('\n', " "), ".gitignore probegate.yaml tests");
+    assert_eq!(project.read("app/.gitignore"), "*.pyc\n/probegate-out*\n");
+    project.write("app/probegate.yaml", "mine");
+    project.probegate("init app").exits(2).says("already there");
+    assert_eq!(project.read("app/probegate.yaml"), "mine");
+    project.sh("rm app/probegate.yaml");
+    project.probegate("init app").exits(0);
+    assert_eq!(project.read("app/.gitignore"), "*.pyc\n/probegate-out*\n");
+}
+
+#[test]
+fn the_built_in_suites_go_into_a_project_only_when_asked_for() {
+    let project = project(&[("README.md", "")]);
+    project.probegate("init --builtin").exits(0).says("70 GB");
+    project.run("--recorded --only '*/matmul'").exits(0);
+}
+
+#[test]
+fn an_unknown_project_gets_a_suite_that_is_red_until_it_is_filled_in() {
+    let files = [
+        ("CMakeLists.txt", "project(a)\n# enable_testing()\n"),
+        ("scripts/tool/test_tool.py", TEST),
+        ("ruff.toml", "extend = '../ruff.toml'"),
+        ("Dockerfile", "FROM ubuntu\n# rocm\n"),
+        ("examples/Dockerfile", "FROM rocm/pytorch\n"),
+        ("Dockerfile.any", "ARG BASE\nFROM rocm/$BASE\n"),
+    ];
+    let project = project(&files);
+    project.probegate("init").exits(0).says("found no pytest, ctest or ruff");
+    project.run("").exits(1).says("put your test command");
+}
+
+#[test]
+fn a_broken_pyproject_is_named_with_its_line() {
+    let project = project(&[("pyproject.toml", "[project]\nname = \n")]);
+    project.probegate("init").exits(2).says("pyproject.toml").says("line 2");
+    assert_eq!(project.sh("ls -A"), "pyproject.toml");
+}
+
+#[test]
+fn a_rocm_dockerfile_becomes_the_target() {
+    for (text, build) in [
+        (
+            "ARG V=7.2\nARG BASE=\"rocm/dev:${V}\"\nFROM $BASE\nCOPY a.txt /\n",
+            json!({ "context": "ci: x", "dockerfile": "Dockerfile" }),
+        ),
+        (
+            "FROM rocm/pytorch\nCOPY . /src\n",
+            json!({ "context": ".", "dockerfile": "ci: x/Dockerfile" }),
+        ),
+        (
+            "FROM rocm/dev AS a\nFROM a AS test\nFROM scratch\n",
+            json!({ "context": "ci: x", "dockerfile": "Dockerfile", "target": "test" }),
+        ),
+    ] {
+        let suite =
+            suite_for(&[("ci: x/Dockerfile", text), ("ci: x/a.txt", ""), ("test_a.py", TEST)]);
+        assert_eq!(keys(&suite["targets"]), ["rocm"]);
+        assert_eq!(suite["targets"]["rocm"]["build"], build);
+    }
+}
+
+#[test]
+fn an_extension_is_built_with_the_machines_pytorch_whenever_a_file_changes() {
+    let setup = "from torch.utils import cpp_extension\nsetup(ext_modules=[])\n";
+    let suite = suite_for(&[("setup.py", setup), ("tests/test_a.py", TEST)]);
+    has(script(&suite, "local"), "pip install --no-build-isolation -e .");
+    assert_eq!(suite["targets"]["local"]["prepare"]["inputs"], json!(["**"]));
+}
+
+/// A build back end with no dependency, so that pip needs no index.
+const BACKEND: &str = r#"
+import os, zipfile
+def build_editable(folder, *_, **__):
+    with zipfile.ZipFile(f"{folder}/ops-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("ops.pth", os.path.abspath("src"))
+        wheel.writestr("ops-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: ops\nVersion: 1\n")
+        wheel.writestr("ops-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("ops-1.dist-info/RECORD", "")
+    return "ops-1-py3-none-any.whl"
+"#;
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_python_package_is_green_with_the_machines_packages_until_it_is_broken() {
+    let pyproject = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n[project]\nname = 'ops'\nversion = '1'\n";
+    let mut project = project(&[
+        ("pyproject.toml", pyproject),
+        ("backend.py", BACKEND),
+        ("src/ops.py", "ONE = 1\n"),
+        (
+            "tests/test_ops.py",
+            "import os, ops\ndef test_one():\n    assert (ops.ONE, os.system('python3 -c \"import ops\"')) == (1, 0)\n",
+        ),
+    ]);
+    project.set("PIP_NO_INDEX", "1");
+    project.probegate("init").exits(0);
+    project.run("").exits(0);
+    project.write("src/ops.py", "ONE = 22\n");
+    project.run("").exits(1).has("local/setup/prepare", "pass", "reused").says("test_one");
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn a_cmake_project_is_green_until_a_test_is_broken() {
+    let lists = "cmake_minimum_required(VERSION 3.21)\nproject(a C)\noption(A_BUILD_TESTS \"\" OFF)
+if(A_BUILD_TESTS)\n  add_subdirectory(test)\nendif()\n";
+    let project = project(&[
+        ("CMakeLists.txt", lists),
+        (
+            "test/CMakeLists.txt",
+            "enable_testing()\nadd_executable(t t.c)\nadd_test(NAME sum COMMAND t)\n",
+        ),
+        ("test/t.c", "int main() { return 0; }\n"),
+    ]);
+    project.probegate("init").exits(0).says("CMake with ctest");
+    project.run("").exits(0);
+    project.write("test/t.c", "int main() { return 1; }\n");
+    project.run("").exits(1).has("local/ctest/junit.sum.sum", "fail workload", "");
+}
+
+#[test]
+fn hipcc_is_the_compiler_unless_cmake_compiles_hip_itself() {
+    let script_for = |languages: &str| {
+        let lists = format!(
+            "project(a {languages})\ninclude(CTest)\nadd_test(a b)\ntarget_link_libraries(a hip::device)"
+        );
+        script(&suite_for(&[("CMakeLists.txt", &lists)]), "local").to_owned()
+    };
+    has(&script_for("CXX"), "-DCMAKE_CXX_COMPILER=hipcc");
+    lacks(&script_for("CXX HIP"), "hipcc");
+}
+
+#[test]
+#[ignore = "needs ruff"]
+fn each_canary_breaks_a_rule_that_its_folder_has() {
+    let settings = "exclude = ['old']\n[lint]\nselect = ['F401', 'B']\nper-file-ignores = { 'tools/*' = ['F401'] }\n";
+    let project = project(&[
+        ("ruff.toml", settings),
+        ("src/a/b.py", ""),
+        ("tools/t.py", ""),
+        ("old/o.py", "import os\n"),
+    ]);
+    project.probegate("init").exits(0);
+    let suite = project.suite();
+    assert_eq!(keys(&suite["gates"]), ["ruff"]);
+    let canaries = json!({ "tools/probegate_canary.py": "def f(x=[]): pass\n", "src/a/probegate_canary.py": "import os\n" });
+    assert_eq!(suite["gates"]["ruff"]["canaries"], canaries);
+    project.run("").exits(0);
+}
+
+#[test]
+fn the_ruff_that_a_project_pins_is_installed_on_a_target_of_its_own() {
+    let hooks = "repos:\n- repo: https://example.org/ruff-pre-commit\n  rev: v0.1.2\n  hooks:\n  - id: ruff\n";
+    let suite = suite_for(&[(".pre-commit-config.yaml", hooks), ("test_a.py", TEST)]);
+    has(script(&suite, "lint"), "pip install ruff==0.1.2");
+    assert_eq!(suite["gates"]["ruff"]["targets"], json!(["lint"]));
+    assert_eq!(suite["gates"]["pytest"]["targets"], json!(["local"]));
+}
