@@ -1,8 +1,14 @@
-# A healthy ROCm 6.4 or 7.2 image passes all of this on a gfx942 runner.
+# A healthy ROCm 6.4 or 7.2 image passes all of this on a gfx942 runner; --set ARCH names another GPU.
 # One matmul is not always one dispatch, so bounds are loose and the named kernels carry the proof.
+#
+# The 6.4 image is about 70 GB, and the 7.2 image about 10 GB compressed. To pull only the second,
+# add --only 'rocm-7.2/*'. A candidate takes its place, and ROCM is the version that it must hold:
+#
+#   probegate run --only 'rocm-7.2/*' --image rocm-7.2=IMAGE --set ROCM=10.2
 version: 1
 name: rocm-release-gate
-gpu: { arch: gfx942, count: 1 }
+vars: { ARCH: gfx942, ROCM: "7.2" }
+gpu: { arch: "${{ vars.ARCH }}", count: 1 }
 
 # A core limit of 1 writes no core file, and unlike 0 it lets HIP say why a GPU failed.
 targets:
@@ -14,11 +20,14 @@ targets:
     container: { network: none, shm: 16g, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
     recorded: probes/recorded/rocm-6.4
   rocm-7.2:
-    rocm: "7.2"
+    rocm: "${{ vars.ROCM }}"
     build:
       context: containers
       args: { BASE: "rocm/pytorch:rocm7.2_ubuntu24.04_py3.12_pytorch_release_2.9.1" }
-    container: { network: none, shm: 16g, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
+    container: { shm: 16g, security_opt: [seccomp=unconfined], ulimits: { core: 1 } }
+    prepare: # It needs a network only for a candidate that has no ruff.
+      run: [sh, probes/candidate.sh]
+      inputs: ["probes/*.sh", containers/Dockerfile]
     recorded: probes/recorded/rocm-7.2
 
 probes:
@@ -96,7 +105,7 @@ probes:
 
 gates:
   smoke:
-    run: [python3, probes/smoke.py, gfx942]
+    run: [python3, probes/smoke.py, "${{ gpu.arch }}"]
     gpu: { count: 1 }
     expect:
       output: { matches: ["4/4 checks passed"], lacks: [Traceback] }
@@ -107,3 +116,10 @@ gates:
       probes/canary.py: "import os\n"
       benches/canary.py: "import os\n"
       tests/python/canary.py: "import os\n"
+
+  # Shows in the reports that `prepare` had to repair a candidate.
+  links:
+    targets: [rocm-7.2]
+    run: [sh, probes/links.sh, report]
+    expect: { junit: { path: links.xml } }
+    xfail: { junit.links.unrepaired: "ROCm's wheels cannot hold links" }

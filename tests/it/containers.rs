@@ -31,7 +31,7 @@ fn the_built_in_probes_pass_on_both_rocm_lines_and_the_record_says_where() {
         .exits(0)
         .has("rocm-6.4/setup/rocm", "pass", "6.4.1")
         .says("note: sysroot");
-    assert_eq!(run.checks().len(), 100);
+    assert_eq!(run.checks().len(), 101);
     assert_eq!(run.run["evidence"], "live");
     assert_eq!(project.containers(pid), [""; 0]);
 
