@@ -24,7 +24,7 @@ inputs:
     description: The name to upload the run folder under. By default it has the job's name and its place in a matrix.
     default: ""
   binary:
-    description: A probegate that is already installed. By default this action's own source is built, which needs Rust.
+    description: A probegate that is already installed. By default a release of this action downloads its own binary, and any other ref is built, which needs Rust.
     default: ""
 
 outputs:
@@ -46,6 +46,8 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_OUT: ${{ inputs.out }}
         INPUT_BINARY: ${{ inputs.binary }}
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/github-action"
     - id: summary
       if: ${{ always() && inputs.command != 'plan' }}

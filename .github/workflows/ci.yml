@@ -32,7 +32,7 @@ jobs:
           sudo -E env "PATH=$PWD/target/ci-tools/python/bin:$PATH"
           cargo test --locked -- --include-ignored --skip third_party_
       - run: sudo chown -R "$USER" target ~/.cargo
-      - run: scripts/check-install --debug
+      - run: PATH=$PWD/target/ci-tools/python/bin:$PATH scripts/check-install --debug
 
   oldest-rust:
     runs-on: ubuntu-24.04

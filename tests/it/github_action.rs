@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{BIN, Outcome, Project, has, repo};
+use crate::support::{BIN, Outcome, Project, has, lacks, repo};
 
 fn steps_of_the_action() -> Vec<Value> {
     let action: Value =
@@ -127,4 +127,33 @@ fn there_are_no_more_annotations_than_a_step_can_show() {
     let said = Project::plain(&gate).run("--annotate").exits(1).said();
     assert_eq!(said.matches("::error").count(), 10);
     has(&said, "3 more failures are in the summary");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn a_release_downloads_its_binary_and_checks_it_and_any_other_ref_builds() {
+    let tag = concat!("v", env!("CARGO_PKG_VERSION"));
+    let mut project = Project::new();
+    let release = format!("server/o/r/releases/download/{tag}");
+    project.write("probegate", "#!/bin/sh\necho the download ran\n");
+    project.write("bin/cargo", "#!/bin/sh\necho cargo was asked to \"$1\"; exit 9\n");
+    project.sh(&format!(
+        "chmod +x probegate bin/cargo; mkdir -p {release}; tar -czf {release}/probegate-x86_64-linux.tar.gz probegate
+        cd {release}; sha256sum *.gz >SHA256SUMS"
+    ));
+    let folder = project.dir.display().to_string();
+    project.set("PATH", &format!("{folder}/bin:{}", std::env::var("PATH").unwrap()));
+    project.set("GITHUB_SERVER_URL", &format!("file://{folder}/server"));
+    project.set("GITHUB_ACTION_PATH", env!("CARGO_MANIFEST_DIR"));
+    project.set("ACTION_REPOSITORY", "o/r");
+    let mut run_at = |git_ref: &str, change: &str| {
+        project.sh(&format!("rm -rf ../aside/probegate; cd {release}; {change}"));
+        project.set("ACTION_REF", git_ref);
+        step(&project, &[("COMMAND", "run"), ("BINARY", "")])
+    };
+    run_at("main", "").exits(9).says("cargo was asked to install");
+    run_at(tag, "").exits(0).says("the download ran");
+    for change in ["echo >>probegate-x86_64-linux.tar.gz", ": >SHA256SUMS", "rm SHA256SUMS"] {
+        lacks(&run_at(tag, change).exits(3).says("its digest").said(), "the download ran");
+    }
 }
