@@ -83,6 +83,13 @@ impl Evidence<'_> {
         Some(scoped.trace.shows_hip_starts() && !self.asked().attached)
     }
 
+    /// The HIP libraries that a probe's processes loaded, as far as their logs say.
+    pub fn hip_libraries(&self) -> std::collections::BTreeSet<crate::trace::HipLibrary> {
+        let scoped = self.job.probe().and_then(|_| self.any_trace().ok());
+        let logs = scoped.into_iter().flat_map(|scoped| scoped.trace.hip_logs.values());
+        logs.flat_map(|log| log.libraries.iter().cloned()).collect()
+    }
+
     /// The processes that may have launched kernels unseen, unless the suite accepts that.
     pub(super) fn possible_losses(&self) -> impl Iterator<Item = &Flaw> {
         let is_strict = self.job.probe().is_some_and(|probe| probe.accept_lost.is_none());

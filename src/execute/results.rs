@@ -38,6 +38,7 @@ impl JobResults {
             image: record.target.image.clone(),
             gpus: GpuUse::all_of(record, checks.iter().any(CheckResult::is_red)),
             rocm: record.target.rocm.clone(),
+            hip: evidence.hip_libraries(),
             measurements: Some(check::measurements(&evidence)),
             roll_call: evidence.looks_for_untraced(),
             skipped: record.skipped.clone(),

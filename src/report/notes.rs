@@ -95,8 +95,17 @@ pub fn of_results(run: &Run) -> Vec<Note> {
         .iter()
         .filter_map(|job| Some(format!("skipped: {}: {}", job.id, job.skipped.as_ref()?)));
     let general = [declared_images(run), failures_by_gpu(run), unchecked_for_untraced(run)];
-    let all = general.into_iter().flatten().chain(skipped);
+    let all = general.into_iter().flatten().chain(hip_libraries(run)).chain(skipped);
     all.map(|text| Note::new(NoteKind::Judging, text)).collect()
+}
+
+fn hip_libraries(run: &Run) -> IndexSet<String> {
+    let each = run.jobs.iter().flat_map(|job| job.hip.iter().map(|it| (job.id.target(), it)));
+    let notes = each.map(|(target, library)| {
+        let version = library.version.as_deref().unwrap_or("of an unknown version");
+        text::line(&format!("{target} loaded HIP {version} from {}", library.path))
+    });
+    notes.collect()
 }
 
 fn declared_images(run: &Run) -> Option<String> {

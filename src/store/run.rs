@@ -206,6 +206,9 @@ pub struct JobEntry {
     /// The ROCm version that was found on its target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rocm: Option<String>,
+    /// The HIP libraries that a probe loaded, if HIP's logs name them.
+    #[serde(default, skip_serializing_if = "std::collections::BTreeSet::is_empty")]
+    pub hip: std::collections::BTreeSet<crate::trace::HipLibrary>,
     /// `None` if the release that wrote it kept none.
     #[serde(default)]
     pub measurements: Option<Measurements>,

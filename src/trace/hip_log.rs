@@ -25,6 +25,16 @@ pub struct HipLog {
     /// One for each time that HIP started. A second one follows an `exec`. There is none if the
     /// process lowered `AMD_LOG_LEVEL`.
     pub starts: Vec<HipStart>,
+    /// The HIP library of each start. HIP 6 does not say.
+    pub libraries: Vec<HipLibrary>,
+}
+
+/// A `libamdhip64`. It may not be that of the target's ROCm, since a wheel can bring its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct HipLibrary {
+    pub path: String,
+    /// HIP's own, which from ROCm 10 on is not that of ROCm.
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,13 +48,19 @@ pub struct HipStart {
 impl HipLog {
     pub fn read(path: &Path) -> Self {
         let is_empty = path.metadata().is_ok_and(|file| file.len() == 0);
-        let mut log = Self { is_empty, starts: Vec::new() };
+        let mut log = Self { is_empty, ..Self::default() };
         let Ok(mut reader) = File::open(path).map(BufReader::new) else { return log };
         let mut bytes = Vec::new();
+        let mut version = None;
         while let Ok(1..) = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes) {
             let line = String::from_utf8_lossy(&bytes);
             if line.contains("Enumerated GPU agents") {
                 log.starts.push(HipStart::default());
+            } else if let Some((_, rest)) = line.split_once("HIP Version: ") {
+                version = rest.split(',').next().map(|it| it.trim().trim_end_matches('.').into());
+            } else if let Some((_, path)) = line.split_once("HIP Library Path: ") {
+                log.libraries
+                    .push(HipLibrary { path: path.trim().into(), version: version.take() });
             } else if let Some(start) = log.starts.last_mut() {
                 start.loaded_code |= line.contains("code object");
                 start.made_queue |= line.contains("Created SWq=");

@@ -34,7 +34,7 @@ pub(crate) use discover::Prefer;
 pub use error::{TraceError, TraceErrorKind};
 pub(crate) use flaws::{Asked, flaws};
 pub use flaws::{Flaw, FlawKind};
-pub(crate) use hip_log::HIP_LOGS;
+pub(crate) use hip_log::{HIP_LOGS, HipLibrary};
 pub(crate) use input::Meter;
 pub(crate) use kernel_report::{Claim, axes, header, known};
 pub use kernel_report::{KernelReport, KernelRow};

@@ -83,6 +83,19 @@ fn a_lost_process_can_be_accepted_and_every_report_still_names_it() {
 }
 
 #[test]
+fn the_reports_name_the_hip_library_that_a_probe_loaded() {
+    let path = "/usr/lib/x86_64-linux-gnu/libamdhip64.so.7";
+    let project = Probe::emulated("roll-call/hip-7.2/idle-child").keys(KEYS).project();
+    let run = project.run("").exits(0);
+    let jobs = run.run["jobs"].as_array().unwrap();
+    let probe = jobs.iter().find(|job| job["id"] == "t/p").unwrap();
+    assert_eq!(probe["hip"], serde_json::json!([{ "path": path, "version": "7.2.53211" }]));
+    has(&project.read("out/summary.md"), "t loaded HIP 7.2.53211 from");
+    let older = Probe::emulated("roll-call/hip-6.4/idle-child").keys(KEYS).run();
+    lacks(&older.exits(0).stdout, "loaded HIP");
+}
+
+#[test]
 fn no_xfail_covers_a_trace_that_lost_rows() {
     Probe::capture("matmul")
         .edit_trace("sed -i 2d */*kernel_trace.csv")
