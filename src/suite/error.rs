@@ -6,9 +6,11 @@ use std::sync::LazyLock;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use regex::Regex;
 
+use super::typed::Problem;
 use crate::text;
 
 const MAX_QUOTED: usize = 1000;
+pub(super) const MAX_SHOWN: usize = 20;
 
 pub(super) fn line_number(source: &str, at: usize) -> usize {
     memchr::memchr_iter(b'\n', &source.as_bytes()[..at]).count() + 1
@@ -43,6 +45,20 @@ impl SuiteError {
             .annotation(AnnotationKind::Primary.span(column..column + word));
         let report = [Level::ERROR.no_name().primary_title(&problem).element(snippet)];
         Self(Renderer::plain().render(&report))
+    }
+
+    /// In the order of the file. A problem that a matrix or an alias repeats is given once.
+    pub(super) fn of_all(path: &Path, source: &str, mut problems: Vec<Problem>) -> Self {
+        let mut seen = std::collections::HashSet::new();
+        problems.retain(|it| seen.insert((it.at, it.message.clone())));
+        problems.sort_by_key(|problem| problem.at);
+        let shown = problems.iter().take(MAX_SHOWN);
+        let mut all: Vec<_> =
+            shown.map(|it| Self::new(path, source, it.at, &it.message).0).collect();
+        if problems.len() > MAX_SHOWN {
+            all.push("there are more; fix these, and try again".into());
+        }
+        Self(all.join("\nerror: "))
     }
 
     /// Points at the first odd space that is not in a comment.

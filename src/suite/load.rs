@@ -3,12 +3,15 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::dropped::Dropped;
 use super::error::{self, SuiteError};
 use super::expand::{self, Expanded};
 use super::file::SuiteFile;
 use super::model::Lineage;
 use super::source_rules::ListSource;
 use super::tree::Node;
+use super::typed::Problem;
+use super::validate::Rules;
 use super::vars::Values;
 use super::{brackets, validate};
 
@@ -80,15 +83,27 @@ impl SuiteFile {
         list: ListSource,
     ) -> Result<Self, SuiteError> {
         let text = with_tabs_as_spaces(text);
-        let expanded = expand::expand(tree(path, &text)?, &folder_of(path), given, list)
-            .map_err(|problem| SuiteError::new(path, &text, problem.at, &problem.message))?;
-        let file = Self::of(path, text, expanded)?;
-        validate::for_a_new_run(&file)?;
-        Ok(file)
+        let load = |tree| expand::expand(tree, &folder_of(path), given, list);
+        let (expanded, mut dropped) = Dropped::until_it_loads(tree(path, &text)?, load);
+        let Some(expanded) = expanded else {
+            return Err(SuiteError::of_all(path, &text, dropped.problems));
+        };
+        let file = Self::of(path, text, expanded);
+        let mut problems = validate::problems(&file, Rules::NewRun);
+        problems.retain(|problem| !dropped.may_have_caused(problem));
+        problems.append(&mut dropped.problems);
+        file.unless(problems)
     }
 
-    /// Checks only the rules that every stored suite meets too.
-    pub(super) fn of(path: &Path, text: String, expanded: Expanded) -> Result<Self, SuiteError> {
+    pub(super) fn unless(self, problems: Vec<Problem>) -> Result<Self, SuiteError> {
+        if problems.is_empty() {
+            return Ok(self);
+        }
+        Err(SuiteError::of_all(&self.path, &self.text, problems))
+    }
+
+    /// It is not yet validated.
+    pub(super) fn of(path: &Path, text: String, expanded: Expanded) -> Self {
         let Expanded { variants, targets, values, decisive_vars } = expanded;
         let completed = |(name, lineage): (String, Lineage)| {
             let target = variants[lineage.variant].suite.complete_target(&name, lineage);
@@ -96,7 +111,7 @@ impl SuiteFile {
         };
         let targets = targets.into_iter().map(completed).collect();
         let digest = crate::text::sha256(&text).into();
-        let file = Self {
+        Self {
             path: path.to_owned(),
             folder: folder_of(path),
             text,
@@ -105,8 +120,6 @@ impl SuiteFile {
             values,
             decisive_vars,
             variants,
-        };
-        validate::suite(&file)?;
-        Ok(file)
+        }
     }
 }

@@ -6,6 +6,7 @@
 //! with a target. `stored` reads the suite of a run folder.
 
 mod brackets;
+mod dropped;
 mod error;
 mod expand;
 mod expect;

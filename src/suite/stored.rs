@@ -13,6 +13,7 @@ use super::expand::{self, Expanded, JOB_SECTIONS, Variant, arch_key, children, i
 use super::model::Lineage;
 use super::tree::{Node, Type, Value};
 use super::typed::Problem;
+use super::validate::{self, Rules};
 use super::{NO_SOURCE, SuiteError, SuiteFile, Values, load};
 
 /// `expanded-suite.json`.
@@ -59,7 +60,9 @@ impl SuiteFile {
             }
         };
         let expanded = expanded.map_err(|it| SuiteError::new(path, &text, it.at, &it.message))?;
-        Self::of(path, text, expanded)
+        let file = Self::of(path, text, expanded);
+        let problems = validate::problems(&file, Rules::Stored);
+        file.unless(problems)
     }
 }
 

@@ -186,3 +186,54 @@ fn a_no_break_space_is_named_where_it_stands() {
         project.probegate("plan").exits(2).says("U+00A0").says(&format!("probegate.yaml:{line}:"));
     }
 }
+
+/// The line of each error that `plan` reports for a suite.
+fn lines_with_errors(suite: &str) -> Vec<u32> {
+    let project = Project::new();
+    project.write("probegate.yaml", suite);
+    let said = project.probegate("plan").exits(2).stderr;
+    let places = said.lines().filter_map(|line| line.trim().strip_prefix("--> probegate.yaml:"));
+    places.map(|place| place.split(':').next().unwrap().parse().unwrap()).collect()
+}
+
+#[test]
+fn a_suites_errors_are_reported_together_and_each_only_once() {
+    let suite = "version: 1
+nmae: x
+targets:
+  t: { host: true, rocm: seven }
+  u: { imgae: x }
+gates:
+  a:
+    run: pytest tests
+    timout: 5m
+  b:
+    run: [make, '&&', ls]
+    targets: [nowhere]
+    unproven: why
+  c:
+    matrix: { n: [1, 2] }
+    run: [echo, '${{ matrix.n }}']
+    env: { A-B: x }
+  d: { run: ['${{ vars.MISSING }}'], unproven: why }
+  e: { run: [ls], expect: { junit: { path: a.xml, max_skip: 1 }, output: { matches: x } } }
+";
+    assert_eq!(lines_with_errors(suite), [2, 4, 5, 8, 9, 11, 12, 14, 17, 18, 19, 19]);
+}
+
+#[test]
+fn an_error_that_only_follows_from_another_is_left_out() {
+    for (wrong, rest) in [
+        ("gpus: { arch: gfx942 }", "targets: { t: { host: true } }\nprobes: { p: { run: [x] } }"),
+        ("targets: { t: [x] }", "gates: { g: { run: [x], targets: [t], unproven: why } }"),
+        ("vars: { A: [1] }", "targets: { t: { image: '${{ vars.A }}' } }"),
+        ("gates: { g: { run: [x], expetc: { files: [a] } } }", "targets: { t: { host: true } }"),
+        (
+            "gates: { g: { matrix: { n: 1 }, run: ['${{ matrix.n }}'] } }",
+            "targets: { t: { host: true } }",
+        ),
+        ("x-a: &a { imgae: x }", "targets: { t: { <<: *a }, u: { <<: *a } }"),
+    ] {
+        assert_eq!(lines_with_errors(&format!("version: 1\n{wrong}\n{rest}")), [2], "{wrong}");
+    }
+}
