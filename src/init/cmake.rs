@@ -31,6 +31,9 @@ static COMPILES_HIP_ITSELF: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static USES_GIT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)find_(package|program)\s*\(\s*git|COMMAND\s+git\b"));
+
 pub struct CMake {
     pub build_folder: &'static str,
     /// The folder that ctest starts in.
@@ -39,6 +42,7 @@ pub struct CMake {
     pub settings: Vec<String>,
     /// The variables through which it is told the GPU's architecture.
     pub arch_variables: Vec<&'static str>,
+    pub needs_git: bool,
 }
 
 impl CMake {
@@ -71,6 +75,7 @@ impl CMake {
         let variables = ["GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"];
         let is_used = |name: &&str| regex(&format!(r"\b{name}\b")).is_match(&all);
         let arch_variables = variables.into_iter().filter(is_used).collect();
-        Some(Self { build_folder, test_folder, settings, arch_variables })
+        let needs_git = project.is_clone() && USES_GIT.is_match(&all);
+        Some(Self { build_folder, test_folder, settings, arch_variables, needs_git })
     }
 }

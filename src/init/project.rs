@@ -48,6 +48,11 @@ impl Project {
         Ok(project)
     }
 
+    /// Only a clone's history can be given to jobs. A worktree's lies elsewhere.
+    pub fn is_clone(&self) -> bool {
+        self.root.join(".git").is_dir()
+    }
+
     pub fn has(&self, file: &str) -> bool {
         self.files.contains(file)
     }

@@ -63,9 +63,7 @@ impl Python {
             install,
             inputs: (!(is_package && mentions(&COMPILES)))
                 .then(|| inputs.map(Into::into).collect()),
-            needs_git: is_package
-                && mentions(&VERSION_FROM_GIT)
-                && project.root.join(".git").is_dir(),
+            needs_git: is_package && mentions(&VERSION_FROM_GIT) && project.is_clone(),
         })
     }
 }

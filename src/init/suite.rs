@@ -139,8 +139,10 @@ impl Found {
 
         let mut lines = vec![HEADING.to_owned()];
         lines.extend(self.arch.iter().map(|arch| format!("gpu: {{ arch: {arch} }}")));
-        if self.python.as_ref().is_some_and(|python| python.needs_git) {
-            lines.push("with_git: true # The package takes its version from git.".into());
+        if self.python.as_ref().is_some_and(|python| python.needs_git)
+            || self.cmake.as_ref().is_some_and(|cmake| cmake.needs_git)
+        {
+            lines.push("with_git: true # The build asks git for its version.".into());
         }
         lines.push("\ntargets:".into());
         if needs_main || apart.is_none() {

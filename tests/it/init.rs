@@ -156,6 +156,19 @@ if(A_BUILD_TESTS)\n  add_subdirectory(test)\nendif()\n";
 }
 
 #[test]
+fn a_build_that_asks_git_gets_the_history_if_there_is_one() {
+    let project =
+        project(&[("CMakeLists.txt", "find_package(Git)\ninclude(CTest)\nadd_test(a b)")]);
+    for (change, with_git) in
+        [("true", Value::Null), ("rm probegate.yaml; git init -q", json!(true))]
+    {
+        project.sh(change);
+        project.probegate("init").exits(0);
+        assert_eq!(project.suite()["with_git"], with_git);
+    }
+}
+
+#[test]
 fn hipcc_is_the_compiler_unless_cmake_compiles_hip_itself() {
     let script_for = |languages: &str| {
         let lists = format!(
