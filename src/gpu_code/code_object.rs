@@ -1,14 +1,14 @@
 //! Reads one AMDGPU ELF file, which `files`, `bundle`, `kpack` or `embedded` has found. Its notes
 //! describe its kernels in MessagePack. Its instructions are never read.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use object::LittleEndian;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 use object::read::{ReadCache, ReadRef};
-use serde::Deserialize;
 
 use super::descriptors::Descriptors;
+use super::notes::{self, KernelNote, Note};
 use super::problem::{unsupported, within_limit};
 use super::waves::{Demand, Gpus};
 use super::window::Window;
@@ -26,42 +26,7 @@ const MAX_NOTES: u64 = 1 << 30;
 /// No AMD GPU runs a larger one.
 const MAX_WORKGROUP_SIZE: u64 = 1024;
 
-#[derive(Deserialize)]
-struct Metadata<'a> {
-    #[serde(rename = "amdhsa.target", borrow)]
-    target: Option<&'a str>,
-    #[serde(rename = "amdhsa.kernels", default, borrow)]
-    kernels: Vec<KernelMetadata<'a>>,
-}
-
-#[derive(Deserialize)]
-struct KernelMetadata<'a> {
-    #[serde(rename = ".name")]
-    name: &'a str,
-    /// That of its descriptor.
-    #[serde(rename = ".symbol", default)]
-    symbol: &'a str,
-    #[serde(rename = ".vgpr_count")]
-    vgpr: u64,
-    #[serde(rename = ".agpr_count", default)]
-    agpr: u64,
-    #[serde(rename = ".sgpr_count")]
-    sgpr: u64,
-    #[serde(rename = ".group_segment_fixed_size")]
-    lds: u64,
-    #[serde(rename = ".private_segment_fixed_size")]
-    scratch: u64,
-    #[serde(rename = ".vgpr_spill_count", default)]
-    vgpr_spills: u64,
-    #[serde(rename = ".sgpr_spill_count", default)]
-    sgpr_spills: u64,
-    #[serde(rename = ".wavefront_size")]
-    wave_size: u64,
-    #[serde(rename = ".max_flat_workgroup_size")]
-    max_workgroup_size: Option<u64>,
-}
-
-impl KernelMetadata<'_> {
+impl KernelNote<'_> {
     fn kernel(&self, gpus: &Gpus, descriptors: &Descriptors) -> Kernel {
         let demand = Demand {
             wave_size: self.wave_size,
@@ -99,28 +64,18 @@ pub fn require_elf(head: &[u8]) -> anyhow::Result<()> {
 fn notes<'a, R: ReadRef<'a>>(
     sections: &SectionTable<'a, Elf, R>,
     data: R,
-) -> anyhow::Result<Vec<Metadata<'a>>> {
+) -> anyhow::Result<Vec<Note<'a>>> {
     let mut notes = Vec::new();
     for section in sections.iter().filter(|it| it.sh_type(LittleEndian) == elf::SHT_NOTE) {
         within_limit("a section of notes", section.sh_size(LittleEndian), MAX_NOTES, "bytes")?;
         let Some(mut each) = section.notes(LittleEndian, data)? else { continue };
         while let Some(note) = each.next()? {
             if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA {
-                notes.push(metadata(note.desc())?);
+                notes.push(notes::read(note.desc())?);
             }
         }
     }
     Ok(notes)
-}
-
-fn metadata(note: &[u8]) -> anyhow::Result<Metadata<'_>> {
-    match rmp_serde::from_slice(note) {
-        // It is MessagePack, but lacks a key or has a value of another type.
-        Err(rmp_serde::decode::Error::Syntax(what)) => {
-            Err(unsupported(format!("described by notes of another form ({what})")))
-        }
-        read => read.context("its kernels' notes"),
-    }
 }
 
 /// `named` is the target that its bundle gives it, which is the one that HIP goes by.

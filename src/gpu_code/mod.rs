@@ -15,6 +15,7 @@ mod files;
 mod fuzz;
 mod kpack;
 mod lost;
+mod notes;
 mod per_gpu;
 mod problem;
 mod target;

@@ -278,7 +278,7 @@ fn a_file_that_cannot_be_read_is_neither_empty_nor_damaged() {
         ("a.so.gz", "a compressed file"),
         ("newer.so", "compressed in version 9"),
         ("older.co", "of version 2"),
-        ("sparse.co", "missing field `.sgpr_count`"),
+        ("sparse.co", "notes of another form"),
     ] {
         let said = project.probegate(&format!("kernels odd/{name}")).exits(4).says(why).said();
         lacks(&said, "no AMD");
