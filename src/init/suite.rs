@@ -25,6 +25,7 @@ const MAKE_VENV: [&str; 4] = [
 /// Tests often start `python3` or their package's own programs, so .venv must be on the `PATH`.
 const USE_VENV: &str =
     r#"    wrap: [sh, -c, 'PATH=$PWD/.venv/bin:$PATH; exec "$@"', sh] # Each job uses .venv."#;
+const REPORT: &str = "report.xml";
 const ANY_FILE: &str = r#"["**"]"#;
 
 /// A YAML scalar, which is quoted only where it must be.
@@ -160,29 +161,22 @@ impl Found {
 
         lines.push("\ngates:".into());
         if let Some(python) = &self.python {
-            let run = [
-                &["python3", "-m", "pytest"],
-                &python.test_folders[..],
-                &["--junitxml=report.xml"],
-            ];
-            self.test_gate("pytest", &run.concat(), "report.xml", only_on(main), &mut lines);
+            let run =
+                [&["python3", "-m", "pytest"], &python.test_folders[..], &["--junitxml", REPORT]];
+            self.test_gate("pytest", &run.concat(), only_on(main), &mut lines);
         }
         if let Some(CMake { test_folder, .. }) = &self.cmake {
+            // The path starts from that folder, and a job that writes in a cache must run alone.
+            let report = "../".repeat(test_folder.split('/').count()) + REPORT;
             let run = [
                 "ctest",
                 "--test-dir",
                 test_folder,
                 "--output-on-failure",
                 "--output-junit",
-                "report.xml",
+                &report,
             ];
-            self.test_gate(
-                "ctest",
-                &run,
-                &format!("{test_folder}/report.xml"),
-                only_on(main),
-                &mut lines,
-            );
+            self.test_gate("ctest", &run, only_on(main), &mut lines);
         }
         if let Some(ruff) = &self.ruff {
             ruff_gate(ruff, only_on("lint"), &mut lines);
@@ -206,14 +200,7 @@ impl Found {
         preparation
     }
 
-    fn test_gate(
-        &self,
-        name: &str,
-        run: &[&str],
-        report: &str,
-        target: Option<&str>,
-        lines: &mut Vec<String>,
-    ) {
+    fn test_gate(&self, name: &str, run: &[&str], target: Option<&str>, lines: &mut Vec<String>) {
         start_gate(name, run, target, lines);
         lines.push(match self.arch {
             Some(_) => "    gpu: { count: 1 }".into(),
@@ -225,7 +212,7 @@ impl Found {
         lines.push(
             "    # Add `min_passed` and `max_skipped`, to notice when tests stop running.".into(),
         );
-        lines.push(format!("    expect: {{ junit: {{ path: {} }} }}", word(report)));
+        lines.push(format!("    expect: {{ junit: {{ path: {REPORT} }} }}"));
     }
 }
 
