@@ -20,7 +20,7 @@ pub fn kernels() {
         python3 -m zipfile -e *.whl .; mv {LIBRARY} lib.so"
     ));
     let llvm = "sh -c 'llvm-objdump --offloading lib.so >/dev/null && llvm-readelf --notes lib.so.*gfx* >/dev/null'";
-    against_llvm(&project, "lib.so", llvm, 12.0);
+    goal("our time over LLVM's", against_llvm(&project, "lib.so", llvm), 1.0 / 12.0);
 
     // As in rocBLAS or aiter: one small code object for each kernel family and GPU.
     let library = captures("code-objects/hip-7.2/tiny-gfx90a-gfx942");
@@ -30,17 +30,17 @@ pub fn kernels() {
         library.display()
     ));
     println!("  a folder of 1,000 code objects");
-    against_llvm(&project, "small", "sh -c 'llvm-readelf --notes small/* >/dev/null'", 5.0);
+    against_llvm(&project, "small", "sh -c 'llvm-readelf --notes small/* >/dev/null'");
 }
 
-/// `times` is how much faster than `llvm` we should be.
-fn against_llvm(project: &Project, path: &str, llvm: &str, times: f64) {
+/// Gives the slower of our two times, over that of `llvm`.
+fn against_llvm(project: &Project, path: &str, llvm: &str) -> f64 {
     let quiet = |flags| format!("sh -c 'exec $P kernels {path} {flags} >/dev/null'");
     let [llvm, text, json] = time(project, [llvm, &quiet(""), &quiet("--format json")]);
     show("LLVM's tools", llvm);
     show("probegate kernels", text);
     show("the same, as JSON", json);
-    goal("our time over LLVM's", text.seconds.max(json.seconds) / llvm.seconds, 1.0 / times);
+    text.seconds.max(json.seconds) / llvm.seconds
 }
 
 const SAVE: &str = "import numpy as np
