@@ -17,6 +17,8 @@ pub use pool::{Lease, LeaseAttempt, Pool};
 pub use process_id::ProcessId;
 pub use topology::{Gpu, Machine};
 
+use crate::suite::{EnvValue, Map};
+
 /// A disk counts as full with under 1% of its bytes free, and under a GiB.
 pub fn counts_as_full(size: u64, free: u64) -> bool {
     free.saturating_mul(100) < size && free < 1 << 30
@@ -40,8 +42,17 @@ pub fn identity() -> String {
     format!("{:.32}", crate::text::sha256(format!("probegate {name} {id}")))
 }
 
-/// The value of `ROCR_VISIBLE_DEVICES` that shows these GPUs alone.
-pub fn mask(indexes: &[usize]) -> String {
-    let indexes: Vec<_> = indexes.iter().map(usize::to_string).collect();
-    if indexes.is_empty() { "-1".into() } else { indexes.join(",") }
+/// Adds to a step's variables the masks that show it these GPUs alone.
+///
+/// ROCr's mask does that. HIP's counts within it and hides no more, but Ray refuses to start without
+/// it, and PyTorch reads ROCr's `-1` as one GPU. A mask that the suite sets stays in force.
+pub fn add_masks(env: &mut Map<EnvValue>, indexes: &[usize]) {
+    let mask = |indexes: Vec<usize>| {
+        let indexes: Vec<_> = indexes.iter().map(usize::to_string).collect();
+        EnvValue::Text(if indexes.is_empty() { "-1".into() } else { indexes.join(",") })
+    };
+    let [rocr, hip, cuda] = MASKS;
+    env.insert(rocr.into(), mask(indexes.to_vec()));
+    let within = env.get(cuda).cloned().unwrap_or_else(|| mask((0..indexes.len()).collect()));
+    env.entry(hip.into()).or_insert(within);
 }

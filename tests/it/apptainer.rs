@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::contract::case::{Backend, Case};
 use crate::support::images::ROCM;
-use crate::support::{MI300X, Outcome, Registry, has, lacks, utf8, wait_for};
+use crate::support::{MI300X, Outcome, Project, Registry, has, lacks, utf8, wait_for};
 
 const AS_BOTH_USERS: [Backend; 2] = [Backend::ApptainerAsRoot, Backend::Apptainer];
 
@@ -72,6 +72,28 @@ fn a_job_gets_only_its_own_gpus() {
         assert_eq!(case.stdout("two"), "/dev/dri/renderD132 /dev/dri/renderD137 /dev/kfd\n0\n");
         assert_eq!(case.stdout("none"), "\n0\n");
     }
+}
+
+#[test]
+#[ignore = "needs Apptainer and root"]
+fn localhost_and_the_machines_name_resolve_with_no_network() {
+    for backend in AS_BOTH_USERS {
+        let mut case = Case::small(backend);
+        case.target()["container"]["network"] = json!("none");
+        case.gate("g", "grep -w localhost /etc/hosts; hostname -i");
+        case.run("").exits(0);
+        assert!(case.stdout("g").ends_with("\n127.0.0.1\n"), "{}", case.stdout("g"));
+    }
+}
+
+#[test]
+fn a_probe_gets_every_node_and_masks_so_that_the_profiler_numbers_gpus_as_hip_does() {
+    let project = Project::plain_with_target("image: any.sif", "probes: { p: { run: [x] } }");
+    project.set_key("gpu/arch", "gfx942");
+    project.machine(&MI300X);
+    let plan = project.probegate("plan --runtime apptainer --gpus 3").exits(0);
+    let plan = plan.says("ROCR_VISIBLE_DEVICES=3 ").says("HIP_VISIBLE_DEVICES=0 ");
+    plan.says("renderD128").says("renderD131");
 }
 
 #[test]

@@ -147,17 +147,38 @@ fn a_uuid_names_one_gpu_or_is_an_error() {
 }
 
 #[test]
-fn a_host_job_gets_one_mask_counted_among_the_nodes_that_are_there() {
+fn a_host_job_gets_masks_counted_among_the_nodes_that_are_there() {
     let mut project = Project::on(Place::Host, SHOW);
     project.set("HIP_VISIBLE_DEVICES", "1");
     project.set("ROCR_VISIBLE_DEVICES", "2,4");
     project.sh("rm ../aside/sysroot/dev/dri/renderD128");
     project.run("").exits(0);
-    assert_eq!(project.read("out/t/g/stdout.log"), "4//\n");
+    assert_eq!(project.read("out/t/g/stdout.log"), "4/0/\n");
     assert_eq!(project.json("out/t/g/job.json")["gpus"][0]["render"], "renderD133");
     project.remove_key("gates/g/gpu");
     project.run("").exits(0);
-    assert_eq!(project.read("out/t/g/stdout.log"), "-1//\n");
+    assert_eq!(project.read("out/t/g/stdout.log"), "-1/-1/\n");
+}
+
+#[test]
+fn hips_mask_counts_a_jobs_gpus_unless_the_suite_picks_among_them() {
+    for (name, seen) in [("OTHER", "2,4/0,1/\n"), (HIP, "2,4/1/\n"), (CUDA, "2,4/1/1\n")] {
+        let project = Project::on(Place::Host, SHOW);
+        project.set_key("gates/g/gpu/count", 2);
+        project.set_key(&format!("gates/g/env/{name}"), "1");
+        project.run("--gpus 2,4").exits(0);
+        assert_eq!(project.read("out/t/g/stdout.log"), seen);
+    }
+}
+
+#[test]
+fn a_run_says_when_its_driver_does_not_support_a_targets_rocm() {
+    let project = Project::on(Place::Host, SHOW);
+    for (module, is_outside) in [("6.10.5", true), ("6.16.13", false)] {
+        project.write("../aside/sysroot/sys/module/amdgpu/version", module);
+        let said = project.run("").exits(0).said();
+        assert_eq!(said.contains("ROCm 7.2 is outside the window"), is_outside, "{said}");
+    }
 }
 
 #[test]
@@ -268,7 +289,10 @@ fn a_privileged_job_is_limited_to_its_own_gpus() {
     project.machine(&MI300X);
     // The container sees this GPU though we do not, so our second is its third.
     project.sh("rm ../aside/sysroot/dev/dri/renderD128");
-    project.probegate("plan --gpus 1 --only t/gpu").exits(0).says("--env ROCR_VISIBLE_DEVICES=2 ");
+    project
+        .probegate("plan --gpus 1 --only t/gpu")
+        .exits(0)
+        .says("--env ROCR_VISIBLE_DEVICES=2 --env HIP_VISIBLE_DEVICES=0 ");
     project.probegate("plan --only t/cpu").exits(0).says("--env ROCR_VISIBLE_DEVICES=-1 ");
 }
 

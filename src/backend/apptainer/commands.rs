@@ -29,10 +29,11 @@ fn pass_in(name: &str, value: &EnvValue) -> String {
 
 /// One line that is equivalent to the job, with the source mounted instead of copied.
 pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
-    let step = main_step(job, "");
+    let mut step = main_step(job, "");
     let source = Bind::new(crate::backend::site::absolute(&site.source.root), WORKSPACE);
     let mut launch = launch_of(site, job, vec![source]);
-    launch.add_devices(site, gpus);
+    launch::bind_hosts(&mut launch.binds, launch::HOSTS);
+    launch.add_devices(site, &mut step, gpus);
     let mut program = Vec::new();
     if let Some(folder) = &step.workdir {
         program.extend(["sh", "-c", r#"cd "./$0" && exec "$@""#, &folder.0].map(String::from));
@@ -56,9 +57,11 @@ pub fn transcript(reproduction: &Reproduction) -> Transcript {
         format!(r#"{} | tar -x -C "$root""#, reproduction.pack_line()),
         r#"cd "$root""#.into(),
         format!("mkdir -p {}", command(folders)),
+        r#"printf '127.0.0.1 localhost %s\n::1 localhost\n' "$(uname -n)" >hosts"#.into(),
     ];
     let line = |step: &Step| {
         let mut launch = launch_of(site, job, binds.clone());
+        launch::bind_hosts(&mut launch.binds, "./hosts");
         launch.own_layer = Some(PathBuf::from("./layer"));
         let stale = script::stale_by_name(step, job);
         let words = launch.step_words(site, step, &reproduction.gpus_of(step), &stale);

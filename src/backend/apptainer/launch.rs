@@ -8,6 +8,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use crate::backend::Site;
+use crate::backend::container_rules::gpus_to_pass;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::{Access, Bind};
 use crate::machine::Gpu;
@@ -21,6 +22,7 @@ pub const PROGRAM: &str = "apptainer";
 pub const PASS_IN: &str = "APPTAINERENV_";
 /// `init.sh` writes this file, from a sandbox's root, just before it starts the step.
 pub const STARTED: &str = "probegate/started";
+pub const HOSTS: &str = "/etc/hosts";
 const INIT: &str = include_str!("init.sh");
 /// Where a device is bound if the container knows it by another name than this machine does.
 const RENAMED_DEVICES: &str = "/.probegate-devices";
@@ -96,7 +98,8 @@ impl Exec {
         gpus: &[Gpu],
         stale: &[String],
     ) -> Vec<String> {
-        let links = self.add_devices(site, gpus);
+        let step = &mut step.clone();
+        let links = self.add_devices(site, step, gpus);
         let places = self.binds.iter().map(|bind| bind.place.to_string_lossy());
         let variables = [
             ("STARTED", format!("/{STARTED}")),
@@ -112,9 +115,9 @@ impl Exec {
     }
 
     /// Apptainer binds a node under /dev only at its own path. Any other is bound elsewhere, and this
-    /// returns that place and the node's name by turns, for `init.sh` to link.
-    pub fn add_devices(&mut self, site: &Site, gpus: &[Gpu]) -> Vec<String> {
-        let nodes = site.machine.nodes(gpus).into_iter();
+    /// returns that place and the node's name by turns, for `init.sh` to link. It may give the step masks.
+    pub fn add_devices(&mut self, site: &Site, step: &mut Step, gpus: &[Gpu]) -> Vec<String> {
+        let nodes = site.machine.nodes(&gpus_to_pass(site, step, gpus)).into_iter();
         let mut devices: Vec<_> =
             nodes.map(|(here, inside)| Device { here, inside: inside.into() }).collect();
         for declared in &self.settings.devices {
@@ -135,6 +138,19 @@ impl Exec {
             self.binds.push(Bind::new(here, place));
         }
         links
+    }
+}
+
+/// The lines of a step's `/etc/hosts`. Images leave that file empty, and with the site's mounts goes
+/// Apptainer's own, but torchrun and gloo look up both of these names.
+pub fn hosts() -> String {
+    format!("127.0.0.1 localhost {}\n::1 localhost\n", crate::machine::host_name())
+}
+
+/// Makes `file` the step's `/etc/hosts`, unless the suite mounts its own.
+pub fn bind_hosts(binds: &mut Vec<Bind>, file: impl Into<PathBuf>) {
+    if !binds.iter().any(|bind| Path::new(HOSTS).starts_with(&bind.place)) {
+        binds.push(Bind { access: Access::ReadOnly, ..Bind::new(file.into(), HOSTS) });
     }
 }
 

@@ -65,13 +65,17 @@ impl Containers {
         Ok(view)
     }
 
-    fn command(&self, launch: &Launch, view: &View) -> Command {
+    fn command(&self, launch: &Launch, view: &View) -> io::Result<Command> {
         let is_attended = launch.checkout.is_some();
+        let hosts = launch.own.join("hosts");
+        fs::write(&hosts, launch::hosts())?;
+        let mut binds = view.binds.clone();
+        launch::bind_hosts(&mut binds, hosts);
         let exec = Exec {
             image: self.image.path.display().to_string(),
             prepared_layer: self.prepared_layer.borrow().clone(),
             own_layer: Some(launch.own.join(LAYER)),
-            binds: view.binds.clone(),
+            binds,
             settings: self.settings.clone(),
             is_attended,
         };
@@ -91,7 +95,7 @@ impl Containers {
         if is_attended && let Some(terminal) = std::env::var_os("TERM") {
             command.env("TERM", terminal);
         }
-        command
+        Ok(command)
     }
 }
 
@@ -116,7 +120,7 @@ impl Launcher for Containers {
     async fn create(self: Rc<Self>, launch: Launch) -> Result<(Box<dyn Process>, View), Fault> {
         let view = self.view(&launch).map_err(fault)?;
         let process = InContainer {
-            command: self.command(&launch, &view),
+            command: self.command(&launch, &view).map_err(fault)?,
             shared: self.shared.clone(),
             own: launch.own,
             root: launch.root,

@@ -8,7 +8,7 @@ use crate::backend::site::absolute;
 use crate::backend::{Reader, Reproduction, Site, Transcript, script};
 use crate::machine::{self, Gpu};
 use crate::plan::{Step, main_step, prepare_step};
-use crate::suite::{EnvValue, Job, Origin};
+use crate::suite::{Job, Origin};
 use crate::text::{command, quote};
 
 fn image(job: &Job) -> String {
@@ -65,8 +65,7 @@ fn spec_of(reproduction: &Reproduction, step: &Step) -> (Spec, String) {
     let mut step = step.clone();
     if !gpus.is_empty() {
         flags += r#" --device /dev/kfd --device /dev/dri --group-add "$(stat -c %g /dev/kfd)""#;
-        let mask = machine::mask(&Vec::from_iter(0..gpus.len()));
-        step.env.insert(machine::MASKS[0].into(), EnvValue::Text(mask));
+        machine::add_masks(&mut step.env, &Vec::from_iter(0..gpus.len()));
     }
     let mut spec = Spec::new(site, &job.work.container, &step, "", &[], &stale);
     spec.env.extend(step.env);

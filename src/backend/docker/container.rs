@@ -53,6 +53,17 @@ pub struct VolumeMount {
     pub place: PathBuf,
 }
 
+/// A user namespace does not map the groups that own the GPUs, so adding their numbers opens
+/// nothing. This has crun keep those of Podman's own user, as `--group-add keep-groups` does.
+fn annotations(
+    engine: &super::description::Description,
+    spec: &Spec,
+) -> Option<std::collections::HashMap<String, String>> {
+    let is_needed = engine.is_podman && engine.is_rootless;
+    let has_devices = !spec.nodes.is_empty() || !spec.container.devices.is_empty();
+    (is_needed && has_devices).then(|| [("run.oci.keep_original_groups".into(), "1".into())].into())
+}
+
 fn host_config(spec: &Spec) -> HostConfig {
     let settings = &spec.container;
     let device = |host: &str, there: &str, mode: &str| DeviceMapping {
@@ -157,7 +168,10 @@ impl EngineContainer {
             user: spec.container.user.clone(),
             working_dir: Some(WORKSPACE.into()),
             labels: Some(labels),
-            host_config: Some(host_config(spec)),
+            host_config: Some(HostConfig {
+                annotations: annotations(&engine.description, spec),
+                ..host_config(spec)
+            }),
             tty: Some(spec.stdin == Stdin::Terminal),
             open_stdin: Some(spec.stdin != Stdin::Closed),
             stdin_once: Some(spec.stdin != Stdin::Closed),
@@ -351,5 +365,23 @@ impl EngineContainer {
 
     pub async fn remove(&self) -> Result<(), Fault> {
         self.engine.remove(Kind::Container, &self.id).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::description::Description;
+    use super::*;
+
+    #[test]
+    fn only_a_job_with_a_device_keeps_the_groups_of_rootless_podmans_user() {
+        let with_gpu =
+            Spec { nodes: vec![("/dev/kfd".into(), "/dev/kfd".into())], ..Spec::default() };
+        let mut engine = Description::default();
+        engine.is_rootless = true;
+        assert_eq!(annotations(&engine, &with_gpu), None);
+        engine.is_podman = true;
+        assert_eq!(annotations(&engine, &with_gpu).unwrap()["run.oci.keep_original_groups"], "1");
+        assert_eq!(annotations(&engine, &Spec::default()), None);
     }
 }

@@ -175,8 +175,13 @@ impl Containers {
         let stale = launch.start.stale_files(&launch.step);
         let Shared { site, secrets, .. } = &*self.shared;
         let image = self.start.borrow().clone();
-        let mut spec =
-            Spec::new(site, &self.work.container, &launch.step, &image, &launch.gpus, &stale);
+        let mut own_step = launch.step.clone();
+        let gpus = if self.engine.description.is_rootless && !self.work.container.privileged {
+            crate::backend::container_rules::gpus_to_pass(site, &mut own_step, &launch.gpus)
+        } else {
+            launch.gpus.clone()
+        };
+        let mut spec = Spec::new(site, &self.work.container, &own_step, &image, &gpus, &stale);
         spec.state = Some(state.folder.clone());
         let mut user = self.user;
         if is_bound && state.has_other_user {

@@ -187,10 +187,18 @@ impl Backend for Docker {
         };
         let found = &engine.description;
         if found.is_rootless {
-            let message = format!(
-                "{found}; a job there sees every GPU in sysfs, and its groups do not open the devices"
-            );
-            let remedy = "let the engine's user open /dev/kfd and the render nodes; if `arch` then names no GPU, use a rootful engine";
+            let (problem, remedy) = if found.is_podman {
+                (
+                    "open the GPUs only with crun",
+                    "use crun, and start Podman's service as a member of the GPUs' groups",
+                )
+            } else {
+                (
+                    "do not open the GPUs",
+                    "let the engine's user itself open /dev/kfd and the render nodes, or use a rootful engine",
+                )
+            };
+            let message = format!("{found}; a job's groups {problem}");
             exam.add("engine", Health::Warn, message, remedy);
         } else {
             exam.add("engine", Health::Ok, found, "");

@@ -79,8 +79,7 @@ impl Spec {
     ) -> Self {
         let mut step = step.clone();
         if settings.privileged && !step.emulated {
-            let mask = machine::mask(&site.machine.indexes_among_all(gpus));
-            step.env.insert("ROCR_VISIBLE_DEVICES".into(), EnvValue::Text(mask));
+            machine::add_masks(&mut step.env, &site.machine.indexes_among_all(gpus));
         }
         let mut container = settings.clone();
         container.mounts = settings.mounts.iter().map(|mount| site.in_full(mount)).collect();

@@ -7,27 +7,30 @@ use crate::backend::script::{self, Layout};
 use crate::backend::state::path_of;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::{Reproduction, Transcript};
-use crate::machine::{Gpu, MASKS};
+use crate::machine::{Gpu, MASKS, add_masks};
 use crate::plan::{Step, main_step, prepare_step};
-use crate::suite::{CachePlace, EnvValue, Job};
+use crate::suite::{CachePlace, EnvValue, Job, Map};
 use crate::text::{command, quote};
 
 const TMP: &str = "probegate/tmp";
 
-/// The value of ROCr's mask for these GPUs. The other masks would count within it, so they are unset.
-pub fn mask(gpus: &[Gpu]) -> String {
-    crate::machine::mask(&gpus.iter().map(|gpu| gpu.index).collect::<Vec<_>>())
+/// The step's variables, with the masks for its GPUs. Any mask of this process must be unset.
+pub fn variables(step: &Step, gpus: &[Gpu]) -> Map<EnvValue> {
+    let mut env = step.env.clone();
+    if !step.emulated {
+        add_masks(&mut env, &Vec::from_iter(gpus.iter().map(|gpu| gpu.index)));
+    }
+    env
 }
 
 /// `env … PROGRAM`. It names secrets but holds none.
 fn with_environment(step: &Step, gpus: &[Gpu], program: &[String]) -> String {
-    let mut words = ["env", "-u", MASKS[1], "-u", MASKS[2]].map(String::from).to_vec();
-    if step.emulated {
-        words.extend(["-u", MASKS[0]].map(String::from));
-    } else {
-        words.push(format!("{}={}", MASKS[0], mask(gpus)));
+    let env = variables(step, gpus);
+    let mut words = vec!["env".to_owned()];
+    for mask in MASKS.into_iter().filter(|mask| !env.contains_key(*mask)) {
+        words.extend(["-u".into(), mask.into()]);
     }
-    for (name, value) in &step.env {
+    for (name, value) in &env {
         if let EnvValue::Text(text) = value {
             words.push(format!("{name}={text}"));
         }

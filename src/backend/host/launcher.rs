@@ -7,7 +7,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use super::commands::mask;
+use super::commands::variables;
 use super::namespace::{self, Namespace};
 use super::{Host, surroundings};
 use crate::backend::local::process::{self, Scope};
@@ -53,10 +53,8 @@ impl OnHost {
         for name in secrets.names().map(String::as_str).chain(MASKS) {
             command.env_remove(name);
         }
-        if !step.emulated {
-            command.env(MASKS[0], mask(gpus));
-        }
-        command.envs(step.env.iter().map(|(name, value)| (name, secrets.reveal(value))));
+        let env = variables(step, gpus);
+        command.envs(env.iter().map(|(name, value)| (name, secrets.reveal(value))));
         command
     }
 }
