@@ -9,8 +9,9 @@ use futures_util::future::join_all;
 
 use super::context::{Attempt, Context};
 use super::runner::{Runner, seconds};
-use crate::backend::Sandboxes;
+use crate::backend::{Progress, Sandboxes};
 use crate::id::{Blocker, CheckKind};
+use crate::machine::DriverWindow;
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
 use crate::store::{Ending, ExitControl, FileKind, Record, Role, TargetRecord};
@@ -69,6 +70,10 @@ impl Runner {
         let mut controls = Vec::new();
         let result = async {
             require_gpus_for_any(&record.borrow(), jobs)?;
+            if let Some(warning) = self.driver_warning(setup) {
+                say(Progress::Notice(warning.clone()));
+                record.borrow_mut().warnings.push(warning);
+            }
             let (image, warnings) = sandboxes.open(to, say).await?;
             record.borrow_mut().target.image = image;
             let context = Context::new(attempt, &sandboxes, &record);
@@ -90,6 +95,14 @@ impl Runner {
         record.target.rocm = read(FileKind::RocmVersion).map(short);
         record.target.profiler = version.map(short);
         ReadyTarget { sandboxes, record, results: Vec::new(), profiler_help, controls }
+    }
+
+    /// It is said before the pull, which can take an hour.
+    fn driver_warning(&self, setup: &Job) -> Option<String> {
+        let declared = setup.setup().filter(|it| !it.gpus.is_empty())?.rocm.as_ref()?;
+        let module = self.shared.site.machine.driver()?;
+        let window = DriverWindow::of(&module, declared).filter(|window| !window.fits)?;
+        Some(format!("{window}, so its runtime may fail here; {}", DriverWindow::REMEDY))
     }
 
     async fn run_setup_steps(
