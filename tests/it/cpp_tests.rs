@@ -268,3 +268,19 @@ fn ranks_that_run_at_once_are_one_program() {
     project.write("ranks.sh", "./sort >a; ./sort >b; sed 1,6d a >rest; head -6 a; cat b rest");
     run(&project, CTEST, "", json!({})).exits(0).says("tests: 3 passed;");
 }
+
+#[test]
+#[ignore = "needs ctest, GoogleTest and pytest"]
+fn a_listed_case_hides_no_other_program() {
+    let project = project("add_test(a ./sort)\nadd_test(b env MODE=crash ./sort)");
+    let env = json!({ "MODE": "fail", "GTEST_OUTPUT": "xml:xml/" });
+    let globbed = json!({ "env": env, "xfail": { "junit.Sort.Keys": "x" }, "expect": { "junit": { "path": "xml/*.xml" } } });
+    run(&project, "ctest", "", globbed).exits(1).has("t/g/junit.b.b", "fail workload", "");
+    project.write("CTestTestfile.cmake", "add_test(a sh -c \"./sort || pytest\")");
+    project.write("test_a.py", "def test_a(): assert 0");
+    let listed = json!({ "xfail": { "junit.a.Sort.Keys": "x" } });
+    run(&project, CTEST, "fail", listed.clone()).exits(1).has("t/g/junit.a.a", "fail workload", "");
+    project.write("CTestTestfile.cmake", "add_test(a ./sort)");
+    run(&project, CTEST, "fail", listed).exits(0);
+    project.run("--env GTEST_FILTER=Sort.Keys").has("t/g/junit.a.Sort.Keys", "xfail", "");
+}

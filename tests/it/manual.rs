@@ -17,6 +17,7 @@ static VARYING: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"(?m)^(note: sysroot: .*|.* running|.*still going: .*|.*its sandboxes took .*)\n", ""),
         (r" \+ \d+\.\ds overhead", ""),
         (r", under the sysroot \S+", ""),
+        (r" --sysroot \S+", ""),
         (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "2026-01-31T09:00:00Z"),
         (r"sha256:[0-9a-f]{12,64}", "sha256:…"),
         (r"\([0-9a-f]{12}\)", "(…)"),

@@ -124,6 +124,8 @@ fn require_checks(job: &Job, evidence: &Evidence) -> Result<(), Fault> {
                     .as_ref()
                     .is_some_and(|it| !it.metrics.contains_key(check.name.subject()))
                     && matches!(evidence.role(), Role::Round(_))
+// One that is out of bounds in the job's own run is red already.
+&& (check.judge)(&Evidence::new(job, evidence.record, evidence.folder)).is_ok_and(|verdict| verdict.status == Status::Pass)
             }
             _ => check.needs == Needs::Trace,
         };

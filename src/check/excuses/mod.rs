@@ -90,9 +90,7 @@ fn why_not_covered(
     });
     if test.unfinished.is_some() {
         test.unfinished
-    } else if crashed.contains(&test.program().unwrap_or_else(|| test.name.clone()))
-        || CRASH.is_match(text::first_line(&test.message))
-    {
+    } else if crashed.contains(&test.name) || CRASH.is_match(text::first_line(&test.message)) {
         Some(CRASHED)
     } else if test.is_whole_program && exit_status::CRASH.is_match(&test.message) {
         // ctest sees only the status of a wrapper.

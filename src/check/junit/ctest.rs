@@ -16,7 +16,7 @@ use super::own_reports::OwnReports;
 use super::parse::Parsed;
 use super::printed::CUT_BY_CTEST;
 use crate::check::Evidence;
-use crate::check::diagnose::CUT_SHORT;
+use crate::check::diagnose::{CUT_SHORT, says_a_test_failed};
 use crate::check::excuses::CRASHED;
 use crate::outcome::Status;
 use crate::store::FileKind;
@@ -26,6 +26,7 @@ use crate::text;
 pub struct Inside {
     googletest: Option<Printout>,
     is_cut: bool,
+    is_pytest: bool,
     /// `gtest_discover_tests` runs each case as a test of its own, by a filter.
     is_filtered: bool,
     /// It is a test program that ran no test, or pytest or Catch2 says that it skipped them all.
@@ -50,6 +51,7 @@ impl Inside {
         Self {
             ran_nothing: googletest.is_none() && !is_cut && RAN_NOTHING.is_match(&output),
             is_filtered: output.contains("Note: Google Test filter = "),
+            is_pytest: output.contains("= test session starts ="),
             googletest,
             is_cut,
         }
@@ -85,10 +87,14 @@ impl<'a> Programs<'a> {
         }
     }
 
-    /// The tests of one report, with each of ctest's programs replaced by its cases.
-    pub fn expand(&mut self, parsed: Vec<Parsed>) -> Vec<Test> {
+    /// Every report is shown here before any is expanded.
+    pub fn expect(&mut self, parsed: &[Parsed]) {
         let printouts = parsed.iter().filter_map(|it| it.inside.as_ref()?.googletest.as_ref());
         printouts.for_each(|printout| self.own_reports.expect(printout));
+    }
+
+    /// The tests of one report, with each of ctest's programs replaced by its cases.
+    pub fn expand(&mut self, parsed: Vec<Parsed>) -> Vec<Test> {
         let mut tests = Vec::with_capacity(parsed.len());
         for Parsed { test, inside } in parsed {
             match inside {
@@ -141,6 +147,13 @@ impl<'a> Programs<'a> {
                 return vec![ran_no_test(program)];
             }
             (None, _) => {
+                // With its own GTEST_OUTPUT, the job leaves us no report to show what was cut.
+                let may_hide_skips =
+                    inside.is_pytest || self.evidence.job.work.env.contains_key("GTEST_OUTPUT");
+                if inside.is_cut && may_hide_skips && self.evidence.record.asked_for_full_evidence()
+                {
+                    self.report.partly_counted.push(name);
+                }
                 self.report.counted_by_ctest += 1;
                 return vec![Test { is_whole_program: true, ..program }];
             }
@@ -149,8 +162,10 @@ impl<'a> Programs<'a> {
         let has_failed_case = cases.iter().any(|case| case.status == Status::Fail);
         let unexplained = || {
             let how = self.how_it_failed(&name).filter(|how| *how != "Failed");
+            let has_died_in_a_case = cases.iter().any(|case| case.unfinished == Some(CRASHED));
+            let is_explained = if how.is_some() { has_died_in_a_case } else { has_failed_case };
             let how = how.map_or("failed".into(), |how| format!("ended in {how}"));
-            (program.status == Status::Fail && !has_failed_case)
+            (program.status == Status::Fail && !is_explained)
                 .then(|| format!("failure: the program {how} outside its cases\n{last_words}"))
         };
         let own_failure = beyond_its_cases.or_else(unexplained).map(|message| Test {
@@ -158,7 +173,13 @@ impl<'a> Programs<'a> {
             message,
             ..program.clone()
         });
-        let is_the_case_itself = inside.is_filtered && cases.len() == 1;
+        // A filter of the job's own, as in a rerun, must not change a case's name.
+        let is_jobs_filter = |case: &Test| {
+            self.evidence.job.work.env.contains_key("GTEST_FILTER")
+                && !name.contains(case.name.split('/').next().unwrap_or_default())
+        };
+        let is_the_case_itself =
+            inside.is_filtered && matches!(&cases[..], [case] if !is_jobs_filter(case));
         if cases.is_empty() || (is_the_case_itself && own_failure.is_some()) {
             return vec![own_failure.unwrap_or_else(|| ran_no_test(program))];
         }
@@ -204,7 +225,7 @@ impl<'a> Programs<'a> {
             has_quit.then(|| {
                 format!("failure: {name} exited before its last case\n{}", printout.last_words)
             })
-        } else if printout.is_finished && printout.last_words.contains("Sanitizer") {
+        } else if printout.is_finished && tells_of_another_failure(&printout.last_words) {
             Some(format!("failure:\n{}", printout.last_words))
         } else {
             has_forbidden_text().then(|| {
@@ -262,6 +283,12 @@ impl<'a> Programs<'a> {
             program.message = format!("failure: {how}\n{output}");
         }
     }
+}
+
+/// A sanitizer, or another runner in the same script, fails after GoogleTest's summary.
+fn tells_of_another_failure(last_words: &str) -> bool {
+    let mut others = last_words.lines().filter(|line| !line.contains(" FAILED TEST"));
+    others.any(|line| line.contains("Sanitizer") || says_a_test_failed(line))
 }
 
 fn ran_no_test(program: Test) -> Test {

@@ -84,7 +84,7 @@ fn judge(evidence: &Evidence, expect: &JunitExpect) -> Judged {
         && (max.is_some() || tally.passed < min)
     {
         return Err(Fault::unproved(format!(
-            "ctest kept too little of what {program} printed to count its GoogleTest cases; pass ctest `--test-output-size-passed 67108864`, or raise CTEST_CUSTOM_MAXIMUM_PASSED_TEST_OUTPUT_SIZE if CTestCustom.cmake sets it"
+            "ctest kept too little of what {program} printed to count its cases; pass ctest `--test-output-size-passed 67108864`, or raise CTEST_CUSTOM_MAXIMUM_PASSED_TEST_OUTPUT_SIZE if CTestCustom.cmake sets it"
         )));
     }
     let whose_counts = match report.counted_by_ctest {

@@ -46,7 +46,16 @@ impl Evidence<'_> {
 impl Progress {
     /// Adds what GoogleTest's reports lack: failures before the last repeat, and the cases of a
     /// program that died.
-    pub fn add_missing_to(&self, reported: &mut Vec<Test>) {
+    pub fn add_missing_to(&self, reported: &mut Vec<Test>, failed_reports: usize) {
+        // Under ctest, each program that failed must have a report that says so.
+        let programs =
+            self.tests.iter().filter(|it| it.address.ctest.is_some() && it.status == Status::Fail);
+        let has_unreported = programs.clone().count() > failed_reports;
+        reported.extend(
+            programs
+                .filter(|it| has_unreported || !it.message.starts_with("failure: Failed"))
+                .cloned(),
+        );
         if self.is_repeated {
             let failed = self.tests.iter().filter(|test| test.status == Status::Fail);
             let failed: HashMap<_, _> = failed.map(|test| (&test.name, test)).collect();

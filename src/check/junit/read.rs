@@ -57,7 +57,7 @@ pub fn parse_file(path: &Path) -> Result<Vec<Parsed>, String> {
 pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fault> {
     let files = reports(evidence, expect)?;
     let mut programs = Programs::new(evidence);
-    let mut each = Vec::new();
+    let mut parsed_files = Vec::new();
     for file in &files {
         let parsed = parse_file(&file.copy).map_err(|why| {
             if file.name == expect.path.0 {
@@ -66,6 +66,11 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
                 unread(expect, &format!("{} cannot be read: {why}", file.name))
             }
         })?;
+        programs.expect(&parsed);
+        parsed_files.push(parsed);
+    }
+    let mut each = Vec::new();
+    for (file, parsed) in files.iter().zip(parsed_files) {
         let mut tests = programs.expand(parsed);
         if tests.is_empty() && files.len() > 1 {
             tests.push(Test::new(
@@ -76,13 +81,15 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
         }
         each.push(tests);
     }
+    let failed_reports =
+        each.iter().filter(|tests| tests.iter().any(|it| it.status == Status::Fail)).count();
     let mut report = programs.into_report(several::join(&files, each));
     // A GoogleTest program that dies writes no report, and a script may go on to the next one.
     let is_googletests = |test: &Test| test.address.googletest().is_some();
     if report.tests.iter().any(is_googletests)
         && report.tests.iter().all(|test| test.address.ctest.is_none())
     {
-        evidence.progress().add_missing_to(&mut report.tests);
+        evidence.progress().add_missing_to(&mut report.tests, failed_reports);
     }
     // When pytest is interrupted at the job's timeout, its case for the running test has no name.
     if evidence.ended().is_ok_and(|it| it.ending == Ending::Timeout)
