@@ -25,7 +25,7 @@ def test_moe(): assert 7 == -1
         project.run("").exits(1).says("tests: 1 passed, 302 failed; checks: 1 passed, 2 failed");
     assert_eq!(causes(&ran).len(), 3, "{}", ran.stdout);
     let ran = ran.says("red: 300 tests, such as test_a.test_gemm[0], of t/g");
-    ran.says("cause: workload: KeyError: 'bias'").says("rerun: probegate repro out t/g");
+    ran.says("cause: workload: KeyError: 'bias'").says("--only t/g -- -k 'test_gemm[300]'");
     let page = project.read("out/report.html");
     has(page.split("Targets by jobs").next().unwrap(), "def test_moe");
 }

@@ -153,6 +153,7 @@ fn of_pytest<'a>(at: usize, first: &'a str, after: impl Iterator<Item = &'a str>
         return Some(Quote::new(at, [&first[1..]].into_iter().chain(printed)));
     }
     let own = after.take_while(|line| *line == "E" || line.starts_with("E "));
+    let own = own.filter(|line| !line.ends_with("Use -v to get more diff"));
     let lines: Vec<_> = [first].into_iter().chain(own).map(|line| &line[1..]).collect();
     // A syntax error comes last, below the place and the source.
     let from = lines.iter().position(|line| signs::of(line) == Some(Sign::Exception));
