@@ -17,11 +17,8 @@ pub use refuse::refuse_in_inputs;
 use regex::bytes::Regex;
 pub use stream::Redacting;
 
-use crate::suite::{EnvValue, Work};
+use crate::suite::{EnvValue, MIN_SECRET_LENGTH, Work};
 use stream::MASK;
-
-/// Redacting anything shorter would corrupt the numbers in a trace.
-const MIN_LENGTH: usize = 4;
 
 /// A tool may print a secret of several lines with a prefix on each, so a line this long is
 /// redacted alone too.
@@ -47,14 +44,14 @@ impl Secrets {
                 0 => bail!(
                     "the suite takes a secret from {name}, which is not set or is empty; export it"
                 ),
-                1..MIN_LENGTH => bail!(
-                    "{name} is under {MIN_LENGTH} characters, too short to keep out of logs; if it is no secret, write it in the suite"
+                1..MIN_SECRET_LENGTH => bail!(
+                    "{name} is under {MIN_SECRET_LENGTH} characters, too short to keep out of logs; if it is no secret, write it in the suite"
                 ),
                 _ => values.insert(name.to_owned(), read(name)),
             };
         }
         let others = others.flat_map(Work::secrets).map(|(_, name)| (name.to_owned(), read(name)));
-        values.extend(others.filter(|(_, value)| value.trim().len() >= MIN_LENGTH));
+        values.extend(others.filter(|(_, value)| value.trim().len() >= MIN_SECRET_LENGTH));
         Self::new(values)
     }
 

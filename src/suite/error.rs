@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use regex::Regex;
 
+use super::masked::Masked;
 use super::typed::Problem;
 use crate::text;
 
@@ -28,10 +29,13 @@ pub struct SuiteError(String);
 impl SuiteError {
     pub(super) fn new(path: &Path, source: &str, at: Option<usize>, problem: &str) -> Self {
         let path = path.display().to_string();
-        let problem = text::line(&text::clip(problem, 600));
+        let secrets = Masked::in_suite(source);
+        let problem = text::line(&text::clip(&secrets.hide(problem), 600));
         let Some(at) = at.filter(|&at| source.is_char_boundary(at) && !source.is_empty()) else {
             return Self(format!("{path}: {problem}"));
         };
+        let at = secrets.position(source, at);
+        let source = &secrets.hide(source);
         // One line, or as much of a very long one as a reader can use.
         let start = source[..at].rfind('\n').map_or(0, |end| end + 1);
         let start = source.ceil_char_boundary(start.max(at.saturating_sub(MAX_QUOTED)));

@@ -14,6 +14,7 @@ mod file;
 mod glob;
 mod job;
 mod load;
+mod masked;
 mod matrix;
 mod model;
 mod mount;
@@ -42,6 +43,7 @@ pub use expect::{
 pub use file::SuiteFile;
 pub use glob::Glob;
 pub use job::{Baseline, Job, Kind};
+pub use masked::MIN_SECRET_LENGTH;
 pub use model::{Build, Container, Limits, Suite, Target};
 pub use mount::{CachePlace, Mount, WORKSPACE};
 pub use names::Map;

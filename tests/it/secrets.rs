@@ -174,3 +174,19 @@ fn files_whose_names_become_one_are_both_kept() {
     project.run("").exits(0);
     assert_eq!(project.sh("ls out/t/g/files/*.txt | wc -l"), "4");
 }
+
+#[test]
+fn an_error_in_the_suite_does_not_quote_a_secret() {
+    for mistake in ["tiemout: 1m", "timeout: hunter2secretvalue", "]"] {
+        let gate = format!("run: [fetch, hunter2secretvalue], {mistake}");
+        let said = with_secret("hunter2secretvalue", &gate).run("").exits(2).says("***").said();
+        lacks(&said, "hunter2");
+    }
+}
+
+#[test]
+fn an_error_in_the_suite_quotes_a_variable_from_the_environment() {
+    let mut project = Project::plain("vars: { A: { from_env: A, default: gfx942, oops: 1 } }");
+    project.set("A", "gfx942");
+    project.run("").exits(2).says("default: gfx942");
+}
