@@ -81,8 +81,11 @@ To pull only the smaller one, add --only 'rocm-7.2/*'.",
         if is_newly_ignored {
             lines.push("added the run folders to .gitignore".into());
         }
+        lines.extend(found.gaps.iter().cloned());
         if !found.has_gates() {
-            lines.push("found no pytest, ctest or ruff, so put your test command in it".into());
+            lines.push(
+                "found no pytest, ctest or ruff to run, so put your test command in it".into(),
+            );
         }
         if found.has_tests() && found.arch.is_none() {
             lines.push(

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::project::{Project, folder_of, join, name_of};
+use super::project::{Project, name_of};
 
 const LISTS: &str = "CMakeLists.txt";
 
@@ -31,13 +31,17 @@ static COMPILES_HIP_ITSELF: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static OPTIONAL_PROGRAM: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i:add_executable)\s*\([^)]*\bEXCLUDE_FROM_ALL\b"));
 static USES_GIT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)find_(package|program)\s*\(\s*git|COMMAND\s+git\b"));
 
 pub struct CMake {
     pub build_folder: &'static str,
-    /// The folder that ctest starts in.
-    pub test_folder: String,
+    /// Otherwise ctest finds no test from the top of the build.
+    pub enables_tests_at_top: bool,
+    /// Whether it has programs that are built only when they are asked for.
+    pub has_optional_programs: bool,
     /// Each as `NAME=VALUE`.
     pub settings: Vec<String>,
     /// The variables through which it is told the GPU's architecture.
@@ -53,9 +57,9 @@ impl CMake {
         let code = |file: &str| COMMENT.replace_all(&project.text(file), "").into_owned();
         let mut files = project.own_files();
         files.retain(|file| name_of(file) == LISTS || file.ends_with(".cmake"));
-        let enabling = *files.iter().find(|file| ENABLES_TESTS.is_match(&code(file)))?;
+
         let all: String = files.iter().map(|file| code(file)).collect();
-        if !ADDS_TEST.is_match(&all) {
+        if !ENABLES_TESTS.is_match(&all) || !ADDS_TEST.is_match(&all) {
             return None;
         }
         let top = code(LISTS);
@@ -64,18 +68,20 @@ impl CMake {
         if all.contains("hip::device") && !COMPILES_HIP_ITSELF.is_match(&top) {
             settings.push("CMAKE_CXX_COMPILER=hipcc".into());
         }
+        // pytest looks for tests in neither.
         let build_folder =
-            if project.has_file_or_folder("build") { "probegate-build" } else { "build" };
-        let test_folder = match folder_of(enabling) {
-            folder if !folder.is_empty() && name_of(enabling) == LISTS => {
-                join(build_folder, folder)
-            }
-            _ => build_folder.into(),
-        };
+            if project.has_file_or_folder("build") { ".probegate-build" } else { "build" };
         let variables = ["GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"];
         let is_used = |name: &&str| regex(&format!(r"\b{name}\b")).is_match(&all);
         let arch_variables = variables.into_iter().filter(is_used).collect();
         let needs_git = project.is_clone() && USES_GIT.is_match(&all);
-        Some(Self { build_folder, test_folder, settings, arch_variables, needs_git })
+        Some(Self {
+            build_folder,
+            enables_tests_at_top: ENABLES_TESTS.is_match(&top),
+            has_optional_programs: OPTIONAL_PROGRAM.is_match(&all),
+            settings,
+            arch_variables,
+            needs_git,
+        })
     }
 }

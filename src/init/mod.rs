@@ -8,6 +8,7 @@ mod dockerfile;
 mod project;
 mod python;
 mod ruff;
+mod ruff_scope;
 mod suite;
 
 use std::fs::{self, File};
@@ -31,17 +32,29 @@ pub struct Found {
     python: Option<Python>,
     cmake: Option<CMake>,
     ruff: Option<Ruff>,
+    /// What the suite lacks, for its user to add.
+    pub gaps: Vec<String>,
 }
 
 impl Found {
     pub fn in_project(folder: &Path, arch: Option<String>) -> anyhow::Result<Self> {
         let project = Project::read(folder)?;
+        let mut gaps = Vec::new();
+        let ruff = Ruff::find(&project).unwrap_or_else(|why| {
+            gaps.push(format!("ruff has no gate, since {why}; add one yourself"));
+            None
+        });
+        let cmake = CMake::find(&project);
+        if cmake.as_ref().is_some_and(|cmake| cmake.has_optional_programs) {
+            gaps.push("`prepare` builds no program that is EXCLUDE_FROM_ALL; if tests run one, add `--target all NAME` to the build".into());
+        }
         Ok(Self {
             arch,
             dockerfile: Dockerfile::find(&project),
             python: Python::find(&project),
-            cmake: CMake::find(&project),
-            ruff: Ruff::find(&project),
+            cmake,
+            ruff,
+            gaps,
         })
     }
 

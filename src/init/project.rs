@@ -69,10 +69,14 @@ impl Project {
         String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(String::as_str)
+    }
+
     /// Its own files, those nearest the top first.
     pub fn own_files(&self) -> Vec<&str> {
         let is_own = |file: &&str| !folder_of(file).split('/').any(|it| NOT_ITS_OWN.contains(&it));
-        let mut files: Vec<_> = self.files.iter().map(String::as_str).filter(is_own).collect();
+        let mut files: Vec<_> = self.files().filter(is_own).collect();
         files.sort_by_key(|file| depth(file));
         files
     }

@@ -16,17 +16,19 @@ const GATE_TO_FILL_IN: &str = r#"  tests:
 
 /// `--system-site-packages` is no use where python3 is itself in a virtual environment, as it is in
 /// ROCm's images.
-const MAKE_VENV: [&str; 4] = [
-    "python3 -m venv .venv",
-    "# This lets .venv use the packages that python3 has, such as PyTorch for ROCm.",
-    "python3 -c 'import site; print(f\"import site; list(map(site.addsitedir, {site.getsitepackages()}))\")' \\",
-    "  >\"$(echo .venv/lib/python*/site-packages)/outer.pth\"",
-];
+const MAKE_VENV: &str = r#"python3 -m venv .venv
+# .venv sees python3's packages, such as PyTorch for ROCm, but its own editable install comes first.
+python3 - >"$(echo .venv/lib/python*/site-packages)/~outer.pth" <<'END'
+import site
+print("import sys, importlib.machinery as m; sys.meta_path.remove(m.PathFinder); sys.meta_path.append(m.PathFinder)")
+print(f"import site; list(map(site.addsitedir, {site.getsitepackages()}))")
+END"#;
 /// Tests often start `python3` or their package's own programs, so .venv must be on the `PATH`.
 const USE_VENV: &str =
     r#"    wrap: [sh, -c, 'PATH=$PWD/.venv/bin:$PATH; exec "$@"', sh] # Each job uses .venv."#;
 const REPORT: &str = "report.xml";
-const ANY_FILE: &str = r#"["**"]"#;
+/// Only its author can know which files an install or a build reads.
+const INPUTS: &str = r#"      inputs: ["**"] # It runs again when one of these changes, so list only what it reads."#;
 
 /// A YAML scalar, which is quoted only where it must be.
 fn word(text: &str) -> String {
@@ -44,8 +46,7 @@ fn list<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
 #[derive(Default)]
 struct Preparation {
     script: Vec<String>,
-    inputs: Vec<String>,
-    depends_on_any_file: bool,
+
     has_venv: bool,
     /// Each of these is `NAME: VALUE`.
     env: Vec<String>,
@@ -60,18 +61,29 @@ impl Preparation {
             self.env.push(r#"PIP_CACHE_DIR: /pip-cache, PIP_BREAK_SYSTEM_PACKAGES: "1""#.into());
             self.caches.push("pip: /pip-cache".into());
         } else {
-            self.script.extend(MAKE_VENV.map(String::from));
+            self.script.extend(MAKE_VENV.lines().map(String::from));
             self.script.push(format!(".venv/bin/python -m pip install {arguments}"));
             self.caches.push("pip: ~/.cache/pip".into());
             self.has_venv = true;
         }
-        self.depends_on_any_file |= python.inputs.is_none();
-        self.inputs.extend(python.inputs.iter().flatten().cloned());
     }
 
     fn build(&mut self, cmake: &CMake, has_arch: bool) {
         let folder = cmake.build_folder;
+        self.script.extend([
+"# CMake keeps old options and programs, so a change to its own files empties the build.".into(),
+format!("if [ -f {folder}/CMakeCache.txt ] && find . -path ./{folder} -prune -o -path ./.venv -prune -o \\"),
+format!("  -newer {folder}/CMakeCache.txt -print | grep -qE 'CMakeLists.txt|[.]cmake'"),
+format!("then find {folder}/ -mindepth 1 -delete; fi"),
+]);
         let mut configure = format!("cmake -B {folder}");
+        if !cmake.enables_tests_at_top {
+            let file = format!("{folder}/testing.cmake");
+            self.script.push(format!(
+                "echo 'enable_testing()' >{file} # ctest then finds every folder's tests."
+            ));
+            configure += &format!(" -DCMAKE_PROJECT_INCLUDE=\"$PWD/{file}\"");
+        }
         for setting in &cmake.settings {
             configure += &format!(" -D{setting}");
         }
@@ -79,7 +91,7 @@ impl Preparation {
             configure += &format!(" -D{variable}=${{{{ gpu.arch }}}}");
         }
         self.script.extend([configure, format!("cmake --build {folder} --parallel \"$(nproc)\"")]);
-        self.depends_on_any_file = true;
+
         self.caches.push(format!("build: {folder}"));
     }
 
@@ -90,14 +102,7 @@ impl Preparation {
         lines.push("    prepare: # It runs once, and each job starts from what it left.".into());
         lines.push("      run:\n        - sh\n        - -ec\n        - |".into());
         lines.extend(self.script.iter().map(|line| format!("          {line}")));
-        if self.depends_on_any_file {
-            lines.push(format!("      inputs: {ANY_FILE} # It runs again when any file changes."));
-        } else if !self.inputs.is_empty() {
-            lines.push(format!(
-                "      inputs: {} # It runs again when these change.",
-                list(&self.inputs)
-            ));
-        }
+        lines.push(INPUTS.into());
         if !self.env.is_empty() {
             lines.push(format!("      env: {{ {} }}", self.env.join(", ")));
         }
@@ -160,18 +165,17 @@ impl Found {
         }
 
         lines.push("\ngates:".into());
-        if let Some(python) = &self.python {
-            let run =
-                [&["python3", "-m", "pytest"], &python.test_folders[..], &["--junitxml", REPORT]];
-            self.test_gate("pytest", &run.concat(), only_on(main), &mut lines);
+        if self.python.is_some() {
+            let run = ["python3", "-m", "pytest", "--junitxml", REPORT];
+            self.test_gate("pytest", &run, only_on(main), &mut lines);
         }
-        if let Some(CMake { test_folder, .. }) = &self.cmake {
+        if let Some(CMake { build_folder, .. }) = &self.cmake {
             // The path starts from that folder, and a job that writes in a cache must run alone.
-            let report = "../".repeat(test_folder.split('/').count()) + REPORT;
+            let report = format!("../{REPORT}");
             let run = [
                 "ctest",
                 "--test-dir",
-                test_folder,
+                build_folder,
                 "--output-on-failure",
                 "--output-junit",
                 &report,
@@ -224,7 +228,9 @@ fn start_gate(name: &str, run: &[&str], target: Option<&str>, lines: &mut Vec<St
 
 fn ruff_gate(ruff: &Ruff, target: Option<&str>, lines: &mut Vec<String>) {
     let program = if ruff.requirement.is_some() { ".venv/bin/ruff" } else { "ruff" };
-    start_gate("ruff", &[program, "check", ".", "--no-fix"], target, lines);
+    let mut run = vec![program, "check", ".", "--no-fix"];
+    run.extend(ruff.arguments.iter().map(String::as_str));
+    start_gate("ruff", &run, target, lines);
     lines.push("    canaries:".into());
     lines.extend(
         ruff.canaries.iter().map(|(path, text)| format!("      {}: {}", word(path), word(text))),

@@ -97,19 +97,50 @@ fn a_rocm_dockerfile_becomes_the_target() {
 }
 
 #[test]
-fn an_extension_is_built_with_the_machines_pytorch_whenever_a_file_changes() {
+fn an_extension_is_built_with_the_machines_pytorch() {
     let setup = "from torch.utils import cpp_extension\nsetup(ext_modules=[])\n";
     let suite = suite_for(&[("setup.py", setup), ("tests/test_a.py", TEST)]);
     has(script(&suite, "local"), "pip install --no-build-isolation -e .");
-    assert_eq!(suite["targets"]["local"]["prepare"]["inputs"], json!(["**"]));
 }
 
-/// A build back end with no dependency, so that pip needs no index.
+#[test]
+fn an_install_runs_again_whenever_a_file_changes() {
+    for file in [("requirements.txt", "-r deps/base.txt"), ("pyproject.toml", "project.name = 'a'")]
+    {
+        let suite = suite_for(&[file, ("test_a.py", TEST)]);
+        assert_eq!(suite["targets"]["local"]["prepare"]["inputs"], json!(["**"]));
+    }
+}
+
+#[test]
+fn an_application_is_not_installed() {
+    let pyproject = "project.name = 'a'\ntool.uv.package = false";
+    let suite = suite_for(&[("pyproject.toml", pyproject), ("test_a.py", TEST)]);
+    assert_eq!(suite["targets"]["local"], json!({ "host": true }));
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn tests_outside_the_tests_folder_run_too() {
+    let project =
+        project(&[("tests/test_a.py", TEST), ("pkg/test_b.py", "def test_two(): assert 0")]);
+    project.probegate("init").exits(0);
+    project.run("").exits(1).says("test_two");
+}
+
+/// A build back end with no dependency, so that pip needs no index. As setuptools may, it installs a
+/// finder that Python asks after it has searched its path.
 const BACKEND: &str = r#"
 import os, zipfile
 def build_editable(folder, *_, **__):
     with zipfile.ZipFile(f"{folder}/ops-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("ops.pth", os.path.abspath("src"))
+        wheel.writestr("ops.pth", "import ops_finder")
+        wheel.writestr("ops_finder.py", f"""
+import sys, importlib.machinery as m
+class Finder:
+    def find_spec(name, *_): return m.PathFinder.find_spec(name, [{os.path.abspath("src")!r}])
+sys.meta_path.append(Finder)
+""")
         wheel.writestr("ops-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: ops\nVersion: 1\n")
         wheel.writestr("ops-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("ops-1.dist-info/RECORD", "")
@@ -118,7 +149,7 @@ def build_editable(folder, *_, **__):
 
 #[test]
 #[ignore = "needs pytest"]
-fn a_python_package_is_green_with_the_machines_packages_until_it_is_broken() {
+fn a_python_package_is_tested_with_the_machines_packages_but_not_its_old_install() {
     let pyproject = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n[project]\nname = 'ops'\nversion = '1'\n";
     let mut project = project(&[
         ("pyproject.toml", pyproject),
@@ -130,10 +161,15 @@ fn a_python_package_is_green_with_the_machines_packages_until_it_is_broken() {
         ),
     ]);
     project.set("PIP_NO_INDEX", "1");
+    let outer = project.aside.join("outer");
+    let outer = utf8(&outer);
+    project.sh(&format!(r#"python3 -m venv --without-pip {outer}; packages=$(echo {outer}/lib/python*/site-packages)
+        python3 -c 'import pytest; print(pytest.__path__[0] + "/..")' >$packages/pytest.pth; cp src/ops.py $packages"#));
+    project.set("PATH", &format!("{outer}/bin:{}", std::env::var("PATH").unwrap()));
     project.probegate("init").exits(0);
     project.run("").exits(0);
     project.write("src/ops.py", "ONE = 22\n");
-    project.run("").exits(1).has("local/setup/prepare", "pass", "reused").says("test_one");
+    project.run("").exits(1).says("test_one");
 }
 
 #[test]
@@ -153,6 +189,43 @@ if(A_BUILD_TESTS)\n  add_subdirectory(test)\nendif()\n";
     project.run("").exits(0);
     project.write("test/t.c", "int main() { return 1; }\n");
     project.run("").exits(1).has("local/ctest/junit.sum.sum", "fail workload", "");
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn ctest_runs_the_tests_of_every_folder() {
+    let project = project(&[
+        ("CMakeLists.txt", "project(a NONE)\nadd_subdirectory(a)\nadd_subdirectory(b)\n"),
+        ("a/CMakeLists.txt", "enable_testing()\nadd_test(a true)\n"),
+        ("b/CMakeLists.txt", "enable_testing()\nadd_test(b false)\n"),
+    ]);
+    project.probegate("init").exits(0);
+    project.run("").exits(1).has("local/ctest/junit.b.b", "fail workload", "");
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn a_build_is_kept_until_cmakes_own_files_change() {
+    let lists = "project(a NONE)\nenable_testing()\nset(PROGRAM true CACHE STRING \"\")\nadd_test(a ${PROGRAM})\n\
+  if(EXISTS ${CMAKE_BINARY_DIR}/Makefile)\nadd_test(warm true)\nendif()\n";
+    let project = project(&[("CMakeLists.txt", lists), ("a.c", "")]);
+    project.probegate("init").exits(0);
+    project.run("").exits(0).says("tests: 1 passed");
+    project.write("a.c", "int a;");
+    project.run("").exits(0).says("tests: 2 passed");
+    project.write("CMakeLists.txt", lists.replace("PROGRAM true", "PROGRAM false"));
+    project.run("").exits(1).has("local/ctest/junit.a.a", "fail workload", "");
+}
+
+#[test]
+fn what_the_suite_lacks_is_said() {
+    let project = project(&[
+        ("CMakeLists.txt", "include(CTest)\nadd_executable(t EXCLUDE_FROM_ALL t.c)\nadd_test(t t)"),
+        (".pre-commit-config.yaml", "repos:\n- hooks:\n  - id: ruff\n    entry: ./lint.sh\n"),
+        ("a.py", ""),
+    ]);
+    project.probegate("init").exits(0).says("EXCLUDE_FROM_ALL").says("ruff has no gate");
+    assert_eq!(keys(&project.suite()["gates"]), ["ctest"]);
 }
 
 #[test]
@@ -205,4 +278,36 @@ fn the_ruff_that_a_project_pins_is_installed_on_a_target_of_its_own() {
     has(script(&suite, "lint"), "pip install ruff==0.1.2");
     assert_eq!(suite["gates"]["ruff"]["targets"], json!(["lint"]));
     assert_eq!(suite["gates"]["pytest"]["targets"], json!(["local"]));
+}
+
+#[test]
+#[ignore = "needs ruff"]
+fn ruff_checks_what_its_hook_checks() {
+    let hooks = "exclude: _pb2\nrepos:\n- hooks:\n  - id: ruff\n    args: [--fix, --config, ci/ruff.toml]\n    exclude: ^old/\n";
+    let project = project(&[
+        (".pre-commit-config.yaml", hooks),
+        ("ci/ruff.toml", "lint.select = ['T20']"),
+        ("old/a.py", "print()\n"),
+        ("src/a_pb2.py", "print()\n"),
+        ("src/old/a.py", "import os\n"),
+    ]);
+    project.probegate("init").exits(0);
+    project.run("").exits(0);
+    project.write("src/old/a.py", "print()\n");
+    project.run("").exits(1);
+}
+
+#[test]
+#[ignore = "needs ruff"]
+fn ruff_skips_what_it_skips_in_the_checkout() {
+    let project = project(&[
+        ("ruff.toml", "include = ['src/**/*.py']"),
+        (".gitignore", "*_pb2.py\n"),
+        ("scripts/b.py", ""),
+        ("src/a.py", ""),
+        ("src/a_pb2.py", "import os\n"),
+    ]);
+    project.sh("git init -q && git add -f .");
+    project.probegate("init").exits(0);
+    project.run("").exits(0);
 }
