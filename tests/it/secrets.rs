@@ -190,3 +190,11 @@ fn an_error_in_the_suite_quotes_a_variable_from_the_environment() {
     project.set("A", "gfx942");
     project.run("").exits(2).says("default: gfx942");
 }
+
+#[test]
+fn a_secret_in_a_log_does_not_fail_the_code_check() {
+    let gate = "run: [sh, -c, 'echo $T'], expect: { code: { files: [k.co], archs: [gfx942] } }";
+    let project = with_secret("hunter2secretvalue", gate);
+    project.write("k.co", crate::kernels::code_object("gfx942"));
+    project.run("").exits(0);
+}

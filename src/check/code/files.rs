@@ -52,7 +52,8 @@ impl Code {
 
 fn files_beneath(folder: &Path) -> Vec<PathBuf> {
     let all = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    let files = all.filter(|it| it.file_type().is_file());
+    // No link is kept from a job, but its evidence with nothing redacted is a folder of links.
+    let files = all.filter(|it| it.path().is_file());
     files.filter_map(|it| Some(it.path().strip_prefix(folder).ok()?.to_owned())).collect()
 }
 
