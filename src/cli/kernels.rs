@@ -42,10 +42,18 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Exit {
-        let files = self.read(&self.paths)?;
+        let mut files = read(&self.paths)?;
         if let Some(old) = &self.against {
-            return self.compare(&self.read(std::slice::from_ref(old))?, &files);
+            let old = std::slice::from_ref(old);
+            let mut old_files = read(old)?;
+            // Other GPUs' files show which ones belong together, so `--arch` applies afterwards.
+            let mut changes = gpu_code::changes(&old_files, &files);
+            changes.retain(|change| change.arch.parse().ok().is_none_or(|it| self.wants(&it)));
+            self.narrow(&mut old_files, old);
+            self.narrow(&mut files, &self.paths);
+            return self.compare(&old_files, &files, &changes);
         }
+        self.narrow(&mut files, &self.paths);
         match self.format {
             Format::Text => print::with(|out| write_list(&files, out))?,
             Format::Json => print::json(&Listing::of(&files, &by_symbol(&files, Names::of)))?,
@@ -64,34 +72,31 @@ impl Args {
         }
     }
 
-    fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<CodeFile>> {
-        let mut files = Vec::new();
-        for path in paths {
-            files.extend(gpu_code::read(path, path)?);
-        }
+    fn wants(&self, target: &TargetId) -> bool {
+        self.arch.is_empty() || self.arch.iter().any(|arch| target.is_meant_by(arch))
+    }
+
+    fn narrow(&self, files: &mut Vec<CodeFile>, paths: &[PathBuf]) {
         if !self.arch.is_empty() {
-            self.keep_the_archs(&mut files);
+            self.keep_the_archs(files);
         }
         // Most folders have some compressed file. It matters only where there is nothing else.
         if !files.iter().all(CodeFile::is_unopened) {
             files.retain(|file| !file.is_unopened() || paths.iter().any(|it| *it == file.path));
         }
-        Ok(files)
     }
 
     fn keep_the_archs(&self, files: &mut Vec<CodeFile>) {
         for file in files.iter_mut() {
             for bundle in &mut file.bundles {
-                bundle
-                    .objects
-                    .retain(|it| self.arch.iter().any(|arch| it.target.is_meant_by(arch)));
+                bundle.objects.retain(|it| self.wants(&it.target));
             }
             file.bundles.retain(|bundle| !bundle.objects.is_empty());
         }
         files.retain(|file| !file.bundles.is_empty() || file.unread.is_some());
     }
 
-    fn compare(&self, old: &[CodeFile], new: &[CodeFile]) -> Exit {
+    fn compare(&self, old: &[CodeFile], new: &[CodeFile], changes: &[Change]) -> Exit {
         let is_read = |files: &[CodeFile]| files.iter().any(|file| !file.bundles.is_empty());
         for (files, side) in [(old, "--against"), (new, "the new build")] {
             for file in files {
@@ -105,9 +110,9 @@ impl Args {
                 }
             }
         }
-        let changes = gpu_code::changes(old, new);
+
         match self.format {
-            Format::Text => print::with(|out| write_changes(&changes, out))?,
+            Format::Text => print::with(|out| write_changes(changes, out))?,
             Format::Json => print::json(&serde_json::json!({ "schema": 1, "changes": changes }))?,
         }
         for (files, side) in [(old, "old"), (new, "new")] {
@@ -125,6 +130,14 @@ impl Args {
             exit::OK
         })
     }
+}
+
+fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<CodeFile>> {
+    let mut files = Vec::new();
+    for path in paths {
+        files.extend(gpu_code::read(path, path)?);
+    }
+    Ok(files)
 }
 
 /// What `describe` makes of each symbol. A library has the same kernels for each architecture.

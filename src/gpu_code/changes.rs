@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::lost::{base_name, lost_targets};
+use super::lost::{base_name, lost_targets, shared_ending};
 use super::{CodeFile, Resources, TargetId};
 
 #[derive(Serialize)]
@@ -118,8 +118,11 @@ fn add_kernel(symbol: &str, then: &[Instance], now: &[Instance], all: &mut Vec<C
         add(worst(then.iter()), None);
         return;
     }
-    for place in now.chunk_by(Instance::is_at_the_place_of) {
-        let same_place = then.iter().filter(|it| it.is_at_the_place_of(&place[0]));
+    for place in now.chunk_by(|a, b| a.file.path == b.file.path && a.target == b.target) {
+        let namesakes = then.iter().filter(|it| it.is_at_the_place_of(&place[0]));
+        let nearness = |it: &Instance| shared_ending(&it.file.path, &place[0].file.path);
+        let nearest = namesakes.clone().map(nearness).max();
+        let same_place = namesakes.filter(|it| Some(nearness(it)) == nearest);
         add(worst(same_place).or(worst(then.iter())), worst(place.iter()));
     }
 }

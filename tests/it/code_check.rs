@@ -124,6 +124,18 @@ fn a_package_with_a_file_for_each_gpu_needs_some_in_each_of_its_sets() {
 }
 
 #[test]
+fn a_folder_that_is_named_for_several_gpus_may_hold_several_sets() {
+    for top in ["build-gfx90a-gfx942", "dist-gfx94X"] {
+        let case = gate(json!({ "files": [top], "archs": ["gfx90a", "gfx942"] }));
+        write_for_each_gpu(&case, &format!("{top}/blas/k-GPU.co"));
+        write_for_each_gpu(&case, &format!("{top}/blaslt/k-GPU.co"));
+        case.run("").exits(0);
+        case.sh(&format!("rm {top}/blaslt/k-gfx90a.co"));
+        case.run("").exits(1).has("t/g/code", "fail workload", "load on gfx90a");
+    }
+}
+
+#[test]
 fn entries_share_a_set_only_if_they_differ_in_no_more_than_a_gpus_name() {
     let mut case =
         gate(json!({ "files": ["a-gfx90a.co", "a-gfx942.co"], "archs": ["gfx90a", "gfx942"] }));

@@ -224,7 +224,30 @@ fn a_build_that_loses_one_gpus_files_is_worse_though_other_files_have_that_gpu()
         project.sh(&format!("rm -r new/{lost}"));
         let said = project.probegate("kernels new --against old").exits(1);
         said.says(&format!("gfx90a: the code that old/{lost}")).says("1 change, 1 for the worse");
+        project.probegate("kernels new --against old --arch gfx90a").exits(1);
+        project.probegate("kernels new --against old --arch gfx942").exits(0);
     }
+}
+
+#[test]
+fn files_of_one_name_are_told_apart_by_their_folders() {
+    let project = binaries();
+    write_for_each_gpu(&project, "old/GPU/a/k.co");
+    write_for_each_gpu(&project, "old/GPU/b/k.co");
+    project.sh("cp -R old new; rm new/gfx90a/b/k.co");
+    project.probegate("kernels new --against old").exits(1).says("old/gfx90a/b/k.co");
+    let lds = b".group_segment_fixed_size\xcd";
+    patch(&project, "old/gfx942/b/k.co", lds, lds.len(), &65000u16.to_be_bytes());
+    project.sh("rm -r new; cp -R old new; cp old/gfx942/b/k.co new/gfx942/a");
+    project.probegate("kernels new --against old").exits(1).says("waves");
+}
+
+#[test]
+fn a_library_that_always_had_a_sets_kernels_does_not_make_up_for_it() {
+    let project = binaries();
+    write_for_each_gpu(&project, "old/library/k-GPU.co");
+    project.sh(&format!("mkdir new; cp {COMPRESSED} old; cp {COMPRESSED} new"));
+    project.probegate("kernels new --against old").exits(1);
 }
 
 #[test]
