@@ -127,4 +127,10 @@ pub enum Warning {
     NotTidied { error: String },
     #[error("it could not be tried without the profiler: {error}")]
     NotTriedUnprofiled { error: String },
+    #[error("the image's packages could not be listed: {error}")]
+    PackagesNotListed { error: String },
+    #[error("the image has no {lacking}, so its inventory is not whole")]
+    InventoryNotWhole { lacking: String },
+    #[error("cannot write {}: {error}", crate::inventory::FILE)]
+    InventoryNotWritten { error: String },
 }

@@ -9,6 +9,7 @@ use crate::check::{self, Evidence};
 use crate::outcome::Fault;
 use crate::store::{Record, Role};
 use crate::suite::Job;
+use crate::warning::Warning;
 
 /// Where one job's steps run and write, and where they report their progress.
 #[derive(Clone, Copy)]
@@ -55,7 +56,7 @@ impl<'a> Context<'a> {
             .await
     }
 
-    pub fn warn(&self, warning: impl ToString) {
+    pub fn warn(&self, warning: Warning) {
         self.record.borrow_mut().warnings.push(warning.to_string());
     }
 }

@@ -15,6 +15,7 @@ use crate::plan::{helper_step, main_step};
 use crate::store::{Ending, Role};
 use crate::suite::{Job, Time};
 use crate::text;
+use crate::warning::Warning;
 
 /// ROCm's libraries are tens of gigabytes, and each is read whole.
 const TIMEOUT: Time = Time(Duration::from_secs(1200));
@@ -41,7 +42,7 @@ impl Runner {
                     packages
                 }
                 Err(fault) => {
-                    context.warn(format!("the image's packages could not be listed: {fault}"));
+                    context.warn(Warning::PackagesNotListed { error: fault.to_string() });
                     return None;
                 }
             },
@@ -74,7 +75,7 @@ impl Runner {
         let mut packages = Packages::default();
         let lacking = text::list(packages.add_listing(&listing));
         if !lacking.is_empty() {
-            context.warn(format!("the image has no {lacking}, so its inventory is not whole"));
+            context.warn(Warning::InventoryNotWhole { lacking });
         }
         Ok(packages)
     }
@@ -91,7 +92,7 @@ impl Runner {
         }
         let path = context.to.folder.join(inventory::FILE);
         if let Err(error) = self.keep(&inventory, &path) {
-            context.warn(format!("cannot write {}: {error}", inventory::FILE));
+            context.warn(Warning::InventoryNotWritten { error: error.to_string() });
         }
     }
 }
