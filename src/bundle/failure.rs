@@ -6,8 +6,9 @@ use anyhow::{anyhow, ensure};
 use crate::id::{JobId, SETUP};
 use crate::outcome::CheckResult;
 use crate::plan::Plan;
+use crate::secrets::hide_credentials;
 use crate::store::{Image, JobFolder, Provenance, Record, Stored};
-use crate::suite::Job;
+use crate::suite::{EnvValue, FromEnv, Job};
 
 /// One job, as one stored run ran it.
 #[derive(Clone)]
@@ -59,6 +60,39 @@ impl<'a> Side<'a> {
         self.record()?.target.image.as_ref()
     }
 
+    /// Whether the two had different images of one name.
+    pub fn has_namesake(&self, other: &Side) -> bool {
+        let images = self.image().zip(other.image());
+        images.is_some_and(|(own, other)| own.name == other.name && own.id != other.id)
+    }
+
+    /// The values on the run's command line that look like credentials.
+    fn credentials(&self) -> impl Iterator<Item = &'a String> + use<'a> {
+        /// A shorter one is likelier to be a setting, as in `MAX_TOKENS=128`.
+        const MIN_LENGTH: usize = 8;
+        let selection = &self.stored.run.selection;
+        let given = selection.env.iter().chain(&selection.set);
+        let is_credential = |(name, value): &(&String, &String)| {
+            value.len() >= MIN_LENGTH && hide_credentials(name, value) != **value
+        };
+        given.filter(is_credential).map(|(_, value)| value)
+    }
+
+    /// The side as the script runs it, with the reader's own credentials.
+    fn for_reader(mut self) -> Self {
+        let credentials: Vec<_> = self.credentials().collect();
+        let work = &mut self.job.work;
+        for env in work.prepare.iter_mut().map(|it| &mut it.env).chain([&mut work.env]) {
+            for (name, value) in env {
+                if matches!(value, EnvValue::Text(text) if credentials.iter().any(|it| text.contains(*it)))
+                {
+                    *value = EnvValue::Secret(FromEnv { from_env: name.clone() });
+                }
+            }
+        }
+        self
+    }
+
     fn checks_of(&self, id: &JobId) -> Vec<&'a CheckResult> {
         self.stored.run.checks.iter().filter(|check| check.job() == id).collect()
     }
@@ -99,6 +133,15 @@ impl<'a> Failure<'a> {
         self.checks().into_iter().filter(|check| check.is_red())
     }
 
+    /// Whether the name of this side's image stood for another image in the other run.
+    pub fn has_moved_tag(&self, side: &Side) -> bool {
+        self.good.iter().chain([&self.bad]).any(|other| side.has_namesake(other))
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = String> {
+        self.good.iter().chain([&self.bad]).flat_map(Side::credentials).cloned()
+    }
+
     /// Every job that the bundle can run, each with the start of its files' names.
     pub fn sides(&self) -> Vec<(&'static str, Side<'a>)> {
         let all = [
@@ -106,6 +149,6 @@ impl<'a> Failure<'a> {
             ("good-", self.good.clone()),
             ("baseline-", self.bad.baseline()),
         ];
-        all.into_iter().filter_map(|(prefix, side)| Some((prefix, side?))).collect()
+        all.into_iter().filter_map(|(prefix, side)| Some((prefix, side?.for_reader()))).collect()
     }
 }

@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::failure::Side;
+use super::failure::{Failure, Side};
 use crate::backend::{Backends, Reader, Reproduction, Transcript};
 use crate::execute::Request;
 use crate::machine::Machine;
@@ -81,7 +81,12 @@ pub fn public_name(image: &str) -> &str {
 }
 
 /// A shell word that gives the side's image. `prefix` tells its Dockerfile from the others.
-pub fn image(side: &Side, prefix: &str, warnings: &mut Vec<String>) -> Option<String> {
+pub fn image(
+    failure: &Failure,
+    side: &Side,
+    prefix: &str,
+    warnings: &mut Vec<String>,
+) -> Option<String> {
     match &side.job.work.origin {
         Origin::Host => None,
         Origin::Build(build) => Some(format!("$({})", build_line(side, build, prefix))),
@@ -91,7 +96,17 @@ pub fn image(side: &Side, prefix: &str, warnings: &mut Vec<String>) -> Option<St
             if digest.is_none() {
                 warnings.push(format!("no registry's digest is known for {shown}, so send that image too, or say how to get it"));
             }
-            Some(quote(digest.unwrap_or(shown)))
+            let id = side.image().map(|image| &image.id).filter(|id| id.starts_with("sha256:"));
+            // A tag may have moved since the run, so the id is used wherever the engine knows it.
+            Some(match (digest, id.map(|id| quote(id))) {
+                (Some(digest), _) => quote(digest),
+                (None, Some(id)) if failure.has_moved_tag(side) => id,
+                (None, Some(id)) => format!(
+                    "$(docker image inspect {id} >/dev/null 2>&1 && echo {id} || printf %s {})",
+                    quote(shown)
+                ),
+                (None, None) => quote(shown),
+            })
         }
     }
 }

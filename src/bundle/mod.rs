@@ -20,6 +20,7 @@ use source::Source;
 
 use crate::compare::ComparedRun;
 use crate::id::JobId;
+use crate::inventory::Inventory;
 use crate::secrets::Secrets;
 use crate::store::Stored;
 use crate::suite::{Job, Origin};
@@ -56,6 +57,7 @@ impl Bundle<'_> {
         all.extend(failure.good.iter().map(|good| good.job.clone()));
         let secrets = Secrets::from_env(std::iter::empty(), all.iter().map(|job| &job.work))?;
         let mut packed = Packed { warnings: unknown_secrets(&all, &secrets), ..Packed::default() };
+        let secrets = secrets.and(failure.credentials())?;
         let mut archive = Archive::create(self.out, secrets, local_paths(&source.root, &failure))?;
         let count = archive.add_source("source", &source.copy)?;
         packed.contents.push(format!("source/: {}", text::count(count, "file")));
@@ -125,11 +127,9 @@ fn add_target(
         archive.add_program(&name, &dockerfile, 0o644)?;
         packed.contents.push(format!("{name}: builds the image of {target}"));
     }
-    if let Some((setup, folder)) = side.setup()
-        && setup.files.contains_key(inventory::FILE)
-    {
+    if let Some(packages) = side.setup().and_then(|(_, folder)| Inventory::read(&folder.0)) {
         let name = format!("{prefix}{}", inventory::FILE);
-        archive.add_text(&name, &std::fs::read(folder.join(inventory::FILE))?)?;
+        archive.add_text(&name, &serde_json::to_vec_pretty(&packages)?)?;
         packed.contents.push(format!("{name}: the packages of {target}"));
     }
     Ok(())

@@ -76,9 +76,14 @@ fn identity(side: &Side, other: Option<&Side>) -> String {
     if let Origin::Image(name) = &side.job.work.origin {
         parts.push(launch::public_name(name).to_owned());
     }
+    if let Some(image) = side.image()
+        && other.is_some_and(|it| side.has_namesake(it))
+    {
+        parts.push(format!("id {:.12}", image.id.trim_start_matches("sha256:")));
+    }
     for (name, value) in &side.stored.run.selection.vars {
         if other.is_some_and(|it| it.stored.run.selection.vars.get(name) != Some(value)) {
-            parts.push(format!("{name}={value}"));
+            parts.push(format!("{name}={}", crate::secrets::hide_credentials(name, value)));
         }
     }
     if other.is_some() {

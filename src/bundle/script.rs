@@ -90,8 +90,8 @@ pub fn write(
             launches.push((launch, name));
         }
         let variable = format!("{}IMAGE", prefix.to_uppercase().replace('-', "_"));
-        let image =
-            launch::image(side, prefix, warnings).map(|it| format!("${{{variable}:-{it}}}"));
+        let image = launch::image(failure, side, prefix, warnings)
+            .map(|it| format!("${{{variable}:-{it}}}"));
         choose.push((*prefix, name, image.unwrap_or_default()));
     }
 

@@ -50,6 +50,7 @@ impl Runner {
         for (name, value) in context.sandboxes.labels() {
             packages.add(Kind::Label, &name, &value);
         }
+        packages.hide_credentials();
         Some(packages)
     }
 

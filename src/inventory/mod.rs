@@ -92,7 +92,11 @@ impl Inventory {
 
     /// `None` if that run kept none.
     pub fn read(setup_folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(setup_folder.join(FILE)).ok()?).ok()
+        let bytes = std::fs::read(setup_folder.join(FILE)).ok()?;
+        let mut inventory: Self = serde_json::from_slice(&bytes).ok()?;
+        // An older release kept labels as they were.
+        inventory.image.iter_mut().for_each(Packages::hide_credentials);
+        Some(inventory)
     }
 
     /// Everything that jobs had: the image's packages, as `prepare` left them.
@@ -118,6 +122,13 @@ impl Packages {
         }
         let versions: BTreeSet<_> = known.split(", ").chain([version]).collect();
         *known = Vec::from_iter(versions).join(", ");
+    }
+
+    pub fn hide_credentials(&mut self) {
+        let texts = self.0.iter_mut().filter(|(kind, _)| matches!(kind, Kind::Env | Kind::Label));
+        for (name, value) in texts.flat_map(|(_, values)| values) {
+            *value = crate::secrets::hide_credentials(name, value);
+        }
     }
 
     /// Other versions of that name stay.

@@ -34,24 +34,21 @@ impl Packages {
 
     /// Leaves out what the runtime and the shell set, and hides what may be a credential.
     fn add_variables(&mut self, env: &str) {
-        static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+        static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             [
                 r"(?m)^([A-Za-z_]\w*)=(.*)$",
                 r"^(_|HOSTNAME|HOME|PWD|OLDPWD|SHLVL|TERM|PS1|PROMPT_COMMAND|container|USER_PATH|(APPTAINER|SINGULARITY|PROBEGATE|_PG)_.*)$",
-                r"(?i)token|secret|pass(word|wd|phrase)|credential|(^|_)(pass|pwd|pat|auth|dsn)($|_)|key($|_)",
-                r"://[^/\s]*@",
-            ]
+                ]
             .map(|pattern| Regex::new(pattern).unwrap())
         });
-        let [assignment, not_the_images, credential, login] = &*PATTERNS;
+        let [assignment, not_the_images] = &*PATTERNS;
         self.0.entry(Kind::Env).or_default();
         for (_, [name, value]) in assignment.captures_iter(env).map(|found| found.extract()) {
-            if credential.is_match(name) {
-                self.add(Kind::Env, name, "(hidden)");
-            } else if !not_the_images.is_match(name) {
-                self.add(Kind::Env, name, &login.replace_all(value, "://(hidden)@"));
+            if !not_the_images.is_match(name) {
+                self.add(Kind::Env, name, value);
             }
         }
+        self.hide_credentials();
     }
 
     /// A package that was removed stays in dpkg's list for as long as its settings do.

@@ -2,6 +2,7 @@
 //! databases. The back ends pass the values to jobs, and use this module on every log and file that
 //! they collect.
 
+mod credentials;
 mod database;
 mod originals;
 mod refuse;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::bail;
+pub use credentials::hide_credentials;
 pub use originals::Originals;
 pub use refuse::refuse_in_inputs;
 use regex::bytes::Regex;
@@ -62,6 +64,12 @@ impl Secrets {
             Some(spellings::finder(values.values().flat_map(|it| parts(it)))?)
         };
         Ok(Self { finder, values })
+    }
+
+    /// Adds values that no suite declared.
+    pub fn and(mut self, values: impl Iterator<Item = String>) -> anyhow::Result<Self> {
+        self.values.extend(values.enumerate().map(|(number, it)| (number.to_string(), it)));
+        Self::new(self.values)
     }
 
     pub fn is_empty(&self) -> bool {

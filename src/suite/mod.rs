@@ -49,7 +49,7 @@ pub use mount::{CachePlace, Mount, WORKSPACE};
 pub use names::Map;
 pub use profiling::{Counters, Passes, TraceFormat};
 pub use release::Release;
-pub use shapes::{Bounds, Count, EnvValue, TextPattern};
+pub use shapes::{Bounds, Count, EnvValue, FromEnv, TextPattern};
 pub use source_rules::{ListSource, NO_SOURCE, SourceRules};
 pub use units::{GpuTime, Slowdown};
 pub use validate::check_env_name;

@@ -215,3 +215,41 @@ fn a_known_failure_does_not_make_the_good_side_fail() {
     let said = project.sh("cd ..; tar -xzf b.tar.gz; b/run.sh good; ! b/run.sh 2>&1");
     has(&said, "junit fails: test_a.test_new failed");
 }
+
+/// Runs the suite plainly, which must pass, and then with these flags. It packs both runs.
+fn pack_pair(case: &Case, flags: &str) {
+    case.run("").exits(0);
+    case.sh("mv ../out ../good");
+    case.run(flags).exits(1);
+    case.probegate("bundle ../out t/g --good ../good --out ../failure.tar.gz").exits(0);
+}
+
+#[test]
+fn a_token_on_the_command_line_is_not_packed() {
+    let mut case = Case::small(Backend::Host);
+    case.gate("g", "echo $HF_TOKEN $MAX_TOKENS; test -z \"$HF_TOKEN\"");
+    pack_pair(&case, "--env HF_TOKEN=hf_hunter2_x --env MAX_TOKENS=128");
+    lacks(&case.sh("gzip -dc ../failure.tar.gz | tr -d '\\000'"), "hunter2");
+    unpack_and_run(&case, "HF_TOKEN=mine").exits(1).says("mine 128");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_moved_tag_still_gives_two_images_and_none_of_their_credentials() {
+    let mut case = Case::small(Backend::Engine);
+    let tag = format!("probegate-test-moved:{}", std::process::id());
+    case.target()["image"] = tag.clone().into();
+    case.gate("g", "test -z \"$WHEELS\"");
+    case.sh(&format!("docker tag {} {tag}", *ROCM));
+    case.run("").exits(0);
+    case.sh("mv ../out ../good");
+    let lines =
+        "ENV WHEELS=https://a.example/s?token=hunter2\nLABEL source=https://ci:hunter2@a.example\n";
+    build(&case, &tag, lines);
+    case.run("").exits(1);
+    case.probegate("bundle ../out t/g --good ../good --out ../failure.tar.gz").exits(0);
+    lacks(&case.sh("gzip -dc ../failure.tar.gz | tr -d '\\000'"), "hunter2");
+    unpack_and_run(&case, "").exits(1);
+    case.sh(&format!("../elsewhere/failure/run.sh good; docker rmi {tag}"));
+    has(&case.read("../elsewhere/failure/REPORT.md"), &format!("Last good: {tag}, id "));
+}
