@@ -41,12 +41,17 @@ impl Source {
             let snapshot = Snapshot::take(&rules, &folder.join("store"), &cancel, &mut |_| Ok(()))
                 .context("cannot read --source")?;
             let copy = copy_source(&snapshot, &folder.join("copy"))?;
+            let has_same_modes = stored
+                .run
+                .executables_digest
+                .as_ref()
+                .is_none_or(|it| *it == snapshot.executables_digest());
             let mut source = Self { root: rules.root, copy, manifest: snapshot.manifest };
             let is_the_runs = |it: &Self| stored.run.source_digest == Some(it.manifest.digest());
             if !is_the_runs(&source) {
                 source.remove_bundles()?;
             }
-            if is_the_runs(&source) {
+            if is_the_runs(&source) && has_same_modes {
                 return Ok(source);
             }
         }

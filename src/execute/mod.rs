@@ -213,6 +213,7 @@ async fn execute(
     let live = Live::start(request, secrets, options, signals).await?;
     let shared = &live.runner.shared;
     events.send(Event::SourceDigest(shared.snapshot.manifest.digest()));
+    events.send(Event::ExecutablesDigest(shared.snapshot.executables_digest()));
     if let Some(why) = &shared.snapshot.listing.git_failure {
         events.send(Event::RunFailed(CheckKind::Source, Fault::runner(why), None));
     }

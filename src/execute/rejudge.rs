@@ -82,6 +82,7 @@ pub(super) fn inherit(stored: &Stored) -> Run {
         emulated: run.emulated.clone(),
         selection: run.selection.clone(),
         source_digest: run.source_digest.clone(),
+        executables_digest: run.executables_digest.clone(),
         ran: Some(run.occasion()),
         git: run.git.clone(),
         suite_folder: run.suite_folder.clone(),

@@ -24,6 +24,7 @@ pub enum Event {
     /// The plan's nth job is done.
     Judged(usize, JobResults),
     SourceDigest(String),
+    ExecutablesDigest(String),
     Note(Note),
     /// A check on the whole run is red, and may force the exit code.
     RunFailed(CheckKind, Fault, Option<u8>),
@@ -75,6 +76,10 @@ fn listen(inbox: &Receiver<Event>, mut ledger: Ledger) -> (Run, Printing) {
             }
             Ok(Event::Judged(index, results)) => {
                 ledger.enter(index, results);
+                unsaved = true;
+            }
+            Ok(Event::ExecutablesDigest(digest)) => {
+                ledger.run.executables_digest = Some(digest);
                 unsaved = true;
             }
             Ok(Event::SourceDigest(digest)) => {

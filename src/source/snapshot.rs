@@ -111,6 +111,15 @@ impl Snapshot {
         Ok(Self { listing, items: items.into_iter().collect(), manifest, store: store.close()? })
     }
 
+    /// The digest of which files are executable, which the manifest leaves out.
+    pub fn executables_digest(&self) -> String {
+        let is_executable = |path: &&PathBuf| {
+            matches!(self.items[*path].form, Form::File { is_executable: true, .. })
+        };
+        let paths = self.manifest.0.keys().filter(is_executable);
+        digest::of(paths.map(|path| format!("{}\0", path.display())).collect::<String>())
+    }
+
     /// Where the bytes that have this digest are.
     pub fn file(&self, digest: &str) -> PathBuf {
         self.store.join(digest)

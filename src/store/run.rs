@@ -37,6 +37,9 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expanded_suite_digest: Option<String>,
     pub source_digest: Option<String>,
+    /// Of which source files were executable. `None` if an earlier release ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executables_digest: Option<String>,
     /// When its jobs ran, which a replay does not change. `None` before schema 3.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ran: Option<Occasion>,

@@ -253,3 +253,12 @@ fn a_moved_tag_still_gives_two_images_and_none_of_their_credentials() {
     case.sh(&format!("../elsewhere/failure/run.sh good; docker rmi {tag}"));
     has(&case.read("../elsewhere/failure/REPORT.md"), &format!("Last good: {tag}, id "));
 }
+
+#[test]
+fn a_source_whose_executable_bit_changed_is_refused() {
+    let mut case = Case::small(Backend::Host);
+    case.gate("g", "test -x g.sh");
+    case.run("").exits(1);
+    case.sh("chmod +x g.sh");
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(2).says("that run's source");
+}
