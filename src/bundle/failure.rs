@@ -78,11 +78,23 @@ impl<'a> Side<'a> {
         given.filter(is_credential).map(|(_, value)| value)
     }
 
-    /// The side as the script runs it, with the reader's own credentials.
+    /// The recorded settings that the job took from its runner, less those that hold only there.
+    fn inherited(&self) -> impl Iterator<Item = (&'a String, &'a String)> + use<'a> {
+        let recorded = self.setup().and_then(|(setup, _)| setup.runner.inherited_env.as_ref());
+        let is_portable =
+            |value: &str| !["/", "(hidden)", "***"].iter().any(|it| value.contains(it));
+        recorded.into_iter().flat_map(|it| it.variables()).filter(move |(_, it)| is_portable(it))
+    }
+
+    /// The side as the script runs it: with what it inherited, and the reader's own credentials.
     fn for_reader(mut self) -> Self {
         let credentials: Vec<_> = self.credentials().collect();
+        let inherited: Vec<_> = self.inherited().collect();
         let work = &mut self.job.work;
         for env in work.prepare.iter_mut().map(|it| &mut it.env).chain([&mut work.env]) {
+            for &(name, value) in &inherited {
+                env.entry(name.clone()).or_insert(EnvValue::Text(value.clone()));
+            }
             for (name, value) in env {
                 if matches!(value, EnvValue::Text(text) if credentials.iter().any(|it| text.contains(*it)))
                 {

@@ -22,7 +22,7 @@ use crate::compare::ComparedRun;
 use crate::id::JobId;
 use crate::inventory::Inventory;
 use crate::secrets::Secrets;
-use crate::store::Stored;
+use crate::store::{Runtime, Stored};
 use crate::suite::{Job, Origin};
 use crate::{inventory, text};
 
@@ -61,6 +61,11 @@ impl Bundle<'_> {
         let mut archive = Archive::create(self.out, secrets, local_paths(&source.root, &failure))?;
         let count = archive.add_source("source", &source.copy)?;
         packed.contents.push(format!("source/: {}", text::count(count, "file")));
+        if failure.bad.stored.run.selection.runtime == Runtime::Host
+            || failure.bad.job.work.origin == Origin::Host
+        {
+            packed.warnings.push("the job had its runner's programs and variables, and run.sh sets only ROCm's variables; if the failure needs any of the rest, run.sh will not show it".into());
+        }
         if file.suite().with_git {
             packed.warnings.push(
                 "the job had .git, which is never packed; run.sh gives it a new repository with one commit, and no history or tags".into(),

@@ -21,6 +21,7 @@ pub struct PackageChange {
 struct Known {
     inventory: Option<Inventory>,
     runner: Option<Packages>,
+    inherited: Option<Packages>,
 }
 
 /// `None` if the release that wrote the record kept no more than the driver.
@@ -47,6 +48,7 @@ fn known(side: &ComparedRun) -> IndexMap<&str, Known> {
         }
         if entry.id.is_setup() && known.inventory.is_none() {
             known.inventory = Inventory::read(&folder.0);
+            known.inherited.clone_from(&record.runner.inherited_env);
         }
     }
     targets
@@ -69,10 +71,10 @@ pub fn changes(a: &ComparedRun, b: &ComparedRun, notes: &mut Vec<String>) -> Vec
         {
             changes = then.all().changes_to(&now.all());
         }
-        if let Some(then) = &then.runner
-            && let Some(now) = &now.runner
-        {
-            changes.extend(then.changes_to(now));
+        for pair in [(&then.runner, &now.runner), (&then.inherited, &now.inherited)] {
+            if let (Some(then), Some(now)) = pair {
+                changes.extend(then.changes_to(now));
+            }
         }
         all.extend(
             changes.into_iter().map(|change| PackageChange { target: target.into(), change }),

@@ -3,6 +3,7 @@
 //! `setup` has an image listed once, with the script of `crate::inventory`, and the result is
 //! cached by the image's id. `backend` finds what `prepare` installed.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::context::Context;
 use super::runner::Runner;
 use crate::backend::{Progress, inventory_path};
 use crate::inventory::{self, Installed, Inventory, Kind, Packages};
+use crate::machine::MASKS;
 use crate::outcome::Fault;
 use crate::plan::{helper_step, main_step};
 use crate::store::{Ending, Role};
@@ -20,7 +22,30 @@ use crate::warning::Warning;
 /// ROCm's libraries are tens of gigabytes, and each is read whole.
 const TIMEOUT: Time = Time(Duration::from_secs(1200));
 
+/// How the names of the variables that steer ROCm and its frameworks start. Others are not recorded,
+/// since they may be private.
+const SETTINGS: &str = "HSA_ HIP ROCM_ ROCR_ ROCBLAS_ ROCFFT_ ROCPROF ROC_ AMD_ GPU_ MIOPEN_ NCCL_ RCCL_ PYTORCH_ TORCH_ TRITON_";
+
 impl Runner {
+    /// Records the settings that a target's jobs take from this process, if they have no container.
+    pub fn note_inherited(&self, setup: &Job, context: Context) {
+        let mut record = context.record.borrow_mut();
+        if record.target.image.as_ref().is_some_and(|image| !image.declared) {
+            return;
+        }
+        let is_inherited = |name: &str| {
+            SETTINGS.split(' ').any(|start| name.starts_with(start))
+                && !MASKS.contains(&name)
+                && !setup.work.env.contains_key(name)
+        };
+        let line = |(name, value): (OsString, OsString)| {
+            let name = name.to_str().filter(|name| is_inherited(name))?;
+            Some(format!("{name}={}\n", text::line(&self.shared.secrets.redact(value.to_str()?))))
+        };
+        let lines: String = std::env::vars_os().filter_map(line).collect();
+        record.runner.inherited_env.insert(Packages::default()).add_variables(&lines);
+    }
+
     /// What the target's image has. It must be called before `prepare` changes that.
     pub async fn list_image(&self, setup: &Job, context: Context<'_>) -> Option<Packages> {
         let image = context.record.borrow().target.image.clone()?;

@@ -79,6 +79,7 @@ impl Runner {
             let context = Context::new(attempt, &sandboxes, &record);
             warnings.into_iter().for_each(|warning| context.warn(warning));
             self.recheck_withdrawn(setup, jobs, context).await;
+            self.note_inherited(setup, context);
             let packages = self.list_image(setup, context).await;
             let result = self.run_setup_steps(setup, &mut controls, context).await;
             self.write_inventory(packages, context);

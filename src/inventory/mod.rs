@@ -124,6 +124,10 @@ impl Packages {
         *known = Vec::from_iter(versions).join(", ");
     }
 
+    pub fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.get(&Kind::Env).into_iter().flatten()
+    }
+
     pub fn hide_credentials(&mut self) {
         let texts = self.0.iter_mut().filter(|(kind, _)| matches!(kind, Kind::Env | Kind::Label));
         for (name, value) in texts.flat_map(|(_, values)| values) {

@@ -33,7 +33,7 @@ impl Packages {
     }
 
     /// Leaves out what the runtime and the shell set, and hides what may be a credential.
-    fn add_variables(&mut self, env: &str) {
+    pub fn add_variables(&mut self, env: &str) {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             [
                 r"(?m)^([A-Za-z_]\w*)=(.*)$",

@@ -95,6 +95,9 @@ pub struct RunnerRecord {
     /// The version of each part of the GPUs' firmware.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub firmware: BTreeMap<String, String>,
+    /// For the `setup` of a target with no container: ROCm's variables that its jobs inherited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_env: Option<crate::inventory::Packages>,
     /// The job's GPUs; for `setup`, all that were assigned to the run.
     pub gpus: Vec<Gpu>,
     /// How many GPUs of the job's architecture the run had.

@@ -262,3 +262,16 @@ fn a_source_whose_executable_bit_changed_is_refused() {
     case.sh("chmod +x g.sh");
     case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(2).says("that run's source");
 }
+
+#[test]
+fn a_setting_that_a_host_job_inherited_is_named_and_repeated() {
+    let mut case = Case::small(Backend::Host);
+    case.gate("g", "test \"$HSA_XNACK\" != 1");
+    case.run("").exits(0);
+    case.sh("mv ../out ../good");
+    case.project_mut().set("HSA_XNACK", "1");
+    case.run("").exits(1);
+    case.probegate("compare ../good ../out").says("HSA_XNACK");
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0).says("runner's programs");
+    unpack_and_run(&case, "env -u HSA_XNACK").exits(1);
+}
