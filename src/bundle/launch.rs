@@ -1,10 +1,12 @@
 //! Wraps one side's [`Transcript`] in the two shell functions that `script` calls.
 //!
-//! The first takes a new folder for the sandbox, and the image. The second takes the same folder,
-//! and another in which it leaves the job's trace, and its workspace as `files`.
+//! The first takes a new folder for the sandbox, and the image. It leaves the workspace that jobs
+//! start with as `FOLDER.start`, if a check needs that. The second takes the same folder, and another
+//! in which it leaves the job's trace, and its workspace as `files`.
 
 use std::path::{Component, Path, PathBuf};
 
+use super::checks::Checks;
 use super::failure::{Failure, Side};
 use crate::backend::{Backends, Reader, Reproduction, Transcript};
 use crate::execute::Request;
@@ -44,8 +46,9 @@ pub fn has_timed_out(side: &Side) -> bool {
 }
 
 impl Launch {
-    /// Unless `needs_files`, a container's workspace stays in it if a mount could make that huge.
-    pub fn of(side: &Side, has_timed_out: bool, needs_files: bool) -> anyhow::Result<Self> {
+    /// Unless a check needs it, a container's workspace stays in it if a mount could make that huge.
+    pub fn of(side: &Side, has_timed_out: bool, checks: &Checks) -> anyhow::Result<Self> {
+        let needs_files = !checks.for_script.is_empty() || !checks.unchanged.is_empty();
         let lines = transcript(side, has_timed_out)?;
         let name = "name=probegate-bundle-$$-${1##*/}";
         let mut prepare = vec![format!("root=$1 image=$2 {name}")];
@@ -53,8 +56,18 @@ impl Launch {
         if side.job.work.origin.has_image() {
             let tidy = quote(&lines.tidy.join("; "));
             prepare.push(format!(r#"tidy="$tidy; name=$name; "{tidy}"#));
+            prepare.push(open_source(side));
             prepare.extend(lines.prepare);
             prepare.push(r#"echo "$image" >"$root.image""#.into());
+            if side.job.work.prepare.is_none() {
+                prepare.push(r#"ln -s "$root.source/workspace" "$root.start""#.into());
+            } else if !checks.unchanged.is_empty() {
+                prepare.extend([
+                    r#"docker create --name "$name" "$image" true >/dev/null"#.into(),
+                    format!(r#"docker cp "$name:{WORKSPACE}" "$root.start""#),
+                    r#"docker rm --volumes "$name" >/dev/null"#.into(),
+                ]);
+            }
             run.push(r#"image=$(cat "$root.image")"#.into());
             run.extend(lines.run);
             if needs_files || side.job.work.mounted_in_workspace().is_empty() {
@@ -65,6 +78,7 @@ impl Launch {
             // Each try starts afresh, at the paths that `prepare` saw.
             prepare.extend(lines.prepare);
             prepare.push(r#"mv "$root" "$root.prepared""#.into());
+            prepare.push(r#"ln -s "$root.prepared/workspace" "$root.start""#.into());
             run.push(r#"cp -Rp "$root.prepared" "$root" || exit 125"#.into());
             run.extend(lines.run);
             run.push(r#"mv "$root/workspace" "$files/files"; mv "$root" "$files/sandbox""#.into());
@@ -72,6 +86,16 @@ impl Launch {
         run.push(r#"return "$status""#.into());
         Ok(Self { prepare, run })
     }
+}
+
+/// A line that lets a container's user write the source, which that user does not own. Root needs no
+/// such help, and some tools refuse a file that anyone may write.
+fn open_source(side: &Side) -> String {
+    let user = side.job.work.container.user.iter().map(|it| format!("--user {} ", quote(it)));
+    let user: String = user.collect();
+    format!(
+        r#"[ "$(docker run --rm {user}--entrypoint id "$image" -u)" = 0 ] || chmod -R a+rwX "$root.source""#
+    )
 }
 
 /// An image's name, less the folder of one that is a file.

@@ -18,8 +18,7 @@ const FUNCTIONS: &str = r#"
 copy_source() {
     mkdir -p "$1" "$1.source/probegate/home" "$1.source/probegate/out"
     cp -Rp source "$1.source/workspace"
-@GIT@    chmod -R a+rwX "$1.source"
-}
+@GIT@}
 
 # Runs the function $1 on the folder $2, and keeps its output and files in the folder $3.
 logged() {
@@ -55,7 +54,7 @@ pub fn write(
 ) -> anyhow::Result<String> {
     let with_git = failure.bad.stored.suite()?.suite().with_git;
     let has_timed_out = launch::has_timed_out(&failure.bad);
-    let needs_files = !checks.for_script.is_empty() || !checks.unchanged.is_empty();
+
     let id = text::line(&failure.bad.job.id.to_string());
     let mut lines = vec![
         "#!/bin/sh".to_owned(),
@@ -81,7 +80,7 @@ pub fn write(
     let mut launches: Vec<(Launch, &str)> = Vec::new();
     let mut choose = Vec::new();
     for (prefix, side) in &sides {
-        let launch = Launch::of(side, has_timed_out, needs_files)?;
+        let launch = Launch::of(side, has_timed_out, checks)?;
         let own_name = if prefix.is_empty() { "job" } else { prefix.trim_end_matches('-') };
         let name = launches.iter().find(|(it, _)| *it == launch).map_or(own_name, |(_, name)| name);
         if name == own_name {
@@ -146,7 +145,8 @@ fn one_try(checks: &Checks, baseline: Option<&str>) -> Vec<String> {
     }
     let first = if checks.takes_rounds() { "job-1" } else { "job" };
     for path in checks.unchanged.iter().map(|path| quote(path)) {
-        lines.push(format!(r#"cmp source/{path} "$1/{first}/files/"{path} || return 1"#));
+        lines
+            .push(format!(r#"cmp "$work/job.start/"{path} "$1/{first}/files/"{path} || return 1"#));
     }
     if !checks.for_script.is_empty() {
         let baseline = if baseline.is_some() { r#" --baseline "$1"/baseline*"# } else { "" };

@@ -275,3 +275,48 @@ fn a_setting_that_a_host_job_inherited_is_named_and_repeated() {
     case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0).says("runner's programs");
     unpack_and_run(&case, "env -u HSA_XNACK").exits(1);
 }
+
+fn the_script_starts_from_the_files_that_the_job_had(backend: Backend) {
+    let mut case = Case::small(backend);
+    case.write("patched", "one\n");
+    case.prepare("echo two >>patched");
+    case.gate("g", "test -z \"$(find g.sh -perm -002)\"; [ -z \"$UNDO\" ] || echo one >patched");
+    pack_pair(&case, "--env UNDO=1");
+    unpack_and_run(&case, "").exits(1).says("patched");
+    case.sh("../elsewhere/failure/run.sh good");
+}
+
+#[test]
+fn a_host_script_starts_from_the_files_that_the_job_had() {
+    the_script_starts_from_the_files_that_the_job_had(Backend::Host);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_containers_script_starts_from_the_files_that_the_job_had() {
+    the_script_starts_from_the_files_that_the_job_had(Backend::Engine);
+}
+
+#[test]
+fn the_script_ends_what_a_host_job_leaves_running() {
+    let mut case = Case::small(Backend::Host);
+    let expect = json!({ "output": { "matches": ["late"] } });
+    case.gate_with("g", "(sleep 30; echo late) & echo started", "expect", expect);
+    case.run("").exits(1);
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+    unpack_and_run(&case, "").exits(1).says("output fails");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_containers_own_user_can_write_the_scripts_caches() {
+    let mut case = Case::small(Backend::Engine);
+    case.target()["container"]["user"] = "1234:1234".into();
+    case.cache("outside", "/ccache");
+    case.cache("inside", "build");
+    case.prepare("touch /ccache/a build/a");
+    case.gate("g", "rm /ccache/a build/a; touch new; exit 7");
+    case.run("").exits(1).says("saw exit 7");
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+    unpack_and_run(&case, "").exits(7);
+}

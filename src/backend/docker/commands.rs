@@ -56,7 +56,7 @@ fn spec_of(reproduction: &Reproduction, step: &Step) -> (Spec, String) {
     let mut flags = String::new();
     // A reproduction gets empty caches, which last from `prepare` to the job.
     for (number, place) in job.work.caches.values().enumerate() {
-        flags += &format!(r#" --volume "$name-{number}":{}"#, quote(&place.to_string()));
+        flags += &format!(r#" --volume "$name-{number}":{}:nocopy"#, quote(&place.to_string()));
     }
     if let Reader::Here { .. } = reader {
         return (Spec::new(site, &job.work.container, step, "", &gpus, &stale), flags);
@@ -76,6 +76,16 @@ fn spec_of(reproduction: &Reproduction, step: &Step) -> (Spec, String) {
     (spec, flags)
 }
 
+/// A line that lets any user write the caches, since a new volume belongs to root.
+fn open_caches(job: &Job) -> Option<String> {
+    let places = command(job.work.caches.values().map(|place| format!(".{place}")));
+    let pack = format!("mkdir -p {places} && chmod 777 {places} && tar -c {places}");
+    let line = format!(
+        r#"(empty=$(mktemp -d) && cd "$empty" && {pack} && rm -r "$empty") | docker cp - "$name:/" || exit 125"#
+    );
+    (!places.is_empty()).then_some(line)
+}
+
 pub fn transcript(reproduction: &Reproduction) -> Transcript {
     let Reproduction { site, job, main, reader } = reproduction;
     let create = |spec: &Spec, flags: &str, program: &[String]| {
@@ -83,6 +93,7 @@ pub fn transcript(reproduction: &Reproduction) -> Transcript {
         format!("{line} >/dev/null || exit 125")
     };
     let copy_in = format!(r#"{} | docker cp - "$name:/" || exit 125"#, reproduction.pack_line());
+    let copy_in: Vec<_> = [copy_in].into_iter().chain(open_caches(job)).collect();
     let remove = r#"docker rm --force --volumes "$name""#;
     let mut lines = Transcript { tidy: vec![remove.into()], ..Transcript::default() };
     lines
@@ -102,9 +113,9 @@ pub fn transcript(reproduction: &Reproduction) -> Transcript {
         let variables: String =
             env_values(&env).map(|it| format!("--env {} ", quote(&it))).collect();
         let before = secret_assignments(&env) + &reproduction.time_limit(&prepare);
+        lines.prepare.push(create(&idle, &format!(" --interactive{flags}"), &["sh".into()]));
+        lines.prepare.extend(copy_in);
         lines.prepare.extend([
-            create(&idle, &format!(" --interactive{flags}"), &["sh".into()]),
-            copy_in,
             r#"docker start "$name" >/dev/null || exit 125"#.into(),
             format!(r#"{before}docker exec {variables}"$name" {}"#, command(&idle.command)),
             r#"docker commit "$name" "$name" >/dev/null && image=$name || exit 125"#.into(),
@@ -112,7 +123,7 @@ pub fn transcript(reproduction: &Reproduction) -> Transcript {
         ]);
         lines.tidy.push(r#"docker rmi --no-prune "$name""#.into());
     } else {
-        lines.run.push(copy_in);
+        lines.run.extend(copy_in);
     }
     let limit = reproduction.time_limit(main);
     lines.run.push(format!(r#"status=0; {limit}docker start --attach "$name" || status=$?"#));

@@ -13,6 +13,8 @@ use crate::suite::{CachePlace, EnvValue, Job, Map};
 use crate::text::{command, quote};
 
 const TMP: &str = "probegate/tmp";
+/// A variable that every process of a step inherits, by which those that it leaves behind are found.
+const MARK: &str = r#"PROBEGATE_SANDBOX="$root""#;
 
 /// The step's variables, with the masks for its GPUs. Any mask of this process must be unset.
 pub fn variables(step: &Step, gpus: &[Gpu]) -> Map<EnvValue> {
@@ -61,7 +63,7 @@ pub fn transcript(host: Host, reproduction: &Reproduction) -> Transcript {
             Vec::from_iter(reproduction.time_limit(step).split_whitespace().map(String::from));
         words.extend(script::command_line(step, &layout));
         let mut setup =
-            format!(r#"cd "$root"/{WORKSPACE} && export GIT_CEILING_DIRECTORIES="$root""#);
+            format!(r#"cd "$root"/{WORKSPACE} && export GIT_CEILING_DIRECTORIES="$root" {MARK}"#);
         if host == Host::ForHostTargets {
             setup += &format!(
                 r#" HOME="$root/{HOME}" TMPDIR="$root/{TMP}" && unset {}"#,
@@ -75,7 +77,10 @@ pub fn transcript(host: Host, reproduction: &Reproduction) -> Transcript {
         caches.map(|place| path_of(place).to_string_lossy().into_owned()).chain([TMP.into()]);
     let mut prepare = vec![format!(r#"{} | tar -x -C "$root""#, reproduction.pack_line())];
     prepare.extend(folders.map(|folder| format!(r#"mkdir -p "$root"/{}"#, quote(&folder))));
-    prepare.extend(prepare_step(job).map(|step| line(&step)));
-    let run = vec![format!("status=0; {} || status=$?", line(&reproduction.main))];
+    let end_leftovers = format!(
+        "grep -lszxF {MARK} /proc/[0-9]*/environ | cut -d/ -f3 | xargs kill -KILL 2>/dev/null || :"
+    );
+    prepare.extend(prepare_step(job).into_iter().flat_map(|it| [line(&it), end_leftovers.clone()]));
+    let run = vec![format!("status=0; {} || status=$?", line(&reproduction.main)), end_leftovers];
     Transcript { prepare, run, tidy: Vec::new() }
 }
