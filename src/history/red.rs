@@ -21,6 +21,8 @@ pub struct RedNow {
     started: String,
     /// That run is the latest, and the job had run before it.
     is_new: bool,
+    /// They were skipped when the job last ran.
+    is_skipped: bool,
     #[serde(skip)]
     pub place: usize,
 }
@@ -30,6 +32,7 @@ struct Streak {
     since: usize,
     /// No later run should have had the check, and lacked it.
     is_current: bool,
+    is_skipped: bool,
 }
 
 impl History {
@@ -45,11 +48,12 @@ impl History {
             if later.any(|run| id.is_whole_run() || run.has_every_job()) {
                 continue;
             }
-            let mut by_start: IndexMap<usize, Vec<String>> = IndexMap::new();
+            let mut by_start: IndexMap<(usize, bool), Vec<String>> = IndexMap::new();
             for (name, streak) in self.streaks(&runs).into_iter().filter(|(_, it)| it.is_current) {
-                by_start.entry(streak.since).or_default().push(name.clone());
+                by_start.entry((streak.since, streak.is_skipped)).or_default().push(name.clone());
             }
-            all.extend(by_start.into_iter().map(|(place, checks)| RedNow {
+            all.extend(by_start.into_iter().map(|((place, is_skipped), checks)| RedNow {
+                is_skipped,
                 job: id.clone(),
                 checks,
                 since: self.runs[place].folder.clone(),
@@ -78,11 +82,14 @@ impl History {
                     matches!(job.checks.get(*name), Some(Status::Pass | Status::Xfail));
                 !(has_passed && job.tells_of(name))
             });
+            for (name, streak) in &mut streaks {
+                if job.checks.get(*name) == Some(&Status::Skip) {
+                    *streak = Streak { since: streak.since, is_current: true, is_skipped: true };
+                }
+            }
             for name in job.red_checks() {
-                streaks
-                    .entry(name)
-                    .or_insert(Streak { since: place, is_current: true })
-                    .is_current = true;
+                let since = streaks.get(name).map_or(place, |streak| streak.since);
+                streaks.insert(name, Streak { since, is_current: true, is_skipped: false });
             }
         }
         streaks
@@ -102,7 +109,8 @@ impl RedNow {
             _ => format!("{function} ({} cases)", cases.len()),
         }));
         let state = if self.is_new { "newly failing" } else { "failing" };
-        text::line(&format!("{state} in {}: {names}", self.job))
+        let remark = if self.is_skipped { " (now skipped)" } else { "" };
+        text::line(&format!("{state} in {}: {names}{remark}", self.job))
     }
 
     pub fn since(&self) -> String {

@@ -152,3 +152,14 @@ fn an_old_failure_stays_red_since_its_first_run_whatever_partial_runs_follow() {
     let page = project.probegate("history ../0 'javascript:a #b' --format html").stdout;
     has(&page.replace("&#x2f;", "/"), r#"(since <a href="javascript%3Aa%20%23b/report.html">"#);
 }
+
+#[test]
+fn a_failure_that_is_then_skipped_is_still_listed() {
+    let gate = "gates: { g: { run: [sh, -c, 'exit 1'], unproven: a test } }";
+    let project = Project::plain(gate);
+    project.run_to("../aside/1", "run").exits(1);
+    project.set_key("gates/g/skip", "it fails");
+    project.run_to("../aside/2", "run");
+    let history = project.probegate("history ../aside/1 ../aside/2").exits(0);
+    history.says("failing in t/g: exit (now skipped)");
+}
