@@ -27,7 +27,7 @@ use crate::backend::state::claim;
 use crate::backend::{Backend, Backends};
 use crate::execute::{self, Options, Request, Signals};
 use crate::store::{Provenance, RunFolder, Runtime, Selection};
-use crate::suite::{SuiteFile, Values};
+use crate::suite::{Job, SuiteFile, Values};
 use crate::text;
 
 pub struct Bisect {
@@ -49,6 +49,8 @@ pub struct Bisect {
 struct Images {
     backend: Rc<dyn Backend>,
     folder: PathBuf,
+    /// The job has a GPU, so any trial may need the first image for a health check.
+    needs_first: bool,
 }
 
 impl Bisect {
@@ -81,6 +83,12 @@ impl Bisect {
         Ok(Request::new(self.load(candidate)?, selection))
     }
 
+    /// The `setup` job of the good end. A GPU that works there shows that another image is broken.
+    fn first_setup(&self, searched: &SearchedCheck) -> anyhow::Result<Option<Job>> {
+        let plan = self.request(searched, &self.candidates[0])?.plan(Provenance::Live)?;
+        Ok(plan.setups.values().find(|it| it.id.target() == searched.job.target()).cloned())
+    }
+
     /// Where the trials' images are kept.
     fn images(&self, searched: &SearchedCheck) -> anyhow::Result<Images> {
         let mut origins = Vec::new();
@@ -90,8 +98,11 @@ impl Bisect {
             let plan = request.plan(Provenance::Live)?;
             let job = &plan.find(&searched.to_run)?.job;
             origins.push(job.work.origin.clone());
-            images =
-                Some(Images { backend: request.backends.of(job), folder: request.file.folder });
+            images = Some(Images {
+                needs_first: job.work.needs().next().is_some(),
+                backend: request.backends.of(job),
+                folder: request.file.folder,
+            });
         }
         match images {
             Some(images) if images.backend.starts_images() || origins[0] == origins[1] => {
@@ -154,6 +165,7 @@ impl Bisect {
         } else {
             say(format!("going on after {}", text::count(journal.steps.len(), "run")));
         }
+        let mut previous = None;
         loop {
             let next = search::next(&journal.observations());
             self.tidy(&images, &mut journal, next, &say).await;
@@ -175,6 +187,12 @@ impl Bisect {
             // Its own trials share what it built, but that must not be tested as another's.
             request.identity.path = self.identity_of(&journal, place)?;
             request.identity.is_of_trials = true;
+            if previous.replace(place) != Some(place) && can_prepare_outside(&request)? {
+                self.discard_builds(&request.identity.path, &say).await;
+            }
+            if place > 0 {
+                request.trusted_targets.extend(self.first_setup(&searched)?);
+            }
             let pulled = journal.pulled.entry(candidate.clone()).or_default();
             if let Some(image) = missing_image(&images, &request, &searched).await {
                 pulled.insert(image);
@@ -189,7 +207,7 @@ impl Bisect {
                 return Ok(None);
             }
             let Reading { observation, message, crashed } =
-                unless_only_crashed(searched.read(&run), &journal);
+                unless_only_crashed(searched.read(&run, &folder.path.join(&name)), &journal);
             say(format!("{candidate} was {observation} this time: {message}"));
             let entry = run.jobs.iter().find(|entry| entry.id == searched.job);
             let image_id =
@@ -268,6 +286,7 @@ impl Bisect {
             let span = search.span(0.0);
             let is_tried = |&at: &usize| observations[at].counts().total() > 0;
             kept.push(place);
+            kept.extend(images.needs_first.then_some(0));
             kept.extend((0..=span.last_good).rfind(is_tried));
             kept.extend((span.known_bad..observations.len()).find(is_tried));
         }
@@ -306,6 +325,15 @@ fn folder_name(number: usize, candidate: &str) -> String {
     let last_part = candidate.rsplit('/').next().unwrap_or_default();
     let name = last_part.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
     format!("{number:02}-{name:.60}")
+}
+
+/// Whether a `prepare` can install outside its sandbox, where another candidate's would replace that.
+fn can_prepare_outside(request: &Request) -> anyhow::Result<bool> {
+    let plan = request.plan(Provenance::Live)?;
+    let mut preparing = plan.setups.values().map(|it| &it.work).filter(|it| it.prepare.is_some());
+    Ok(preparing.any(|work| {
+        !work.origin.has_image() || work.container.mounts.iter().any(|it| !it.is_read_only())
+    }))
 }
 
 /// The image that this run will have to pull, if any.

@@ -1,13 +1,15 @@
 //! Names the check or the job whose regression `bisect` searches for, and reads from each run
 //! whether its candidate is good, bad or undecided.
 
+use std::path::Path;
+
 use anyhow::{anyhow, bail, ensure};
 
 use super::search::Observation;
 use crate::id::{CheckKind, CheckName, JobId};
 use crate::outcome::{Cause, CheckResult, Status};
 use crate::plan::Plan;
-use crate::store::Run;
+use crate::store::{GpuHealth, Role, Run, Stored};
 use crate::text;
 
 /// Checks of `setup` whose failure means that a candidate cannot be had, or cannot run here.
@@ -65,7 +67,32 @@ impl SearchedCheck {
         Ok(Self { to_run, job, check: check.map(str::to_owned) })
     }
 
-    pub fn read(&self, run: &Run) -> Reading {
+    /// `folder` is the run's.
+    pub fn read(&self, run: &Run, folder: &Path) -> Reading {
+        let reading = self.read_checks(run);
+        if reading.observation == Observation::Skipped && self.has_broken_image(folder) {
+            let message = "the GPU does not work in it, and works in the first candidate".into();
+            return Reading {
+                observation: Observation::Bad,
+                message,
+                crashed: self.check.is_some(),
+            };
+        }
+        reading
+    }
+
+    /// Whether a health check blamed the candidate, in the job or in the `setup` that blocked it.
+    fn has_broken_image(&self, folder: &Path) -> bool {
+        let Ok(stored) = Stored::open_records(folder) else { return false };
+        let jobs = stored.jobs().filter(|(entry, ..)| entry.id.target() == self.job.target());
+        let mut steps = jobs.flat_map(|(_, record, _)| &record.steps);
+        steps.any(|step| {
+            step.gpu_health == Some(GpuHealth::BrokenImage)
+                && !matches!(step.role, Role::BaselineRound(_) | Role::BaselineRun(_))
+        })
+    }
+
+    fn read_checks(&self, run: &Run) -> Reading {
         let of_job = || run.checks.iter().filter(|check| *check.job() == self.job);
         let checks: Vec<_> = of_job()
             .filter(|check| self.check.as_deref().is_none_or(|name| check.name() == name))

@@ -32,7 +32,9 @@ pub struct HealthLog {
     idle: RefCell<Vec<Gpu>>,
     /// The `setup` job of each target that can give a second opinion.
     pub targets: RefCell<Vec<Job>>,
-    /// Those that are set up, and so have what `prepare` installed.
+    /// The same for targets from outside the run. One may have the name of a target in it.
+    pub trusted: RefCell<Vec<Job>>,
+    /// The run's targets that are set up, and so have what `prepare` installed.
     ready: RefCell<HashMap<String, Weak<ReadyTarget>>>,
     pub rechecking: tokio::sync::Mutex<()>,
 }
@@ -149,10 +151,13 @@ impl Runner {
         // That a GPU can be seen does not show that no kernel hangs on it.
         let may_be_hung = !matches!(failure, Ending::Code(_)) || failure.signal().is_some();
         let targets = self.health.targets.borrow().clone();
-        for setup in
-            targets.iter().filter(|it| it.id.target() != like.target.name && !it.work.emulated)
-        {
-            match self.check_in(setup, gpu, context).await {
+        let trusted = self.health.trusted.borrow().clone();
+        let others = targets.iter().filter(|it| it.id.target() != like.target.name);
+        let ready =
+            |setup: &Job| self.health.ready.borrow().get(setup.id.target()).and_then(Weak::upgrade);
+        let all = others.map(|it| (it, ready(it))).chain(trusted.iter().map(|it| (it, None)));
+        for (setup, ready) in all.filter(|(it, _)| !it.work.emulated) {
+            match self.check_in(setup, ready, gpu, context).await {
                 Answer::Healthy => return true,
                 Answer::Visible if !may_be_hung => return true,
                 _ => {}
@@ -161,9 +166,14 @@ impl Runner {
         false
     }
 
-    async fn check_in(&self, setup: &Job, gpu: &Gpu, context: Context<'_>) -> Answer {
+    async fn check_in(
+        &self,
+        setup: &Job,
+        ready: Option<Rc<ReadyTarget>>,
+        gpu: &Gpu,
+        context: Context<'_>,
+    ) -> Answer {
         let like = main_step(setup, "");
-        let ready = self.health.ready.borrow().get(setup.id.target()).and_then(Weak::upgrade);
         if let Some(ready) = ready {
             return self
                 .check_gpu(gpu, &like, Context { sandboxes: &ready.sandboxes, ..context })

@@ -220,10 +220,8 @@ async fn execute(
     for note in source_notes(request, &shared.snapshot) {
         events.send(Event::Note(Note { text: shared.secrets.redact(&note.text), ..note }));
     }
-    live.runner
-        .health
-        .targets
-        .replace(plan.setups.values().chain(&request.trusted_targets).cloned().collect());
+    live.runner.health.targets.replace(plan.setups.values().cloned().collect());
+    live.runner.health.trusted.replace(request.trusted_targets.clone());
     let scheduler = Scheduler {
         plan,
         runner: &live.runner,

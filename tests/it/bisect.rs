@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::contract::case::{Backend, Case};
 use crate::support::{MI300X, Outcome, Place, Project, Registry, Timed, has, utf8, wait_for};
 
 const GATE: &str = "night=$1
@@ -284,14 +285,31 @@ fn a_misspelt_test_stops_the_search_after_the_two_ends() {
 }
 
 #[test]
-fn the_trials_of_one_candidate_share_its_prepare_and_no_other_candidates() {
-    let mut project = nightly("night=$(cat build/night)");
+fn a_host_candidate_shares_its_prepare_until_another_has_run() {
+    let mut project =
+        nightly("night=$(cat $ASIDE/installed); [ $night = $(cat build/night) ] || exit");
     project.set("XDG_CACHE_HOME", &format!("{}/caches", project.aside.display()));
-    let prepare = "echo $0 >>$ASIDE/prepared; test -f build/night || echo $0 >build/night";
+    let prepare = "echo $0 | tee $ASIDE/installed >>$ASIDE/prepared; test -f build/night || echo $0 >build/night";
     project.set_key("targets/t/prepare/run", json!(["sh", "-c", prepare, "${{ vars.NIGHT }}"]));
     project.set_key("targets/t/caches/build", "build");
     let found = project.probegate("bisect t/g --var NIGHT 4 5 --format json").exits(0).json();
-    assert_eq!(found["steps"].as_array().unwrap().len(), 6);
-    assert_eq!(project.read("../aside/prepared"), "4\n5\n");
+    let steps = found["steps"].as_array().unwrap();
+    assert_eq!(steps.len(), 6);
+    let mut turns: Vec<_> = steps.iter().map(|step| step["candidate"].as_str().unwrap()).collect();
+    turns.dedup();
+    assert_eq!(Vec::from_iter(project.read("../aside/prepared").lines()), turns);
     assert_eq!(project.sh("ls ../aside/caches/probegate"), "");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_containers_candidate_is_prepared_once() {
+    let mut case = Case::small(Backend::Engine);
+    case.suite["vars"] = json!({ "NIGHT": "0" });
+    case.target()["env"] = json!({ "NIGHT": "${{ vars.NIGHT }}" });
+    case.prepare("echo $NIGHT >night");
+    case.gate("g", "test $(cat night) = 4");
+    let search = case.start("bisect t/g --var NIGHT 4 5 --out ../search");
+    Outcome::new(search.wait_with_output().unwrap(), None).exits(0);
+    assert_eq!(case.sh("grep -l reused_from ../search/*/t/setup/job.json | wc -l"), "4");
 }

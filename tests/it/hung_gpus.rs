@@ -273,6 +273,25 @@ fn a_broken_image_is_blamed_if_another_target_passes_and_withdraws_nothing() {
 }
 
 #[test]
+fn bisect_names_the_first_candidate_in_which_the_gpu_does_not_work() {
+    for is_blocked in [false, true] {
+        let mut case = runner(Backend::Host);
+        let script = "[ $NIGHT -lt 3 ] || { echo No HIP GPUs are available; exit 1; }";
+        add_job(&mut case, "g", script);
+        case.project_mut().set("PROBEGATE_HEALTH_CHECK", script);
+        case.suite["vars"] = json!({ "NIGHT": "0" });
+        case.target()["env"]["NIGHT"] = "${{ vars.NIGHT }}".into();
+        if is_blocked {
+            case.prepare(script);
+            case.target()["prepare"]["gpu"] = json!({ "count": 1 });
+        }
+        let search = case.start("bisect t/g/exit --var NIGHT 1 2 3 --out ../search");
+        Outcome::new(search.wait_with_output().unwrap(), None).exits(0).says("first bad: 3");
+        lacks(&case.probegate("doctor").said(), "withdrawn");
+    }
+}
+
+#[test]
 fn jobs_that_all_wait_for_a_control_lend_each_other_their_gpus() {
     let mut case = with_a_broken_image();
     case.suite["gates"]["h"] = case.suite["gates"]["g"].clone();
