@@ -202,6 +202,7 @@ fn code_entry(name: &str, job: &Job) -> Option<Value> {
         "files": files,
         "archs": archs,
         "match": kernel.pattern.0.as_str(),
+    "except": kernel.except.as_ref().map(|pattern| pattern.0.as_str()),
         "vgpr": bounds(kernel.vgpr),
         "sgpr": bounds(kernel.sgpr),
         "lds": bounds(kernel.lds),

@@ -320,3 +320,18 @@ fn a_containers_own_user_can_write_the_scripts_caches() {
     case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
     unpack_and_run(&case, "").exits(7);
 }
+
+#[test]
+#[ignore = "needs Python, zstd and c++filt"]
+fn a_bundle_leaves_out_the_kernels_that_the_check_does() {
+    let mut case = Case::small(Backend::Host);
+    crate::kernels::copy_binaries(&case);
+    let kernels = json!({ "k": { "match": ".", "except": "^spills$", "vgpr": { "max": 1 } } });
+    let code =
+        json!({ "files": ["hip-7.2/*compressed.so"], "archs": ["gfx90a"], "kernels": kernels });
+    case.gate_with("g", "true", "expect", json!({ "code": code }));
+    case.run("").exits(1);
+    case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+    lacks(&unpack_and_run(&case, "").exits(1).says("code.k fails").said(), "of spills");
+    assert_eq!(case.json("../elsewhere/failure/checks.json")["code.k"]["except"], "^spills$");
+}
