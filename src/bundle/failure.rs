@@ -80,7 +80,7 @@ impl<'a> Side<'a> {
 
     /// The recorded settings that the job took from its runner, less those that hold only there.
     fn inherited(&self) -> impl Iterator<Item = (&'a String, &'a String)> + use<'a> {
-        let recorded = self.setup().and_then(|(setup, _)| setup.runner.inherited_env.as_ref());
+        let recorded = self.record().and_then(|record| record.target.inherited_env.as_ref());
         let is_portable =
             |value: &str| !["/", "(hidden)", "***"].iter().any(|it| value.contains(it));
         recorded.into_iter().flat_map(|it| it.variables()).filter(move |(_, it)| is_portable(it))

@@ -146,7 +146,7 @@ fn logs(failure: &Failure) -> Vec<(String, String)> {
 
 /// `None` if the two cannot be compared, as when the baseline ran in another shard.
 fn suspects(before: &Side, after: &Side) -> Option<String> {
-    before.setup()?;
+    before.record()?;
     let open = |side: &Side| ComparedRun::of_target(&side.stored.root, side.job.id.target()).ok();
     let lines = compare(&open(before)?, &open(after)?, None).ok()?.suspects(MAX_SUSPECTS);
     Some(if lines.is_empty() {

@@ -46,9 +46,11 @@ fn known(side: &ComparedRun) -> IndexMap<&str, Known> {
         if known.runner.is_none() {
             known.runner = runner_of(record);
         }
+        if known.inherited.is_none() {
+            known.inherited.clone_from(&record.target.inherited_env);
+        }
         if entry.id.is_setup() && known.inventory.is_none() {
             known.inventory = Inventory::read(&folder.0);
-            known.inherited.clone_from(&record.runner.inherited_env);
         }
     }
     targets

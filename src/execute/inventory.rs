@@ -43,7 +43,7 @@ impl Runner {
             Some(format!("{name}={}\n", text::line(&self.shared.secrets.redact(value.to_str()?))))
         };
         let lines: String = std::env::vars_os().filter_map(line).collect();
-        record.runner.inherited_env.insert(Packages::default()).add_variables(&lines);
+        record.target.inherited_env.insert(Packages::default()).add_variables(&lines);
     }
 
     /// What the target's image has. It must be called before `prepare` changes that.

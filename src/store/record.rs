@@ -77,6 +77,9 @@ pub struct TargetRecord {
     pub rocm: Option<String>,
     pub profiler: Option<String>,
     pub exit_control: Option<ExitControl>,
+    /// With no container: ROCm's variables that its jobs took from the runner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_env: Option<crate::inventory::Packages>,
 }
 
 /// The machine that a job ran on.
@@ -95,9 +98,6 @@ pub struct RunnerRecord {
     /// The version of each part of the GPUs' firmware.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub firmware: BTreeMap<String, String>,
-    /// For the `setup` of a target with no container: ROCm's variables that its jobs inherited.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inherited_env: Option<crate::inventory::Packages>,
     /// The job's GPUs; for `setup`, all that were assigned to the run.
     pub gpus: Vec<Gpu>,
     /// How many GPUs of the job's architecture the run had.
