@@ -58,7 +58,8 @@ impl Bundle<'_> {
         let secrets = Secrets::from_env(std::iter::empty(), all.iter().map(|job| &job.work))?;
         let mut packed = Packed { warnings: unknown_secrets(&all, &secrets), ..Packed::default() };
         let secrets = secrets.and(failure.credentials())?;
-        let mut archive = Archive::create(self.out, secrets, local_paths(&source.root, &failure))?;
+        let mut archive =
+            Archive::create(self.out, secrets.clone(), local_paths(&source.root, &failure))?;
         let count = archive.add_source("source", &source.copy)?;
         packed.contents.push(format!("source/: {}", text::count(count, "file")));
         if failure.bad.stored.run.selection.runtime == Runtime::Host
@@ -97,6 +98,9 @@ impl Bundle<'_> {
             packed.contents.push("check.py, checks.json: judge what the job leaves".into());
         }
         let script = script::write(&failure, &checks, &mut packed.warnings)?;
+        if secrets.redact(&script) != script {
+            packed.warnings.push("a command holds a credential, so run.sh cannot show the failure until its reader replaces the *** in it".into());
+        }
         archive.add_program("run.sh", script.as_bytes(), 0o755)?;
         packed.contents.push(match &checks.shown[..] {
             [] => "run.sh: runs the job again".into(),
@@ -104,7 +108,10 @@ impl Bundle<'_> {
         });
         packed.contents.push("REPORT.md: a text for a bug report".into());
         packed.warnings.extend(archive.take_warnings());
-        archive.add_text("REPORT.md", report::write(&failure, &checks, &packed)?.as_bytes())?;
+        archive.add_text(
+            "REPORT.md",
+            report::write(&failure, &checks, &packed, &secrets)?.as_bytes(),
+        )?;
         archive.finish()?;
         Ok(packed)
     }

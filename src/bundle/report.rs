@@ -8,6 +8,7 @@ use crate::compare::{ComparedRun, causes_in, compare};
 use crate::inventory::{Inventory, Kind, Packages};
 use crate::outcome::CheckResult;
 use crate::report::markdown::{fenced, plain};
+use crate::secrets::Secrets;
 use crate::store::{BUILD_LOG, FileKind, Role};
 use crate::suite::Origin;
 use crate::text;
@@ -25,7 +26,12 @@ fn facts<const N: usize>(all: [(&str, Option<String>); N]) -> String {
     known.map(|(name, value)| format!("- {name}: {}\n", plain(value))).collect()
 }
 
-pub fn write(failure: &Failure, checks: &Checks, packed: &Packed) -> anyhow::Result<String> {
+pub fn write(
+    failure: &Failure,
+    checks: &Checks,
+    packed: &Packed,
+    secrets: &Secrets,
+) -> anyhow::Result<String> {
     let own: Vec<_> = failure.checks().into_iter().cloned().collect();
     let cause = causes_in(failure.bad.stored, &own)?.into_iter().next();
     // A title starts with whom we blame, which means nothing to the reader.
@@ -33,7 +39,8 @@ pub fn write(failure: &Failure, checks: &Checks, packed: &Packed) -> anyhow::Res
         let title = it.title.split_once(": ").map_or(&*it.title, |(_, rest)| rest);
         // A bare exit status says less than the command's own words.
         let is_bare = title.contains("expected exit 0");
-        it.seen.first().filter(|_| is_bare).map_or(title, |seen| seen).to_owned()
+        // Once it is clipped and escaped, a secret could no longer be found.
+        secrets.redact(it.seen.first().filter(|_| is_bare).map_or(title, |seen| seen))
     });
     let title = match &error {
         Some(error) => format!("{}: {}", failure.reported, text::clip(error, 120)),
