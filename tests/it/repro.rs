@@ -241,5 +241,5 @@ fn repro_takes_another_image_and_compare_names_both() {
         .exits(0)
         .says("differs: image was");
     let compared = project.probegate("compare out ../fixed").exits(0);
-    compared.says(&format!("before: t ran {}", *ROCM)).says(&format!("after: t ran {}", *RUFF));
+    compared.says(&format!("t: {} (", *ROCM)).says(&format!("-> {} (", *RUFF));
 }
