@@ -22,7 +22,9 @@ impl History {
     pub(super) fn changes(&self) -> Vec<String> {
         let jobs = self.by_job();
         let current = jobs.iter().filter(|(_, runs)| self.is_in_latest_run(runs));
-        let mut lines: Vec<_> = current.flat_map(|(id, runs)| moved(id, runs)).collect();
+        let mut lines: Vec<_> =
+            jobs.iter().filter_map(|(id, runs)| self.vanished(id, runs)).collect();
+        lines.extend(current.flat_map(|(id, runs)| moved(id, runs)));
         lines.extend(jobs.iter().flat_map(|(id, runs)| flipping(id, runs)));
         if lines.len() > MAX_LINES {
             let more = lines.split_off(MAX_LINES).len();
@@ -35,6 +37,25 @@ impl History {
     pub(super) fn has_changed(&self, id: &JobId, runs: &Runs) -> bool {
         let has_moved = !moved(id, runs).is_empty() && self.is_in_latest_run(runs);
         has_moved || !flipping(id, runs).is_empty()
+    }
+
+    /// The checks that were red when the job ran before, and that the latest run should have had.
+    fn vanished(&self, id: &JobId, runs: &Runs) -> Option<String> {
+        let (earlier, now) = match runs {
+            _ if id.is_whole_run() => return None,
+            [.., (_, earlier), (_, now)] if self.is_in_latest_run(runs) && !now.is_narrowed => {
+                (earlier, Some(now))
+            }
+            [.., (place, earlier)]
+                if place + 2 == self.runs.len() && self.runs.last()?.has_every_job() =>
+            {
+                (earlier, None)
+            }
+            _ => return None,
+        };
+        let is_gone = |name: &&String| now.is_none_or(|now| !now.checks.contains_key(*name));
+        let names = text::list(earlier.red_checks().filter(is_gone));
+        (!names.is_empty()).then(|| format!("vanished while red in {id}: {names}"))
     }
 
     fn is_in_latest_run(&self, runs: &Runs) -> bool {

@@ -163,3 +163,13 @@ fn a_failure_that_is_then_skipped_is_still_listed() {
     let history = project.probegate("history ../aside/1 ../aside/2").exits(0);
     history.says("failing in t/g: exit (now skipped)");
 }
+
+#[test]
+fn a_red_job_that_vanishes_is_named() {
+    let gate = "gates: { old: { run: [sh, -c, 'exit 1'], unproven: a test } }";
+    let project = Project::plain(gate);
+    project.run_to("../aside/1", "run").exits(1);
+    project.edit("probegate.yaml", "old", "new");
+    project.run_to("../aside/2", "run");
+    project.probegate("history ../aside/1 ../aside/2").says("vanished while red in t/old: exit");
+}
