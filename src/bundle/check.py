@@ -48,6 +48,9 @@ def files(folder: Path, patterns: list[str]) -> list[Path]:
     top = folder / "files"
     for pattern in patterns:
         found = [top / pattern] if (top / pattern).is_file() else sorted(top.glob(pattern))
+        if pattern.endswith("**"):
+            # Before Python 3.13, that matches only folders.
+            found = sorted(top.glob(pattern + "/*"))
         if any(path.is_file() for path in found):
             return [path for path in found if path.is_file()]
     raise Failed(f"the job did not write {patterns[0]}")

@@ -32,16 +32,36 @@ pub struct Checks {
     pub unchanged: Vec<String>,
     /// The command fails even where all is well, as with a known failure among its tests.
     pub ignores_status: bool,
+    /// The shown checks that the script would fail on the good run's evidence too.
+    pub fail_when_good: Vec<String>,
 }
 
 impl Checks {
     /// `scratch` is a folder for temporary files.
     pub fn of(failure: &Failure, scratch: &Path) -> anyhow::Result<Self> {
+        let mut checks = Self::of_bad_side(failure, scratch)?;
+        let Some((record, folder)) = failure.good_evidence() else { return Ok(checks) };
+        if !checks.ignores_status && has_failed(record) {
+            checks.fail_when_good.push(CheckName::from(CheckKind::Exit).to_string());
+        }
+        for (name, entry) in &checks.for_script {
+            if fails_on_evidence(&CheckName::parse(name), entry, record, &folder.0, scratch)? {
+                checks.fail_when_good.push(name.clone());
+            }
+        }
+        Ok(checks)
+    }
+
+    fn of_bad_side(failure: &Failure, scratch: &Path) -> anyhow::Result<Self> {
         let job = &failure.bad.job;
-        let own: Vec<_> =
+        let mut own: Vec<_> =
             failure.red_checks().filter(|it| it.verdict.blocked_by.is_none()).collect();
-        let has_excuses =
-            !job.xfail.is_empty() || job.gate().is_some_and(|it| !it.flaky.is_empty());
+        // A test that is red on both sides is not the regression.
+        let old = failure.red_when_good();
+        own.retain(|it| it.kind() != CheckKind::TestCase || !old.contains(it.name()));
+        let has_excuses = failure.good_evidence().is_some_and(|(record, _)| has_failed(record))
+            || !job.xfail.is_empty()
+            || job.gate().is_some_and(|it| !it.flaky.is_empty());
         let mut checks = Self { ignores_status: has_excuses, ..Self::default() };
         let evidence = failure.bad.stored.job(&failure.reported);
         let record = evidence.as_ref().map(|(record, _)| *record);
@@ -110,6 +130,10 @@ impl Checks {
             format!("run.sh runs the job, but cannot show the failure of {unshown}; the reader must look at the job's output and at logs/")
         })
     }
+}
+
+fn has_failed(record: &Record) -> bool {
+    record.ending(Role::Main).is_some_and(|it| it != Ending::SUCCESS)
 }
 
 /// Whether the check is red because a command failed, which stops the script too.

@@ -137,6 +137,17 @@ impl<'a> Failure<'a> {
         Ok(())
     }
 
+    pub fn good_evidence(&self) -> Option<(&'a Record, JobFolder)> {
+        let good = self.good.as_ref()?;
+        good.stored.job(&good.job.id)
+    }
+
+    /// The names of the job's checks that are red in the good run.
+    pub fn red_when_good(&self) -> std::collections::HashSet<&'a str> {
+        let checks = self.good.iter().flat_map(|good| good.checks_of(&good.job.id));
+        checks.filter(|check| check.is_red()).map(CheckResult::name).collect()
+    }
+
     pub fn checks(&self) -> Vec<&'a CheckResult> {
         self.bad.checks_of(&self.reported)
     }

@@ -91,6 +91,9 @@ impl Bundle<'_> {
 
         let checks = Checks::of(&failure, scratch.path())?;
         packed.warnings.extend(checks.warning());
+        if !checks.fail_when_good.is_empty() {
+            packed.warnings.push(format!("run.sh cannot tell the two runs apart, since it would fail {} on the good one too; the reader must compare their output", text::list(&checks.fail_when_good)));
+        }
         if !checks.for_script.is_empty() {
             let entries = serde_json::to_string_pretty(&checks.for_script)?;
             archive.add_program("checks.json", entries.as_bytes(), 0o644)?;

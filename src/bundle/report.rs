@@ -168,7 +168,8 @@ fn instructions(failure: &Failure, checks: &Checks) -> String {
     let mut needs = vec!["a shell"];
     needs.extend(work.origin.has_image().then_some("Docker"));
     needs.extend((!checks.for_script.is_empty()).then_some("Python 3"));
-    let outcomes = if checks.shown.is_empty() { ["runs the job"; 2] } else { ["fails", "passes"] };
+    let is_telling = !checks.shown.is_empty() && checks.fail_when_good.is_empty();
+    let outcomes = if is_telling { ["fails", "passes"] } else { ["runs the job"; 2] };
     let mut commands = format!("./run.sh       # {}", outcomes[0]);
     if failure.good.is_some() {
         commands += &format!("\n./run.sh good  # {}, as the last good run had it", outcomes[1]);

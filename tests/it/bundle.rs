@@ -335,3 +335,15 @@ fn a_bundle_leaves_out_the_kernels_that_the_check_does() {
     lacks(&unpack_and_run(&case, "").exits(1).says("code.k fails").said(), "of spills");
     assert_eq!(case.json("../elsewhere/failure/checks.json")["code.k"]["except"], "^spills$");
 }
+
+#[test]
+fn a_good_side_that_the_script_would_fail_is_not_said_to_pass() {
+    let mut case = Case::small(Backend::Host);
+    case.suite["vars"] = json!({ "N": "1" });
+    case.gate_with("g", "echo x >out-1", "expect", json!({ "files": ["out-${{ vars.N }}"] }));
+    pack_pair(&case, "--set N=2");
+    unpack_and_run(&case, "").exits(1);
+    let report = case.read("../elsewhere/failure/REPORT.md");
+    has(&report, "cannot tell the two runs apart");
+    lacks(&report, "# passes");
+}
