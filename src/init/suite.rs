@@ -22,10 +22,17 @@ python3 - >"$(echo .venv/lib/python*/site-packages)/~outer.pth" <<'END'
 import site
 print("import sys, importlib.machinery as m; sys.meta_path.remove(m.PathFinder); sys.meta_path.append(m.PathFinder)")
 print(f"import site; list(map(site.addsitedir, {site.getsitepackages()}))")
-END"#;
+END
+# The outer pytest and torchrun would not see .venv.
+printf '#!/bin/sh\nexec python3 -m %s "$@"\n' pytest >.venv/bin/pytest
+printf '#!/bin/sh\nexec python3 -m %s "$@"\n' torch.distributed.run >.venv/bin/torchrun
+chmod +x .venv/bin/pytest .venv/bin/torchrun"#;
 /// Tests often start `python3` or their package's own programs, so .venv must be on the `PATH`.
 const USE_VENV: &str =
     r#"    wrap: [sh, -c, 'PATH=$PWD/.venv/bin:$PATH; exec "$@"', sh] # Each job uses .venv."#;
+const USE_CCACHE: &str = "\
+# With ccache installed, only what changed is compiled again.
+if command -v ccache; then export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_HIP_COMPILER_LAUNCHER=ccache; fi";
 const REPORT: &str = "report.xml";
 /// Only its author can know which files an install or a build reads.
 const INPUTS: &str = r#"      inputs: ["**"] # It runs again when one of these changes, so list only what it reads."#;
@@ -68,19 +75,15 @@ impl Preparation {
         }
     }
 
-    fn build(&mut self, cmake: &CMake, has_arch: bool) {
+    /// The build folder is no cache, since it would keep old options, old programs and what tests wrote.
+    fn build(&mut self, cmake: &CMake, has_arch: bool, in_image: bool) {
         let folder = cmake.build_folder;
-        self.script.extend([
-"# CMake keeps old options and programs, so a change to its own files empties the build.".into(),
-format!("if [ -f {folder}/CMakeCache.txt ] && find . -path ./{folder} -prune -o -path ./.venv -prune -o \\"),
-format!("  -newer {folder}/CMakeCache.txt -print | grep -qE 'CMakeLists.txt|[.]cmake'"),
-format!("then find {folder}/ -mindepth 1 -delete; fi"),
-]);
+        self.script.extend(USE_CCACHE.lines().map(String::from));
         let mut configure = format!("cmake -B {folder}");
         if !cmake.enables_tests_at_top {
             let file = format!("{folder}/testing.cmake");
             self.script.push(format!(
-                "echo 'enable_testing()' >{file} # ctest then finds every folder's tests."
+                "mkdir {folder}; echo 'enable_testing()' >{file} # ctest then finds every folder's tests."
             ));
             configure += &format!(" -DCMAKE_PROJECT_INCLUDE=\"$PWD/{file}\"");
         }
@@ -92,7 +95,9 @@ format!("then find {folder}/ -mindepth 1 -delete; fi"),
         }
         self.script.extend([configure, format!("cmake --build {folder} --parallel \"$(nproc)\"")]);
 
-        self.caches.push(format!("build: {folder}"));
+        let cache = if in_image { "/ccache" } else { "~/.cache/ccache" };
+        self.caches.push(format!("ccache: {cache}"));
+        self.env.extend(in_image.then(|| format!("CCACHE_DIR: {cache}")));
     }
 
     fn write(&self, lines: &mut Vec<String>) {
@@ -170,7 +175,7 @@ impl Found {
             self.test_gate("pytest", &run, only_on(main), &mut lines);
         }
         if let Some(CMake { build_folder, .. }) = &self.cmake {
-            // The path starts from that folder, and a job that writes in a cache must run alone.
+            // The path starts from that folder.
             let report = format!("../{REPORT}");
             let run = [
                 "ctest",
@@ -199,7 +204,7 @@ impl Found {
             preparation.install(python, self.has_image());
         }
         if let Some(cmake) = &self.cmake {
-            preparation.build(cmake, self.arch.is_some());
+            preparation.build(cmake, self.arch.is_some(), self.has_image());
         }
         preparation
     }

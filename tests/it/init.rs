@@ -170,6 +170,7 @@ fn a_python_package_is_tested_with_the_machines_packages_but_not_its_old_install
     project.run("").exits(0);
     project.write("src/ops.py", "ONE = 22\n");
     project.run("").exits(1).says("test_one");
+    project.probegate("shell -- pytest").exits(1).says("test_one");
 }
 
 #[test]
@@ -205,14 +206,13 @@ fn ctest_runs_the_tests_of_every_folder() {
 
 #[test]
 #[ignore = "needs CMake"]
-fn a_build_is_kept_until_cmakes_own_files_change() {
-    let lists = "project(a NONE)\nenable_testing()\nset(PROGRAM true CACHE STRING \"\")\nadd_test(a ${PROGRAM})\n\
-  if(EXISTS ${CMAKE_BINARY_DIR}/Makefile)\nadd_test(warm true)\nendif()\n";
-    let project = project(&[("CMakeLists.txt", lists), ("a.c", "")]);
+fn a_later_run_has_no_old_option_and_nothing_that_a_test_left() {
+    let lists = "project(a NONE)\nenable_testing()\nset(PROGRAM true CACHE STRING \"\")\nadd_test(a ${PROGRAM})\nadd_test(b mkdir scratch)\n";
+    let project = project(&[("CMakeLists.txt", lists)]);
     project.probegate("init").exits(0);
-    project.run("").exits(0).says("tests: 1 passed");
-    project.write("a.c", "int a;");
-    project.run("").exits(0).says("tests: 2 passed");
+    for _ in 0..2 {
+        project.run("").exits(0).says("tests: 2 passed");
+    }
     project.write("CMakeLists.txt", lists.replace("PROGRAM true", "PROGRAM false"));
     project.run("").exits(1).has("local/ctest/junit.a.a", "fail workload", "");
 }
