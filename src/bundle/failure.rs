@@ -6,9 +6,9 @@ use anyhow::{anyhow, ensure};
 use crate::id::{JobId, SETUP};
 use crate::outcome::CheckResult;
 use crate::plan::Plan;
-use crate::secrets::hide_credentials;
 use crate::store::{Image, JobFolder, Provenance, Record, Stored};
 use crate::suite::{EnvValue, FromEnv, Job};
+use crate::text::hide_credentials;
 
 /// One job, as one stored run ran it.
 #[derive(Clone)]

@@ -90,7 +90,7 @@ fn identity(side: &Side, other: Option<&Side>) -> String {
     }
     for (name, value) in &side.stored.run.selection.vars {
         if other.is_some_and(|it| it.stored.run.selection.vars.get(name) != Some(value)) {
-            parts.push(format!("{name}={}", crate::secrets::hide_credentials(name, value)));
+            parts.push(format!("{name}={}", crate::text::hide_credentials(name, value)));
         }
     }
     if other.is_some() {

@@ -131,7 +131,7 @@ impl Packages {
     pub fn hide_credentials(&mut self) {
         let texts = self.0.iter_mut().filter(|(kind, _)| matches!(kind, Kind::Env | Kind::Label));
         for (name, value) in texts.flat_map(|(_, values)| values) {
-            *value = crate::secrets::hide_credentials(name, value);
+            *value = crate::text::hide_credentials(name, value);
         }
     }
 

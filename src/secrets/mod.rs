@@ -2,7 +2,6 @@
 //! databases. The back ends pass the values to jobs, and use this module on every log and file that
 //! they collect.
 
-mod credentials;
 mod database;
 mod originals;
 mod refuse;
@@ -13,7 +12,6 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::bail;
-pub use credentials::hide_credentials;
 pub use originals::Originals;
 pub use refuse::refuse_in_inputs;
 use regex::bytes::Regex;

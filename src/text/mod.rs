@@ -1,6 +1,7 @@
 //! Helpers for text that every other layer uses: escaping, shortening, quoting, decoding and
 //! suggesting. It imports nothing else from probegate.
 
+mod credentials;
 mod decode;
 mod escape;
 mod numbers;
@@ -8,6 +9,7 @@ mod shell;
 mod shorten;
 mod suggest;
 
+pub use credentials::hide_credentials;
 pub use decode::{decode, utf16};
 pub use escape::{COLOUR, block, code, line, terminal, uncolour};
 pub use numbers::{count, measured, nanoseconds, rounded, significant};
