@@ -16,11 +16,10 @@ use std::{fs, io};
 use kept::Kept;
 use mirror::Mirror;
 
-use super::local::{fault, remove_tree};
+use super::local::fault;
 use super::sandbox::Sandbox;
 use super::state::Slot;
 use super::workspace::Bind;
-use super::workspace::layout::OWN;
 use super::{Paths, Progress, Sandboxes, Say, blocking};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
@@ -112,18 +111,14 @@ async fn leave(
 }
 
 /// If a shell was open in this slot when its run died, moves what was written there to a folder of
-/// its own, and returns that.
+/// its own, and returns that. It keeps nothing of a shell that had secrets.
 pub fn keep_work_of_killed(slot: &Slot) -> io::Result<Option<PathBuf>> {
-    if !is_open_in(&slot.folder) {
+    // Nobody knows its secrets now, so any of its files could hold one.
+    if !is_open_in(&slot.folder) || slot.folder.join(OPEN).metadata()?.len() > 0 {
         return Ok(None);
     }
     let mut kept = Kept::default();
-    let mut caches: Vec<_> = slot.caches.keys().cloned().collect();
-    // Nobody knows its secrets now, so the places where a login leaves one are not kept.
-    if slot.folder.join(OPEN).metadata()?.len() > 0 {
-        caches.clear();
-        remove_tree(&slot.root.folder.join(OWN))?;
-    }
+    let caches: Vec<_> = slot.caches.keys().cloned().collect();
     kept.take_changes(slot, &caches, |_, metadata| metadata.is_symlink())?;
     Ok(kept.finish())
 }

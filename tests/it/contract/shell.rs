@@ -218,6 +218,17 @@ fn what_was_written_in_a_shell_that_was_killed_is_kept() {
 }
 
 #[test]
+fn a_secret_that_a_killed_shell_wrote_is_not_kept() {
+    let mut case = with_build(Backend::Host);
+    case.hide_the_engine();
+    case.secret("hunter2222");
+    let mut open = case.start("shell -- sh -c 'echo $TOKEN >build/login; touch began; sleep 600'");
+    wait_for("the shell", || case.dir.join("began").exists());
+    open.kill().and_then(|()| open.wait()).unwrap();
+    wait_for("the secret to go", || case.sh("grep -rl hunter ../aside || true").is_empty());
+}
+
+#[test]
 #[ignore = "needs Docker"]
 fn the_engine_does_not_store_a_shells_secret() {
     let mut case = Case::small(Backend::Engine);
