@@ -218,6 +218,18 @@ fn a_later_run_has_no_old_option_and_nothing_that_a_test_left() {
 }
 
 #[test]
+#[ignore = "needs CMake"]
+fn a_program_that_cmake_no_longer_builds_does_not_go_on_passing() {
+    let lists = "cmake_minimum_required(VERSION 3.21)\nproject(a C)\nenable_testing()
+add_executable(old t.c)\nadd_test(NAME sum COMMAND old)\n";
+    let project = project(&[("CMakeLists.txt", lists), ("t.c", "int main() { return 0; }\n")]);
+    project.probegate("init").exits(0);
+    project.run("").exits(0);
+    project.write("CMakeLists.txt", lists.replace("old t.c", "new t.c"));
+    project.run("").exits(1).says("local/ctest");
+}
+
+#[test]
 fn what_the_suite_lacks_is_said() {
     let project = project(&[
         ("CMakeLists.txt", "include(CTest)\nadd_executable(t EXCLUDE_FROM_ALL t.c)\nadd_test(t t)"),
