@@ -138,6 +138,7 @@ impl Spec {
             ("END_MARK", END_MARK.into()),
             ("NEWLINE", "\n".into()),
             ("READS_VARIABLES", if variables.is_empty() { "" } else { "yes" }.into()),
+            ("IS_PREPARE", if step.role == Role::Prepare { "yes" } else { "" }.into()),
             ("ARRIVED", command(arrived.iter().map(|path| path.to_string_lossy()))),
             ("DISKS", command(disks)),
             ("WORKSPACE", WORKSPACE.into()),

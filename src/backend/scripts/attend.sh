@@ -4,8 +4,10 @@
 # shellcheck source=/dev/null
 . "$_PG_VARIABLES" && : >"$_PG_VARIABLES" || exit 126
 
-# The runner must be able to write the editor's changes in a folder that root has made here.
 if [ -n "$_PG_RUNNER" ]; then
+    # As root, git trusts this user's repositories as well as its own.
+    export SUDO_UID="${_PG_RUNNER%:*}"
+    # The runner must be able to write the editor's changes in a folder that root has made here.
     (
         trap '' INT QUIT TSTP
         while sleep 1; do

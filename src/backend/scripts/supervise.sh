@@ -24,8 +24,34 @@ read_variables() {
     return 1
 }
 
-# pip uses no cache that belongs to another user, and git no working tree.
-[ -z "$_PG_RUNNER" ] || chown 0 "$_PG_OWN"/* "$_PG_WORKSPACE" 2>/dev/null
+# Lists of paths, each named for their owner. In the home folder, they are part of prepare's result.
+pg_owners=probegate/home/.probegate-owners
+
+# Root can use the runner's files, so only what belongs to another user or group is listed.
+note_owners() (
+    cd "$_PG_OWN/0" || exit
+    set -- workspace probegate/home ! -user "${_PG_RUNNER%:*}"
+    for pg_owner in $(find "$@" ! \( -user 0 -group 0 \) -exec stat -c %u:%g {} + | sort -u); do
+        mkdir -p "$pg_owners"
+        find "$@" -user "${pg_owner%:*}" -group "${pg_owner#*:}" -print0 >"$pg_owners/$pg_owner"
+    done
+)
+
+restore_owners() (
+    cd "$_PG_OWN/0" || exit
+    for pg_list in "$pg_owners"/*; do
+        [ ! -f "$pg_list" ] || xargs -0 chown -h "${pg_list##*/}" <"$pg_list"
+    done
+)
+
+if [ -n "$_PG_RUNNER" ]; then
+    # As root, git trusts this user's repositories as well as its own.
+    export SUDO_UID="${_PG_RUNNER%:*}"
+    # pip uses no cache that belongs to another user, and its own may be a folder in one of ours.
+    chown 0 "$_PG_OWN"/* "$_PG_WORKSPACE"
+    find "$_PG_OWN"/[1-9]* -maxdepth 1 -type d -user "$SUDO_UID" -exec chown 0 {} +
+    restore_owners
+fi 2>/dev/null
 
 pg_stopping=
 trap 'pg_stopping=yes' INT TERM
@@ -53,6 +79,7 @@ printf '\000%s' "$_PG_END_MARK" >&3
 printf '\000%s' "$_PG_END_MARK"
 [ -z "$pg_lacks_source" ] || report M
 [ "$pg_status" = 0 ] || report D "$(eval "df -Pk $_PG_DISKS")"
+[ -z "$_PG_RUNNER" ] || [ -z "$_PG_IS_PREPARE" ] || note_owners
 # The runner's user could not read or remove what the step made as another.
 if [ -n "$_PG_RUNNER" ] && find "$_PG_OWN"/* ! -user "${_PG_RUNNER%:*}" -exec chown -h "$_PG_RUNNER" {} +; then
     report G

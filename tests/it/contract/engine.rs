@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
-use crate::support::images::{ROCM, RUFF};
+use crate::support::images::{GIT, ROCM, RUFF};
 use crate::support::{Project, has, wait_for};
 
 /// A case whose image is built from the test image by these steps.
@@ -63,6 +63,43 @@ fn a_named_user_can_write_beside_a_cache_in_its_home() {
     case.gate("g", "mkdir /home/ci/.cache/miopen /home/ci/.cache/pip/wheels; stat -c %u:%g bulk/1");
     case.run("").exits(0);
     assert_eq!(case.stdout("g"), "1234:77\n");
+}
+
+#[test]
+#[ignore = "needs Docker and root"]
+fn git_in_a_root_container_trusts_an_ordinary_users_source_and_caches() {
+    let mut case = Case::small(Backend::Engine);
+    case.target()["image"] = GIT.as_str().into();
+    case.suite["with_git"] = true.into();
+    case.cache("c", "build");
+    case.prepare("git init -q made");
+    case.gate(
+        "g",
+        "git clone -q . /tmp/clone; git -C made status
+        [ -d build/deps/one ] || git init -q build/deps/one; git -C build/deps/one status
+        [ $(stat -c %u build/deps) = 0 ]",
+    );
+    case.sh(
+        "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm first",
+    );
+    case.project_mut().run_as_engine_user();
+    for _cold_then_warm in 0..2 {
+        case.run("").exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker and root"]
+fn an_ordinary_users_jobs_get_the_owners_that_prepare_gave() {
+    let mut case = Case::small(Backend::Engine);
+    case.prepare("mkdir db; touch 'db/a b' log; chown -R 999:998 db; chgrp 997 log");
+    case.target()["prepare"]["inputs"] = json!(["prepare.sh"]);
+    case.gate("g", "stat -c %u:%g db db/* log | xargs");
+    case.project_mut().run_as_engine_user();
+    for news in ["preparing", "reusing"] {
+        case.run("").exits(0).says(news);
+        assert_eq!(case.stdout("g"), "999:998 999:998 0:997\n");
+    }
 }
 
 #[test]

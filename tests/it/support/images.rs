@@ -94,3 +94,10 @@ pub static RUFF: LazyLock<String> = LazyLock::new(|| {
         "cp \"$(command -v ruff)\" bin && ldd bin/ruff | grep -o '/[^ ]*' | xargs -r cp -L --parents -t .",
     )
 });
+
+/// Contains the real git that is on the PATH.
+pub static GIT: LazyLock<String> = LazyLock::new(|| {
+    let files = r#"cp "$(command -v git)" bin && ln -s git bin/git-upload-pack
+        ldd bin/git | grep -o '/[^ ]*' | xargs -r cp -L --parents -t ."#;
+    import("git", files)
+});
