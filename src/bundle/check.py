@@ -51,9 +51,11 @@ def files(folder: Path, patterns: list[str]) -> list[Path]:
         if pattern.endswith("**"):
             # Before Python 3.13, that matches only folders.
             found = sorted(top.glob(pattern + "/*"))
-        if any(path.is_file() for path in found):
-            return [path for path in found if path.is_file()]
-    raise Failed(f"the job did not write {patterns[0]}")
+        # The run keeps no link.
+        found = [path for path in found if path.is_file() and not path.is_symlink()]
+        if found:
+            return found
+    raise Failed(f"the job did not write {patterns[0]} as a plain file")
 
 
 # What the job printed
@@ -105,23 +107,95 @@ def check_files(check: Check, folders: Folders) -> None:
             require(path.stat().st_size, f"{path.name} is empty")
 
 
+# Tests. Each has a name, and one of these results. A greater one is worse.
+
+PASSED, SKIPPED, FAILED = range(3)
+GOOGLETEST_RESULTS = {"OK": PASSED, "SKIPPED": SKIPPED, "DISABLED": SKIPPED, "FAILED": FAILED}
+CUT_BY_CTEST = "since it exceeds the threshold of"
+RAN_NOTHING = re.compile(
+    r"^(=+ )?(\d+ skipped(, \d+ (deselected|warnings?))*|no tests ran) in [\d.]+s|^No tests ran$"
+    r"|^Running main\(\) from |^test cases: +\d+ \| +\d+ skipped$|\] 0 tests from ",
+    re.MULTILINE,
+)
+
+
+def name_and_result(case: ElementTree.Element) -> tuple[str, int]:
+    name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
+    if case.find("failure") is not None or case.find("error") is not None or case.get("status") == "fail":
+        return name, FAILED
+    is_skipped = case.find("skipped") is not None or case.get("status") in ("notrun", "disabled")
+    return name, SKIPPED if is_skipped else PASSED
+
+
+def printed_cases(output: str) -> list[tuple[str, int]]:
+    """The GoogleTest cases in a program's output. One that began and never ended has failed."""
+    results: dict[str, int] = {}
+    running = None
+    for tag, name in re.findall(r"\[ +(RUN|OK|SKIPPED|DISABLED|FAILED) +\] ([^\s,]+\.[^\s,]+)", output):
+        running = name if tag == "RUN" else None
+        results[name] = max(results.get(name, PASSED), GOOGLETEST_RESULTS.get(tag, PASSED))
+    if running and CUT_BY_CTEST not in output and " ran. (" not in output.rpartition(running)[2]:
+        results[running] = FAILED
+
+    def in_summary(regex: str) -> int:
+        return max(map(int, re.findall(regex, output)), default=0)
+
+    # Under --gtest_brief, only the summary counts the cases that did not fail.
+    passes = in_summary(r"\[  PASSED  \] (\d+) test")
+    skips = in_summary(r"\[  SKIPPED \] (\d+) test") + in_summary(r"YOU HAVE (\d+) DISABLED")
+    named = collections.Counter(results.values())
+    return [*results.items(), *[("", PASSED)] * (passes - named[PASSED]), *[("", SKIPPED)] * (skips - named[SKIPPED])]
+
+
+def reported_cases(folder: Path, output: str) -> list[tuple[str, int]]:
+    """The cases in the report that GTEST_OUTPUT made a program write, for output that ctest cut."""
+    first = re.search(r"\[ RUN +\] (\S+)", output)
+    announced = re.search(r"\] Running (\d+) test", output)
+    if not first or not announced:
+        return []
+    for out in (folder, folder / "sandbox/probegate/out"):
+        for report in sorted(out.glob("test-reports/googletest/*.xml")):
+            cases = [name_and_result(case) for case in ElementTree.parse(report).iter("testcase")]
+            started = [name for name, _ in cases if "DISABLED_" not in name]
+            if first[1] in started and len(started) == int(announced[1]):
+                return cases
+    return []
+
+
+def tests_of(case: ElementTree.Element, folder: Path) -> list[tuple[str, int]]:
+    """To ctest a program is one test. The run counted the GoogleTest cases inside it."""
+    name, result = name_and_result(case)
+    program = case.get("name")
+    if case.get("classname") != program or case.get("status") not in ("run", "fail"):
+        return [(name, result)]
+    # ctest spells out the escape that starts a colour.
+    output = re.sub(r"\[NON-XML-CHAR-0x1B\]\[[0-9;]*m", "", case.findtext("system-out", ""))
+    is_cut = CUT_BY_CTEST in output
+    cases = (reported_cases(folder, output) if is_cut else []) or printed_cases(output)
+    if not cases:
+        return [(name, SKIPPED if result == PASSED and not is_cut and RAN_NOTHING.search(output) else result)]
+    tests = [(f"{program}.{own}", its_result) for own, its_result in cases]
+    has_failed_case = any(its_result == FAILED for _, its_result in cases)
+    # Under gtest_discover_tests, the one case has the name of ctest's test.
+    is_the_case = len(cases) == 1 and "Note: Google Test filter = " in output
+    if (result == FAILED and not has_failed_case) or (is_the_case and has_failed_case):
+        tests.append((name, FAILED))
+    return tests
+
+
 def check_junit(check: Check, folders: Folders) -> None:
-    passed = skipped = 0
+    counts: collections.Counter[int] = collections.Counter()
     for report in files(folders.job[0], check["path"]):
         try:
             cases = ElementTree.parse(report).iter("testcase")
         except ElementTree.ParseError as error:
             raise Failed(f"{report.name} is damaged: {error}") from error
         for case in cases:
-            name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
-            if case.find("failure") is not None or case.find("error") is not None:
-                require(name not in check["failed"], f"{name} failed")
-            elif case.find("skipped") is not None or case.get("status") in ("notrun", "disabled"):
-                skipped += 1
-            else:
-                passed += 1
-    require_within(passed, check["passed"], "the number of passed tests")
-    require_within(skipped, check["skipped"], "the number of skipped tests")
+            for name, result in tests_of(case, folders.job[0]):
+                require(result != FAILED or name not in check["failed"], f"{name} failed")
+                counts[result] += 1
+    require_within(counts[PASSED], check["passed"], "the number of passed tests")
+    require_within(counts[SKIPPED], check["skipped"], "the number of skipped tests")
 
 
 # Arrays. A tensor is its type, its shape, whether it is in Fortran order, and its bytes.
@@ -264,15 +338,31 @@ def fits(target: str, arch: str) -> bool:
     return (processor == wanted or "generic" in processor) and not conflicts
 
 
+def is_loaded_on_demand(path: Path) -> bool:
+    """Whether the file is GPU code alone, and not a library or a program."""
+    with path.open("rb") as file:
+        head = file.read(20)
+    return head.startswith((b"__CLANG_OFFLOAD", b"CCOB")) or (head[:4], head[18:]) == (b"\x7fELF", b"\xe0\0")
+
+
 def check_code(check: Check, folders: Folders) -> None:
+    # A program picks the code objects for its GPU, so one in a folder is enough.
+    targets_by_folder: dict[str, set[str]] = collections.defaultdict(set)
     for patterns in check["files"]:
         found = {path: list(code_objects(path.read_bytes())) for path in files(folders.job[0], patterns)}
         require(any(found.values()), f"{patterns[0]} has no GPU code")
         for path, objects in found.items():
             counts = collections.Counter(target for target, _ in objects)
+            if counts and is_loaded_on_demand(path):
+                folder = str(path.parent.relative_to(folders.job[0] / "files"))
+                targets_by_folder[re.sub(r"gfx[0-9a-f]+", "gfx*", folder)].update(counts)
+                continue
             for arch in check["archs"]:
                 fitting = sum(count for target, count in counts.items() if fits(target, arch))
                 require(fitting >= max(counts.values(), default=0), f"{path.name} lacks code for {arch}")
+    for folder, targets in targets_by_folder.items():
+        for arch in check["archs"]:
+            require(any(fits(target, arch) for target in targets), f"{folder}/ lacks code for {arch}")
 
 
 def matches(regex: str | None, *spellings: str) -> bool:

@@ -28,6 +28,8 @@ pub struct Checks {
     pub unshown: Vec<(String, &'static str)>,
     /// What `check.py` is given, by check.
     pub for_script: IndexMap<String, Value>,
+    /// The same for the good run, if that expects something else.
+    pub for_good_side: Option<IndexMap<String, Value>>,
     /// The source files that the job must not change.
     pub unchanged: Vec<String>,
     /// The command fails even where all is well, as with a known failure among its tests.
@@ -44,21 +46,23 @@ impl Checks {
         if !checks.ignores_status && has_failed(record) {
             checks.fail_when_good.push(CheckName::from(CheckKind::Exit).to_string());
         }
-        for (name, entry) in &checks.for_script {
+        let red: Vec<_> = failure.new_red_checks().collect();
+        let good_entry = |name: &String| {
+            Some((name.clone(), entry(&CheckName::parse(name), &failure.good.as_ref()?.job, &red)?))
+        };
+        let entries: IndexMap<_, _> = checks.for_script.keys().filter_map(good_entry).collect();
+        for (name, entry) in &entries {
             if fails_on_evidence(&CheckName::parse(name), entry, record, &folder.0, scratch)? {
                 checks.fail_when_good.push(name.clone());
             }
         }
+        checks.for_good_side = Some(entries).filter(|it| *it != checks.for_script);
         Ok(checks)
     }
 
     fn of_bad_side(failure: &Failure, scratch: &Path) -> anyhow::Result<Self> {
         let job = &failure.bad.job;
-        let mut own: Vec<_> =
-            failure.red_checks().filter(|it| it.verdict.blocked_by.is_none()).collect();
-        // A test that is red on both sides is not the regression.
-        let old = failure.red_when_good();
-        own.retain(|it| it.kind() != CheckKind::TestCase || !old.contains(it.name()));
+        let own: Vec<_> = failure.new_red_checks().collect();
         let has_excuses = failure.good_evidence().is_some_and(|(record, _)| has_failed(record))
             || !job.xfail.is_empty()
             || job.gate().is_some_and(|it| !it.flaky.is_empty());

@@ -3,8 +3,8 @@
 
 use anyhow::{anyhow, ensure};
 
-use crate::id::{JobId, SETUP};
-use crate::outcome::CheckResult;
+use crate::id::{CheckKind, JobId, SETUP};
+use crate::outcome::{CheckResult, Status};
 use crate::plan::Plan;
 use crate::store::{Image, JobFolder, Provenance, Record, Stored};
 use crate::suite::{EnvValue, FromEnv, Job};
@@ -143,7 +143,7 @@ impl<'a> Failure<'a> {
     }
 
     /// The names of the job's checks that are red in the good run.
-    pub fn red_when_good(&self) -> std::collections::HashSet<&'a str> {
+    fn red_when_good(&self) -> std::collections::HashSet<&'a str> {
         let checks = self.good.iter().flat_map(|good| good.checks_of(&good.job.id));
         checks.filter(|check| check.is_red()).map(CheckResult::name).collect()
     }
@@ -152,8 +152,27 @@ impl<'a> Failure<'a> {
         self.bad.checks_of(&self.reported)
     }
 
+    /// If none is red, the failure is one that `xfail` or `flaky` excused and the good run lacks.
     pub fn red_checks(&self) -> impl Iterator<Item = &'a CheckResult> + use<'a> {
-        self.checks().into_iter().filter(|check| check.is_red())
+        let (red, others): (Vec<_>, Vec<_>) = self.checks().into_iter().partition(|it| it.is_red());
+        if !red.is_empty() {
+            return red.into_iter();
+        }
+        let good = self.good.iter().flat_map(|good| good.checks_of(&good.job.id));
+        let passed: std::collections::HashSet<_> =
+            good.filter(|it| has_passed(it)).map(CheckResult::name).collect();
+        let is_new =
+            |it: &&CheckResult| it.verdict.status == Status::Xfail && passed.contains(it.name());
+        others.into_iter().filter(is_new).collect::<Vec<_>>().into_iter()
+    }
+
+    /// Those that nothing blocked. A test that is red on both sides is not the regression.
+    pub fn new_red_checks(&self) -> impl Iterator<Item = &'a CheckResult> + use<'a> {
+        let old = self.red_when_good();
+        let own = self.red_checks().filter(|it| it.verdict.blocked_by.is_none());
+        own.filter(move |it| {
+            !(it.kind() == CheckKind::TestCase && it.is_red() && old.contains(it.name()))
+        })
     }
 
     /// Whether the name of this side's image stood for another image in the other run.
@@ -174,4 +193,9 @@ impl<'a> Failure<'a> {
         ];
         all.into_iter().filter_map(|(prefix, side)| Some((prefix, side?.for_reader()))).collect()
     }
+}
+
+/// A check under `xfail` is red when it passes.
+fn has_passed(check: &CheckResult) -> bool {
+    check.verdict.status == Status::Pass || check.verdict.is_unexpected_pass
 }

@@ -100,6 +100,10 @@ impl Bundle<'_> {
             archive.add_program("check.py", checks::SCRIPT.as_bytes(), 0o644)?;
             packed.contents.push("check.py, checks.json: judge what the job leaves".into());
         }
+        if let Some(entries) = &checks.for_good_side {
+            archive.add_program("good-checks.json", &serde_json::to_vec_pretty(entries)?, 0o644)?;
+            packed.contents.push("good-checks.json: what the good run expects".into());
+        }
         let script = script::write(&failure, &checks, &mut packed.warnings)?;
         if secrets.redact(&script) != script {
             packed.warnings.push("a command holds a credential, so run.sh cannot show the failure until its reader replaces the *** in it".into());

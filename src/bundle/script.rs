@@ -20,6 +20,12 @@ copy_source() {
     cp -Rp source "$1.source/workspace"
 @GIT@}
 
+# Whether two files have the same bytes, or are links to the same place.
+same() {
+    [ "$(readlink "$1")" = "$(readlink "$2")" ] || { echo "$2 differs as a link" >&2; return 1; }
+    [ -L "$1" ] || cmp "$1" "$2"
+}
+
 # Runs the function $1 on the folder $2, and keeps its output and files in the folder $3.
 logged() {
     mkdir "$3"
@@ -105,6 +111,9 @@ pub fn write(
     }
     let usage = if failure.good.is_some() { " [bad|good]" } else { "" };
     lines.push(format!("*) echo \"usage: $0{usage}\" >&2; exit 2 ;;\nesac"));
+    if checks.for_good_side.is_some() {
+        lines.push(r#"checks=checks.json; [ "${1:-}" != good ] || checks=good-checks.json"#.into());
+    }
     lines.push(r#"work=$(mktemp -d "$PWD/work.XXXXXX")"#.into());
     lines.push("tidy=:\ntrap '(set +e; eval \"$tidy\") >/dev/null 2>&1 || :' EXIT\ntrap 'exit 130' INT TERM".into());
     lines.push("copy_source \"$work/job\"\n\"prepare_$side\" \"$work/job\" \"$image\"".into());
@@ -145,12 +154,13 @@ fn one_try(checks: &Checks, baseline: Option<&str>) -> Vec<String> {
     }
     let first = if checks.takes_rounds() { "job-1" } else { "job" };
     for path in checks.unchanged.iter().map(|path| quote(path)) {
-        lines
-            .push(format!(r#"cmp "$work/job.start/"{path} "$1/{first}/files/"{path} || return 1"#));
+        let pair = format!(r#""$work/job.start/"{path} "$1/{first}/files/"{path}"#);
+        lines.push(format!("same {pair} || return 1"));
     }
     if !checks.for_script.is_empty() {
         let baseline = if baseline.is_some() { r#" --baseline "$1"/baseline*"# } else { "" };
-        lines.push(format!(r#"python3 -I check.py checks.json --job "$1"/job*{baseline}"#));
+        let file = if checks.for_good_side.is_some() { r#""$checks""# } else { "checks.json" };
+        lines.push(format!(r#"python3 -I check.py {file} --job "$1"/job*{baseline}"#));
     }
     lines
 }

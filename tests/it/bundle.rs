@@ -337,11 +337,124 @@ fn a_bundle_leaves_out_the_kernels_that_the_check_does() {
 }
 
 #[test]
-fn a_good_side_that_the_script_would_fail_is_not_said_to_pass() {
+fn each_side_is_judged_by_its_own_expectations() {
     let mut case = Case::small(Backend::Host);
     case.suite["vars"] = json!({ "N": "1" });
     case.gate_with("g", "echo x >out-1", "expect", json!({ "files": ["out-${{ vars.N }}"] }));
     pack_pair(&case, "--set N=2");
+    unpack_and_run(&case, "").exits(1).says("did not write out-2");
+    case.sh("../elsewhere/failure/run.sh good");
+    has(&case.read("../elsewhere/failure/REPORT.md"), "# passes");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn one_code_object_in_a_folder_is_enough_for_its_gpu() {
+    // Cuts the code objects out of a real program.
+    const UNBUNDLE: &str = r#"import os, struct
+data = open("hip-7.2/tiny-gfx90a-gfx942", "rb").read()
+data, at = data[data.index(b"__CLANG_OFFLOAD_BUNDLE__"):], 32
+for _ in range(struct.unpack_from("<Q", data, 24)[0]):
+    start, size, length = struct.unpack_from("<QQQ", data, at)
+    at += 24 + length
+    arch = data[at - length:at].decode().split("-")[-1]
+    if size and arch != os.environ["WITHOUT"]:
+        open(f"lib/{arch}.hsaco", "wb").write(data[start:start + size])
+"#;
+    let mut case = Case::small(Backend::Host);
+    crate::kernels::copy_binaries(&case);
+    case.write("unbundle.py", UNBUNDLE);
+    case.suite["vars"] = json!({ "WITHOUT": "none" });
+    case.target()["env"]["WITHOUT"] = "${{ vars.WITHOUT }}".into();
+    let code = json!({ "files": ["lib"], "archs": ["gfx90a", "gfx942"] });
+    case.gate_with("g", "mkdir lib; python3 unbundle.py", "expect", json!({ "code": code }));
+    pack_pair(&case, "--set WITHOUT=gfx90a");
+    unpack_and_run(&case, "").exits(1).says("lib/ lacks code for gfx90a");
+    case.sh("../elsewhere/failure/run.sh good");
+}
+
+#[test]
+fn the_script_does_not_take_a_link_for_a_file() {
+    for (check, script) in [
+        ("files", "echo x >real; ln -s real made"),
+        ("unchanged", "echo x >made; mv kept real; ln -s real kept"),
+    ] {
+        let mut case = Case::small(Backend::Host);
+        case.write("kept", "x");
+        case.gate_with("g", script, "expect", json!({ "files": ["made"] }));
+        case.run("").exits(1);
+        let packed = case.probegate("bundle ../out t/g --out ../failure.tar.gz").exits(0);
+        packed.says(&format!("fails if {check} does"));
+        unpack_and_run(&case, "").exits(1);
+    }
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn an_excused_failure_that_the_good_run_lacks_is_shown() {
+    let project = Project::plain(&format!(
+        "vars: {{ N: '1' }}\ngates: {{ g: {{ {PYTEST}, env: {{ N: '${{{{ vars.N }}}}' }}, flaky: {{ junit.test_a.test_new: why }} }} }}"
+    ));
+    let tests = "import os\ndef test_ok(): pass\ndef test_new(): assert os.environ['N'] == '1'";
+    project.write("test_a.py", tests);
+    project.run_to("../good", "run").exits(0);
+    project.run_to("../bad", "run --set N=2").exits(0);
+    project.probegate("bundle ../bad t/g --good ../good --out ../b.tar.gz").exits(0);
+    let said = project.sh("cd ..; tar -xzf b.tar.gz; b/run.sh good; ! b/run.sh 2>&1");
+    has(&said, "junit fails: test_a.test_new failed");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn the_script_counts_the_cases_inside_ctests_programs() {
+    const SOURCE: &str = r#"#include <gtest/gtest.h>
+TEST(S, Loud) { puts(std::string(2000, 'x').c_str()); }
+TEST(S, Old) { ASSERT_FALSE(getenv("OLD")); }
+TEST(S, New) {
+    std::string how = getenv("HOW");
+    ASSERT_NE(how, "BREAK");
+    if (how == "SKIP") GTEST_SKIP();
+    if (how == "CRASH") abort();
+}
+"#;
+    let mut case = Case::small(Backend::Host);
+    case.suite["vars"] = json!({ "HOW": "PASS" });
+    case.target()["env"]["HOW"] = "${{ vars.HOW }}".into();
+    case.write("s.cpp", SOURCE);
+    case.write("CTestTestfile.cmake", "add_test(p ./p)");
+    case.sh("g++ s.cpp -o p -lgtest -lgtest_main -pthread");
+    let counted = json!({
+        "run": ["ctest", "--output-junit", "r.xml"],
+        "expect": { "junit": { "path": "r.xml", "min_passed": 3 } },
+    });
+    // Behind a script, ctest cuts the output short.
+    let mut scripted = counted.clone();
+    scripted["run"] = json!(["sh", "-c", "true; ctest --output-junit r.xml; exit $?"]);
+    let mut excused = counted.clone();
+    excused["env"] = json!({ "OLD": "1" });
+    excused["xfail"] = json!({ "junit.p.S.Old": "known" });
+    excused["expect"]["junit"]["min_passed"] = 1.into();
+    for (gate, how, why) in [
+        (&counted, "SKIP", "passed tests is 2, below 3"),
+        (&scripted, "SKIP", "passed tests is 2, below 3"),
+        (&excused, "BREAK", "p.S.New failed"),
+        (&excused, "CRASH", "p.S.New failed"),
+    ] {
+        case.suite["gates"]["g"] = gate.clone();
+        pack_pair(&case, &format!("--set HOW={how}"));
+        unpack_and_run(&case, "").exits(1).says(why);
+        case.sh("../elsewhere/failure/run.sh good");
+        case.sh("cd ..; rm -rf out good elsewhere failure.tar.gz");
+    }
+}
+
+#[test]
+fn a_good_side_that_the_script_would_fail_is_not_said_to_pass() {
+    let mut case = Case::small(Backend::Host);
+    // To Python, these are not the edges of a word.
+    let expect = json!({ "output": { "matches": [{ "regex": r"\<ok\>" }] } });
+    case.gate_with("g", "echo ${WORD:-ok}", "expect", expect);
+    pack_pair(&case, "--env WORD=no");
     unpack_and_run(&case, "").exits(1);
     let report = case.read("../elsewhere/failure/REPORT.md");
     has(&report, "cannot tell the two runs apart");
