@@ -1,10 +1,11 @@
 //! Describes a job as shell commands. Each back end writes a [`Transcript`], from the settings and
-//! the command line that a real step gets. `repro --print` and a bundle's `run.sh` both print that.
+//! the command line that a real step gets. `plan`, `repro --print` and a bundle's `run.sh` all
+//! print that.
 
 use std::path::Path;
 
 use super::site::absolute;
-use super::{Backend, Site};
+use super::{Backend, Site, script};
 use crate::machine::Gpu;
 use crate::plan::Step;
 use crate::suite::{EnvValue, Job, Map};
@@ -48,6 +49,8 @@ pub enum Reader<'a> {
 /// The script of `repro --print`, which leaves the job's files in a new folder.
 pub fn transcript(backend: &dyn Backend, job: &Reproduction) -> String {
     let Transcript { prepare, run, tidy } = backend.transcript(job);
+    // A `setup` job has no command of its own.
+    let run = if job.job.setup().is_some() { vec!["status=0".into()] } else { run };
     let mut lines: Vec<String> = vec!["(".into(), "set -e".into()];
     lines.push("files=$(mktemp -d); root=$files".into());
     if !tidy.is_empty() {
@@ -59,6 +62,14 @@ pub fn transcript(backend: &dyn Backend, job: &Reproduction) -> String {
     lines.push(r#"exit "$status""#.into());
     lines.push(")".into());
     lines.join("\n")
+}
+
+/// The job's own share of that script, to be read and not run. A `setup` job has the lines that all
+/// jobs of its target begin with.
+pub fn outline(backend: &dyn Backend, job: &Reproduction) -> Vec<String> {
+    let Transcript { prepare, run, .. } = backend.transcript(job);
+    let lines = if job.job.setup().is_some() { prepare } else { run };
+    lines.iter().map(|line| script::abridge(line)).collect()
 }
 
 impl Reproduction<'_> {

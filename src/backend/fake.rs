@@ -13,9 +13,8 @@ use tokio::time::Instant;
 use super::workspace::View;
 use super::{
     Abilities, Backend, Backends, Deadline, Destination, Ended, Exam, Fetched, Launch, Launcher,
-    Logs, Paths, Process, Refusal, Reproduction, Say, Shared, Site, Started, Transcript,
+    Logs, Paths, Process, Refusal, Reproduction, Say, Shared, Started, Transcript,
 };
-use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::store::{Ending, Role, Runtime};
 use crate::suite::Job;
@@ -65,10 +64,6 @@ impl Backend for Fake {
         _: Say<'_>,
     ) -> Result<(Rc<dyn Launcher>, Fetched), Fault> {
         Ok((self, Fetched::default()))
-    }
-
-    fn line(&self, _: &Site, _: &Job, _: &[Gpu]) -> Option<String> {
-        None
     }
 
     fn transcript(&self, _: &Reproduction) -> Transcript {

@@ -2,6 +2,9 @@
 //! words are its arguments, or are quoted, so the shell never interprets them.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::machine::MASKS;
 use crate::plan::Step;
@@ -66,8 +69,21 @@ pub fn command_line(step: &Step, layout: &Layout) -> Vec<String> {
     }
 }
 
+/// Printed commands, with `…` in place of each script of [`command_line`], which fills a screen.
+pub fn abridge(commands: &str) -> String {
+    static SCRIPT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?s) -c '_PG_UNSET=.*?' probegate ").unwrap());
+    // Apptainer's own script comes first, and has the job's variables.
+    static INIT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s) -c '_PG_STARTED=.*?_PG_EXPORTS=(.*?)\n_PG_ATTENDED=.*?' probegate ")
+            .unwrap()
+    });
+    let commands = INIT.replace_all(commands, " -c '… $1 …' probegate ");
+    SCRIPT.replace_all(&commands, " -c … probegate ").into_owned()
+}
+
 /// The step's command as a person would type it, profiler and all.
-pub fn plain(step: &Step, out: &str) -> Vec<String> {
+fn plain(step: &Step, out: &str) -> Vec<String> {
     match &step.profiler {
         Some(profiler) if profiler.profile.attach.is_none() => {
             [profiler.command(out), vec!["--".into()], step.command.clone()].concat()

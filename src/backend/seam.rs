@@ -48,10 +48,6 @@ pub trait Backend {
         say: Say<'_>,
     ) -> Result<(Rc<dyn Launcher>, Fetched), Fault>;
 
-    /// One command that is equivalent to the job, on the checkout itself. For a `setup` job, it is
-    /// the one that builds the image, if that is built.
-    fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String>;
-
     /// Commands that run the job just as we do.
     fn transcript(&self, job: &Reproduction) -> Transcript;
 

@@ -1,13 +1,15 @@
-//! `probegate plan` prints a [`Plan`] as text, as JSON, or as a GitHub Actions matrix. It asks each
-//! job's back end for the equivalent command.
+//! `probegate plan` prints a [`Plan`] as text, as JSON, or as a GitHub Actions matrix. Its commands
+//! are those of `repro --print`.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use serde_json::json;
 
 use super::flags::{Choose, Gpus};
 use super::print;
 use super::status::Exit;
+use crate::backend::{Backend, Reader, Reproduction, Site, commands};
 use crate::execute::Request;
 use crate::id::CheckName;
 use crate::machine::{self, Gpu};
@@ -24,7 +26,7 @@ enum Format {
     Github,
 }
 
-/// List the jobs, their checks and the equivalent docker lines, without running anything
+/// List the jobs, their checks and their commands, without running anything
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  probegate plan\n  probegate plan --format github --shards 4")]
 pub struct Args {
@@ -60,8 +62,9 @@ impl Args {
         let ours = machine::assign(&site.machine, self.gpus.gpus.as_deref())
             .map(|ours| ours.gpus)
             .unwrap_or_default();
-        let line = |job: &Job| {
-            request.backends.of(job).line(&site, job, &gpus_for(job, &ours)).filter(|_| runs(job))
+        let launches = Launches { request: &request, site: &site, ours: &ours };
+        let outline = |job: &Job| {
+            runs(job).then(|| launches.print(job, Path::new("probegate"), commands::outline))
         };
         match self.format {
             Format::Text if !self.full && plan.jobs.len() > MAX_LISTED => {
@@ -69,11 +72,14 @@ impl Args {
                 lines.push(format!("{}; --full lists them, and --only picks some", total(&plan)));
                 print::text(&lines.join("\n"))?;
             }
-            Format::Text => print::text(&text(&plan, line, steps))?,
+            Format::Text => print::text(&text(&plan, outline, steps))?,
             Format::Json => {
+                let probegate = std::env::current_exe()?;
                 let jobs = plan.jobs.iter().map(|Planned { job, checks }| {
                     let checks: Vec<_> =
                         checks.iter().map(|name| format!("{}/{name}", job.id)).collect();
+                    let command =
+                        runs(job).then(|| launches.print(job, &probegate, commands::transcript));
                     json!({
                         "id": job.id,
                         "checks": checks,
@@ -83,7 +89,7 @@ impl Args {
                         "since": job.since,
                         "arch": job.arch,
                         "tags": job.tags,
-                        "command": line(job),
+                        "command": command,
                         "steps": steps(job),
                     })
                 });
@@ -138,6 +144,27 @@ impl Args {
     }
 }
 
+/// How jobs would be started on this machine.
+struct Launches<'a> {
+    request: &'a Request,
+    site: &'a Site,
+    ours: &'a [Gpu],
+}
+
+impl Launches<'_> {
+    fn print<T>(
+        &self,
+        job: &Job,
+        probegate: &Path,
+        how: fn(&dyn Backend, &Reproduction) -> T,
+    ) -> T {
+        let reader = Reader::Here { gpus: &gpus_for(job, self.ours), probegate };
+        let reproduction =
+            Reproduction { site: self.site, job, main: plan::main_step(job, ""), reader };
+        how(&*self.request.backends.of(job), &reproduction)
+    }
+}
+
 /// Our first GPUs that fit. Off a GPU runner, the nodes that one would most likely have.
 fn gpus_for(job: &Job, ours: &[Gpu]) -> Vec<Gpu> {
     let Some(need) = job.work.device() else { return Vec::new() };
@@ -155,7 +182,7 @@ fn describe(step: &Step) -> String {
 
 fn text(
     plan: &Plan,
-    line: impl Fn(&Job) -> Option<String>,
+    outline: impl Fn(&Job) -> Option<Vec<String>>,
     steps: impl Fn(&Job) -> Vec<Step>,
 ) -> String {
     let mut lines = Vec::new();
@@ -190,15 +217,15 @@ fn text(
         {
             lines.push(format!("  unproven: {reason}"));
         }
-        if let Some(line) = line(job) {
-            lines.push(format!("  {line}"));
+        let Some(commands) = outline(job) else { continue };
+        // An outline leaves out the script that holds these two.
+        if job.setup().is_none() {
+            let main = plan::main_step(job, "");
+            lines.extend(main.workdir.map(|folder| format!("  workdir: {folder}")));
+            let profiler = main.profiler.map(|it| crate::text::command(it.command("OUT")));
+            lines.extend(profiler.map(|command| format!("  profiler: {command}")));
         }
-        if job.setup().is_some()
-            && let Some(prepare) = &job.work.prepare
-        {
-            let command = crate::text::command(&prepare.run);
-            lines.push(format!("  prepare, before each job's line: {command}"));
-        }
+        lines.extend(commands.iter().map(|command| format!("  {command}")));
     }
     lines.extend(
         plan.left_out.iter().map(|check| format!("left out: {} ({})", check.id, check.reason)),

@@ -92,8 +92,8 @@ fn a_probe_gets_every_node_and_masks_so_that_the_profiler_numbers_gpus_as_hip_do
     project.set_key("gpu/arch", "gfx942");
     project.machine(&MI300X);
     let plan = project.probegate("plan --runtime apptainer --gpus 3").exits(0);
-    let plan = plan.says("ROCR_VISIBLE_DEVICES=3 ").says("HIP_VISIBLE_DEVICES=0 ");
-    plan.says("renderD128").says("renderD131");
+    let plan = plan.says("ROCR_VISIBLE_DEVICES=3;").says("HIP_VISIBLE_DEVICES=0");
+    assert!(!plan.says("renderD128").says("renderD131").stdout.contains("_PG_"));
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn repro_and_its_printed_commands_use_apptainer_without_being_told() {
 
 #[test]
 #[ignore = "needs Apptainer and root"]
-fn the_line_that_plan_prints_runs_the_job() {
+fn the_script_that_plan_prints_runs_the_job() {
     let mut case = as_root();
     case.gate("g", "exit $STATUS")["env"] = json!({ "STATUS": "7" });
     let plan = Outcome::new(case.start("plan --format json").wait_with_output().unwrap(), None);

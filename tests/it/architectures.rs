@@ -35,11 +35,14 @@ fn a_list_of_architectures_gives_each_target_once_for_each() {
 #[test]
 fn a_setting_for_one_architecture_wins_over_that_for_its_target() {
     let project = suite(TWO_ARCHS);
-    project.probegate("plan --only t+gfx950/* --image t=all").says("skipped: here").says(" all ");
+    project
+        .probegate("plan --only t+gfx950/* --image t=all")
+        .says("skipped: here")
+        .says("image=all\n");
     project
         .probegate("plan --only t+gfx942/* --image t=all --image t+gfx942=own")
         .says("skipped: everywhere")
-        .says(" own ");
+        .says("image=own\n");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `probegate plan`, and how a run keeps to its plan.
 
-use crate::support::Project;
+use crate::contract::case::{Backend, Case};
+use crate::support::{Outcome, Project, lacks};
 
 #[test]
 fn a_run_has_exactly_the_checks_of_its_plan() {
@@ -25,7 +26,23 @@ fn a_plan_shows_the_command_of_a_job_on_the_image_that_is_named() {
         .probegate("plan --only '*7.2/matmul' --image rocm-7.2=mine")
         .exits(0)
         .says("--device /dev/kfd")
-        .says("--entrypoint rocprofv3 mine");
+        .says("image=mine")
+        .says("profiler: rocprofv3 ");
+}
+
+#[test]
+fn a_plans_command_is_the_script_that_repro_prints() {
+    let mut case = Case::small(Backend::Host);
+    case.prepare("echo 7 >status");
+    case.gate("g", "exit $(cat status)");
+    case.run("").exits(1);
+    let printed = case.probegate("repro ../out t/g --print").exits(0).stdout;
+    let plan = case.probegate("plan --format json").exits(0).json();
+    let command = plan["jobs"][1]["command"].as_str().unwrap();
+    assert_eq!(command, printed.trim_end());
+    Outcome::new(case.program("sh").args(["-c", command]).output().unwrap(), None).exits(7);
+    let text = case.probegate("plan").exits(0).says("-c … probegate sh -e g.sh").stdout;
+    lacks(&text, "_PG_");
 }
 
 #[test]

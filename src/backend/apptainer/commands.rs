@@ -1,5 +1,5 @@
-//! Writes the shell commands that run a job under Apptainer, for `repro --print`. It uses the same
-//! `launch` code as a real step does.
+//! Writes the shell commands that run a job under Apptainer. It uses the same `launch` code
+//! as a real step does.
 
 use std::path::{Path, PathBuf};
 
@@ -7,9 +7,8 @@ use super::image::Source;
 use super::launch::{self, Exec, PASS_IN};
 use crate::backend::workspace::Bind;
 use crate::backend::{Reproduction, Site, Transcript, script};
-use crate::machine::Gpu;
-use crate::plan::{Step, main_step, prepare_step};
-use crate::suite::{EnvValue, Job, WORKSPACE};
+use crate::plan::{Step, prepare_step};
+use crate::suite::{EnvValue, Job};
 use crate::text::{command, quote};
 
 fn launch_of(site: &Site, job: &Job, mut binds: Vec<Bind>) -> Exec {
@@ -25,22 +24,6 @@ fn pass_in(name: &str, value: &EnvValue) -> String {
         EnvValue::Secret(secret) => format!(r#"{PASS_IN}{name}="${}" "#, secret.from_env),
         EnvValue::Text(text) => format!("{PASS_IN}{name}={} ", quote(text)),
     }
-}
-
-/// One line that is equivalent to the job, with the source mounted instead of copied.
-pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
-    let mut step = main_step(job, "");
-    let source = Bind::new(crate::backend::site::absolute(&site.source.root), WORKSPACE);
-    let mut launch = launch_of(site, job, vec![source]);
-    launch::bind_hosts(&mut launch.binds, launch::HOSTS);
-    launch.add_devices(site, &mut step, gpus);
-    let mut program = Vec::new();
-    if let Some(folder) = &step.workdir {
-        program.extend(["sh", "-c", r#"cd "./$0" && exec "$@""#, &folder.0].map(String::from));
-    }
-    program.extend(script::plain(&step, "/tmp/probegate-files"));
-    let variables: String = step.env.iter().map(|(name, value)| pass_in(name, value)).collect();
-    variables + &command(launch.words(&program))
 }
 
 /// The commands run in `$root`, so their paths are relative.

@@ -116,7 +116,7 @@ impl Exec {
 
     /// Apptainer binds a node under /dev only at its own path. Any other is bound elsewhere, and this
     /// returns that place and the node's name by turns, for `init.sh` to link. It may give the step masks.
-    pub fn add_devices(&mut self, site: &Site, step: &mut Step, gpus: &[Gpu]) -> Vec<String> {
+    fn add_devices(&mut self, site: &Site, step: &mut Step, gpus: &[Gpu]) -> Vec<String> {
         let nodes = site.machine.nodes(&gpus_to_pass(site, step, gpus)).into_iter();
         let mut devices: Vec<_> =
             nodes.map(|(here, inside)| Device { here, inside: inside.into() }).collect();

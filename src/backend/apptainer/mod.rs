@@ -21,9 +21,8 @@ use super::container_rules::refuse_cache_in_container;
 use super::exam::{IMAGE_GIB, examine_devices};
 use super::{
     Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
-    Site, Transcript, local,
+    Transcript, local,
 };
-use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::store::{Image, Runtime};
 use crate::suite::Job;
@@ -60,10 +59,6 @@ impl Backend for Apptainer {
             surroundings: [("the image's form".into(), image.path.is_dir().to_string())].into(),
         };
         Ok((Rc::new(sandbox::Containers::new(shared, setup, image)), fetched))
-    }
-
-    fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String> {
-        if job.setup().is_some() { None } else { Some(commands::run_line(site, job, gpus)) }
     }
 
     fn transcript(&self, job: &Reproduction) -> Transcript {

@@ -2,12 +2,12 @@
 //! does.
 
 use super::build::tag;
-use super::spec::{OUT, Spec, WORKSPACE, env_values};
+use super::spec::{OUT, Spec, env_values};
 use crate::backend::commands::secret_assignments;
 use crate::backend::site::absolute;
 use crate::backend::{Reader, Reproduction, Site, Transcript, script};
-use crate::machine::{self, Gpu};
-use crate::plan::{Step, main_step, prepare_step};
+use crate::machine;
+use crate::plan::{Step, prepare_step};
 use crate::suite::{Job, Origin};
 use crate::text::{command, quote};
 
@@ -20,7 +20,7 @@ fn image(job: &Job) -> String {
 }
 
 /// `docker build …`, if the job's target is built.
-pub fn build_line(site: &Site, job: &Job) -> Option<String> {
+fn build_line(site: &Site, job: &Job) -> Option<String> {
     let Origin::Build(build) = &job.work.origin else { return None };
     let context = site.folder.join(&build.context);
     let mut words = ["docker", "build", "--tag", &image(job), "--file"].map(String::from).to_vec();
@@ -31,21 +31,6 @@ pub fn build_line(site: &Site, job: &Job) -> Option<String> {
     }
     words.push(absolute(&context));
     Some(command(words))
-}
-
-/// One line that is equivalent to the job, with the source mounted instead of copied.
-pub fn run_line(site: &Site, job: &Job, gpus: &[Gpu]) -> String {
-    let step = main_step(job, "");
-    let source = format!("{}:{WORKSPACE}", absolute(&site.source.root));
-    let mut verb = ["run", "--rm", "--volume", &source, "--tmpfs", "/probegate:mode=1777"]
-        .map(String::from)
-        .to_vec();
-    let mut spec = Spec::new(site, &job.work.container, &step, &image(job), gpus, &[]);
-    spec.workdir = step.workdir.as_ref().map(|folder| format!("{WORKSPACE}/{folder}"));
-    for place in job.work.caches.values() {
-        verb.extend(["--volume".into(), place.to_string()]);
-    }
-    spec.line(&command(verb), &quote(&spec.image), &script::plain(&step, OUT))
 }
 
 /// The settings of one step, and the flags that only its reader's shell can fill in.

@@ -42,9 +42,9 @@ use super::container_rules::refuse_cache_in_container;
 use super::exam::{IMAGE_GIB, examine_devices};
 use super::{
     Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
-    Site, Transcript,
+    Transcript,
 };
-use crate::machine::{Gpu, Holder, ProcessId};
+use crate::machine::{Holder, ProcessId};
 use crate::outcome::Fault;
 use crate::store::{Image, Runtime};
 use crate::suite::{Job, Origin, is_image_file};
@@ -101,13 +101,6 @@ impl Backend for Docker {
             ..Fetched::default()
         };
         Ok((Rc::new(launcher::Containers::new(self, shared, setup, id, settings).await?), fetched))
-    }
-
-    fn line(&self, site: &Site, job: &Job, gpus: &[Gpu]) -> Option<String> {
-        match job.setup() {
-            Some(_) => commands::build_line(site, job),
-            None => Some(commands::run_line(site, job, gpus)),
-        }
     }
 
     fn transcript(&self, job: &Reproduction) -> Transcript {

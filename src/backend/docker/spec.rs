@@ -57,8 +57,6 @@ pub struct Spec {
     pub groups: Vec<u32>,
     pub env: Map<EnvValue>,
     pub command: Vec<String>,
-    /// For a line that runs a job's own command, with no script to enter this folder first.
-    pub workdir: Option<String>,
     pub timeout: Duration,
     pub stdin: Stdin,
     /// Our own mounts, beside the suite's.
@@ -184,7 +182,7 @@ impl Spec {
         flags::add(&mut words, "--group-add", &self.groups);
         words.extend(flags::container_flags(&self.container));
         flags::add(&mut words, "--env", env_values(&self.env));
-        flags::add(&mut words, "--workdir", [self.workdir.as_deref().unwrap_or(WORKSPACE)]);
+        flags::add(&mut words, "--workdir", [WORKSPACE]);
         flags::add(&mut words, "--entrypoint", program.first());
         let arguments: String =
             program.iter().skip(1).map(|it| format!(" {}", quote(it))).collect();

@@ -8,8 +8,8 @@ use crate::backend::state::path_of;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::{Reproduction, Transcript};
 use crate::machine::{Gpu, MASKS, add_masks};
-use crate::plan::{Step, main_step, prepare_step};
-use crate::suite::{CachePlace, EnvValue, Job, Map};
+use crate::plan::{Step, prepare_step};
+use crate::suite::{CachePlace, EnvValue, Map};
 use crate::text::{command, quote};
 
 const TMP: &str = "probegate/tmp";
@@ -38,15 +38,6 @@ fn with_environment(step: &Step, gpus: &[Gpu], program: &[String]) -> String {
         }
     }
     secret_assignments(&step.env) + &command(words.iter().chain(program))
-}
-
-pub fn run_line(job: &Job, gpus: &[Gpu]) -> String {
-    let step = main_step(job, "");
-    let line = with_environment(&step, gpus, &script::plain(&step, "probegate-files"));
-    match &step.workdir {
-        Some(folder) => format!("cd {} && {line}", quote(&format!("./{folder}"))),
-        None => line,
-    }
 }
 
 pub fn transcript(host: Host, reproduction: &Reproduction) -> Transcript {

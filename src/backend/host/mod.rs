@@ -14,9 +14,8 @@ use async_trait::async_trait;
 use super::container_rules::refuse_cache_in_container;
 use super::{
     Backend, Destination, Exam, Fetched, Health, Launcher, Refusal, Reproduction, Say, Shared,
-    Site, Transcript,
+    Transcript,
 };
-use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::store::Runtime;
 use crate::suite::{CachePlace, Job};
@@ -72,10 +71,6 @@ impl Backend for Host {
             fetched.warnings.extend(as_image::warning(work));
         }
         Ok((Rc::new(launcher::OnHost::new(*self, shared, work)), fetched))
-    }
-
-    fn line(&self, _: &Site, job: &Job, gpus: &[Gpu]) -> Option<String> {
-        if job.setup().is_some() { None } else { Some(commands::run_line(job, gpus)) }
     }
 
     fn transcript(&self, job: &Reproduction) -> Transcript {
