@@ -131,6 +131,6 @@ pub enum Warning {
     PackagesNotListed { error: String },
     #[error("the image has no {lacking}, so its inventory is not whole")]
     InventoryNotWhole { lacking: String },
-    #[error("cannot write {}: {error}", crate::inventory::FILE)]
+    #[error("cannot write the inventory: {error}")]
     InventoryNotWritten { error: String },
 }
