@@ -150,7 +150,7 @@ pub fn causes() {
                 project.aside.display()
             )
         };
-        let red = run(1) + " | grep -q 'seen: .*local memory'";
+        let red = format!("sh -c '{} | grep -c seen:.*local.memory'", run(1));
         let [green, red] = time(&project, [&run(0), &red]);
         show(&format!("a red run with 64 MB of {kind}"), red);
         goal("seconds more than a green one", red.seconds - green.seconds, 1.0);
