@@ -286,7 +286,9 @@ impl Bisect {
             let span = search.span(0.0);
             let is_tried = |&at: &usize| observations[at].counts().total() > 0;
             kept.push(place);
-            kept.extend(images.needs_first.then_some(0));
+            if images.needs_first {
+                kept.push(0);
+            }
             kept.extend((0..=span.last_good).rfind(is_tried));
             kept.extend((span.known_bad..observations.len()).find(is_tried));
         }

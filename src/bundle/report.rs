@@ -166,8 +166,12 @@ fn suspects(before: &Side, after: &Side) -> Option<String> {
 fn instructions(failure: &Failure, checks: &Checks) -> String {
     let work = &failure.bad.job.work;
     let mut needs = vec!["a shell"];
-    needs.extend(work.origin.has_image().then_some("Docker"));
-    needs.extend((!checks.for_script.is_empty()).then_some("Python 3"));
+    if work.origin.has_image() {
+        needs.push("Docker");
+    }
+    if !checks.for_script.is_empty() {
+        needs.push("Python 3");
+    }
     let is_telling = !checks.shown.is_empty() && checks.fail_when_good.is_empty();
     let outcomes = if is_telling { ["fails", "passes"] } else { ["runs the job"; 2] };
     let mut commands = format!("./run.sh       # {}", outcomes[0]);

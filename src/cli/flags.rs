@@ -162,7 +162,9 @@ impl Choose {
             let runtime = clap::ValueEnum::to_possible_value(&selection.runtime);
             words.extend(runtime.iter().flat_map(|it| ["--runtime".into(), it.get_name().into()]));
         }
-        words.extend(self.recorded.then(|| "--recorded".into()));
+        if self.recorded {
+            words.push("--recorded".into());
+        }
         words
     }
 

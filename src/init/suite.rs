@@ -97,7 +97,9 @@ impl Preparation {
 
         let cache = if in_image { "/ccache" } else { "~/.cache/ccache" };
         self.caches.push(format!("ccache: {cache}"));
-        self.env.extend(in_image.then(|| format!("CCACHE_DIR: {cache}")));
+        if in_image {
+            self.env.push(format!("CCACHE_DIR: {cache}"));
+        }
     }
 
     fn write(&self, lines: &mut Vec<String>) {

@@ -28,10 +28,15 @@ impl RunnerAsks {
         let is_ctest = runner == Some(TestRunner::Ctest);
         // ctest's report has only the last of a test's repeats.
         let repeats = job.work.run.iter().any(|word| word.starts_with("--repeat"));
-        let whole_output = WHOLE_OUTPUT.into_iter().filter(|_| is_ctest && has_report);
-        let verbose = (is_ctest && forbids_text && (!has_report || repeats)).then_some("--verbose");
+        let mut flags = Vec::new();
+        if is_ctest && has_report {
+            flags.extend(WHOLE_OUTPUT.map(String::from));
+        }
+        if is_ctest && forbids_text && (!has_report || repeats) {
+            flags.push("--verbose".into());
+        }
         Self {
-            flags: whole_output.chain(verbose).map(Into::into).collect(),
+            flags,
             pytest_logging: forbids_text && has_report,
             pytest_plugin: forbids_text || (job.excuses_tests() && runner.is_none()),
             googletest_reports: has_report && runner.is_none(),

@@ -113,7 +113,7 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
     Ok(report)
 }
 
-/// What the job's tests printed into its own report, and into any that we asked for.
+/// What the job's tests printed into its own reports, and what our pytest plugin kept.
 pub fn printed(evidence: &Evidence) -> Printed {
     let expect = evidence.job.gate().and_then(|gate| gate.expect.junit.as_ref());
     let own = expect.and_then(|expect| reports(evidence, expect).ok()).unwrap_or_default();
