@@ -38,7 +38,7 @@ impl RunnerAsks {
         Self {
             flags,
             pytest_logging: forbids_text && has_report,
-            pytest_plugin: forbids_text || (job.excuses_tests() && runner.is_none()),
+            pytest_plugin: forbids_text || (job.excuses_tests() && !is_ctest),
             googletest_reports: has_report && runner.is_none(),
         }
     }

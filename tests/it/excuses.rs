@@ -181,6 +181,8 @@ fn no_excuse_covers_a_pytest_that_stops_unseen_or_dies_at_its_end() {
     tests.project.write("conftest.py", "def pytest_unconfigure(): 1 / 0");
     let direct: Vec<_> = tests.command.split(' ').collect();
     tests.run("flaky", &direct, false).exits(1).says("pytest itself ended in an exception");
+    tests.project.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1");
+    tests.run("flaky", &direct, false).exits(1).says("a hook failed the session");
 }
 
 #[test]

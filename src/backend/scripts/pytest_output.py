@@ -1,10 +1,12 @@
-"""A pytest plugin that keeps what pytest captures, for `lacks`, and says if it stops early.
+"""A pytest plugin that keeps what pytest captures, for `lacks`, and says how it ended.
 
 pytest finds it through PYTHONPATH, in a job that forbids some text or lets some tests fail.
 """
 
 import os
 from typing import Any
+
+import pytest
 
 FOLDER = os.path.join(os.path.dirname(os.path.realpath(__file__)), "output")
 LOG = os.path.join(FOLDER, f"{os.getpid()}.log")
@@ -31,9 +33,20 @@ def pytest_runtest_logreport(report: Any) -> None:
     keep(report)
 
 
-def pytest_sessionfinish(session: Any) -> None:
+class OwnStatus(int):
+    """pytest's own exit status, which can be told from an equal one that a hook sets."""
+
+
+def pytest_sessionfinish(session: Any) -> Any:
+    session.exitstatus = own = OwnStatus(session.exitstatus)
+    yield
     if session.shouldfail or session.shouldstop:
         open(os.path.join(FOLDER, "stopped"), "w", encoding="utf-8").close()
+    if session.exitstatus is not own and session.exitstatus != 0:
+        open(os.path.join(FOLDER, "failed-by-a-hook"), "w", encoding="utf-8").close()
+
+
+pytest.hookimpl(hookwrapper=True)(pytest_sessionfinish)
 
 
 def pytest_unconfigure(config: Any) -> None:

@@ -128,12 +128,16 @@ pub fn unfinished_tests(evidence: &Evidence) -> Option<&'static str> {
         evidence.end_of(main, FileKind::Stdout) + "\n" + &evidence.end_of(main, FileKind::Stderr);
     let by_words = SIGNS.iter().find(|(sign, _)| sign.is_match(&said)).map(|&(_, why)| why);
     by_words.or_else(|| {
-        let by_plugin = evidence
-            .file(FileKind::TestReports)
-            .is_some_and(|it| evidence.folder.join(it).join("pytest/stopped").exists());
+        let by_plugin = pytest_plugin_left(evidence, "stopped");
         (by_plugin || (said.contains("% tests passed") && ctest_stopped_early(evidence)))
             .then_some(CUT_SHORT)
     })
+}
+
+/// Whether our pytest plugin left the file that says this of how pytest ended.
+pub fn pytest_plugin_left(evidence: &Evidence, name: &str) -> bool {
+    let folder = evidence.file(FileKind::TestReports);
+    folder.is_some_and(|it| evidence.folder.join(it).join("pytest").join(name).exists())
 }
 
 /// ctest's report and its summary have only the tests that it started. Its progress has them all.

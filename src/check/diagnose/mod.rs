@@ -11,7 +11,8 @@ mod network;
 mod scan;
 
 pub use ending::{
-    CUT_SHORT, abort_cause, ending_of, failed_alike, never_started, python_crash, unfinished_tests,
+    CUT_SHORT, abort_cause, ending_of, failed_alike, never_started, pytest_plugin_left,
+    python_crash, unfinished_tests,
 };
 pub use first_error::{FirstError, find as first_error};
 pub use known::NOT_THE_GPUS_FAULT;

@@ -101,6 +101,9 @@ fn shows_a_crash(evidence: &Evidence) -> bool {
 
 /// pytest-cov fails the session with the same status as a failed test, and so does Python.
 fn another_complaint(evidence: &Evidence) -> Option<&'static str> {
+    if diagnose::pytest_plugin_left(evidence, "failed-by-a-hook") {
+        return Some("a hook failed the session as well");
+    }
     let said = |log| evidence.step().map(|step| evidence.end_of(step, log)).unwrap_or_default();
     if said(FileKind::Stdout).contains("\nFAIL Required test coverage") {
         return Some("the coverage is too low as well");
