@@ -373,6 +373,8 @@ fn values_that_differ_steadily_by_position_are_compared_by_position() {
     run("100 200 300", "200 300").exits(1).has(METRIC, "error workload", "cannot be paired");
     run("100 100 100", "100 10 100").exits(1).has(METRIC, "fail workload", "value 2 of 3");
     run("100 100 100", "100").exits(1).has(METRIC, "error workload", "cannot be paired");
+    let in_any_order = |values| format!("$(shuf -e {values})");
+    run(&in_any_order("100 200 300 400 500"), &in_any_order("10 20 300 400 500")).exits(1);
     run("0 200 300", "0 201 299").exits(0);
     run("100 100 100", "100 10 100 100").exits(0);
 }

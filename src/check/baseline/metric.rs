@@ -61,7 +61,16 @@ fn series(rounds: &Rounds<Vec<f64>>) -> Result<Vec<Series>, Fault> {
     // Values that are alike on the baseline may differ here because some of them have regressed.
     let is_by_position = positions::differ_steadily(&rounds.baseline)
         || (is_fixed && own_count == count && positions::differ_steadily(&rounds.target));
-    if !is_by_position && !lost_some {
+    let sorted = rounds.map(|values| {
+        let mut values = values.clone();
+        values.sort_by(f64::total_cmp);
+        values
+    });
+
+    let is_by_rank = positions::differ_by_rank(&sorted.baseline)
+        && !positions::differ_steadily(&rounds.baseline);
+    let rounds = if is_by_rank { &sorted } else { rounds };
+    if !is_by_position && !is_by_rank && !lost_some {
         return Ok(vec![Series { position: None, rounds: medians(rounds) }]);
     }
     if let Some(other) = rounds.target.iter().find(|values| values.len() != count) {

@@ -33,6 +33,18 @@ pub fn differ_steadily(rounds: &[Vec<f64>]) -> bool {
     !is_constant && between > STEADY * noise
 }
 
+/// Whether some rank's values lie well clear of the next rank's in every one of these sorted rounds.
+/// Samples of one number never do, and the figures of shapes that finish in any order may.
+pub fn differ_by_rank(sorted: &[Vec<f64>]) -> bool {
+    const CLEAR: f64 = 1.2;
+    let count = sorted.first().map_or(0, Vec::len);
+    let has_gap = |at: usize| {
+        let below = sorted.iter().map(|round| round[at - 1]).fold(f64::MIN, f64::max);
+        sorted.iter().all(|round| round[at] > CLEAR * below.abs())
+    };
+    sorted.len() > 1 && sorted.iter().all(|round| round.len() == count) && (1..count).any(has_gap)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
