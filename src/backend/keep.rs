@@ -156,6 +156,9 @@ impl Keeper {
                 &mut if start.is_empty() { "" } else { note }.as_bytes(),
             );
         }
+        if name.ends_with("results.db.gz") && start.starts_with(&[0x1f, 0x8b]) {
+            return self.copy_gzipped_database(name, purpose, content);
+        }
         if start == SQLITE_MAGIC || (self.is_in_trace(name) && name.ends_with(".db")) {
             return self.copy_database(name, purpose, content);
         }
@@ -192,6 +195,24 @@ impl Keeper {
             }
         }
         Ok(())
+    }
+
+    fn copy_gzipped_database(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        content: &mut dyn Read,
+    ) -> Result<(), Fault> {
+        self.copy_database(name, purpose, &mut flate2::read::MultiGzDecoder::new(content))?;
+        let path = self.to.folder.join(name);
+        let pack = || {
+            let mut clean = File::open(&path)?;
+            std::fs::remove_file(&path)?;
+            let mut packed =
+                flate2::write::GzEncoder::new(File::create(&path)?, flate2::Compression::fast());
+            io::copy(&mut clean, &mut packed).and_then(|_| packed.try_finish())
+        };
+        pack().map_err(copy_failed)
     }
 
     fn copy_database(

@@ -198,3 +198,15 @@ fn a_secret_in_a_log_does_not_fail_the_code_check() {
     project.write("k.co", crate::kernels::code_object("gfx942"));
     project.run("").exits(0);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_gzipped_database_loses_its_environment_too() {
+    let project = Project::plain(
+        "gates: { g: { run: [sh, -c, 'python3 db.py && gzip 1_results.db'], expect: { files: [1_results.db.gz] } } }",
+    );
+    project.write("db.py", "import sqlite3\nsqlite3.connect('1_results.db').executescript(\"create table rocpd_info_process(environment); insert into rocpd_info_process values('hunter22')\")");
+    project.run("").exits(0);
+    let kept = project.sh("zcat out/t/g/files/1_results.db.gz | tr -cd a-z0-9_");
+    assert!(kept.contains("rocpd_info_process") && !kept.contains("hunter22"), "{kept}");
+}
