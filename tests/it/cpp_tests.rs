@@ -276,6 +276,9 @@ fn a_listed_case_hides_no_other_program() {
     let env = json!({ "MODE": "fail", "GTEST_OUTPUT": "xml:xml/" });
     let globbed = json!({ "env": env, "xfail": { "junit.Sort.Keys": "x" }, "expect": { "junit": { "path": "xml/*.xml" } } });
     run(&project, "ctest", "", globbed).exits(1).has("t/g/junit.b.b", "fail workload", "");
+    project.edit("CTestTestfile.cmake", "crash", "exit");
+    let strict = json!({ "env": { "GTEST_OUTPUT": "xml:xml/" }, "expect": { "junit": { "path": "xml/*.xml", "max_skipped": 0 } } });
+    run(&project, "ctest", "", strict).exits(1).says("1 skipped");
     project.write("CTestTestfile.cmake", "add_test(a sh -c \"./sort || pytest\")");
     project.write("test_a.py", "def test_a(): assert 0");
     let listed = json!({ "xfail": { "junit.a.Sort.Keys": "x" } });

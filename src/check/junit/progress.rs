@@ -46,7 +46,7 @@ impl Evidence<'_> {
 impl Progress {
     /// Adds what GoogleTest's reports lack: failures before the last repeat, and the cases of a
     /// program that died.
-    pub fn add_missing_to(&self, reported: &mut Vec<Test>, failed_reports: usize) {
+    pub fn add_missing_to(&self, reported: &mut Vec<Test>, reports: usize, failed_reports: usize) {
         // Under ctest, each program that failed must have a report that says so.
         let programs =
             self.tests.iter().filter(|it| it.address.ctest.is_some() && it.status == Status::Fail);
@@ -56,6 +56,17 @@ impl Progress {
                 .filter(|it| has_unreported || !it.message.starts_with("failure: Failed"))
                 .cloned(),
         );
+        // One that exits 0 in the middle of a case writes no report, and ctest calls it passed.
+        let ran =
+            self.tests.iter().filter(|it| it.address.ctest.is_some() && it.status != Status::Skip);
+        for number in 1..=ran.count().saturating_sub(reports) {
+            let name = check_name(&format!("(no report) {number}"));
+            reported.push(Test::new(
+                name,
+                Status::Skip,
+                "skipped: a test of ctest's wrote no report".into(),
+            ));
+        }
         if self.is_repeated {
             let failed = self.tests.iter().filter(|test| test.status == Status::Fail);
             let failed: HashMap<_, _> = failed.map(|test| (&test.name, test)).collect();

@@ -89,7 +89,7 @@ pub fn read(evidence: &Evidence, expect: &JunitExpect) -> Result<TestReport, Fau
     if report.tests.iter().any(is_googletests)
         && report.tests.iter().all(|test| test.address.ctest.is_none())
     {
-        evidence.progress().add_missing_to(&mut report.tests, failed_reports);
+        evidence.progress().add_missing_to(&mut report.tests, files.len(), failed_reports);
     }
     // When pytest is interrupted at the job's timeout, its case for the running test has no name.
     if evidence.ended().is_ok_and(|it| it.ending == Ending::Timeout)
