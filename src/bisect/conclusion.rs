@@ -38,6 +38,9 @@ pub struct Conclusion {
     /// The command that packs those two runs for a bug report.
     bundle: Option<String>,
     notes: Vec<String>,
+    /// The source changed, and the pair was not seen to differ on any one source.
+    #[serde(skip)]
+    pub is_confounded: bool,
     /// A line for each candidate that was tried.
     #[serde(skip)]
     tried: Vec<String>,
@@ -116,6 +119,17 @@ pub fn progress(journal: &Journal) -> Option<String> {
     ))
 }
 
+fn is_confounded(journal: &Journal, end: End) -> bool {
+    let End::Narrowed(span) = end else { return false };
+    let sources = |place, verdict| -> HashSet<_> {
+        let trials = journal.trials_of(place).filter(|trial| trial.verdict == verdict);
+        trials.map(|trial| &trial.source_digest).collect()
+    };
+    let (good, bad) =
+        (sources(span.last_good, Observation::Good), sources(span.known_bad, Observation::Bad));
+    !good.is_empty() && !bad.is_empty() && good.is_disjoint(&bad)
+}
+
 fn notes(journal: &Journal, skipped: &[usize]) -> Vec<String> {
     let names = &journal.question.candidates;
     let why_skipped = |&place: &usize| {
@@ -174,6 +188,7 @@ impl Conclusion {
             packages: Vec::new(),
             bundle: None,
             notes: notes(journal, &skipped),
+            is_confounded: is_confounded(journal, end),
             tried: tried(journal),
         };
         match end {

@@ -90,6 +90,10 @@ impl Args {
             Format::Text => print::text(&conclusion.text())?,
             Format::Json => print::json(&conclusion)?,
         }
-        Ok(if conclusion.first_bad.is_some() { exit::OK } else { exit::UNPROVED })
+        Ok(if conclusion.first_bad.is_some() && !conclusion.is_confounded {
+            exit::OK
+        } else {
+            exit::UNPROVED
+        })
     }
 }

@@ -313,3 +313,10 @@ fn a_containers_candidate_is_prepared_once() {
     Outcome::new(search.wait_with_output().unwrap(), None).exits(0);
     assert_eq!(case.sh("grep -l reused_from ../search/*/t/setup/job.json | wc -l"), "4");
 }
+
+#[test]
+fn a_pair_that_ran_on_different_sources_proves_nothing() {
+    let project = nightly("echo $night >>$(cat $ASIDE/place)/edited");
+    project.write("../aside/place", project.dir.to_str().unwrap());
+    bisect(&project, "t/g/output").exits(4).says("the source changed");
+}
