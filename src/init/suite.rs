@@ -27,6 +27,14 @@ END
 printf '#!/bin/sh\nexec python3 -m %s "$@"\n' pytest >.venv/bin/pytest
 printf '#!/bin/sh\nexec python3 -m %s "$@"\n' torch.distributed.run >.venv/bin/torchrun
 chmod +x .venv/bin/pytest .venv/bin/torchrun"#;
+const REFUSE_LEFTOVERS: &str = r#"# An older install of this project must not supply a package that the source has lost.
+.venv/bin/python -I - <<'END'
+import importlib.metadata as m, importlib.util as u, site, sys
+own = {d.metadata["Name"] for d in m.distributions(path=site.getsitepackages()) if '"editable": true' in (d.read_text("direct_url.json") or "")}
+for top, names in getattr(m, "packages_distributions", dict)().items():
+    file = str(getattr(own & set(names) and top.isidentifier() and u.find_spec(top), "origin", ""))
+    if "-packages/" in file and not file.startswith(sys.prefix): sys.exit(f"error: {top} comes from an older install, {file}; uninstall it")
+END"#;
 /// Tests often start `python3` or their package's own programs, so .venv must be on the `PATH`.
 const USE_VENV: &str =
     r#"    wrap: [sh, -c, 'PATH=$PWD/.venv/bin:$PATH; exec "$@"', sh] # Each job uses .venv."#;
@@ -70,6 +78,7 @@ impl Preparation {
         } else {
             self.script.extend(MAKE_VENV.lines().map(String::from));
             self.script.push(format!(".venv/bin/python -m pip install {arguments}"));
+            self.script.extend(REFUSE_LEFTOVERS.lines().map(String::from));
             self.caches.push("pip: ~/.cache/pip".into());
             self.has_venv = true;
         }
