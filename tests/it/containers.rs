@@ -187,6 +187,9 @@ fn third_party_junit_xml_is_valid_against_jenkins_schema() {
 fn a_terminal_shows_progress_and_ci_gets_plain_lines() {
     let project = built(&format!("RUN sleep 2 && echo {}", fastrand::u64(..)), PROBE);
     let screen = Screen::open(&project);
+    // A prompt that comes after the typed line would share a row with the bar, and make it wrap.
+    screen.type_line("PS1=; echo re''ady");
+    screen.shows("ready");
     screen.type_line(&format!("$P run --out shown --sysroot {}", project.sysroot().display()));
     has(&screen.shows("RUN sleep 2"), "0/2 jobs");
     lacks(&screen.shows("GREEN"), "/2 jobs");
