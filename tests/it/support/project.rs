@@ -138,11 +138,15 @@ impl Project {
         sh(&self.dir, script)
     }
 
-    /// A program in the project's folder and environment, free of this machine's GPU masks.
+    /// A program in the project's folder and environment, free of this machine's GPU masks and of
+    /// the variables by which pytest and probegate tell that they run in CI.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        for mask in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
-            command.env_remove(mask);
+        let masks = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
+        for name in
+            masks.into_iter().chain(["CI", "BUILD_NUMBER", "GITHUB_ACTIONS", "GITHUB_RUN_ID"])
+        {
+            command.env_remove(name);
         }
         command
             .env("TMPDIR", self.aside.join("tmp"))
