@@ -133,4 +133,53 @@ pub enum Warning {
     InventoryNotWhole { lacking: String },
     #[error("cannot write the inventory: {error}")]
     InventoryNotWritten { error: String },
+    #[error("{error}; run `probegate clean --caches`")]
+    StateNotRemoved { error: String },
+    #[error("{error}")]
+    ImageNotRemoved { error: String },
+
+    /// `bisect` exits 4 unless its pair also ran on one source.
+    #[error("the source changed during the search, so its runs may differ for that reason")]
+    SourceChangedInSearch,
+    /// `bisect` repeats its trials until chance is ruled out.
+    #[error("the check is flaky: it both passed and failed on {candidates}")]
+    FlakyInSearch { candidates: String },
+
+    // A bundle gives no verdict. Its sender sees these, and its reader finds them in the report.
+    #[error(
+        "the job had its runner's programs and variables, and run.sh sets only ROCm's variables; if the failure needs any of the rest, run.sh will not show it"
+    )]
+    RunnerNotBundled,
+    #[error(
+        "the job had .git, which is never packed; run.sh gives it a new repository with one commit, and no history or tags"
+    )]
+    GitNotBundled,
+    #[error("the good run had other source, which is not packed, so `run.sh good` may fail too")]
+    GoodSourceNotBundled,
+    #[error(
+        "a command holds a credential, so run.sh cannot show the failure until its reader replaces the *** in it"
+    )]
+    CredentialInCommand,
+    #[error(
+        "run.sh cannot tell the two runs apart, since it would fail {checks} on the good one too; the reader must compare their output"
+    )]
+    GoodRunFailsToo { checks: String },
+    #[error(
+        "run.sh runs the job, but cannot show the failure of {checks}; the reader must look at the job's output and at logs/"
+    )]
+    FailureNotShown { checks: String },
+    #[error(
+        "the build of {target} may have copied files that jobs do not get, and that are not packed: {files}"
+    )]
+    BuildFilesNotBundled { target: String, files: String },
+    #[error(
+        "no registry's digest is known for {image}, so send that image too, or say how to get it"
+    )]
+    ImageHasNoDigest { image: String },
+    #[error("{name} is not set here, so the source was not searched for it")]
+    SecretNotSearchedFor { name: String },
+    #[error("left out for holding {what}: {files}")]
+    LeftOutOfBundle { what: &'static str, files: String },
+    #[error("{file} is left out, since it is over 100 MiB")]
+    TooLargeToBundle { file: String },
 }

@@ -12,6 +12,7 @@ use super::search::{CONFIDENCE, End, MAX_TRIALS, Observation, Observations, Sear
 use crate::compare::{ComparedRun, Comparison, PackageChange, compare};
 use crate::id::JobId;
 use crate::text;
+use crate::warning::Warning;
 
 #[derive(Serialize)]
 pub struct Conclusion {
@@ -140,16 +141,13 @@ fn notes(journal: &Journal, skipped: &[usize]) -> Vec<String> {
     let sources: HashSet<_> =
         journal.steps.iter().filter_map(|trial| trial.source_digest.as_ref()).collect();
     if sources.len() > 1 {
-        notes.push(
-            "warning: the source changed during the search, so its runs may differ for that reason"
-                .into(),
-        );
+        notes.push(format!("warning: {}", Warning::SourceChangedInSearch));
     }
     let counts = journal.observations().into_iter().map(|it| it.counts());
     let flaky = names.iter().zip(counts).filter(|(_, it)| it.passed > 0 && it.failed > 0);
     let flaky = text::list(flaky.map(|(name, _)| name));
     if !flaky.is_empty() {
-        notes.push(format!("warning: the check is flaky: it both passed and failed on {flaky}"));
+        notes.push(format!("warning: {}", Warning::FlakyInSearch { candidates: flaky }));
     }
     notes
 }

@@ -29,6 +29,7 @@ use crate::execute::{self, Options, Request, Signals};
 use crate::store::{Provenance, RunFolder, Runtime, Selection};
 use crate::suite::{Job, SuiteFile, Values};
 use crate::text;
+use crate::warning::Warning;
 
 pub struct Bisect {
     pub suite: PathBuf,
@@ -247,7 +248,7 @@ impl Bisect {
     async fn discard_builds(&self, path: &Path, say: &impl Fn(String)) {
         let backends = Backends::new(self.runtime).without_other_runtimes();
         if let Err(fault) = claim::remove_all_of(path, &backends).await {
-            say(format!("warning: {}; run `probegate clean --caches`", text::line(&fault.message)));
+            say(format!("warning: {}", Warning::StateNotRemoved { error: fault.message }));
         }
     }
 
@@ -316,7 +317,7 @@ impl Bisect {
             .collect();
         for image in spent {
             if let Err(fault) = images.backend.remove_image(&images.folder, &image).await {
-                say(format!("warning: {}", text::line(&fault.message)));
+                say(format!("warning: {}", Warning::ImageNotRemoved { error: fault.message }));
             }
         }
     }

@@ -3,18 +3,17 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use flate2::write::GzEncoder;
 use regex::bytes::Regex;
-use tar::{EntryType, Header};
 use tempfile::NamedTempFile;
 
 use crate::secrets::Secrets;
-use crate::source::SCRATCH_PREFIX;
+use crate::source::{self, SCRATCH_PREFIX};
 use crate::text;
+use crate::warning::Warning;
 
 /// The comment in a bundle's gzip header.
 const MARK: &[u8] = b"probegate bundle";
@@ -28,7 +27,7 @@ pub fn is_bundle(path: &Path) -> bool {
 }
 
 pub struct Archive {
-    tar: tar::Builder<GzEncoder<NamedTempFile>>,
+    tar: source::Archive<GzEncoder<NamedTempFile>>,
     out: PathBuf,
     /// The one folder that it unpacks to.
     top: PathBuf,
@@ -73,7 +72,7 @@ impl Archive {
             ));
         }
         Ok(Self {
-            tar: tar::Builder::new(
+            tar: source::Archive::to_publish(
                 flate2::GzBuilder::new().comment(MARK).write(draft, flate2::Compression::default()),
             ),
             out: out.to_owned(),
@@ -85,24 +84,12 @@ impl Archive {
         })
     }
 
-    fn header(kind: EntryType, mode: u32, size: u64) -> Header {
-        let mut header = Header::new_gnu();
-        header.set_entry_type(kind);
-        header.set_mode(mode);
-        header.set_size(size);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()));
-        header
-    }
-
     fn has_local_path(&self, bytes: &[u8]) -> bool {
         self.local.iter().any(|(path, _)| path.is_match(bytes))
     }
 
     fn append(&mut self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
-        let mut header = Self::header(EntryType::Regular, mode, bytes.len() as u64);
-        self.tar.append_data(&mut header, self.top.join(name), bytes)
+        self.tar.add_bytes(&self.top.join(name), bytes, mode)
     }
 
     /// Adds a file that the reader will run. Its paths may be a container's, so they stay.
@@ -154,40 +141,25 @@ impl Archive {
                 self.with_secret.push(shown);
                 continue;
             }
-            let mut header = Self::header(EntryType::Directory, metadata.mode() & 0o777, 0);
-            header.set_mtime(metadata.mtime().max(0) as u64);
-            let packed = self.top.join(packed);
-            match target {
-                Some(target) if self.has_local_path(target.as_os_str().as_encoded_bytes()) => {
-                    self.with_local_path.push(shown);
-                }
-                Some(target) => {
-                    header.set_entry_type(EntryType::Symlink);
-                    self.tar.append_link(&mut header, packed, target)?;
-                }
-                None if metadata.is_dir() => {
-                    self.tar.append_data(&mut header, packed, io::empty())?
-                }
-                None => {
-                    header.set_entry_type(EntryType::Regular);
-                    header.set_size(metadata.len());
-                    self.tar.append_data(&mut header, packed, File::open(&path)?)?;
-                    count += 1;
-                }
+            if target.is_some_and(|it| self.has_local_path(it.as_os_str().as_encoded_bytes())) {
+                self.with_local_path.push(shown);
+                continue;
             }
+            self.tar.add(&path, &self.top.join(packed), &metadata)?;
+            count += usize::from(metadata.is_file());
         }
         Ok(count)
     }
 
     /// What has been left out so far, and why.
-    pub fn take_warnings(&mut self) -> Vec<String> {
+    pub fn take_warnings(&mut self) -> Vec<Warning> {
         let lists =
             [("a secret", &mut self.with_secret), ("a local path", &mut self.with_local_path)];
         let mut warnings = Vec::new();
         for (what, names) in lists {
             if !names.is_empty() {
-                warnings
-                    .push(format!("left out for holding {what}: {}", text::list(names.drain(..))));
+                let files = text::list(names.drain(..));
+                warnings.push(Warning::LeftOutOfBundle { what, files });
             }
         }
         warnings

@@ -17,6 +17,7 @@ use crate::outcome::{Cause, CheckResult};
 use crate::store::{Ending, Record, Role};
 use crate::suite::{Count, Glob, Job, Origin, TextPattern, WorkPath};
 use crate::text;
+use crate::warning::Warning;
 
 pub const SCRIPT: &str = include_str!("check.py");
 
@@ -127,12 +128,12 @@ impl Checks {
         self.takes_rounds() || self.has(CheckKind::Array)
     }
 
-    pub fn warning(&self) -> Option<String> {
+    pub fn warning(&self) -> Option<Warning> {
+        if self.unshown.is_empty() {
+            return None;
+        }
         let unshown = self.unshown.iter().map(|(name, why)| format!("`{name}` ({why})"));
-        let unshown = text::list(unshown);
-        (!unshown.is_empty()).then(|| {
-            format!("run.sh runs the job, but cannot show the failure of {unshown}; the reader must look at the job's output and at logs/")
-        })
+        Some(Warning::FailureNotShown { checks: text::list(unshown) })
     }
 }
 

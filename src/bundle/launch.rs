@@ -15,6 +15,7 @@ use crate::plan::main_step;
 use crate::store::{Ending, FileKind, Runtime, Selection};
 use crate::suite::{Build, Origin, WORKSPACE};
 use crate::text::{command, quote};
+use crate::warning::Warning;
 
 /// The bodies of the two functions.
 #[derive(PartialEq)]
@@ -109,7 +110,7 @@ pub fn image(
     failure: &Failure,
     side: &Side,
     prefix: &str,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Option<String> {
     match &side.job.work.origin {
         Origin::Host => None,
@@ -118,7 +119,7 @@ pub fn image(
             let digest = side.image().and_then(|image| image.digest.as_deref());
             let shown = public_name(name);
             if digest.is_none() {
-                warnings.push(format!("no registry's digest is known for {shown}, so send that image too, or say how to get it"));
+                warnings.push(Warning::ImageHasNoDigest { image: shown.to_string() });
             }
             let id = side.image().map(|image| &image.id).filter(|id| id.starts_with("sha256:"));
             // A tag may have moved since the run, so the id is used wherever the engine knows it.

@@ -24,6 +24,7 @@ use crate::inventory::Inventory;
 use crate::secrets::Secrets;
 use crate::store::{Runtime, Stored};
 use crate::suite::{Job, Origin};
+use crate::warning::Warning;
 use crate::{inventory, text};
 
 pub struct Bundle<'a> {
@@ -39,7 +40,7 @@ pub struct Bundle<'a> {
 #[derive(Default)]
 pub struct Packed {
     pub contents: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Bundle<'_> {
@@ -65,22 +66,17 @@ impl Bundle<'_> {
         if failure.bad.stored.run.selection.runtime == Runtime::Host
             || failure.bad.job.work.origin == Origin::Host
         {
-            packed.warnings.push("the job had its runner's programs and variables, and run.sh sets only ROCm's variables; if the failure needs any of the rest, run.sh will not show it".into());
+            packed.warnings.push(Warning::RunnerNotBundled);
         }
         if file.suite().with_git {
-            packed.warnings.push(
-                "the job had .git, which is never packed; run.sh gives it a new repository with one commit, and no history or tags".into(),
-            );
+            packed.warnings.push(Warning::GitNotBundled);
         }
         if failure
             .good
             .as_ref()
             .is_some_and(|it| it.stored.run.source_digest != self.run.run.source_digest)
         {
-            packed.warnings.push(
-                "the good run had other source, which is not packed, so `run.sh good` may fail too"
-                    .into(),
-            );
+            packed.warnings.push(Warning::GoodSourceNotBundled);
         }
         for (prefix, side) in failure.sides() {
             add_target(&side, prefix, &source, &mut archive, &mut packed)
@@ -92,7 +88,9 @@ impl Bundle<'_> {
         let checks = Checks::of(&failure, scratch.path())?;
         packed.warnings.extend(checks.warning());
         if !checks.fail_when_good.is_empty() {
-            packed.warnings.push(format!("run.sh cannot tell the two runs apart, since it would fail {} on the good one too; the reader must compare their output", text::list(&checks.fail_when_good)));
+            packed
+                .warnings
+                .push(Warning::GoodRunFailsToo { checks: text::list(&checks.fail_when_good) });
         }
         if !checks.for_script.is_empty() {
             let entries = serde_json::to_string_pretty(&checks.for_script)?;
@@ -106,7 +104,7 @@ impl Bundle<'_> {
         }
         let script = script::write(&failure, &checks, &mut packed.warnings)?;
         if secrets.redact(&script) != script {
-            packed.warnings.push("a command holds a credential, so run.sh cannot show the failure until its reader replaces the *** in it".into());
+            packed.warnings.push(Warning::CredentialInCommand);
         }
         archive.add_program("run.sh", script.as_bytes(), 0o755)?;
         packed.contents.push(match &checks.shown[..] {
@@ -137,9 +135,9 @@ fn add_target(
         let folder = source.root.join(&side.stored.run.suite_folder);
         let missing = text::list(source.check_build(build, &folder)?);
         if !missing.is_empty() {
-            packed.warnings.push(format!(
-                "the build of {target} may have copied files that jobs do not get, and that are not packed: {missing}"
-            ));
+            packed
+                .warnings
+                .push(Warning::BuildFilesNotBundled { target: target.into(), files: missing });
         }
         let name = format!("{prefix}Dockerfile");
         let dockerfile = std::fs::read(folder.join(&build.context).join(&build.dockerfile))?;
@@ -155,14 +153,11 @@ fn add_target(
 }
 
 /// The run redacted its logs, but only a value that is known can be looked for in the source.
-fn unknown_secrets(jobs: &[Job], secrets: &Secrets) -> Vec<String> {
+fn unknown_secrets(jobs: &[Job], secrets: &Secrets) -> Vec<Warning> {
     let names = jobs.iter().flat_map(|job| job.work.secrets()).map(|(_, name)| name);
     let unknown: std::collections::BTreeSet<_> =
         names.filter(|name| secrets.names().all(|it| it != name)).collect();
-    unknown
-        .into_iter()
-        .map(|name| format!("{name} is not set here, so the source was not searched for it"))
-        .collect()
+    unknown.into_iter().map(|name| Warning::SecretNotSearchedFor { name: name.into() }).collect()
 }
 
 /// The folders of this machine that logs may name, and what stands for each in the bundle.
@@ -183,7 +178,7 @@ fn local_paths(source: &Path, failure: &Failure) -> Vec<(PathBuf, &'static str)>
 fn add_logs(
     side: &Side,
     archive: &mut Archive,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> anyhow::Result<usize> {
     /// So that the bundle can still be attached to an issue.
     const MAX_FILE: u64 = 100 << 20;
@@ -198,7 +193,7 @@ fn add_logs(
             let path = folder.join(name);
             let packed = format!("logs/{}/{name}", record.id.name());
             if path.metadata()?.len() > MAX_FILE {
-                warnings.push(format!("{packed} is left out, since it is over 100 MiB"));
+                warnings.push(Warning::TooLargeToBundle { file: packed });
             } else {
                 archive.add_log(&packed, &path)?;
                 count += 1;

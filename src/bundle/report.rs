@@ -61,7 +61,7 @@ pub fn write(
     }
     report += &format!("\n## To reproduce\n\n{}", instructions(failure, checks));
     for warning in &packed.warnings {
-        report += &format!("\n**Warning:** {}\n", plain(warning));
+        report += &format!("\n**Warning:** {}\n", plain(warning.to_string()));
     }
     report += &format!("\n## Environment\n\n{}", environment(&failure.bad));
     let packages = rocm_packages(&failure.bad);

@@ -6,6 +6,7 @@ use super::failure::Failure;
 use super::launch::{self, Launch};
 use crate::bisect::{Counts, trials_like};
 use crate::text::{self, quote};
+use crate::warning::Warning;
 
 /// How often each side runs, where a metric is compared with the baseline's.
 const ROUNDS: usize = 5;
@@ -56,7 +57,7 @@ fn function(name: &str, body: &[String]) -> String {
 pub fn write(
     failure: &Failure,
     checks: &Checks,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> anyhow::Result<String> {
     let with_git = failure.bad.stored.suite()?.suite().with_git;
     let has_timed_out = launch::has_timed_out(&failure.bad);

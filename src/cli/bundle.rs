@@ -50,7 +50,7 @@ impl Args {
             print::text(&format!("  {}", text::line(line)))?;
         }
         for warning in &packed.warnings {
-            print::aside(&format!("warning: {}", text::line(warning)));
+            print::aside(&format!("warning: {}", text::line(&warning.to_string())));
         }
         Ok(exit::OK)
     }

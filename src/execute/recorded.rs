@@ -12,8 +12,8 @@ use crate::backend::Destination;
 use crate::outcome::Fault;
 use crate::plan::{Plan, Planned};
 use crate::secrets::Originals;
-use crate::source::Snapshot;
-use crate::store::{FileKind, JobFolder, Provenance, Record, Role, StepRecord, copy_tree};
+use crate::source::{Snapshot, copy_tree};
+use crate::store::{FileKind, JobFolder, Provenance, Record, Role, StepRecord};
 use crate::suite::{Job, Kind};
 
 const AT_ONCE: usize = 4;

@@ -10,8 +10,9 @@ use crate::id::{CheckKind, JobId};
 use crate::outcome::{CheckResult, Fault, exit};
 use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::terminal::{Style, Terminal};
+use crate::source::copy_tree;
 use crate::store::{
-    JobEntry, JobFolder, Note, NoteKind, Record, Run, RunFolder, Stored, copy_tree, keep_apart,
+    JobEntry, JobFolder, Note, NoteKind, Record, Run, RunFolder, Stored, keep_apart,
 };
 use crate::suite::{Job, SuiteFile};
 

@@ -1,4 +1,4 @@
-//! Writes a workspace's files as a tar, for `probegate pack` and for an engine that cannot see them.
+//! Writes files as a tar: for `pack`, for a bundle, and for an engine that cannot see them.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
@@ -47,6 +47,8 @@ pub struct Archive<W: Write> {
     tar: Builder<W>,
     /// The job's user. If that is not known, everything is root's, and anyone may write it.
     owner: Option<Owner>,
+    /// The bits of a mode that are kept.
+    mode_mask: u32,
 }
 
 fn plain_header(kind: EntryType) -> Header {
@@ -84,14 +86,19 @@ fn append_link_with(
 
 impl<W: Write> Archive<W> {
     pub fn new(out: W, owner: Option<Owner>) -> Self {
-        Self { tar: Builder::new(out), owner }
+        Self { tar: Builder::new(out), owner, mode_mask: 0o7777 }
+    }
+
+    /// For another machine. It names no user of ours, and sets no user id.
+    pub fn to_publish(out: W) -> Self {
+        Self { mode_mask: 0o777, ..Self::new(out, Some(Owner::ROOT)) }
     }
 
     /// The header of the entry that is added next.
     fn begin(&mut self, kind: EntryType, mode: u32, time: FileTime) -> io::Result<Header> {
         let mut header = plain_header(kind);
         let for_anyone = (mode >> 6 & 0o7) * 0o111;
-        header.set_mode(if self.owner.is_some() { mode & 0o7777 } else { for_anyone });
+        header.set_mode(if self.owner.is_some() { mode & self.mode_mask } else { for_anyone });
         let Owner { uid, gid } = self.owner.unwrap_or(Owner::ROOT);
         header.set_uid(uid.into());
         header.set_gid(gid.into());
@@ -106,6 +113,12 @@ impl<W: Write> Archive<W> {
     pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
         let mut header = self.begin(EntryType::Directory, 0o755, FileTime::now())?;
         self.tar.append_data(&mut header, name, io::empty())
+    }
+
+    pub fn add_bytes(&mut self, name: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let mut header = self.begin(EntryType::Regular, mode, FileTime::now())?;
+        header.set_size(bytes.len() as u64);
+        self.tar.append_data(&mut header, name, bytes)
     }
 
     /// The folders that every job has, with or without the source.
@@ -182,7 +195,12 @@ impl<W: Write> Archive<W> {
         append_link_with(&mut self.tar, header, name, target)
     }
 
+    /// Ends the tar, and returns what it was written to.
+    pub fn into_inner(self) -> io::Result<W> {
+        self.tar.into_inner()
+    }
+
     pub fn finish(self) -> io::Result<()> {
-        self.tar.into_inner()?.flush()
+        self.into_inner()?.flush()
     }
 }

@@ -1,9 +1,10 @@
-//! Copies single files, for `snapshot` and for workspaces. A copy shares
-//! its blocks with the original where the file system can do that, and keeps its holes.
+//! Copies files. A copy shares its blocks
+//! with the original where the file system can do that, and keeps its holes.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
@@ -60,4 +61,20 @@ pub fn copy_file(from: &Path, to: &Path, cancel: &CancellationToken) -> io::Resu
         }
     }
     copy.set_len(original.metadata()?.len())
+}
+
+/// Copies the files under `from`, with their modes. A link is copied as what it leads to.
+pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in walkdir::WalkDir::new(from).follow_links(true) {
+        let entry = entry.map_err(io::Error::other)?;
+        let copy = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
+        if entry.file_type().is_dir() {
+            std::fs::create_dir_all(copy)?;
+        } else if entry.file_type().is_file() {
+            copy_file(entry.path(), &copy, &CancellationToken::new())?;
+            let mode = entry.path().metadata()?.mode() & 0o777 | 0o400;
+            std::fs::set_permissions(copy, PermissionsExt::from_mode(mode))?;
+        }
+    }
+    Ok(())
 }

@@ -13,7 +13,7 @@ mod snapshot;
 mod stamp;
 
 pub use archive::{Archive, Owner, append_link};
-pub use copy::copy_file;
+pub use copy::{copy_file, copy_tree};
 pub use git::checkout;
 pub use links::locate;
 pub use list::paths;
