@@ -38,6 +38,7 @@ mod id;
 mod init;
 mod inventory;
 mod machine;
+mod median;
 mod outcome;
 mod plan;
 mod profiler;

@@ -52,15 +52,15 @@ fn add_trace(evidence: &Evidence, scoped: &Scoped, all: &mut Measurements) {
     for (name, expect) in &probe.expect.kernels {
         let own = inside(scoped, |name| expect.pattern.0.is_match(name));
         if let Some(mut durations) = timed(&own)
-            && let Some(median) = trace::median(&mut durations)
+            && let Some(median) = crate::median::median(&mut durations)
         {
             all.insert(format!("kernel.{name}.median_ns"), median as f64);
         }
-        for resource in resources::ALL {
-            let read = resource.reader(scoped);
+        for resource in crate::suite::Resource::TRACED {
+            let read = resources::reader(scoped, resource);
             let largest = own.iter().filter_map(|dispatch| Some(*read(dispatch)?.end())).max();
             if let Some(largest) = largest {
-                all.insert(format!("kernel.{name}.{}", resource.key), largest as f64);
+                all.insert(format!("kernel.{name}.{resource}"), largest as f64);
             }
         }
     }

@@ -7,69 +7,59 @@ use std::sync::Arc;
 use super::Evidence;
 use super::control::{Control, Finding};
 use super::vgpr::VgprReader;
+use crate::median::median;
 use crate::outcome::Fault;
-use crate::suite::{Bounds, Count, GpuTime, KernelExpect};
+use crate::suite::{Bounds, Count, GpuTime, KernelExpect, Resource};
 use crate::text;
-use crate::trace::{Dispatch, Scoped, Shape, median};
+use crate::trace::{Dispatch, Scoped, Shape};
 
-#[derive(Clone, Copy)]
-pub struct Resource {
-    pub key: &'static str,
-    bounds: fn(&KernelExpect) -> Option<Count>,
-    field: fn(&mut Shape) -> &mut Option<u32>,
-}
-
-const VGPR: &str = "vgpr";
-const LDS: &str = "lds";
 pub const STATIC_LDS: &str = "`lds` saw static LDS alone, since this CSV trace leaves out what a launch adds; set `trace_format: rocpd`, or bound it in a probe of its own";
 
-pub const ALL: [Resource; 4] = [
-    Resource { key: VGPR, bounds: |expect| expect.vgpr, field: |shape| &mut shape.vgpr },
-    Resource { key: "sgpr", bounds: |expect| expect.sgpr, field: |shape| &mut shape.sgpr },
-    Resource { key: LDS, bounds: |expect| expect.lds, field: |shape| &mut shape.lds },
-    Resource { key: "scratch", bounds: |expect| expect.scratch, field: |shape| &mut shape.scratch },
-];
+/// Where a trace has a resource, if it has it at all.
+fn field(shape: &mut Shape, resource: Resource) -> Option<&mut Option<u32>> {
+    match resource {
+        Resource::Vgpr => Some(&mut shape.vgpr),
+        Resource::Sgpr => Some(&mut shape.sgpr),
+        Resource::Lds => Some(&mut shape.lds),
+        Resource::Scratch => Some(&mut shape.scratch),
+        Resource::Spills | Resource::Waves => None,
+    }
+}
 
-impl Resource {
-    /// Reads the values that a dispatch of this trace may have. Only `vgpr` can have several.
-    pub fn reader(
-        self,
-        scoped: &Scoped,
-    ) -> impl Fn(&Dispatch) -> Option<RangeInclusive<u64>> + use<> {
-        let vgprs = (self.key == VGPR).then(|| VgprReader::of(&scoped.trace));
-        move |dispatch| match vgprs {
-            Some(vgprs) => vgprs.read(&dispatch.kernel),
-            None => self.reported(dispatch).map(|value| value..=value),
+fn reported(dispatch: &Dispatch, resource: Resource) -> Option<u64> {
+    let mut shape = dispatch.kernel.shape;
+    field(&mut shape, resource)?.map(u64::from)
+}
+
+/// Reads the values that a dispatch of this trace may have. Only `vgpr` can have several.
+pub fn reader(
+    scoped: &Scoped,
+    resource: Resource,
+) -> impl Fn(&Dispatch) -> Option<RangeInclusive<u64>> + use<> {
+    let vgprs = (resource == Resource::Vgpr).then(|| VgprReader::of(&scoped.trace));
+    move |dispatch| match vgprs {
+        Some(vgprs) => vgprs.read(&dispatch.kernel),
+        None => reported(dispatch, resource).map(|value| value..=value),
+    }
+}
+
+fn test(scoped: &Scoped, dispatches: &[&Dispatch], resource: Resource, bounds: Count) -> Finding {
+    let is_static = resource == Resource::Lds && has_static_lds(scoped);
+    let name = if is_static { "static lds".into() } else { resource.to_string() };
+    let read = reader(scoped, resource);
+    let mut largest = 0..=0;
+    for dispatch in dispatches {
+        let Some(values) = read(dispatch) else { continue };
+        if !bounds.allow(*values.start()) || !bounds.allow(*values.end()) {
+            let kernel = text::line(&text::clip(&dispatch.kernel.name, 100));
+            let seen = describe(&values);
+            return Err(format!("expected {name} to be {bounds}, saw {seen} in {kernel}"));
+        }
+        if values.end() > largest.end() {
+            largest = values;
         }
     }
-
-    fn reported(self, dispatch: &Dispatch) -> Option<u64> {
-        let mut shape = dispatch.kernel.shape;
-        (self.field)(&mut shape).map(u64::from)
-    }
-
-    /// What the trace's value is a measure of.
-    fn name(self, scoped: &Scoped) -> &'static str {
-        if self.key == LDS && has_static_lds(scoped) { "static lds" } else { self.key }
-    }
-
-    fn test(self, scoped: &Scoped, dispatches: &[&Dispatch], bounds: Count) -> Finding {
-        let name = self.name(scoped);
-        let read = self.reader(scoped);
-        let mut largest = 0..=0;
-        for dispatch in dispatches {
-            let Some(values) = read(dispatch) else { continue };
-            if !bounds.allow(*values.start()) || !bounds.allow(*values.end()) {
-                let kernel = text::line(&text::clip(&dispatch.kernel.name, 100));
-                let seen = describe(&values);
-                return Err(format!("expected {name} to be {bounds}, saw {seen} in {kernel}"));
-            }
-            if values.end() > largest.end() {
-                largest = values;
-            }
-        }
-        Ok(format!("{name} {}", describe(&largest)))
-    }
+    Ok(format!("{name} {}", describe(&largest)))
 }
 
 /// The dispatches inside the region whose kernel's name passes a test.
@@ -114,7 +104,7 @@ impl<'a> ResourceBounds<'a> {
     }
 
     fn resources(&self) -> impl Iterator<Item = (Resource, Count)> {
-        ALL.into_iter().filter_map(|resource| Some((resource, (resource.bounds)(self.expect)?)))
+        self.expect.resources().into_iter()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -134,15 +124,15 @@ impl<'a> ResourceBounds<'a> {
         let scoped = evidence.trace()?;
         let own = self.dispatches(scoped);
         let limits_lds = self.expect.lds.is_some_and(|lds| lds.max.is_some());
-        let lacking = self
-            .resources()
-            .find(|(resource, _)| own.iter().any(|dispatch| resource.reported(dispatch).is_none()));
+        let lacking = self.resources().find(|(resource, _)| {
+            own.iter().any(|dispatch| reported(dispatch, *resource).is_none())
+        });
         let problem = match lacking {
             _ if own.is_empty() && !self.is_empty() => {
                 "no such dispatch is inside the region, so its bounds test nothing".into()
             }
-            Some((Resource { key, .. }, _)) => format!(
-                "the trace lacks its `{key}`; rocprofv3's kernel trace gives registers from ROCm 7, so use `since` or `per_target`"
+            Some((resource, _)) => format!(
+                "the trace lacks its `{resource}`; rocprofv3's kernel trace gives registers from ROCm 7, so use `since` or `per_target`"
             ),
             None if self.median.is_some() && durations(&own).is_none() => {
                 "the trace lacks its time, which `median` needs".into()
@@ -164,7 +154,7 @@ impl<'a> ResourceBounds<'a> {
         let own = self.dispatches(scoped);
         let mut findings = Vec::new();
         for (resource, bounds) in self.resources() {
-            findings.push(resource.test(scoped, &own, bounds));
+            findings.push(test(scoped, &own, resource, bounds));
         }
         if let Some(bounds) = self.median
             && let Some(mut durations) = durations(&own)
@@ -201,9 +191,11 @@ impl<'a> ResourceBounds<'a> {
             for value in just_past(bounds.min, bounds.max) {
                 let push = move |dispatch: &mut Dispatch| {
                     let shape = &mut Arc::make_mut(&mut dispatch.kernel).shape;
-                    *(resource.field)(shape) = value.try_into().ok();
+                    if let Some(field) = field(shape, resource) {
+                        *field = value.try_into().ok();
+                    }
                 };
-                let what = format!("{} pushed to {value}", resource.key);
+                let what = format!("{resource} pushed to {value}");
                 controls.push(Control::new(what, move || self.altered(scoped, 1, push)));
             }
         }

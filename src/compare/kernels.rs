@@ -91,7 +91,7 @@ impl Seen {
     }
 
     fn median(&self) -> Option<u64> {
-        self.durations.get(self.durations.len() / 2).copied()
+        crate::median::median(&mut self.durations.clone())
     }
 }
 
@@ -138,9 +138,6 @@ impl Summary {
             for row in counters.get(&(dispatch.process, dispatch.id)).into_iter().flatten() {
                 *seen.counters.entry(row.name.clone()).or_default() += row.value;
             }
-        }
-        for seen in kernels.values_mut() {
-            seen.durations.sort_unstable();
         }
         let has_static_lds = crate::check::has_static_lds(scoped);
         Self { kernels: kernels.into_iter().collect(), has_static_lds }

@@ -53,12 +53,35 @@ pub struct KernelExpect {
     pub median: Option<Bounds<GpuTime>>,
 }
 
+/// What a kernel uses of a GPU, by the key that bounds it. Only compiled code shows the last two.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Resource {
+    Vgpr,
+    Sgpr,
+    Lds,
+    Scratch,
+    Spills,
+    Waves,
+}
+
+impl Resource {
+    pub const TRACED: [Self; 4] = [Self::Vgpr, Self::Sgpr, Self::Lds, Self::Scratch];
+}
+
+fn those_set<const N: usize>(all: [(Resource, Option<Count>); N]) -> Vec<(Resource, Count)> {
+    all.into_iter().filter_map(|(resource, bounds)| Some((resource, bounds?))).collect()
+}
+
 impl KernelExpect {
+    pub fn resources(&self) -> Vec<(Resource, Count)> {
+        use Resource::{Lds, Scratch, Sgpr, Vgpr};
+        those_set([(Vgpr, self.vgpr), (Sgpr, self.sgpr), (Lds, self.lds), (Scratch, self.scratch)])
+    }
+
     /// Whether it bounds anything but time.
     pub fn bounds_a_count(&self) -> bool {
-        [self.inside, self.outside, self.vgpr, self.sgpr, self.lds, self.scratch]
-            .iter()
-            .any(Option::is_some)
+        self.inside.is_some() || self.outside.is_some() || !self.resources().is_empty()
     }
 }
 
@@ -154,6 +177,19 @@ pub struct CodeKernelExpect {
     pub spills: Option<Count>,
     /// How many waves its vector registers and static LDS allow on one SIMD.
     pub waves: Option<Count>,
+}
+
+impl CodeKernelExpect {
+    pub fn resources(&self) -> Vec<(Resource, Count)> {
+        those_set([
+            (Resource::Vgpr, self.vgpr),
+            (Resource::Sgpr, self.sgpr),
+            (Resource::Lds, self.lds),
+            (Resource::Scratch, self.scratch),
+            (Resource::Spills, self.spills),
+            (Resource::Waves, self.waves),
+        ])
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -2,8 +2,8 @@
 //!
 //! `load` runs the stages. `tree` parses the YAML and remembers where each key is. `expand`
 //! replaces architectures, matrices and variables. `typed` fills in the types of `model`, and
-//! `validate` checks the rules that involve several keys. Later, `job` pairs each probe or gate
-//! with a target. `stored` reads the suite of a run folder.
+//! `validate` checks the rules that involve several keys. Later, `resolve` pairs each probe or
+//! gate with a target. `stored` reads the suite of a run folder.
 
 mod brackets;
 mod dropped;
@@ -22,6 +22,7 @@ mod names;
 mod place;
 mod profiling;
 mod release;
+mod resolve;
 mod scalar;
 mod shapes;
 mod source_rules;
@@ -38,7 +39,7 @@ mod work;
 pub use error::SuiteError;
 pub use expect::{
     ArrayExpect, CodeExpect, CodeKernelExpect, JunitExpect, KernelExpect, MetricExpect,
-    MetricLimits,
+    MetricLimits, Resource,
 };
 pub use file::SuiteFile;
 pub use glob::Glob;

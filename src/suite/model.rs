@@ -1,5 +1,5 @@
-//! The types of the suite file, as it is written. `typed` fills them in, and `job` turns them into
-//! jobs. Doc comments here become the JSON Schema's descriptions.
+//! The types of the suite file, as it is written. `typed` fills them in, and `resolve` turns them
+//! into jobs. Doc comments here become the JSON Schema's descriptions.
 
 use std::path::PathBuf;
 
@@ -285,63 +285,60 @@ impl Container {
     }
 }
 
-/// Declares a kind of job, with the keys that every job has. `flatten` would do it too, but it
-/// accepts unknown keys and loses line numbers.
-macro_rules! job {
-    ($name:ident expects $expect:ident { $($own:tt)* }) => {
-        #[derive(Clone, Debug, Deserialize, JsonSchema)]
-        #[serde(deny_unknown_fields)]
-        pub struct $name {
-            /// The program and its arguments. No shell reads them.
-            #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
-            pub run: Vec<String>,
-            /// One job for each combination of these values, as `${{ matrix.KEY }}`.
-            #[serde(default)]
-            #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
-            matrix: Map<Axis>,
-            /// Combinations of the matrix to leave out. Each names some keys, and their values.
-            #[serde(default)]
-            #[schemars(with = "Vec<Map<serde_json::Value>>")]
-            #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
-            exclude: Vec<Map<String>>,
-            /// The targets that have this job; all of them by default.
-            pub targets: Option<Vec<String>>,
-            /// Names by which --tag and --skip-tag select it.
-            #[serde(default)]
-            pub tags: Vec<String>,
-            /// The folder of the source that the command starts in.
-            #[serde(default)]
-            pub workdir: WorkFolder,
-            /// Files and folders to keep, however the job ends. None need be there.
-            #[serde(default)]
-            pub artifacts: Vec<Glob>,
-            /// 10m by default.
-            pub timeout: Option<Time>,
-            /// This job's GPUs.
-            pub gpu: Option<GpuRequest>,
-            /// Added to the target's variables.
-            #[serde(default)]
-            pub env: Map<EnvValue>,
-            #[serde(default)]
-            pub expect: $expect,
-            /// Compare it with the same job on another target.
-            pub baseline: Option<BaselineExpect>,
-            /// Why it does not run on any target.
-            pub skip: Option<String>,
-            /// The first ROCm release that it applies to. On an earlier one it is skipped.
-            pub since: Option<Release>,
-            /// Checks that are known to fail on every target, each with its reason.
-            #[serde(default)]
-            pub xfail: Map<String>,
-            /// Exceptions, by target.
-            #[serde(default)]
-            pub per_target: Map<Exception<$expect>>,
-            $($own)*
-        }
-    };
+// The keys that probes and gates both have. `typed` reads them from among the job's own.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Common {
+    /// The program and its arguments. No shell reads them.
+    #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
+    pub run: Vec<String>,
+    /// One job for each combination of these values, as `${{ matrix.KEY }}`.
+    #[serde(default)]
+    #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
+    matrix: Map<Axis>,
+    /// Combinations of the matrix to leave out. Each names some keys, and their values.
+    #[serde(default)]
+    #[schemars(with = "Vec<Map<serde_json::Value>>")]
+    #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
+    exclude: Vec<Map<String>>,
+    /// The targets that have this job; all of them by default.
+    pub targets: Option<Vec<String>>,
+    /// Names by which --tag and --skip-tag select it.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// The folder of the source that the command starts in.
+    #[serde(default)]
+    pub workdir: WorkFolder,
+    /// Files and folders to keep, however the job ends. None need be there.
+    #[serde(default)]
+    pub artifacts: Vec<Glob>,
+    /// 10m by default.
+    pub timeout: Option<Time>,
+    /// This job's GPUs.
+    pub gpu: Option<GpuRequest>,
+    /// Added to the target's variables.
+    #[serde(default)]
+    pub env: Map<EnvValue>,
+    /// Compare it with the same job on another target.
+    pub baseline: Option<BaselineExpect>,
+    /// Why it does not run on any target.
+    pub skip: Option<String>,
+    /// The first ROCm release that it applies to. On an earlier one it is skipped.
+    pub since: Option<Release>,
+    /// Checks that are known to fail on every target, each with its reason.
+    #[serde(default)]
+    pub xfail: Map<String>,
 }
 
-job! { Probe expects ProbeExpect {
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Probe {
+    #[schemars(flatten)]
+    pub common: Common,
+    #[serde(default)]
+    pub expect: ProbeExpect,
+    /// Exceptions, by target.
+    #[serde(default)]
+    pub per_target: Map<Exception<ProbeExpect>>,
     /// The whole message of the roctx ranges to scope by.
     pub region: Option<String>,
     /// A pattern for the whole message, in place of `region`.
@@ -370,9 +367,18 @@ job! { Probe expects ProbeExpect {
     pub thread_trace: Option<ThreadTrace>,
     /// Start the workload alone, then attach to it and detach.
     pub attach: Option<Attach>,
-}}
+}
 
-job! { Gate expects GateExpect {
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gate {
+    #[schemars(flatten)]
+    pub common: Common,
+    #[serde(default)]
+    pub expect: GateExpect,
+    /// Exceptions, by target.
+    #[serde(default)]
+    pub per_target: Map<Exception<GateExpect>>,
     /// Files by path. Each is planted alone, and the gate must reject it by name.
     #[serde(default)]
     pub canaries: IndexMap<WorkPath, String>,
@@ -381,7 +387,7 @@ job! { Gate expects GateExpect {
     pub flaky: Map<String>,
     /// Why nothing shows that this gate can fail. Every report says so.
     pub unproven: Option<String>,
-}}
+}
 
 fn yes() -> bool {
     true

@@ -12,6 +12,10 @@ use crate::text;
 /// Keys that mean the same when left empty as when left out. Any other would silently drop a check.
 const MAY_BE_EMPTY: [&str; 4] = ["probes", "gates", "env", "per_target"];
 
+/// A first field of this name is a struct whose keys are written among those of the struct that holds it.
+/// serde's `flatten` would do that too, but it accepts unknown keys and loses their positions.
+const COMMON: &str = "common";
+
 /// Something wrong with a suite, and the byte at which it is written.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -27,6 +31,13 @@ impl Problem {
 
     pub fn or_at(self, node: &Node) -> Self {
         Self { at: self.at.or(node.at), ..self }
+    }
+
+    fn unknown_key(name: &str, known: &[&str]) -> Self {
+        match name {
+            "<<" => de::Error::custom("a merge key takes an alias of a map, or a list of them"),
+            _ => Self::unknown("key", name, known),
+        }
     }
 
     fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
@@ -45,10 +56,7 @@ impl de::Error for Problem {
     }
 
     fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
-        match name {
-            "<<" => Self::custom("a merge key takes an alias of a map, or a list of them"),
-            _ => Self::unknown("key", name, known),
-        }
+        Self::unknown_key(name, known)
     }
 
     fn unknown_variant(name: &str, known: &'static [&'static str]) -> Self {
@@ -62,6 +70,10 @@ impl de::Error for Problem {
 
 fn in_known_case<'a>(word: &'a str, known: &[&'a str]) -> &'a str {
     known.iter().find(|known| known.eq_ignore_ascii_case(word)).unwrap_or(&word)
+}
+
+fn is_among(word: &str, known: &[&str]) -> bool {
+    known.iter().any(|known| known.eq_ignore_ascii_case(word))
 }
 
 impl Node {
@@ -90,7 +102,44 @@ impl Node {
             Value::Scalar(_, Type::Null) => Vec::new(),
             _ => return self.deserialize_any(visitor),
         };
-        visitor.visit_map(Entries { rest: entries.into_iter(), known, current: None })
+        let [COMMON, own_keys @ ..] = known else {
+            return visitor.visit_map(Entries::new(entries, known));
+        };
+        let (own, others) = entries.into_iter().partition(|(key, _)| is_among(key, own_keys));
+        let common = Some(CommonEntries { entries: others, own_keys });
+        visitor.visit_map(Entries { common, ..Entries::new(own, own_keys) })
+    }
+}
+
+/// The entries of a map that are left for its [`COMMON`] field.
+struct CommonEntries<'a> {
+    entries: Vec<(&'a str, &'a Node)>,
+    /// The map's other keys, for an error.
+    own_keys: &'static [&'static str],
+}
+
+impl<'de> Deserializer<'de> for CommonEntries<'_> {
+    type Error = Problem;
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        if let Some((key, node)) = self.entries.iter().find(|(key, _)| !is_among(key, keys)) {
+            return Err(Problem::unknown_key(key, &[keys, self.own_keys].concat()).or_at(node));
+        }
+        visitor.visit_map(Entries::new(self.entries, keys))
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_map(Entries::new(self.entries, &[]))
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -208,6 +257,14 @@ struct Entries<'a> {
     rest: std::vec::IntoIter<(&'a str, &'a Node)>,
     known: &'static [&'static str],
     current: Option<(&'a str, &'a Node)>,
+    /// These come first, as one entry.
+    common: Option<CommonEntries<'a>>,
+}
+
+impl<'a> Entries<'a> {
+    fn new(entries: Vec<(&'a str, &'a Node)>, known: &'static [&'static str]) -> Self {
+        Self { rest: entries.into_iter(), known, current: None, common: None }
+    }
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
@@ -217,6 +274,9 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Problem> {
+        if self.common.is_some() {
+            return seed.deserialize(COMMON.into_deserializer()).map(Some);
+        }
         self.current = self.rest.next().map(|(key, node)| (in_known_case(key, self.known), node));
         let Some((key, node)) = self.current else { return Ok(None) };
         let read = seed.deserialize(key.into_deserializer());
@@ -224,6 +284,9 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+        if let Some(common) = self.common.take() {
+            return seed.deserialize(common);
+        }
         let (key, node) = self.current.ok_or_else(|| de::Error::custom("a value has no key"))?;
         if matches!(node.value, Value::Scalar(_, Type::Null)) && !MAY_BE_EMPTY.contains(&key) {
             return Err(Problem::at(

@@ -1,5 +1,5 @@
-//! Describes what a job runs: its image, command, variables, GPUs and files. `job` fills this in,
-//! and `plan/` turns it into steps. What is expected of the job is in `expect`.
+//! Describes what a job runs: its image, command, variables, GPUs and files. `resolve` fills this
+//! in, and `plan/` turns it into steps. What is expected of the job is in `expect`.
 
 use std::path::PathBuf;
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::model::Shape;
 use super::scope::{Scoped, State};
+use crate::median::median;
 
 /// All the dispatches of one kernel. Its times are of those inside the region, or of all if the
 /// report is not scoped. Its resources are the most that any dispatch used.
@@ -36,19 +37,6 @@ pub struct KernelSummary {
     pub lds: Option<u32>,
     /// Bytes of scratch memory for each work-item.
     pub scratch: Option<u32>,
-}
-
-pub fn median(durations: &mut [u64]) -> Option<u64> {
-    let count = durations.len();
-    if count == 0 {
-        return None;
-    }
-    let (below, &mut middle, _) = durations.select_nth_unstable(count / 2);
-    if count.is_multiple_of(2) {
-        let lower_middle = below.iter().max()?;
-        return Some(lower_middle.midpoint(middle));
-    }
-    Some(middle)
 }
 
 pub fn total(durations: &[u64]) -> u64 {

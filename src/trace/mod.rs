@@ -29,7 +29,7 @@ mod scope;
 use std::path::Path;
 
 pub use by_kernel::KernelSummary;
-pub(crate) use by_kernel::{by_kernel, median, total};
+pub(crate) use by_kernel::{by_kernel, total};
 pub(crate) use discover::Prefer;
 pub use error::{TraceError, TraceErrorKind};
 pub(crate) use flaws::{Asked, flaws};

@@ -4,6 +4,7 @@ use crate::support::{lacks, repo};
 
 const LAYERS: &[&str] = &[
     "text",
+    "median",
     "id",
     "outcome",
     "warning",

@@ -13,7 +13,7 @@ use super::{Check, Evidence, Judged};
 use crate::gpu_code::{self, Kernel, Resources, TargetId};
 use crate::id::{Blocker, CheckKind, CheckName};
 use crate::outcome::{Fault, Status, Verdict};
-use crate::suite::{CodeExpect, CodeKernelExpect, Count, Job, Pattern};
+use crate::suite::{CodeExpect, CodeKernelExpect, Count, Job, Pattern, Resource};
 use crate::text;
 
 pub fn checks(job: &Job) -> Vec<Check<'_>> {
@@ -47,50 +47,26 @@ fn archs(job: &Job, expect: &CodeExpect) -> Vec<TargetId> {
     expect.archs.clone().unwrap_or_else(of_target)
 }
 
-/// A value that a suite can bound.
-struct Bounded {
-    key: &'static str,
-    bounds: fn(&CodeKernelExpect) -> Option<Count>,
-    get: fn(&Resources) -> Option<u64>,
-    set: fn(&mut Resources, u64),
+fn amount(used: &Resources, resource: Resource) -> Option<u64> {
+    match resource {
+        Resource::Vgpr => Some(used.vgpr),
+        Resource::Sgpr => Some(used.sgpr),
+        Resource::Lds => Some(used.lds),
+        Resource::Scratch => Some(used.scratch),
+        Resource::Spills => Some(used.spills()),
+        Resource::Waves => used.waves,
+    }
 }
 
-const BOUNDED: [Bounded; 6] = [
-    Bounded {
-        key: "vgpr",
-        bounds: |it| it.vgpr,
-        get: |it| Some(it.vgpr),
-        set: |it, n| it.vgpr = n,
-    },
-    Bounded {
-        key: "sgpr",
-        bounds: |it| it.sgpr,
-        get: |it| Some(it.sgpr),
-        set: |it, n| it.sgpr = n,
-    },
-    Bounded { key: "lds", bounds: |it| it.lds, get: |it| Some(it.lds), set: |it, n| it.lds = n },
-    Bounded {
-        key: "scratch",
-        bounds: |it| it.scratch,
-        get: |it| Some(it.scratch),
-        set: |it, n| it.scratch = n,
-    },
-    Bounded { key: "spills", bounds: |it| it.spills, get: |it| Some(it.spills()), set: set_spills },
-    Bounded {
-        key: "waves",
-        bounds: |it| it.waves,
-        get: |it| it.waves,
-        set: |it, n| it.waves = Some(n),
-    },
-];
-
-fn set_spills(resources: &mut Resources, count: u64) {
-    resources.vgpr_spills = count;
-    resources.sgpr_spills = 0;
-}
-
-fn bounds(expect: &CodeKernelExpect) -> impl Iterator<Item = (&'static Bounded, Count)> {
-    BOUNDED.iter().filter_map(|value| Some((value, (value.bounds)(expect)?)))
+fn set_amount(used: &mut Resources, resource: Resource, amount: u64) {
+    match resource {
+        Resource::Vgpr => used.vgpr = amount,
+        Resource::Sgpr => used.sgpr = amount,
+        Resource::Lds => used.lds = amount,
+        Resource::Scratch => used.scratch = amount,
+        Resource::Spills => (used.vgpr_spills, used.sgpr_spills) = (amount, 0),
+        Resource::Waves => used.waves = Some(amount),
+    }
 }
 
 /// A kernel that matches, as HIP would load it on one architecture.
@@ -110,27 +86,22 @@ fn test_kernels(kernels: &[Loaded], archs: &[TargetId], expect: &CodeKernelExpec
         ));
     }
     let mut seen = vec![text::count(kernels.len(), "kernel")];
-    for (value, bounds) in bounds(expect) {
+    for (resource, bounds) in expect.resources() {
         let values =
-            || kernels.iter().filter_map(|it| Some((it, (value.get)(&it.kernel.resources)?)));
+            || kernels.iter().filter_map(|it| Some((it, amount(&it.kernel.resources, resource)?)));
         let broken: Vec<_> = values().filter(|(_, number)| !bounds.allow(*number)).collect();
         let excess = |number: u64| bounds.max.or(bounds.min).map(|bound| number.abs_diff(bound));
         if let Some((worst, number)) = broken.iter().max_by_key(|(_, number)| excess(*number)) {
             let name = text::line(&text::clip(&gpu_code::demangle(&worst.kernel.symbol), 200));
             return Err(format!(
-                "expected {} to be {bounds}, saw {number} on {} in {name} ({} of {} kernels fail)",
-                value.key,
+                "expected {resource} to be {bounds}, saw {number} on {} in {name} ({} of {} kernels fail)",
                 worst.arch,
                 broken.len(),
                 kernels.len()
             ));
         }
         let numbers = || values().map(|(_, number)| number);
-        seen.push(format!(
-            "{} {}",
-            value.key,
-            Count { min: numbers().min(), max: numbers().max() }
-        ));
+        seen.push(format!("{resource} {}", Count { min: numbers().min(), max: numbers().max() }));
     }
     Ok(seen.join(", "))
 }
@@ -179,11 +150,11 @@ fn judge_kernel(evidence: &Evidence, code: &CodeExpect, expect: &CodeKernelExpec
 
     let kernels = &kernels;
     let mut controls = vec![Control::new("its kernels removed", || Ok(Vec::new()))];
-    for (value, bounds) in bounds(expect) {
+    for (resource, bounds) in expect.resources() {
         for number in just_past(bounds.min, bounds.max) {
-            controls.push(Control::new(format!("{} pushed to {number}", value.key), move || {
+            controls.push(Control::new(format!("{resource} pushed to {number}"), move || {
                 let mut kernels = kernels.clone();
-                (value.set)(&mut kernels[0].kernel.resources, number);
+                set_amount(&mut kernels[0].kernel.resources, resource, number);
                 Ok(kernels)
             }));
         }

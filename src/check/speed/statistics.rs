@@ -49,9 +49,7 @@ fn beyond_each_end(n: usize, odds: i128) -> Option<usize> {
 
 /// `values` is not empty.
 pub fn median(values: &[f64]) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+    crate::median::median(&mut values.to_vec()).unwrap_or(f64::NAN)
 }
 
 /// The target's time over the baseline's.

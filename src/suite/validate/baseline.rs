@@ -6,7 +6,7 @@ use crate::suite::model::{Gate, Probe};
 use crate::suite::names::Map;
 
 pub fn of_probe<'a>(at: &At<'a>, probe: &'a Probe) {
-    let Some(baseline) = &probe.baseline else { return };
+    let Some(baseline) = &probe.common.baseline else { return };
     let distorting = [
         ("counters", probe.counters.is_some()),
         ("thread_trace", probe.thread_trace.is_some()),
@@ -18,15 +18,15 @@ pub fn of_probe<'a>(at: &At<'a>, probe: &'a Probe) {
         );
         at.key(key).require(!is_there || !baseline.takes_rounds(), problem);
     }
-    of_job(&at.key("baseline"), baseline, &probe.expect.metrics, probe.targets.as_deref())
+    of_job(&at.key("baseline"), baseline, &probe.expect.metrics, probe.common.targets.as_deref())
 }
 
 pub fn of_gate<'a>(at: &At<'a>, gate: &'a Gate) {
-    let Some(baseline) = &gate.baseline else { return };
+    let Some(baseline) = &gate.common.baseline else { return };
     let at = at.key("baseline");
     let problem = "a gate has no kernel times; compare a number that it prints, under `metrics`";
     at.key("max_slowdown").require(baseline.max_slowdown.is_none(), problem);
-    of_job(&at, baseline, &gate.expect.metrics, gate.targets.as_deref())
+    of_job(&at, baseline, &gate.expect.metrics, gate.common.targets.as_deref())
 }
 
 const ZERO: &str = "no run can show that it is within 0%; allow more";

@@ -11,7 +11,7 @@ pub use at::check_env_name;
 use at::{At, NO_ARCH};
 
 use super::expect::{GateExpect, MetricExpect, OutputExpect, ProbeExpect};
-use super::model::{Container, Gate, Probe, Suite, Target};
+use super::model::{Common, Container, Gate, Probe, Suite, Target};
 use super::names::{Map, is_word};
 use super::typed::Problem;
 use super::{SuiteFile, TextPattern};
@@ -68,17 +68,23 @@ fn top<'a>(root: &At<'a>, suite: &'a Suite) {
     root.key("targets").require(!suite.targets.is_empty(), "add a target with build, image or host")
 }
 
+/// Checks the keys that every job has, and enters the job.
+fn job<'a>(root: &At<'a>, section: &'a str, name: &'a str, common: &'a Common) -> At<'a> {
+    let at = root.job(section, name, common.gpu.as_ref());
+    at.command(&common.run);
+    at.env(&common.env);
+    at.excuses(common.skip.as_ref(), &common.xfail);
+    at.placement(common.targets.as_deref(), &common.tags, common.gpu.as_ref());
+    at
+}
+
 fn probes(root: &At, targets: &[(&String, &Target)]) {
     for (name, own) in &root.variant.suite.probes {
-        let at = root.job("probes", name, own.gpu.as_ref());
-        at.command(&own.run);
-        at.env(&own.env);
-        at.excuses(own.skip.as_ref(), &own.xfail);
-        let listed = own.targets.as_deref();
-        at.placement(listed, &own.tags, own.gpu.as_ref());
+        let at = job(root, "probes", name, &own.common);
+        let listed = own.common.targets.as_deref();
         for (name, target) in targets.iter().filter(|(name, it)| it.is_among(name, listed)) {
-            let has_gpu = target.need(own.gpu.as_ref().or(target.gpu.as_ref())).is_some();
-            at.require(has_gpu || own.on(name, target).skip.is_some(), NO_ARCH);
+            let has_gpu = target.need(own.common.gpu.as_ref().or(target.gpu.as_ref())).is_some();
+            at.require(has_gpu || own.on(name, target).common.skip.is_some(), NO_ARCH);
         }
         probe(&at, own);
         baseline::of_probe(&at, own);
@@ -90,29 +96,26 @@ fn probes(root: &At, targets: &[(&String, &Target)]) {
 fn gates(root: &At, targets: &[(&String, &Target)]) {
     let suite = &root.variant.suite;
     for (name, own) in &suite.gates {
-        let at = root.job("gates", name, own.gpu.as_ref());
+        let at = job(root, "gates", name, &own.common);
         at.require(!suite.probes.contains_key(name), "a probe has this name too; rename one");
-        at.command(&own.run);
-        at.env(&own.env);
-        at.excuses(own.skip.as_ref(), &own.xfail);
         at.key("unproven").reason(own.unproven.as_ref());
-        let listed = own.targets.as_deref();
-        at.placement(listed, &own.tags, own.gpu.as_ref());
+        let listed = own.common.targets.as_deref();
         flaky(&at, own);
         baseline::of_gate(&at, own);
         gate_expect(&at.key("expect"), &own.expect);
         at.exceptions(&own.per_target, listed, |at, expect| gate_expect(&at, expect));
         for (name, target) in targets.iter().filter(|(name, it)| it.is_among(name, listed)) {
             let gate = own.on(name, target);
-            if gate.skip.is_none() {
-                at.key("gpu").has_arch(own.gpu.as_ref(), target);
-                let arch = own.gpu.as_ref().and_then(|gpu| gpu.arch.as_deref()).or(target.arch());
+            if gate.common.skip.is_none() {
+                at.key("gpu").has_arch(own.common.gpu.as_ref(), target);
+                let arch =
+                    own.common.gpu.as_ref().and_then(|gpu| gpu.arch.as_deref()).or(target.arch());
                 let has_archs =
                     gate.expect.code.as_ref().is_none_or(|it| it.archs.is_some() || arch.is_some());
                 at.key("expect").key("code").require(has_archs, NO_CODE_ARCHS);
             }
-            let is_skipped_here = gate.skip != own.skip;
-            let has_arrays = gate.baseline.as_ref().is_some_and(|it| !it.arrays.is_empty());
+            let is_skipped_here = gate.common.skip != own.common.skip;
+            let has_arrays = gate.common.baseline.as_ref().is_some_and(|it| !it.arrays.is_empty());
             let is_proved = !gate.canaries.is_empty()
                 || gate.unproven.is_some()
                 || has_arrays

@@ -14,8 +14,8 @@ pub fn suite(root: &At) {
             command(&at.key("prepare"), &prepare.run);
         }
     }
-    let probes = suite.probes.iter().map(|(name, probe)| ("probes", name, &probe.run));
-    let gates = suite.gates.iter().map(|(name, gate)| ("gates", name, &gate.run));
+    let probes = suite.probes.iter().map(|(name, probe)| ("probes", name, &probe.common.run));
+    let gates = suite.gates.iter().map(|(name, gate)| ("gates", name, &gate.common.run));
     for (section, name, run) in probes.chain(gates) {
         let at = root.key(section).key(name);
         command(&at, run);
