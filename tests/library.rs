@@ -103,12 +103,6 @@ fn a_pattern_that_compiles_to_too_much_is_too_large() {
 }
 
 #[test]
-fn matching_still_gives_its_error_as_a_string() {
-    let error: String = Region::matching("(").unwrap_err();
-    assert!(error.contains("unclosed group"), "{error}");
-}
-
-#[test]
 fn a_missing_path_is_not_found() {
     let path = capture("no-such-folder");
     let error = error_of(&path);

@@ -41,9 +41,6 @@ pub struct Args {
     /// Remove each image that the search pulled, once it has no more need of it
     #[arg(long)]
     drop_images: bool,
-    /// Has no effect, since every candidate starts with empty caches
-    #[arg(long, hide = true)]
-    no_cache: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -56,11 +53,10 @@ pub struct Args {
 impl Args {
     fn candidates(&self) -> anyhow::Result<Vec<String>> {
         let Some(path) = &self.from else { return Ok(self.candidates.clone()) };
-        let list = text::decode(
-            &std::fs::read(path).with_context(|| format!("--from {}", path.display()))?,
-        );
-        let lines =
-            list.split(['\n', '\r']).map(|line| line.split(" #").next().unwrap_or(line).trim());
+        let named = || format!("--from {}", path.display());
+        let bytes = std::fs::read(path).with_context(named)?;
+        let list = text::decode_strictly(&bytes).with_context(named)?;
+        let lines = list.lines().map(|line| line.split(" #").next().unwrap_or(line).trim());
         Ok(lines
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .map(str::to_owned)

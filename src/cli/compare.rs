@@ -8,7 +8,6 @@ use crate::suite::Slowdown;
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Text,
-    #[value(alias = "md")]
     Markdown,
     Json,
 }

@@ -130,22 +130,9 @@ impl Choose {
         if self.recorded { Provenance::Recorded } else { Provenance::Live }
     }
 
-    /// Scripts write `-- SUITE` too, so that a path cannot be taken for a flag.
-    fn suite_after_dashes(&self) -> Option<&Path> {
-        if self.suite.is_some() {
-            return None;
-        }
-        let [word] = &self.after_dashes[..] else { return None };
-        let path = Some(Path::new(word)).filter(|_| !word.is_empty())?;
-        let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        let is_only_suite = self.only.is_empty() && !Path::new(DEFAULT_SUITE).exists();
-        let is_suite = is_only_suite || is_yaml || path.join(DEFAULT_SUITE).is_file();
-        if is_suite { Some(path) } else { None }
-    }
-
     /// The flags that choose the same suite, images and variables again.
     pub fn again(&self, selection: &Selection) -> Vec<String> {
-        let suite = self.suite.as_deref().or(self.suite_after_dashes());
+        let suite = self.suite.as_deref();
         // A path that starts with a dash would be taken for a flag.
         let dot =
             if suite.is_some_and(|it| it.to_string_lossy().starts_with('-')) { "./" } else { "" };
@@ -176,12 +163,8 @@ impl Choose {
 
     /// `earlier` is that of a run whose choices are to be used again, other than of which jobs run.
     pub fn load(&self, earlier: Selection) -> anyhow::Result<(SuiteFile, Selection)> {
-        let mut suite = self.suite.as_deref().unwrap_or(Path::new(DEFAULT_SUITE));
+        let suite = self.suite.as_deref().unwrap_or(Path::new(DEFAULT_SUITE));
         let mut arguments = self.after_dashes.clone();
-        if let Some(path) = self.suite_after_dashes() {
-            suite = path;
-            arguments.clear();
-        }
         if arguments.is_empty() {
             arguments = earlier.arguments;
         }
@@ -333,7 +316,7 @@ pub struct Scope {
     #[arg(long, value_name = "MESSAGE", allow_hyphen_values = true)]
     pub region: Option<String>,
     /// Scope by the ranges whose whole message matches
-    #[arg(long, value_name = "REGEX", conflicts_with = "region", value_parser = Region::matching)]
+    #[arg(long, value_name = "REGEX", conflicts_with = "region", value_parser = Region::from_regex)]
     pub region_regex: Option<Region>,
     /// Whose launches count as inside a range
     #[arg(long, value_enum, default_value_t)]

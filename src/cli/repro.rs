@@ -62,9 +62,7 @@ impl Args {
         let evidence =
             if self.shell || self.print { Provenance::Live } else { stored.run.evidence };
         let options = self.runner.options(self.out.clone(), evidence, None);
-        // `run` takes TARGET=IMAGE, so that will do here too.
-        let image =
-            self.image.as_ref().and_then(|given| given.rsplit('=').next()).map(str::to_owned);
+        let image = self.image.clone();
         let changes = Changes { image, set: self.set.set.clone(), runtime: self.runtime.runtime };
         let source = self.source.clone().unwrap_or(".".into());
         let mut repro = Repro::new(&stored, &self.job, &source, changes, &options).await?;

@@ -161,7 +161,6 @@ impl Ledger {
         run.jobs = self.slots.iter().flat_map(|slot| slot.results.entries.clone()).collect();
         run.notes_by_kind.retain(|note| note.kind != NoteKind::Judging);
         run.notes_by_kind.extend(notes::of_results(run));
-        run.notes = run.notes_by_kind.iter().map(|note| note.text.clone()).collect();
     }
 
     fn report(&self) -> Report<'_> {

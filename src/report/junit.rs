@@ -115,7 +115,7 @@ fn document(report: &Report, room: Room, out: &mut dyn Write) -> io::Result<()> 
     start(&mut xml, "testsuites", &totals).write_inner_content(|xml| {
         for (index, (job, checks)) in jobs.iter().enumerate() {
             // The run's notes are written once, in the first suite.
-            let notes = if index == 0 { &report.run.notes[..] } else { &[] };
+            let notes = if index == 0 { &report.run.notes_by_kind[..] } else { &[] };
             suite(xml, report, job, checks, notes, room)?;
         }
         Ok(())
@@ -128,7 +128,7 @@ fn suite(
     report: &Report,
     job: &JobView,
     checks: &[&CheckResult],
-    notes: &[String],
+    notes: &[crate::store::Note],
     room: Room,
 ) -> io::Result<()> {
     let attributes = [
@@ -143,7 +143,7 @@ fn suite(
     if job.emulated {
         properties.push(("emulated", "true".into()));
     }
-    properties.extend(notes.iter().map(|note| ("note", note.clone())));
+    properties.extend(notes.iter().map(|note| ("note", note.text.clone())));
     let unlisted = job.checks.len() - checks.len();
     if unlisted > 0 {
         let cases = text::count(unlisted, "more case");

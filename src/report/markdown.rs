@@ -89,7 +89,7 @@ pub fn render(report: &Report) -> String {
     let run = report.run;
     let jobs = &report.jobs;
     let mut out = format!("# {}\n\n**{}**\n", plain(&run.name), plain(report.headline()));
-    section(&mut out, "", run.notes.iter().map(|note| format!("- {}\n", plain(note))));
+    section(&mut out, "", run.notes().map(|note| format!("- {}\n", plain(note))));
     let causes = causes(report);
     let mut lines: Vec<_> = causes.iter().take(MAX_CAUSES).map(cause).collect();
     if causes.len() > MAX_CAUSES {

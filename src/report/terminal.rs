@@ -229,7 +229,7 @@ impl Terminal {
         if let Some(bars) = self.bars.take() {
             bars.total.finish_and_clear();
         }
-        for note in &report.run.notes {
+        for note in report.run.notes() {
             self.print(None, "note:", &format!(" {}", text::line(note)));
         }
         let causes = causes(report);

@@ -6,25 +6,16 @@ use std::io::{self, Read};
 use std::path::{Component, Path};
 
 use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::summary::Summary;
-use super::{JobFolder, Record, refuse_newer, schema_1};
+use super::{JobFolder, Record, refuse_newer, upgrade};
 pub use crate::text::sha256 as of;
 
 const RECORD: &str = "job.json";
 const BUFFER: usize = 128 << 10;
 const LARGE_FILE: u64 = 16 << 20;
 const MAX_THREADS: usize = 8;
-
-/// All that `job.json` holds.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct JobJson<R> {
-    #[serde(flatten)]
-    record: R,
-    #[serde(flatten)]
-    summary: Summary,
-}
 
 /// Takes the digest of what is written to it.
 #[derive(Default)]
@@ -120,7 +111,7 @@ impl JobFolder {
     pub fn seal(&self, record: &mut Record) -> io::Result<String> {
         std::fs::create_dir_all(&self.0)?;
         record.files = of_files(&self.0)?;
-        let bytes = serde_json::to_vec_pretty(&JobJson { summary: Summary::of(record), record })?;
+        let bytes = serde_json::to_vec_pretty(record)?;
         std::fs::write(self.join(RECORD), &bytes)?;
         Ok(of(bytes))
     }
@@ -134,12 +125,8 @@ impl JobFolder {
         ensure!(of(&bytes) == digest, edited(&path));
         let content = serde_json::from_slice(&bytes).with_context(|| edited(&path))?;
         refuse_newer(&content).with_context(|| path.display().to_string())?;
-        let JobJson::<Record> { mut record, summary } =
-            serde_json::from_value(content).with_context(|| edited(&path))?;
-        if record.schema == 1 {
-            schema_1::upgrade_record(&mut record, &summary, self);
-        }
-        summary.move_into_steps(&mut record);
+        let mut record = Record::deserialize(&content).with_context(|| edited(&path))?;
+        upgrade::record(&mut record, &content, self).with_context(|| edited(&path))?;
         let named = record.steps.iter().flat_map(|step| step.files.values());
         let is_within = |name: &String| {
             Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))

@@ -41,22 +41,3 @@ pub fn create_file(path: &Path) -> Result<File, Fault> {
     let folders = path.parent().map_or(Ok(()), std::fs::create_dir_all);
     folders.and_then(|()| File::create(path)).map_err(|error| Fault::unwritable(path, error))
 }
-
-/// Copies the files under `from`, with their modes. A link is copied as what it leads to.
-pub fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    for entry in walkdir::WalkDir::new(from).follow_links(true) {
-        let entry = entry.map_err(std::io::Error::other)?;
-        let copy = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
-        if entry.file_type().is_dir() {
-            std::fs::create_dir_all(copy)?;
-        } else if entry.file_type().is_file() {
-            let mut original = File::open(entry.path())?;
-            let mut copy = File::create(copy)?;
-            std::io::copy(&mut original, &mut copy)?;
-            let mode = original.metadata()?.permissions().mode() & 0o777 | 0o400;
-            copy.set_permissions(PermissionsExt::from_mode(mode))?;
-        }
-    }
-    Ok(())
-}

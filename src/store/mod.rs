@@ -13,17 +13,16 @@ mod run;
 mod run_folder;
 pub mod run_json;
 mod runtime;
-mod schema_1;
 mod selection;
 mod shard;
 mod split;
 mod step;
 mod stored;
-mod summary;
+mod upgrade;
 mod work;
 
 pub use gpu_use::{GpuTally, GpuUse};
-pub use job_folder::{JobFolder, copy_tree, create_file};
+pub use job_folder::{JobFolder, create_file};
 pub use record::{BaselineRecord, ExitControl, Image, Provenance, Record, TargetRecord, Unmasked};
 pub use run::{Checkout, JobEntry, LeftOut, Measurements, Note, NoteKind, Occasion, Run};
 pub use run_folder::{

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{GpuTally, GpuUse, Image, Provenance, Selection, Timings};
 use crate::id::{CheckId, JobId};
+use crate::median::median;
 use crate::outcome::CheckResult;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,8 +22,6 @@ pub struct Run {
     pub exit_code: u8,
     pub started: String,
     pub seconds: f64,
-    /// The texts of `notes_by_kind`.
-    pub notes: Vec<String>,
     #[serde(default)]
     pub notes_by_kind: Vec<Note>,
     pub replay: bool,
@@ -81,6 +80,10 @@ impl Occasion {
 }
 
 impl Run {
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.notes_by_kind.iter().map(|note| note.text.as_str())
+    }
+
     pub fn occasion(&self) -> Occasion {
         self.ran.clone().unwrap_or(Occasion { started: self.started.clone(), ci_run: None })
     }
@@ -114,10 +117,9 @@ impl Timings {
         for (id, &time) in times.iter().filter(|(id, _)| !red.contains(id)) {
             green.entry(id.name().to_owned()).or_default().push(time);
         }
-        green.values_mut().for_each(|times| times.sort_unstable());
         for (id, time) in times.iter_mut().filter(|(id, _)| red.contains(id)) {
-            if let Some(elsewhere) = green.get(id.name()) {
-                *time = elsewhere[elsewhere.len() / 2].max(*time);
+            if let Some(elsewhere) = green.get_mut(id.name()).and_then(|times| median(times)) {
+                *time = elsewhere.max(*time);
             }
         }
         Ok(Self(times))

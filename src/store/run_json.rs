@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::digest::Digester;
-use super::{Run, refuse_newer, schema_1};
+use super::{Run, refuse_newer, upgrade};
 use crate::outcome::CheckResult;
 
 const CHECKS: &str = "checks";
@@ -21,7 +21,7 @@ const DIGEST: &str = "digest";
 /// `fields` is all of the run but its checks, which are taken one at a time to save memory. The
 /// bytes that are digested are those of the whole as compact JSON.
 fn digest_of(
-    mut fields: Value,
+    fields: &mut Value,
     checks: impl Iterator<Item = serde_json::Result<Value>>,
 ) -> io::Result<String> {
     fields.sort_all_objects();
@@ -54,7 +54,8 @@ pub fn write(run: &Run, checks: &[&CheckResult], out: &mut dyn Write) -> io::Res
         checks: &'a [&'a CheckResult],
         digest: String,
     }
-    let digest = digest_of(serde_json::to_value(run)?, checks.iter().map(serde_json::to_value))?;
+    let digest =
+        digest_of(&mut serde_json::to_value(run)?, checks.iter().map(serde_json::to_value))?;
     serde_json::to_writer_pretty(&mut *out, &Whole { run, checks, digest })?;
     writeln!(out)
 }
@@ -65,7 +66,7 @@ pub fn parse(text: &str) -> anyhow::Result<Run> {
     let checks = raw.remove(CHECKS);
     let claimed = raw.remove(DIGEST);
     let fields = raw.into_iter().map(|(key, raw)| Ok((key, serde_json::from_str(raw.get())?)));
-    let fields = Value::Object(fields.collect::<serde_json::Result<_>>().context(DAMAGED)?);
+    let mut fields = Value::Object(fields.collect::<serde_json::Result<_>>().context(DAMAGED)?);
     refuse_newer(&fields)?;
 
     let checks: Vec<&RawValue> =
@@ -76,12 +77,10 @@ pub fn parse(text: &str) -> anyhow::Result<Run> {
         run.checks.push(serde::Deserialize::deserialize(&check)?);
         Ok(check)
     });
-    let digest = digest_of(fields, read).context(DAMAGED)?;
+    let digest = digest_of(&mut fields, read).context(DAMAGED)?;
     if claimed.map(RawValue::get) != Some(&format!("\"{digest}\"")) {
         bail!(DAMAGED);
     }
-    if run.schema == 1 {
-        schema_1::upgrade_run(&mut run);
-    }
+    upgrade::run(&mut run, &fields);
     Ok(run)
 }

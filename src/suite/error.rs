@@ -18,7 +18,7 @@ pub(super) fn line_number(source: &str, at: usize) -> usize {
 }
 
 /// Such as the no-break space that text copied from a web page has.
-pub(super) fn is_odd_space(c: char) -> bool {
+fn is_odd_space(c: char) -> bool {
     !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')
 }
 
@@ -62,22 +62,23 @@ impl SuiteError {
         if problems.len() > MAX_SHOWN {
             all.push("there are more; fix these, and try again".into());
         }
-        Self(all.join("\nerror: "))
+        Self(all.join("\nerror: ")).with_odd_space(path, source)
     }
 
-    /// Points at the first odd space that is not in a comment.
-    pub(super) fn odd_space(path: &Path, source: &str) -> Option<Self> {
+    /// YAML takes a no-break space for a letter, and then finds a problem somewhere else. So this
+    /// also points at the first odd space that is not in a comment.
+    fn with_odd_space(self, path: &Path, source: &str) -> Self {
         let is_in_comment = |at: usize| {
             let line = source[..at].rsplit('\n').next().unwrap_or_default();
             line.starts_with('#') || line.contains(" #")
         };
-        let (at, space) =
-            source.char_indices().find(|&(at, c)| is_odd_space(c) && !is_in_comment(at))?;
+        let mut odd = source.char_indices().filter(|&(_, c)| is_odd_space(c));
+        let Some((at, space)) = odd.find(|&(at, _)| !is_in_comment(at)) else { return self };
         let problem = format!(
-            "this is U+{:04X}, which looks like a space but is none to YAML; replace each with a plain space",
+            "this is U+{:04X}, which looks like a space but is none to YAML; unless you mean it, write a plain space",
             u32::from(space)
         );
-        Some(Self::new(path, source, Some(at), &problem))
+        Self(format!("{self}\nnote: {}", Self::new(path, source, Some(at), &problem)))
     }
 
     pub(super) fn from_yaml(path: &Path, source: &str, error: &serde_yaml::Error) -> Self {
@@ -95,6 +96,6 @@ impl SuiteError {
         } else if from_byte_before.starts_with("${{") {
             problem += "; put quotes round a value that contains ${{ }}";
         }
-        Self::new(path, source, at, &problem)
+        Self::new(path, source, at, &problem).with_odd_space(path, source)
     }
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::dropped::Dropped;
-use super::error::{self, SuiteError};
+use super::error::SuiteError;
 use super::expand::{self, Expanded};
 use super::file::SuiteFile;
 use super::model::Lineage;
@@ -16,18 +16,6 @@ use super::vars::Values;
 use super::{brackets, validate};
 
 const MAX_BYTES: u64 = 16 << 20;
-
-/// YAML forbids tabs, but where they are the only indentation they can mean nothing else.
-fn with_tabs_as_spaces(text: String) -> String {
-    if !text.contains("\n\t") || text.contains("\n ") {
-        return text;
-    }
-    let spaced = |line: &str| {
-        let tabs = line.len() - line.trim_start_matches('\t').len();
-        line.replacen('\t', "  ", tabs)
-    };
-    text.split_inclusive('\n').map(spaced).collect()
-}
 
 /// The tree of a suite's text.
 pub(super) fn tree(path: &Path, text: &str) -> Result<Node, SuiteError> {
@@ -51,7 +39,10 @@ impl SuiteFile {
             Ok(size) if size as u64 > MAX_BYTES => {
                 "over the limit of 16 MiB; is it a suite?".into()
             }
-            Ok(_) => return Self::parse(path, crate::text::decode(&bytes), given, list),
+            Ok(_) => match crate::text::decode_strictly(&bytes) {
+                Ok(text) => return Self::parse(path, text, given, list),
+                Err(error) => error.to_string(),
+            },
             Err(error) => format!("{error}; name a suite file, or write one with `probegate init`"),
         };
         Err(SuiteError::new(path, "", None, &problem))
@@ -63,26 +54,6 @@ impl SuiteFile {
         given: &Values,
         list: ListSource,
     ) -> Result<Self, SuiteError> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let parsed = Self::parse_lines(path, text.clone(), given, list);
-        // YAML takes a no-break space for a letter, and then reports an error somewhere else. If the
-        // suite loads with plain spaces, point at the odd one instead.
-        if parsed.is_err()
-            && let Some(error) = SuiteError::odd_space(path, &text)
-            && Self::parse_lines(path, text.replace(error::is_odd_space, " "), given, list).is_ok()
-        {
-            return Err(error);
-        }
-        parsed
-    }
-
-    fn parse_lines(
-        path: &Path,
-        text: String,
-        given: &Values,
-        list: ListSource,
-    ) -> Result<Self, SuiteError> {
-        let text = with_tabs_as_spaces(text);
         let load = |tree| expand::expand(tree, &folder_of(path), given, list);
         let (expanded, mut dropped) = Dropped::until_it_loads(tree(path, &text)?, load);
         let Some(expanded) = expanded else {

@@ -93,6 +93,15 @@ fn upgrade(mut root: Node) -> Node {
     if !has_values_to_substitute(&root) {
         keep_as_written(&mut root);
     }
+    // `any` was another spelling of `all`.
+    let probes = root.get_mut("probes").and_then(Node::entries_mut);
+    for probe in probes.into_iter().flat_map(IndexMap::values_mut) {
+        if let Some(Node { value: Value::Scalar(word, _), .. }) = probe.get_mut("threads")
+            && word.eq_ignore_ascii_case("any")
+        {
+            *word = "all".into();
+        }
+    }
     root
 }
 
@@ -110,5 +119,24 @@ fn keep_as_written(node: &mut Node) {
         Value::Scalar(..) => {}
         Value::List(items) => items.iter_mut().for_each(keep_as_written),
         Value::Map(map) => map.values_mut().for_each(keep_as_written),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::Threads;
+
+    #[test]
+    fn only_a_stored_suite_may_say_threads_any() {
+        let text = "version: 1
+gpu: { arch: gfx942 }
+targets: { t: { host: true } }
+probes: { p: { run: [x], region: r, Threads: Any } }";
+        let (path, values) = (Path::new("suite.yaml"), Values::default());
+        let stored = SuiteFile::stored(path, text.into(), None, &values).unwrap();
+        assert_eq!(stored.suite().probes["p"].threads, Threads::All);
+        let refusal = SuiteFile::parse(path, text.into(), &values, NO_SOURCE).unwrap_err();
+        assert!(refusal.to_string().contains("here it can be all, own"), "{refusal}");
     }
 }

@@ -10,7 +10,7 @@ mod shorten;
 mod suggest;
 
 pub use credentials::hide_credentials;
-pub use decode::{decode, utf16};
+pub use decode::{LONE_CARRIAGE_RETURN, SAVE_AS_UTF8, decode, decode_strictly};
 pub use escape::{COLOUR, block, code, line, terminal, uncolour};
 pub use numbers::{count, measured, nanoseconds, rounded, significant};
 pub use shell::{command, program_name, quote, shell_script};

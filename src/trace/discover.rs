@@ -2,7 +2,7 @@
 //! formats of one run, and files that are no trace at all.
 
 use std::collections::BTreeSet;
-use std::io::BufRead;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::csv::{self, CsvFile, Kind};
@@ -191,9 +191,9 @@ impl Found {
             self.refused.push(TraceError::new(TraceErrorKind::Unsupported, file, problem));
         };
         let start = || -> Result<Vec<u8>, TraceError> {
-            let mut text = input::text(file, &Meter::default())?;
-            let bytes = text.fill_buf().map_err(|error| TraceError::io(file, error))?;
-            Ok(bytes[..bytes.len().min(256)].to_vec())
+            let mut bytes = Vec::new();
+            let read = input::text(file, &Meter::default())?.take(256).read_to_end(&mut bytes);
+            read.map(|_| bytes).map_err(|error| TraceError::io(file, error))
         };
         let has = |bytes: &[u8], word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();
         let is_ours = stem.ends_with("results") || asked_for;

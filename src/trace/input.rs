@@ -1,5 +1,5 @@
-//! Opens a trace file for the three readers. It unpacks gzip within a size limit, converts other
-//! encodings and line ends to plain UTF-8 lines, and counts the bytes for a progress bar.
+//! Opens a trace file for the three readers. It unpacks gzip within a size limit, converts UTF-16 to
+//! UTF-8, and counts the bytes for a progress bar.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -81,17 +81,6 @@ impl Read for Unpacking {
     }
 }
 
-/// Turns the lone carriage returns of a Mac spreadsheet into line ends.
-struct MacLines(Input);
-
-impl Read for MacLines {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        buffer[..count].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
-        Ok(count)
-    }
-}
-
 fn buffered(reader: impl Read + Send + 'static) -> Input {
     Box::new(BufReader::with_capacity(32 << 10, reader))
 }
@@ -120,24 +109,9 @@ fn unpack(path: &Path, meter: &Meter) -> io::Result<Unpacked> {
     Ok(Unpacked { input, was_gzipped: true })
 }
 
-/// The file's text.
+/// The file's text. It is UTF-16 only if a byte-order mark says so.
 pub fn text(path: &Path, meter: &Meter) -> Result<Input, TraceError> {
-    let input = bytes(path, meter)?.input;
-    decode(input).map_err(|error| TraceError::io(path, error))
-}
-
-fn decode(mut input: Input) -> io::Result<Input> {
-    const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-    if let Some(encoding) = crate::text::utf16(input.fill_buf()?) {
-        let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        input = buffered(builder.encoding(Some(encoding)).strip_bom(true).build(input));
-    }
-    if input.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
-        input.consume(BYTE_ORDER_MARK.len());
-    }
-    let start = input.fill_buf()?;
-    // The last byte is left out, since a carriage return there may be followed by a newline.
-    let has_carriage_return = start.split_last().is_some_and(|(_, rest)| rest.contains(&b'\r'));
-    let has_mac_lines = has_carriage_return && !start.contains(&b'\n');
-    Ok(if has_mac_lines { buffered(MacLines(input)) } else { input })
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    decoder.utf8_passthru(true).strip_bom(true);
+    Ok(buffered(decoder.build(bytes(path, meter)?.input)))
 }

@@ -209,10 +209,7 @@ impl Interner {
         if let Some(known) = self.strings.get(bytes) {
             return known.clone();
         }
-        let text: Arc<str> = match std::str::from_utf8(bytes) {
-            Ok(text) => text.into(),
-            Err(_) => encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into(),
-        };
+        let text: Arc<str> = String::from_utf8_lossy(bytes).into();
         self.strings.insert(bytes.into(), text.clone());
         text
     }

@@ -39,7 +39,7 @@ fn arguments_go_only_to_one_job_that_will_use_them() {
     project.probegate("run --only t/passes -- one two").exits(0);
     project.probegate("run --only t/deaf -- one").exits(2).says("would ignore the arguments");
     project.probegate("run -- one two").exits(2).says("t/deaf, t/passes; name one with --only");
-    project.probegate("run --only t/deaf -- probegate.yaml").exits(0);
+    project.probegate("run --only t/deaf -- probegate.yaml").exits(2).says("would ignore");
 }
 
 #[test]

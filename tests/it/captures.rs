@@ -21,8 +21,8 @@ fn cases_in(folder: &Path) -> Vec<(Value, PathBuf)> {
 /// Reads a capture, and requires that its report gives the case's known answers.
 fn checked_report(case: &Value, path: &Path) -> KernelReport {
     let region = case["region"].as_str().map(Region::named);
-    let region =
-        region.or(case["region_regex"].as_str().map(|pattern| Region::matching(pattern).unwrap()));
+    let region = region
+        .or(case["region_regex"].as_str().map(|pattern| Region::from_regex(pattern).unwrap()));
     let region = region.map(|region| {
         region.threads(if case["threads"] == "own" { Threads::Own } else { Threads::All })
     });

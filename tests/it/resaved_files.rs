@@ -1,4 +1,5 @@
-//! Files that went through a spreadsheet or an editor give the clean file's answer.
+//! Files that went through a spreadsheet or an editor give the clean file's answer, or an error that
+//! names the cause.
 
 use crate::support::traces::{edited_recording, trace};
 use crate::support::{Project, has};
@@ -20,10 +21,9 @@ fn delimited(text: &str, delimiter: &str) -> Vec<u8> {
 
 type Save = fn(&str) -> Vec<u8>;
 
-const BY_AN_EDITOR: [Save; 7] = [
+const BY_AN_EDITOR: [Save; 6] = [
     |text| format!("\u{feff}{text}").into(),
     |text| text.replace('\n', "\r\n").into(),
-    |text| text.replace('\n', "\r").into(),
     |text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
     |text| utf16(text, u16::to_be_bytes),
     |text| text.replace('\n', "\n\n").into(),
@@ -68,11 +68,45 @@ fn a_saved_suite_gives_the_clean_files_plan() {
     let plan = project.probegate("plan").exits(0).stdout;
     let other_case: Save =
         |text| text.replace("region:", "Region:").replace("\ntargets:", "\nTARGETS:").into();
-    let tabs: Save = |text| text.replace("  ", "\t").into();
-    for (index, save) in BY_AN_EDITOR.iter().chain([&other_case, &tabs]).enumerate() {
+    for (index, save) in BY_AN_EDITOR.iter().chain([&other_case]).enumerate() {
         project.write("probegate.yaml", save(&clean));
         assert_eq!(project.probegate("plan").exits(0).stdout, plan, "way {index}");
     }
+}
+
+const UNREAD: [(Save, &str); 2] = [
+    (|text| text.replace('\n', "\r").into(), "with LF or CRLF line ends"),
+    (|text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(), "save the file as UTF-8"),
+];
+
+#[test]
+fn a_suite_that_would_need_a_guess_is_refused_with_the_cause() {
+    let project = Project::built_in();
+    let clean = project.read("probegate.yaml");
+    let others: [(Save, &str); 2] = [
+        (|text| [b"#\n# caf\xe9\n", text.as_bytes()].concat(), "line 2 is not UTF-8"),
+        (|text| text.replace("  ", "\t").into(), "spaces, not tabs"),
+    ];
+    for (save, cause) in UNREAD.into_iter().chain(others) {
+        project.write("probegate.yaml", save(&clean));
+        project.probegate("plan").exits(2).says("probegate.yaml").says(cause);
+    }
+}
+
+#[test]
+fn a_trace_that_would_need_a_guess_is_refused_with_the_cause() {
+    const KERNELS: &str = "10231_kernel_trace.csv";
+    for (save, cause) in UNREAD {
+        let project = edited_recording("rocm-7.2/matmul", "true");
+        project.write(KERNELS, save(&project.read(KERNELS)));
+        project.probegate("trace .").exits(2).says(KERNELS).says(cause);
+    }
+    for grouped in [r#""1,024""#, "1.000"] {
+        let edit = format!("sed -i '2s/[0-9]*$/{grouped}/' $K");
+        trace("rocm-7.2/matmul", &edit).exits(2).says("no thousands separators");
+    }
+    let edit = r#"sed -i '2s/[0-9.e+]*\(,[0-9]*,[0-9]*\)$/"1,024"\1/' *counter_collection.csv"#;
+    trace("conformance/rocm-7.2/counters", edit).exits(2).says("no thousands separators");
 }
 
 #[test]

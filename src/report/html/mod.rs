@@ -97,7 +97,7 @@ pub fn render(report: &Report) -> Result<String, minijinja::Error> {
         "started": run.started,
         "seconds": format!("{:.1}", run.seconds),
         "release": run.probegate,
-        "notes": run.notes.iter().take(MAX_LISTED).map(|note| text::line(note)).collect::<Vec<_>>(),
+        "notes": run.notes().take(MAX_LISTED).map(text::line).collect::<Vec<_>>(),
         "more_causes": causes.len().saturating_sub(MAX_CAUSES),
         "causes": causes.iter().take(MAX_CAUSES).map(|cause| linked(cause, &jobs[..sections.len()])).collect::<Vec<_>>(),
         "versions": versions.collect::<IndexSet<_>>().into_iter().collect::<Vec<_>>(),

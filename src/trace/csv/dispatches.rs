@@ -227,11 +227,11 @@ pub fn counters(
             entries.push(Entry::Counter(Counter { name, value, dispatch: id, process }));
         };
         if let Some((name, value)) = long {
-            let value = row.float(value).ok_or_else(|| row.bad(value, "a number"))?;
+            let value = row.float(value)?.ok_or_else(|| row.bad(value, "a number"))?;
             add(scratch.interner.string(row.bytes(name)), value);
         }
         for (column, name) in &wide {
-            if let Some(value) = row.float(*column) {
+            if let Some(value) = row.float(*column)? {
                 add(name.clone(), value);
             }
         }

@@ -15,9 +15,10 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::assemble::{Reading, Wanted};
-use super::error::TraceError;
+use super::error::{TraceError, TraceErrorKind};
 use super::input::Meter;
 use super::location::TraceFile;
+use crate::text::SAVE_AS_UTF8;
 use agents::{Agents, read_agents};
 use table::Table;
 
@@ -40,7 +41,8 @@ pub struct CsvFile {
 }
 
 fn no_header(path: &Path) -> TraceError {
-    TraceError::damaged(path, "no rocprofv3 header is here").at_line(1)
+    let problem = format!("no rocprofv3 header is here; if you see one, {SAVE_AS_UTF8}");
+    TraceError::new(TraceErrorKind::Damaged, path, problem).at_line(1)
 }
 
 /// A file's kind. That is `promised` if its name gives one, and otherwise follows from its header.

@@ -31,7 +31,7 @@ pub fn digits(field: &[u8]) -> Option<u64> {
     })
 }
 
-/// Numbers as other tools write them: `12.0`, `1,048,576`, `8.1097E+14`.
+/// Numbers as other tools write them: `12.0` or `8.1097E+14`.
 #[inline(never)]
 pub fn rewritten(field: &[u8]) -> Option<Whole> {
     if let Some(number) = digits(field) {
@@ -47,16 +47,17 @@ pub fn rewritten(field: &[u8]) -> Option<Whole> {
         let exact = exponent.parse::<usize>().ok()? == fraction.len();
         return Some(if exact { Whole::Exact(number) } else { Whole::Rounded });
     }
-    let mut groups: Vec<_> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
-    // A last group of zeros is a fraction, as in `12.0`, unless it could be thousands.
-    let last = groups.last()?;
-    if last.len() != 3 && last.bytes().all(|byte| byte == b'0') {
-        groups.pop();
-    }
-    if groups.iter().skip(1).any(|group| group.len() != 3) {
-        return None;
-    }
-    digits(groups.concat().as_bytes()).map(Whole::Exact)
+    // In much of Europe, `12.000` is twelve thousand.
+    let (whole, fraction) = text.split_once('.')?;
+    let is_zero = fraction.len() != 3 && fraction.bytes().all(|byte| byte == b'0');
+    digits(whole.as_bytes()).filter(|_| is_zero).map(Whole::Exact)
+}
+
+/// Whether it is digits in groups, such as `1,048,576`, which each country reads in its own way.
+pub fn is_grouped(text: &str) -> bool {
+    let groups: Vec<_> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}']).collect();
+    groups.iter().all(|group| digits(group.as_bytes()).is_some())
+        && groups.get(1).is_some_and(|group| group.len() == 3)
 }
 
 #[cfg(test)]

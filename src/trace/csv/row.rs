@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::number::{Whole, digits, rewritten};
+use super::number::{Whole, digits, is_grouped, rewritten};
 use crate::text;
 
 #[derive(Clone, Copy)]
@@ -168,7 +168,8 @@ impl<'a> Row<'a> {
     #[cold]
     pub fn bad(&self, column: usize, wanted: &str) -> String {
         let seen = text::clip(&String::from_utf8_lossy(self.bytes(column)), 60);
-        format!("{} is `{seen}`, not {wanted}", self.header[column])
+        let remedy = if is_grouped(&seen) { "; save it with no thousands separators" } else { "" };
+        format!("{} is `{seen}`, not {wanted}{remedy}", self.header[column])
     }
 
     #[inline(always)]
@@ -211,9 +212,13 @@ impl<'a> Row<'a> {
         Ok(times.unwrap_or((0, 0)))
     }
 
-    pub fn float(&self, column: usize) -> Option<f64> {
-        let text = std::str::from_utf8(self.bytes(column)).ok()?;
-        let grouped = text.contains('.') || text.matches(',').count() > 1;
-        text.replace(',', if grouped { "" } else { "." }).parse().ok()
+    /// `None` if the field is no number at all. A spreadsheet may have saved it with a decimal comma.
+    pub fn float(&self, column: usize) -> Result<Option<f64>, String> {
+        let text = String::from_utf8_lossy(self.bytes(column));
+        match text.parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) if is_grouped(&text) => Err(self.bad(column, "a plain number")),
+            Err(_) => Ok(text.replace(',', ".").parse().ok()),
+        }
     }
 }

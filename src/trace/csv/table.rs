@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::row::{self, Dialect, Row, Span};
+use crate::text::LONE_CARRIAGE_RETURN;
 use crate::trace::error::{DAMAGED, TraceError, TraceErrorKind};
 use crate::trace::input::{self, Input, MAX_TEXT, Meter};
 
@@ -80,6 +81,10 @@ impl Table {
                 table.header = names(&line, delimiter);
                 table.keys = table.header.iter().map(|name| key(name)).collect();
                 if HEADER_WORDS.iter().filter(|word| table.column(&[word]).is_some()).count() > 1 {
+                    // Every row would be taken for part of the header.
+                    if line.contains(&b'\r') {
+                        return Err(table.error(TraceErrorKind::Unsupported, LONE_CARRIAGE_RETURN));
+                    }
                     let text_column = table.column(&["kernel_name", "function", "name"]);
                     let rewritten = delimiter != b',' || table.column(&["guid"]).is_some();
                     table.dialect = Dialect {

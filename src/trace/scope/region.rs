@@ -26,8 +26,6 @@ use crate::trace::model::{Range, Trace};
 pub enum Threads {
     /// Any thread of the range's process.
     #[default]
-    #[serde(alias = "any")]
-    #[value(alias = "any")]
     All,
     /// Only the thread that opened the range.
     Own,
@@ -78,11 +76,6 @@ impl Region {
         Regex::new(pattern).map_err(PatternError)?;
         let anchored = Regex::new(&format!(r"\A(?s:{pattern})\z")).map_err(PatternError)?;
         Ok(Self { pattern: Some(anchored), ..Self::named(pattern) })
-    }
-
-    /// The same as [`Region::from_regex`], with the error as text.
-    pub fn matching(pattern: &str) -> Result<Self, String> {
-        Self::from_regex(pattern).map_err(|error| error.to_string())
     }
 
     /// The same region, counting the launches of these threads.
