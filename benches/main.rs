@@ -9,6 +9,8 @@ mod bisect;
 mod cmake;
 mod containers;
 mod edit;
+#[path = "../src/median.rs"]
+mod median;
 mod runs;
 mod sandboxes;
 mod shards;
