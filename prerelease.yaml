@@ -2,7 +2,10 @@
 #
 #   probegate run prerelease.yaml --image candidate=IMAGE [--set ARCH=gfx950]
 #
-# A job is skipped on a release before its `since`, and must hold from there on.
+# A job is skipped on a release before its `since`, and must hold from there on. The versions come
+# from the changelogs of ROCprofiler-SDK and ROCm Compute Profiler. Two are inferred: `cooperative`
+# from the date of its deadlock's fix, and `paused-counters` from the first notes which say that
+# pausing controls more than tracing.
 version: 1
 name: rocm-prerelease
 vars: { ARCH: gfx942 }

@@ -23,6 +23,7 @@ pub mod exit {
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Status {
     Pass,
     Xfail,
@@ -47,6 +48,7 @@ impl Status {
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Cause {
     Unproved,
     Runner,
@@ -69,11 +71,15 @@ impl Cause {
 /// Something that kept a job from running, or a check from being decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Fault {
+    /// Who is to blame.
     pub cause: Cause,
+    /// What went wrong.
     pub message: String,
     /// Where the trouble began, if that was elsewhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub blocked_by: Option<Blocker>,
 }
 
@@ -131,13 +137,19 @@ impl Fault {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Verdict {
+    /// Its result.
     pub status: Status,
+    /// Who is to blame, if it is red.
     pub cause: Option<Cause>,
+    /// What it expected and saw.
     pub message: String,
-    /// What was deliberately broken to show that the check can fail, and what happened.
+    /// What its control broke, and what happened.
     pub control: Option<String>,
+    /// What kept it from being decided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub blocked_by: Option<Blocker>,
     /// Why no `xfail` may excuse this failure.
     #[serde(skip)]
@@ -204,7 +216,9 @@ impl From<Fault> for Verdict {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CheckResult {
+    /// The check.
     pub id: CheckId,
     #[serde(flatten)]
     pub verdict: Verdict,

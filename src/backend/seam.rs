@@ -1,4 +1,4 @@
-//! The traits that a back end implements. `docs/sandboxes.md` has the contract that it must keep.
+//! The traits that a back end implements. `docs/contributing.md` has its contract.
 //!
 //! A [`Backend`] is one way of running things, such as Docker. For each target it fetches the image
 //! and gives a [`Launcher`], which makes a [`Process`] for each step. A back end never decides what

@@ -15,29 +15,39 @@ use crate::text;
 use crate::warning::Warning;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Conclusion {
+    /// The format's version.
     schema: u32,
+    /// The check that was searched for.
     id: String,
+    /// The result, as text.
     message: String,
+    /// The last good candidate.
     last_good: Option<String>,
-    /// `None` unless exactly one candidate can be the first bad one.
+    /// The first bad candidate; `None` unless there is exactly one.
     pub first_bad: Option<String>,
     /// The probability that the first bad candidate is among the suspects.
     confidence: Option<f64>,
-    /// The share of trials that failed, on each side of the regression.
+    /// The share of trials that failed, on the `good` side and on the `bad`.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     failure_rates: Option<FailureRates>,
-    /// How often each side of the pair was tried.
+    /// The counts of `good`, `bad` and `skipped` trials, for `last_good` and `first_bad`.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     trials: Option<PairTrials>,
-    /// Every candidate that can be.
+    /// Every candidate that could be the first bad one.
     suspects: Vec<String>,
+    /// The candidates that were skipped.
     skipped: Vec<String>,
+    /// Each trial.
     steps: Vec<Trial>,
-    /// Of the last good run and the first that is known to be bad.
+    /// The comparison of the last good run with the first bad one.
     compare: Option<Comparison>,
     /// What differs between those two runs' images and runners.
     packages: Vec<PackageChange>,
     /// The command that packs those two runs for a bug report.
     bundle: Option<String>,
+    /// Warnings about the search.
     notes: Vec<String>,
     /// The source changed, and the pair was not seen to differ on any one source.
     #[serde(skip)]

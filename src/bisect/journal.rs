@@ -24,16 +24,23 @@ pub struct Question {
 
 /// One run of one candidate.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Trial {
+    /// The candidate that ran.
     pub candidate: String,
+    /// How it went.
     pub verdict: Observation,
+    /// Why.
     pub message: String,
-    /// The job's command failed, as well as the searched check.
+    /// Whether the job's command failed too.
     pub crashed: bool,
     /// The job's test report has no case of the searched name.
     #[serde(default)]
+    #[cfg_attr(test, schemars(skip))]
     pub lacks_case: bool,
+    /// The image's id.
     pub image_id: Option<String>,
+    /// The digest of the source.
     pub source_digest: Option<String>,
     /// Its run folder, within the search's.
     pub run: String,

@@ -21,6 +21,7 @@ const MIN_TRIALS_OF_PAIR: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Observation {
     Good,
     Bad,

@@ -14,6 +14,9 @@ use crate::store::Provenance;
 use crate::text;
 
 /// Find the first image, or value of a variable, on which a check fails
+///
+/// It exits 0 if it names one candidate, and 4 if the list does not go from good to bad or several
+/// candidates remain.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  probegate bisect nightly/gemm/speed --from images.txt\n  \
     probegate bisect nightly/gemm --var NIGHTLY 7.13.0a20260401 7.13.0a20260402 7.13.0a20260403")]
@@ -35,7 +38,7 @@ pub struct Args {
     suite: PathBuf,
     #[command(flatten)]
     set: Set,
-    /// The folder for every run; a search that was interrupted there goes on
+    /// The folder for every trial; a search that was interrupted there goes on
     #[arg(long, value_name = "DIR", default_value = "probegate-out-bisect")]
     out: PathBuf,
     /// Remove each image that the search pulled, once it has no more need of it

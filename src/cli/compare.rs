@@ -12,7 +12,10 @@ enum Format {
     Json,
 }
 
-/// Show what changed between two runs, or two targets; exit 1 if a check got worse or vanished
+/// Show what changed between two runs, or two targets
+///
+/// It exits 1 if a check got worse, became skipped or vanished, and 4 if --max-slowdown lacks a
+/// time to compare. A check that is emulated on one side only is bad input.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  probegate compare probegate-out:rocm-6.4 probegate-out:rocm-7.2"

@@ -12,6 +12,9 @@ use crate::doctor::examine;
 use crate::outcome::exit;
 
 /// Say whether this runner can do the job, and how to fix it if not
+///
+/// It exits 3 if a check fails. Its JSON has `exit_code` and `checks`, each with `id`, `status`,
+/// `message` and `remedy`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate doctor --format json")]
 pub struct Args {

@@ -59,7 +59,7 @@ pub struct ChooseTags {
     /// Only jobs that have this tag; may be repeated, and then any will do
     #[arg(long, value_name = "TAG")]
     tag: Vec<String>,
-    /// Leave out the jobs that have this tag; may be repeated
+    /// Leave out the jobs that have this tag, whatever --tag says; may be repeated
     #[arg(long, value_name = "TAG")]
     skip_tag: Vec<String>,
 }
@@ -233,11 +233,11 @@ pub struct Leasing {
     /// How long to wait for GPUs that another run holds
     #[arg(long, value_name = "TIME", default_value = "30m")]
     gpu_wait: Time,
-    /// A shell command that tests one GPU after a hang, in the job's target [default: a small
-    /// PyTorch kernel]
+    /// A shell command that tests one GPU after a hang; exit 77, 126 or 127 means that it cannot
+    /// tell [default: a small PyTorch kernel]
     #[arg(long, value_name = "COMMAND", env = "PROBEGATE_HEALTH_CHECK")]
     health_check: Option<String>,
-    /// How long that test may take
+    /// How long the health check may take
     #[arg(long, value_name = "TIME", env = "PROBEGATE_HEALTH_TIMEOUT", default_value_t = HealthCheck::default().timeout)]
     health_timeout: Time,
 }

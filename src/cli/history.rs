@@ -17,7 +17,10 @@ enum Format {
     Html,
 }
 
-/// Show verdicts and measurements over stored runs; it gives no verdict of its own
+/// Show verdicts and measurements over stored runs
+///
+/// It exits 0 however red they are. Its CSV has a row for each check and measurement. Its HTML has
+/// charts, and links to each run by the path that you gave.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate history nightlies/* --format html > history.html")]
 pub struct Args {

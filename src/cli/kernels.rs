@@ -20,7 +20,9 @@ use crate::text;
 /// How much of a kernel's name the text shows.
 const MAX_NAME: usize = 160;
 
-/// List the architectures and kernels in compiled code, or compare two builds; needs no GPU
+/// List the architectures and kernels in compiled code, or compare two builds
+///
+/// It exits 1 if there is no GPU code, and 4 if it cannot read the code that it found.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  probegate kernels dist/*.whl --arch gfx942\n  probegate kernels new/libops.so --against old/libops.so"
@@ -29,7 +31,8 @@ pub struct Args {
     /// Libraries, programs, code objects, kpack archives, wheels or folders
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Show what changed since this build; exit 1 if an architecture vanished or a kernel got worse
+    /// Show what changed since this build; exit 1 if something got worse, and 4 if the old build
+    /// has no GPU code or some code cannot be read
     #[arg(long, value_name = "OLD")]
     against: Option<PathBuf>,
     /// Only the code for this architecture; may be repeated
@@ -113,7 +116,7 @@ impl Args {
 
         match self.format {
             Format::Text => print::with(|out| write_changes(changes, out))?,
-            Format::Json => print::json(&serde_json::json!({ "schema": 1, "changes": changes }))?,
+            Format::Json => print::json(&Changes { schema: 1, changes })?,
         }
         for (files, side) in [(old, "old"), (new, "new")] {
             if files.is_empty() {
@@ -212,23 +215,42 @@ fn write_changes(changes: &[Change], out: &mut dyn Write) -> io::Result<()> {
 }
 
 #[derive(Serialize)]
-struct Listing<'a> {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Changes<'a> {
+    /// The format's version.
     schema: u32,
+    /// What changed, with the worst first.
+    changes: &'a [Change],
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Listing<'a> {
+    /// The format's version.
+    schema: u32,
+    /// The files that have GPU code.
     files: Vec<FileEntry<'a>>,
+    /// Their kernels.
     kernels: Vec<KernelEntry<'a>>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct FileEntry<'a> {
+    /// Its path, which for a member of a wheel is `WHEEL!MEMBER`.
     path: &'a str,
+    /// The architectures that it has code for.
     archs: Vec<String>,
     /// Why some of its code is not listed.
     unread: Option<String>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct KernelEntry<'a> {
+    /// Its file's path.
     file: &'a str,
+    /// Its architecture.
     arch: String,
     #[serde(flatten)]
     names: &'a Names,
@@ -238,8 +260,13 @@ struct KernelEntry<'a> {
 
 /// These are most of a listing, so each is made into JSON only once.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Names {
+    /// Its symbol.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     symbol: Box<RawValue>,
+    /// Its demangled name.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     name: Box<RawValue>,
 }
 

@@ -17,6 +17,8 @@ mod pack;
 mod plan;
 mod print;
 mod profile;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod repro;
 mod run;

@@ -27,6 +27,10 @@ enum Format {
 }
 
 /// List the jobs, their checks and their commands, without running anything
+///
+/// In its JSON, each of `jobs` has an `id`, its `checks`, and a `command` that is a whole script.
+/// Each shard of the GitHub matrix has `shard`, `index`, `arch`, `image` and, if it needs no GPU,
+/// `emulated`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  probegate plan\n  probegate plan --format github --shards 4")]
 pub struct Args {

@@ -25,13 +25,14 @@ pub struct Args {
     /// The run folder; an earlier run there is moved aside
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
-    /// How many jobs run at once [default: as many as our GPUs allow]
+    /// How many jobs run at once [default: as many as the GPUs allow; jobs that need no GPU have a
+    /// separate limit, which is the number of GPUs or 1]
     #[arg(long, value_name = "N")]
     parallel: Option<NonZeroUsize>,
     /// Pull each image, and each build's base images, even if one of that name is here
     #[arg(long)]
     pull: bool,
-    /// Only the jobs that were red in this run folder
+    /// Only the jobs that were red in this run folder, with its images, variables and added words
     #[arg(long, value_name = "RUN")]
     rerun_failed: Option<PathBuf>,
     #[command(flatten)]

@@ -26,7 +26,7 @@ pub struct Args {
     /// The suite file
     #[arg(long, value_name = "FILE", default_value = DEFAULT_SUITE)]
     suite: PathBuf,
-    /// Lease this many GPUs for as long as the shell is open
+    /// Reserve this many GPUs for as long as the shell is open
     #[arg(long, value_name = "N", default_value_t = 0)]
     gpu_count: usize,
     /// Run `prepare` afresh, with empty caches

@@ -15,6 +15,8 @@ use crate::report::terminal::{bar_style, is_interactive};
 use crate::trace::{self, KernelReport, Meter};
 
 /// Print the kernel report of any rocprofv3 output
+///
+/// It exits 1 if the trace has no dispatch, or if the region is missing or empty.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  probegate trace probes/recorded/rocm-7.2/matmul --region probe_region"

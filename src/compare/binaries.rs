@@ -10,9 +10,12 @@ use crate::gpu_code::{self, Change};
 use crate::store::FileKind;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BinaryChange {
+    /// The job that kept the file.
     pub job: String,
     #[serde(flatten)]
+    #[cfg_attr(test, schemars(skip))]
     pub change: Change,
 }
 

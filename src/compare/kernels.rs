@@ -31,6 +31,7 @@ pub struct Summary {
 #[derive(Clone, Copy, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum KernelChangeKind {
     /// It now runs inside the region, and did not before.
     Entered,
@@ -44,13 +45,21 @@ pub enum KernelChangeKind {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct KernelChange {
+    /// The probe.
     pub job: String,
+    /// The kernel's name.
     pub kernel: Arc<str>,
+    /// What changed.
     pub change: KernelChangeKind,
+    /// The earlier value, as text.
     pub before: String,
+    /// The later value, as text.
     pub after: String,
-    /// The same as numbers, by name. Where a kernel's dispatches differ, each is the greatest.
+    /// The same as numbers, by name, each with `before` and `after`.
+    // Where a kernel's dispatches differ, each is the greatest.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub values: BTreeMap<String, KernelValues>,
 }
 

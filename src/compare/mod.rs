@@ -29,6 +29,7 @@ use crate::suite::Slowdown;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 enum Change {
     Worse,
     Skipped,
@@ -38,11 +39,19 @@ enum Change {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct CheckChange {
+    /// The check.
     id: String,
+    /// How it changed.
     change: Change,
+    /// Its earlier status.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     before: Option<Status>,
+    /// Its later status.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     after: Option<Status>,
+    /// Its message.
     message: String,
     /// As it is compared, which may be without its target.
     #[serde(skip)]
@@ -58,32 +67,47 @@ impl CheckChange {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Comparison {
+    /// The format's version.
     schema: u32,
+    /// The earlier side.
     a: String,
+    /// The later side.
     b: String,
     #[serde(skip)]
     is_of_two_targets: bool,
-    /// A check got worse, became skipped or vanished, or a region is too slow.
+    /// Whether the command exits 1.
     regressed: bool,
-    /// As a fraction.
+    /// The limit of `--max-slowdown`, as a fraction.
     max_slowdown: Option<f64>,
-    /// Why `max_slowdown` could not be checked.
+    /// Why that limit could not be checked.
     untimed: Option<String>,
+    /// What weakens the comparison.
     notes: Vec<String>,
-    /// By target.
+    /// The earlier images, by target.
     images_a: IndexMap<String, Image>,
+    /// The later images.
     images_b: IndexMap<String, Image>,
+    /// The earlier ROCm versions, by target.
     rocm_a: IndexMap<String, String>,
+    /// The later ROCm versions.
     rocm_b: IndexMap<String, String>,
+    /// How many checks did not change.
     unchanged: usize,
+    /// The checks that did.
     checks: Vec<CheckChange>,
-    /// Why the second side's checks are newly red.
+    /// Why checks are newly red.
     causes: Vec<RootCause>,
+    /// The GPU time inside each probe's region.
     regions: Vec<times::RegionTime>,
+    /// The other measurements that differ.
     measurements: Vec<times::MeasurementChange>,
+    /// Changes in the kernels that ran.
     kernels: Vec<kernels::KernelChange>,
+    /// Changes in compiled code, with the fields of `kernels --against`.
     binaries: Vec<binaries::BinaryChange>,
+    /// Changes in the inventory.
     pub packages: Vec<PackageChange>,
 }
 

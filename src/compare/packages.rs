@@ -9,8 +9,9 @@ use crate::inventory::{Change, Inventory, Kind, Packages};
 use crate::store::Record;
 
 #[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PackageChange {
-    /// As the later side names it.
+    /// The target, as the later side names it.
     pub target: String,
     #[serde(flatten)]
     pub change: Change,

@@ -13,20 +13,30 @@ pub type Measured = IndexMap<String, Measurements>;
 
 /// The GPU time inside one probe's region. A side that has none is `None`.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RegionTime {
+    /// The probe.
     pub job: String,
+    /// The earlier time.
     pub before_ns: Option<u64>,
+    /// The later time.
     pub after_ns: Option<u64>,
+    /// The later over the earlier.
     pub ratio: Option<f64>,
-    /// It grew by more than `--max-slowdown`.
+    /// Whether it passed the limit.
     pub too_slow: bool,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MeasurementChange {
+    /// The job.
     pub job: String,
+    /// The measurement.
     pub name: String,
+    /// Its earlier value.
     pub before: f64,
+    /// Its later value.
     pub after: f64,
 }
 

@@ -9,14 +9,21 @@ use super::lost::{base_name, lost_targets, shared_ending};
 use super::{CodeFile, Resources, TargetId};
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Change {
     /// The newer build's file, or the older one's if the newer has none.
     pub file: String,
+    /// The architecture.
     pub arch: String,
-    /// `None` if the whole architecture vanished or appeared.
+    /// The kernel; `None` if the whole architecture vanished or appeared.
     pub symbol: Option<String>,
+    /// Its earlier resources, as `kernels` lists them.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub before: Option<Resources>,
+    /// Its later resources.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub after: Option<Resources>,
+    /// Whether it got worse.
     pub worse: bool,
 }
 

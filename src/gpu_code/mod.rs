@@ -89,17 +89,25 @@ pub struct Kernel {
     pub resources: Resources,
 }
 
-/// As the code object gives them. From gfx90a on, `vgpr` includes `agpr`.
+/// What a kernel uses, as its code object gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Resources {
+    /// Vector registers. From gfx90a on, they include `agpr`.
     pub vgpr: u64,
+    /// Accumulation registers.
     pub agpr: u64,
+    /// Scalar registers.
     pub sgpr: u64,
+    /// Bytes of static local data share.
     pub lds: u64,
+    /// Bytes of scratch memory for each work-item.
     pub scratch: u64,
+    /// Spilled vector registers.
     pub vgpr_spills: u64,
+    /// Spilled scalar registers.
     pub sgpr_spills: u64,
-    /// How many waves its registers and LDS allow on one SIMD; `None` for a GPU that we do not know.
+    /// The most waves on one SIMD; `None` for an unknown GPU.
     pub waves: Option<u64>,
 }
 

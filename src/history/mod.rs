@@ -21,37 +21,59 @@ use crate::store::{GpuTally, GpuUse, Image, Measurements, Provenance, Stored};
 const MAX_LINES: usize = 30;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct History {
+    /// The format's version.
     schema: u32,
+    /// The checks that are red now.
     red_now: Vec<red::RedNow>,
-    /// The earliest first.
+    /// The runs, with the earliest first.
     runs: Vec<PastRun>,
-    /// The GPU with the most failures first.
+    /// The GPUs, with the most failures first.
     gpus: Vec<GpuTally>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct PastRun {
+    /// Its run folder.
     folder: String,
+    /// As in `run.json`.
     name: String,
+    /// As in `run.json`.
     started: String,
+    /// As in `run.json`.
     exit_code: u8,
+    /// As in `run.json`.
     evidence: Provenance,
+    /// As in `run.json`.
     replay: bool,
+    /// As in `run.json`.
     partial: bool,
+    /// Its source's commit.
     commit: Option<String>,
+    /// Its jobs.
     jobs: Vec<PastJob>,
     #[serde(skip)]
     gpu_uses: Vec<GpuUse>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct PastJob {
+    /// The job.
     id: JobId,
+    /// Its worst status.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     status: Status,
+    /// Whether it ran on an emulator.
     emulated: bool,
+    /// Its image.
     image: Option<Image>,
+    /// Each check's status, by name.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     checks: IndexMap<String, Status>,
+    /// Its measurements.
     measurements: Measurements,
     /// The command line changed its command or its variables, as `-- -k NAME` does.
     #[serde(skip)]

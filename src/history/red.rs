@@ -13,15 +13,19 @@ use crate::text;
 
 /// The checks of one job that have been red since one run.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RedNow {
+    /// Their job.
     pub job: JobId,
+    /// Their names.
     checks: Vec<String>,
-    /// That run's folder, and when it started.
+    /// The folder of the run since which they have been red.
     since: String,
+    /// When that run started.
     started: String,
-    /// That run is the latest, and the job had run before it.
+    /// Whether that run is the latest, and the job had run before it.
     is_new: bool,
-    /// They were skipped when the job last ran.
+    /// Whether they were skipped when the job last ran.
     is_skipped: bool,
     #[serde(skip)]
     pub place: usize,

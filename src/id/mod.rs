@@ -18,6 +18,7 @@ pub const SETUP: &str = "setup";
 /// `TARGET/JOB`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobId {
     target: Arc<str>,
     name: Arc<str>,
@@ -62,6 +63,7 @@ impl JobId {
 /// `TARGET/JOB/CHECK`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CheckId {
     pub job: JobId,
     pub name: CheckName,

@@ -20,6 +20,7 @@ pub const DPKG_STATUS: &str = "var/lib/dpkg/status";
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Kind {
     /// A part of TheRock's manifest, with its commit.
     Therock,
@@ -41,13 +42,17 @@ pub struct Packages(BTreeMap<Kind, BTreeMap<String, String>>);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Inventory {
-    /// `None` for a host target, or if the image could not be listed.
+    /// The image's versions, by kind and name; `None` on a host, or if it could not be listed.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub image: Option<Packages>,
     /// What `prepare` installed.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub prepared: Packages,
     /// What `prepare` removed from the image.
     #[serde(skip_serializing_if = "Packages::is_empty")]
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub removed: Packages,
 }
 
@@ -60,10 +65,15 @@ pub struct Installed {
 }
 
 #[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Change {
+    /// What it is.
     pub kind: Kind,
+    /// Its name.
     pub name: String,
+    /// Its earlier version, if it was there.
     pub before: Option<String>,
+    /// Its later version, if it is there.
     pub after: Option<String>,
 }
 

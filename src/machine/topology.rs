@@ -10,14 +10,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Gpu {
-    /// Its place among the GPUs that this process can see, which is how masks count.
+    /// Its place among the GPUs that the run could see.
+    // That is how masks count.
     pub index: usize,
+    /// Its architecture.
     pub arch: String,
-    /// Such as `renderD128`.
+    /// Its render node, such as `renderD128`.
     pub render: String,
-    /// Partitions of one card share it.
+    /// Its UUID, which the partitions of one card share.
     pub uuid: Option<String>,
+    /// How much of its memory was in use.
     pub vram_used_percent: Option<u64>,
 }
 

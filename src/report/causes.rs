@@ -20,20 +20,24 @@ const MAX_LINE: usize = 600;
 
 /// One reason. Every text but `example` is one safe line.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RootCause {
     /// Who is to blame, and what went wrong.
     pub title: String,
     /// The error, in the words of the command or the test that failed.
     pub seen: Vec<String>,
+    /// How to fix it, if that is known.
     pub remedy: Option<String>,
     /// The tests, checks and jobs that it made red.
     pub affected: String,
+    /// The quickest command that shows it again.
     pub rerun: Option<String>,
     /// The whole message of its first failure, such as a traceback, if that has several lines.
     pub example: Option<String>,
     /// The job of its first failure.
     pub job: JobId,
     /// Which of that job's places in its logs shows it.
+    #[cfg_attr(test, schemars(skip))]
     pub place: Option<usize>,
 }
 

@@ -9,13 +9,15 @@ use super::Record;
 
 /// One job's use of one GPU.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct GpuUse {
     /// The machine's host name.
     pub runner: String,
-    /// Its render node.
+    /// The GPU's render node.
     pub gpu: String,
+    /// Whether the job failed there.
     pub failed: bool,
-    /// It then failed its health check.
+    /// Whether the GPU then failed its health check.
     pub withdrawn: bool,
 }
 
@@ -41,11 +43,17 @@ impl GpuUse {
 
 /// The counts of one GPU.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct GpuTally {
+    /// The machine's host name.
     pub runner: String,
+    /// The GPU's render node.
     pub gpu: String,
+    /// How many jobs used it.
     pub jobs: usize,
+    /// How many of those failed.
     pub failures: usize,
+    /// How often it was withdrawn.
     pub withdrawals: usize,
 }
 

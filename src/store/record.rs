@@ -15,6 +15,7 @@ use crate::suite::Job;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Provenance {
     #[default]
     Live,
@@ -22,13 +23,16 @@ pub enum Provenance {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Image {
+    /// Its name.
     pub name: String,
+    /// Its id.
     pub id: String,
     /// `REPOSITORY@sha256:…`, by which anyone can pull it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// The user said that the machine was this image, and nothing could verify that.
+    /// Whether `--runtime host` took the image on trust.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub declared: bool,
 }
@@ -62,9 +66,14 @@ pub struct Unmasked {
 
 /// The job that took turns with a probe. Its steps are among the probe's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BaselineRecord {
+    /// The baseline's job.
     pub id: JobId,
+    /// Its image.
     pub image: Option<Image>,
+    /// What it ran.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub work: StoredWork,
     /// Why the rounds did not start, or broke off.
     pub fault: Option<Fault>,
@@ -72,25 +81,33 @@ pub struct BaselineRecord {
 
 /// What a job was given to run on, as its target's `setup` found it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TargetRecord {
+    /// The target's image.
     pub image: Option<Image>,
+    /// The target's ROCm version.
     pub rocm: Option<String>,
+    /// The target's profiler version.
     pub profiler: Option<String>,
+    #[cfg_attr(test, schemars(skip))]
     pub exit_control: Option<ExitControl>,
-    /// With no container: ROCm's variables that its jobs took from the runner.
+    /// With no container, the variables of ROCm that the job took from the runner.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub inherited_env: Option<crate::inventory::Packages>,
 }
 
 /// The machine that a job ran on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RunnerRecord {
-    /// Its host name.
+    /// The machine's host name.
     #[serde(default, rename = "runner", skip_serializing_if = "Option::is_none")]
     pub host_name: Option<String>,
     /// The render nodes of the GPUs that failed a health check in any attempt of the job.
     #[serde(default, rename = "withdrawn_gpus", skip_serializing_if = "Vec::is_empty")]
     pub withdrawn: Vec<String>,
+    /// The amdgpu driver's version.
     pub driver: Option<String>,
     /// Linux's release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -101,8 +118,10 @@ pub struct RunnerRecord {
     /// The job's GPUs; for `setup`, all that were assigned to the run.
     pub gpus: Vec<Gpu>,
     /// How many GPUs of the job's architecture the run had.
+    #[cfg_attr(test, schemars(skip))]
     pub gpus_available: Option<usize>,
     /// For `setup`: why no GPU was assigned.
+    #[cfg_attr(test, schemars(skip))]
     pub no_gpus: Option<String>,
 }
 
@@ -117,10 +136,16 @@ pub struct Redaction {
 
 /// What a job's evidence was made from. A check asks this whether it can trust the evidence.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobInputs {
+    /// Whether it ran, or its recording was judged.
     pub evidence: Provenance,
+    /// Its command, environment and container settings.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub work: StoredWork,
+    #[cfg_attr(test, schemars(skip))]
     pub suite_digest: Option<String>,
+    /// The digest of the source that it got.
     pub source_digest: Option<String>,
 }
 
@@ -128,8 +153,11 @@ pub struct JobInputs {
 ///
 /// The groups are flattened, so `job.json` has all their fields at its top level.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Record {
+    /// The format's version.
     pub schema: u32,
+    /// The job.
     pub id: JobId,
     #[serde(flatten)]
     pub inputs: JobInputs,
@@ -143,13 +171,18 @@ pub struct Record {
     pub fault: Option<Fault>,
     /// The time that all its commands took.
     pub seconds: f64,
+    /// Each command that it ran.
     #[serde(default)]
     pub steps: Vec<StepRecord>,
+    /// The job that it was compared with.
     pub baseline: Option<BaselineRecord>,
     #[serde(flatten)]
+    #[cfg_attr(test, schemars(skip))]
     pub redaction: Redaction,
+    /// Its warnings.
     pub warnings: Vec<String>,
     /// For each earlier attempt, its red checks' messages by name.
+    #[cfg_attr(test, schemars(skip))]
     pub attempts: Vec<BTreeMap<String, String>>,
     /// The SHA-256 of every other file in the job's folder.
     pub files: BTreeMap<String, String>,

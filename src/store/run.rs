@@ -13,39 +13,62 @@ use crate::median::median;
 use crate::outcome::CheckResult;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Run {
+    /// The format's version.
     pub schema: u32,
-    /// The release that wrote it. Near the top, where it marks the folder as a run's.
+    /// The release that wrote it.
+    // Near the top, where it marks the folder as a run's.
     pub probegate: String,
+    /// The suite's name.
     pub name: String,
+    /// Whether the jobs ran, or their recordings were judged.
     pub evidence: Provenance,
+    /// The run's exit code.
     pub exit_code: u8,
+    /// When it started.
     pub started: String,
+    /// How long it took.
     pub seconds: f64,
+    /// What the reports say about the whole run.
     #[serde(default)]
     pub notes_by_kind: Vec<Note>,
+    /// Whether it judged stored evidence again.
     pub replay: bool,
+    /// Whether it covers only part of the suite.
     pub partial: bool,
     /// The targets whose jobs ran under an emulator.
     #[serde(default)]
     pub emulated: BTreeSet<String>,
+    /// The folder that `--sysroot` named.
     pub sysroot: Option<PathBuf>,
+    /// What the command line chose, such as `only`, `tags`, `images`, `shard`, `runtime`, `vars`
+    /// and `no_cache`.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub selection: Selection,
+    #[cfg_attr(test, schemars(skip))]
     pub suite_digest: Option<String>,
     /// `None` before schema 3, which stored only the suite's text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(skip))]
     pub expanded_suite_digest: Option<String>,
+    /// The digest of the source.
     pub source_digest: Option<String>,
-    /// Of which source files were executable. `None` if an earlier release ran it.
+    /// The digest of which source files were executable.
+    // `None` before schema 3.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub executables_digest: Option<String>,
-    /// When its jobs ran, which a replay does not change. `None` before schema 3.
+    /// When its jobs ran, which a replay does not change.
+    // `None` before schema 3.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ran: Option<Occasion>,
+    /// The source's repository.
     #[serde(default)]
     pub git: Option<Checkout>,
     /// The suite's folder, from the source's.
+    #[cfg_attr(test, schemars(skip))]
     pub suite_folder: PathBuf,
+    /// The checks that this kind of run cannot decide.
     pub left_out: Vec<LeftOut>,
     /// The jobs that have left evidence.
     pub jobs: Vec<JobEntry>,
@@ -56,7 +79,9 @@ pub struct Run {
 
 /// When a run's jobs ran, and as part of what. `merge` asks whether shards share it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Occasion {
+    /// When the jobs started.
     pub started: String,
     /// The CI service's id for the whole pipeline, as `NAME=VALUE`.
     pub ci_run: Option<String>,
@@ -128,9 +153,11 @@ impl Timings {
 
 /// The state of the repository that holds the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Checkout {
+    /// Its commit.
     pub commit: String,
-    /// Whether the source had changes or new files; `None` if git would not say.
+    /// Whether it had changes or new files; `None` if git would not say.
     pub dirty: Option<bool>,
 }
 
@@ -147,13 +174,17 @@ impl std::fmt::Display for Checkout {
 
 /// What a reader must know before trusting the result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Note {
+    /// What it is about.
     pub kind: NoteKind,
+    /// What it says.
     pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum NoteKind {
     /// What the jobs were given as their source.
     Source,
@@ -184,8 +215,11 @@ impl Note {
 
 /// A check that this kind of run cannot decide.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LeftOut {
+    /// The check.
     pub id: CheckId,
+    /// Why it is left out.
     pub reason: String,
 }
 
@@ -193,19 +227,27 @@ pub struct LeftOut {
 pub type Measurements = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobEntry {
+    /// The job.
     pub id: JobId,
-    /// The path from the run folder. It is the id, unless several merged shards ran the job.
+    /// Its path from the run folder.
+    // It is the id, unless several merged shards ran the job.
     pub folder: String,
     /// The digest of its `job.json`, which has the digests of its other files.
+    #[cfg_attr(test, schemars(skip))]
     pub digest: String,
+    /// The time that its commands took.
     pub seconds: f64,
-    /// Seconds spent on making, reading and removing its sandboxes, beyond `seconds`.
+    /// The further seconds that its sandboxes took.
     #[serde(default)]
     pub overhead: f64,
+    /// Its warnings.
     pub warnings: Vec<String>,
+    /// The image that it ran in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// The GPUs that it used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<GpuUse>,
     /// The ROCm version that was found on its target.
@@ -214,17 +256,20 @@ pub struct JobEntry {
     /// The HIP libraries that a probe loaded, if HIP's logs name them.
     #[serde(default, skip_serializing_if = "std::collections::BTreeSet::is_empty")]
     pub hip: std::collections::BTreeSet<crate::trace::HipLibrary>,
-    /// `None` if the release that wrote it kept none.
+    /// Its [measurements](../run-folders.md#measurements).
+    // `None` if the release that wrote it kept none.
     #[serde(default)]
     pub measurements: Option<Measurements>,
-    /// Why the job was found not to apply.
+    /// Why it did not apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped: Option<String>,
     /// For a probe with a trace: whether HIP's logs say which processes should have left one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(skip))]
     pub roll_call: Option<bool>,
     /// For the `setup` of one shard of a merged run: the jobs that it set up the target for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(skip))]
     pub served: Option<Vec<JobId>>,
 }
 

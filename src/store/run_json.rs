@@ -46,14 +46,19 @@ fn digest_of(
     Ok(out.into_inner().map_err(io::IntoInnerError::into_error)?.finish())
 }
 
+/// All of the file.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Whole<'a> {
+    #[serde(flatten)]
+    run: &'a Run,
+    /// Every check, and every test of a gate.
+    checks: &'a [&'a CheckResult],
+    #[cfg_attr(test, schemars(skip))]
+    digest: String,
+}
+
 pub fn write(run: &Run, checks: &[&CheckResult], out: &mut dyn Write) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Whole<'a> {
-        #[serde(flatten)]
-        run: &'a Run,
-        checks: &'a [&'a CheckResult],
-        digest: String,
-    }
     let digest =
         digest_of(&mut serde_json::to_value(run)?, checks.iter().map(serde_json::to_value))?;
     serde_json::to_writer_pretty(&mut *out, &Whole { run, checks, digest })?;

@@ -12,6 +12,7 @@ use super::JobFolder;
 /// What a health check said of a step's GPUs, after the step hung or met a GPU fault.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum GpuHealth {
     Passed,
     Failed,
@@ -252,33 +253,43 @@ pub enum NearMiss {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct StepRecord {
+    /// Why it ran, such as `main`, `prepare` or `{"canary":1}`.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub role: Role,
-    /// `None` if a fault or a signal ended it.
+    /// How it ended, such as `{"code":0}` or `timeout`; `None` after a fault or a signal.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub ending: Option<Ending>,
+    /// The time that it took.
     pub seconds: f64,
-    /// Seconds spent on making, reading and removing its sandbox.
+    /// The further seconds that its sandbox took.
     #[serde(default)]
     pub overhead: f64,
-    /// Render nodes.
+    /// Its GPUs' render nodes.
     pub gpus: Vec<String>,
-    /// Paths from the job's folder.
+    /// The paths of its logs and other files, by kind.
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub files: BTreeMap<FileKind, String>,
     /// The logs that lack a part.
+    #[cfg_attr(test, schemars(skip))]
     pub partial_logs: Vec<FileKind>,
     /// Whether a disk that it writes was full when it failed; `None` if that was not measured.
+    #[cfg_attr(test, schemars(skip))]
     pub disk_full: Option<bool>,
+    #[cfg_attr(test, schemars(skip))]
     pub attached: Option<Attached>,
-    /// `None` if nothing called for a health check.
+    /// The result of a health check, if one ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_health: Option<GpuHealth>,
-    /// For a `prepare` that did not run: when the one whose result was reused ran.
+    /// For a `prepare` that was reused, when it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
     /// What a `prepare` installed. It is stored in `inventory.json`.
     #[serde(skip)]
     pub installed: crate::inventory::Installed,
     #[serde(flatten)]
+    #[cfg_attr(test, schemars(skip))]
     pub workspace: WorkspaceRecord,
 }
 

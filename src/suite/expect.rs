@@ -14,20 +14,21 @@ use crate::gpu_code::TargetId;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbeExpect {
-    /// Dispatches inside the region.
+    /// The number of dispatches inside the region.
     pub dispatches: Option<Count>,
-    /// Ranges that match the region.
+    /// The number of ranges that match the region.
     pub ranges: Option<Count>,
-    /// Processes that dispatched a kernel.
+    /// The number of processes that dispatched a kernel.
     pub processes: Option<Count>,
-    /// GPUs that ran a dispatch inside the region.
+    /// The number of GPUs that ran a dispatch inside the region.
     pub gpus: Option<Count>,
+    /// What one kernel must do. Bounds apply to each of its dispatches inside the region.
     pub kernels: Map<KernelExpect>,
-    /// Stdout and stderr together.
+    /// Text in stdout and stderr.
     pub output: Option<OutputExpect>,
-    /// Numbers in the job's output.
+    /// A number in stdout or stderr.
     pub metrics: Map<MetricExpect>,
-    /// The range of each counter's values.
+    /// The range of a counter's values, each summed over its hardware instances.
     pub counters: Map<Bounds<f64>>,
 }
 
@@ -37,19 +38,21 @@ pub struct KernelExpect {
     /// Searched for in each kernel's name.
     #[serde(rename = "match")]
     pub pattern: Pattern,
+    /// The number of its dispatches inside the region.
     pub inside: Option<Count>,
+    /// The number of its other dispatches.
     pub outside: Option<Count>,
-    /// It must never run. The value is an example name that `match` would catch.
+    /// For a kernel that must never run, an example of its name.
     pub absent: Option<String>,
-    /// Vector registers, for each of its dispatches inside the region.
+    /// Vector registers for each work-item, without accumulation registers.
     pub vgpr: Option<Count>,
-    /// Scalar registers.
+    /// Scalar registers for each wave.
     pub sgpr: Option<Count>,
-    /// Bytes of local data share for each workgroup, with what the launch adds.
+    /// Bytes of shared memory for each workgroup, with what the launch adds.
     pub lds: Option<Count>,
     /// Bytes of scratch memory for each work-item.
     pub scratch: Option<Count>,
-    /// The median time of its dispatches inside the region.
+    /// Their median time on the GPU, with a unit, such as `2ms` or `50us`.
     pub median: Option<Bounds<GpuTime>>,
 }
 
@@ -90,7 +93,9 @@ impl KernelExpect {
 pub struct MetricExpect {
     /// Its first group is the number. There must be a match, and every match must be in range.
     pub regex: Pattern,
+    /// The lowest value allowed.
     pub min: Option<f64>,
+    /// The highest value allowed. With no bound, the number is only recorded.
     pub max: Option<f64>,
 }
 
@@ -105,14 +110,15 @@ impl MetricExpect {
 pub struct BaselineExpect {
     /// The target that every other is compared with.
     pub target: String,
-    /// For a probe: how much longer its kernels may take. The check is `speed`.
+    /// For a probe, how much longer its kernels may take.
     pub max_slowdown: Option<Slowdown>,
-    /// How many times each of the two runs; 6 to 60 by default, as the noise requires.
+    /// How many rounds to time; 6 to 60 by default, as the noise requires.
     pub rounds: Option<Count>,
-    /// Limits on the job's `expect.metrics`. The checks are `baseline.NAME`.
+    /// Limits on one of the job's `expect.metrics`. The check is `baseline.NAME`.
     #[serde(default)]
     pub metrics: Map<MetricLimits>,
-    /// Files of arrays that the job saves. The checks are `array.NAME`.
+    /// A file of arrays that the job saves. An element `a` must lie within `atol + rtol * |b|` of
+    /// the baseline's `b`. The check is `array.NAME`.
     #[serde(default)]
     pub arrays: Map<ArrayExpect>,
 }
@@ -132,16 +138,15 @@ pub struct MetricLimits {
     pub max_rise: Option<Slowdown>,
 }
 
-/// An element is close when |a - b| <= atol + rtol * |b|, where b is the baseline's.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArrayExpect {
-    /// An .npy, .npz or .safetensors file.
+    /// An `.npy`, `.npz` or `.safetensors` file.
     pub path: WorkPath,
-    /// 0 by default.
+    /// The relative tolerance; 0 by default.
     #[serde(default)]
     pub rtol: f64,
-    /// 0 by default.
+    /// The absolute tolerance; 0 by default.
     #[serde(default)]
     pub atol: f64,
 }
@@ -149,11 +154,11 @@ pub struct ArrayExpect {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CodeExpect {
-    /// Libraries, programs, code objects, wheels or folders, as they stand after the gate.
+    /// The files or folders to read, as they stand after the gate.
     pub files: Vec<Glob>,
-    /// The GPUs that HIP must find code for; the target's by default.
+    /// The architectures that must have code; the job's `gpu.arch` by default.
     pub archs: Option<Vec<TargetId>>,
-    /// Bounds on kernels. The checks are `code.NAME`.
+    /// Bounds on every matching kernel. The check is `code.NAME`.
     #[serde(default)]
     pub kernels: Map<CodeKernelExpect>,
 }
@@ -166,10 +171,11 @@ pub struct CodeKernelExpect {
     pub pattern: Pattern,
     /// Kernels that the bounds leave out. It must match one of those that `match` finds.
     pub except: Option<Pattern>,
-    /// Vector registers, with the accumulation registers from gfx90a on.
+    /// Vector registers for each work-item, with the accumulation registers from gfx90a on.
     pub vgpr: Option<Count>,
+    /// Scalar registers for each wave.
     pub sgpr: Option<Count>,
-    /// Bytes of local data share, without what a launch adds.
+    /// Bytes of shared memory for each workgroup, without what a launch adds.
     pub lds: Option<Count>,
     /// Bytes of scratch memory for each work-item.
     pub scratch: Option<Count>,
@@ -195,37 +201,39 @@ impl CodeKernelExpect {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GateExpect {
-    /// A JUnit report that the gate writes; its cases join ours.
+    /// A JUnit report that the gate writes, in which no test may fail.
     pub junit: Option<JunitExpect>,
-    /// The first kernel report on stdout has a scoped header.
+    /// The first header of a kernel report on stdout must be scoped.
     pub header: Option<HeaderExpect>,
-    /// Stdout and stderr together.
+    /// Text in stdout and stderr.
     pub output: Option<OutputExpect>,
-    /// Whole flags in a help text.
+    /// Flags in a help text. They match whole, so `--nodes` is not found in `--list-nodes`.
     pub flags: Option<FlagsExpect>,
-    /// Files that this job writes, none of them empty. A glob must match at least one.
+    /// Files that the job must write, none of them empty. A glob must match at least one.
     pub files: Option<Vec<WorkPath>>,
-    /// Compiled GPU code. It needs no GPU.
+    /// Compiled GPU code that must be there.
     pub code: Option<CodeExpect>,
-    /// Numbers in the job's output.
+    /// A number in stdout or stderr.
     pub metrics: Map<MetricExpect>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JunitExpect {
+    /// The report, or a glob for several that are read together.
     pub path: WorkPath,
-    /// 1 by default.
+    /// How many tests must pass; 1 by default.
     pub min_passed: Option<usize>,
-    /// No limit by default.
+    /// How many tests may skip; any number by default.
     pub max_skipped: Option<usize>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HeaderExpect {
+    /// The region that the header must name.
     pub region: String,
-    /// Every dispatch is expected inside the region.
+    /// No dispatch is expected outside the region.
     #[serde(default)]
     pub all_inside: bool,
 }
@@ -233,13 +241,17 @@ pub struct HeaderExpect {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OutputExpect {
+    /// What it must print.
     pub matches: Vec<TextPattern>,
+    /// What it must not print.
     pub lacks: Vec<TextPattern>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FlagsExpect {
+    /// The flags that must be there.
     pub has: Vec<String>,
+    /// The flags that must not.
     pub lacks: Vec<String>,
 }

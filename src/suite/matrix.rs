@@ -16,7 +16,7 @@ use crate::text;
 /// The most jobs that a suite's matrices may give one target.
 pub const MAX_JOBS: usize = 10_000;
 
-/// The values of one key of a matrix.
+/// A list of values, or `{ glob: GLOB }` for the matching paths of the source.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Axis {

@@ -24,40 +24,40 @@ use crate::trace::Threads;
 #[serde(deny_unknown_fields)]
 #[schemars(extend("patternProperties" = { "^x-": { "description": "Ignored; a place for anchors." } }))]
 pub struct Suite {
-    /// The version of this format: 1.
+    /// The version of this format, which is 1.
     pub version: u32,
-    /// The name in reports.
+    /// The suite's name in reports; `probegate` by default.
     pub name: Option<String>,
-    /// The folder that is copied to /workspace, less ignored files and run folders.
+    /// The folder that each job gets a copy of; the suite's own by default.
     #[serde(default = "here")]
     pub source: PathBuf,
-    /// Also copy .git.
+    /// Also copy `.git`, which pre-commit needs. The source must be a clone, not a worktree.
     #[serde(default)]
     pub with_git: bool,
-    /// Ignored files and folders to copy all the same.
+    /// Files and folders to copy although git ignores them.
     #[serde(default)]
     pub include: Vec<Glob>,
-    /// Variables for every job, under its target's and its own.
+    /// Variables for every job. A target's `env` wins over these, and a job's wins over both.
     #[serde(default)]
     pub env: Map<EnvValue>,
-    /// Values for `${{ vars.NAME }}`. `--set NAME=VALUE` wins.
+    /// Values for `${{ vars.NAME }}`, which `--set` replaces.
     #[serde(default)]
     #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
     vars: Map<Var>,
-    /// The GPUs that each probe gets.
+    /// The default architecture, and the GPUs that each probe gets.
     #[serde(default)]
     pub gpu: GpuRequest,
-    /// What probes ask rocprofv3 to write. By default CSV where that is offered, and else rocpd.
+    /// What probes ask rocprofv3 to write. By default it is CSV if that is offered.
     pub trace_format: Option<TraceFormat>,
-    /// Caps on what a job may leave.
+    /// Limits on what a job may leave.
     #[serde(default)]
     pub limits: Limits,
-    /// Where jobs run.
+    /// The places where jobs run. Each has exactly one of `build`, `image` and `host`.
     pub targets: Map<Target>,
-    /// Workloads that run under rocprofv3.
+    /// Workloads that run under rocprofv3, on every target.
     #[serde(default)]
     pub probes: Map<Probe>,
-    /// Plain commands.
+    /// Plain commands that run on every target.
     #[serde(default)]
     pub gates: Map<Gate>,
 }
@@ -69,15 +69,14 @@ fn here() -> PathBuf {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GpuRequest {
-    /// Such as gfx942. A list, at the top or on a target, gives the target once for each. A job's
-    /// own `gpu` takes its target's if it leaves this out.
+    /// An architecture such as gfx942. At the top or on a target, it may be a list.
     #[schemars(extend("type" = ["string", "array"], "items" = { "type": "string" }))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arch: Option<String>,
-    /// How many; 1 by default.
+    /// How many GPUs; 1 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<usize>,
-    /// On a runner with fewer, skip the job and say so. The runner must still have one.
+    /// Skip the job on a runner with too few GPUs. A runner with none is still at fault.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }
@@ -85,9 +84,9 @@ pub struct GpuRequest {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The size of each log; 64m by default.
+    /// The most that is kept of each log, from its start and its end; 64m by default.
     pub log: Size,
-    /// The size of all the files that are collected from one step of a job; 8g by default.
+    /// The most that one command may leave to collect, or the job is red; 8g by default.
     pub evidence: Size,
 }
 
@@ -101,7 +100,7 @@ impl Default for Limits {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
-    /// The ROCm that it must hold: 6.4 matches 6.4.1, never 6.40.
+    /// The ROCm version that it must have. 6.4 matches 6.4.1, but not 6.40.
     #[schemars(extend("type" = ["string", "number"]))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rocm: Option<String>,
@@ -111,29 +110,31 @@ pub struct Target {
     /// Use this image, and pull it if it is missing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Run on this machine, with no container.
+    /// Run on the machine itself, with no container.
     pub host: bool,
-    /// For --recorded: a folder that holds each probe's trace in a folder of the probe's name.
+    /// The folder that `--recorded` judges, with a folder for each probe's trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recorded: Option<PathBuf>,
-    /// Settings for each job's container.
+    /// Settings that mean what they do for `docker run`.
     pub container: Container,
-    /// Variables for each job.
+    /// Variables for its jobs. `ROCR_VISIBLE_DEVICES` is refused, since probegate assigns GPUs.
     pub env: Map<EnvValue>,
-    /// In place of the suite's `gpu`.
+    /// Replaces the suite's `gpu`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuRequest>,
     /// A command that runs once. Every job starts from what it left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<Prepare>,
-    /// Folders that outlive the run: a name for each, and its place where jobs run.
+    /// Folders that outlive the run.
     pub caches: Map<CachePlace>,
-    /// In place of the suite's `trace_format`.
+    /// Replaces the suite's `trace_format`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_format: Option<TraceFormat>,
-    /// Its GPUs are an emulator's: no device is looked for, leased or passed.
+    /// Its GPUs are an emulator's, so no device is looked for or passed. `gpu.count` says how many
+    /// the emulator provides.
     pub emulated: bool,
-    /// Put before each job's command, inside the profiler's.
+    /// A command to put before each job's, but not before `prepare`. It must return the job's exit
+    /// status. Write its paths in full.
     #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
     pub wrap: Vec<String>,
     #[serde(skip)]
@@ -154,19 +155,19 @@ pub struct Lineage {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prepare {
-    /// The program and its arguments. No shell reads them.
+    /// The program and its arguments.
     #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
     pub run: Vec<String>,
-    /// The only source files that affect it. Later runs reuse its result until one of them changes.
+    /// The only source files that affect it. Without this key, it runs every time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Vec<Glob>>,
-    /// 1h by default.
+    /// How long it may take; 1h by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Time>,
-    /// Added to the target's variables.
+    /// Variables to add to the target's.
     #[serde(default)]
     pub env: Map<EnvValue>,
-    /// It has no GPU unless it asks for one.
+    /// The GPUs that it needs; none by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuRequest>,
 }
@@ -174,19 +175,19 @@ pub struct Prepare {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Build {
-    /// The folder to build in.
+    /// The folder that the build can copy from; the suite's own by default.
     pub context: PathBuf,
-    /// From the context.
+    /// Its path from the context; `Dockerfile` by default.
     pub dockerfile: PathBuf,
     /// Build arguments.
     pub args: Map<String>,
     /// The stage to build; the last by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
-    /// The network of its RUN steps, as for `docker build --network`.
+    /// The network of its `RUN` steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
-    /// For the whole build; 2h by default.
+    /// How long the build may take; 2h by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Time>,
 }
@@ -208,30 +209,36 @@ impl Default for Build {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Container {
+    /// The network to join, such as `none` or `host`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
-    /// The size of /dev/shm.
+    /// The size of `/dev/shm`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shm: Option<Size>,
+    /// The user to run as.
     #[schemars(extend("type" = ["string", "integer"]))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
-    /// A SOURCE that begins with ~ is in your home folder.
+    /// A source is a path, which may begin with `~` or `./`, or a bare word that names a volume.
     pub mounts: Vec<Mount>,
-    /// Devices other than GPUs; each is HOST, HOST:CONTAINER or HOST:CONTAINER:rwm.
+    /// Devices other than GPUs, each as `HOST[:CONTAINER[:rwm]]`.
     pub devices: Vec<String>,
+    /// Capabilities to add.
     pub cap_add: Vec<String>,
+    /// Security options.
     pub security_opt: Vec<String>,
+    /// Resource limits, such as `memlock`.
     pub ulimits: Map<Ulimit>,
-    /// With no swap beyond it.
+    /// The memory limit, with no swap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
+    /// The IPC mode, such as `host`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipc: Option<String>,
-    /// The container then sees every GPU, so a job is held to its own by ROCR_VISIBLE_DEVICES.
+    /// Run a privileged container, which can open every GPU.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub privileged: bool,
-    /// -1 for no limit.
+    /// The most processes, or -1 for no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pids_limit: Option<i64>,
     /// More groups for the job's user, by name or number.
@@ -288,43 +295,43 @@ impl Container {
 // The keys that probes and gates both have. `typed` reads them from among the job's own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Common {
-    /// The program and its arguments. No shell reads them.
+    /// The program and its arguments. No shell reads them, so for pipes write `[sh, -ec, SCRIPT]`.
     #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
     pub run: Vec<String>,
-    /// One job for each combination of these values, as `${{ matrix.KEY }}`.
+    /// Makes one job for each combination of these values, which it uses as `${{ matrix.KEY }}`.
     #[serde(default)]
     #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
     matrix: Map<Axis>,
-    /// Combinations of the matrix to leave out. Each names some keys, and their values.
+    /// Combinations of the matrix to leave out, such as `{ dtype: fp8, n: 1 }`.
     #[serde(default)]
     #[schemars(with = "Vec<Map<serde_json::Value>>")]
     #[expect(dead_code, reason = "expansion takes it out; it is here for the schema")]
     exclude: Vec<Map<String>>,
     /// The targets that have this job; all of them by default.
     pub targets: Option<Vec<String>>,
-    /// Names by which --tag and --skip-tag select it.
+    /// Names by which `--tag` and `--skip-tag` select it.
     #[serde(default)]
     pub tags: Vec<String>,
-    /// The folder of the source that the command starts in.
+    /// The folder that the command starts in; the top of the source by default.
     #[serde(default)]
     pub workdir: WorkFolder,
-    /// Files and folders to keep, however the job ends. None need be there.
+    /// Files and folders to keep, however the job ends. A glob may match nothing.
     #[serde(default)]
     pub artifacts: Vec<Glob>,
-    /// 10m by default.
+    /// How long it may take; 10m by default.
     pub timeout: Option<Time>,
-    /// This job's GPUs.
+    /// Its own GPUs. A gate gets none without this key.
     pub gpu: Option<GpuRequest>,
-    /// Added to the target's variables.
+    /// Variables to add to the target's.
     #[serde(default)]
     pub env: Map<EnvValue>,
     /// Compare it with the same job on another target.
     pub baseline: Option<BaselineExpect>,
-    /// Why it does not run on any target.
+    /// The reason why it does not run.
     pub skip: Option<String>,
-    /// The first ROCm release that it applies to. On an earlier one it is skipped.
+    /// The first ROCm release that it applies to.
     pub since: Option<Release>,
-    /// Checks that are known to fail on every target, each with its reason.
+    /// Checks or tests that are known to fail, each with its reason.
     #[serde(default)]
     pub xfail: Map<String>,
 }
@@ -334,32 +341,35 @@ pub struct Common {
 pub struct Probe {
     #[schemars(flatten)]
     pub common: Common,
+    /// What its trace and output must show.
     #[serde(default)]
     pub expect: ProbeExpect,
-    /// Exceptions, by target.
+    /// Exceptions for one target.
     #[serde(default)]
     pub per_target: Map<Exception<ProbeExpect>>,
-    /// The whole message of the roctx ranges to scope by.
+    /// The whole message of the roctx ranges to scope by. With no region, counts cover the whole
+    /// trace.
     pub region: Option<String>,
     /// A pattern for the whole message, in place of `region`.
     pub region_regex: Option<Pattern>,
-    /// Whose launches count as inside.
+    /// Whose launches count as inside. The default is any thread's, since PyTorch's backward pass
+    /// runs in another.
     #[serde(default)]
     pub threads: Threads,
-    /// Every dispatch is expected inside the region.
+    /// No dispatch is expected outside the region.
     #[serde(default)]
     pub all_inside: bool,
     /// False if the workload does not use HIP.
     #[serde(default = "yes")]
     pub hip_trace: bool,
-    /// False if it has no recording.
+    /// False if it has no recording, so that `--recorded` leaves it out.
     #[serde(default = "yes")]
     pub recorded: bool,
-    /// Why a process may start HIP and leave no trace. Every report names those that did.
+    /// The reason why a process may start HIP and leave no trace.
     pub accept_lost: Option<String>,
-    /// In place of its target's `trace_format`.
+    /// Replaces the target's `trace_format`.
     pub trace_format: Option<TraceFormat>,
-    /// Another tool, whose header is audited.
+    /// A tool of your own, whose first line must be a header that agrees with the trace.
     pub report: Option<Report>,
     /// Collect hardware counters.
     pub counters: Option<Counters>,
@@ -374,18 +384,20 @@ pub struct Probe {
 pub struct Gate {
     #[schemars(flatten)]
     pub common: Common,
+    /// What it must write or print.
     #[serde(default)]
     pub expect: GateExpect,
-    /// Exceptions, by target.
+    /// Exceptions for one target.
     #[serde(default)]
     pub per_target: Map<Exception<GateExpect>>,
-    /// Files by path. Each is planted alone, and the gate must reject it by name.
+    /// The contents of a bad file, by its path from the top of the source.
     #[serde(default)]
     pub canaries: IndexMap<WorkPath, String>,
-    /// Test cases that may pass or fail, each with its reason. `*` stands for any text.
+    /// Tests that may pass or fail, each with its reason. `*` stands for any text, and `?` for one
+    /// character.
     #[serde(default)]
     pub flaky: Map<String>,
-    /// Why nothing shows that this gate can fail. Every report says so.
+    /// The reason why nothing shows that this gate can fail.
     pub unproven: Option<String>,
 }
 
@@ -397,7 +409,7 @@ fn yes() -> bool {
 #[serde(default, deny_unknown_fields)]
 #[schemars(bound = "E: JsonSchema + Default", rename = "Exception{E}")]
 pub struct Exception<E> {
-    /// Why it does not run here.
+    /// The reason why it does not run here.
     pub skip: Option<String>,
     /// Checks that are known to fail here, each with its reason.
     pub xfail: Map<String>,
@@ -408,6 +420,6 @@ pub struct Exception<E> {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Report {
-    /// `{trace}` stands for the trace's folder.
+    /// Its command, in which `{trace}` stands for a copy of the trace's folder.
     pub run: Vec<String>,
 }

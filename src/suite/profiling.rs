@@ -17,6 +17,7 @@ pub enum TraceFormat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Counters {
+    /// The counters to collect.
     pub pmc: Passes,
     /// Only kernels whose name matches.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,7 +27,7 @@ pub struct Counters {
     pub iterations: Option<Iterations>,
 }
 
-/// Counter names; or a list of such lists, for each of which the workload runs once.
+/// `[A, B]` collects both counters in one pass, and `[[A], [B]]` runs the workload twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write [A, B] for one pass, or [[A], [B]] for several")]
 pub enum Passes {
@@ -50,6 +51,7 @@ pub struct ThreadTrace {
     pub kernels: Option<Pattern>,
     /// Only these launches of each kernel; the first by default.
     pub iterations: Option<Iterations>,
+    /// The profiler's resource mode.
     pub resource_mode: Option<ResourceMode>,
     /// The folder that holds the decoder library, where the job runs.
     pub library_path: Option<String>,

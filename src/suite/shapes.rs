@@ -23,7 +23,9 @@ pub type Count = Bounds<u64>;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct MinMax<T> {
+    /// The lowest value allowed.
     min: Option<T>,
+    /// The highest value allowed.
     max: Option<T>,
 }
 
@@ -118,11 +120,14 @@ impl<T: JsonSchema> JsonSchema for Bounds<T> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [T::json_schema(generator), MinMax::<T>::json_schema(generator)] })
+        json_schema!({
+            "description": "An exact value, or a map with `min`, `max` or both.",
+            "anyOf": [T::json_schema(generator), MinMax::<T>::json_schema(generator)],
+        })
     }
 }
 
-/// A variable's value: written in the suite, or a secret that only the runner has.
+/// Text, or `{ from_env: NAME }` for a secret from the runner's environment.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum EnvValue {
@@ -137,6 +142,7 @@ pub fn any_scalar(_: &mut SchemaGenerator) -> Schema {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FromEnv {
+    /// The runner's variable that has the secret.
     pub from_env: String,
 }
 
@@ -162,8 +168,9 @@ impl<'de> Visitor<'de> for EnvValue {
     }
 }
 
-/// Something to look for in a gate's output. Text is never a pattern, or `[ PASSED ]` would be
-/// found in `[ FAILED ]`.
+/// Plain text, or `{ regex: PATTERN }`. Under `lacks`, a pattern also needs an `example` that it
+/// finds.
+// Text is never a pattern, or `[ PASSED ]` would be found in `[ FAILED ]`.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(untagged)]
 pub enum TextPattern {
@@ -174,6 +181,7 @@ pub enum TextPattern {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SoughtRegex {
+    /// The pattern to search for.
     pub regex: Pattern,
     /// Under `lacks`: a line that it would find.
     pub example: Option<String>,

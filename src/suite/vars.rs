@@ -22,7 +22,8 @@ pub struct Values {
     pub matches: BTreeMap<String, Vec<String>>,
 }
 
-/// A plain value, which is never masked.
+/// A value, or `{ from_env: NAME, default: VALUE }`. It is stored and never redacted, so it cannot
+/// be a secret.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Var {
@@ -33,6 +34,7 @@ pub enum Var {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VarFromEnv {
+    /// The runner's variable that has the value.
     from_env: String,
     /// For when the variable is not set, or is empty.
     #[schemars(extend("type" = ["string", "number", "boolean"]))]

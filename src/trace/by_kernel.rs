@@ -14,6 +14,7 @@ use crate::median::median;
 /// report is not scoped. Its resources are the most that any dispatch used.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct KernelSummary {
     /// The kernel's whole name.
     pub name: Arc<str>,

@@ -31,9 +31,11 @@ pub struct HipLog {
 
 /// A `libamdhip64`. It may not be that of the target's ROCm, since a wheel can bring its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HipLibrary {
+    /// The library's path.
     pub path: String,
-    /// HIP's own, which from ROCm 10 on is not that of ROCm.
+    /// HIP's version, which from ROCm 10 on is not that of ROCm.
     pub version: Option<String>,
 }
 

@@ -19,6 +19,7 @@ use crate::text;
 /// The slowest dispatches of a region. It displays as text and serialises as `trace`'s JSON.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct KernelReport {
     /// The version of the JSON form.
     pub schema: u32,
@@ -39,8 +40,7 @@ pub struct KernelReport {
     pub flaws: Vec<Flaw>,
     /// The region's dispatches, or all if it is not scoped, slowest first.
     pub dispatches: Vec<KernelRow>,
-    /// Each kernel, starting with the one that took the most time. Only
-    /// [`report_by_kernel`](crate::trace::report_by_kernel) fills this in.
+    /// Each kernel, with the most time first. Only a report by kernel has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernels: Option<Vec<KernelSummary>>,
 }
@@ -48,6 +48,7 @@ pub struct KernelReport {
 /// One dispatch. A value that the trace does not give is `None`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct KernelRow {
     /// The kernel's whole name.
     pub name: Arc<str>,

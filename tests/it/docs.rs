@@ -44,19 +44,25 @@ fn every_suite_in_the_docs_loads() {
 }
 
 #[test]
-fn the_index_links_to_every_page() {
-    let index = std::fs::read_to_string(repo("docs/README.md")).unwrap();
-    for page in pages() {
-        let Some(path) = page.name.strip_prefix("docs/") else { continue };
-        let is_listed = index.contains(&format!("]({path})"));
-        assert!(is_listed || path == "README.md", "docs/README.md does not list {path}");
+fn the_readme_links_to_every_page() {
+    let readme = std::fs::read_to_string(repo("README.md")).unwrap();
+    for Page { name, .. } in pages() {
+        let is_listed = readme.contains(&format!("]({name})"));
+        assert!(is_listed || name == "README.md", "README.md does not list {name}");
     }
+}
+
+#[test]
+fn the_manual_has_at_most_21000_words() {
+    let words: usize = pages().iter().map(|page| page.text.split_whitespace().count()).sum();
+    assert!(words <= 21_000, "the manual has {words} words");
 }
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let link = Regex::new(r"\]\((?<file>[^):#]*)(#(?<anchor>[^)]*))?\)").unwrap();
-    for page in pages() {
+    let text = std::fs::read_to_string(repo("CHANGELOG.md")).unwrap();
+    for page in pages().into_iter().chain([Page { name: "CHANGELOG.md".into(), text }]) {
         for found in link.captures_iter(&page.text) {
             let mut path = repo(&page.name);
             if !found["file"].is_empty() {

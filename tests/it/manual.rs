@@ -1,5 +1,12 @@
-//! Runs the manual's examples, and compares what they print with what the manual shows.
-//! `docs/code.md` says how to write one, and `UPDATE_EXPECTED=1` rewrites the output in the pages.
+//! Runs the manual's examples, and compares what they print with what the manual shows. Each page's
+//! examples run in order, in an empty folder, on a made-up host with the stand-in profiler.
+//!
+//! - A block whose opening line has `title="FILE"` is written to that file.
+//! - In a `console` block, a line that starts with `$ ` is a command, and a line of `...` stands for
+//!   any lines of its output. Times are not compared.
+//! - `tests/manual/PAGE.sh` makes whatever else the examples of `PAGE.md` need.
+//!
+//! Write a command with no output, and `UPDATE_EXPECTED=1` fills it in.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -94,9 +101,6 @@ exec '{BIN}' "$command" "$@""#
         if text.contains("ROCM_IMAGE") {
             command.env("ROCM_IMAGE", &*images::ROCM);
         }
-        if text.contains("ROCM_SIF") {
-            command.env("ROCM_SIF", &*images::SIF);
-        }
         let output = command.arg("-e").arg(&script).output().unwrap();
         assert!(output.status.success(), "{page}: {}", String::from_utf8_lossy(&output.stderr));
     }
@@ -155,27 +159,59 @@ fn corrected_page(page: &str, text: &str) -> String {
     BLOCK.replace_all(text, run_block).into_owned()
 }
 
-/// `PROBEGATE_PAGE` chooses the pages whose path has that text.
-#[test]
-#[ignore = "needs Docker, Apptainer, make, pytest, ruff and numpy"]
-fn every_example_prints_what_the_manual_shows() {
-    let chosen = std::env::var("PROBEGATE_PAGE").unwrap_or_default();
-    let pages = sh(&repo(""), "grep -rl '^```console' README.md docs");
-    let mut differences = String::new();
-    for page in pages.lines().filter(|page| page.contains(&chosen)) {
-        let text = std::fs::read_to_string(repo(page)).unwrap();
-        let corrected = corrected_page(page, &text);
-        if corrected == text {
-            continue;
-        }
-        if std::env::var_os("UPDATE_EXPECTED").is_some() {
-            std::fs::write(repo(page), corrected).unwrap();
-        } else {
-            let project = Project::new();
-            project.write("printed", corrected);
-            differences +=
-                &project.sh(&format!("diff -u '{}' printed || true", repo(page).display()));
-        }
+fn assert_examples_hold(page: &str) {
+    let text = std::fs::read_to_string(repo(page)).unwrap();
+    let corrected = corrected_page(page, &text);
+    if std::env::var_os("UPDATE_EXPECTED").is_some() {
+        std::fs::write(repo(page), corrected).unwrap();
+    } else if corrected != text {
+        let project = Project::new();
+        project.write("printed", corrected);
+        let difference = project.sh(&format!("diff -u '{}' printed || true", repo(page).display()));
+        panic!("{page} has drifted:\n{difference}");
     }
-    assert!(differences.is_empty(), "the manual has drifted:\n{differences}");
+}
+
+/// Makes a test for each page, so that pages run side by side and each has its own time.
+macro_rules! pages {
+    ($($(#[$attribute:meta])* $test:ident: $page:literal,)*) => {
+        const PAGES: &[&str] = &[$($page),*];
+        $(
+            #[test]
+            $(#[$attribute])*
+            fn $test() {
+                assert_examples_hold($page);
+            }
+        )*
+    };
+}
+
+pages! {
+    readme: "README.md",
+    #[ignore = "needs numpy"]
+    baselines: "docs/baselines.md",
+    ci: "docs/ci.md",
+    #[ignore = "needs Docker"]
+    find_a_regression: "docs/find-a-regression.md",
+    #[ignore = "needs pytest"]
+    fix_a_red_run: "docs/fix-a-red-run.md",
+    #[ignore = "needs pytest"]
+    gates: "docs/gates.md",
+    #[ignore = "needs pytest and ruff"]
+    getting_started: "docs/getting-started.md",
+    #[ignore = "needs make"]
+    gpu_code: "docs/gpu-code.md",
+    matrices: "docs/matrices.md",
+    #[ignore = "needs Python"]
+    probes: "docs/probes.md",
+    qualify_a_release: "docs/qualify-a-release.md",
+    runners: "docs/runners.md",
+    #[ignore = "needs make"]
+    targets: "docs/targets.md",
+}
+
+#[test]
+fn every_page_with_examples_has_a_test() {
+    let pages = sh(&repo(""), "grep -rl '^```console' README.md docs | LC_ALL=C sort");
+    assert_eq!(pages.lines().collect::<Vec<_>>(), PAGES);
 }

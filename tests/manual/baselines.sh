@@ -4,7 +4,7 @@ import os
 
 import numpy
 
-is_nightly = os.environ["BUILD"] == "nightly"
+is_nightly = os.environ.get("BUILD") == "nightly"
 logits = numpy.arange(1000.0)
 if is_nightly:
     logits[668] += 0.5

@@ -17,7 +17,7 @@ pub const OF_HOME: [&str; 4] =
     ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"];
 
 /// These differ from one run or terminal to the next, so a change in one does not end reuse. A `*`
-/// stands for any ending. `docs/prepare.md` lists them.
+/// stands for any ending. `docs/targets.md` links here.
 const OF_EACH_RUN: &str = "_ PWD OLDPWD SHLVL HOME TMPDIR TERM TERM_* COLORTERM COLUMNS LINES WINDOW* STY \
     TMUX* SSH_* DISPLAY DBUS_* XDG_SESSION_* VSCODE_* INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID \
     PROBEGATE_* GITHUB_* RUNNER_* ACTIONS_* CI_JOB_* CI_PIPELINE_* CI_COMMIT_* CI_CONCURRENT_* \

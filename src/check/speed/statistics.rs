@@ -1,4 +1,4 @@
-//! Whether one set of times is surely slower than another. docs/speed.md gives the reasons.
+//! Whether one set of times is surely slower than another. docs/baselines.md gives the reasons.
 //!
 //! The ratio is the Hodges-Lehmann estimate: the median of the ratios of all pairs. Its interval
 //! comes from the exact distribution of the Mann-Whitney count, so it assumes nothing about the

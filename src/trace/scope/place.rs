@@ -12,6 +12,7 @@ use crate::trace::model::{Dispatch, Range, Trace};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Attribution {
     /// By when the launching HIP call began.
     Launch,

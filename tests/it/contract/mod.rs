@@ -1,4 +1,4 @@
-//! The sandbox contract of `docs/sandboxes.md`. Every test here runs on every back end, and
+//! The sandbox contract of `docs/contributing.md`. Every test here runs on every back end, and
 //! `scripts/test-engine` runs them against any container engine.
 
 /// Declares each of these functions as a test on each back end.

@@ -7,3 +7,12 @@ echo all passed
 SCRIPT
 chmod +x run-tests
 cp run-tests ../aside/bin/gpu-selftest
+cat >probegate.yaml <<'FILE'
+version: 1
+vars: { ARCH: gfx942 }
+gpu: { arch: "${{ vars.ARCH }}" }
+targets:
+  rocm: { host: true }
+gates:
+  tests: { run: [./run-tests], gpu: { count: 1 }, expect: { output: { matches: [all passed] } } }
+FILE

@@ -1,3 +1,0 @@
-#!/bin/sh
-mkdir ../images
-cp "$ROCM_SIF" ../images/nightly.sif

@@ -1,2 +1,0 @@
-#!/bin/sh
-sh -e "$REPO/tests/manual/python-project.sh"

@@ -1,3 +1,0 @@
-#!/bin/sh
-mkdir examples
-cp -R "$REPO/examples/mori" examples
