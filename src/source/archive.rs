@@ -1,4 +1,4 @@
-//! Writes files as a tar: for `pack`, for a bundle, and for an engine that cannot see them.
+//! Writes files as a tar: for `pack`, a bundle, a build, and an engine that cannot see them.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
@@ -49,6 +49,7 @@ pub struct Archive<W: Write> {
     owner: Option<Owner>,
     /// The bits of a mode that are kept.
     mode_mask: u32,
+    has_exact_times: bool,
 }
 
 fn plain_header(kind: EntryType) -> Header {
@@ -62,13 +63,8 @@ fn plain_header(kind: EntryType) -> Header {
     header
 }
 
-/// Adds a link that belongs to root.
-pub fn append_link(tar: &mut Builder<impl Write>, name: &Path, target: &Path) -> io::Result<()> {
-    append_link_with(tar, plain_header(EntryType::Symlink), name, target)
-}
-
 /// The tar crate's own way would tidy a target such as `lib//a`, which is then another link.
-fn append_link_with(
+fn append_link(
     tar: &mut Builder<impl Write>,
     mut header: Header,
     name: &Path,
@@ -86,7 +82,13 @@ fn append_link_with(
 
 impl<W: Write> Archive<W> {
     pub fn new(out: W, owner: Option<Owner>) -> Self {
-        Self { tar: Builder::new(out), owner, mode_mask: 0o7777 }
+        Self { tar: Builder::new(out), owner, mode_mask: 0o7777, has_exact_times: true }
+    }
+
+    /// As `docker build` sends its context. Docker 20.10 takes a tar that begins with an exact time
+    /// for a Dockerfile.
+    pub fn for_build(out: W) -> Self {
+        Self { has_exact_times: false, ..Self::new(out, Some(Owner::ROOT)) }
     }
 
     /// For another machine. It names no user of ours, and sets no user id.
@@ -105,8 +107,10 @@ impl<W: Write> Archive<W> {
         let time = time.max(FileTime::default());
         header.set_mtime(time.seconds().unsigned_abs());
         // make compares times to the nanosecond.
-        let exact = format!("{}.{:09}", time.seconds(), time.nanoseconds());
-        self.tar.append_pax_extensions([("mtime", exact.as_bytes())])?;
+        if self.has_exact_times {
+            let exact = format!("{}.{:09}", time.seconds(), time.nanoseconds());
+            self.tar.append_pax_extensions([("mtime", exact.as_bytes())])?;
+        }
         Ok(header)
     }
 
@@ -192,7 +196,7 @@ impl<W: Write> Archive<W> {
         metadata: &Metadata,
     ) -> io::Result<()> {
         let header = self.begin(kind, metadata.mode(), FileTime::modified(metadata))?;
-        append_link_with(&mut self.tar, header, name, target)
+        append_link(&mut self.tar, header, name, target)
     }
 
     /// Ends the tar, and returns what it was written to.

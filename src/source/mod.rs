@@ -12,7 +12,7 @@ mod own_folders;
 mod snapshot;
 mod stamp;
 
-pub use archive::{Archive, Owner, append_link};
+pub use archive::{Archive, Owner};
 pub use copy::{copy_file, copy_tree};
 pub use git::checkout;
 pub use links::locate;

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::source::Archive;
 use crate::store::holds_results;
 
-/// The Dockerfile's name in the tar, if it lies outside the context or is ignored.
+/// The Dockerfile's name in the tar, if it lies outside the context or is ignored. `COPY . .` copies it.
 const DOCKERFILE: &str = ".probegate.Dockerfile";
 
 /// Unlike git's, these rules start from the root. The last one that matches a path, or a folder
@@ -54,23 +55,6 @@ impl Rules {
     }
 }
 
-/// Keeps its mode and time, and belongs to root, as `docker build` sends it.
-fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path) -> io::Result<()> {
-    let metadata = path.symlink_metadata()?;
-    let mut header = tar::Header::new_gnu();
-    if metadata.is_symlink() {
-        return crate::source::append_link(tar, name, &path.read_link()?);
-    }
-    header.set_metadata(&metadata);
-    header.set_uid(0);
-    header.set_gid(0);
-    if metadata.is_file() {
-        tar.append_data(&mut header, name, std::fs::File::open(path)?)
-    } else {
-        tar.append_data(&mut header, name, io::empty())
-    }
-}
-
 /// Returns the tar, and the Dockerfile's name in it.
 pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, String)> {
     let named = |path: &Path, problem: &dyn ToString| {
@@ -86,7 +70,11 @@ pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, Str
     let rules = Rules::parse(&text).map_err(|problem| named(&list, &problem))?;
     let has_exceptions = rules.0.iter().any(|rule| rule.is_exception);
 
-    let mut tar = tar::Builder::new(io::BufWriter::new(tempfile::tempfile()?));
+    let mut tar = Archive::for_build(io::BufWriter::new(tempfile::tempfile()?));
+    let mut append = |path: &Path, name: &Path| {
+        let added = path.symlink_metadata().and_then(|metadata| tar.add(path, name, &metadata));
+        added.map_err(|error| named(path, &error))
+    };
 
     let mut walk = walkdir::WalkDir::new(context).min_depth(1).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
@@ -97,14 +85,13 @@ pub fn pack(context: &Path, dockerfile: &Path) -> io::Result<(std::fs::File, Str
         if kind.is_dir() && ((excluded && !has_exceptions) || holds_results(entry.path())) {
             walk.skip_current_dir();
         } else if !excluded && (kind.is_dir() || kind.is_file() || kind.is_symlink()) {
-            append(&mut tar, entry.path(), name).map_err(|error| named(entry.path(), &error))?;
+            append(entry.path(), name)?;
         }
     }
     let within =
         dockerfile.strip_prefix(context.canonicalize()?).ok().filter(|name| !rules.exclude(name));
     if within.is_none() {
-        append(&mut tar, &dockerfile, Path::new(DOCKERFILE))
-            .map_err(|error| named(&dockerfile, &error))?;
+        append(&dockerfile, Path::new(DOCKERFILE))?;
     }
     let mut file = tar.into_inner()?.into_inner()?;
     file.rewind()?;
