@@ -21,6 +21,7 @@ use crate::store::{FileKind, Role, create_file};
 const MAX_TAIL: u64 = 1 << 20;
 const MAX_LINE: usize = 4096;
 /// After an abort, the profiler's handler often hangs. This much silence is taken for that.
+/// See <https://github.com/ROCm/rocm-systems/pull/6875>.
 const HANG_AFTER_ABORT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,5 +1,8 @@
 //! Estimates how long each job will take, from an earlier run's times. `parts` uses it for
 //! `--timings`.
+//!
+//! A job that the earlier run lacks gets the median of the same job on other targets, or else of
+//! its target's jobs, or else of all.
 
 use std::collections::HashMap;
 
@@ -15,6 +18,7 @@ pub struct Estimates<'a> {
     of_any_job: u64,
 }
 
+/// The upper of the middle two. `merge` plans stored shards again, so this must not change.
 fn median(mut times: Vec<u64>) -> u64 {
     times.sort_unstable();
     times.get(times.len() / 2).copied().unwrap_or(0)

@@ -1,5 +1,8 @@
 //! Splits the selected jobs between machines. Each machine computes the same split from the suite
 //! and the selection alone. `balance` does the packing for `--timings`.
+//!
+//! A shard mixes architectures, or images under `--runtime host`, only if there are fewer shards
+//! than those. With both `--arch` and `--shard`, shards are numbered over the whole suite.
 
 use anyhow::bail;
 use indexmap::{IndexMap, IndexSet};

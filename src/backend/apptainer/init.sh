@@ -2,7 +2,7 @@
 # The first process of an Apptainer container. When it exits, the kernel kills all the others.
 # shellcheck disable=SC2317 # eval calls the functions.
 
-# Apptainer only warns about some mounts that it cannot make.
+# Apptainer 1.4 only warns about some mounts that it cannot make.
 all_exist() {
     for pg_place; do
         [ -e "$pg_place" ] || { echo "probegate: Apptainer did not mount $pg_place" >&2 && exit 125; }

@@ -189,6 +189,7 @@ pub fn secret_variable(number: usize) -> String {
 }
 
 /// Shell code that sets the step's variables. Apptainer's own `--env` refuses some, such as HOME.
+/// See <https://github.com/apptainer/apptainer/issues/388>.
 fn exports(step: &Step) -> String {
     let mut lines = Vec::new();
     for (name, value) in &step.env {

@@ -50,7 +50,7 @@ impl Containers {
             if !bind.source.exists() {
                 fs::create_dir_all(&bind.source)?;
             }
-            // Apptainer makes nothing to mount on within another bind.
+            // Apptainer 1.4 makes nothing to mount on within another bind.
             let point = view.find_folder(&bind.place)?;
             if !point.starts_with(&view.rest) && !point.exists() {
                 fs::create_dir_all(point.parent().unwrap_or(&point))?;

@@ -24,6 +24,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// What is known of one version of an image.
 #[derive(Serialize, Deserialize)]
 pub struct Description {
+    /// The SHA-256 of its `.sif` or archive, so two conversions of one image differ.
     pub id: String,
     pub labels: Vec<(String, String)>,
 }

@@ -206,6 +206,7 @@ impl EngineContainer {
         let options = UploadToContainerOptions {
             path: folder.into(),
             // Or Podman ignores the owners in the tar.
+            // See https://github.com/podman-container-tools/podman/issues/27332.
             copy_uidgid: Some("false".into()),
             ..Default::default()
         };
@@ -280,7 +281,7 @@ impl EngineContainer {
             .await
     }
 
-    /// Podman unmounts a container a moment after it ends, and a read meanwhile gets an empty
+    /// Podman 5.8 unmounts a container a moment after it ends, and a read meanwhile gets an empty
     /// answer. Only its list of containers shows that moment.
     pub async fn wait_until_readable(&self) -> Result<(), Fault> {
         if self.engine.description.is_podman {

@@ -43,7 +43,7 @@ impl Description {
             None
         };
         Self {
-            // Podman makes up another id each time that it is asked.
+            // Podman 5.8 makes up another id each time that it is asked.
             id: format!("{:?} {images:?}", super::client::endpoint().unwrap_or_default().host),
             why_no_binds,
             version: info.server_version.unwrap_or_default(),

@@ -36,7 +36,7 @@ impl Entries {
                 entry => entry?,
             };
             let name = entry.path()?.into_owned();
-            // Docker names the top entry after the folder. Podman calls a volume's top `/`.
+            // Docker names the top entry after the folder. Podman 5.8 calls a volume's top `/`.
             let top = top.get_or_insert_with(|| name.clone());
             let mut first_name = None;
             if entry.header().entry_type().is_hard_link() {

@@ -24,7 +24,7 @@ pub struct Unpacking {
     pub sent: Sent,
     /// When the step began. A tar's times are whole seconds, and what it wrote is later than this.
     pub began: Option<FileTime>,
-    /// Docker cuts a time's fraction off, and Podman rounds it.
+    /// Docker cuts a time's fraction off, and Podman 5.8 rounds it.
     pub rounds_times: bool,
 }
 

@@ -6,6 +6,7 @@ chmod a+rwx "$_PG_TRACE" "$_PG_HIP_LOGS" "$_PG_SCRATCH"
 [ -z "$_PG_PASSES" ] || printf '%s\n' "$_PG_PASSES" >"$_PG_PASSES_FILE"
 
 # Or the profiler needs to write in the workload's current folder.
+# See https://github.com/ROCm/rocm-systems/pull/10087.
 export ROCPROF_TMPDIR="${ROCPROF_TMPDIR:-$_PG_SCRATCH}"
 
 # Each process that starts HIP then writes a log of its own, by which an untraced one is found.
@@ -39,6 +40,7 @@ wait_for_the_files() {
 }
 
 # When the workload exits, ROCm 7 writes some files again with nearly no rows. The first are kept.
+# See https://github.com/ROCm/rocm-systems/pull/8202.
 restore_the_files() (
     cd "$_PG_SCRATCH/detached" || exit
     find . -type f | while IFS= read -r file; do

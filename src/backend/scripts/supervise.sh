@@ -28,6 +28,7 @@ read_variables() {
 pg_owners=probegate/home/.probegate-owners
 
 # Root can use the runner's files, so only what belongs to another user or group is listed.
+# In an image with no stat, sort or xargs, those files stay the runner's.
 note_owners() (
     cd "$_PG_OWN/0" || exit
     set -- workspace probegate/home ! -user "${_PG_RUNNER%:*}"
