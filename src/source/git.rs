@@ -43,22 +43,26 @@ fn read_whoever_owns(folder: &Path, command: &[&str]) -> Result<Vec<u8>, String>
 pub fn checkout(folder: &Path) -> Option<Checkout> {
     let folder = folder.canonicalize().ok()?;
     repository(&folder)?;
-    let commit = read_whoever_owns(&folder, &["rev-parse", "--verify", "HEAD"]).ok()?;
-    Some(Checkout {
-        commit: String::from_utf8_lossy(&commit).trim().into(),
-        dirty: is_dirty(&folder).ok(),
+    std::thread::scope(|scope| {
+        let dirty = scope.spawn(|| is_dirty(&folder).ok());
+        let commit = read_whoever_owns(&folder, &["rev-parse", "--verify", "HEAD"]).ok()?;
+        let commit = String::from_utf8_lossy(&commit).trim().into();
+        Some(Checkout { commit, dirty: dirty.join().ok()? })
     })
 }
 
 /// `status` may run the repository's filters, so here git may refuse another user's checkout.
 fn is_dirty(folder: &Path) -> Result<bool, String> {
     let changed = read(folder, &[], &["status", "--porcelain", "--untracked-files=no", "--", "."])?;
+    if !changed.is_empty() {
+        return Ok(true);
+    }
     let new = read(folder, &[], &["ls-files", "-z", "--others", "--exclude-standard"])?;
     let mut new = new.split(|&byte| byte == 0).filter(|name| !name.is_empty());
     let is_source = |name| {
         !Path::new(OsStr::from_bytes(name)).ancestors().any(|above| is_ours(&folder.join(above)))
     };
-    Ok(!changed.is_empty() || new.any(is_source))
+    Ok(new.any(is_source))
 }
 
 pub struct Tracked {

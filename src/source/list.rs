@@ -120,18 +120,26 @@ impl Listing {
         inner.iter().try_for_each(|repository| self.add_checkout(repository))
     }
 
+    /// With no `.gitignore` here or above, the walk has already found all that git tracks.
+    fn note_git_failure(&mut self, top: &Path, why: &str) {
+        let has_rules = self.entries.keys().any(|path| path.ends_with(".gitignore"));
+        if has_rules || !top.join(".git").exists() {
+            let top = top.display();
+            self.git_failure = Some(format!(
+                "git cannot list the files of {top} ({why}), so jobs may lack some that it tracks though .gitignore names them; install or fix git"
+            ));
+        }
+    }
+
     /// Returns the submodules that are checked out.
     fn add_tracked(&mut self, top: &Path) -> io::Result<Vec<PathBuf>> {
-        let tracked = git::tracked(top).unwrap_or_else(|why| {
-            let has_rules = self.entries.keys().any(|path| path.ends_with(".gitignore")) || !top.join(".git").exists();
-if has_rules {
-self.git_failure = Some(format!(
-"git cannot list the files of {} ({why}), so jobs may lack some that it tracks though .gitignore names them; install or fix git",
-top.display()
-));
-}
-Vec::new()
-        });
+        let tracked = match git::tracked(top) {
+            Ok(tracked) => tracked,
+            Err(why) => {
+                self.note_git_failure(top, &why);
+                return Ok(Vec::new());
+            }
+        };
         let mut submodules = Vec::new();
         let mut empty = Vec::new();
         // A run folder is left out even if it is committed.

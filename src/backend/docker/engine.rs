@@ -112,8 +112,9 @@ impl Engine {
             patience.map_err(|why| Fault::runner(format!("{PATIENCE_VARIABLE}: {why}")))?;
         let endpoint = client::endpoint().map_err(Fault::runner)?;
         let connect = async {
-            let api = open(&endpoint)?.with_timeout(NO_LIMIT).negotiate_version().await?;
-            let (info, version) = tokio::try_join!(api.info(), api.version())?;
+            let api = open(&endpoint)?.with_timeout(NO_LIMIT);
+            let (api, info, version) =
+                tokio::try_join!(api.clone().negotiate_version(), api.info(), api.version())?;
             Ok(Self {
                 description: Description::of(info, version, api.client_version()).into(),
                 patience: patience.map_or(PATIENCE, |time| time.0),
@@ -178,6 +179,7 @@ impl Engine {
 
 /// Podman calls a container `stopped` for a moment after its process ends. Docker's API has no such
 /// state, so an answer that mentions it cannot be read, and the request is made again.
+/// See <https://github.com/podman-container-tools/podman/issues/28359>.
 pub(super) async fn once_settled<T, F>(request: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,10 @@ impl Slot {
         let copy = self.caches.entry(cache.into()).or_default();
         copy.folder = self.folder.join(CACHES).join(cache);
         copy
+    }
+
+    pub fn time_to_settle(&self) -> Duration {
+        self.caches.values().map(Replica::time_to_settle).fold(self.root.time_to_settle(), Ord::max)
     }
 
     /// Removes the private copies of all caches but these.

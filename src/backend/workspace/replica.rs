@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{CWD, FileType, Mode};
@@ -36,6 +37,8 @@ pub struct Replica {
     /// The folder holds nothing but `copies`.
     #[serde(skip)]
     is_swept: bool,
+    #[serde(skip)]
+    filled: Option<Instant>,
 }
 
 /// Lets this user list a folder and change what it holds.
@@ -50,6 +53,11 @@ impl Replica {
     pub fn is_unchanged(&self, path: &Path, now: &Metadata) -> bool {
         let now = Stamp::of(now);
         self.copies.get(path.as_os_str()).is_some_and(|it| it.stamp == now) && !now.is_coarse()
+    }
+
+    /// How long a step must still wait, for any write of its own to change a file's stamp.
+    pub fn time_to_settle(&self) -> Duration {
+        self.filled.map_or(Duration::ZERO, |time| FileTime::TICK.saturating_sub(time.elapsed()))
     }
 
     /// Removes whatever a step added or changed. Returns the files that it had written or deleted.
@@ -160,7 +168,7 @@ impl Replica {
             copies.insert(path.into(), copy);
         }
         if has_written {
-            std::thread::sleep(FileTime::TICK);
+            self.filled = Some(Instant::now());
         }
         Ok(())
     }
