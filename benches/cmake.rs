@@ -6,9 +6,7 @@ use std::cell::Cell;
 use crate::support::Project;
 use crate::{goal, medians_of, once, show};
 
-/// The manual's recipe, and what a person or a CI job would type.
-const RECIPE: &str = "find build -name CTestTestfile.cmake -delete; cmake -G Ninja -B build
-    ninja -C build -t cleandead; ninja -C build";
+/// The manual's recipe, which is also what a person would type.
 const BUILD: &str = "cmake -G Ninja -B build && ninja -C build";
 const WITH_CCACHE: &str =
     "cmake -G Ninja -B build -D CMAKE_CXX_COMPILER_LAUNCHER=ccache && ninja -C build";
@@ -28,7 +26,7 @@ pub fn rerun() {
         "targets": { "t": {
             "image": image,
             "caches": { "build": "build" },
-            "prepare": { "run": ["sh", "-ec", RECIPE], "inputs": ["**"] },
+            "prepare": { "run": ["sh", "-ec", BUILD], "inputs": ["**"] },
         } },
         "gates": { "test": { "run": ["sh", "-ec", test], "unproven": "a benchmark" } },
     });

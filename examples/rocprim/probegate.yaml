@@ -18,10 +18,8 @@ x-built: &built
       - sh
       - -ec
       - |
-        find build -name CTestTestfile.cmake -delete
         cmake -G Ninja -B build -D CMAKE_CXX_COMPILER=hipcc -D GPU_TARGETS=${{ gpu.arch }} \
           -D BUILD_TEST=ON -D BUILD_EXAMPLE=ON
-        ninja -C build -t cleandead
         ninja -C build $PROGRAMS
     # As a variable, it can change without emptying the build folder.
     env: { PROGRAMS: "${{ vars.PROGRAMS }}" }

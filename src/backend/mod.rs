@@ -23,6 +23,7 @@ mod local;
 mod logs;
 mod prepare;
 mod progress;
+mod recall;
 mod sandbox;
 mod sandboxes;
 pub mod scratch;

@@ -71,6 +71,7 @@ impl Target {
         match checked {
             Ok(files) => {
                 self.set_start(self.source_tree(), &saved.layer, files);
+                self.outside.replace(saved.outside.clone());
                 Ok(Some(saved))
             }
             Err(changed) => {
@@ -186,6 +187,7 @@ impl Sandbox {
             let outside = shared.unless_interrupted(keep).await?;
             target.launcher.start_from(&outside).await?;
             prepared.outside = Some(outside);
+            target.outside.replace(prepared.outside.clone());
         }
         prepared.time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         prepared.settings = target.settings(&prepared.time);

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use super::local::{fault, remove_tree};
 use super::sandbox::Sandbox;
 use super::state::layer::Layer;
-use super::state::{Cache, Inputs, State, claim, first_root, path_of};
+use super::state::{Cache, Inputs, Recipe, State, claim, first_root, path_of};
 use super::workspace::layout::WORKSPACE;
 use super::workspace::tree::Tree;
 use super::workspace::{MountPoint, SharedFolder, SourceFile, Start, source_tree};
@@ -54,6 +54,8 @@ pub(super) struct Target {
     pub caches: Vec<MountPoint>,
     /// What steps start with. `prepare` replaces it.
     pub start: RefCell<Arc<Start>>,
+    /// The back end's name for what `prepare` wrote outside the sandbox's folders.
+    pub outside: RefCell<Option<String>>,
     /// Held by the step that runs in the first slot itself.
     pub first_slot: Arc<Semaphore>,
 }
@@ -94,9 +96,6 @@ impl Sandboxes {
         let state =
             claim::claim(shared, backends, setup, &fetched, self.is_for_helpers, say).await?;
         let abilities = shared.unless_interrupted(launcher.attach(state.folder())).await?;
-        for cache in state.caches.iter().filter(|cache| !cache.folder.exists()) {
-            shared.unless_interrupted(make_cache(cache, &*launcher, &abilities)).await?;
-        }
         fs::create_dir_all(first_root(state.folder())).map_err(fault)?;
 
         let globs = setup.work.prepare.as_ref().and_then(|prepare| prepare.inputs.as_deref());
@@ -117,15 +116,21 @@ impl Sandboxes {
             mounts: Vec::new(),
             caches: Vec::new(),
             start: RefCell::default(),
+            outside: RefCell::default(),
             first_slot: Semaphore::new(1).into(),
         };
         if target.keeps_builds() {
             let state = target.state.clone();
             let snapshot = shared.snapshot.clone();
             let inputs = target.inputs.clone();
-            let command = setup.work.prepare.as_ref().map(|prepare| prepare.run.clone());
-            let follow = blocking(move || state.follow_source(&snapshot, &inputs, command));
+            let recipe =
+                Recipe::of(&setup.work, backends.of(setup).starts_images(), &snapshot, &inputs);
+            let follow = blocking(move || state.follow_source(&snapshot, &inputs, recipe));
             target.times = follow.await?.map_err(fault)?;
+        }
+        for cache in target.state.caches.iter().filter(|cache| !cache.folder.exists()) {
+            let make = make_cache(cache, &*target.launcher, &target.abilities);
+            shared.unless_interrupted(make).await?;
         }
         let tree = target.source_tree();
         target.find_mount_points(&tree);

@@ -124,6 +124,8 @@ pub struct Fetched {
     pub warnings: Vec<Warning>,
     /// What compiles the target's code, such as the image's id. It selects the stored state.
     pub toolchain: String,
+    /// Tells the engine that starts the steps from any other, if that can be done.
+    pub engine: Option<String>,
     /// What else steps take from this machine that could change the result of `prepare`.
     pub surroundings: BTreeMap<String, String>,
 }

@@ -35,25 +35,27 @@ fn controlled(evidence: &Evidence, passed: Verdict) -> Verdict {
     let came_through = |code| {
         if evidence.job.work.wrap.is_empty() { (1..=125).contains(&code) } else { code == 42 }
     };
-    match &evidence.record.target.exit_control {
-        None if evidence.record.predates_controls() => passed,
+    let (ending, when) = match &evidence.record.target.exit_control {
+        None if evidence.record.predates_controls() => return passed,
         None => {
-            Fault::unproved("not shown able to fail: no failing command was tried on this target")
-                .into()
+            let problem = "not shown able to fail: no failing command was tried on this target";
+            return Fault::unproved(problem).into();
         }
-        Some(ExitControl::NotRun(fault)) => fault.blocking(Blocker::ExitControl).into(),
-        Some(ExitControl::Ended(ending @ Ending::Code(code))) if came_through(*code) => passed
-            .with_control(format!(
-                "failed, as it must, with a failing command run through {through}: {ending}"
-            )),
-        Some(ExitControl::Ended(ending)) => {
-            let problem = format!(
-                "not shown able to fail: `exit 42`, run through {through}, ended in {ending}; look for a wrapper that loses the status, or that cannot start at the top of the source"
-            );
-            Verdict::from(Fault::unproved(problem))
-                .with_control(format!("a failing command gave {ending}"))
+        Some(ExitControl::NotRun(fault)) => return fault.blocking(Blocker::ExitControl).into(),
+        Some(ExitControl::Ended(ending)) => (*ending, String::new()),
+        Some(ExitControl::EndedEarlier { ending, time }) => {
+            (*ending, format!(" on this image and engine at {time}"))
         }
+    };
+    if matches!(ending, Ending::Code(code) if came_through(code)) {
+        return passed.with_control(format!(
+            "failed, as it must, with a failing command run through {through}{when}: {ending}"
+        ));
     }
+    let problem = format!(
+        "not shown able to fail: `exit 42`, run through {through}, ended in {ending}; look for a wrapper that loses the status, or that cannot start at the top of the source"
+    );
+    Verdict::from(Fault::unproved(problem)).with_control(format!("a failing command gave {ending}"))
 }
 
 pub fn judge(evidence: &Evidence) -> Judged {

@@ -3,6 +3,7 @@
 //! [`ReadyTarget`], which the target's jobs then use.
 
 use std::cell::RefCell;
+use std::io::Write;
 use std::time::Instant;
 
 use futures_util::future::join_all;
@@ -14,7 +15,9 @@ use crate::id::{Blocker, CheckKind};
 use crate::machine::DriverWindow;
 use crate::outcome::{CheckResult, Fault};
 use crate::plan::{self, Step};
-use crate::store::{Ending, ExitControl, FileKind, Record, Role, TargetRecord};
+use crate::store::{
+    Ending, ExitControl, FileKind, Record, Role, StepRecord, TargetRecord, create_file,
+};
 use crate::suite::{Job, Kind, Need};
 use crate::{check, profiler, text};
 
@@ -119,7 +122,7 @@ impl Runner {
         if let Some(prepare) = &prepare {
             self.reuse_or_prepare(prepare, context).await?;
         }
-        let endings = join_all(steps.iter().map(|step| self.run_setup_step(step, context))).await;
+        let endings = join_all(steps.iter().map(|step| self.recall_or_run(step, context))).await;
         let mut unusable = Ok(());
         let mut inspected = Ok(());
         for (step, ending) in steps.iter().zip(endings) {
@@ -129,12 +132,49 @@ impl Runner {
                 (Role::ExitControl, Err(fault)) if setup.work.origin.has_image() => {
                     unusable = Err(fault)
                 }
-                (role, Ok(ending)) => controls.push((role, ExitControl::Ended(ending))),
+                (role, Ok(ending)) => {
+                    let time =
+                        context.record.borrow().step(role).and_then(|it| it.reused_from.clone());
+                    let control = match time {
+                        Some(time) => ExitControl::EndedEarlier { ending, time },
+                        None => ExitControl::Ended(ending),
+                    };
+                    controls.push((role, control));
+                }
                 (role, Err(fault)) => controls.push((role, ExitControl::NotRun(fault))),
             }
         }
         unusable.inspect_err(blame_image)?;
         inspected
+    }
+
+    /// Only an ending that is as it should be is kept for later runs.
+    async fn recall_or_run(&self, step: &Step, context: Context<'_>) -> Result<Ending, Fault> {
+        let folder = &context.to.folder;
+        let expected = if step.role == Role::Inspect {
+            Ending::SUCCESS
+        } else {
+            Ending::Code(plan::CONTROL_STATUS)
+        };
+        if let Some(earlier) = context.sandboxes.recall(step) {
+            for (name, text) in &earlier.files {
+                let path = folder.join(name);
+                let written = create_file(&path)?.write_all(text.as_bytes());
+                written.map_err(|error| Fault::unwritable(&path, error))?;
+            }
+            let mut record = StepRecord::new(step.role);
+            record.ending = Some(expected);
+            record.reused_from = Some(earlier.time);
+            record.find_files(folder);
+            context.record.borrow_mut().steps.push(record);
+            return Ok(expected);
+        }
+        let ending = self.run_setup_step(step, context).await?;
+        if let Some(record) = context.record.borrow().step(step.role).filter(|_| ending == expected)
+        {
+            context.sandboxes.remember(step, record, folder);
+        }
+        Ok(ending)
     }
 
     /// A step of `setup` that needs no GPU does not wait for a turn.

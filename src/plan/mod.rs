@@ -21,8 +21,8 @@ pub use parts::{Parts, archs};
 
 use selection::Filtered;
 pub use steps::{
-    CacheUse, Step, When, baseline_run_step, helper_step, main_step, prepare_step, round_step,
-    steps,
+    CONTROL_STATUS, CacheUse, Step, When, baseline_run_step, helper_step, main_step, prepare_step,
+    round_step, steps,
 };
 pub use stored::{measured_entries, read_evidence};
 pub use summary::summary;

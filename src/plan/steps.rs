@@ -9,6 +9,9 @@ use crate::profiler::{self, Invocation};
 use crate::store::{Ending, Role};
 use crate::suite::{EnvValue, Glob, Job, Map, Need, Profile, Time, TraceFormat, WorkPath};
 
+/// What the control of `exit` exits with.
+pub const CONTROL_STATUS: i64 = 42;
+
 /// One command in one fresh sandbox.
 #[derive(Clone, Debug, Serialize)]
 pub struct Step {
@@ -338,7 +341,7 @@ fn setup_steps(job: &Job) -> Vec<Step> {
             ..main_step(job, "")
         }
     };
-    let failing = ["sh", "-c", "exit 42"];
+    let failing = ["sh", "-c", &format!("exit {CONTROL_STATUS}")];
     let mut steps = Vec::new();
     if let Some(prepare) = prepare_step(job) {
         steps.push(prepare);

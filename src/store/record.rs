@@ -52,6 +52,11 @@ impl Image {
 #[serde(rename_all = "snake_case")]
 pub enum ExitControl {
     Ended(Ending),
+    /// In the run at this time, which had the same image, engine and settings.
+    EndedEarlier {
+        ending: Ending,
+        time: String,
+    },
     NotRun(Fault),
 }
 

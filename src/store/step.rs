@@ -282,7 +282,7 @@ pub struct StepRecord {
     /// The result of a health check, if one ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_health: Option<GpuHealth>,
-    /// For a `prepare` that was reused, when it ran.
+    /// For a step of `setup` that was reused, when it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<String>,
     /// What a `prepare` installed. It is stored in `inventory.json`.

@@ -98,6 +98,7 @@ impl Backend for Docker {
             labels: settings.labels.clone(),
             warnings: launcher::lost_volumes(&setup.work, &settings).into_iter().collect(),
             toolchain: id.clone(),
+            engine: Some(format!("{} {}", engine.description, engine.description.id)),
             ..Fetched::default()
         };
         Ok((Rc::new(launcher::Containers::new(self, shared, setup, id, settings).await?), fetched))

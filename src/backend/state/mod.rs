@@ -2,9 +2,10 @@
 //! in which its steps run. These depend on each other, so they are one folder, which is named,
 //! locked and removed as one.
 //!
-//! `storage` finds the folders, `lane` locks them, and `claim` takes one for a run. `times` and
-//! `prepared` keep a state right while the source changes, and `recover` after a run has died.
+//! `storage` finds the folders, `lane` locks them, and `claim` takes one for a run. `times`, `builds`
+//! and `prepared` keep a state right while the source changes, and `recover` after a run has died.
 
+mod builds;
 mod caches;
 pub mod claim;
 mod inputs;
@@ -13,6 +14,7 @@ pub mod layer;
 pub mod prepared;
 mod record;
 pub mod recover;
+mod remembered;
 mod slots;
 mod storage;
 pub mod survey;
@@ -20,13 +22,16 @@ mod times;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 use std::{fs, io};
 
+pub use builds::Recipe;
 pub use caches::{Cache, holds_secret, path_of};
 pub use inputs::Inputs;
 use lane::{About, Keeps, Lane};
 use record::Record;
 use recover::InUse;
+pub use remembered::Remembered;
 pub use slots::{Slot, first_root, stop_steps};
 pub use storage::Storage;
 
@@ -69,6 +74,8 @@ struct Steps {
     unfinished: usize,
     /// When each step began that could write in the caches, and has not ended by itself.
     writers: Vec<FileTime>,
+    /// When a step last took a slot or stopped writing. The caches may have changed until then.
+    last_change: Option<Instant>,
 }
 
 impl State {
@@ -141,6 +148,7 @@ impl State {
     pub fn take_slot(&self) -> Slot {
         let mut steps = self.steps();
         steps.unfinished += 1;
+        steps.last_change = Some(Instant::now());
         steps.idle.sort_by(|a, b| b.folder.cmp(&a.folder));
         if let Some(slot) = steps.idle.pop() {
             return slot;
@@ -175,7 +183,8 @@ impl State {
     /// Notes that a step may write in the caches from now on, until [`Self::end_writing`].
     pub fn begin_writing(&self) -> io::Result<FileTime> {
         // So that what an earlier step wrote a moment ago is not taken for this one's.
-        std::thread::sleep(FileTime::TICK);
+        let since = self.steps().last_change.map(|time| time.elapsed()).unwrap_or_default();
+        std::thread::sleep(FileTime::TICK.saturating_sub(since));
         let began = FileTime::now();
         let mut steps = self.steps();
         steps.writers.push(began);
@@ -185,6 +194,7 @@ impl State {
     /// The step that began then ended by itself, so what it wrote can stay.
     pub fn end_writing(&self, began: FileTime) -> io::Result<()> {
         let mut steps = self.steps();
+        steps.last_change = Some(Instant::now());
         if let Some(index) = steps.writers.iter().position(|&time| time == began) {
             steps.writers.remove(index);
         }

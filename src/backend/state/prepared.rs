@@ -57,9 +57,11 @@ pub fn mark_of(metadata: &Metadata) -> Mark {
     }
 }
 
-/// make and CMake write an empty file to remember that a step is done.
-fn is_stamp(metadata: &Metadata) -> bool {
-    metadata.is_file() && metadata.len() == 0
+/// A build remembers that a step is done by a file that is empty, or is named for that.
+fn is_stamp(path: &Path, metadata: &Metadata) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_named = ["stamp", "done", "installed"].iter().any(|word| name.ends_with(word));
+    metadata.is_file() && (metadata.len() == 0 || is_named)
 }
 
 /// The name of the first entry that is not the same in both.
@@ -146,7 +148,9 @@ impl State {
         record.prepared = None;
         // A stamp would have the build skip a step whose product goes with the earlier result.
         if record.has_stamps_of_result || self.has_stamps_since(record.preparing_since) {
-            self.prune_workspace_caches(&mut |_, _| Ok(true))?;
+            for cache in self.workspace_caches() {
+                caches::prune(&cache.folder, &mut |_, _| Ok(true))?;
+            }
         }
         record.has_stamps_of_result = false;
         record.preparing_since.get_or_insert_with(FileTime::now);
@@ -158,7 +162,7 @@ impl State {
     fn has_stamps_since(&self, began: Option<FileTime>) -> bool {
         let Some(began) = began else { return false };
         let mut files = self.workspace_caches().flat_map(|cache| walk(&cache.folder));
-        files.any(|(_, file)| is_stamp(&file) && FileTime::changed(&file).is_since(began))
+        files.any(|(path, file)| is_stamp(&path, &file) && FileTime::changed(&file).is_since(began))
     }
 
     /// Notes which files of the caches `prepare` has written, now or earlier, and returns them.
@@ -174,7 +178,8 @@ impl State {
             let is_in_workspace =
                 self.workspace_caches().any(|it| top.join(&path).starts_with(&it.folder));
             if was_written || FileTime::changed(&metadata).is_since(since) {
-                record.has_stamps_of_result |= has_result && is_in_workspace && is_stamp(&metadata);
+                record.has_stamps_of_result |=
+                    has_result && is_in_workspace && is_stamp(&path, &metadata);
                 written.insert(path.into_os_string(), Some(mark_of(&metadata)));
             } else if is_in_workspace {
                 written.insert(path.into_os_string(), None);

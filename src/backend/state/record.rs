@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lane::write_whole;
 use super::prepared::{Mark, Prepared};
+use super::{Recipe, Remembered};
 use crate::source::FileTime;
 
 pub const FILE: &str = "record";
@@ -26,8 +27,7 @@ pub struct Seen {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
     pub seen: HashMap<OsString, Seen>,
-    /// A hash of the command of `prepare` with which the caches were filled.
-    pub command: u64,
+    pub recipe: Recipe,
     /// What the caches held when `prepare` last succeeded, by its path from their folder. A file that
     /// `prepare` wrote has its mark. It may have found any other to be up to date.
     pub prepared_in_caches: BTreeMap<OsString, Option<Mark>>,
@@ -37,6 +37,8 @@ pub struct Record {
     pub preparing_since: Option<FileTime>,
     /// `None` if there is no result that a later run may use.
     pub prepared: Option<Prepared>,
+    /// By each step's role.
+    pub remembered: BTreeMap<String, Remembered>,
 }
 
 impl Record {

@@ -65,6 +65,7 @@ enum Event {
     FreshClone,
     AnotherImage,
     AnotherVariable,
+    AnotherOption,
     TryAFixInAShell,
     KilledRun,
     InterruptedRun,
@@ -73,7 +74,7 @@ enum Event {
 }
 
 impl Event {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 17] = [
         Self::Edit,
         Self::EditWithAnOldTime,
         Self::EditDuringARun,
@@ -85,6 +86,7 @@ impl Event {
         Self::FreshClone,
         Self::AnotherImage,
         Self::AnotherVariable,
+        Self::AnotherOption,
         Self::TryAFixInAShell,
         Self::KilledRun,
         Self::InterruptedRun,
@@ -143,7 +145,7 @@ impl History {
             style => {
                 case.prepare(BUILD);
                 if style > 1 {
-                    case.target()["prepare"]["inputs"] = json!(["src/**", "*.sh"]);
+                    case.target()["prepare"]["inputs"] = json!(["src/**", "*.sh", "option.*"]);
                 }
                 String::new()
             }
@@ -262,6 +264,10 @@ impl History {
                 } else {
                     self.case.project_mut().set("FLAVOUR", &flavour);
                 }
+            }
+            Event::AnotherOption => {
+                let number = self.next_number();
+                self.tool.write_option(&self.case, number);
             }
             Event::TryAFixInAShell => {
                 let path = self.some_path();

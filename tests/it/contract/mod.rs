@@ -33,6 +33,7 @@ macro_rules! on_every_backend {
     )*};
 }
 
+mod builds;
 mod caches;
 pub mod case;
 mod cleanup;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::case::{Backend, Case};
 use crate::support::images::RUFF;
-use crate::support::{Outcome, wait_for};
+use crate::support::{Outcome, has, wait_for};
 
 on_every_backend!(
     jobs_get_todays_source_over_the_saved_result,
@@ -470,4 +470,38 @@ fn a_later_run_has_the_paths_that_prepare_saw_wherever_its_temporary_folder_is()
     let elsewhere = case.aside.display().to_string();
     case.project_mut().set("TMPDIR", &elsewhere);
     reuses(&case);
+}
+
+fn control_ran(case: &Case) -> bool {
+    case.read("../out/debug.log").contains("exit-control starts")
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_control_of_exit_runs_again_only_if_its_image_or_its_settings_change() {
+    let mut case = with_inputs(Backend::engine());
+    set_prepare(&mut case, "touch /installed");
+    case.gate("g", "true");
+    case.run("").exits(0);
+    assert!(control_ran(&case));
+    case.run("").exits(0);
+    assert!(!control_ran(&case));
+    has(&case.read("../out/run.json"), "the sandbox on this image and engine at 20");
+    assert_eq!(case.json("../out/t/g/job.json")["rocm"], "7.2.0");
+
+    case.run("--no-cache").exits(0);
+    assert!(control_ran(&case));
+    case.target()["container"]["shm"] = "32m".into();
+    case.run("").exits(0);
+    assert!(control_ran(&case));
+    set_prepare(&mut case, "echo 9.0.0 >/opt/rocm/.info/version");
+    case.run("").exits(0);
+    assert_eq!(case.json("../out/t/g/job.json")["rocm"], "9.0.0");
+
+    // A mount may hold ROCm, or the shell itself.
+    case.signals();
+    for _ in 0..2 {
+        case.run("").exits(0);
+        assert!(control_ran(&case));
+    }
 }

@@ -20,7 +20,7 @@ pwd | cmp - build/where
 toolchain=$(cat $ROCM_PATH/.info/version 2>/dev/null || true; ls /bin/ruff 2>/dev/null || true)
 for unit in src/*; do
     object=build/${unit#src/}.o
-    [ -e $object ] && [ ! $unit -nt $object ] || echo $unit $(cat $unit) $toolchain >$object
+    [ -e $object ] && [ ! $unit -nt $object ] || echo $unit $(cat $unit option.mk) $toolchain >$object
 done
 cat build/*.o >build/program
 "#;
@@ -28,12 +28,15 @@ cat build/*.o >build/program
 const MAKEFILE: &str = "build/program: $(patsubst src/%.c,build/%.o,$(wildcard src/*.c))
 \tcc -o $@ build/*.o
 build/%.o: src/%.c
-\tcc -c -o $@ $<
+\tcc -c -DOPTION=$(OPTION) -o $@ $<
+include option.mk
 ";
 
 const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)
 project(history C)
 file(GLOB units CONFIGURE_DEPENDS src/*.c)
+include(option.cmake)
+add_compile_definitions(OPTION=${OPTION})
 add_executable(program ${units})
 ";
 
@@ -72,9 +75,16 @@ impl Tool {
             Self::CmakeWithNinja => case.write("CMakeLists.txt", CMAKE),
             Self::Pip => case.write("pyproject.toml", PYPROJECT),
         }
+        self.write_option(case, 0);
         if matches!(self, Self::Make | Self::CmakeWithNinja) {
             case.write("src/main.c", "int main(void) { return 0; }\n");
         }
+    }
+
+    /// No tool builds again by itself when this changes.
+    pub fn write_option(self, case: &Case, number: u32) {
+        case.write("option.mk", format!("OPTION={number}\n"));
+        case.write("option.cmake", format!("set(OPTION {number} CACHE STRING option)\n"));
     }
 
     pub fn path_of(self, unit: &str) -> String {
@@ -91,7 +101,7 @@ impl Tool {
             Self::Shell => format!("{number}\n"),
             Self::Make | Self::CmakeWithNinja => format!(
                 "int printf(const char *, ...);\n\
-                 __attribute__((constructor)) static void show(void) {{ printf(\"%s {number}\\n\", __FILE_NAME__); }}\n"
+                 __attribute__((constructor)) static void show(void) {{ printf(\"%s {number} %d\\n\", __FILE_NAME__, OPTION); }}\n"
             ),
             Self::Pip => format!("print(__name__, {number})\n"),
         }

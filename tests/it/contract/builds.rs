@@ -1,0 +1,103 @@
+//! A cached build folder never keeps what a clean build would not make.
+
+use serde_json::json;
+
+use super::case::{Backend, Case};
+use crate::support::{has, lacks};
+
+const LISTS: &str = "cmake_minimum_required(VERSION 3.20)
+project(p C)
+enable_testing()
+set(STATUS 0 CACHE STRING \"\")
+add_executable(program main.c)
+add_library(other other.c)
+target_compile_definitions(program PRIVATE STATUS=${STATUS})
+";
+const MAIN: &str =
+    "#ifndef EXTRA\n#define EXTRA 0\n#endif\nint main(void) { return STATUS + EXTRA; }\n";
+
+/// A project whose first run was green.
+fn built_by(command: &str) -> Case {
+    let mut case = Case::small(Backend::Host);
+    case.cache("build", "build");
+    case.write("CMakeLists.txt", LISTS);
+    case.write("Makefile", "build/program: main.c\n\tcc -DSTATUS=0 $(CFLAGS) -o $@ $<\n");
+    case.write("main.c", MAIN);
+    case.write("other.c", "int other;\n");
+    case.prepare(command);
+    case.target()["prepare"]["inputs"] = json!(["**"]);
+    case.gate("g", "build/program");
+    case.run("").exits(0);
+    case
+}
+
+const WITH_NINJA: &str = "cmake -G Ninja -B build; cmake --build build";
+const COMMANDS: [&str; 3] = [WITH_NINJA, "cmake -B build; cmake --build build", "make"];
+
+fn edit_build_files(case: &Case, [from_cmake, to_cmake]: [&str; 2], [from, to]: [&str; 2]) {
+    case.write("CMakeLists.txt", LISTS.replace(from_cmake, to_cmake));
+    case.edit("Makefile", from, to);
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn the_program_of_a_renamed_target_is_gone() {
+    for command in COMMANDS {
+        let case = built_by(command);
+        edit_build_files(&case, ["program", "renamed"], ["program", "renamed"]);
+        case.run("").exits(1);
+        has(&case.read("../out/t/g/stderr.log"), "not found");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn an_option_that_changed_in_a_build_file_is_used() {
+    for command in COMMANDS {
+        let case = built_by(command);
+        edit_build_files(&case, ["STATUS 0", "STATUS 7"], ["STATUS=0", "STATUS=7"]);
+        has(&case.run("").exits(1).said(), "saw exit 7");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn a_compilers_flags_are_used_whether_the_suite_or_the_machine_sets_them() {
+    for command in [WITH_NINJA, "make"] {
+        let mut case = built_by(command);
+        case.project_mut().set("CFLAGS", "-DEXTRA=5");
+        has(&case.run("").exits(1).said(), "saw exit 5");
+        case.target()["env"] = json!({ "CFLAGS": "-DEXTRA=6" });
+        has(&case.run("").exits(1).said(), "saw exit 6");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn ninja_compiles_only_what_a_changed_build_file_affects() {
+    let case = built_by(WITH_NINJA);
+    case.edit("CMakeLists.txt", "STATUS 0", "STATUS 0+0");
+    case.run("").exits(0);
+    has(&case.stdout("setup/prepare"), "main.c.o");
+    lacks(&case.stdout("setup/prepare"), "other.c.o");
+}
+
+#[test]
+#[ignore = "needs Docker, Apptainer and root"]
+fn a_build_folder_outside_the_workspace_loses_a_deleted_files_product_and_other_caches_stay() {
+    for backend in [Backend::engine(), Backend::apptainer()] {
+        let mut case = Case::small(backend);
+        case.cache("build", "/opt/rocm");
+        case.cache("downloads", "/downloads");
+        case.sh("touch a.c b.c");
+        case.gate(
+            "g",
+            "for unit in *.c; do touch /opt/rocm/$unit.built; done; echo >>/downloads/0a1b
+            cd /opt/rocm; echo *.built; cat .info/version; wc -l </downloads/0a1b",
+        );
+        case.run("").exits(0);
+        case.sh("rm b.c");
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g"), "a.c.built\n7.2.0\n2\n");
+    }
+}
