@@ -6,14 +6,19 @@ use std::cell::Cell;
 use crate::support::Project;
 use crate::{goal, medians_of, once, show};
 
-/// The manual's recipe, which is also what a person would type.
-const BUILD: &str = "cmake -G Ninja -B build && ninja -C build";
-const WITH_CCACHE: &str =
-    "cmake -G Ninja -B build -D CMAKE_CXX_COMPILER_LAUNCHER=ccache && ninja -C build";
+const WITH_CCACHE: &str = "-D CMAKE_CXX_COMPILER_LAUNCHER=ccache";
 /// A build that has only just ended makes the next one wait for a later second. No person is as quick.
 const PAUSE: &str = "sleep 1";
 
+/// The manual's recipe, which is also what a person would type.
+fn build(launcher: &str) -> String {
+    let [options, targets] = ["OPTIONS", "TARGETS"]
+        .map(|it| std::env::var(format!("PROBEGATE_BENCH_CMAKE_{it}")).unwrap_or_default());
+    format!("cmake -G Ninja -B build {options} {launcher} && ninja -C build {targets}")
+}
+
 /// It needs a checkout, an image with CMake, Ninja and ccache, a source file, and a test's command.
+/// It also takes CMake's `OPTIONS` and Ninja's `TARGETS`.
 pub fn rerun() {
     let names =
         ["CHECKOUT", "IMAGE", "FILE", "TEST"].map(|it| format!("PROBEGATE_BENCH_CMAKE_{it}"));
@@ -26,7 +31,7 @@ pub fn rerun() {
         "targets": { "t": {
             "image": image,
             "caches": { "build": "build" },
-            "prepare": { "run": ["sh", "-ec", BUILD], "inputs": ["**"] },
+            "prepare": { "run": ["sh", "-ec", build("")], "inputs": ["**"] },
         } },
         "gates": { "test": { "run": ["sh", "-ec", test], "unproven": "a benchmark" } },
     });
@@ -40,7 +45,8 @@ pub fn rerun() {
         edits.update(|count| count + 1);
         project.sh(&format!("{PAUSE}; echo 'int edit_{};' >>{folder}/{file}", edits.get()));
     };
-    let by_hand = |build: &str| {
+    let by_hand = |launcher: &str| {
+        let build = build(launcher);
         let top = project.dir.parent().unwrap().display();
         let mounts =
             format!("-v {top}/mounted:/workspace -v {top}/ccache:/ccache -e CCACHE_DIR=/ccache");
@@ -65,7 +71,7 @@ pub fn rerun() {
 
     let [edited, edited_by_hand] = medians_of(7, |index| {
         edit(folders[index]);
-        once(&project, [ours, &by_hand(BUILD)][index], 0).0
+        once(&project, [ours, &by_hand("")][index], 0).0
     });
     show("an edit and one test", edited);
     show("the same with docker run -v", edited_by_hand);
