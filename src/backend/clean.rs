@@ -4,11 +4,11 @@
 use std::fmt::Display;
 use std::path::Path;
 
-pub use super::cleaner::Cleaner;
+pub use super::cleaner::{Cleaner, DeadRun};
 use super::scratch::OtherScratch;
 use super::state::lane::{self, About, Keeps, Lane};
 use super::state::{claim, inventories, recover};
-use super::{Backends, local};
+use super::{Backends, local, shell};
 use crate::outcome::Fault;
 use crate::source::cache_home;
 
@@ -33,6 +33,9 @@ impl Cleaner<'_> {
             if let Err(fault) = self.clean_state(&folder, backends).await {
                 self.fail(fault);
             }
+        }
+        for folder in shell::kept_folders().iter().filter(|_| self.only.is_none()) {
+            self.say(claim::kept_notice(folder));
         }
         let folder = inventories();
         if self.removes_caches && folder.exists() {
@@ -73,11 +76,8 @@ impl Cleaner<'_> {
                 self.say(format!("kept {what}: a dead run's container still uses it"));
                 return Ok(());
             }
-            let recovery = async {
-                let kept = recover::recover(&lane, backends).await?;
-                kept.iter().for_each(|folder| self.say(claim::kept_notice(folder)));
-                Ok(())
-            };
+            let recovery =
+                async { recover::recover(&lane, backends, self.only.as_ref()).await.map(drop) };
             self.remove(format!("what a dead run left in {what}"), recovery).await;
         }
         if is_unwanted(&About::read(folder)) && (self.dry_run || !recover::is_needed(folder)) {

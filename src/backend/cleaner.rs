@@ -6,6 +6,14 @@ use std::fmt::Display;
 
 use crate::machine::ProcessId;
 use crate::outcome::Fault;
+use crate::secrets::Secrets;
+
+/// What a run's watchdog knows of it.
+#[derive(Clone)]
+pub struct DeadRun {
+    pub id: ProcessId,
+    pub secrets: Secrets,
+}
 
 /// Decides what to remove, says what it does, and goes on after a failure.
 pub struct Cleaner<'a> {
@@ -13,7 +21,7 @@ pub struct Cleaner<'a> {
     /// What is kept between runs goes too.
     pub(super) removes_caches: bool,
     /// Only this run's leftovers are removed, and it is known to be dead.
-    pub(super) only: Option<ProcessId>,
+    pub(super) only: Option<DeadRun>,
     say: &'a dyn Fn(String),
     failures: RefCell<Vec<String>>,
 }
@@ -22,7 +30,7 @@ impl<'a> Cleaner<'a> {
     pub fn new(
         dry_run: bool,
         removes_caches: bool,
-        only: Option<ProcessId>,
+        only: Option<DeadRun>,
         say: &'a dyn Fn(String),
     ) -> Self {
         Self { dry_run, removes_caches, only, say, failures: RefCell::default() }
@@ -60,7 +68,7 @@ impl<'a> Cleaner<'a> {
         removal: impl Future<Output = Result<(), Fault>>,
     ) {
         match (&self.only, is_dead) {
-            (Some(only), _) if only != owner => {}
+            (Some(only), _) if only.id != *owner => {}
             (Some(_), _) | (None, Some(true)) => self.remove(what, removal).await,
             (None, Some(false)) => self.say(format!("kept {what}: its run is alive")),
             (None, None) => self.say(format!(

@@ -69,7 +69,12 @@ fn start_watchdog(secrets: &Secrets) -> io::Result<Child> {
         clean.env_remove(name);
     }
     clean.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    clean.process_group(0).spawn()
+    let mut watchdog = clean.process_group(0).spawn()?;
+    // With them it can keep the work of a killed shell, redacted.
+    if let Some(pipe) = &mut watchdog.stdin {
+        secrets.send(pipe)?;
+    }
+    Ok(watchdog)
 }
 
 /// The temporary folder of some run of this user's.

@@ -1,13 +1,15 @@
 //! `probegate clean` has `backend::clean` remove what dead runs left, and prints what it removes.
 
 use std::cell::Cell;
+use std::io::Read;
 
 use super::print;
 use super::status::Exit;
 use crate::backend::Backends;
-use crate::backend::clean::Cleaner;
+use crate::backend::clean::{Cleaner, DeadRun};
 use crate::machine::ProcessId;
 use crate::outcome::exit;
+use crate::secrets::Secrets;
 
 /// Remove what your dead runs left, and the stored state that no run can use
 #[derive(clap::Args)]
@@ -31,21 +33,25 @@ fn run_id(text: &str) -> Result<ProcessId, &'static str> {
     ProcessId::parse(text).ok_or("that names no run")
 }
 
+/// The run sends its secrets on stdin, which closes when it dies.
+fn wait_for_death(id: ProcessId) -> std::io::Result<DeadRun> {
+    let mut sent = Vec::new();
+    std::io::stdin().read_to_end(&mut sent)?;
+    // A run that died while it sent them had opened no shell.
+    Ok(DeadRun { id, secrets: Secrets::receive(&sent).unwrap_or_default() })
+}
+
 impl Args {
     pub async fn run(self) -> Exit {
-        if self.after_run.is_some() {
-            std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
-        }
+        let dead = self.after_run.map(wait_for_death).transpose()?;
         let found = Cell::new(false);
         let say = |line: String| found.set(print::text(&line).is_ok());
         let backends = match self.runtime {
             // A flag may have given the watchdog's run another runtime than the variable names.
-            Some(runtime) if self.after_run.is_none() => {
-                Backends::new(runtime).without_other_runtimes()
-            }
+            Some(runtime) if dead.is_none() => Backends::new(runtime).without_other_runtimes(),
             _ => Backends::new(Default::default()),
         };
-        let cleaner = Cleaner::new(self.dry_run, self.caches, self.after_run, &say);
+        let cleaner = Cleaner::new(self.dry_run, self.caches, dead, &say);
         cleaner.clean(&backends).await;
         cleaner.finish()?;
         if !found.get() {

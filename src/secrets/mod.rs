@@ -64,6 +64,15 @@ impl Secrets {
         Ok(Self { finder, values })
     }
 
+    /// For a pipe to another process of ours, which reads them with [`Self::receive`].
+    pub fn send(&self, pipe: impl Write) -> io::Result<()> {
+        Ok(serde_json::to_writer(pipe, &self.values)?)
+    }
+
+    pub fn receive(bytes: &[u8]) -> anyhow::Result<Self> {
+        Self::new(serde_json::from_slice(bytes)?)
+    }
+
     /// Adds values that no suite declared.
     pub fn and(mut self, values: impl Iterator<Item = String>) -> anyhow::Result<Self> {
         self.values.extend(values.enumerate().map(|(number, it)| (number.to_string(), it)));

@@ -14,6 +14,15 @@ use crate::backend::workspace::{Replica, open_folder};
 use crate::secrets::Secrets;
 use crate::source::{cache_home, copy_file};
 
+const PREFIX: &str = "probegate-kept-";
+
+/// Those of all this user's shells.
+pub fn kept_folders() -> Vec<PathBuf> {
+    let entries = cache_home().read_dir().into_iter().flatten().flatten();
+    let kept = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+    kept.map(|entry| entry.path()).collect()
+}
+
 /// It has no folder until it has a file.
 #[derive(Default)]
 pub struct Kept {
@@ -35,8 +44,7 @@ impl Kept {
     }
 
     fn folder(&mut self) -> io::Result<&Path> {
-        let make_in =
-            |home: PathBuf| tempfile::Builder::new().prefix("probegate-kept-").tempdir_in(home);
+        let make_in = |home: PathBuf| tempfile::Builder::new().prefix(PREFIX).tempdir_in(home);
         Ok(match &mut self.folder {
             Some(folder) => folder,
             none => none

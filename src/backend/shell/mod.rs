@@ -14,20 +14,22 @@ use std::time::Duration;
 use std::{fs, io};
 
 use kept::Kept;
+pub use kept::kept_folders;
 use mirror::Mirror;
 
+use super::cleaner::DeadRun;
 use super::local::fault;
 use super::sandbox::Sandbox;
 use super::state::Slot;
 use super::workspace::Bind;
 use super::{Paths, Progress, Sandboxes, Say, blocking};
-use crate::machine::{Gpu, Holder};
+use crate::machine::{Gpu, Holder, ProcessId};
 use crate::outcome::Fault;
 use crate::plan::{CacheUse, Step};
 
 /// Where a container has the checkout, for the links to its ignored files.
 const CHECKOUT: &str = "/probegate-checkout";
-/// A slot has this file while a shell is open in it. It is empty unless the shell has secrets.
+/// A slot has this file while a shell is open in it. It says whose secrets the shell has, if any.
 const OPEN: &str = "shell";
 const POLL: Duration = Duration::from_millis(400);
 
@@ -78,7 +80,8 @@ async fn attend(
     is_live: bool,
 ) -> Result<i64, Fault> {
     let slot = &sandbox.loan.slot;
-    let mark = if sandbox.target.shared.secrets.is_empty() { "" } else { "secrets" };
+    let has_secrets = !sandbox.target.shared.secrets.is_empty();
+    let mark = if has_secrets { ProcessId::current().to_string() } else { String::new() };
     slot.save().and_then(|()| fs::write(slot.folder.join(OPEN), mark)).map_err(fault)?;
     follow(mirror).await?;
     let started = |holder: Holder| drop(slot.set_holder(&holder));
@@ -111,13 +114,18 @@ async fn leave(
 }
 
 /// If a shell was open in this slot when its run died, moves what was written there to a folder of
-/// its own, and returns that. It keeps nothing of a shell that had secrets.
-pub fn keep_work_of_killed(slot: &Slot) -> io::Result<Option<PathBuf>> {
-    // Nobody knows its secrets now, so any of its files could hold one.
-    if !is_open_in(&slot.folder) || slot.folder.join(OPEN).metadata()?.len() > 0 {
+/// its own, and returns that.
+pub fn keep_work_of_killed(slot: &Slot, dead: Option<&DeadRun>) -> io::Result<Option<PathBuf>> {
+    if !is_open_in(&slot.folder) {
         return Ok(None);
     }
-    let mut kept = Kept::default();
+    let owner = fs::read_to_string(slot.folder.join(OPEN))?;
+    let mut kept = match dead {
+        _ if owner.is_empty() => Kept::default(),
+        Some(dead) if dead.id.to_string() == owner => Kept::new(dead.secrets.clone()),
+        // Any of its files could hold a secret, and nobody knows those now.
+        _ => return Ok(None),
+    };
     let caches: Vec<_> = slot.caches.keys().cloned().collect();
     kept.take_changes(slot, &caches, |_, metadata| metadata.is_symlink())?;
     Ok(kept.finish())

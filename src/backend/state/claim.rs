@@ -53,7 +53,7 @@ pub async fn claim(
         }
         // `clean` stops a dead run's steps, and reports a state that cannot be recovered.
         if !recover::has_running_step(&lane, backends).await
-            && let Ok(kept) = recover::recover(&lane, backends).await
+            && let Ok(kept) = recover::recover(&lane, backends, None).await
         {
             kept.iter().for_each(|folder| say(Progress::Notice(kept_notice(folder))));
             break lane;
@@ -86,7 +86,7 @@ pub async fn claim(
 }
 
 pub fn kept_notice(folder: &Path) -> String {
-    format!("what was written in a shell that was killed is in {}", folder.display())
+    format!("what a shell could not put in your checkout is in {}", folder.display())
 }
 
 /// Removes the states of the target's older images, and those that no run can use.
@@ -122,7 +122,7 @@ pub async fn remove_all_of(path: &Path, backends: &Backends) -> Result<(), Fault
             && let Some(lane) = Lane::claim(&folder).map_err(fault)?
         {
             if recover::is_needed(&lane.folder) {
-                recover::recover(&lane, backends).await?;
+                recover::recover(&lane, backends, None).await?;
             }
             remove(lane, backends).await?;
         }

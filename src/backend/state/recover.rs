@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lane::{About, Lane, write_whole};
 use super::{caches, slots};
+use crate::backend::cleaner::DeadRun;
 use crate::backend::local::{fault, remove_tree};
 use crate::backend::{Backends, blocking, shell};
 use crate::machine::Holder;
@@ -61,16 +62,21 @@ async fn is_any_alive(holders: impl Iterator<Item = Holder>, backends: &Backends
 }
 
 /// Returns the folders that hold what the user had written in a shell.
-pub async fn recover(lane: &Lane, backends: &Backends) -> Result<Vec<PathBuf>, Fault> {
+pub async fn recover(
+    lane: &Lane,
+    backends: &Backends,
+    dead: Option<&DeadRun>,
+) -> Result<Vec<PathBuf>, Fault> {
     let folder = lane.folder.clone();
     if let Some(about) = About::read(&folder) {
         backends.give_back(&folder, &about).await?;
     }
+    let dead = dead.cloned();
     let recover = move || {
         slots::stop_steps(&folder);
         let mut kept = Vec::new();
         for slot in slots::all_of(&folder) {
-            kept.extend(shell::keep_work_of_killed(&slots::Slot::open(slot))?);
+            kept.extend(shell::keep_work_of_killed(&slots::Slot::open(slot), dead.as_ref())?);
         }
         remove_tree(&folder.join(slots::FOLDER))?;
         let in_use = serde_json::from_slice(&fs::read(folder.join(IN_USE))?);

@@ -218,14 +218,18 @@ fn what_was_written_in_a_shell_that_was_killed_is_kept() {
 }
 
 #[test]
-fn a_secret_that_a_killed_shell_wrote_is_not_kept() {
+fn a_killed_shells_work_is_kept_without_its_secret() {
     let mut case = with_build(Backend::Host);
     case.hide_the_engine();
     case.secret("hunter2222");
-    let mut open = case.start("shell -- sh -c 'echo $TOKEN >build/login; touch began; sleep 600'");
+    let mut open =
+        case.start("shell -- sh -c 'echo precious $TOKEN >build/login; touch began; sleep 600'");
     wait_for("the shell", || case.dir.join("began").exists());
     open.kill().and_then(|()| open.wait()).unwrap();
-    wait_for("the secret to go", || case.sh("grep -rl hunter ../aside || true").is_empty());
+    wait_for("the watchdog", || !case.leftovers(open.id()).contains("in-use"));
+    assert_eq!(case.sh("grep -rl hunter ../aside || true"), "");
+    let kept = kept_by(&case.probegate("clean").exits(0));
+    assert_eq!(case.read(&format!("{kept}/workspace/build/login")), "precious ***\n");
 }
 
 #[test]
