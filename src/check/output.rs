@@ -93,6 +93,14 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
             return Ok(Verdict::fail(seen));
         }
         evidence.require_whole_output()?;
+        if let Some(finder) = lacks.iter().find(|finder| !finder.written.is_ascii())
+            && output.contains(char::REPLACEMENT_CHARACTER)
+        {
+            return Err(Fault::unproved(format!(
+                "the output is not all UTF-8, so it may have `{}` in another encoding; have the job print UTF-8",
+                finder.written
+            )));
+        }
         if let Some(hidden) = printed.what_is_hidden(output, &evidence.job.work.run)
             && evidence.record.asked_for_full_evidence()
         {

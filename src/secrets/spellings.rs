@@ -22,8 +22,7 @@ pub fn finder<'a>(values: impl Iterator<Item = &'a str>) -> Result<Regex, regex:
 }
 
 fn pattern(value: &str) -> String {
-    // The NULs are those of UTF-16.
-    let between = format!(r"(?:{}|\x00|<!\[CDATA\[|\]\]>)*", text::COLOUR);
+    let between = format!(r"(?:{}|<!\[CDATA\[|\]\]>)*", text::COLOUR);
     let characters = value.chars().filter(|&c| c != '\r').take(MAX_SPELT);
     let spelt = characters.map(spellings).collect::<Vec<_>>().join(&between);
     if value.len() > MAX_SPELT { format!("{}|{spelt}", regex::escape(value)) } else { spelt }

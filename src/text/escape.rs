@@ -47,16 +47,19 @@ pub fn code(text: &str) -> String {
 
 /// What [`uncolour`] removes or replaces. A secret is redacted even with these inside it, so that
 /// none is rebuilt. XML cannot hold an escape, so ctest's and pytest's reports spell it out.
-pub const COLOUR: &str = r"(?:\x1b|\[NON-XML-CHAR-0x1B\]|#x1B)\[[0-9;?]*[A-Za-z]|\r";
+pub const COLOUR: &str = r"(?:\x1b|\[NON-XML-CHAR-0x1B\]|#x1B)\[[0-9;?]*[A-Za-z]|[\r\x00\x{feff}]";
 
-/// A program's output without its colours. Where it moved the cursor to write over a line, as a
+/// A program's output without what a terminal does not show: colours, NULs and byte-order marks.
+/// Where it moved the cursor to write over a line, as a
 /// progress bar does, a new line begins.
 pub fn uncolour(bytes: &[u8]) -> String {
     static MOVES: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:\r|\x1b\[[0-9;]*[A-Hdf])+\n?").unwrap());
     static CODES: LazyLock<Regex> = LazyLock::new(|| Regex::new(COLOUR).unwrap());
     let text = String::from_utf8_lossy(bytes);
-    CODES.replace_all(&MOVES.replace_all(&text, "\n"), "").into_owned()
+    // The mark of UTF-16 is two bytes that are not valid here.
+    let text = text.strip_prefix("\u{fffd}\u{fffd}").unwrap_or(&text);
+    CODES.replace_all(&MOVES.replace_all(text, "\n"), "").into_owned()
 }
 
 #[cfg(test)]

@@ -57,3 +57,17 @@ fn a_report_that_spells_out_colours_hides_neither_forbidden_text_nor_a_secret() 
     project.run("").exits(1).says("saw: BAD race");
     assert_eq!(project.sh("grep -rl 0123456789 out || true"), "");
 }
+
+#[test]
+fn an_encoding_hides_no_forbidden_text() {
+    let project = Project::plain("");
+    let utf16: Vec<_> = "\u{feff}BAD\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for log in ["\u{feff}BAD\n".as_bytes(), &utf16, &[b"fine\n", &utf16[2..]].concat()] {
+        project.write("log", log);
+        forbidding_bad(&project, &["cat", "log"]).exits(1).says("saw: BAD");
+    }
+    project.write("log", b"\xc9CHEC\n");
+    forbidding_bad(&project, &["cat", "log"]).exits(0);
+    project.edit("probegate.yaml", "NaN", "ÉCHEC");
+    project.run("").exits(4).says("the output is not all UTF-8");
+}

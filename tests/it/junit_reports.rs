@@ -217,3 +217,23 @@ fn the_controls_break_the_report_itself() {
     );
     assert_eq!(project.read("out/t/g/files/r.xml"), project.read("new.xml"));
 }
+
+#[test]
+fn a_report_is_read_in_the_encoding_that_it_declares() {
+    let project = Project::plain(
+        "gates: { g: { run: [cp, in.xml, r.xml], expect: { junit: { path: r.xml } } } }",
+    );
+    let report = |encoding: &str| {
+        format!(
+            r#"<?xml version="1.0" encoding="{encoding}"?><testsuite><testcase name="café"/></testsuite>"#
+        )
+    };
+    let latin_1: Vec<_> = report("ISO-8859-1").chars().map(|c| c as u8).collect();
+    for bytes in [latin_1, report("UTF-16").into_bytes()] {
+        project.write("in.xml", bytes);
+        project.run("").exits(0).check("t/g/junit.café");
+    }
+    let unmarked: Vec<_> = report("UTF-16").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    project.write("in.xml", unmarked);
+    project.run("").exits(1).says("it is not UTF-8");
+}

@@ -3,6 +3,10 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
+use std::sync::LazyLock;
+
+use encoding_rs::Encoding;
+use regex::bytes::Regex;
 
 use super::ctest::Programs;
 use super::model::{Test, TestAddress, TestReport, check_name};
@@ -39,12 +43,26 @@ pub fn reports(evidence: &Evidence, expect: &JunitExpect) -> Result<Vec<WrittenF
     Ok(files)
 }
 
+/// The encoding that an XML file declares. A byte-order mark overrides it.
+fn declared_encoding(start: &[u8]) -> &'static Encoding {
+    static DECLARATION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^<\?xml[^>]*encoding=["']([\w-]+)"#).unwrap());
+    let declared = DECLARATION.captures(start).and_then(|it| Encoding::for_label(&it[1]));
+    // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    declared.map_or(encoding_rs::UTF_8, Encoding::output_encoding)
+}
+
 pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
+    let mut file = BufReader::new(File::open(path)?);
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding_rs::UTF_8))
+        .encoding(Some(declared_encoding(file.fill_buf()?)))
         .bom_override(true)
-        .build(File::open(path)?);
-    Ok(BufReader::with_capacity(64 << 10, text))
+        .build(file);
+    let mut text = BufReader::with_capacity(64 << 10, text);
+    if text.fill_buf()?.iter().take(4).any(|&byte| byte == 0) {
+        return Err(io::Error::other("it is not UTF-8; have the test runner write UTF-8"));
+    }
+    Ok(text)
 }
 
 pub fn parse_file(path: &Path) -> Result<Vec<Parsed>, String> {
