@@ -19,7 +19,8 @@ enum Format {
 
 /// Show verdicts and measurements over stored runs
 ///
-/// It exits 0 however red they are. Its CSV has a row for each check and measurement. Its HTML has
+/// It exits 0 however red they are. Its CSV has a row for each check and measurement, with the
+/// columns started, run, marks, job, image, image_id, kind, name, status and value. Its HTML has
 /// charts, and links to each run by the path that you gave.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probegate history nightlies/* --format html > history.html")]

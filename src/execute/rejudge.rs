@@ -12,7 +12,7 @@ use crate::plan::{Plan, Planned, served_by_target};
 use crate::report::terminal::{Style, Terminal};
 use crate::source::copy_tree;
 use crate::store::{
-    JobEntry, JobFolder, Note, NoteKind, Record, Run, RunFolder, Stored, keep_apart,
+    JobEntry, JobFolder, Note, NoteKind, Record, Run, RunFolder, SCHEMA, Stored, keep_apart,
 };
 use crate::suite::{Job, SuiteFile};
 
@@ -142,6 +142,14 @@ impl Rejudging {
                     .into()
             }
         });
+        for run in self.parts.iter().map(|stored| &stored.run).filter(|run| run.schema < SCHEMA) {
+            let note = format!(
+                "an earlier release judged {} as exit {}; today's rules may differ, as CHANGELOG.md says",
+                run.selection.shard.map_or("this run".into(), |shard| format!("shard {shard}")),
+                run.exit_code
+            );
+            ledger.note(Note::new(NoteKind::Planning, note));
+        }
         // The new plan decides whether anything is selected. Every other failure of the run is kept.
         for check in earlier() {
             if check.job().is_whole_run()

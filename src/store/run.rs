@@ -42,7 +42,7 @@ pub struct Run {
     pub emulated: BTreeSet<String>,
     /// The folder that `--sysroot` named.
     pub sysroot: Option<PathBuf>,
-    /// What the command line chose, such as `only`, `tags`, `images`, `shard`, `runtime`, `vars`
+    /// What the command line chose, such as `only`, `tags`, `images`, `shard`, `split`, `runtime`, `vars`
     /// and `no_cache`.
     #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     pub selection: Selection,

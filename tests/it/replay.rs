@@ -178,6 +178,7 @@ fn a_schema_2_run_folder_still_replays_compares_and_charts() {
     let project = Project::new();
     project.sh(&format!("tar -xzf '{}'", repo("tests/stored/schema-2.tar.gz").display()));
     replays_alike(&project, "schema-2");
+    project.probegate("replay schema-2").says("an earlier release judged this run as exit ");
     project.probegate("compare schema-2 again --max-slowdown 0%").exits(0);
     project.probegate("history schema-2 --format csv").exits(0).says("speed.ratio");
 }
