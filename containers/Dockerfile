@@ -5,6 +5,7 @@ ARG BASE
 FROM ${BASE} AS profiler
 
 # rocprofv3 does not start without libdw, which was renamed in Ubuntu 24.04.
+# Older images lack it: https://github.com/ROCm/ROCm-docker/pull/158
 RUN apt-get update \
     && (apt-get install -y --no-install-recommends libdw1t64 \
         || apt-get install -y --no-install-recommends libdw1) \

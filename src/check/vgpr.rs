@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 
 use crate::trace::{Kernel, Trace};
 
-/// The profiler reads five of the six bits of `ACCUM_OFFSET`, so a count above this loses this much,
-/// and the accumulation registers gain it.
+/// The profiler of ROCm 6.4 to 7.2 reads five of the six bits of `ACCUM_OFFSET`, so a count above
+/// this loses this much, and the accumulation registers gain it.
 const WRAP: u64 = 128;
 /// The most that a kernel can address, apart from accumulation registers.
 const MOST: u64 = 256;
@@ -17,7 +17,8 @@ const MOST: u64 = 256;
 #[derive(Clone, Copy)]
 pub struct VgprReader {
     /// Before May 2026 the profiler did not know gfx950. It gave half of all a kernel's registers
-    /// as VGPRs, and no accumulation registers for any kernel.
+    /// as VGPRs, and no accumulation registers for any kernel:
+    /// <https://github.com/ROCm/rocm-systems/pull/5862>.
     may_halve_gfx950: bool,
 }
 

@@ -63,7 +63,8 @@ fn plain_header(kind: EntryType) -> Header {
     header
 }
 
-/// The tar crate's own way would tidy a target such as `lib//a`, which is then another link.
+/// The tar crate's own way would tidy a target such as `lib//a`, which is then another link. Its
+/// remedy, <https://github.com/composefs/tar-rs/pull/274>, takes only short targets in tar 0.4.
 fn append_link(
     tar: &mut Builder<impl Write>,
     mut header: Header,

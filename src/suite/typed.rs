@@ -13,7 +13,8 @@ use crate::text;
 const MAY_BE_EMPTY: [&str; 4] = ["probes", "gates", "env", "per_target"];
 
 /// A first field of this name is a struct whose keys are written among those of the struct that holds it.
-/// serde's `flatten` would do that too, but it accepts unknown keys and loses their positions.
+/// serde's `flatten` would do that too, but it accepts unknown keys and loses their positions:
+/// <https://github.com/serde-rs/serde/issues/2283>.
 const COMMON: &str = "common";
 
 /// Something wrong with a suite, and the byte at which it is written.

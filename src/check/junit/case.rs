@@ -34,7 +34,8 @@ impl Marked {
 }
 
 /// GoogleTest gives a test that it never started the time zero, in the machine's time zone. When its
-/// global environment skips or fails, it even calls each such test `completed`.
+/// global environment skips or fails, it even calls each such test `completed`:
+/// <https://github.com/google/googletest/issues/4653>.
 fn is_unstarted(case: &BytesStart) -> Fallible<bool> {
     let start = attribute(case, "timestamp")?;
     let is_time_zero = start.starts_with("1970-01-01T") || start.starts_with("1969-12-31T");
@@ -152,7 +153,7 @@ impl Case {
                 test(Status::Fail, failed(head), unfinished)
             }
             (None, _, Marked::Failed) => test(Status::Fail, failed("its status is failed"), None),
-            // ctest calls a test skipped both when it asks to be and when it cannot be started.
+            // ctest 3.25 calls a test skipped both when it asks to be and when it cannot be started.
             (None, Some(Skipped { why, .. }), Marked::NotRun)
                 if !why.starts_with("SKIP_") && !why.is_empty() && why != "Disabled" =>
             {

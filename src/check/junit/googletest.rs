@@ -197,7 +197,8 @@ impl Printout {
 impl Round {
     /// `said` is all that the round printed.
     fn sum_up(&mut self, said: &str) {
-        // When its global environment skips or fails, GoogleTest calls every case passed.
+        // When its global environment skips or fails, GoogleTest calls every case passed:
+        // https://github.com/google/googletest/issues/4653
         let names_no_case = !said.contains("[ RUN      ]") && !said.contains("[  SKIPPED ]");
         self.ran_nothing = names_no_case
             && !self.has_begun_a_suite

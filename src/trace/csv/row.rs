@@ -1,8 +1,8 @@
 //! Splits one row into fields.
 //!
-//! rocprofv3 quotes strings and escapes nothing, so no CSV crate can read a message that holds a
-//! quote. Each layout has one free-text column, though: the fields before it are split from the
-//! left, those after it from the right, and the text is what remains.
+//! In ROCm 6.4 and 7.2, rocprofv3 quotes strings and escapes nothing, so no CSV crate can read a
+//! message that holds a quote. Each layout has one free-text column, though: the fields before it are
+//! split from the left, those after it from the right, and the text is what remains.
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -11,7 +11,8 @@ pub struct Asked {
     /// Counters were collected for only some dispatches.
     pub filtered: bool,
     pub passes: usize,
-    /// Files that were copied before the profiler wrote over them, so nothing was lost.
+    /// Files that were copied before the profiler wrote over them, so nothing was lost:
+    /// <https://github.com/ROCm/rocm-systems/pull/8202>.
     pub saved_in_time: Vec<String>,
 }
 

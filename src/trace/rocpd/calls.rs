@@ -85,7 +85,7 @@ impl Calls {
     }
 }
 
-/// A range's message. The profiler doubles its apostrophes for SQL, and they stay doubled.
+/// A range's message. ROCm 7's profiler doubles its apostrophes for SQL, and they stay doubled.
 fn message(extdata: &[u8]) -> Fallible<Option<String>> {
     #[derive(serde::Deserialize)]
     struct Extra {

@@ -107,7 +107,7 @@ pub(super) fn not_found(trace: &Trace, region: &Region) -> String {
     }
     let ranges = trace.ranges.iter().filter(|range| !range.is_mark());
     let messages: BTreeSet<_> = ranges.flat_map(Range::messages).collect();
-    // `rocpd convert` once gave each range the name of the roctx call that made it.
+    // Before August 2026, `rocpd convert` gave each range the name of the roctx call that made it.
     if messages.iter().any(|message| message.starts_with("roctx") && message.ends_with("RangeA")) {
         return "this export has lost its ranges' messages; name the database (.db) instead".into();
     }
