@@ -156,7 +156,8 @@ impl Generated {
         let changed = self.source.0.keys().filter(|name| is_source(name) && differs(name));
         let mut expected: Vec<_> = changed.map(|name| String::from_utf8_lossy(name)).collect();
         let record = self.case.json(&format!("../out/t/{}/job.json", gate.name));
-        let mut said: Vec<String> = serde_json::from_value(record["changed"].clone()).unwrap();
+        let changed = record["steps"][0]["changed"].clone();
+        let mut said: Vec<String> = serde_json::from_value(changed).unwrap();
         expected.sort();
         said.sort();
         assert_eq!(said, expected, "what {} changed", gate.name);
