@@ -21,6 +21,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+#[cfg(feature = "cli")]
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex(&<sha2::Sha256 as sha2::Digest>::digest(bytes))
 }
