@@ -147,9 +147,8 @@ sys.meta_path.append(Finder)
     return "ops-1-py3-none-any.whl"
 "#;
 
-#[test]
-#[ignore = "needs pytest"]
-fn a_python_package_is_tested_with_the_machines_packages_but_not_its_old_install() {
+/// A package `ops` with its suite, on a machine whose Python has an older install of it.
+fn package_with_an_old_install() -> Project {
     let pyproject = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n[project]\nname = 'ops'\nversion = '1'\n";
     let mut project = project(&[
         ("pyproject.toml", pyproject),
@@ -164,9 +163,25 @@ fn a_python_package_is_tested_with_the_machines_packages_but_not_its_old_install
     let outer = project.aside.join("outer");
     let outer = utf8(&outer);
     project.sh(&format!(r#"python3 -m venv --without-pip {outer}; packages=$(echo {outer}/lib/python*/site-packages)
-        python3 -c 'import pytest; print(pytest.__path__[0] + "/..")' >$packages/pytest.pth; cp src/ops.py $packages"#));
+        python3 -c 'import pytest; print(pytest.__path__[0] + "/..")' >$packages/pytest.pth; cp src/ops.py $packages
+        old=$packages/ops-0.dist-info; mkdir $old; printf 'Name: ops\nVersion: 0\n' >$old/METADATA; echo ops >$old/top_level.txt"#));
     project.set("PATH", &format!("{outer}/bin:{}", std::env::var("PATH").unwrap()));
     project.probegate("init").exits(0);
+    project
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_package_that_only_an_older_install_supplies_is_refused() {
+    let project = package_with_an_old_install();
+    project.sh("mv src/ops.py src/renamed.py");
+    project.run("").exits(1).says("ops comes from an older install");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_python_package_is_tested_with_the_machines_packages_but_not_its_old_install() {
+    let project = package_with_an_old_install();
     project.run("").exits(0);
     project.write("src/ops.py", "ONE = 22\n");
     project.run("").exits(1).says("test_one");

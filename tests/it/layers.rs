@@ -46,6 +46,34 @@ fn sources() -> Vec<(String, String)> {
     files.filter(|path| path.extension().is_some_and(|it| it == "rs")).map(read).collect()
 }
 
+/// The first name of each path that starts at `crate`.
+fn modules_named_in(text: &str) -> Vec<String> {
+    let first_name = |path: &str| {
+        path.trim_start().chars().take_while(|&c| c.is_alphanumeric() || c == '_').collect()
+    };
+    let mut names = Vec::new();
+    for path in text.split("crate::").skip(1) {
+        if !path.starts_with('{') {
+            names.push(first_name(path));
+            continue;
+        }
+        let mut depth = 0;
+        for (at, c) in path.char_indices() {
+            match c {
+                '{' => depth += 1,
+                '}' => depth -= 1,
+                _ => {}
+            }
+            match (depth, c) {
+                (0, _) => break,
+                (1, '{' | ',') => names.push(first_name(&path[at + 1..])),
+                _ => {}
+            }
+        }
+    }
+    names
+}
+
 #[test]
 fn no_module_imports_from_one_after_it() {
     for (path, text) in sources() {
@@ -54,12 +82,16 @@ fn no_module_imports_from_one_after_it() {
             assert!(["lib", "main"].contains(&top), "give {top} a place among the layers");
             continue;
         };
-        for later in &LAYERS[own + 1..] {
-            [format!("crate::{later}::"), format!("crate::{later};")]
-                .iter()
-                .for_each(|import| lacks(&text, import));
+        for module in modules_named_in(&text) {
+            assert!(!LAYERS[own + 1..].contains(&&*module), "{path} uses {module}, a later layer");
         }
     }
+}
+
+#[test]
+fn every_form_of_import_is_seen() {
+    let text = "use crate::a;\nuse crate::{b, c::{d, e},\n    f as g};\ncrate::h::i(j, k)";
+    assert_eq!(modules_named_in(text), ["a", "b", "c", "f", "h"]);
 }
 
 #[test]

@@ -148,7 +148,14 @@ impl Case {
         }
         self.sh("mkdir -m 777 ../aside/mounted");
         let mount = format!("{}/mounted:/workspace/{place}", utf8(&self.aside));
-        self.target()["container"]["mounts"] = json!([mount]);
+        self.mount(mount);
+    }
+
+    fn mount(&mut self, mount: String) {
+        let mounts = &mut self.target()["container"]["mounts"];
+        let mut all = mounts.as_array().cloned().unwrap_or_default();
+        all.push(mount.into());
+        *mounts = all.into();
     }
 
     /// A new folder of this machine that every step can write, and its path as steps see it.
@@ -156,7 +163,7 @@ impl Case {
         self.sh("mkdir -m 777 ../aside/signals");
         let folder = format!("{}/signals", utf8(&self.aside));
         if self.backend.has_containers() {
-            self.target()["container"]["mounts"] = json!([format!("{folder}:{folder}")]);
+            self.mount(format!("{folder}:{folder}"));
         }
         folder
     }

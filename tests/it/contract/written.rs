@@ -1,6 +1,12 @@
 //! Rule 2: a step wrote a file if that changed after the step started, wherever the file lies.
 
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Child;
+use std::sync::mpsc;
+
 use super::case::{Backend, Case};
+use crate::support::wait_for;
 
 on_every_backend!(
     only_a_write_counts_in_the_workspace,
@@ -74,33 +80,75 @@ fn the_job_before_cannot_write_the_file(backend: Backend) {
     assert_eq!(case.run("--parallel 1").exits(1).red(), ["t/idle/files"]);
 }
 
-const KEEP_WRITING: &str = "for n in $(seq 15); do echo $n >results/report; sleep 0.2; done";
+/// Two gates that go on until they have met: `writer` keeps writing a file that `idle` must write.
+struct Race {
+    signals: String,
+}
+
+impl Race {
+    fn new(case: &mut Case, expected: &str) -> Self {
+        case.shared_folder("results");
+        let signals = case.signals();
+        let until_met = |name: &str, step: &str| {
+            format!(
+                "touch {signals}/{name}
+                for _ in $(seq 1500); do [ ! -e {signals}/met ] || break; {step}; sleep 0.1; done"
+            )
+        };
+        let write = "echo x >results/report";
+        case.gate("writer", &format!("{}; {write}", until_met("writer", write)));
+        let idle = format!("{}; sleep 0.5", until_met("idle", "true"));
+        case.gate_that_must_write("idle", expected, &idle);
+        Self { signals }
+    }
+
+    /// Fails unless both gates run at once, or one is kept waiting for the other. Then they may end.
+    fn require_overlap<const N: usize>(&self, runs: [&mut Child; N]) {
+        let (lines, printed) = mpsc::channel();
+        for run in runs {
+            let stdout = BufReader::new(run.stdout.take().unwrap());
+            let lines = lines.clone();
+            std::thread::spawn(move || {
+                for line in stdout.lines() {
+                    let _ = lines.send(line.unwrap());
+                }
+            });
+        }
+        let signal = |name| Path::new(&self.signals).join(name);
+        wait_for("the two jobs to overlap", || {
+            let is_waiting = printed.try_iter().any(|line| line.contains("waiting, since a job"));
+            is_waiting || (signal("writer").exists() && signal("idle").exists())
+        });
+        std::fs::write(signal("met"), "").unwrap();
+    }
+}
+
+fn idle_is_red_beside_a_writer(mut case: Case, expected: &str) {
+    let race = Race::new(&mut case, expected);
+    let mut run = case.start("run --parallel 2 --out ../out");
+    let pid = run.id();
+    race.require_overlap([&mut run]);
+    assert_eq!(case.finish(run, "../out").exits(1).red(), ["t/idle/files"]);
+    assert_eq!(case.leftovers(pid), "");
+}
 
 fn a_job_that_runs_meanwhile_cannot_write_the_file(backend: Backend) {
-    let mut case = Case::small(backend);
-    case.shared_folder("results");
-    case.gate("writer", KEEP_WRITING);
-    case.gate_that_must_write("idle", "results/report", "sleep 2");
-    assert_eq!(case.run("--parallel 2").exits(1).red(), ["t/idle/files"]);
+    idle_is_red_beside_a_writer(Case::small(backend), "results/report");
 }
 
 #[test]
 fn a_job_that_runs_meanwhile_cannot_write_a_file_behind_a_link() {
-    let mut case = Case::small(Backend::Host);
-    case.shared_folder("results");
+    let case = Case::small(Backend::Host);
     case.sh("ln -s results link");
-    case.gate("writer", KEEP_WRITING);
-    case.gate_that_must_write("idle", "link/report", "sleep 2");
-    assert_eq!(case.run("--parallel 2").exits(1).red(), ["t/idle/files"]);
+    idle_is_red_beside_a_writer(case, "link/report");
 }
 
 fn another_run_cannot_write_the_file(backend: Backend) {
     let mut case = Case::small(backend);
-    case.shared_folder("results");
-    case.gate("writer", KEEP_WRITING);
-    case.gate_that_must_write("idle", "results/report", "sleep 2");
-    let writer = case.start("run --only t/writer --out ../other");
-    let idle = case.spawn("run --only t/idle --out ../out");
+    let race = Race::new(&mut case, "results/report");
+    let mut writer = case.start("run --only t/writer --out ../other");
+    let mut idle = case.spawn("run --only t/idle --out ../out");
+    race.require_overlap([&mut writer, &mut idle]);
     assert_eq!(case.finish(idle, "../out").exits(1).red(), ["t/idle/files"]);
     case.finish(writer, "../other").exits(0);
 }
