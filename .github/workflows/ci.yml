@@ -25,6 +25,7 @@ jobs:
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
+      - run: cargo clippy --locked --no-default-features -- -D warnings
       - run: pipx run ruff==0.17.8 check --no-fix . scripts/mutants
       - run: pipx run mypy==2.5.0 --strict --ignore-missing-imports probes benches scripts/mutants
       # As root, since some tests make device nodes and start Slurm.

@@ -47,22 +47,29 @@ fn is_named(place: Place, (how, code, id, result, message): Sabotage) {
     assert_eq!(project.run_to("again", "replay out").verdicts(), run.verdicts());
 }
 
-/// Makes two tests of each sabotage, one for each back end.
+/// Makes a test of each sabotage on the host, since judging does not depend on the back end. Those
+/// that are marked `+ in_containers` run in Docker too.
 macro_rules! sabotages {
-    ($($name:ident: $sabotage:expr,)*) => {$(
+    ($($name:ident $(+ $in_containers:ident)?: $sabotage:expr,)*) => {$(
         mod $name {
             use super::*;
 
-            #[test]
-            #[ignore = "needs Docker"]
-            fn in_containers() {
-                is_named(Place::Docker, $sabotage);
+            fn sabotage() -> Sabotage {
+                $sabotage
             }
 
             #[test]
             fn on_the_host() {
-                is_named(Place::Host, $sabotage);
+                is_named(Place::Host, sabotage());
             }
+
+            $(
+                #[test]
+                #[ignore = "needs Docker"]
+                fn $in_containers() {
+                    is_named(Place::Docker, sabotage());
+                }
+            )?
         }
     )*};
 }
@@ -71,13 +78,13 @@ sabotages! {
     no_gpu_of_that_architecture: (Suite(json!({ "gpu/arch": "gfx90a" })), 3, "t/setup/gpu", "error runner", "expected 1 gfx90a GPU, found 0"),
     too_few_gpus: (Suite(json!({ "gpu/count": 64 })), 3, "t/p/exit", "error runner", "blocked by setup/gpu"),
     another_rocm: (Suite(json!({ "targets/t/rocm": "6.4" })), 1, "t/setup/rocm", "fail workload", "expected ROCm 6.4, found 7.2.0"),
-    the_profiler_lacks_libdw: (Suite(json!({ "targets/t/env/BROKEN_PROFILER": "libdw.so.1: cannot open shared object file" })), 1, "t/setup/profiler", "fail workload", "install libdw"),
+    the_profiler_lacks_libdw + in_containers: (Suite(json!({ "targets/t/env/BROKEN_PROFILER": "libdw.so.1: cannot open shared object file" })), 1, "t/setup/profiler", "fail workload", "install libdw"),
     the_gpu_hangs_in_setup: (Suite(json!({ "targets/t/env/BROKEN_PROFILER": "reason :GPU Hang" })), 3, "t/setup/profiler", "error runner", "reset it"),
     no_gpu_blocks_the_rest_of_setup: (Suite(json!({ "gpu/arch": "gfx90a" })), 3, "t/setup/rocm", "error runner", "blocked by setup/gpu"),
     a_broken_profiler_blocks_probes: (Suite(json!({ "targets/t/env/BROKEN_PROFILER": "no" })), 1, "t/p/trace", "error workload", "blocked by setup/profiler"),
     a_failing_probe: (Suite(json!({ "probes/p/run": ["sh", "-c", "exit 7"] })), 1, "t/p/exit", "fail workload", "saw exit 7"),
-    a_missing_program: (Suite(json!({ "probes/p/run": ["no-such-program"] })), 1, "t/p/exit", "error workload", "on the job's PATH"),
-    a_probe_that_times_out: (Suite(json!({ "probes/p/run": ["sleep", "600"], "probes/p/timeout": "1s" })), 1, "t/p/exit", "fail workload", "saw a timeout; raise `timeout`, or stop the workload's children"),
+    a_missing_program + in_containers: (Suite(json!({ "probes/p/run": ["no-such-program"] })), 1, "t/p/exit", "error workload", "on the job's PATH"),
+    a_probe_that_times_out + in_containers: (Suite(json!({ "probes/p/run": ["sleep", "600"], "probes/p/timeout": "1s" })), 1, "t/p/exit", "fail workload", "saw a timeout; raise `timeout`, or stop the workload's children"),
     no_trace: (Trace("rm -r host"), 1, "t/p/trace", "error workload", "left no trace"),
     no_trace_blocks_absent: (Trace("rm -r host"), 1, "t/p/kernel.slow", "error workload", "blocked by trace"),
     no_kernel_trace: (Trace("rm $K"), 1, "t/p/trace", "fail workload", "expected a dispatch at least"),
@@ -89,7 +96,7 @@ sabotages! {
     a_repeated_id: (Trace("sed -i s/,10231,3,/,10231,2,/ $K"), 1, "t/p/trace", "fail workload", "two dispatches with the id 2"),
     the_last_row_lost: (Trace("sed -i 4d $K"), 1, "t/p/trace", "fail workload", "last launch in host/10231_hip_api_trace.csv"),
     no_hip_trace: (Trace("rm $H"), 1, "t/p/trace", "fail workload", "no HIP trace"),
-    a_link_in_the_trace: (Trace("ln -s /etc/passwd link.csv"), 1, "t/p/trace", "error workload", "link.csv as a link"),
+    a_link_in_the_trace + in_containers: (Trace("ln -s /etc/passwd link.csv"), 1, "t/p/trace", "error workload", "link.csv as a link"),
     another_architecture: (Trace("sed -i s/gfx942/gfx90a/ host/*agent*"), 1, "t/p/arch", "fail workload", "saw 3 on gfx90a"),
     no_agent_file: (Trace("rm host/*agent*"), 1, "t/p/arch", "error workload", "no agent_info"),
     no_markers: (Trace("rm $M"), 1, "t/p/scoped", "fail workload", "not found in the marker trace"),
@@ -109,7 +116,7 @@ sabotages! {
     too_few_outside: (Suite(json!({ "probes/p/expect/kernels/randn/outside": 2 })), 1, "t/p/kernel.randn", "fail workload", "2 dispatches outside, saw 1"),
     a_misspelt_kernel: (Suite(json!({ "probes/p/expect/kernels/randn": { "match": "distribution_elementwize", "inside": 0 } })), 4, "t/p/kernel.randn", "error unproved", "matches no dispatch"),
     a_misspelt_forbidden_kernel: (Suite(json!({ "probes/p/expect/kernels/slow/match": "niave_conv" })), 4, "t/p/kernel.slow", "error unproved", "still passes"),
-    a_tool_with_a_fixed_header: (Edit("tool.sh", "grep -qr probe_region \"$1\"", "true"), 4, "t/p/report", "error unproved", "even for a trace with no markers"),
+    a_tool_with_a_fixed_header + in_containers: (Edit("tool.sh", "grep -qr probe_region \"$1\"", "true"), 4, "t/p/report", "error unproved", "even for a trace with no markers"),
     a_tool_with_wrong_counts: (Edit("tool.sh", "(2 of 3), 2", "(3 of 3), 3"), 1, "t/p/report", "fail workload", "expected a scoped header for region 'probe_region' (2 of 3)"),
     a_header_at_odds_with_itself: (Edit("tool.sh", "(2 of 3), 2", "(2 of 3), 3"), 1, "t/p/report", "fail workload", "expected a scoped header"),
     a_header_after_other_words: (Edit("tool.sh", "echo\n", "echo Loading\n"), 1, "t/p/report", "fail workload", "saw: Loading"),
@@ -129,11 +136,11 @@ sabotages! {
     a_glob_that_matches_nothing: (Flags("--only nothing"), 4, "probegate/run/selection", "error unproved", "nothing selected"),
     a_header_with_no_rows: (Trace("head -n 1 $K >host/99_kernel_trace.csv"), 1, "t/p/trace", "fail workload", "host/99_kernel_trace.csv has a header and no row"),
     an_overwritten_hip_trace: (Trace("sed -i 2,6d $H"), 1, "t/p/trace", "fail workload", "lacks the calls of 3 of its 3"),
-    a_profiler_that_loses_the_status: (Suite(json!({ "targets/t/env/AT_EXIT": "exit 0" })), 4, "t/p/exit", "error unproved", "ended in exit 0"),
+    a_profiler_that_loses_the_status + in_containers: (Suite(json!({ "targets/t/env/AT_EXIT": "exit 0" })), 4, "t/p/exit", "error unproved", "ended in exit 0"),
     an_xfail_of_a_missing_program: (Suite(json!({ "probes/p/run": ["no-such-program"], "probes/p/xfail/exit": "why" })), 1, "t/p/exit", "error workload", "never started"),
     an_xfail_of_a_missing_script: (Suite(json!({ "gates/g/run": ["sh", "gone.sh"], "gates/g/xfail/exit": "why" })), 1, "t/g/exit", "error workload", "never started"),
     a_gate_that_crashes_on_its_canary: (Edit("lint.sh", "!", "! ls new/*/* || kill -SEGV $$; !"), 4, "t/g/canary.new/folder/bad.py", "error unproved", "crashed"),
-    an_edit_that_keeps_size_and_time: (Edit("lint.sh", "!", "cp -p tool.sh /tmp/$$; tr a b </tmp/$$ >tool.sh; touch -r /tmp/$$ tool.sh; rm /tmp/$$; !"), 1, "t/g/unchanged", "fail workload", "deleted tool.sh;"),
+    an_edit_that_keeps_size_and_time + in_containers: (Edit("lint.sh", "!", "cp -p tool.sh /tmp/$$; tr a b </tmp/$$ >tool.sh; touch -r /tmp/$$ tool.sh; rm /tmp/$$; !"), 1, "t/g/unchanged", "fail workload", "deleted tool.sh;"),
 }
 
 in_both_places!(the_healthy_project_passes_each_check_with_its_control);

@@ -136,8 +136,8 @@ fn a_failed_prepare_leaves_no_result_that_relies_on_a_cache(backend: Backend) {
 
 fn an_interrupted_prepare_is_not_reused(backend: Backend) {
     let mut case = with_inputs(backend);
-    case.shared_folder("shared");
-    let slow_once = "[ -e shared/again ] || { touch shared/again; echo waiting; sleep 100; }";
+    let again = format!("{}/again", case.signals());
+    let slow_once = format!("[ -e {again} ] || {{ touch {again}; echo waiting; sleep 100; }}");
     set_prepare(&mut case, &format!("{slow_once}; {PREPARE}"));
     let run = case.start("run --out ../out");
     wait_for_log(&case, "../out/t/setup/prepare/stdout.log", "waiting");
