@@ -3,6 +3,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
@@ -32,8 +33,11 @@ pub struct Kept {
 
 /// Tools write these by themselves, in every shell.
 fn is_noise(path: &Path) -> bool {
-    let in_home = path.strip_prefix(HOME).ok().and_then(|path| path.iter().next());
-    in_home.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    let in_home = path.strip_prefix(HOME).unwrap_or(Path::new(""));
+    let is_history =
+        in_home.to_str().is_some_and(|it| it.starts_with('.') && it.ends_with("history"));
+    is_history
+        || [".lesshst", ".viminfo", ".cache/pip"].iter().any(|name| in_home.starts_with(name))
         || path.iter().any(|name| name == "__pycache__")
         || path.ends_with(".git/index")
 }
@@ -44,7 +48,12 @@ impl Kept {
     }
 
     fn folder(&mut self) -> io::Result<&Path> {
-        let make_in = |home: PathBuf| tempfile::Builder::new().prefix(PREFIX).tempdir_in(home);
+        let make_in = |home: PathBuf| {
+            tempfile::Builder::new()
+                .prefix(PREFIX)
+                .permissions(PermissionsExt::from_mode(0o700))
+                .tempdir_in(home)
+        };
         Ok(match &mut self.folder {
             Some(folder) => folder,
             none => none
@@ -105,17 +114,26 @@ impl Kept {
                 && !is_noise(&path)
                 && let Some(name) = name_of(&path, &metadata)
             {
-                let kept = self.take(&whole, &name)?;
+                let kept = self.take(&whole, &self.redacted(&name))?;
                 self.redact(&kept)?;
             }
         }
         Ok(())
     }
 
+    fn redacted(&self, path: &Path) -> PathBuf {
+        let text = path.to_string_lossy();
+        let redacted = self.secrets.redact(&text);
+        if redacted == text { path.to_owned() } else { redacted.into() }
+    }
+
     /// A login in the shell leaves its token in a file.
     fn redact(&self, file: &Path) -> io::Result<()> {
+        if let Ok(target) = file.read_link() {
+            fs::remove_file(file)?;
+            return std::os::unix::fs::symlink(self.redacted(&target), file);
+        }
         if self.secrets.is_empty()
-            || file.is_symlink()
             || !self.secrets.redact_stream(&mut File::open(file)?, io::sink())?
         {
             return Ok(());

@@ -223,12 +223,13 @@ fn a_killed_shells_work_is_kept_without_its_secret() {
     case.hide_the_engine();
     case.secret("hunter2222");
     let mut open =
-        case.start("shell -- sh -c 'echo precious $TOKEN >build/login; touch began; sleep 600'");
+        case.start("shell -- sh -c 'echo precious $TOKEN | tee build/login ~/.login; ln -s $TOKEN build/$TOKEN; touch began; sleep 600'");
     wait_for("the shell", || case.dir.join("began").exists());
     open.kill().and_then(|()| open.wait()).unwrap();
     wait_for("the watchdog", || !case.leftovers(open.id()).contains("in-use"));
-    assert_eq!(case.sh("grep -rl hunter ../aside || true"), "");
+    assert_eq!(case.sh("grep -rl hunter ../aside || ls -lR ../aside | grep hunter || true"), "");
     let kept = kept_by(&case.probegate("clean").exits(0));
+    assert_eq!(case.read(&format!("{kept}/home/.login")), "precious ***\n");
     assert_eq!(case.read(&format!("{kept}/workspace/build/login")), "precious ***\n");
 }
 
