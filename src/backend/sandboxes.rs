@@ -83,10 +83,11 @@ impl Sandboxes {
         self.target.get().ok_or_else(|| Fault::internal("a target was not opened"))
     }
 
-    /// Fetches the target's image, and brings its state up to date with the source. Steps can then
-    /// run. It returns the image, and warnings.
+    /// Fetches the target's image, and brings its state up to date with the source and with the
+    /// `jobs` that will run. Steps can then run. It returns the image, and warnings.
     pub async fn open(
         &self,
+        jobs: &[&Job],
         log: &Destination,
         say: Say<'_>,
     ) -> Result<(Option<Image>, Vec<Warning>), Fault> {
@@ -123,9 +124,15 @@ impl Sandboxes {
             let state = target.state.clone();
             let snapshot = shared.snapshot.clone();
             let inputs = target.inputs.clone();
-            let recipe =
-                Recipe::of(&setup.work, backends.of(setup).starts_images(), &snapshot, &inputs);
-            let follow = blocking(move || state.follow_source(&snapshot, &inputs, recipe));
+            let setup = setup.clone();
+            let jobs_fill_caches = !state.caches.is_empty() && !shared.site.is_ad_hoc;
+            let jobs: Vec<_> =
+                jobs.iter().filter(|_| jobs_fill_caches).map(|&job| job.clone()).collect();
+            let has_container = backends.of(&setup).starts_images();
+            let follow = blocking(move || {
+                let recipe = Recipe::of(&setup, &jobs, has_container, &snapshot, &inputs);
+                state.follow_source(&snapshot, &inputs, recipe)
+            });
             target.times = follow.await?.map_err(fault)?;
         }
         for cache in target.state.caches.iter().filter(|cache| !cache.folder.exists()) {

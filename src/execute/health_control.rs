@@ -186,7 +186,7 @@ impl Runner {
             folder: crate::store::JobFolder(folder.path().into()),
             ..context.to.clone()
         };
-        match sandboxes.open(&to, context.say).await {
+        match sandboxes.open(&[], &to, context.say).await {
             Ok(_) => self.check_gpu(gpu, &like, Context { sandboxes: &sandboxes, ..context }).await,
             Err(_) => Answer::Unknown,
         }

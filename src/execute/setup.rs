@@ -77,7 +77,7 @@ impl Runner {
                 say(Progress::Notice(warning.clone()));
                 record.borrow_mut().warnings.push(warning);
             }
-            let (image, warnings) = sandboxes.open(to, say).await?;
+            let (image, warnings) = sandboxes.open(jobs, to, say).await?;
             record.borrow_mut().target.image = image;
             let context = Context::new(attempt, &sandboxes, &record);
             warnings.into_iter().for_each(|warning| context.warn(warning));

@@ -38,7 +38,8 @@ impl State {
         if self.caches.is_empty() && record.prepared.is_none() {
             record.seen.clear();
         }
-        self.remove_outdated_builds(&record, snapshot, recipe)?;
+        self.remove_outdated_builds(&record, snapshot, &recipe)?;
+        let recipe = recipe.with_other_jobs_of(&record.recipe);
 
         let is_copied =
             |path: &Path| record.prepared.iter().any(|it| it.copied.contains(path.as_os_str()));

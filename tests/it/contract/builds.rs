@@ -3,27 +3,30 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
-use crate::support::{has, lacks};
+use crate::support::has;
 
 const LISTS: &str = "cmake_minimum_required(VERSION 3.20)
 project(p C)
 enable_testing()
 set(STATUS 0 CACHE STRING \"\")
 add_executable(program main.c)
-add_library(other other.c)
 target_compile_definitions(program PRIVATE STATUS=${STATUS})
 ";
 const MAIN: &str =
     "#ifndef EXTRA\n#define EXTRA 0\n#endif\nint main(void) { return STATUS + EXTRA; }\n";
 
-/// A project whose first run was green.
-fn built_by(command: &str) -> Case {
+fn project() -> Case {
     let mut case = Case::small(Backend::Host);
     case.cache("build", "build");
     case.write("CMakeLists.txt", LISTS);
     case.write("Makefile", "build/program: main.c\n\tcc -DSTATUS=0 $(CFLAGS) -o $@ $<\n");
     case.write("main.c", MAIN);
-    case.write("other.c", "int other;\n");
+    case
+}
+
+/// A project whose first run was green.
+fn built_by(command: &str) -> Case {
+    let mut case = project();
     case.prepare(command);
     case.target()["prepare"]["inputs"] = json!(["**"]);
     case.gate("g", "build/program");
@@ -73,13 +76,41 @@ fn a_compilers_flags_are_used_whether_the_suite_or_the_machine_sets_them() {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
-fn ninja_compiles_only_what_a_changed_build_file_affects() {
-    let case = built_by(WITH_NINJA);
-    case.edit("CMakeLists.txt", "STATUS 0", "STATUS 0+0");
+#[ignore = "needs CMake, Ninja and make"]
+fn an_option_that_a_script_or_a_gate_no_longer_gives_is_gone() {
+    let command = "cmake -G Ninja -B build -D STATUS=0; cmake --build build";
+    for (in_prepare, in_gate) in [(". ./script", "true"), ("true", ". ./script"), ("true", command)]
+    {
+        let mut case = project();
+        case.edit("CMakeLists.txt", "STATUS 0", "STATUS 7");
+        case.write("script", command);
+        case.target()["prepare"] = json!({ "run": ["sh", "-ec", in_prepare] });
+        case.gate("g", "")["run"] = json!(["sh", "-ec", format!("{in_gate}; build/program")]);
+        case.run("").exits(0);
+        case.write("script", command.replace("-D STATUS=0", ""));
+        let in_gate = in_gate.replace("-D STATUS=0", "");
+        case.gate("g", "")["run"] = json!(["sh", "-ec", format!("{in_gate}; build/program")]);
+        has(&case.run("").exits(1).said(), "saw exit 7");
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_variable_empties_the_folder_only_if_the_build_reads_it() {
+    let mut case = project();
+    case.edit("Makefile", "STATUS=0", "STATUS=$(BLOCK)");
+    case.gate("other", "true");
+    let set = |case: &mut Case, env| case.gate("g", "make; build/program")["env"] = env;
+    set(&mut case, json!({ "BLOCK": "0", "SEED": "1" }));
     case.run("").exits(0);
-    has(&case.stdout("setup/prepare"), "main.c.o");
-    lacks(&case.stdout("setup/prepare"), "other.c.o");
+    case.run("--only t/other").exits(0);
+    set(&mut case, json!({ "BLOCK": "0", "SEED": "2" }));
+    case.write("README", "An edit of this is no reason either.");
+    case.run("").exits(0);
+    has(&case.stdout("g"), "up to date");
+    case.run("--only t/other").exits(0);
+    set(&mut case, json!({ "BLOCK": "7", "SEED": "2" }));
+    has(&case.run("").exits(1).said(), "saw exit 7");
 }
 
 #[test]
@@ -100,4 +131,21 @@ fn a_build_folder_outside_the_workspace_loses_a_deleted_files_product_and_other_
         case.run("").exits(0);
         assert_eq!(case.stdout("g"), "a.c.built\n7.2.0\n2\n");
     }
+}
+
+#[test]
+#[ignore = "needs setuptools and a compiler"]
+fn an_extension_is_compiled_again_when_its_header_changes() {
+    let mut case = Case::small(Backend::Host);
+    case.cache("build", "build");
+    case.write(
+        "setup.py",
+        "from setuptools import *\nsetup(ext_modules=[Extension('e', ['e.c'])])\n",
+    );
+    case.write("e.c", "#include \"e.h\"\n");
+    case.write("e.h", "int fine;\n");
+    case.gate("g", "python3 setup.py build_ext");
+    case.run("").exits(0);
+    case.write("e.h", "#error broken\n");
+    has(&case.run("").exits(1).said(), "#error broken");
 }

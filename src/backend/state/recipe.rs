@@ -1,0 +1,181 @@
+//! Finds all that says what a target builds, and how. Build tools follow an edit of a source file,
+//! but CMake remembers an option that is no longer given, and make never looks at its flags.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::Inputs;
+use crate::backend::workspace::tree::hash_of;
+use crate::source::{Form, Snapshot};
+use crate::suite::{EnvValue, Job, Map};
+
+const BUILD_FILES: &str = "CMakeLists.txt *.cmake *.cmake.in CMake*Presets.json Makefile* makefile* \
+    GNUmakefile make.* *.mk *.mak *.make meson.build meson.options meson_options.txt configure* \
+    setup.py setup.cfg pyproject.toml";
+/// Compilers and build tools read these by themselves.
+const BUILD_VARIABLES: &str = "CC CXX FC HIPCXX *FLAGS* CMAKE_* CPATH *_INCLUDE_PATH LIBRARY_PATH \
+    PKG_CONFIG_PATH ROCM_PATH HIP_PATH GPU_ARCHS GPU_TARGETS AMDGPU_TARGETS PYTORCH_ROCM_ARCH";
+const HEADERS: &str = "*.h *.hh *.hpp *.hxx *.cuh *.inl";
+/// A larger file is no script.
+const MAX_SCRIPT: u64 = 1 << 20;
+
+/// Patterns for names.
+pub struct Names(Vec<WildMatch>);
+
+impl Names {
+    pub fn new(patterns: &str) -> Self {
+        Self(patterns.split_whitespace().map(WildMatch::new).collect())
+    }
+
+    pub fn has(&self, path: impl AsRef<Path>) -> bool {
+        let name = path.as_ref().file_name().unwrap_or_default().to_string_lossy();
+        self.0.iter().any(|pattern| pattern.matches(&name))
+    }
+}
+
+fn names_a_build_tool(text: &str) -> bool {
+    static TOOL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b(c?make|meson|ninja|configure|setup\.py)\b").unwrap());
+    TOOL.is_match(text)
+}
+
+/// Hashes of how the caches are filled.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// Of the command of `prepare`, its build variables, and the build files among its inputs.
+    of_prepare: u64,
+    /// Of the other build files.
+    of_all_jobs: u64,
+    /// Of each job's build command and build variables.
+    of_each_job: BTreeMap<String, u64>,
+}
+
+struct Reader<'a> {
+    snapshot: &'a Snapshot,
+    /// The text of each build file, and of each shell script that runs a build tool.
+    files: BTreeMap<&'a PathBuf, String>,
+    build_variables: Names,
+}
+
+impl<'a> Reader<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        let mut reader =
+            Self { snapshot, files: BTreeMap::new(), build_variables: Names::new(BUILD_VARIABLES) };
+        let build_files = Names::new(BUILD_FILES);
+        for path in snapshot.manifest.0.keys() {
+            let is_script =
+                path.extension().is_some_and(|ending| ending == "sh" || ending == "bash");
+            if build_files.has(path) {
+                reader.files.insert(path, reader.text_of(path));
+            } else if is_script && let Some(text) = reader.build_script(path) {
+                reader.files.insert(path, text);
+            }
+        }
+        reader.add_headers_of_extensions();
+        reader
+    }
+
+    /// setuptools does not compile an extension again when only a header has changed.
+    fn add_headers_of_extensions(&mut self) {
+        let compiles = |(path, text): (&&PathBuf, &String)| {
+            path.ends_with("setup.py") && text.contains("Extension") && !text.contains("cmake")
+        };
+        if self.files.iter().any(compiles) {
+            let headers = Names::new(HEADERS);
+            let all = self.snapshot.manifest.0.iter().filter(|(path, _)| headers.has(path));
+            self.files.extend(all.map(|(path, content)| (path, content.to_string())));
+        }
+    }
+
+    /// For a large file, its digest stands in.
+    fn text_of(&self, path: &Path) -> String {
+        match self.snapshot.items.get(path).map(|item| &item.form) {
+            Some(Form::File { digest, size, .. }) if *size > MAX_SCRIPT => digest.clone(),
+            Some(Form::File { digest, .. }) => {
+                crate::text::decode(&std::fs::read(self.snapshot.file(digest)).unwrap_or_default())
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn build_script(&self, path: &Path) -> Option<String> {
+        Some(self.text_of(path)).filter(|text| names_a_build_tool(text))
+    }
+
+    /// The build scripts that a command names, in whatever language.
+    fn scripts_of(&self, command: &[String]) -> Vec<String> {
+        let words = command.iter().flat_map(|word| word.split([' ', '\n', ';', '&']));
+        words.filter_map(|word| self.build_script(word.trim_start_matches("./").as_ref())).collect()
+    }
+
+    /// Those of the suite's variables that a build tool reads, or that a build file names.
+    fn variables_of<'v>(&self, env: &'v Map<EnvValue>) -> Vec<(&'v String, &'v String)> {
+        let mut variables = Vec::new();
+        for (name, value) in env {
+            let is_named = || self.files.values().any(|text| text.contains(name));
+            if let EnvValue::Text(text) = value
+                && (self.build_variables.has(name) || is_named())
+            {
+                variables.push((name, text));
+            }
+        }
+        variables
+    }
+}
+
+impl Recipe {
+    /// Steps that have no container also get this process's variables. It blocks.
+    pub fn of(
+        setup: &Job,
+        jobs: &[Job],
+        has_container: bool,
+        snapshot: &Snapshot,
+        inputs: &Inputs,
+    ) -> Self {
+        let reader = Reader::new(snapshot);
+        let mut inherited: BTreeMap<_, _> = std::env::vars_os().collect();
+        inherited.retain(|name, _| !has_container && reader.build_variables.has(name));
+        let (input_files, other_files): (Vec<_>, Vec<_>) =
+            reader.files.iter().partition(|(path, _)| inputs.contains(path));
+        let prepare = setup.work.prepare.as_ref().map(|prepare| {
+            (&prepare.run, reader.scripts_of(&prepare.run), reader.variables_of(&prepare.env))
+        });
+
+        let mut of_each_job = BTreeMap::new();
+        for Job { id, work, .. } in jobs {
+            let command = Some(&work.run).filter(|words| names_a_build_tool(&words.join(" ")));
+            let scripts = reader.scripts_of(&work.run);
+            let hash = hash_of((command, scripts, reader.variables_of(&work.env)));
+            of_each_job.insert(id.to_string(), hash);
+        }
+        Self {
+            of_prepare: hash_of((prepare, inherited, input_files)),
+            of_all_jobs: hash_of(other_files),
+            of_each_job,
+        }
+    }
+
+    pub fn changes_prepare(&self, earlier: &Self) -> bool {
+        self.of_prepare != earlier.of_prepare
+    }
+
+    pub fn changes_a_job(&self, earlier: &Self) -> bool {
+        let has_changed = |(id, now): (&String, &u64)| {
+            earlier.of_each_job.get(id).is_some_and(|then| then != now)
+        };
+        self.of_all_jobs != earlier.of_all_jobs || self.of_each_job.iter().any(has_changed)
+    }
+
+    /// Adds the jobs that this run did not select, since what they built is still there.
+    pub fn with_other_jobs_of(mut self, earlier: &Self) -> Self {
+        for (id, hash) in &earlier.of_each_job {
+            self.of_each_job.entry(id.clone()).or_insert(*hash);
+        }
+        self
+    }
+}
