@@ -46,11 +46,15 @@ pub fn rerun() {
         project.sh(&format!("{PAUSE}; echo 'int edit_{};' >>{folder}/{file}", edits.get()));
     };
     let by_hand = |launcher: &str| {
+        // The folder remembers its launcher, so ccache is turned off when it is not wanted.
+        let switch = if launcher.is_empty() { "-e CCACHE_DISABLE=1" } else { "" };
         let build = build(launcher);
         let top = project.dir.parent().unwrap().display();
         let mounts =
             format!("-v {top}/mounted:/workspace -v {top}/ccache:/ccache -e CCACHE_DIR=/ccache");
-        format!("docker run --rm {mounts} -w /workspace {image} sh -ec '{build} && {test}'")
+        format!(
+            "docker run --rm {mounts} {switch} -w /workspace {image} sh -ec '{build} && {test}'"
+        )
     };
     let folders = [".", "../mounted"];
     let ours = "$P run --out ../out";
