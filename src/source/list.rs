@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
 use super::listing::{Entry, Listing};
@@ -41,7 +42,10 @@ impl Listing {
             return Ok(());
         }
         let Some(parent) = relative.parent() else { return Ok(()) };
-        let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+        let metadata = match path.symlink_metadata() {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(()),
+            metadata => metadata.map_err(super::snapshot::naming(path))?,
+        };
         if parent != "" {
             self.add(&self.root.join(parent))?;
             if self.entries.get(parent) != Some(&Entry::Folder) {

@@ -54,7 +54,7 @@ pub struct Snapshot {
     store: PathBuf,
 }
 
-fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(super) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 

@@ -143,3 +143,26 @@ fn a_folder_that_only_mentions_probegate_is_source(backend: Backend) {
     case.gate("g", "ls ci/run.json .probegate-settings");
     case.run("").exits(0);
 }
+
+#[test]
+#[ignore = "needs root, to become another user"]
+fn a_source_file_that_cannot_be_read_is_not_left_out() {
+    for lock in ["chmod 000 tests/failing", "chmod 444 tests"] {
+        let mut case = Case::small(Backend::HostAsUser);
+        case.write("tests/failing", "");
+        case.sh(lock);
+        case.gate("g", "[ ! -e tests/failing ]");
+        case.run("").exits(3).says("tests/failing: Permission denied");
+    }
+}
+
+#[test]
+fn an_unchanged_source_file_is_stored_once() {
+    let mut case = Case::small(Backend::Host);
+    case.gate("g", "true");
+    let stored = || {
+        case.run("").exits(0);
+        case.sh("stat -c '%n %z' ../aside/caches/probegate/probegate-source-*/files/*")
+    };
+    assert_eq!(stored(), stored());
+}
