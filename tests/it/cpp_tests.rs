@@ -27,9 +27,16 @@ TEST(Sort, Keys) {
     if (is("exit")) exit(0);
     EXPECT_EQ(is("fail") ? 41 : 42, 42);
 }
-struct Last : testing::Test { static void TearDownTestSuite() { EXPECT_FALSE(getenv("TEARDOWN")); } };
+struct Last : testing::Test {
+    static void SetUpTestSuite() { if (is("quit")) exit(0); }
+    static void TearDownTestSuite() { EXPECT_FALSE(getenv("TEARDOWN")); }
+};
 TEST_F(Last, Case) { if (is("no-gpu")) GTEST_SKIP(); }
-struct Setup : testing::Environment { void SetUp() { if (is("environment")) GTEST_SKIP(); } };
+struct Setup : testing::Environment {
+    void SetUp() { if (is("environment")) GTEST_SKIP(); }
+    void TearDown() { EXPECT_FALSE(getenv("LEAK")); }
+};
+static int at_exit = atexit([] { if (getenv("SEGV")) raise(SIGSEGV); if (getenv("STATUS")) _exit(3); });
 static auto *setup = testing::AddGlobalTestEnvironment(new Setup);
 "#;
 
@@ -286,4 +293,109 @@ fn a_listed_case_hides_no_other_program() {
     project.write("CTestTestfile.cmake", "add_test(a ./sort)");
     run(&project, CTEST, "fail", listed).exits(0);
     project.run("--env GTEST_FILTER=Sort.Keys").has("t/g/junit.a.Sort.Keys", "xfail", "");
+}
+
+/// Runs this script as ctest's one test. ctest's status is lost, so that only `junit` can be red.
+fn inside_ctest(script: &str, more: serde_json::Value) -> Outcome {
+    let project = project("add_test(sort sh test.sh)");
+    project.write("test.sh", script);
+    let command = format!("sh -c '{CTEST} --test-output-size-passed 100000; true'");
+    run(&project, &command, "", more)
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn passing_cases_hide_nothing_else_that_their_test_did() {
+    for (script, said) in [
+        ("./sort; MODE=quit ./sort", "exited before its last case"),
+        ("./sort; MODE=fail ./sort; true", "ctest did not fail its program"),
+        ("./sort; MODE=environment ./sort", "3 skipped"),
+        ("STATUS=1 ./sort", "failed outside its cases"),
+    ] {
+        inside_ctest(script, json!({})).exits(1).says(said);
+    }
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_listed_case_does_not_hide_how_its_program_ended() {
+    let listed = || json!({ "xfail": { "junit.sort.Sort.Keys": "x" }, "env": { "MODE": "fail" } });
+    inside_ctest("./sort --gtest_brief=1", listed()).exits(0);
+    inside_ctest("MODE=exit ./sort", listed()).exits(1).says("Sort.Keys was running");
+    inside_ctest("LEAK=1 ./sort", listed()).exits(1).says("LEAK");
+    inside_ctest("SEGV=1 exec ./sort", listed()).exits(1).says("outside its cases");
+
+    let mut direct = listed();
+    direct["xfail"] = json!({ "junit.Sort.Keys": "x" });
+    direct["env"]["STATUS"] = "1".into();
+    run(&project(""), DIRECT, "", direct).exits(1).says("exit 3 is not how googletest says");
+
+    let strict = project(
+        "add_test(sort ./sort)\nset_tests_properties(sort PROPERTIES FAIL_REGULAR_EXPRESSION Last.Case)",
+    );
+    let hidden = "sh -c 'ctest --output-junit r.xml >log; true'";
+    run(&strict, hidden, "", listed()).exits(1).says("FAIL_REGULAR_EXPRESSION");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn one_good_report_does_not_cover_another() {
+    let with = |tests: &str, script: &str, xfail| {
+        let junit = json!({ "path": "xml/*.xml", "max_skipped": 0 });
+        let more = json!({ "expect": { "junit": junit }, "xfail": xfail });
+        let command = format!("sh -c 'export GTEST_OUTPUT=xml:xml/; {script}; true'");
+        run(&project(tests), &command, "", more).exits(1)
+    };
+    with("", "./sort; MODE=fail ./sort", json!({})).has("t/g/junit.Sort.Keys", "fail workload", "");
+    with("", "./sort; ./sort --gtest_filter=Typo.*", json!({})).says("1 skipped");
+    with("add_test(a env STATUS=1 ./sort)", "ctest", json!({})).has(
+        "t/g/junit.a.a",
+        "fail workload",
+        "",
+    );
+    let twice = "unset GTEST_OUTPUT; mkdir xml; MODE=fail ctest --output-junit xml/1.xml; ctest --output-junit xml/2.xml";
+    with(ONE_PROGRAM, twice, json!({})).has("t/g/junit.sort.Sort.Keys", "fail workload", "");
+    let crashes = "add_test(a env MODE=fail SEGV=1 ./sort)";
+    let listed = json!({ "junit.Sort.Keys": "x", "junit.a.a": "x" });
+    with(crashes, "ctest", listed).has("t/g/junit.a.a", "fail workload", "crashed");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_test_whose_output_is_cut_never_gets_anothers_report() {
+    let by_name = project(
+        "add_test(sort sh -c \"seq 2000; MODE=skip ./sort\")\nadd_test(scan sh -c \"seq 2000; ./scan\")",
+    );
+    by_name.sh("cp sort scan");
+    let ran = run(&by_name, SCRIPT, "", json!({})).exits(1);
+    ran.has("t/g/junit.sort.Sort.Keys", "skip", "").has("t/g/junit.scan.Sort.Keys", "pass", "");
+    let no_report = json!({ "env": { "GTEST_OUTPUT": "xml:own.xml" } });
+    run(&by_name, SCRIPT, "", no_report).exits(4).says("--test-output-size-passed");
+
+    let many = json!({ "env": { "MANY": 200 } });
+    let by_cases = project(
+        "add_test(a env MODE=skip ./sort --gtest_filter=-Sort.Empty)
+        add_test(b ./sort --gtest_filter=-Sort.Keys)",
+    );
+    run(&by_cases, SCRIPT, "", many).exits(1).has("t/g/junit.a.Sort.Keys", "skip", "");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn a_shuffled_run_of_the_same_cases_hides_no_skip() {
+    let project = project(
+        "add_test(a env MODE=skip ./sort --gtest_shuffle --gtest_random_seed=1)
+        add_test(b ./sort --gtest_shuffle --gtest_random_seed=7)",
+    );
+    let many = json!({ "env": { "MANY": 200 } });
+    run(&project, SCRIPT, "", many).exits(4).says("--test-output-size-passed");
+}
+
+#[test]
+#[ignore = "needs ctest and GoogleTest"]
+fn anothers_report_does_not_show_what_ctests_tests_printed() {
+    let expect = json!({ "junit": { "path": "r.xml" }, "output": { "lacks": ["NaN"] } });
+    let project = project("add_test(a echo NaN)");
+    let ran = run(&project, &format!("sh -c 'ctest; {DIRECT}'"), "", json!({ "expect": expect }));
+    ran.exits(4).has("t/g/output", "error unproved", "ctest kept");
 }

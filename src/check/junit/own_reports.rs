@@ -24,10 +24,11 @@ impl OwnReport {
     }
 }
 
-/// How many of ctest's tests began with one case, and how many of those have been matched.
+/// The tests of ctest's that began with one case.
 #[derive(Default)]
 struct Runs {
-    all: usize,
+    /// How many cases each announced.
+    sizes: Vec<Option<usize>>,
     matched: usize,
 }
 
@@ -54,7 +55,9 @@ impl<'a> OwnReports<'a> {
     /// Every program is announced here before any is matched.
     pub fn expect(&mut self, printout: &Printout) {
         match &printout.first_case {
-            Some(case) => self.by_first_case.entry(case.clone()).or_default().all += 1,
+            Some(case) => {
+                self.by_first_case.entry(case.clone()).or_default().sizes.push(printout.announced);
+            }
             None => self.has_nameless_program = true,
         }
     }
@@ -77,13 +80,21 @@ impl<'a> OwnReports<'a> {
         };
         let runs = self.by_first_case.get_mut(first)?;
         runs.matched += 1;
-        let Runs { all, matched } = *runs;
+        let (all, matched) = (runs.sizes.len(), runs.matched);
         is_cut.then_some(())?;
         let fits = |report: &&OwnReport| {
             report.started().any(|case| case == first)
                 && announced.is_none_or(|count| report.started().count() == count)
         };
         let fitting: Vec<_> = self.all().iter().filter(fits).collect();
+        // Under `--gtest_shuffle`, another test may have the same cases and begin with another.
+        let begins_a_twin = |case: &str| {
+            case != first
+                && self.by_first_case.get(case).is_some_and(|it| it.sizes.contains(&announced))
+        };
+        if fitting.iter().any(|report| report.started().any(begins_a_twin)) {
+            return None;
+        }
         // ctest may have repeated each test, and then its report has the last repeat.
         let repeats = Some(fitting.len() / all).filter(|_| fitting.len() % all == 0)?;
         Some(fitting.get((matched * repeats).checked_sub(1)?)?.tests.clone())
