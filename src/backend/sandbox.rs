@@ -129,9 +129,7 @@ impl Sandbox {
             Ok((process, view)) => {
                 // Making a container takes longer than this, so only a host's step has to wait.
                 let wait = loan.slot.time_to_settle();
-                if !wait.is_zero() {
-                    blocking(move || std::thread::sleep(wait)).await?;
-                }
+                blocking(move || std::thread::sleep(wait)).await?;
                 let expected = expected_in_shared_folders(&start, step);
                 Ok(Self { target, process, loan, start, view, expected })
             }

@@ -104,3 +104,19 @@ impl Stamp {
         self.changed.plus(tick) < time
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_is_settled_only_once_its_file_systems_clock_has_moved_on() {
+        for (nanoseconds, too_soon, settled) in [(500, 5, 20), (0, 1900, 2100)] {
+            let changed = FileTime::new(1000, nanoseconds);
+            let stamp = Stamp { inode: 1, size: 1, modified: changed, changed };
+            let after = |milliseconds| changed.plus(Duration::from_millis(milliseconds));
+            assert!(!stamp.is_settled_at(after(too_soon)));
+            assert!(stamp.is_settled_at(after(settled)));
+        }
+    }
+}

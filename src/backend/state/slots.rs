@@ -113,3 +113,69 @@ impl Slot {
         Ok(written)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::backend::workspace::tree::tree_of;
+    use crate::source::FileTime;
+
+    /// A folder with `source/file` in it, and an empty slot beside that.
+    fn source_and_slot() -> (tempfile::TempDir, PathBuf, Slot) {
+        let top = tempfile::tempdir().unwrap();
+        let source = top.path().join("source");
+        fs::create_dir(&source).unwrap();
+        fs::write(source.join("file"), "text").unwrap();
+        let slot = Slot::open(top.path().join("slot"));
+        (top, source, slot)
+    }
+
+    #[test]
+    fn once_a_slot_has_settled_any_write_changes_a_files_stamp() {
+        let (_top, source, mut slot) = source_and_slot();
+        let copy = slot.root.folder.join("file");
+        // The clock may tick in time by chance.
+        for _ in 0..10 {
+            slot.root.fill(&tree_of(&source), false, &CancellationToken::new()).unwrap();
+            std::thread::sleep(slot.time_to_settle());
+            let now = FileTime::now();
+            let metadata = copy.metadata().unwrap();
+            assert!(now > FileTime::changed(&metadata));
+            assert!(slot.root.is_unchanged(Path::new("file"), &metadata));
+            assert_eq!(slot.root.sweep().unwrap(), [] as [PathBuf; 0]);
+            assert!(copy.exists());
+            fs::write(&copy, "edit").unwrap();
+            assert_eq!(slot.root.sweep().unwrap(), [Path::new("file")]);
+        }
+    }
+
+    #[test]
+    fn a_folder_gets_its_sources_mode_whichever_of_them_has_changed() {
+        let (_top, source, mut slot) = source_and_slot();
+        let copy = slot.root.folder.clone();
+        for (changed, mode) in [(&source, 0o755), (&source, 0o750), (&copy, 0o700)] {
+            fs::set_permissions(changed, fs::Permissions::from_mode(mode)).unwrap();
+            slot.root.fill(&tree_of(&source), false, &CancellationToken::new()).unwrap();
+            let [ours, theirs] = [&copy, &source].map(|it| it.metadata().unwrap().permissions());
+            assert_eq!(ours, theirs);
+            std::thread::sleep(slot.time_to_settle());
+        }
+    }
+
+    #[test]
+    fn only_a_file_that_is_gone_from_a_live_folder_is_left_out() {
+        let (_top, source, mut slot) = source_and_slot();
+        let tree = tree_of(&source);
+        let mut fill = |is_live| slot.root.fill(&tree, is_live, &CancellationToken::new());
+        let file = source.join("file");
+        fs::remove_file(&file).unwrap();
+        assert!(fill(false).is_err());
+        assert!(fill(true).is_ok());
+        std::os::unix::fs::symlink(&file, &file).unwrap();
+        assert!(fill(true).is_err());
+    }
+}

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
-use crate::support::Outcome;
+use crate::support::running::started;
+use crate::support::{Outcome, wait_for};
 
 on_every_backend!(
     a_canary_sees_the_cache_and_does_not_change_it,
@@ -147,4 +148,71 @@ fn after_a_fresh_clone_only_a_changed_file_is_newer_than_the_build() {
     case.sh("rm *.c; echo 1 >same.c; echo 2 >edited.c; touch -d 2001-01-01 edited.c");
     case.run("").exits(0);
     assert_eq!(case.stdout("g"), "./edited.c\n");
+    case.sh("echo 1 >edited.c");
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "./edited.c\n");
+}
+
+#[test]
+fn a_source_file_that_a_job_patched_is_newer_than_what_it_built() {
+    let mut case = with_cache(Backend::Host);
+    case.sh("touch patched.c same.c");
+    case.gate("g", "echo patch >patched.c; touch -d tomorrow cache/built; : >patched.c");
+    case.run("").exits(0);
+    case.gate("g", "find . -name '*.c' -newer cache/built");
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "./patched.c\n");
+}
+
+#[test]
+fn what_a_killed_runs_job_writes_reaches_no_later_run() {
+    let mut case = with_cache(Backend::Host);
+    let stop = format!("{}/stop", case.signals());
+    let script = format!(
+        "echo half >cache/object; echo began
+        for _ in $(seq 2000); do [ ! -e '{stop}' ] || break; echo half >cache/object; sleep 0.05; done"
+    );
+    case.gate("slow", &script);
+    case.gate("g", "sleep 0.2; [ ! -e cache/object ]");
+    case.write("probegate.yaml", case.suite.to_string());
+    let mut killed = started(&case, "../killed", "--only t/slow", &["slow"]);
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+    case.run_to("../out", "run --only t/g").exits(0);
+    assert_eq!(case.states().len(), 2, "the state in which the job still writes was used");
+    case.write(stop, "");
+    wait_for("a run to recover the state", || {
+        case.run_to("../out", "run --only t/g").exits(0);
+        case.sh("find ../aside/caches -name in-use.json").is_empty()
+    });
+}
+
+#[test]
+fn a_build_variable_that_changes_back_empties_the_cache_again() {
+    let mut case = with_cache(Backend::Host);
+    case.gate("g", "mkdir cache/built");
+    for flags in ["-O1", "-O2", "-O1"] {
+        case.project_mut().set("CFLAGS", flags);
+        case.run("").exits(0);
+    }
+}
+
+#[test]
+fn no_secret_stays_in_a_private_copy_of_a_cache() {
+    let mut case = with_cache(Backend::Host);
+    case.secret("hunter2222");
+    case.prepare("echo $TOKEN >cache/token");
+    case.gate("g", "true");
+    let shell = case.start("shell -- test -s cache/token");
+    Outcome::new(shell.wait_with_output().unwrap(), None).exits(0);
+    assert_eq!(case.sh("grep -rl hunter2222 ../aside/caches || true"), "");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_link_in_a_containers_cache_leads_to_no_file_of_the_runner() {
+    let mut case = with_cache(Backend::engine());
+    case.write("../aside/runners/file", "not the job's");
+    let link = format!("ln -s '{}/runners' cache/link", case.aside.display());
+    case.gate_that_must_write("g", "cache/link/file", &link);
+    case.run("").exits(1).has("t/g/files", "fail workload", "cache/link/file");
 }

@@ -107,6 +107,8 @@ fn a_source_file_that_prepare_changed_counts_as_an_input(backend: Backend) {
     case.write("patched", "two\n");
     runs_prepare(&case);
     assert_eq!(case.stdout("g"), "two\npatched\n");
+    case.write("removed/file", "edited");
+    runs_prepare(&case);
 }
 
 fn a_deleted_folder_is_not_brought_back_by_what_prepare_wrote_in_it(backend: Backend) {
@@ -276,6 +278,7 @@ fn clean_removes_the_state_of_a_checkout_that_is_gone() {
 #[test]
 fn on_a_host_an_inherited_variable_is_a_setting_unless_each_run_has_its_own() {
     let mut case = with_inputs(Backend::Host);
+    case.secret("hunter2222");
     runs_prepare(&case);
     case.project_mut().set("GITHUB_RUN_ID", "2");
     reuses(&case);
@@ -329,6 +332,8 @@ fn prepare_runs_again_if_a_file_that_it_found_up_to_date_is_gone() {
 fn a_source_file_that_was_stored_before_it_was_known_to_be_a_secret_does_not_stay() {
     let mut case = with_inputs(Backend::Host);
     case.write(".env", "hunter2222");
+    case.project_mut().set("OTHER", "another-secret");
+    case.target()["env"] = json!({ "TOKEN": { "from_env": "OTHER" } });
     runs_prepare(&case);
     case.secret("hunter2222");
     runs_prepare(&case);
@@ -341,6 +346,17 @@ fn each_target_keeps_its_own_saved_result() {
     case.suite["targets"]["u"] = case.target().clone();
     case.run("--only t/g").exits(0);
     case.run("--only u/g").exits(0);
+    assert_eq!(case.states().len(), 2);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_target_that_is_opened_after_another_has_its_own_state() {
+    let mut case = Case::small(Backend::engine());
+    // It has no image to look up, so it is opened first.
+    case.suite["targets"]["u"] = json!({ "host": true });
+    case.gate("g", "true");
+    case.run("").exits(0);
     assert_eq!(case.states().len(), 2);
 }
 
@@ -498,10 +514,81 @@ fn the_control_of_exit_runs_again_only_if_its_image_or_its_settings_change() {
     case.run("").exits(0);
     assert_eq!(case.json("../out/t/g/job.json")["rocm"], "9.0.0");
 
+    case.target()["wrap"] = json!(["sh", "wrap.sh"]);
+    for (wrapper, status) in [("\"$@\"", 0), ("\"$@\"; true", 4)] {
+        case.write("wrap.sh", wrapper);
+        case.run("").exits(status);
+    }
+    case.target()["wrap"] = json!([]);
+
     // A mount may hold ROCm, or the shell itself.
     case.signals();
     for _ in 0..2 {
         case.run("").exits(0);
         assert!(control_ran(&case));
     }
+}
+
+/// A host project whose `prepare` has run once.
+fn prepared_by(script: &str, check: &str) -> Case {
+    let mut case = Case::small(Backend::Host);
+    case.cache("c", "cache");
+    case.sh("mkdir deps; touch deps/list empty; ln -s deps link");
+    set_prepare(&mut case, script);
+    case.gate("g", check);
+    runs_prepare(&case);
+    case
+}
+
+#[test]
+fn a_stamp_is_known_by_its_name_or_by_being_empty() {
+    for (script, check) in [
+        ("[ -e cache/ok ] || { echo >made; touch cache/ok; }", "[ -e made ]"),
+        ("[ -e cache/done ] || { rm empty; echo >cache/done; }", "[ ! -e empty ]"),
+    ] {
+        let case = prepared_by(script, check);
+        case.write("deps/list", "two");
+        runs_prepare(&case);
+    }
+}
+
+#[test]
+fn an_empty_source_file_that_prepare_copied_counts_as_an_input() {
+    let case = prepared_by("cp empty $HOME", "cmp empty $HOME/empty");
+    case.write("empty", "no longer");
+    runs_prepare(&case);
+}
+
+#[test]
+fn a_link_that_prepare_pointed_elsewhere_stays_so() {
+    prepared_by("ln -sfn empty link", "[ $(readlink link) = empty ]");
+}
+
+#[test]
+fn a_saved_result_that_has_been_cut_short_is_not_reused() {
+    let case = prepared_by("echo whole >made", "true");
+    case.sh(&format!("truncate -s 2 '{}/prepared/layer/workspace/made'", case.states()[0]));
+    runs_prepare(&case).says("its saved result changed");
+}
+
+#[test]
+fn the_rocm_that_a_host_targets_own_variables_name_selects_its_state() {
+    let mut case = with_inputs(Backend::Host);
+    case.target()["env"] = json!({ "ROCM_PATH": case.aside.join("rocm") });
+    for version in ["6", "7"] {
+        case.write("../aside/rocm/.info/version", version);
+        runs_prepare(&case);
+    }
+}
+
+#[test]
+fn every_file_that_prepare_removed_stays_removed() {
+    prepared_by("rm empty link", "[ ! -e empty ]; [ ! -L link ]");
+}
+
+#[test]
+fn a_lost_file_that_is_no_input_takes_what_jobs_built_and_leaves_the_rest() {
+    let case = prepared_by("echo >cache/prepared", "mkdir cache/built; echo >cache/built/a");
+    case.sh("rm empty");
+    reuses(&case);
 }
