@@ -147,12 +147,16 @@ mod tests {
             "/venv/bin/pytest -q",
             "env -u X timeout -k 5 60 python3 -um pytest",
             "env A=1 timeout 9 python3.12 -u -m pytest",
+            "env -i -v timeout -k 5 -s INT --foreground 60 pytest",
+            "uv run pytest",
             r#"bash -euo pipefail -c "cd t && pytest -k 'a or (b)' -n \$(nproc) 2>&1""#,
         ] {
             assert_eq!(of(line), TestCommand::Runner(TestRunner::Pytest), "{line}");
         }
         for line in [
             "make test",
+            "make run pytest",
+            "./ci.py",
             "python3 ci.py -m pytest",
             "sh ci.sh pytest",
             "sh -c 'pytest && ./more'",
@@ -162,5 +166,7 @@ mod tests {
             assert_eq!(of(line), TestCommand::Script, "{line}");
         }
         assert_eq!(of("sh -c 'cd b && ./t'"), TestCommand::Program("b/./t".into()));
+        assert_eq!(of("sh -c 'cd b && /t'"), TestCommand::Program("/t".into()));
+        assert_eq!(of("./ci -m pytest"), TestCommand::Program("./ci".into()));
     }
 }

@@ -376,6 +376,7 @@ fn values_that_differ_steadily_by_position_are_compared_by_position() {
     let in_any_order = |values| format!("$(shuf -e {values})");
     run(&in_any_order("100 200 300 400 500"), &in_any_order("10 20 300 400 500")).exits(1);
     run("0 200 300", "0 201 299").exits(0);
+    run("100 200 300", "0 200 300").exits(4).has(METRIC, "error unproved", "value 1 of 3");
     run("100 100 100", "100 10 100 100").exits(0);
 }
 
@@ -400,4 +401,11 @@ fn every_round_is_held_to_the_bounds_of_the_other_metrics() {
     project.set_key("gates/g/expect/metrics/err", json!({ "regex": r"err: (\S+)", "max": 1 }));
     project.set_key("targets/nightly/env/WARM", project.aside.join("warm").to_str().unwrap());
     project.run("").exits(1).has(METRIC, "error workload", "it fails `metric.err`");
+}
+
+#[test]
+fn a_run_that_is_expected_to_fail_is_not_compared() {
+    let project = project("echo m: 1; exit 3", json!({ "metrics": { "m": { "max_drop": "5%" } } }));
+    project.set_key("gates/g/xfail/exit", "a bug");
+    project.run("").exits(1).has(METRIC, "error workload", "was not compared");
 }

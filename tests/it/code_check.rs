@@ -167,3 +167,12 @@ fn except_leaves_out_only_the_kernels_that_it_matches_and_must_match_one() {
         .has("t/g/code.stale", "fail workload", "none that matches `.` also matches `gone`")
         .has("t/g/code.all", "fail workload", "matches `.` and not `.` for gfx942");
 }
+
+#[test]
+fn a_pattern_may_match_a_kernels_symbol_or_its_demangled_name() {
+    let bound = |pattern: &str| json!({ "match": format!("{pattern}|warm"), "spills": 0 });
+    let kernels = json!({ "symbol": bound("^_Z3foo"), "name": bound("^foo") });
+    let case = gate(json!({ "files": [PLAIN], "kernels": kernels }));
+    case.sh(&format!("LC_ALL=C sed -i s/spills/_Z3foo/g {PLAIN}"));
+    assert_eq!(case.run("").exits(1).red(), ["t/g/code.symbol", "t/g/code.name"]);
+}

@@ -4,22 +4,30 @@ use crate::support::Probe;
 
 #[test]
 fn a_count_that_depends_on_a_dispatch_placed_by_time_is_unproved() {
-    let run = |dispatches: &str| {
+    // The last launch is then not on record.
+    const EDIT: &str = "id=$(tail -n 1 */*kernel_trace.csv | awk -F, '{ print $(NF-13) }'); sed -i \"/,8,8,$id,/d\" */*hip_api*";
+    let run = |more: &str, dispatches: &str| {
         Probe::emulated("libraries/rocblas-disjoint")
-            // The last launch is then not on record.
-            .edit_trace("id=$(tail -n 1 */*kernel_trace.csv | awk -F, '{ print $(NF-13) }'); sed -i \"/,8,8,$id,/d\" */*hip_api*")
+            .edit_trace(&format!("{EDIT}; {more}"))
             .keys(&format!("region: probe_region, expect: {{ dispatches: {dispatches} }}"))
             .run()
     };
-    run("3").exits(4).has("t/p/dispatches", "error unproved", "placed by when they ran");
-    run("{ min: 2, max: 4 }").exits(0);
+    for more in ["true", "rm ../hip-log/*"] {
+        run(more, "3").exits(4).has("t/p/dispatches", "error unproved", "placed by when they ran");
+    }
+    run("true", "{ min: 2, max: 4 }").exits(0);
 }
 
 #[test]
 fn a_median_that_repaired_times_could_decide_is_unproved() {
-    let probe = Probe::capture("matmul").script("echo 'start time is after end time' >&2");
-    let probe = probe.keys("expect: { kernels: { k: { match: Cijk_, median: { max: 1s } } } }");
-    probe.run().exits(4).has("t/p/kernel.k", "error unproved", "clock skew");
+    let run = |repaired: usize| {
+        Probe::capture("matmul")
+            .script(&format!("yes start time is after end time | head -n {repaired} >&2"))
+            .keys("expect: { kernels: { k: { match: '.', inside: 3, median: { max: 1s } } } }")
+            .run()
+    };
+    run(1).exits(0);
+    run(2).exits(4).has("t/p/kernel.k", "error unproved", "clock skew");
 }
 
 #[test]
@@ -35,6 +43,7 @@ fn a_bound_on_counters_that_may_be_inaccurate_is_unproved() {
             .run()
     };
     run("{ min: 1 }").exits(0);
+    run("{ min: 2 }").exits(4);
     run("{ max: 20000 }").exits(4).has("t/p/counter.SQ_WAVES", "error unproved", "PERFMON");
 }
 

@@ -221,3 +221,26 @@ fn a_wrappers_status_is_not_the_runners() {
     let direct: Vec<_> = tests.command.split(' ').collect();
     tests.run("flaky", &direct, false).exits(1).says("not the test runner itself");
 }
+
+#[test]
+#[ignore = "needs ctest"]
+fn no_excuse_covers_a_ctest_that_stops_in_silence() {
+    let project = Project::plain(
+        "gates: { g: { run: [ctest, -Q, --stop-on-failure, --output-junit, r.xml], xfail: { junit.known.known: a bug }, expect: { junit: { path: r.xml } } } }",
+    );
+    let tests = "add_test(ok true)\nadd_test(known false)\nadd_test(never false)\n";
+    project.write("CTestTestfile.cmake", tests);
+    project.run("").exits(1).has("t/g/exit", "fail workload", "told to stop at a failure");
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn a_pytest_that_stops_before_any_failure_is_red() {
+    let project = Project::plain(
+        "gates: { g: { run: [pytest, --junitxml, r.xml], expect: { junit: { path: r.xml } } } }",
+    );
+    project.write("test_a.py", "def test_ok(): pass\ndef test_never(): assert 0");
+    project
+        .write("conftest.py", "import pytest\ndef pytest_runtest_logfinish(): pytest.exit('', 0)");
+    project.run("").exits(1).has("t/g/junit", "fail workload", "cut short");
+}

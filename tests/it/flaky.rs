@@ -109,3 +109,20 @@ fn flaky_covers_a_ctest_failure_but_no_crash_or_timeout() {
         project.run("").exits(code);
     }
 }
+
+#[test]
+#[ignore = "needs ctest"]
+fn flaky_does_not_cover_a_gpu_whose_memory_others_hold() {
+    let project = gate("ctest --output-junit r.xml", "");
+    project.write("racy.sh", "echo HIP out of memory; exit 1");
+    project.write("CTestTestfile.cmake", "add_test(ok true)\nadd_test(racy sh racy.sh)\n");
+    project.machine(&[("gfx942", 1)]);
+    project.set_key("gpu/arch", "gfx942");
+    project.set_key("gates/g/gpu/count", 1);
+    let device = "../aside/sysroot/sys/class/drm/renderD128/device";
+    project.write(format!("{device}/mem_info_vram_total"), "100");
+    for (used, code) in [("94", 3), ("5", 0)] {
+        project.write(format!("{device}/mem_info_vram_used"), used);
+        project.run("").exits(code);
+    }
+}

@@ -29,6 +29,10 @@ fn a_gate_that_says_it_had_no_gpu_is_red_though_it_exits_0() {
     run(missing, "done").exits(3).has("t/g/exit", "error runner", "may not have used its GPU");
     run(&format!("{missing} PASSED"), "done").exits(4);
     run("echo Memory access fault by GPU node-1; echo done", "done").exits(4);
+    // Neither is a line of source code that a traceback quotes.
+    for before in ["    'cuda':", "it's said:"] {
+        run(&format!("echo \"{before} No HIP GPUs are available\"; echo done"), "done").exits(3);
+    }
     run(missing, "No HIP GPUs are available").exits(0);
     run("echo HIP out of memory; echo done", "done").exits(0);
 }

@@ -41,6 +41,8 @@ fn under_ctest() {
     project.write("CTestTestfile.cmake", "add_test(a true --abort-on=NaN)");
     forbidding_bad(&project, &["ctest"]).exits(0);
     forbidding_bad(&project, &["sh", "-c", "ctest -V; ctest"]).exits(4);
+    let repeated = ["sh", "-c", "true; ctest --repeat until-fail:2"];
+    forbidding_bad(&project, &repeated).exits(4).says("only the last repeat");
     project.write("CTestTestfile.cmake", "add_test(a echo BAD)");
     forbidding_bad(&project, &["ctest"]).exits(1).says("saw: BAD");
 }

@@ -1,5 +1,7 @@
 //! A gate's `junit` check, which reads the test report that the gate wrote.
 
+use serde_json::json;
+
 use crate::gates::gate;
 use crate::support::{Outcome, Project};
 
@@ -23,6 +25,8 @@ fn writing(xml: &str) -> Project {
 fn cases_with_one_name_are_counted_apart() {
     let run = writing(&report("tests='9'", LAST_PASSES)).run("").exits(0);
     run.has("t/g/junit", "pass", "3 passed").has("t/g/junit.a #2", "pass", "");
+    // A report that counts fewer tests than it has cases has a case for each attempt.
+    writing(&report("tests='1'", "")).run("").exits(0).has("t/g/junit", "pass", "1 passed");
 }
 
 #[test]
@@ -236,4 +240,33 @@ fn a_report_is_read_in_the_encoding_that_it_declares() {
     let unmarked: Vec<_> = report("UTF-16").encode_utf16().flat_map(u16::to_le_bytes).collect();
     project.write("in.xml", unmarked);
     project.run("").exits(1).says("it is not UTF-8");
+}
+
+#[test]
+fn an_xfail_of_a_check_that_passes_is_red_unless_a_listed_test_may_explain_it() {
+    let failing = "<testcase name='b'><failure/></testcase>";
+    for (check, keys) in [
+        ("exit", json!({})),
+        ("exit", json!({ "xfail/junit.b": "a bug" })),
+        ("unchanged", json!({ "flaky/junit.b": "a race" })),
+    ] {
+        let project = writing(&report("", failing));
+        project.set_key(&format!("gates/g/xfail/{check}"), "a bug");
+        for (key, value) in keys.as_object().unwrap() {
+            project.set_key(&format!("gates/g/{key}"), value.clone());
+        }
+        project.run("").has(&format!("t/g/{check}"), "fail workload", "but it passed");
+    }
+}
+
+#[test]
+fn a_flaky_test_that_happens_to_fail_rejects_no_canary() {
+    let project = gate("sh ci.sh", "junit: { path: r.xml }");
+    project.write("passed.xml", report("", LAST_PASSES));
+    project.write("failed.xml", report("", LAST_ERRS_AND_SKIPS));
+    project
+        .write("ci.sh", "cp passed.xml r.xml; ls planted || exit 0; cp failed.xml r.xml; exit 1");
+    project.set_key("gates/g/flaky/junit.b", "a race");
+    project.set_key("gates/g/canaries/planted", "bad");
+    project.run("").exits(4).has("t/g/canary.planted", "error unproved", "lets fail");
 }

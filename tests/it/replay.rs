@@ -209,3 +209,12 @@ fn runs_whose_suites_are_refused_today_still_open_and_keep_their_verdicts() {
     project.probegate("compare plain again").exits(0);
     project.probegate("history plain merged again").exits(0);
 }
+
+#[test]
+fn exit_is_unproved_if_its_control_is_not_on_record() {
+    let project = Project::plain("gates: { g: { run: ['true'], unproven: why } }");
+    project.run("").exits(0);
+    project.edit_record("out", "t/g", |record| record["exit_control"] = serde_json::Value::Null);
+    let again = project.run_to("again", "replay out").exits(4);
+    again.has("t/g/exit", "error unproved", "no failing command was tried");
+}

@@ -222,3 +222,33 @@ fn shards_must_come_from_one_ci_run_or_start_within_three_days() {
     shard(2, "", "02").exits(0);
     shard(2, "", "08").exits(4).says("over three days apart");
 }
+
+#[test]
+fn shards_ran_one_image_only_if_its_digests_or_else_its_ids_agree() {
+    let project = Project::plain(
+        "gates: { a: { run: ['true'], unproven: why }, b: { run: ['true'], unproven: why } }",
+    );
+    let jobs = [("../s1", "t/a"), ("../s2", "t/b")];
+    project.run_to("../s1", "run --shard 1/2").exits(0);
+    project.run_to("../s2", "run --shard 2/2").exits(0);
+    for (runtime, name, digests, code) in [
+        ("docker", "rocm", [Some("a@1"), Some("b@1")], 0),
+        ("docker", "rocm", [Some("a@1"), Some("a@2")], 4),
+        ("docker", "rocm", [None, None], 4),
+        ("apptainer", "rocm.sif", [None, None], 4),
+        // Each machine converts it to a file of its own.
+        ("apptainer", "rocm", [None, None], 0),
+    ] {
+        for ((out, job), digest) in jobs.into_iter().zip(digests) {
+            let mut run = project.json(&format!("{out}/run.json"));
+            run["selection"]["runtime"] = runtime.into();
+            if runtime == "docker" {
+                run["selection"].as_object_mut().unwrap().remove("runtime");
+            }
+            project.write(format!("{out}/run.json"), resealed(run));
+            let image = serde_json::json!({ "name": name, "id": job, "digest": digest });
+            project.edit_record(out, job, |record| record["image"] = image);
+        }
+        merge(&project, "../s1 ../s2").exits(code);
+    }
+}

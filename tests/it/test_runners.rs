@@ -333,6 +333,7 @@ fn lacks_sees_all_that_ctests_tests_print_or_is_unproved() {
         ("sh -c 'ctest --output-junit r.xml; true'", 4, 4),
         ("sh -c 'ctest; true'", 4, 4),
         ("sh -c 'ctest -V --output-junit r.xml; true'", 1, 0),
+        ("sh -c 'ctest -V; ctest --output-junit r.xml'", 1, 4),
     ] {
         let project = forbidding(command);
         for (last, code) in [(1000, forbidden), (900, healthy)] {

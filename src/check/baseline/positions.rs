@@ -62,5 +62,22 @@ mod tests {
         assert!(differ_steadily(&rounds(&[0.0, 2.0], 0.1)));
         assert!(!differ_steadily(&rounds(&[100.0; 200], 0.2)));
         assert!(!differ_steadily(&rounds(&[0.1; 3], 0.0)));
+        assert!(!differ_steadily(&[vec![1.0, 9.0], vec![1.0, 9.0, 9.0]]));
+        assert!(differ_steadily(&[vec![1.0, 1.1], vec![1.0, 1.1], vec![100.0, 110.0]]));
+    }
+
+    #[test]
+    fn a_difference_is_steady_once_it_stands_clear_of_the_noise() {
+        // In six rounds, that takes √2 times the noise.
+        for (difference, is_steady) in [(1.35, false), (1.5, true)] {
+            let round = |noise: f64| vec![1000.0, 1000.0 + difference + noise];
+            assert_eq!(differ_steadily(&[1.0, -1.0, 1.0, -1.0, 1.0, -1.0].map(round)), is_steady);
+        }
+    }
+
+    #[test]
+    fn ranks_differ_by_their_ratio_whatever_the_unit() {
+        assert!(differ_by_rank(&rounds(&[0.1, 0.13], 0.0)));
+        assert!(!differ_by_rank(&rounds(&[100.0, 110.0], 0.0)));
     }
 }

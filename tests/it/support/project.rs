@@ -134,6 +134,19 @@ impl Project {
         self.write(path, text.replacen(from, to, 1));
     }
 
+    /// Changes a job's record in the run folder `out`, and gives it valid digests again.
+    pub fn edit_record(&self, out: &str, job: &str, change: impl FnOnce(&mut Value)) {
+        let path = format!("{out}/{job}/job.json");
+        let digest = || self.sh(&format!("sha256sum <{path} | head -c 64"));
+        let before = digest();
+        let mut record = self.json(&path);
+        change(&mut record);
+        self.write(&path, record.to_string());
+        let run = format!("{out}/run.json");
+        self.edit(&run, &before, &digest());
+        self.write(&run, super::resealed(self.json(&run)));
+    }
+
     pub fn sh(&self, script: &str) -> String {
         sh(&self.dir, script)
     }
