@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::json;
 
 use crate::first_error::causes;
-use crate::support::{Outcome, Project, has};
+use crate::support::{Outcome, Project, has, sh};
 
 /// `MODE` says how it misbehaves, and `MANY` adds that many passing cases before the others.
 const SOURCE: &str = r#"
@@ -43,11 +43,18 @@ static auto *setup = testing::AddGlobalTestEnvironment(new Setup);
 /// A project whose `CTestTestfile.cmake` is `tests`, with the program as `sort`.
 pub fn project(tests: &str) -> Project {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
-        std::fs::write(folder.join("t.cpp"), SOURCE).unwrap();
-        let build = format!("cd {} && g++ t.cpp -lgtest -lgtest_main -o sort", folder.display());
-        Project::new().sh(&build);
-        folder.join("sort")
+        // `scripts/mutants` starts a process for each test, and several at once.
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        std::fs::write(folder.path().join("t.cpp"), SOURCE).unwrap();
+        let name = sh(folder.path(), "cksum <t.cpp | tr -d ' '");
+        let program = folder.path().with_file_name(format!("sort-{name}"));
+        if !program.exists() {
+            sh(
+                folder.path(),
+                &format!("g++ t.cpp -lgtest -lgtest_main && mv a.out ../sort-{name}"),
+            );
+        }
+        program
     });
     let project = Project::new();
     std::fs::copy(&*PROGRAM, project.dir.join("sort")).unwrap();
