@@ -53,7 +53,7 @@ pub fn rerun() {
         let mounts =
             format!("-v {top}/mounted:/workspace -v {top}/ccache:/ccache -e CCACHE_DIR=/ccache");
         format!(
-            "docker run --rm {mounts} {switch} -w /workspace {image} sh -ec '{build} && {test}'"
+            "docker run --rm {mounts} {switch} -w /workspace {image} sh -ec 'exec 2>&1; {build} && {test}'"
         )
     };
     let folders = [".", "../mounted"];

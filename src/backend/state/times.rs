@@ -75,7 +75,9 @@ impl State {
         let files = folders.iter().flat_map(|folder| walk(folder));
         let files = files.filter(|(_, metadata)| !metadata.is_dir());
         let times = files.map(|(_, metadata)| FileTime::modified(&metadata));
-        let latest = times.chain(record.seen.values().map(|seen| seen.time)).max();
+        // What `prepare` left in an image is older than the second after its result was saved.
+        let saved = record.prepared.as_ref().and_then(|it| humantime::parse_rfc3339(&it.time).ok());
+        let latest = times.chain(saved.map(|time| FileTime::of(time).plus(MARGIN))).max();
         latest.unwrap_or_default().plus(MARGIN).max(FileTime::new(FileTime::now().seconds(), 0))
     }
 
