@@ -42,6 +42,11 @@ impl<'a> Finder<'a> {
     }
 }
 
+/// Whether an older encoding would spell the text in other bytes.
+fn has_other_letters(text: &str) -> bool {
+    text.chars().any(|c| c.is_alphabetic() && !c.is_ascii())
+}
+
 fn finders(all: &[TextPattern]) -> Result<Vec<Finder<'_>>, Fault> {
     all.iter().map(Finder::new).collect()
 }
@@ -93,7 +98,7 @@ fn judge(evidence: &Evidence, matches: &[TextPattern], lacks: &[TextPattern]) ->
             return Ok(Verdict::fail(seen));
         }
         evidence.require_whole_output()?;
-        if let Some(finder) = lacks.iter().find(|finder| !finder.written.is_ascii())
+        if let Some(finder) = lacks.iter().find(|finder| has_other_letters(finder.written))
             && output.contains(char::REPLACEMENT_CHARACTER)
         {
             return Err(Fault::unproved(format!(

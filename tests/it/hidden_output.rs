@@ -70,6 +70,8 @@ fn an_encoding_hides_no_forbidden_text() {
     }
     project.write("log", b"\xc9CHEC\n");
     forbidding_bad(&project, &["cat", "log"]).exits(0);
-    project.edit("probegate.yaml", "NaN", "ÉCHEC");
+    project.edit("probegate.yaml", "NaN", "❌");
+    project.run("").exits(0);
+    project.edit("probegate.yaml", "❌", "ÉCHEC");
     project.run("").exits(4).says("the output is not all UTF-8");
 }

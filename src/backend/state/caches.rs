@@ -81,11 +81,14 @@ fn each_cache(state: &Path) -> impl Iterator<Item = PathBuf> {
 /// Removes all that was written since a step began that did not end by itself. Such a step may have
 /// left a lock that nobody will release, or half an object file that make would take for a whole one.
 pub fn roll_back(state: &Path, since: FileTime) -> io::Result<()> {
-    let mut is_new = |_: &Path, metadata: &Metadata| {
-        let made = metadata.created().ok().filter(|_| metadata.is_dir()).map(FileTime::of);
-        Ok(made.unwrap_or(FileTime::changed(metadata)).is_since(since))
-    };
-    each_cache(state).try_for_each(|cache| prune(&cache, &mut is_new))
+    each_cache(state)
+        .try_for_each(|cache| prune(&cache, &mut |_, metadata| Ok(is_new(metadata, since))))
+}
+
+/// Whether a file was written, or a folder made, since then.
+pub fn is_new(metadata: &Metadata, since: FileTime) -> bool {
+    let made = metadata.created().ok().filter(|_| metadata.is_dir()).map(FileTime::of);
+    made.unwrap_or(FileTime::changed(metadata)).is_since(since)
 }
 
 /// Removes each file that was written since then and holds a secret.

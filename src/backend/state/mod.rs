@@ -75,6 +75,8 @@ struct Steps {
     unfinished: usize,
     /// When each step began that could write in the caches, and has not ended by itself.
     writers: Vec<FileTime>,
+    /// When the first step began that failed, and may have left the output of a failed rule.
+    failed_since: Option<FileTime>,
     /// When a step last took a slot or stopped writing. The caches may have changed until then.
     last_change: Option<Instant>,
 }
@@ -140,8 +142,11 @@ impl State {
 
     /// Only this run can search for its secrets. If it dies, all that it wrote in a cache must go.
     fn mark_in_use(&self, steps: &Steps) -> io::Result<()> {
-        let since =
-            if self.has_secrets { Some(self.opened) } else { steps.writers.iter().min().copied() };
+        let since = if self.has_secrets {
+            Some(self.opened)
+        } else {
+            steps.writers.iter().copied().chain(steps.failed_since).min()
+        };
         InUse { since }.write(self.folder())
     }
 
@@ -193,8 +198,12 @@ impl State {
     }
 
     /// The step that began then ended by itself, so what it wrote can stay.
-    pub fn end_writing(&self, began: FileTime) -> io::Result<()> {
+    pub fn end_writing(&self, began: FileTime, has_failed: bool) -> io::Result<()> {
+        let is_doubtful = has_failed && self.record().recipe.keeps_failed_products;
         let mut steps = self.steps();
+        if is_doubtful {
+            steps.failed_since = Some(steps.failed_since.map_or(began, |time| time.min(began)));
+        }
         steps.last_change = Some(Instant::now());
         if let Some(index) = steps.writers.iter().position(|&time| time == began) {
             steps.writers.remove(index);
@@ -225,6 +234,7 @@ impl State {
         if let Some(&since) = steps.writers.iter().min() {
             caches::roll_back(folder, since)?;
         }
+        self.remove_leftovers(steps.failed_since)?;
         match (self.has_secrets, has_time) {
             (true, true) => caches::remove_secrets(folder, self.opened, secrets)?,
             (true, false) => caches::roll_back(folder, self.opened)?,

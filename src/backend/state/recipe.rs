@@ -1,7 +1,8 @@
 //! Finds all that says what a target builds, and how. Build tools follow an edit of a source file,
 //! but CMake remembers an option that is no longer given, and make never looks at its flags.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -16,11 +17,11 @@ use crate::suite::{EnvValue, Job, Map};
 
 const BUILD_FILES: &str = "CMakeLists.txt *.cmake *.cmake.in CMake*Presets.json Makefile* makefile* \
     GNUmakefile make.* *.mk *.mak *.make meson.build meson.options meson_options.txt configure* \
-    setup.py setup.cfg pyproject.toml";
+    setup.py setup.cfg pyproject.toml MANIFEST.in";
 /// Compilers and build tools read these by themselves.
 const BUILD_VARIABLES: &str = "CC CXX FC HIPCXX *FLAGS* CMAKE_* CPATH *_INCLUDE_PATH LIBRARY_PATH \
     PKG_CONFIG_PATH ROCM_PATH HIP_PATH GPU_ARCHS GPU_TARGETS AMDGPU_TARGETS PYTORCH_ROCM_ARCH";
-const HEADERS: &str = "*.h *.hh *.hpp *.hxx *.cuh *.inl";
+pub const HEADERS: &str = "*.h *.hh *.hpp *.hxx *.cuh *.inl";
 /// A larger file is no script.
 const MAX_SCRIPT: u64 = 1 << 20;
 
@@ -44,6 +45,15 @@ fn names_a_build_tool(text: &str) -> bool {
     TOOL.is_match(text)
 }
 
+/// The files that shell code reads with `.` or `source`.
+fn sourced_by(code: &str) -> impl Iterator<Item = &Path> {
+    static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)(?:^|[;&|]|then)[ \t]*(?:\.|source) +(?:"?\$\(.*\))?["']?([^\s;&"']+)"#)
+            .unwrap()
+    });
+    SOURCE.captures_iter(code).filter_map(|found| Some(Path::new(found.get(1)?.as_str())))
+}
+
 /// Hashes of how the caches are filled.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -51,8 +61,16 @@ pub struct Recipe {
     of_prepare: u64,
     /// Of the other build files.
     of_all_jobs: u64,
-    /// Of each job's build command and build variables.
-    of_each_job: BTreeMap<String, u64>,
+    of_each_job: BTreeMap<String, OfJob>,
+    /// make keeps what a failed rule wrote, and takes that for a product, unless it is told not to.
+    pub keeps_failed_products: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct OfJob {
+    /// Of its command and its scripts; `None` if those run no build tool.
+    build: Option<u64>,
+    variables: u64,
 }
 
 struct Reader<'a> {
@@ -76,8 +94,27 @@ impl<'a> Reader<'a> {
                 reader.files.insert(path, text);
             }
         }
+        reader.add_sourced_files();
         reader.add_headers_of_extensions();
         reader
+    }
+
+    /// A build script often takes its flags from another file, by a path that only it can resolve.
+    fn add_sourced_files(&mut self) {
+        let texts = self.files.values().flat_map(|text| sourced_by(text));
+        let names: HashSet<OsString> = texts.filter_map(Path::file_name).map(Into::into).collect();
+        let paths = self.snapshot.manifest.0.keys();
+        for path in paths.filter(|path| path.file_name().is_some_and(|it| names.contains(it))) {
+            self.files.insert(path, self.text_of(path));
+        }
+    }
+
+    fn keeps_failed_products(&self) -> bool {
+        let is_makefile = |path: &&PathBuf| {
+            ["Makefile", "makefile", "GNUmakefile"].iter().any(|name| path.ends_with(name))
+        };
+        let mut makefiles = self.files.iter().filter(|(path, _)| is_makefile(path));
+        makefiles.any(|(_, text)| !text.contains(".DELETE_ON_ERROR"))
     }
 
     /// setuptools does not compile an extension again when only a header has changed.
@@ -107,10 +144,19 @@ impl<'a> Reader<'a> {
         Some(self.text_of(path)).filter(|text| names_a_build_tool(text))
     }
 
-    /// The build scripts that a command names, in whatever language.
+    /// The build scripts that a command names, in whatever language, and the files that it sources.
     fn scripts_of(&self, command: &[String]) -> Vec<String> {
-        let words = command.iter().flat_map(|word| word.split([' ', '\n', ';', '&']));
-        words.filter_map(|word| self.build_script(word.trim_start_matches("./").as_ref())).collect()
+        let from_the_top = |path: &Path| path.strip_prefix(".").unwrap_or(path).to_owned();
+        let mut scripts = Vec::new();
+        for word in command.iter().flat_map(|word| word.split([' ', '\n', ';', '&'])) {
+            let as_module = PathBuf::from(word.replace('.', "/") + ".py");
+            let paths = [from_the_top(word.as_ref()), as_module];
+            scripts.extend(paths.iter().filter_map(|path| self.build_script(path)));
+        }
+        for word in command.iter().filter(|word| names_a_build_tool(word)) {
+            scripts.extend(sourced_by(word).map(|path| self.text_of(&from_the_top(path))));
+        }
+        scripts
     }
 
     /// Those of the suite's variables that a build tool reads, or that a build file names.
@@ -150,13 +196,16 @@ impl Recipe {
         for Job { id, work, .. } in jobs {
             let command = Some(&work.run).filter(|words| names_a_build_tool(&words.join(" ")));
             let scripts = reader.scripts_of(&work.run);
-            let hash = hash_of((command, scripts, reader.variables_of(&work.env)));
-            of_each_job.insert(id.to_string(), hash);
+            let builds = command.is_some() || !scripts.is_empty();
+            let build = if builds { Some(hash_of((command, scripts))) } else { None };
+            let variables = hash_of(reader.variables_of(&work.env));
+            of_each_job.insert(id.to_string(), OfJob { build, variables });
         }
         Self {
             of_prepare: hash_of((prepare, inherited, input_files)),
             of_all_jobs: hash_of(other_files),
             of_each_job,
+            keeps_failed_products: reader.keeps_failed_products(),
         }
     }
 
@@ -165,14 +214,20 @@ impl Recipe {
     }
 
     pub fn changes_a_job(&self, earlier: &Self) -> bool {
-        let has_changed = |(id, now): (&String, &u64)| {
-            earlier.of_each_job.get(id).is_some_and(|then| then != now)
+        let builders = || self.of_each_job.values().filter(|job| job.build.is_some());
+        let has_changed = |(id, then): (&String, &OfJob)| match self.of_each_job.get(id) {
+            Some(now) => now != then,
+            // As when another shard has built another leg of a matrix in this folder.
+            None => then.build.is_some() && builders().any(|now| now.variables != then.variables),
         };
-        self.of_all_jobs != earlier.of_all_jobs || self.of_each_job.iter().any(has_changed)
+        self.of_all_jobs != earlier.of_all_jobs || earlier.of_each_job.iter().any(has_changed)
     }
 
-    /// Adds the jobs that this run did not select, since what they built is still there.
+    /// Adds the jobs that this run did not select, if what they built is still there.
     pub fn with_other_jobs_of(mut self, earlier: &Self) -> Self {
+        if self.changes_a_job(earlier) {
+            return self;
+        }
         for (id, hash) in &earlier.of_each_job {
             self.of_each_job.entry(id.clone()).or_insert(*hash);
         }

@@ -149,3 +149,76 @@ fn an_extension_is_compiled_again_when_its_header_changes() {
     case.write("e.h", "#error broken\n");
     has(&case.run("").exits(1).said(), "#error broken");
 }
+
+#[test]
+#[ignore = "needs make"]
+fn the_output_of_a_failed_rule_does_not_pass_for_a_product() {
+    let mut case = project();
+    case.write(
+        "Makefile",
+        "build/table: build/main.o\n\tfalse >$@\nbuild/main.o:\n\tcc -DSTATUS=0 -c -o $@ main.c\n",
+    );
+    case.gate("g", "make");
+    case.run("").exits(1);
+    case.run("").exits(1);
+    assert_eq!(case.stdout("g"), "false >build/table\n");
+}
+
+#[test]
+#[ignore = "needs a compiler"]
+fn coverage_counts_only_this_runs_tests() {
+    let mut case = project();
+    case.prepare("cd build; cc --coverage -DSTATUS=0 ../main.c");
+    case.target()["prepare"]["inputs"] = json!(["main.c"]);
+    case.gate("g", "ls build | grep -c gcda || true; build/a.out; ls build | grep -c gcda");
+    for _cold_then_warm in 0..2 {
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g"), "0\n1\n");
+    }
+}
+
+#[test]
+#[ignore = "needs make and Python"]
+fn flags_count_wherever_a_build_script_gets_them() {
+    for (command, file, text) in [
+        ("sh ci/build.sh", "ci/flags", "export CFLAGS=-DEXTRA=0"),
+        (". ./ci/flags; make", "ci/flags", "export CFLAGS=-DEXTRA=0"),
+        ("python3 -B -m ci.b", "ci/b.py", "import os; os.system('make CFLAGS=-DEXTRA=0')"),
+    ] {
+        let mut case = project();
+        case.write("ci/build.sh", ". \"$(dirname \"$0\")/flags\"\nmake\n");
+        case.write(file, text);
+        if command.starts_with('.') {
+            case.sh("rm ci/build.sh");
+        }
+        case.target()["prepare"] = json!({ "run": ["sh", "-ec", command] });
+        case.gate("g", "build/program");
+        case.run("").exits(0);
+        case.edit(file, "EXTRA=0", "EXTRA=7");
+        has(&case.run("").exits(1).said(), "saw exit 7");
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_job_does_not_get_what_another_built_with_other_flags_in_an_earlier_run() {
+    let mut case = project();
+    for (name, flags) in [("a", "-DEXTRA=0"), ("b", "-DEXTRA=7")] {
+        case.gate(name, "make; build/program")["env"] = json!({ "CFLAGS": flags });
+    }
+    case.run("--only t/a").exits(0);
+    has(&case.run("--only t/b").exits(1).said(), "saw exit 7");
+    case.run("--only t/b").exits(1);
+    case.run("--only t/a").exits(0);
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_new_header_that_hides_another_is_used() {
+    let mut case = project();
+    case.write("far/extra.h", "#define EXTRA 0\n");
+    case.gate("g", "make CFLAGS='-Inear -Ifar -include extra.h'; build/program");
+    case.run("").exits(0);
+    case.write("near/extra.h", "#define EXTRA 7\n");
+    has(&case.run("").exits(1).said(), "saw exit 7");
+}
