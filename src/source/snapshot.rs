@@ -241,3 +241,40 @@ impl<'a> Store<'a> {
         Ok(files)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Takes the files `a` and `b`. `meanwhile` gets their folder while the first is being stored.
+    fn take(meanwhile: impl Fn(&Path) -> io::Result<()>) -> io::Result<Vec<PathBuf>> {
+        let top = tempfile::tempdir().unwrap();
+        let root = top.path().join("source");
+        fs::create_dir(&root).unwrap();
+        for name in ["a", "b"] {
+            fs::write(root.join(name), name).unwrap();
+        }
+        let rules = SourceRules { root: root.clone(), with_git: false, include: Vec::new() };
+        let mut meanwhile = Some(meanwhile);
+        let mut added = |_: &Path| meanwhile.take().map_or(Ok(()), |act| act(&root));
+        let store = top.path().join("store");
+        let snapshot = Snapshot::take(&rules, &store, &CancellationToken::new(), &mut added)?;
+        Ok(snapshot.manifest.0.into_keys().collect())
+    }
+
+    #[test]
+    fn a_file_that_is_deleted_after_it_was_listed_is_left_out() {
+        assert_eq!(take(|root| fs::remove_file(root.join("b"))).unwrap(), [Path::new("a")]);
+    }
+
+    #[test]
+    fn any_other_error_fails_the_snapshot() {
+        let of_another_file = take(|_| Err(io::ErrorKind::NotFound.into()));
+        assert_eq!(of_another_file.unwrap_err().kind(), io::ErrorKind::NotFound);
+        let of_another_kind = take(|root| {
+            fs::remove_file(root.join("a"))?;
+            Err(io::ErrorKind::StorageFull.into())
+        });
+        assert_eq!(of_another_kind.unwrap_err().kind(), io::ErrorKind::StorageFull);
+    }
+}

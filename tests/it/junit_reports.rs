@@ -270,3 +270,15 @@ fn a_flaky_test_that_happens_to_fail_rejects_no_canary() {
     project.set_key("gates/g/canaries/planted", "bad");
     project.run("").exits(4).has("t/g/canary.planted", "error unproved", "lets fail");
 }
+
+#[test]
+#[ignore = "needs ctest and pytest"]
+fn the_middle_of_a_long_output_under_ctest_is_searched_for_skips() {
+    let project = Project::plain(
+        "gates: { g: { run: [ctest, --test-output-size-passed, '1000000', --output-junit, r.xml], expect: { junit: { path: r.xml } } } }",
+    );
+    project.write("CTestTestfile.cmake", "add_test(a sh t.sh)");
+    project.write("t.sh", "seq 30000; PYTEST_ADDOPTS= pytest -q test_a.py; seq 30000");
+    project.write("test_a.py", "import pytest\ndef test_a(): pytest.skip()");
+    project.run("").exits(1).says("skipped");
+}

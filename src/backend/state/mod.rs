@@ -256,3 +256,55 @@ impl State {
         InUse::remove(folder)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    fn state_in(top: &Path) -> State {
+        let lane = Lane::claim(&top.join("state")).unwrap().unwrap();
+        let about = About {
+            suite: "probegate.yaml".into(),
+            machine: crate::machine::identity(),
+            target: Some("t".into()),
+            runtime: None,
+            image: None,
+            keeps: Keeps::Builds,
+        };
+        State::open(lane, None, about, Vec::new(), false).unwrap()
+    }
+
+    #[test]
+    fn a_step_is_unfinished_until_it_returns_its_slot() {
+        let top = tempfile::tempdir().unwrap();
+        let state = state_in(top.path());
+        let slot = state.take_slot();
+        assert!(state.has_unfinished_steps());
+        state.return_slot(slot);
+        assert!(!state.has_unfinished_steps());
+    }
+
+    #[test]
+    fn closing_kills_a_step_that_was_given_up_and_removes_its_files() {
+        let top = tempfile::tempdir().unwrap();
+        let state = state_in(top.path());
+        let slot = state.take_slot();
+        fs::create_dir_all(slot.own()).unwrap();
+        let mut step = Command::new("sh")
+            .args(["-c", "echo; read line"])
+            .env("PROBEGATE_SANDBOX", slot.own())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        step.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        state.close(&Secrets::default(), true, true).unwrap();
+        // Waiting closes its input, so a step that is still alive ends by itself.
+        assert_eq!(step.wait().unwrap().signal(), Some(9));
+        assert!(!slot.folder.exists());
+    }
+}

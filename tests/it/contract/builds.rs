@@ -222,3 +222,37 @@ fn a_new_header_that_hides_another_is_used() {
     case.write("near/extra.h", "#define EXTRA 7\n");
     has(&case.run("").exits(1).said(), "saw exit 7");
 }
+
+#[test]
+fn each_change_that_a_build_tool_could_miss_empties_the_folder() {
+    for (before, change) in [
+        ("echo make >called.sh", "echo make A=1 >called.sh"),
+        ("echo make >called.bash", "echo make A=1 >called.bash"),
+        ("seq 200000 >large.cmake", "echo >>large.cmake"),
+        ("touch a.c b.c; ln -s a.c link.c", "ln -sf b.c link.c"),
+        ("touch a.c", "rm a.c"),
+    ] {
+        let mut case = Case::small(Backend::Host);
+        case.cache("build", "build");
+        case.gate("g", "ls build; touch build/built");
+        case.sh(before);
+        case.run("").exits(0);
+        case.sh(change);
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g"), "", "{change}");
+    }
+}
+
+#[test]
+fn what_prepare_built_from_a_deleted_input_is_gone() {
+    let mut case = Case::small(Backend::Host);
+    case.cache("build", "build");
+    case.sh("touch a.c b.c");
+    case.prepare("for unit in *.c; do touch build/$unit.o; done");
+    case.target()["prepare"]["inputs"] = json!(["*.c"]);
+    case.gate("g", "ls build");
+    case.run("").exits(0);
+    case.sh("rm b.c");
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "a.c.o\n");
+}

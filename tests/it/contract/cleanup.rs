@@ -144,3 +144,20 @@ fn a_variable_that_contains_a_secret_is_refused_and_not_stored() {
         lacks(&(run.said() + &case.sh("cat ../out/*")), "hunter2222");
     }
 }
+
+#[test]
+fn clean_keeps_a_state_that_a_dead_runs_step_may_still_write_in() {
+    let mut case = Case::small(Backend::Host);
+    case.cache("c", "cache");
+    case.gate("g", "touch cache/cached");
+    case.run("").exits(0);
+    let state = case.states().remove(0);
+    case.write(format!("{state}/in-use.json"), "{}");
+    case.write(format!("{state}/slots/0/holder"), "container.0123456789ab");
+    // An engine that does not answer may still be running the container.
+    let engine = format!("unix://{}/engine.sock", case.aside.display());
+    case.write("../aside/engine.sock", "");
+    case.project_mut().set("DOCKER_HOST", &engine);
+    case.probegate("clean --caches").says("a dead run's container still uses it");
+    assert_eq!(case.sh(&format!("ls '{state}'/caches/*")), "cached");
+}

@@ -234,6 +234,19 @@ fn a_killed_shells_work_is_kept_without_its_secret() {
 }
 
 #[test]
+fn a_watchdog_keeps_no_work_of_a_killed_shell_whose_secrets_it_does_not_know() {
+    let mut case = with_build(Backend::Host);
+    case.hide_the_engine();
+    case.secret("hunter2222");
+    let mut open = case.start("shell -- sh -c 'echo $TOKEN >build/login; touch began; sleep 600'");
+    wait_for("the shell", || case.dir.join("began").exists());
+    case.sh(&format!("echo another run | tee '{}'/slots/*/shell", case.states()[0]));
+    open.kill().and_then(|()| open.wait()).unwrap();
+    wait_for("the watchdog", || !case.leftovers(open.id()).contains("in-use"));
+    assert_eq!(case.sh("find ../aside -name login"), "");
+}
+
+#[test]
 #[ignore = "needs Docker"]
 fn the_engine_does_not_store_a_shells_secret() {
     let mut case = Case::small(Backend::Engine);
