@@ -256,3 +256,15 @@ fn what_prepare_built_from_a_deleted_input_is_gone() {
     case.run("").exits(0);
     assert_eq!(case.stdout("g"), "a.c.o\n");
 }
+
+#[test]
+fn what_is_built_right_after_an_edit_is_newer_than_the_edited_file() {
+    let mut case = project();
+    case.gate("g", "touch build/built; find main.c -newer build/built");
+    case.run("").exits(0);
+    case.write("main.c", "edited");
+    // The edited file's time follows this one, however long the first run took to end.
+    case.sh(&format!("touch -d '0.9 seconds' '{}'/caches/*/built", case.states()[0]));
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "");
+}
