@@ -40,7 +40,7 @@ pub(super) struct Loan {
     writes_caches: bool,
     /// When the step began to write in the caches, if it has since ended by itself.
     ended_by_itself: Option<FileTime>,
-    has_failed: bool,
+
     /// The names of the caches of which the step has a copy.
     pub copies: Vec<String>,
     /// Each cache that was moved into the slot: its folder, and its path from the slot's root.
@@ -178,7 +178,6 @@ impl Sandbox {
         let ended = self.process.run(logs, deadline, &started).await?;
         if matches!(ended.ending, Ending::Code(_)) && ended.ending.signal().is_none() {
             self.loan.ended_by_itself = writing;
-            self.loan.has_failed = ended.ending != Ending::SUCCESS;
         }
         Ok(ended)
     }
@@ -208,7 +207,7 @@ impl Loan {
             slot,
             has_source,
             ended_by_itself: None,
-            has_failed: false,
+
             copies: Vec::new(),
             moved: Vec::new(),
             _first_slot: first_slot,
@@ -278,6 +277,6 @@ impl Loan {
             let source = written.iter().filter_map(|path| path.strip_prefix(WORKSPACE).ok());
             self.state.distrust(source)?;
         }
-        self.ended_by_itself.map_or(Ok(()), |began| self.state.end_writing(began, self.has_failed))
+        self.ended_by_itself.map_or(Ok(()), |began| self.state.end_writing(began))
     }
 }

@@ -113,6 +113,7 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("SPARE_HOME", if is_unset(&"HOME") { "/probegate/home".into() } else { String::new() }),
         ("STALE", command(layout.stale)),
         ("WITH_GIT", if layout.with_git && step.inputs.source { "yes" } else { "" }.into()),
+        ("HAS_CACHES", if step.target.has_caches { "yes" } else { "" }.into()),
         ("CANARY", step.inputs.planted.iter().map(|(path, _)| path.to_string()).collect()),
         ("WORKDIR", workdir),
         ("PROFILER", profiler.map(|profiler| command(profiler.command(&out))).unwrap_or_default()),

@@ -40,19 +40,20 @@ pub struct Step {
     pub outputs: Outputs,
 }
 
-/// Where a step runs, for a health check that follows it.
+/// Where a step runs.
 #[derive(Clone, Debug)]
 pub struct StepTarget {
     pub name: String,
-    /// Without the job's own variables, which may be why it failed.
+    /// For a health check, without the job's own variables, which may be why it failed.
     pub env: Map<EnvValue>,
+    pub has_caches: bool,
 }
 
 impl StepTarget {
     fn of(job: &Job) -> Self {
         let mut env = job.work.target_env.clone();
         env.retain(|_, value| !matches!(value, EnvValue::Secret(_)));
-        Self { name: job.id.target().into(), env }
+        Self { name: job.id.target().into(), env, has_caches: !job.work.caches.is_empty() }
     }
 }
 

@@ -25,6 +25,9 @@ if [ -n "$_PG_WITH_GIT" ] && [ -d .git ]; then
     [ -z "$_PG_CANARY" ] || git --literal-pathspecs add -- "$_PG_CANARY"
 fi >/dev/null 2>&1 </dev/null
 
+# make would leave a failed rule's output in a cache, and take it for a product in the next run.
+[ -z "$_PG_HAS_CACHES" ] || export GNUMAKEFLAGS="${GNUMAKEFLAGS:-} --eval=.DELETE_ON_ERROR:"
+
 # 127 says that the command never started.
 if [ -n "$_PG_WORKDIR" ] && ! cd "./$_PG_WORKDIR" 2>/dev/null; then
     echo "probegate: the workdir $_PG_WORKDIR is not among the job's files" >&2

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::recipe::{HEADERS, Names};
 use super::record::{Record, Seen};
@@ -13,13 +13,9 @@ use super::times::content_of;
 use super::{Cache, Recipe, State, caches, prepared};
 use crate::backend::local::remove_tree;
 use crate::backend::workspace::tree::walk;
-use crate::source::{FileTime, Form, Snapshot};
+use crate::source::{Form, Snapshot};
 use crate::suite::CachePlace;
 
-/// A cache that has one of these files is a build folder, wherever it lies.
-const PRODUCTS: &str = "CMakeCache.txt build.ninja *.o";
-/// A compiler that fails leaves none of these half written.
-const COMPILED: &str = "*.o *.d *.gcno *.dwo .ninja_log .ninja_deps";
 /// Each run of a program adds to these, so an earlier run's tests would count toward coverage.
 const COVERAGE: &str = "*.gcda *.profraw";
 
@@ -42,30 +38,23 @@ fn has_new_namesake(record: &Record, snapshot: &Snapshot) -> bool {
     !names.is_empty() && record.seen.keys().any(|old| names.contains(&Path::new(old).file_name()))
 }
 
-/// Whether a cache outside the workspace holds what was built from the source. The others, such as
-/// ccache's and pip's, go by contents, and stay right whatever happens to the source.
+/// Whether a cache outside the workspace holds what was built from the source.
 fn holds_products(cache: &Cache, lost_stems: &HashSet<&OsStr>) -> bool {
-    let products = Names::new(PRODUCTS);
-    let is_of_a_lost_file =
-        |path: &Path| path.file_prefix().is_some_and(|it| lost_stems.contains(it));
-    let mut files = walk(&cache.folder).filter(|(_, metadata)| metadata.is_file());
-    files.any(|(path, _)| products.has(&path) || is_of_a_lost_file(&path))
+    let is_of_a_lost_file = |(path, metadata): (PathBuf, Metadata)| {
+        metadata.is_file() && path.file_prefix().is_some_and(|it| lost_stems.contains(it))
+    };
+    caches::is_build_folder(&cache.folder) || walk(&cache.folder).any(is_of_a_lost_file)
 }
 
 impl State {
-    /// Takes out what this run's steps left that would mislead the next run. A step that began at
-    /// `failed_since` failed, and may have left the output of a failed rule.
-    pub(super) fn remove_leftovers(&self, failed_since: Option<FileTime>) -> io::Result<()> {
-        let [compiled, coverage] = [COMPILED, COVERAGE].map(Names::new);
-        let mut is_leftover = |path: &Path, metadata: &Metadata| {
-            let is_doubtful = failed_since.is_some_and(|time| caches::is_new(metadata, time));
-            Ok(coverage.has(path) || (is_doubtful && !compiled.has(path)))
-        };
-        self.workspace_caches().try_for_each(|cache| caches::prune(&cache.folder, &mut is_leftover))
+    pub(super) fn remove_coverage_counts(&self) -> io::Result<()> {
+        let coverage = Names::new(COVERAGE);
+        let mut is_count = |path: &Path, _: &Metadata| Ok(coverage.has(path));
+        self.workspace_caches().try_for_each(|cache| caches::prune(&cache.folder, &mut is_count))
     }
 
-    /// `record` is still that of the last run. A change that `prepare` does not depend on leaves
-    /// what that built in the workspace.
+    /// `record` is still that of the last run. A build folder is only ever left as `prepare` left
+    /// it, or empty, since a tool trusts a folder that has gaps.
     pub(super) fn remove_outdated_builds(
         &self,
         record: &Record,
@@ -74,28 +63,48 @@ impl State {
     ) -> io::Result<()> {
         let seen = record.seen.iter().map(|(path, seen)| (Path::new(path), seen));
         let lost: Vec<_> = seen.filter(|(path, seen)| is_lost(path, seen, snapshot)).collect();
+        let lost_stems = lost.iter().filter_map(|(path, _)| path.file_prefix()).collect();
         let affects_prepare = lost.iter().any(|(_, seen)| seen.is_input)
             || has_new_namesake(record, snapshot)
             || recipe.changes_prepare(&record.recipe);
-        if !affects_prepare && lost.is_empty() && !recipe.changes_a_job(&record.recipe) {
-            return Ok(());
-        }
+        let affects_jobs =
+            affects_prepare || !lost.is_empty() || recipe.changes_a_job(&record.recipe);
 
-        let top = self.folder().join(caches::FOLDER);
-        let mut is_outdated = |path: &Path, metadata: &Metadata| {
-            let name = path.strip_prefix(&top).unwrap_or(path).as_os_str();
-            let now = Some(prepared::mark_of(metadata));
-            Ok(affects_prepare || record.prepared_in_caches.get(name) != Some(&now))
-        };
-        let lost_stems = lost.iter().filter_map(|(path, _)| path.file_prefix()).collect();
         for cache in &self.caches {
-            if matches!(cache.place, CachePlace::Workspace(_)) {
-                caches::prune(&cache.folder, &mut is_outdated)?;
-            } else if holds_products(cache, &lost_stems) {
-                // It goes whole, so that it starts again with what the image has at its place.
-                remove_tree(&cache.folder)?;
+            let mark = caches::mark_of_gaps(&cache.folder);
+            let is_in_workspace = matches!(cache.place, CachePlace::Workspace(_));
+            let is_outdated = mark.exists()
+                || (affects_jobs && (is_in_workspace || holds_products(cache, &lost_stems)));
+            if !is_outdated {
+                continue;
             }
+            let prepared = self.files_of_prepare(cache, record);
+            match prepared.filter(|_| is_in_workspace && !affects_prepare) {
+                Some(kept) => {
+                    caches::prune(&cache.folder, &mut |path, _| Ok(!kept.contains(path)))?
+                }
+                // It is made again, with what the image has at its place.
+                None => remove_tree(&cache.folder)?,
+            }
+            remove_tree(&mark)?;
         }
         Ok(())
+    }
+
+    /// What `prepare` wrote in a cache; `None` if any of it has changed since.
+    fn files_of_prepare(&self, cache: &Cache, record: &Record) -> Option<HashSet<PathBuf>> {
+        let top = self.folder().join(caches::FOLDER);
+        let mut files = HashSet::new();
+        for (path, mark) in &record.prepared_in_caches {
+            let path = top.join(path);
+            if let Some(then) = mark.filter(|_| path.starts_with(&cache.folder)) {
+                let now = prepared::mark_of(&path.symlink_metadata().ok()?);
+                if now != then {
+                    return None;
+                }
+                files.insert(path);
+            }
+        }
+        Some(files)
     }
 }

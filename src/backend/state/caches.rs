@@ -6,9 +6,11 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::recipe::Names;
 use crate::backend::local::remove_tree;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::open_folder;
+use crate::backend::workspace::tree::walk;
 use crate::secrets::Secrets;
 use crate::source::FileTime;
 use crate::suite::{CachePlace, Work};
@@ -75,20 +77,35 @@ pub fn prune(folder: &Path, is_unwanted: Choice) -> io::Result<()> {
 }
 
 fn each_cache(state: &Path) -> impl Iterator<Item = PathBuf> {
-    state.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+    let entries = state.join(FOLDER).read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.is_dir())
 }
 
 /// Removes all that was written since a step began that did not end by itself. Such a step may have
 /// left a lock that nobody will release, or half an object file that make would take for a whole one.
 pub fn roll_back(state: &Path, since: FileTime) -> io::Result<()> {
-    each_cache(state)
-        .try_for_each(|cache| prune(&cache, &mut |_, metadata| Ok(is_new(metadata, since))))
+    let is_new = |metadata: &Metadata| {
+        let made = metadata.created().ok().filter(|_| metadata.is_dir()).map(FileTime::of);
+        made.unwrap_or(FileTime::changed(metadata)).is_since(since)
+    };
+    for cache in each_cache(state) {
+        if is_build_folder(&cache) && walk(&cache).any(|(_, it)| it.is_file() && is_new(&it)) {
+            fs::write(mark_of_gaps(&cache), "")?;
+        }
+        prune(&cache, &mut |_, metadata| Ok(is_new(metadata)))?;
+    }
+    Ok(())
 }
 
-/// Whether a file was written, or a folder made, since then.
-pub fn is_new(metadata: &Metadata, since: FileTime) -> bool {
-    let made = metadata.created().ok().filter(|_| metadata.is_dir()).map(FileTime::of);
-    made.unwrap_or(FileTime::changed(metadata)).is_since(since)
+/// The other caches, such as ccache's and pip's, go by contents, and any part of one is right.
+pub fn is_build_folder(cache: &Path) -> bool {
+    let products = Names::new("CMakeCache.txt build.ninja *.o");
+    walk(cache).any(|(path, metadata)| metadata.is_file() && products.has(&path))
+}
+
+/// A build folder has this file beside it if it has lost files that its tool takes for granted.
+pub fn mark_of_gaps(cache: &Path) -> PathBuf {
+    cache.with_added_extension("has-gaps")
 }
 
 /// Removes each file that was written since then and holds a secret.

@@ -75,8 +75,6 @@ struct Steps {
     unfinished: usize,
     /// When each step began that could write in the caches, and has not ended by itself.
     writers: Vec<FileTime>,
-    /// When the first step began that failed, and may have left the output of a failed rule.
-    failed_since: Option<FileTime>,
     /// When a step last took a slot or stopped writing. The caches may have changed until then.
     last_change: Option<Instant>,
 }
@@ -101,7 +99,9 @@ impl State {
         fs::create_dir_all(&top)?;
         for entry in top.read_dir()? {
             let path = entry?.path();
-            if !caches.iter().any(|cache| cache.folder == path) {
+            let is_of =
+                |cache: &Cache| cache.folder == path || caches::mark_of_gaps(&cache.folder) == path;
+            if !caches.iter().any(is_of) {
                 remove_tree(&path)?;
             }
         }
@@ -142,11 +142,8 @@ impl State {
 
     /// Only this run can search for its secrets. If it dies, all that it wrote in a cache must go.
     fn mark_in_use(&self, steps: &Steps) -> io::Result<()> {
-        let since = if self.has_secrets {
-            Some(self.opened)
-        } else {
-            steps.writers.iter().copied().chain(steps.failed_since).min()
-        };
+        let since =
+            if self.has_secrets { Some(self.opened) } else { steps.writers.iter().min().copied() };
         InUse { since }.write(self.folder())
     }
 
@@ -198,12 +195,8 @@ impl State {
     }
 
     /// The step that began then ended by itself, so what it wrote can stay.
-    pub fn end_writing(&self, began: FileTime, has_failed: bool) -> io::Result<()> {
-        let is_doubtful = has_failed && self.record().recipe.keeps_failed_products;
+    pub fn end_writing(&self, began: FileTime) -> io::Result<()> {
         let mut steps = self.steps();
-        if is_doubtful {
-            steps.failed_since = Some(steps.failed_since.map_or(began, |time| time.min(began)));
-        }
         steps.last_change = Some(Instant::now());
         if let Some(index) = steps.writers.iter().position(|&time| time == began) {
             steps.writers.remove(index);
@@ -234,7 +227,7 @@ impl State {
         if let Some(&since) = steps.writers.iter().min() {
             caches::roll_back(folder, since)?;
         }
-        self.remove_leftovers(steps.failed_since)?;
+        self.remove_coverage_counts()?;
         match (self.has_secrets, has_time) {
             (true, true) => caches::remove_secrets(folder, self.opened, secrets)?,
             (true, false) => caches::roll_back(folder, self.opened)?,

@@ -45,10 +45,10 @@ fn names_a_build_tool(text: &str) -> bool {
     TOOL.is_match(text)
 }
 
-/// The files that shell code reads with `.` or `source`.
+/// The files that a script reads with `.` or `source`, or a Makefile with `include`.
 fn sourced_by(code: &str) -> impl Iterator<Item = &Path> {
     static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)(?:^|[;&|]|then)[ \t]*(?:\.|source) +(?:"?\$\(.*\))?["']?([^\s;&"']+)"#)
+        Regex::new(r#"(?m)(?:^|[;&|]|then)[ \t]*(?:\.|source|-?include) +(?:"?\$\(.*\))?["']?([^\s;&"']+)"#)
             .unwrap()
     });
     SOURCE.captures_iter(code).filter_map(|found| Some(Path::new(found.get(1)?.as_str())))
@@ -62,8 +62,6 @@ pub struct Recipe {
     /// Of the other build files.
     of_all_jobs: u64,
     of_each_job: BTreeMap<String, OfJob>,
-    /// make keeps what a failed rule wrote, and takes that for a product, unless it is told not to.
-    pub keeps_failed_products: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -107,14 +105,6 @@ impl<'a> Reader<'a> {
         for path in paths.filter(|path| path.file_name().is_some_and(|it| names.contains(it))) {
             self.files.insert(path, self.text_of(path));
         }
-    }
-
-    fn keeps_failed_products(&self) -> bool {
-        let is_makefile = |path: &&PathBuf| {
-            ["Makefile", "makefile", "GNUmakefile"].iter().any(|name| path.ends_with(name))
-        };
-        let mut makefiles = self.files.iter().filter(|(path, _)| is_makefile(path));
-        makefiles.any(|(_, text)| !text.contains(".DELETE_ON_ERROR"))
     }
 
     /// setuptools does not compile an extension again when only a header has changed.
@@ -205,7 +195,6 @@ impl Recipe {
             of_prepare: hash_of((prepare, inherited, input_files)),
             of_all_jobs: hash_of(other_files),
             of_each_job,
-            keeps_failed_products: reader.keeps_failed_products(),
         }
     }
 

@@ -183,10 +183,12 @@ fn flags_count_wherever_a_build_script_gets_them() {
     for (command, file, text) in [
         ("sh ci/build.sh", "ci/flags", "export CFLAGS=-DEXTRA=0"),
         (". ./ci/flags; make", "ci/flags", "export CFLAGS=-DEXTRA=0"),
+        ("make -f Makefile -f rules.mk", "ci/Flags.inc", "CFLAGS=-DEXTRA=0"),
         ("python3 -B -m ci.b", "ci/b.py", "import os; os.system('make CFLAGS=-DEXTRA=0')"),
     ] {
         let mut case = project();
         case.write("ci/build.sh", ". \"$(dirname \"$0\")/flags\"\nmake\n");
+        case.write("rules.mk", "include ci/Flags.inc\n");
         case.write(file, text);
         if command.starts_with('.') {
             case.sh("rm ci/build.sh");
@@ -221,6 +223,33 @@ fn a_new_header_that_hides_another_is_used() {
     case.run("").exits(0);
     case.write("near/extra.h", "#define EXTRA 7\n");
     has(&case.run("").exits(1).said(), "saw exit 7");
+}
+
+#[test]
+#[ignore = "needs CMake and make"]
+fn a_crash_leaves_no_gaps_in_a_build_folder() {
+    let build = "[ -e build/CMakeCache.txt ] || cmake -B build; cmake --build build";
+    for prepare in ["true", build] {
+        let mut case = project();
+        case.prepare(prepare);
+        case.target()["prepare"]["inputs"] = json!(["CMakeLists.txt"]);
+        case.gate("g", &format!("{build}; build/program || kill -SEGV $$"));
+        case.run("").exits(0);
+        case.edit("main.c", "EXTRA 0", "EXTRA 7");
+        has(&case.run("").exits(1).said(), "signal 11");
+        case.edit("main.c", "EXTRA 7", "EXTRA 0");
+        case.run("").exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_job_that_crashes_does_not_cost_what_prepare_built() {
+    let mut case = built_by("make; touch build/main.o");
+    case.target()["prepare"]["inputs"] = json!(["main.c"]);
+    case.gate("g", "[ ! -e build/log ]; echo >build/log; kill -SEGV $$");
+    case.run("").exits(1);
+    has(&case.run("").exits(1).says("reusing").said(), "signal 11");
 }
 
 #[test]
