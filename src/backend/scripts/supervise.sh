@@ -31,7 +31,7 @@ pg_owners=probegate/home/.probegate-owners
 # In an image with no stat, sort or xargs, those files stay the runner's.
 note_owners() (
     cd "$_PG_OWN/0" || exit
-    set -- workspace probegate/home ! -user "${_PG_RUNNER%:*}"
+    set -- workspace probegate/home \( ! -user "${_PG_RUNNER%:*}" -o ! -group "${_PG_RUNNER#*:}" \)
     for pg_owner in $(find "$@" ! \( -user 0 -group 0 \) -exec stat -c %u:%g {} + | sort -u); do
         mkdir -p "$pg_owners"
         find "$@" -user "${pg_owner%:*}" -group "${pg_owner#*:}" -print0 >"$pg_owners/$pg_owner"
