@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Sandboxes;
 use super::state::Remembered;
 use crate::plan::Step;
-use crate::source::Stamp;
+use crate::source::FileTime;
 use crate::store::{JobFolder, StepRecord};
 use crate::text;
 
@@ -24,7 +24,8 @@ impl Sandboxes {
             return None;
         }
         let engine = target.fetched.engine.as_ref()?;
-        let program = Stamp::of(&std::fs::metadata("/proc/self/exe").ok()?);
+        let program = std::fs::metadata("/proc/self/exe").ok()?;
+        let program = (program.len(), FileTime::modified(&program));
         let image = (&target.fetched.toolchain, &*target.outside.borrow());
         Some(text::sha256(json!([engine, program, image, settings, step, step.env]).to_string()))
     }
