@@ -47,7 +47,7 @@ pub fn code(text: &str) -> String {
 
 /// What [`uncolour`] removes or replaces. A secret is redacted even with these inside it, so that
 /// none is rebuilt. XML cannot hold an escape, so ctest's and pytest's reports spell it out.
-pub const COLOUR: &str = r"(?:\x1b|\[NON-XML-CHAR-0x1B\]|#x1B)\[[0-9;?]*[A-Za-z]|[\r\x00\x{feff}]";
+pub const COLOUR: &str = r"(?:\x1b|\[NON-XML-CHAR-0x1B\]|#x1B)\[[0-9;?]*[A-Za-z]|[\r\x00\x{feff}]+";
 
 /// A program's output without what a terminal does not show: colours, NULs and byte-order marks.
 /// Where it moved the cursor to write over a line, as a
