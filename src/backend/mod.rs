@@ -21,6 +21,7 @@ mod host;
 mod keep;
 mod local;
 mod logs;
+mod names;
 mod prepare;
 mod progress;
 mod recall;

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::backend::names::Names;
 use crate::backend::workspace::tree::hash_of;
 use crate::machine::MASKS;
 use crate::secrets::Secrets;
@@ -26,13 +27,6 @@ const OF_EACH_RUN: &str = "_ PWD OLDPWD SHLVL HOME TMPDIR TERM TERM_* COLORTERM 
     BUILD_DISPLAY_NAME EXECUTOR_NUMBER JENKINS_* HUDSON_* RUN_*_URL GIT_COMMIT GIT_PREVIOUS_* \
     SLURM_* SLURMD_*";
 
-fn is_of_each_run(name: &str) -> bool {
-    OF_EACH_RUN.split_whitespace().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-        None => name == pattern,
-    })
-}
-
 /// As the target's steps get it.
 fn variable(work: &Work, name: &str) -> Option<OsString> {
     match work.env.get(name) {
@@ -51,12 +45,13 @@ pub fn rocm_version(work: &Work) -> String {
 
 /// Each thing by a name for messages.
 pub fn of(work: &Work, secrets: &Secrets) -> BTreeMap<String, String> {
+    let of_each_run = Names::new(OF_EACH_RUN);
     let mut all = BTreeMap::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         let is_withheld = OF_HOME.iter().chain(&MASKS).any(|it| *it == name)
             || secrets.names().any(|it| *it == name);
-        if !is_withheld && !is_of_each_run(&name) {
+        if !is_withheld && !of_each_run.has(&*name) {
             all.insert(format!("the variable {name}"), value.to_string_lossy().into());
         }
     }

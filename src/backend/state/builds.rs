@@ -7,11 +7,12 @@ use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::recipe::{HEADERS, Names};
+use super::recipe::HEADERS;
 use super::record::{Record, Seen};
 use super::times::content_of;
 use super::{Cache, Recipe, State, caches, prepared};
 use crate::backend::local::remove_tree;
+use crate::backend::names::Names;
 use crate::backend::workspace::tree::walk;
 use crate::source::{Form, Snapshot};
 use crate::suite::CachePlace;

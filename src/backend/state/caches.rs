@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::recipe::Names;
 use crate::backend::local::remove_tree;
+use crate::backend::names::Names;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::open_folder;
 use crate::backend::workspace::tree::walk;

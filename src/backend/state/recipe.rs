@@ -1,16 +1,17 @@
 //! Finds all that says what a target builds, and how. Build tools follow an edit of a source file,
 //! but CMake remembers an option that is no longer given, and make never looks at its flags.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::Inputs;
+use crate::backend::names::Names;
 use crate::backend::workspace::tree::hash_of;
 use crate::source::{Form, Snapshot};
 use crate::suite::{EnvValue, Job, Map};
@@ -25,23 +26,12 @@ pub const HEADERS: &str = "*.h *.hh *.hpp *.hxx *.cuh *.inl";
 /// A larger file is no script.
 const MAX_SCRIPT: u64 = 1 << 20;
 
-/// Patterns for names.
-pub struct Names(Vec<WildMatch>);
-
-impl Names {
-    pub fn new(patterns: &str) -> Self {
-        Self(patterns.split_whitespace().map(WildMatch::new).collect())
-    }
-
-    pub fn has(&self, path: impl AsRef<Path>) -> bool {
-        let name = path.as_ref().file_name().unwrap_or_default().to_string_lossy();
-        self.0.iter().any(|pattern| pattern.matches(&name))
-    }
-}
-
+/// Outside comments, which often say "make sure".
 fn names_a_build_tool(text: &str) -> bool {
-    static TOOL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u)\b(c?make|meson|ninja|configure|setup\.py)\b").unwrap());
+    static TOOL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^([^#\n]|\S#)*?(?-u:\b)(c?make|meson|ninja|configure|setup\.py)(?-u:\b)")
+            .unwrap()
+    });
     TOOL.is_match(text)
 }
 
@@ -76,12 +66,18 @@ struct Reader<'a> {
     /// The text of each build file, and of each shell script that runs a build tool.
     files: BTreeMap<&'a PathBuf, String>,
     build_variables: Names,
+    /// Whether those files name each variable. The jobs of a matrix all ask the same.
+    is_named: RefCell<HashMap<String, bool>>,
 }
 
 impl<'a> Reader<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
-        let mut reader =
-            Self { snapshot, files: BTreeMap::new(), build_variables: Names::new(BUILD_VARIABLES) };
+        let mut reader = Self {
+            snapshot,
+            files: BTreeMap::new(),
+            build_variables: Names::new(BUILD_VARIABLES),
+            is_named: RefCell::default(),
+        };
         let build_files = Names::new(BUILD_FILES);
         for path in snapshot.manifest.0.keys() {
             let is_script =
@@ -153,9 +149,10 @@ impl<'a> Reader<'a> {
     fn variables_of<'v>(&self, env: &'v Map<EnvValue>) -> Vec<(&'v String, &'v String)> {
         let mut variables = Vec::new();
         for (name, value) in env {
-            let is_named = || self.files.values().any(|text| text.contains(name));
+            let search = || self.files.values().any(|text| text.contains(name));
+            let is_named = *self.is_named.borrow_mut().entry(name.clone()).or_insert_with(search);
             if let EnvValue::Text(text) = value
-                && (self.build_variables.has(name) || is_named())
+                && (self.build_variables.has(name) || is_named)
             {
                 variables.push((name, text));
             }

@@ -106,6 +106,7 @@ fn a_variable_empties_the_folder_only_if_the_build_reads_it() {
     case.run("--only t/other").exits(0);
     set(&mut case, json!({ "BLOCK": "0", "SEED": "2" }));
     case.write("README", "An edit of this is no reason either.");
+    case.write("test.sh", "true # Nor is this, which only says to make sure.");
     case.run("").exits(0);
     has(&case.stdout("g"), "up to date");
     case.run("--only t/other").exits(0);
