@@ -160,9 +160,11 @@ fn a_source_file_that_cannot_be_read_is_not_left_out() {
 fn an_unchanged_source_file_is_stored_once() {
     let mut case = Case::small(Backend::Host);
     case.gate("g", "true");
+    // A file that was written a moment ago is rightly read again, as the suite always is.
+    case.sh("sleep 0.1");
     let stored = || {
         case.run("").exits(0);
-        case.sh("stat -c '%n %z' ../aside/caches/probegate/probegate-source-*/files/*")
+        case.sh("stat -c '%n %z' ../aside/caches/probegate/probegate-source-*/files/$(sha256sum <g.sh | head -c 64)")
     };
     assert_eq!(stored(), stored());
 }
