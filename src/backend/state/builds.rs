@@ -51,7 +51,7 @@ impl State {
     pub(super) fn remove_coverage_counts(&self) -> io::Result<()> {
         let coverage = Names::new(COVERAGE);
         let mut is_count = |path: &Path, _: &Metadata| Ok(coverage.has(path));
-        self.workspace_caches().try_for_each(|cache| caches::prune(&cache.folder, &mut is_count))
+        self.caches.iter().try_for_each(|cache| caches::prune(&cache.folder, &mut is_count))
     }
 
     /// `record` is still that of the last run. A build folder is only ever left as `prepare` left
@@ -79,8 +79,9 @@ impl State {
             if !is_outdated {
                 continue;
             }
-            let prepared = self.files_of_prepare(cache, record);
-            match prepared.filter(|_| is_in_workspace && !affects_prepare) {
+            let may_stay = is_in_workspace && !affects_prepare;
+            let prepared = if may_stay { self.files_of_prepare(cache, record) } else { None };
+            match prepared {
                 Some(kept) => {
                     caches::prune(&cache.folder, &mut |path, _| Ok(!kept.contains(path)))?
                 }

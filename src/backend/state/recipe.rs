@@ -44,6 +44,14 @@ fn sourced_by(code: &str) -> impl Iterator<Item = &Path> {
     SOURCE.captures_iter(code).filter_map(|found| Some(Path::new(found.get(1)?.as_str())))
 }
 
+/// Each name in Python's `import` statements, any of which may be a module.
+fn imported_by(code: &str) -> impl Iterator<Item = &str> {
+    static IMPORT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^[ \t]*(from \S+ )?import (\([^)]*|[^;#\n]*)").unwrap());
+    let statements = IMPORT.find_iter(code).map(|found| found.as_str());
+    statements.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'))
+}
+
 /// Hashes of how the caches are filled.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -93,14 +101,25 @@ impl<'a> Reader<'a> {
         reader
     }
 
-    /// A build script often takes its flags from another file, by a path that only it can resolve.
     fn add_sourced_files(&mut self) {
-        let texts = self.files.values().flat_map(|text| sourced_by(text));
-        let names: HashSet<OsString> = texts.filter_map(Path::file_name).map(Into::into).collect();
-        let paths = self.snapshot.manifest.0.keys();
-        for path in paths.filter(|path| path.file_name().is_some_and(|it| names.contains(it))) {
+        for path in self.files_read_by(self.files.values()) {
             self.files.insert(path, self.text_of(path));
         }
+    }
+
+    /// A build script often takes its flags from another file, by a path that only it can resolve.
+    /// So every file of that name counts.
+    fn files_read_by<'t>(&self, texts: impl IntoIterator<Item = &'t String>) -> Vec<&'a PathBuf> {
+        let mut names: HashSet<OsString> = HashSet::new();
+        for text in texts {
+            names.extend(sourced_by(text).filter_map(Path::file_name).map(Into::into));
+            names.extend(imported_by(text).map(|module| format!("{module}.py").into()));
+        }
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let paths = self.snapshot.manifest.0.keys();
+        paths.filter(|path| path.file_name().is_some_and(|it| names.contains(it))).collect()
     }
 
     /// setuptools does not compile an extension again when only a header has changed.
@@ -130,7 +149,7 @@ impl<'a> Reader<'a> {
         Some(self.text_of(path)).filter(|text| names_a_build_tool(text))
     }
 
-    /// The build scripts that a command names, in whatever language, and the files that it sources.
+    /// The build scripts that a command names, in whatever language, and the files that they read.
     fn scripts_of(&self, command: &[String]) -> Vec<String> {
         let from_the_top = |path: &Path| path.strip_prefix(".").unwrap_or(path).to_owned();
         let mut scripts = Vec::new();
@@ -139,9 +158,9 @@ impl<'a> Reader<'a> {
             let paths = [from_the_top(word.as_ref()), as_module];
             scripts.extend(paths.iter().filter_map(|path| self.build_script(path)));
         }
-        for word in command.iter().filter(|word| names_a_build_tool(word)) {
-            scripts.extend(sourced_by(word).map(|path| self.text_of(&from_the_top(path))));
-        }
+        let inline = command.iter().filter(|word| names_a_build_tool(word));
+        let read = self.files_read_by(inline.chain(&scripts));
+        scripts.extend(read.into_iter().map(|path| self.text_of(path)));
         scripts
     }
 

@@ -185,10 +185,15 @@ fn flags_count_wherever_a_build_script_gets_them() {
         ("sh ci/build.sh", "ci/flags", "export CFLAGS=-DEXTRA=0"),
         (". ./ci/flags; make", "ci/flags", "export CFLAGS=-DEXTRA=0"),
         ("make -f Makefile -f rules.mk", "ci/Flags.inc", "CFLAGS=-DEXTRA=0"),
+        ("python3 -B ci/run.py", "ci/options.py", "FLAGS = 'CFLAGS=-DEXTRA=0'"),
         ("python3 -B -m ci.b", "ci/b.py", "import os; os.system('make CFLAGS=-DEXTRA=0')"),
     ] {
         let mut case = project();
         case.write("ci/build.sh", ". \"$(dirname \"$0\")/flags\"\nmake\n");
+        case.write(
+            "ci/run.py",
+            "import os\nfrom options import FLAGS\nos.system('make ' + FLAGS)\n",
+        );
         case.write("rules.mk", "include ci/Flags.inc\n");
         case.write(file, text);
         if command.starts_with('.') {
@@ -297,4 +302,15 @@ fn what_is_built_right_after_an_edit_is_newer_than_the_edited_file() {
     case.sh(&format!("touch -d '0.9 seconds' '{}'/caches/*/built", case.states()[0]));
     case.run("").exits(0);
     assert_eq!(case.stdout("g"), "");
+}
+
+#[test]
+fn no_cache_keeps_coverage_counts() {
+    let mut case = Case::small(Backend::Host);
+    case.cache("build", "~/build");
+    case.gate("g", "ls ~/build; touch ~/build/main.gcda");
+    for _cold_then_warm in 0..2 {
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g"), "");
+    }
 }
