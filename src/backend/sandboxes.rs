@@ -18,7 +18,9 @@ use super::state::{Cache, Inputs, Recipe, State, claim, first_root, path_of};
 use super::workspace::layout::WORKSPACE;
 use super::workspace::tree::Tree;
 use super::workspace::{MountPoint, SharedFolder, SourceFile, Start, source_tree};
-use super::{Abilities, Backends, Destination, Fetched, Launcher, Paths, Say, Shared, blocking};
+use super::{
+    Abilities, Backends, Destination, Fetched, Launcher, Paths, Progress, Say, Shared, blocking,
+};
 use crate::machine::Gpu;
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -130,10 +132,13 @@ impl Sandboxes {
                 jobs.iter().filter(|_| jobs_fill_caches).map(|&job| job.clone()).collect();
             let has_container = backends.of(&setup).starts_images();
             let follow = blocking(move || {
-                let recipe = Recipe::of(&setup, &jobs, has_container, &snapshot, &inputs);
+                let read = || Recipe::of(&setup, &jobs, has_container, &snapshot, &inputs);
+                let recipe = if state.caches.is_empty() { Recipe::default() } else { read() };
                 state.follow_source(&snapshot, &inputs, recipe)
             });
-            target.times = follow.await?.map_err(fault)?;
+            let (times, notices) = follow.await?.map_err(fault)?;
+            target.times = times;
+            notices.iter().for_each(|news| say(Progress::Notice(shared.secrets.redact(news))));
         }
         for cache in target.state.caches.iter().filter(|cache| !cache.folder.exists()) {
             let make = make_cache(cache, &*target.launcher, &target.abilities);

@@ -15,7 +15,7 @@ mod stamp;
 pub use archive::{Archive, Owner};
 pub use copy::{copy_file, copy_tree};
 pub use git::checkout;
-pub use links::locate;
+pub use links::{locate, resolve};
 pub use list::paths;
 pub use listing::{Entry, Listing};
 pub use manifest::{Content, Manifest};

@@ -1,7 +1,7 @@
 //! Takes out of a target's build folders what a build tool would wrongly keep: the object of a
 //! deleted file, and whatever was built by another `recipe`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io;
@@ -31,12 +31,13 @@ fn is_lost(path: &Path, seen: &Seen, snapshot: &Snapshot) -> bool {
     }
 }
 
-/// Whether a new header has the name of an old one. It may hide that, and no tool looks for it.
-fn has_new_namesake(record: &Record, snapshot: &Snapshot) -> bool {
+/// A new header that has the name of an old one. It may hide that, and no tool looks for it.
+fn new_namesake<'a>(record: &Record, snapshot: &'a Snapshot) -> Option<&'a Path> {
     let headers = Names::new(HEADERS);
     let new = snapshot.items.keys().filter(|path| !record.seen.contains_key(path.as_os_str()));
-    let names: HashSet<_> = new.filter(|path| headers.has(path)).map(|it| it.file_name()).collect();
-    !names.is_empty() && record.seen.keys().any(|old| names.contains(&Path::new(old).file_name()))
+    let new = new.filter(|path| headers.has(path)).map(|path| (path.file_name(), path.as_path()));
+    let by_name: HashMap<_, _> = new.collect();
+    record.seen.keys().find_map(|old| by_name.get(&Path::new(old).file_name()).copied())
 }
 
 /// Whether a cache outside the workspace holds what was built from the source.
@@ -55,31 +56,38 @@ impl State {
     }
 
     /// `record` is still that of the last run. A build folder is only ever left as `prepare` left
-    /// it, or empty, since a tool trusts a folder that has gaps.
+    /// it, or empty, since a tool trusts a folder that has gaps. It returns a notice for each.
     pub(super) fn remove_outdated_builds(
         &self,
         record: &Record,
         snapshot: &Snapshot,
         recipe: &Recipe,
-    ) -> io::Result<()> {
+    ) -> io::Result<Vec<String>> {
         let seen = record.seen.iter().map(|(path, seen)| (Path::new(path), seen));
         let lost: Vec<_> = seen.filter(|(path, seen)| is_lost(path, seen, snapshot)).collect();
         let lost_stems = lost.iter().filter_map(|(path, _)| path.file_prefix()).collect();
-        let affects_prepare = lost.iter().any(|(_, seen)| seen.is_input)
-            || has_new_namesake(record, snapshot)
-            || recipe.changes_prepare(&record.recipe);
-        let affects_jobs =
-            affects_prepare || !lost.is_empty() || recipe.changes_a_job(&record.recipe);
+        let shown = |path: &Path| path.display().to_string();
+        let for_prepare = (lost.iter().find(|(_, seen)| seen.is_input).map(|(path, _)| *path))
+            .or_else(|| new_namesake(record, snapshot))
+            .map(shown)
+            .or_else(|| recipe.change_for_prepare(&record.recipe));
+        let for_jobs = (for_prepare.clone())
+            .or_else(|| lost.first().map(|(path, _)| shown(path)))
+            .or_else(|| recipe.change_for_a_job(&record.recipe));
 
-        for cache in &self.caches {
+        let mut notices = Vec::new();
+        for cache in self.caches.iter().filter(|cache| cache.folder.exists()) {
             let mark = caches::mark_of_gaps(&cache.folder);
             let is_in_workspace = matches!(cache.place, CachePlace::Workspace(_));
-            let is_outdated = mark.exists()
-                || (affects_jobs && (is_in_workspace || holds_products(cache, &lost_stems)));
-            if !is_outdated {
-                continue;
-            }
-            let may_stay = is_in_workspace && !affects_prepare;
+            let why = match &for_jobs {
+                Some(what) if is_in_workspace || holds_products(cache, &lost_stems) => {
+                    format!("{what} changed")
+                }
+                _ if mark.exists() => "a command was cut short".into(),
+                _ => continue,
+            };
+            notices.push(format!("{why}, so the build at {} starts afresh", cache.place));
+            let may_stay = is_in_workspace && for_prepare.is_none();
             let prepared = if may_stay { self.files_of_prepare(cache, record) } else { None };
             match prepared {
                 Some(kept) => {
@@ -90,7 +98,7 @@ impl State {
             }
             remove_tree(&mark)?;
         }
-        Ok(())
+        Ok(notices)
     }
 
     /// What `prepare` wrote in a cache; `None` if any of it has changed since.

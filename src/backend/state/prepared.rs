@@ -65,7 +65,7 @@ fn is_stamp(path: &Path, metadata: &Metadata) -> bool {
 }
 
 /// The name of the first entry that is not the same in both.
-fn first_difference(then: &Fingerprints, now: &Fingerprints) -> Option<String> {
+pub(super) fn first_difference(then: &Fingerprints, now: &Fingerprints) -> Option<String> {
     then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name)).cloned()
 }
 

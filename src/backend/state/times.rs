@@ -27,18 +27,18 @@ pub fn content_of(form: &Form) -> u64 {
 
 impl State {
     /// Brings the state up to date with today's source and `recipe`. Returns the
-    /// time of each of the source's paths.
+    /// time of each of the source's paths, and notices of what was removed.
     pub fn follow_source(
         &self,
         snapshot: &Snapshot,
         inputs: &Inputs,
         recipe: Recipe,
-    ) -> io::Result<HashMap<OsString, FileTime>> {
+    ) -> io::Result<(HashMap<OsString, FileTime>, Vec<String>)> {
         let mut record = self.record();
         if self.caches.is_empty() && record.prepared.is_none() {
             record.seen.clear();
         }
-        self.remove_outdated_builds(&record, snapshot, &recipe)?;
+        let notices = self.remove_outdated_builds(&record, snapshot, &recipe)?;
         let recipe = recipe.with_other_jobs_of(&record.recipe);
 
         let is_copied =
@@ -67,7 +67,7 @@ impl State {
         if !wait.is_zero() && wait <= 2 * MARGIN {
             std::thread::sleep(wait + FileTime::TICK);
         }
-        Ok(seen.into_iter().map(|(path, seen)| (path, seen.time)).collect())
+        Ok((seen.into_iter().map(|(path, seen)| (path, seen.time)).collect(), notices))
     }
 
     fn later_than_everything(&self, record: &Record) -> FileTime {

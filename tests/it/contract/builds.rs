@@ -15,7 +15,7 @@ target_compile_definitions(program PRIVATE STATUS=${STATUS})
 const MAIN: &str =
     "#ifndef EXTRA\n#define EXTRA 0\n#endif\nint main(void) { return STATUS + EXTRA; }\n";
 
-fn project() -> Case {
+pub fn project() -> Case {
     let mut case = Case::small(Backend::Host);
     case.cache("build", "build");
     case.write("CMakeLists.txt", LISTS);
@@ -175,35 +175,6 @@ fn coverage_counts_only_this_runs_tests() {
     for _cold_then_warm in 0..2 {
         case.run("").exits(0);
         assert_eq!(case.stdout("g"), "0\n1\n");
-    }
-}
-
-#[test]
-#[ignore = "needs make and Python"]
-fn flags_count_wherever_a_build_script_gets_them() {
-    for (command, file, text) in [
-        ("sh ci/build.sh", "ci/flags", "export CFLAGS=-DEXTRA=0"),
-        (". ./ci/flags; make", "ci/flags", "export CFLAGS=-DEXTRA=0"),
-        ("make -f Makefile -f rules.mk", "ci/Flags.inc", "CFLAGS=-DEXTRA=0"),
-        ("python3 -B ci/run.py", "ci/options.py", "FLAGS = 'CFLAGS=-DEXTRA=0'"),
-        ("python3 -B -m ci.b", "ci/b.py", "import os; os.system('make CFLAGS=-DEXTRA=0')"),
-    ] {
-        let mut case = project();
-        case.write("ci/build.sh", ". \"$(dirname \"$0\")/flags\"\nmake\n");
-        case.write(
-            "ci/run.py",
-            "import os\nfrom options import FLAGS\nos.system('make ' + FLAGS)\n",
-        );
-        case.write("rules.mk", "include ci/Flags.inc\n");
-        case.write(file, text);
-        if command.starts_with('.') {
-            case.sh("rm ci/build.sh");
-        }
-        case.target()["prepare"] = json!({ "run": ["sh", "-ec", command] });
-        case.gate("g", "build/program");
-        case.run("").exits(0);
-        case.edit(file, "EXTRA=0", "EXTRA=7");
-        has(&case.run("").exits(1).said(), "saw exit 7");
     }
 }
 

@@ -42,6 +42,7 @@ mod generated;
 mod history;
 mod model;
 mod overhead;
+mod recipe;
 mod reuse;
 mod shell;
 mod start;
