@@ -116,6 +116,9 @@ impl Sandbox {
     ) -> Result<Option<String>, Fault> {
         let target = self.target.clone();
         let shared = &target.shared;
+        let differences = self.differences().await?;
+        // Its files are about to move.
+        self.loan.differences = None;
         if let Some(place) = self.loan.return_caches().map_err(fault)? {
             return Err(Fault::workload(format!(
                 "`prepare` put a file or a link in place of the cache at {}; leave that a folder",
@@ -134,15 +137,15 @@ impl Sandbox {
 
         let state = target.state.clone();
         let snapshot = shared.snapshot.clone();
-        let root = self.loan.slot.root.clone();
+        let root = self.loan.slot.root.folder.clone();
         let start = self.start();
         let points: Vec<PathBuf> = target.mount_points().into_iter().map(|it| it.path).collect();
         let read_outside = self.process.read_outside();
         let read = move || {
-            let (layer, made) = Layer::find(&root, &start, &points, &snapshot)?;
+            let (layer, made) = Layer::find(&root, &differences, &start, &points, &snapshot)?;
             let mut survey = Survey::new(secrets, Some(&*snapshot).filter(|_| is_saved));
             for path in made.keys() {
-                read_one(path, &root.folder.join(path), &root.folder, &mut |it| survey.read(it))?;
+                read_one(path, &root.join(path), &root, &mut |it| survey.read(it))?;
             }
             let has_outside = read_outside(&mut |found| survey.read(found))?;
             if let Some(name) = survey.with_secret.as_ref().filter(|_| was_given_a_secret) {
@@ -155,7 +158,7 @@ impl Sandbox {
             for path in cached.iter().filter(|_| is_saved) {
                 read_one(path, path, state.folder(), &mut |found| survey.read_cached(found))?;
             }
-            move_made(&made, &root.folder, &start, &state.layer_folder()).map_err(fault)?;
+            move_made(&made, &root, &start, &state.layer_folder()).map_err(fault)?;
             let left = Left {
                 is_nothing: !has_result && cached.is_empty(),
                 with_secret: survey.with_secret,

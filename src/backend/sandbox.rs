@@ -9,12 +9,15 @@ use std::{fs, io};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
+use super::keep::copy_failed;
 use super::local::fault;
 use super::sandboxes::Target;
 use super::state::{Slot, State, first_root};
 use super::workspace::layout::WORKSPACE;
 use super::workspace::tree::tree_of;
-use super::workspace::{Access, Bind, Files, Start, View, expected_in_shared_folders, source_tree};
+use super::workspace::{
+    Access, Bind, Differences, Files, Start, View, expected_in_shared_folders, source_tree,
+};
 use super::{Deadline, Ended, Launch, Logs, Paths, Process, Started, blocking};
 use crate::machine::{Gpu, Holder};
 use crate::outcome::Fault;
@@ -45,6 +48,8 @@ pub(super) struct Loan {
     pub copies: Vec<String>,
     /// Each cache that was moved into the slot: its folder, and its path from the slot's root.
     moved: Vec<(PathBuf, PathBuf)>,
+    /// Kept from when the step's files were collected, for as long as nothing has moved.
+    pub differences: Option<Arc<Differences>>,
     _first_slot: Option<OwnedSemaphorePermit>,
 }
 
@@ -149,7 +154,18 @@ impl Sandbox {
     /// Its files as they are now, before the step or after it.
     pub async fn files(&self) -> Result<Files, Fault> {
         self.process.refresh(&self.expected).await?;
-        Ok(Files { root: self.loan.slot.root.clone(), view: self.view.clone() })
+        Ok(Files { root: self.loan.slot.root.folder.clone(), view: self.view.clone() })
+    }
+
+    /// What the step, which must have ended, did to its own files.
+    pub async fn differences(&mut self) -> Result<Arc<Differences>, Fault> {
+        if let Some(known) = &self.loan.differences {
+            return Ok(known.clone());
+        }
+        let root = self.loan.slot.root.clone();
+        let skip: Vec<_> = self.loan.moved.iter().map(|(_, point)| point.clone()).collect();
+        let found = blocking(move || root.differences(&skip)).await?.map_err(copy_failed)?;
+        Ok(self.loan.differences.insert(found.into()).clone())
     }
 
     /// Whether the step's files come back with their times in whole seconds.
@@ -210,6 +226,7 @@ impl Loan {
 
             copies: Vec::new(),
             moved: Vec::new(),
+            differences: None,
             _first_slot: first_slot,
         })
     }
@@ -248,6 +265,7 @@ impl Loan {
         let root = &self.slot.root.folder;
         let mut replaced = None;
         for (folder, point) in self.moved.drain(..) {
+            self.differences = None;
             let is_in_the_way =
                 |path: &Path| root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
             if point.ancestors().any(is_in_the_way) {
@@ -272,7 +290,7 @@ impl Loan {
 
     fn tidy(&mut self) -> io::Result<()> {
         self.return_caches()?;
-        let written = self.slot.tidy(&self.copies)?;
+        let written = self.slot.tidy(&self.copies, self.differences.as_deref())?;
         if self.writes_caches {
             let source = written.iter().filter_map(|path| path.strip_prefix(WORKSPACE).ok());
             self.state.distrust(source)?;

@@ -234,13 +234,24 @@ impl Runner {
             step.outputs.files.clear();
         }
         let files = ran.sandbox.files().await?;
+        let mut differences = Default::default();
+        if step.outputs.reads_workspace() {
+            differences = ran.sandbox.differences().await?;
+        }
         let start = ran.sandbox.start();
         let mut keeper = Keeper::new(context.to.clone(), step.role.folder());
         let collecting = blocking(move || {
             let mut collected = WorkspaceRecord::default();
             let before = &measured.before;
-            let result =
-                workspace::collect(&files, &start, before, &step, &mut keeper, &mut collected);
+            let result = workspace::collect(
+                &files,
+                &differences,
+                &start,
+                before,
+                &step,
+                &mut keeper,
+                &mut collected,
+            );
             drop(measured);
             (keeper, collected, result)
         });

@@ -36,7 +36,8 @@ fn make_writable(folder: &Path) -> io::Result<()> {
 }
 
 /// Unmounts all that is at or beneath `folder`. What a job mounted there holds someone else's files.
-pub fn unmount_all(folder: &Path) -> io::Result<()> {
+/// It returns whether there was any.
+pub fn unmount_all(folder: &Path) -> io::Result<bool> {
     let folder = folder.canonicalize()?;
     let table = fs::read("/proc/self/mounts")?;
     let places = table.split(|&byte| byte == b'\n').filter_map(mount_point);
@@ -51,7 +52,7 @@ pub fn unmount_all(folder: &Path) -> io::Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(!within.is_empty())
 }
 
 /// The second field of a line. The kernel writes white space and backslashes in it as `\040`.

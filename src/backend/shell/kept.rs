@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::state::Slot;
-use crate::backend::workspace::files::list_own;
+
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::{Replica, open_folder};
 use crate::secrets::Secrets;
@@ -105,12 +105,11 @@ impl Kept {
         copy: &Replica,
         name_of: impl Fn(&Path, &Metadata) -> Option<PathBuf>,
     ) -> io::Result<()> {
-        for (path, metadata) in list_own(&copy.folder, &[])? {
+        for (path, metadata) in copy.differences(&[])?.touched {
             let whole = copy.folder.join(&path);
             if metadata.is_dir() {
                 open_folder(&whole, &metadata)?;
             } else if (metadata.is_file() || metadata.is_symlink())
-                && !copy.is_unchanged(&path, &metadata)
                 && !is_noise(&path)
                 && let Some(name) = name_of(&path, &metadata)
             {

@@ -1,6 +1,6 @@
 //! Finds what `prepare` added to its sandbox or changed in it, and lays that over a source.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::times::content_of;
 use crate::backend::keep::copy_failed;
-use crate::backend::workspace::files::{list_own, read_one};
+use crate::backend::workspace::files::read_one;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::tree::{Node, Tree, remove_beneath};
-use crate::backend::workspace::{Kind, Replica, SourceFile, Start, open_folder};
+use crate::backend::workspace::{Differences, Kind, SourceFile, Start, open_folder};
 use crate::outcome::Fault;
 use crate::source::{Content, FileTime, Form, Snapshot};
 use crate::store::digest::Hashing;
@@ -48,31 +48,33 @@ fn digest_of(root: &Path, path: &Path) -> Result<String, Fault> {
 impl Layer {
     /// `root` started as `start`, and has mounts or caches at `points`.
     pub fn find(
-        root: &Replica,
+        root: &Path,
+        differences: &Differences,
         start: &Start,
         points: &[PathBuf],
         snapshot: &Snapshot,
     ) -> Result<(Self, Made), Fault> {
-        let is_kept = |path: &Path| path.starts_with(WORKSPACE) || path.starts_with(HOME);
-        let mut now = list_own(&root.folder, points).map_err(copy_failed)?;
-        now.retain(|(path, _)| is_kept(path));
+        let is_kept = |path: &Path| {
+            (path.starts_with(WORKSPACE) || path.starts_with(HOME))
+                && !points.iter().any(|point| path.starts_with(point))
+        };
         let mut layer = Self::default();
         let mut made = Made::new();
-        let mut remaining = HashSet::new();
-        for (path, metadata) in &now {
-            let then = start.tree.get(path).filter(|node| node.kind() == Kind::of(metadata));
-            remaining.extend(then.map(|_| path));
-            if then.is_some() && root.is_unchanged(path, metadata) {
-                continue;
+        let mut removed = differences.gone.clone();
+        for (path, metadata) in differences.touched.iter().filter(|(path, _)| is_kept(path)) {
+            let then = start.tree.get(path);
+            if then.is_some_and(|node| node.kind() != Kind::of(metadata)) {
+                removed.insert(path.clone());
             }
+            let then = then.filter(|_| !removed.contains(path));
             let within = path.strip_prefix(WORKSPACE).ok();
             let form = within.and_then(|path| snapshot.items.get(path)).map(|item| &item.form);
             let mut is_same =
-                then.is_some_and(|node| has_attributes(&root.folder.join(path), metadata, node));
+                then.is_some_and(|node| has_attributes(&root.join(path), metadata, node));
             if let Some((within, form)) = within.zip(form)
                 && metadata.is_file()
             {
-                let digest = digest_of(&root.folder, path)?;
+                let digest = digest_of(root, path)?;
                 is_same &= matches!(form, Form::File { digest: then, .. } if *then == digest);
                 let time = FileTime::modified(metadata);
                 if !is_same {
@@ -85,8 +87,8 @@ impl Layer {
                 made.insert(path.clone(), metadata.clone());
             }
         }
-        for path in start.tree.keys().filter(|path| is_kept(path) && !points.contains(path)) {
-            if !remaining.contains(path) && !layer.removes(path) {
+        for path in removed {
+            if is_kept(&path) && !layer.removes(&path) {
                 layer.removed.insert(path.into());
             }
         }

@@ -9,7 +9,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::local::{remove_tree, stop_orphans, unmount_all};
-use crate::backend::workspace::Replica;
+use crate::backend::workspace::{Differences, Replica};
 use crate::machine::Holder;
 
 pub const FOLDER: &str = "slots";
@@ -102,11 +102,15 @@ impl Slot {
 
     /// Removes all that a step left, which may hold a secret. Returns the files that the step wrote
     /// or deleted, from the root.
-    pub fn tidy(&mut self, used_copies: &[String]) -> io::Result<Vec<PathBuf>> {
-        unmount_all(&self.folder)?;
-        let written = self.root.sweep()?;
+    pub fn tidy(
+        &mut self,
+        used_copies: &[String],
+        known: Option<&Differences>,
+    ) -> io::Result<Vec<PathBuf>> {
+        let had_mounts = unmount_all(&self.folder)?;
+        let written = self.root.sweep(known.filter(|_| !had_mounts))?;
         for name in used_copies {
-            self.private_copy(name).sweep()?;
+            self.private_copy(name).sweep(None)?;
         }
         remove_tree(&self.own())?;
         remove_tree(&self.folder.join(HOLDER))?;
@@ -145,11 +149,11 @@ mod tests {
             let now = FileTime::now();
             let metadata = copy.metadata().unwrap();
             assert!(now > FileTime::changed(&metadata));
-            assert!(slot.root.is_unchanged(Path::new("file"), &metadata));
-            assert_eq!(slot.root.sweep().unwrap(), [] as [PathBuf; 0]);
+            assert!(slot.root.differences(&[]).unwrap().touched.is_empty());
+            assert_eq!(slot.root.sweep(None).unwrap(), [] as [PathBuf; 0]);
             assert!(copy.exists());
             fs::write(&copy, "edit").unwrap();
-            assert_eq!(slot.root.sweep().unwrap(), [Path::new("file")]);
+            assert_eq!(slot.root.sweep(None).unwrap(), [Path::new("file")]);
         }
     }
 

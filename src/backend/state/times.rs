@@ -76,7 +76,8 @@ impl State {
         let files = files.filter(|(_, metadata)| !metadata.is_dir());
         let times = files.map(|(_, metadata)| FileTime::modified(&metadata));
         // What `prepare` left in an image is older than the second after its result was saved.
-        let saved = record.prepared.as_ref().and_then(|it| humantime::parse_rfc3339(&it.time).ok());
+        let in_image = record.prepared.as_ref().filter(|it| it.outside.is_some());
+        let saved = in_image.and_then(|it| humantime::parse_rfc3339(&it.time).ok());
         let latest = times.chain(saved.map(|time| FileTime::of(time).plus(MARGIN))).max();
         latest.unwrap_or_default().plus(MARGIN).max(FileTime::new(FileTime::now().seconds(), 0))
     }

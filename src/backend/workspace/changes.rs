@@ -1,60 +1,57 @@
-//! Lists a workspace after its step, and tells which of its files the step touched. `collect`
-//! reads the result.
+//! Shows a workspace after its step, as its start and the differences from that. `collect` reads it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
-
-use super::files::list_own;
 use super::layout::WORKSPACE;
 use super::start::Place;
-use super::{Files, Kind, Start};
+use super::{Differences, Files, Kind, Start};
 use crate::source::locate;
 
-#[derive(Clone, Copy)]
-struct Entry {
-    kind: Kind,
-    is_touched: bool,
-}
-
-/// A workspace after its step.
+/// A workspace after its step, less its mounts and caches.
 pub(super) struct After<'a> {
     start: &'a Start,
-    entries: FxHashMap<PathBuf, Entry>,
-    links: HashMap<PathBuf, PathBuf>,
+    /// What the step touched, and what is there now.
+    pub touched: BTreeMap<&'a Path, Option<Kind>>,
+    /// The links among that.
+    links: HashMap<&'a Path, PathBuf>,
 }
 
 impl<'a> After<'a> {
-    pub fn read(start: &'a Start, files: &Files) -> io::Result<Self> {
-        let mut after = Self { start, entries: FxHashMap::default(), links: HashMap::new() };
-        let workspace = files.workspace();
-        for (path, metadata) in list_own(&workspace, &start.mounted)? {
-            if metadata.is_symlink() {
-                after.links.insert(path.clone(), workspace.join(&path).read_link()?);
+    pub fn read(start: &'a Start, differences: &'a Differences, files: &Files) -> io::Result<Self> {
+        let mut after = Self { start, touched: BTreeMap::new(), links: HashMap::new() };
+        let there = differences.touched.iter().map(|(path, it)| (path, Some(Kind::of(it))));
+        for (path, kind) in there.chain(differences.gone.iter().map(|path| (path, None))) {
+            let Ok(path) = path.strip_prefix(WORKSPACE) else { continue };
+            if path == "" || start.is_mounted(path) {
+                continue;
             }
-            let is_touched = !files.root.is_unchanged(&Path::new(WORKSPACE).join(&path), &metadata);
-            after.entries.insert(path, Entry { kind: Kind::of(&metadata), is_touched });
+            if kind == Some(Kind::Link) {
+                after.links.insert(path, files.workspace().join(path).read_link()?);
+            }
+            after.touched.insert(path, kind);
         }
         Ok(after)
     }
 
     pub fn is_touched(&self, path: &Path) -> bool {
-        self.entries.get(path).is_some_and(|entry| entry.is_touched)
+        self.touched.contains_key(path)
     }
 
     /// What is at `path` now, if anything.
     pub fn kind(&self, path: &Path) -> Option<Kind> {
-        self.entries.get(path).map(|entry| entry.kind)
-    }
-
-    /// Everything that is there now.
-    pub fn entries(&self) -> impl Iterator<Item = (&PathBuf, Kind)> {
-        self.entries.iter().map(|(path, entry)| (path, entry.kind))
+        self.touched.get(path).copied().unwrap_or_else(|| self.start.entries.get(path).copied())
     }
 
     pub fn place_of(&self, path: &Path) -> Place {
-        self.start.place(locate(path, |link| self.links.get(link).map(PathBuf::as_path)))
+        let target_of = |link: &Path| {
+            if self.is_touched(link) {
+                self.links.get(link).map(PathBuf::as_path)
+            } else {
+                self.start.target_of(link)
+            }
+        };
+        self.start.place(locate(path, target_of))
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::changes::After;
 use super::start::{Place, SourceFile};
 use super::written::FileState;
-use super::{Before, Files, Found, Kind, Start, Wanted};
+use super::{Before, Differences, Files, Found, Kind, Start, Wanted};
 use crate::backend::keep::{Keeper, Purpose, copy_failed};
 use crate::outcome::Fault;
 use crate::plan::Step;
@@ -18,6 +18,7 @@ use crate::store::{Witness, WorkspaceRecord};
 /// Fills in `record` as far as it gets, even if it then fails.
 pub fn collect(
     files: &Files,
+    differences: &Differences,
     start: &Start,
     before: &Before,
     step: &Step,
@@ -30,7 +31,7 @@ pub fn collect(
     if !step.outputs.reads_workspace() {
         return Ok(());
     }
-    let after = After::read(start, files).map_err(copy_failed)?;
+    let after = After::read(start, differences, files).map_err(copy_failed)?;
     let mut collector = Collector {
         start,
         after: &after,
@@ -85,17 +86,17 @@ impl Collector<'_> {
 
     /// Reads the step's own copy in one pass: the files to keep, and the source that it touched.
     fn read_own_files(&mut self, files: &Files) -> Result<(), Fault> {
-        let mut wanted = Wanted::new();
-        let witness = self.start.witness();
-        for (path, kind) in self.after.entries() {
-            let is_compared = self.step.outputs.changes
-                && matches!(kind, Kind::File | Kind::Link)
-                && (self.after.is_touched(path) || witness == Some(path))
-                && self.start.is_source(path);
-            if is_compared || (kind == Kind::File && self.purpose_of(path).is_some()) {
-                wanted.insert(path.clone(), kind);
-            }
-        }
+        let outputs = &self.step.outputs;
+        let compared = self.after.touched.keys().copied().chain(self.start.witness());
+        let compared = compared.filter(|path| outputs.changes && self.start.is_source(path));
+        let has_patterns = !outputs.globs.is_empty() || !outputs.artifacts.is_empty();
+        let at_start = self.start.entries.keys().take_while(|_| has_patterns).map(PathBuf::as_path);
+        let named = outputs.files.iter().map(|path| Path::new(&path.0));
+        let kept = self.after.touched.keys().copied().chain(at_start).chain(named).filter(|path| {
+            self.purpose_of(path).is_some() && self.after.kind(path) == Some(Kind::File)
+        });
+        let with_kind = |path: &Path| Some((path.to_owned(), self.after.kind(path)?));
+        let wanted: Wanted = compared.chain(kept).filter_map(with_kind).collect();
         files.read(&wanted, &mut |found| self.read_own_file(found))
     }
 
@@ -178,20 +179,16 @@ impl Collector<'_> {
         Ok(now.digest)
     }
 
-    /// What a source file holds now; `None` if it is gone, or was seen to differ without reading it.
-    fn source_file(&self, path: &Path) -> Option<&SourceFile> {
-        let is_untouched = !self.after.is_touched(path) && self.after.kind(path).is_some();
-        let original = if is_untouched { self.start.source.get(path) } else { None };
-        self.source.get(path).or(original)
-    }
-
     fn compare_source(&self, record: &mut WorkspaceRecord) {
         let stale = self.start.stale_files(self.step);
         let stale: BTreeSet<_> = stale.iter().map(Path::new).collect();
         let mut changed = Vec::new();
-        for (path, original) in &self.start.source {
-            let now = self.source_file(path).map(|file| &file.content);
-            if now != Some(&original.content) && !stale.contains(path.as_path()) {
+        let was_read = self.source.keys().map(PathBuf::as_path);
+        for path in BTreeSet::from_iter(self.after.touched.keys().copied().chain(was_read)) {
+            // A touched file that was not read is gone, or was seen to differ without reading it.
+            let now = self.source.get(path).map(|file| &file.content);
+            let then = self.start.source.get(path).map(|file| &file.content);
+            if then.is_some() && now != then && !stale.contains(path) {
                 changed.push(path.to_string_lossy().into_owned());
             }
         }

@@ -1,6 +1,6 @@
 //! Lists and reads the files of a step, before it runs or afterwards. Every method blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::layout::{OUT, WORKSPACE};
-use super::{Kind, Replica, View};
+use super::{Kind, View};
 use crate::backend::keep::copy_failed;
 use crate::outcome::Fault;
 
@@ -33,45 +33,46 @@ pub type Wanted = BTreeMap<PathBuf, Kind>;
 #[derive(Clone)]
 pub struct Files {
     /// The step's own copy, with `workspace` and `probegate` in it.
-    pub root: Replica,
+    pub root: PathBuf,
     pub view: View,
 }
 
 /// A step may take away its own right to read a file. That is given back only within `ours`.
-fn allow_reading(path: &Path, metadata: &Metadata, ours: &Path) -> io::Result<()> {
+/// It returns whether it was.
+fn allow_reading(path: &Path, metadata: &Metadata, ours: &Path) -> io::Result<bool> {
     let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
-    let is_unreadable = metadata.mode() & needed != needed;
-    if is_unreadable
+    let is_due = metadata.mode() & needed != needed
         && !rustix::process::geteuid().is_root()
-        && path.canonicalize()?.starts_with(ours)
-    {
+        && path.canonicalize()?.starts_with(ours);
+    if is_due {
         fs::set_permissions(path, Permissions::from_mode(metadata.mode() | needed))?;
     }
-    Ok(())
+    Ok(is_due)
 }
 
-/// Everything beneath a step's own `folder`, less what lies at the paths to `skip`.
-pub fn list_own(folder: &Path, skip: &[PathBuf]) -> io::Result<Vec<(PathBuf, Metadata)>> {
-    let mut all = Vec::new();
+/// Visits a step's own `folder` and everything beneath it, less what lies at the paths to `skip`.
+pub fn visit_own(
+    folder: &Path,
+    skip: &[PathBuf],
+    visit: &mut dyn FnMut(&Path, Metadata),
+) -> io::Result<()> {
     let top = folder.symlink_metadata().ok().filter(Metadata::is_dir);
     let mut waiting = Vec::from_iter(top.map(|metadata| (PathBuf::new(), metadata)));
     while let Some((within, metadata)) = waiting.pop() {
         let whole = folder.join(&within);
-        allow_reading(&whole, &metadata, folder)?;
+        let was_opened = allow_reading(&whole, &metadata, folder)?;
+        visit(&within, if was_opened { whole.symlink_metadata()? } else { metadata });
         for entry in whole.read_dir()? {
             let entry = entry?;
             let path = within.join(entry.file_name());
-            if skip.contains(&path) {
-                continue;
+            match entry.metadata()? {
+                _ if skip.contains(&path) => {}
+                metadata if metadata.is_dir() => waiting.push((path, metadata)),
+                metadata => visit(&path, metadata),
             }
-            let metadata = entry.metadata()?;
-            if metadata.is_dir() {
-                waiting.push((path.clone(), metadata.clone()));
-            }
-            all.push((path, metadata));
         }
     }
-    Ok(all)
+    Ok(())
 }
 
 /// Visits the file at `whole` under the name `path`, if there is one.
@@ -95,14 +96,14 @@ pub fn read_one(path: &Path, whole: &Path, ours: &Path, visit: Visit) -> Result<
 
 /// Visits everything in one of a step's own folders, which the step may have removed.
 pub fn read_folder(folder: &Path, visit: Visit) -> Result<(), Fault> {
-    let mut all = list_own(folder, &[]).map_err(copy_failed)?;
-    all.sort_by(|(a, _), (b, _)| a.cmp(b));
-    all.iter().try_for_each(|(path, _)| read_one(path, &folder.join(path), folder, visit))
+    let mut all = BTreeSet::new();
+    visit_own(folder, &[], &mut |path, _| all.extend([path.to_owned()])).map_err(copy_failed)?;
+    all.iter().skip(1).try_for_each(|path| read_one(path, &folder.join(path), folder, visit))
 }
 
 impl Files {
     pub(super) fn workspace(&self) -> PathBuf {
-        self.root.folder.join(WORKSPACE)
+        self.root.join(WORKSPACE)
     }
 
     /// Everything beneath a folder of the workspace, which may be a mount or a cache.
@@ -136,7 +137,7 @@ impl Files {
     pub(super) fn read(&self, wanted: &Wanted, visit: Visit) -> Result<(), Fault> {
         for path in wanted.keys() {
             if let Ok(here) = self.view.find(&self.view.workspace.join(path)) {
-                read_one(path, &here, &self.root.folder, visit)?;
+                read_one(path, &here, &self.root, visit)?;
             }
         }
         Ok(())
@@ -144,6 +145,6 @@ impl Files {
 
     /// Visits what the step's script wrote, such as the trace, by its path within that folder.
     pub(super) fn read_script_files(&self, visit: Visit) -> Result<(), Fault> {
-        read_folder(&self.root.folder.join(OUT), visit)
+        read_folder(&self.root.join(OUT), visit)
     }
 }

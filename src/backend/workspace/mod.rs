@@ -22,7 +22,7 @@ mod written;
 pub use collect::collect;
 pub use files::{Files, Found, Visit, Wanted};
 pub use kind::Kind;
-pub use replica::{Replica, open_folder};
+pub use replica::{Differences, Replica, open_folder};
 pub use shared_folder::SharedFolder;
 pub use sharing::FolderLocks;
 pub use start::{MountPoint, SourceFile, Start, copy_source, source_tree};

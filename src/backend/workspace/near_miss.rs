@@ -31,8 +31,7 @@ fn near_miss(after: &After, expected: &Path) -> Option<NearMiss> {
         .ok()?
         .compile_matcher();
     let is_alike = |path: &Path| path.file_name() == expected.file_name() || pattern.is_match(path);
-    let written =
-        after.entries().filter(|&(path, kind)| kind == Kind::File && after.is_touched(path));
-    let found = written.map(|(path, _)| path).filter(|path| is_alike(path)).min()?;
+    let written = after.touched.iter().filter(|(_, kind)| **kind == Some(Kind::File));
+    let found = written.map(|(path, _)| *path).find(|path| is_alike(path))?;
     Some(NearMiss::Elsewhere(shown(found)))
 }

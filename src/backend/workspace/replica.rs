@@ -1,20 +1,23 @@
 //! A [`Replica`] is a folder that one step after another can use. Between steps, and between runs,
 //! only what differs from the wanted `tree` is copied again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{CWD, FileType, Mode};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::files::visit_own;
 use super::tree::{Node, Shape, Tree};
 use crate::backend::local::remove_tree;
 use crate::source::{FileTime, Stamp, copy_file};
@@ -28,6 +31,15 @@ struct Copied {
 }
 
 type Copies = FxHashMap<OsString, Copied>;
+
+/// How a folder differs from what it was filled with. All that follows a step goes by this, so
+/// only one walk depends on the size of the source.
+#[derive(Default)]
+pub struct Differences {
+    /// What is new, or may have changed. Each folder comes before what it holds.
+    pub touched: BTreeMap<PathBuf, Metadata>,
+    pub gone: BTreeSet<PathBuf>,
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Replica {
@@ -50,9 +62,22 @@ pub fn open_folder(folder: &Path, metadata: &Metadata) -> io::Result<()> {
 }
 
 impl Replica {
-    pub fn is_unchanged(&self, path: &Path, now: &Metadata) -> bool {
-        let now = Stamp::of(now);
-        self.copies.get(path.as_os_str()).is_some_and(|it| it.stamp == now) && !now.is_coarse()
+    /// It does not look into the folders to `skip`.
+    pub fn differences(&self, skip: &[PathBuf]) -> io::Result<Differences> {
+        let mut touched = BTreeMap::new();
+        let mut seen = FxHashSet::default();
+        visit_own(&self.folder, skip, &mut |path, metadata| {
+            let now = Stamp::of(&metadata);
+            let then = self.copies.get_key_value(path.as_os_str());
+            seen.extend(then.map(|(path, _)| path));
+            // So that `sweep` opens it.
+            let is_closed = metadata.is_dir() && metadata.mode() & 0o700 != 0o700;
+            if then.is_none_or(|(_, it)| it.stamp != now) || now.is_coarse() || is_closed {
+                touched.insert(path.to_owned(), metadata);
+            }
+        })?;
+        let gone = self.copies.keys().filter(|path| !seen.contains(path)).map(PathBuf::from);
+        Ok(Differences { touched, gone: gone.filter(|path| !skip.contains(path)).collect() })
     }
 
     /// How long a step must still wait, for any write of its own to change a file's stamp.
@@ -61,55 +86,43 @@ impl Replica {
     }
 
     /// Removes whatever a step added or changed. Returns the files that it had written or deleted.
-    pub fn sweep(&mut self) -> io::Result<Vec<PathBuf>> {
+    /// The differences may be `known` already.
+    pub fn sweep(&mut self, known: Option<&Differences>) -> io::Result<Vec<PathBuf>> {
         self.is_swept = false;
         if !self.folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
             remove_tree(&self.folder)?;
             fs::create_dir_all(&self.folder)?;
         }
-        let mut unseen = Arc::unwrap_or_clone(std::mem::take(&mut self.copies));
-        let mut intact = Copies::default();
-        self.sweep_folder(Path::new(""), &self.folder.metadata()?, &mut unseen, &mut intact)?;
-        self.copies = intact.into();
-        self.is_swept = true;
-        Ok(unseen
-            .into_iter()
-            .filter(|(_, it)| !it.is_folder)
-            .map(|(path, _)| path.into())
-            .collect())
-    }
-
-    fn sweep_folder(
-        &self,
-        folder: &Path,
-        metadata: &Metadata,
-        unseen: &mut Copies,
-        intact: &mut Copies,
-    ) -> io::Result<()> {
-        intact.extend(unseen.remove_entry(folder.as_os_str()));
-        let whole = self.folder.join(folder);
-        open_folder(&whole, metadata)?;
-        for entry in whole.read_dir()?.collect::<io::Result<Vec<_>>>()? {
-            let path = folder.join(entry.file_name());
-            let metadata = entry.metadata()?;
-            let now = Stamp::of(&metadata);
-            match unseen.get(path.as_os_str()).copied() {
-                Some(then) if then.is_folder && metadata.is_dir() => {
-                    self.sweep_folder(&path, &metadata, unseen, intact)?;
-                }
-                Some(then) if then.stamp == now && !now.is_coarse() => {
-                    intact.extend(unseen.remove_entry(path.as_os_str()));
-                }
-                then => {
-                    let as_written = |stamp: Stamp| (stamp.size, stamp.modified);
-                    if then.is_some_and(|then| as_written(then.stamp) == as_written(now)) {
-                        unseen.remove(path.as_os_str());
-                    }
-                    remove_tree(&entry.path())?;
-                }
+        let differences = match known {
+            Some(known) => known,
+            None => &self.differences(&[])?,
+        };
+        let copies = Arc::make_mut(&mut self.copies);
+        let mut written = Vec::new();
+        for path in &differences.gone {
+            let then = copies.remove(path.as_os_str());
+            written.extend(then.filter(|it| !it.is_folder).map(|_| path.clone()));
+        }
+        let mut removed: Option<&Path> = None;
+        for (path, now) in &differences.touched {
+            let whole = self.folder.join(path);
+            let was_folder = copies.get(path.as_os_str()).is_some_and(|it| it.is_folder);
+            if now.is_dir() && (was_folder || path == "") {
+                open_folder(&whole, now)?;
+                continue;
+            }
+            if let Some(then) = copies.remove(path.as_os_str()).filter(|it| !it.is_folder)
+                && (then.stamp.size, then.stamp.modified) != (now.len(), FileTime::modified(now))
+            {
+                written.push(path.clone());
+            }
+            if !removed.is_some_and(|folder| path.starts_with(folder)) {
+                remove_tree(&whole)?;
+                removed = Some(path);
             }
         }
-        Ok(())
+        self.is_swept = true;
+        Ok(written)
     }
 
     /// Makes the folder hold just what `tree` describes. With `is_live`, the tree is of a folder
@@ -121,7 +134,7 @@ impl Replica {
         cancel: &CancellationToken,
     ) -> io::Result<()> {
         if !self.is_swept {
-            self.sweep()?;
+            self.sweep(None)?;
         }
         self.is_swept = false;
         let folder = &self.folder;
@@ -140,13 +153,31 @@ impl Replica {
             remove_tree(&folder.join(path))?;
         }
 
-        let mut first_names = HashMap::new();
-        for &(path, node) in &missing {
-            match add(node, &folder.join(path), &mut first_names, cancel) {
-                Err(error) if is_live && is_unreadable(&error) => {}
-                Err(error) => return Err(io::Error::other(format!("{}: {error}", path.display()))),
-                Ok(()) => {}
+        let add = |path: &Path, added: io::Result<()>| match added {
+            Err(error) if !(is_live && is_unreadable(&error)) => {
+                Err(io::Error::other(format!("{}: {error}", path.display())))
             }
+            _ => Ok(()),
+        };
+        let mut first_names = HashMap::new();
+        let mut files = Vec::new();
+        let mut further_names = Vec::new();
+        for &(path, node) in &missing {
+            match node.shape {
+                Shape::Folder => add(path, fs::create_dir(folder.join(path)))?,
+                Shape::File { shared_inode: Some(inode), .. }
+                    if *first_names.entry(inode).or_insert(path) != path =>
+                {
+                    further_names.push((first_names[&inode], path));
+                }
+                _ => files.push((path, node)),
+            }
+        }
+        files
+            .par_iter()
+            .try_for_each(|(path, node)| add(path, copy(node, &folder.join(path), cancel)))?;
+        for (first, path) in further_names {
+            add(path, fs::hard_link(folder.join(first), folder.join(path)))?;
         }
         // Only now, since a further name changes a file's stamp, and a new file its folder's.
         let mut has_written = !missing.is_empty();
@@ -178,22 +209,10 @@ fn is_unreadable(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
 }
 
-/// `first_names` has the first copy of each file that has several names.
-fn add(
-    node: &Node,
-    to: &Path,
-    first_names: &mut HashMap<u64, PathBuf>,
-    cancel: &CancellationToken,
-) -> io::Result<()> {
+fn copy(node: &Node, to: &Path, cancel: &CancellationToken) -> io::Result<()> {
     match &node.shape {
-        Shape::Folder => return fs::create_dir(to),
-        Shape::File { from, shared_inode, .. } => {
-            if let Some(first) = shared_inode.and_then(|inode| first_names.get(&inode)) {
-                return fs::hard_link(first, to);
-            }
-            copy_file(from, to, cancel)?;
-            first_names.extend(shared_inode.map(|inode| (inode, to.to_owned())));
-        }
+        Shape::Folder => fs::create_dir(to)?,
+        Shape::File { from, .. } => copy_file(from, to, cancel)?,
         Shape::EmptyFile => drop(File::create_new(to)?),
         Shape::Link(target) => std::os::unix::fs::symlink(target, to)?,
         Shape::Pipe => rustix::fs::mknodat(CWD, to, FileType::Fifo, Mode::empty(), 0)?,

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use tokio_util::sync::CancellationToken;
@@ -51,6 +52,7 @@ pub struct Start {
     /// The paths of the workspace that a mount or a cache covers.
     pub mounted: Vec<PathBuf>,
     pub(super) shared: Vec<SharedFolder>,
+    witness: OnceLock<Option<PathBuf>>,
 }
 
 /// A sandbox that holds the source, whose files have the times that `time_of` gives.
@@ -131,7 +133,7 @@ impl Start {
         Self { tree, source, ..start }
     }
 
-    fn target_of(&self, link: &Path) -> Option<&Path> {
+    pub(super) fn target_of(&self, link: &Path) -> Option<&Path> {
         self.links.get(link).map(PathBuf::as_path)
     }
 
@@ -163,7 +165,8 @@ impl Start {
 
     /// The smallest source file, which is read back from each gate as the control of `unchanged`.
     pub fn witness(&self) -> Option<&Path> {
-        self.named_files().min_by_key(|&(_, size)| size).map(|(path, _)| path)
+        let find = || Some(self.named_files().min_by_key(|&(_, size)| size)?.0.to_owned());
+        self.witness.get_or_init(find).as_deref()
     }
 
     /// The first and the last file of the source. If a sandbox has both, the source has arrived.
