@@ -128,6 +128,7 @@ impl Sandbox {
                 root,
                 seen_root,
                 checkout,
+                next: target.after_prepare.borrow_mut().take_if(|_| step.role == Role::Prepare),
             };
             target.launcher.clone().create(launch).await
         };

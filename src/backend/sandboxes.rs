@@ -1,7 +1,7 @@
 //! [`Sandboxes`] is one target, as `execute` sees it. It joins the target's back end to its stored
 //! state, and makes a fresh [`Sandbox`] for each step.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs;
@@ -30,6 +30,9 @@ use crate::suite::{CachePlace, Job};
 use crate::text;
 use crate::warning::Warning;
 
+/// Copying this many bytes takes longer than starting a container and reading it afterwards.
+const HEAVY: u64 = 256 << 20;
+
 pub struct Sandboxes {
     shared: Rc<Shared>,
     backends: Backends,
@@ -56,8 +59,11 @@ pub(super) struct Target {
     pub caches: Vec<MountPoint>,
     /// What steps start with. `prepare` replaces it.
     pub start: RefCell<Arc<Start>>,
+    is_heavy: Cell<bool>,
     /// The back end's name for what `prepare` wrote outside the sandbox's folders.
     pub outside: RefCell<Option<String>>,
+    /// The step that is expected to follow `prepare`, and its GPUs.
+    pub after_prepare: RefCell<Option<(Step, Vec<Gpu>)>>,
     /// Held by the step that runs in the first slot itself.
     pub first_slot: Arc<Semaphore>,
 }
@@ -119,7 +125,9 @@ impl Sandboxes {
             mounts: Vec::new(),
             caches: Vec::new(),
             start: RefCell::default(),
+            is_heavy: Cell::default(),
             outside: RefCell::default(),
+            after_prepare: RefCell::default(),
             first_slot: Semaphore::new(1).into(),
         };
         if target.keeps_builds() {
@@ -157,9 +165,25 @@ impl Sandboxes {
         self.target().map(|target| target.fetched.labels.clone()).unwrap_or_default()
     }
 
+    /// Says which step will most likely follow `prepare`, so that it can be made ready meanwhile.
+    pub fn expect_after_prepare(&self, step: Step, gpus: Vec<Gpu>) {
+        let Ok(target) = self.target() else { return };
+        // One that wrote in the image last time will again, and jobs then start from another image.
+        let makes_an_image = target.state.saved().is_some_and(|saved| saved.outside.is_some());
+        if !makes_an_image && !self.shared.site.is_ad_hoc {
+            target.after_prepare.replace(Some((step, gpus)));
+        }
+    }
+
+    /// Whether `prepare` left so much that waiting for a sandbox beats having one more.
+    pub fn are_heavy(&self) -> bool {
+        self.target().is_ok_and(|target| target.is_heavy.get())
+    }
+
     /// Whether a step that waits for its turn should make its sandbox meanwhile.
     pub fn is_worth_making_early(&self) -> bool {
-        self.target().is_ok_and(|target| target.abilities.paths == Paths::InContainer)
+        let in_container = |target: &Rc<Target>| target.abilities.paths == Paths::InContainer;
+        self.target().is_ok_and(in_container) && !self.are_heavy()
     }
 
     /// Why steps cost more here than they need to, and how to avoid that, if they do.
@@ -232,6 +256,7 @@ impl Target {
             (path.clone(), SourceFile { content: content.clone(), size })
         };
         let mut source: BTreeMap<_, _> = snapshot.manifest.0.iter().map(source_file).collect();
+        self.is_heavy.set(files.values().map(|node| node.size()).sum::<u64>() > HEAVY);
         layer.lay_over(files, &mut tree, &mut source, snapshot);
         let shared = SharedFolder::all_of(&self.shared.site, &self.setup, &self.state.caches);
         self.start.replace(Start::new(tree, source, &self.mount_points(), shared).into());

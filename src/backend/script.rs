@@ -115,6 +115,7 @@ fn variables(step: &Step, layout: &Layout) -> Vec<(String, String)> {
         ("WITH_GIT", if layout.with_git && step.inputs.source { "yes" } else { "" }.into()),
         ("HAS_CACHES", if step.target.has_caches { "yes" } else { "" }.into()),
         ("CANARY", step.inputs.planted.iter().map(|(path, _)| path.to_string()).collect()),
+        ("IS_INSPECT", if step.role == Role::Inspect { "yes" } else { "" }.into()),
         ("WORKDIR", workdir),
         ("PROFILER", profiler.map(|profiler| command(profiler.command(&out))).unwrap_or_default()),
         ("PASSES", profiler.and_then(|profiler| profiler.passes_file()).unwrap_or_default()),

@@ -181,6 +181,7 @@ pub trait Launcher {
 }
 
 /// One step, and the folders that it is to see.
+#[derive(Clone)]
 pub struct Launch {
     pub step: Step,
     pub gpus: Vec<Gpu>,
@@ -195,6 +196,8 @@ pub struct Launch {
     pub caches: Vec<Bind>,
     /// For a shell, which is joined to this process's input and output: the user's checkout.
     pub checkout: Option<Bind>,
+    /// For `prepare`: the job that will most likely be next in these folders, and its GPUs.
+    pub next: Option<(Step, Vec<Gpu>)>,
 }
 
 impl Launch {

@@ -80,7 +80,7 @@ impl Runner {
                 needs_gpus(step, ending) || (may_be_excused && needs_gpus(step, Ending::SUCCESS))
             })
         });
-        let turn = may_go_on.then_some(turn);
+        let turn = (may_go_on || context.sandboxes.are_heavy()).then_some(turn);
         let mut ending = self.finish_step(ran, main, context).await?;
         let gpus: &[Gpu] = match &turn {
             Some(turn) => &turn.lease.gpus,

@@ -84,6 +84,12 @@ impl Runner {
             self.recheck_withdrawn(setup, jobs, context).await;
             self.note_inherited(setup, context);
             let packages = self.list_image(setup, context).await;
+            // A probe's command is not known until the target has been inspected.
+            if let Some(gate) = jobs.first().filter(|job| job.gate().is_some()) {
+                let step = plan::main_step(gate, "");
+                let gpus = step.gpu.as_ref().map(|need| self.turns.pool.guess(need, false));
+                sandboxes.expect_after_prepare(step, gpus.unwrap_or_default());
+            }
             let result = self.run_setup_steps(setup, &mut controls, context).await;
             self.write_inventory(packages, context);
             result

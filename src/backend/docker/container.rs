@@ -24,12 +24,12 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::engine::{Engine, explain, failed, is_missing, once_settled, silent};
 use super::labels::{self, Kind};
-use super::spec::{Spec, Stdin, WORKSPACE};
+use super::spec::{Spec, Stdin, WORKSPACE, env_values};
 use crate::backend::blocking;
 use crate::backend::deadline::StopSignal;
 use crate::backend::workspace::Access;
 use crate::outcome::Fault;
-use crate::secrets::Secrets;
+
 use crate::source::{Archive, Owner};
 use crate::store::Ending;
 
@@ -45,6 +45,8 @@ pub struct EngineContainer {
     pub(super) id: String,
     /// The places of its mounts and volumes.
     pub(super) mount_points: Vec<PathBuf>,
+    /// Its step is over, but the engine has not been seen to stop it.
+    pub(super) is_ending: bool,
 }
 
 /// A volume of ours, and its place in a container.
@@ -147,7 +149,7 @@ impl Engine {
         spec: &Spec,
         work: impl AsyncFnOnce(&EngineContainer) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let container = EngineContainer::create(self, spec, &Secrets::default()).await?;
+        let container = EngineContainer::create(self, spec).await?;
         let result = work(&container).await;
         // If this fails, the run's last sweep tries again.
         let _ = container.remove().await;
@@ -155,34 +157,37 @@ impl Engine {
     }
 }
 
+/// All but its labels. `spec` has no secret among its variables.
+pub fn settings_of(engine: &Engine, spec: &Spec) -> ContainerCreateBody {
+    ContainerCreateBody {
+        image: Some(spec.image.clone()),
+        entrypoint: Some(spec.command.iter().take(1).cloned().collect()),
+        cmd: Some(spec.command.iter().skip(1).cloned().collect()),
+        env: Some(env_values(&spec.env).collect()),
+        user: spec.container.user.clone(),
+        working_dir: Some(WORKSPACE.into()),
+        host_config: Some(HostConfig {
+            annotations: annotations(&engine.description, spec),
+            ..host_config(spec)
+        }),
+        tty: Some(spec.stdin == Stdin::Terminal),
+        open_stdin: Some(spec.stdin != Stdin::Closed),
+        stdin_once: Some(spec.stdin != Stdin::Closed),
+        ..Default::default()
+    }
+}
+
 impl EngineContainer {
-    pub async fn create(engine: &Engine, spec: &Spec, secrets: &Secrets) -> Result<Self, Fault> {
-        let env = spec.env.iter().map(|(name, value)| format!("{name}={}", secrets.reveal(value)));
+    pub async fn create(engine: &Engine, spec: &Spec) -> Result<Self, Fault> {
         let mut labels = labels::ours(spec.timeout);
         labels.extend(spec.state.iter().map(|it| (labels::STATE.into(), it.display().to_string())));
-        let body = ContainerCreateBody {
-            image: Some(spec.image.clone()),
-            entrypoint: Some(spec.command.iter().take(1).cloned().collect()),
-            cmd: Some(spec.command.iter().skip(1).cloned().collect()),
-            env: Some(env.collect()),
-            user: spec.container.user.clone(),
-            working_dir: Some(WORKSPACE.into()),
-            labels: Some(labels),
-            host_config: Some(HostConfig {
-                annotations: annotations(&engine.description, spec),
-                ..host_config(spec)
-            }),
-            tty: Some(spec.stdin == Stdin::Terminal),
-            open_stdin: Some(spec.stdin != Stdin::Closed),
-            stdin_once: Some(spec.stdin != Stdin::Closed),
-            ..Default::default()
-        };
+        let body = ContainerCreateBody { labels: Some(labels), ..settings_of(engine, spec) };
         let created =
             engine.ask("create a container", engine.api.create_container(None, body)).await?;
         let mut mount_points: Vec<_> = spec.container.mounts.iter().map(|it| it.place()).collect();
         mount_points.extend(spec.volumes.iter().map(|mount| mount.place.clone()));
         mount_points.extend(spec.binds.iter().map(|bind| bind.place.clone()));
-        Ok(Self { engine: engine.clone(), id: created.id, mount_points })
+        Ok(Self { engine: engine.clone(), id: created.id, mount_points, is_ending: false })
     }
 
     /// Unpacks in `folder` what `fill` adds to a tar, on a blocking thread.
@@ -284,6 +289,9 @@ impl EngineContainer {
     /// Podman 5.8 unmounts a container a moment after it ends, and a read meanwhile gets an empty
     /// answer. Only its list of containers shows that moment.
     pub async fn wait_until_readable(&self) -> Result<(), Fault> {
+        if self.is_ending {
+            self.engine.answer("end the container", self.wait()).await??;
+        }
         if self.engine.description.is_podman {
             let filters = Some(HashMap::from([("id".to_owned(), vec![self.id.clone()])]));
             let options = ListContainersOptions { all: true, filters, ..Default::default() };
@@ -356,15 +364,21 @@ impl EngineContainer {
         Box::new(SyncIoBridge::new(StreamReader::new(bounded.boxed())))
     }
 
-    /// `None` if there is no such path.
+    /// The permissions, as `chmod` takes them; `None` if there is no such path.
     pub async fn mode_of(&self, path: &Path) -> Result<Option<u32>, Fault> {
         let options = ContainerArchiveInfoOptions { path: path.display().to_string() };
         let request = self.engine.api.get_container_archive_info(&self.id, Some(options));
         let found = self.engine.look_up("look at a file", request).await?;
-        Ok(found.map(|file| file.file_mode))
+        // Go has the setuid, setgid and sticky bits at 23, 22 and 20.
+        let of_go = |mode: u32| mode & 0o777 | mode >> 12 & 0o6000 | mode >> 11 & 0o1000;
+        Ok(found.map(|file| of_go(file.file_mode)))
     }
 
     pub async fn remove(&self) -> Result<(), Fault> {
+        // An engine can take seconds to kill a container that has just ended by itself.
+        if self.is_ending {
+            let _ = tokio::time::timeout(self.engine.removal_patience, self.wait()).await;
+        }
         self.engine.remove(Kind::Container, &self.id).await
     }
 }

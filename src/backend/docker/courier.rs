@@ -44,7 +44,7 @@ impl Courier {
         let volume = Volume::create(engine, &[]).await?;
         let mut spec = Spec::idle(image);
         spec.volumes.push(VolumeMount { volume: volume.name.clone(), place: PLACE.into() });
-        let container = EngineContainer::create(engine, &spec, &Default::default()).await?;
+        let container = EngineContainer::create(engine, &spec).await?;
         let caches = launch.caches.iter().map(|cache| cache.source.clone());
         let folders = [launch.root.clone()].into_iter().chain(caches).collect();
         Ok(Self { container, volume, owner, folders, sent: Arc::default() })

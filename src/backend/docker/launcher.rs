@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use bollard::container::AttachContainerResults;
 
 use super::container::{EngineContainer, VolumeMount};
 use super::courier::Courier;
@@ -19,10 +20,12 @@ use super::image::ImageSettings;
 use super::overlay::Overlay;
 use super::sandbox::InContainer;
 use super::spec::{OWN_FOLDERS, Spec, VARIABLES, WORKSPACE};
+use super::standby::Standby;
 use super::unpack::Unpacking;
 use super::{Docker, ownership, survey};
 use crate::backend::keep::copy_failed;
 use crate::backend::local::fault;
+use crate::backend::state::first_root;
 use crate::backend::workspace::{Access, Bind, View};
 use crate::backend::{Abilities, Launch, Launcher, Paths, Process, Shared, blocking};
 use crate::outcome::Fault;
@@ -48,6 +51,7 @@ pub struct Containers {
     /// The folders above mounts and caches that the image lacks. The engine would make them as root.
     missing_folders: BTreeSet<PathBuf>,
     state: OnceCell<Attached>,
+    standby: RefCell<Option<Standby>>,
     /// Held while a cache is sent or brought back, so that no two steps do that at once.
     pub(super) caches_in_transit: tokio::sync::Mutex<()>,
 }
@@ -93,6 +97,7 @@ impl Containers {
             user,
             missing_folders,
             state: OnceCell::new(),
+            standby: RefCell::default(),
             caches_in_transit: Default::default(),
         })
     }
@@ -163,11 +168,7 @@ impl Containers {
         Ok(())
     }
 
-    async fn container(
-        &self,
-        launch: &Launch,
-        step: &mut Extras,
-    ) -> Result<EngineContainer, Fault> {
+    async fn spec(&self, launch: &Launch, step: &mut Extras) -> Result<Spec, Fault> {
         let state = self.state.get().ok_or_else(|| Fault::internal("no state is attached"))?;
         let is_shell = launch.checkout.is_some();
         let is_bound = state.is_seen && (is_shell || !state.has_other_user);
@@ -206,9 +207,56 @@ impl Containers {
         if is_shell && !is_bound {
             fs::write(&file, "").map_err(fault)?;
         }
-        let mut container = EngineContainer::create(&self.engine, &spec, secrets).await?;
+        Ok(spec)
+    }
+
+    /// It comes with its input and output if it has been started already.
+    async fn container(
+        &self,
+        launch: &Launch,
+        step: &mut Extras,
+    ) -> Result<(EngineContainer, Option<AttachContainerResults>), Fault> {
+        let spec = self.spec(launch, step).await?;
+        let is_a_jobs = launch.step.role.runs_the_users_command();
+        let is_first = self.state.get().is_some_and(|it| first_root(&it.folder) == launch.root);
+        let standby = self.standby.borrow_mut().take_if(|_| is_a_jobs && is_first);
+        if let Some(standby) = standby {
+            if standby.will_do_for(&spec).await {
+                tracing::debug!("its container has been waiting");
+                return Ok((standby.container, Some(standby.attached)));
+            }
+            self.docker.remove_meanwhile(standby.container);
+        }
+        let mut container = EngineContainer::create(&self.engine, &spec).await?;
         container.mount_points.extend(self.volumes.iter().map(PathBuf::from));
-        Ok(container)
+        self.add_folders(&container, launch).await?;
+        Ok((container, None))
+    }
+
+    /// Starts the container of the step that is to follow `prepare` in its folders.
+    pub(super) async fn start_standby(&self, prepare: &Launch) -> Result<(), Fault> {
+        let Some((step, gpus)) = prepare.next.clone() else { return Ok(()) };
+        let is_bound = self.state.get().is_some_and(|it| it.is_seen && !it.has_other_user);
+        let mounts = &self.work.container.mounts;
+        // The engine follows links to those places, and `prepare` may be changing them.
+        let mut places =
+            mounts.iter().map(|it| it.place()).chain(self.volumes.iter().map(Into::into));
+        if !is_bound
+            || places.any(|it: PathBuf| it.parent().is_some_and(|it| it.starts_with(WORKSPACE)))
+        {
+            return Ok(());
+        }
+        let launch = Launch { step, gpus, ..prepare.clone() };
+        let spec = self.spec(&launch, &mut Extras::new(self.view(&launch)?)).await?;
+        let workspace = launch.root.join(&WORKSPACE[1..]);
+        let points = launch.start.mounted.iter().map(|point| workspace.join(point));
+        let mounted = mounts.iter().filter_map(|mount| mount.host_path(&self.shared.site.folder));
+        let folders =
+            spec.binds.iter().map(|bind| bind.source.clone()).chain(points).chain(mounted);
+        let folders = folders.collect();
+        let fill = async |container: &EngineContainer| self.add_folders(container, &launch).await;
+        self.standby.replace(Some(Standby::start(&self.engine, spec, folders, fill).await?));
+        Ok(())
     }
 
     /// Gives the step's user the folders that the engine would make as root.
@@ -242,6 +290,18 @@ pub struct Extras {
 }
 
 impl Extras {
+    fn new(view: View) -> Self {
+        Self {
+            view,
+            courier: None,
+            overlays: Vec::new(),
+            variables: None,
+            is_root: false,
+            runner: None,
+            own_folders: Vec::new(),
+        }
+    }
+
     /// Once the container is gone.
     pub async fn remove(&self, engine: &Engine) -> Result<(), Fault> {
         if let Some(courier) = &self.courier {
@@ -303,17 +363,9 @@ impl Launcher for Containers {
 
     async fn create(self: Rc<Self>, launch: Launch) -> Result<(Box<dyn Process>, View), Fault> {
         let view = self.view(&launch)?;
-        let mut extras = Extras {
-            view: view.clone(),
-            courier: None,
-            overlays: Vec::new(),
-            variables: None,
-            is_root: false,
-            runner: None,
-            own_folders: Vec::new(),
-        };
+        let mut extras = Extras::new(view.clone());
         // What a signal leaves half made is removed by the run's last sweep.
-        let container =
+        let (container, attached) =
             match self.shared.unless_interrupted(self.container(&launch, &mut extras)).await {
                 Ok(container) => container,
                 Err(fault) => {
@@ -321,8 +373,12 @@ impl Launcher for Containers {
                     return Err(fault);
                 }
             };
-        self.shared.unless_interrupted(self.add_folders(&container, &launch)).await?;
-        Ok((Box::new(InContainer { target: self, container, extras, launch }), view))
+        let standby = attached.into();
+        let watch = OnceCell::new();
+        Ok((
+            Box::new(InContainer { target: self, container, extras, launch, standby, watch }),
+            view,
+        ))
     }
 }
 

@@ -25,6 +25,7 @@ mod ownership;
 mod sandbox;
 mod shell;
 mod spec;
+mod standby;
 mod survey;
 mod trailer;
 mod unpack;
@@ -129,6 +130,7 @@ impl Backend for Docker {
 
     async fn sweep(&self) -> Result<(), Fault> {
         let Some(engine) = self.engine.get() else { return Ok(()) };
+        futures_util::future::join_all(self.removals.take()).await;
         engine.remove_all_of(&ProcessId::current()).await?;
         if self.commits.get() > 0 {
             return Err(Fault::runner(

@@ -11,13 +11,14 @@ use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::failed;
+use super::trailer::Trailer;
 use crate::backend::{Logs, Stream};
 use crate::outcome::Fault;
 
 /// After a NUL, this ends each log.
 pub const END_MARK: &str = "probegate:end";
 /// The rest of a longer trailer is dropped.
-const MAX_TRAILER: usize = 1 << 20;
+const MAX_TRAILER: usize = 64 << 10;
 
 /// Splits one stream at its mark.
 #[derive(Default)]
@@ -60,8 +61,10 @@ pub struct Marks {
     /// Cancelled once both have come, when the step's own command is over.
     pub both: CancellationToken,
     pub when: Cell<Option<Instant>>,
-    /// What followed the mark on stdout, once the stream has closed.
-    pub trailer: RefCell<Vec<u8>>,
+    /// What has followed the mark on stdout.
+    pub trailer: RefCell<Trailer>,
+    /// Cancelled once both have come, and the trailer says that the step has succeeded.
+    pub success: CancellationToken,
 }
 
 /// Returns when the engine closes the stream.
@@ -77,12 +80,14 @@ pub async fn pump(
             other => (Stream::Stdout, other.into_bytes()),
         };
         logs.write(stream, finders[stream as usize].pass(bytes)).await?;
-        if marks.when.get().is_none() && finders.iter().all(|finder| finder.trailer.is_some()) {
-            marks.when.set(Some(Instant::now()));
-            marks.both.cancel();
+        let [Some(trailer), Some(_)] = finders.each_ref().map(|it| &it.trailer) else { continue };
+        marks.when.set(marks.when.get().or(Some(Instant::now())));
+        marks.both.cancel();
+        marks.trailer.replace(Trailer::parse(trailer));
+        if marks.trailer.borrow().has_succeeded {
+            marks.success.cancel();
         }
     }
-    marks.trailer.replace(finders[Stream::Stdout as usize].trailer.take().unwrap_or_default());
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 //! tells whether that is anything. If it is not, no image need be committed.
 //!
 //! The engine's own list of changes compares the whole image, which takes seconds. So where the
-//! container's layer is a folder of the engine's, that folder is read instead. Every function blocks.
+//! container's layer is a folder of the engine's, that folder is read instead.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -26,16 +26,26 @@ const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 /// It is quicker to read a whole folder than to ask for more than this many of its files.
 const MAX_REQUESTS: usize = 20;
 
+/// What can be made ready while `prepare` still runs.
+pub struct Watch {
+    /// A container of the image, which is never started.
+    pub helper: EngineContainer,
+    /// The helper has the layer at [`LAYER`].
+    has_layer: bool,
+    /// The image's modes of the folders that count as changed only if their modes did.
+    modes: BTreeMap<PathBuf, Option<u32>>,
+}
+
 /// Sorts a container's changes into those that starting it made, and its command's own.
 struct Sorter<'a> {
     container: &'a EngineContainer,
-    /// The folders that count as changed only if their modes did.
-    doubtful: Vec<PathBuf>,
+    /// Those of [`Watch::modes`] that are among the changes, and their modes if the changes have them.
+    doubtful: BTreeMap<PathBuf, Option<u32>>,
     has_own: bool,
 }
 
 impl Sorter<'_> {
-    fn is_own(&mut self, path: &Path, is_folder: bool) -> bool {
+    fn is_own(&mut self, path: &Path, is_folder: bool, mode: Option<u32>) -> bool {
         let ours = self.container.mount_points.iter().map(PathBuf::as_path);
         let engines = || ENGINES_OWN.split_whitespace().map(Path::new);
         let mut points = ours.clone().chain(engines());
@@ -49,7 +59,7 @@ impl Sorter<'_> {
         } else if ours.into_iter().any(leads_to)
             || (is_folder && TEMPORARY.iter().any(|it| path == *it))
         {
-            self.doubtful.push(folder.to_owned());
+            self.doubtful.entry(folder.to_owned()).or_insert(mode.filter(|_| !is_mark));
             return false;
         }
         if !self.has_own {
@@ -59,11 +69,10 @@ impl Sorter<'_> {
         true
     }
 
-    /// `image` is a container that has not run.
-    async fn has_changed_a_mode(&self, image: &EngineContainer) -> Result<bool, Fault> {
-        for folder in BTreeSet::from_iter(&self.doubtful) {
-            let (then, now) =
-                tokio::try_join!(image.mode_of(folder), self.container.mode_of(folder))?;
+    async fn has_changed_a_mode(&self, watch: &Watch) -> Result<bool, Fault> {
+        for (folder, &known) in &self.doubtful {
+            let then = watch.modes.get(folder).copied().flatten();
+            let now = if known.is_some() { known } else { self.container.mode_of(folder).await? };
             let was_made_by_engine =
                 then.is_none() && !TEMPORARY.iter().any(|it| *folder == Path::new(it));
             if then != now && !was_made_by_engine {
@@ -74,32 +83,44 @@ impl Sorter<'_> {
     }
 }
 
-/// `image` is the one that the container started from.
-pub fn read(container: &EngineContainer, image: &str, visit: Visit) -> Result<bool, Fault> {
-    let runtime = Handle::current();
-    let helper = async |layer: Option<PathBuf>| {
+impl Watch {
+    /// `image` is the one that the container started from.
+    pub async fn new(container: &EngineContainer, image: &str) -> Result<Self, Fault> {
+        let layer = container.layer().await?;
         let bind = |layer| Bind { access: Access::ReadOnly, ..Bind::new(layer, LAYER) };
-        let spec = Spec { binds: layer.map(bind).into_iter().collect(), ..Spec::idle(image) };
-        EngineContainer::create(&container.engine, &spec, &Default::default()).await
-    };
-    let layer = runtime.block_on(container.layer())?;
-    let helper = runtime.block_on(helper(layer.clone()))?;
-    let mut sorter = Sorter { container, doubtful: Vec::new(), has_own: false };
-    let read = match layer {
-        Some(_) => read_each(helper.download(&format!("{LAYER}/")), Path::new(""), &mut |found| {
-            let is_own =
-                sorter.is_own(&Path::new("/").join(found.path), found.kind == Kind::Folder);
-            if is_own { visit(found) } else { Ok(()) }
-        }),
-        None => runtime
-            .block_on(container.changes())
-            .and_then(|it| read_changes(it, &mut sorter, visit)),
-    };
-    let has_changed = read
-        .and_then(|()| Ok(sorter.has_own || runtime.block_on(sorter.has_changed_a_mode(&helper))?));
-    // If this fails or has no time to finish, the run's last sweep removes it.
-    runtime.spawn(async move { helper.remove().await });
-    has_changed
+        let spec = Spec { binds: layer.iter().map(bind).collect(), ..Spec::idle(image) };
+        let helper = EngineContainer::create(&container.engine, &spec).await?;
+        let above = container.mount_points.iter().flat_map(|point| point.ancestors().skip(1));
+        let folders = above.filter(|it| *it != "/").chain(TEMPORARY.map(Path::new));
+        let is_in_a_mount =
+            |it: &Path| container.mount_points.iter().any(|own| it.starts_with(own));
+        let mut modes = BTreeMap::new();
+        for folder in BTreeSet::from_iter(folders.filter(|it| !is_in_a_mount(it))) {
+            modes.insert(folder.to_owned(), helper.mode_of(folder).await?);
+        }
+        Ok(Self { helper, has_layer: layer.is_some(), modes })
+    }
+
+    /// Once the step is over. It blocks.
+    pub fn read(&self, container: &EngineContainer, visit: Visit) -> Result<bool, Fault> {
+        let runtime = Handle::current();
+        let mut sorter = Sorter { container, doubtful: BTreeMap::new(), has_own: false };
+        if self.has_layer {
+            read_each(self.helper.download(&format!("{LAYER}/")), Path::new(""), &mut |found| {
+                let path = Path::new("/").join(found.path);
+                let mode = Some(found.mode & 0o7777);
+                if sorter.is_own(&path, found.kind == Kind::Folder, mode) {
+                    visit(found)
+                } else {
+                    Ok(())
+                }
+            })?;
+        } else {
+            runtime.block_on(container.wait_until_readable())?;
+            read_changes(runtime.block_on(container.changes())?, &mut sorter, visit)?;
+        }
+        Ok(sorter.has_own || runtime.block_on(sorter.has_changed_a_mode(self))?)
+    }
 }
 
 /// An engine gives one path for each request, as a tar of all that is beneath it.
@@ -113,7 +134,7 @@ fn read_changes(
     for (path, &change) in &changes {
         let is_folder = folders.contains(path.as_path());
         let may_be_folder = is_folder || change == Change::Modified;
-        let is_own = sorter.is_own(path, may_be_folder);
+        let is_own = sorter.is_own(path, may_be_folder, None);
         if is_own && change == Change::Deleted {
             // As the layer itself would have it.
             visit(Found {

@@ -1,9 +1,11 @@
 //! Runs one step's container: it starts it, follows its `output`, stops it at its deadline, and
 //! sees that its files are then in our folders and ours. `launcher` makes the container.
 
+use std::cell::{Cell, OnceCell};
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -14,10 +16,11 @@ use super::container::EngineContainer;
 use super::engine::silent;
 use super::launcher::{Containers, Extras};
 use super::output::{self, Marks};
+use super::outside::Watch;
 use super::spec::Stdin;
 use super::trailer::Trailer;
 use super::unpack::Unpacking;
-use super::{commit, outside, ownership};
+use super::{commit, ownership, standby};
 use crate::backend::deadline::{Request, Stop};
 use crate::backend::keep::copy_failed;
 use crate::backend::local::remove_tree;
@@ -27,7 +30,7 @@ use crate::machine::Holder;
 use crate::outcome::Fault;
 use crate::plan::CacheUse;
 use crate::source::FileTime;
-use crate::store::Ending;
+use crate::store::{Ending, Role};
 
 /// After its command, a container may still give back the files that it made.
 const TIDYING: Duration = Duration::from_secs(300);
@@ -41,6 +44,10 @@ pub struct InContainer {
     pub container: EngineContainer,
     pub extras: Extras,
     pub launch: Launch,
+    /// For a container that is already waiting for its step.
+    pub standby: Cell<Option<AttachContainerResults>>,
+    /// For `prepare`, once it has started.
+    pub watch: OnceCell<Result<Arc<Watch>, Fault>>,
 }
 
 fn connection_lost() -> Fault {
@@ -109,8 +116,15 @@ impl InContainer {
 
     /// Starts the container, and gives it its variables.
     async fn begin(&self) -> Result<AttachContainerResults, Fault> {
-        let mut attached = self.container.start(self.extras.variables.is_some()).await?;
-        if let Some(variables) = &self.extras.variables {
+        let mut input = self.extras.variables.clone();
+        let mut attached = match self.standby.take() {
+            Some(attached) => {
+                input.get_or_insert_default().insert_str(0, standby::GO);
+                attached
+            }
+            None => self.container.start(input.is_some()).await?,
+        };
+        if let Some(variables) = input {
             let send = async {
                 attached.input.write_all(variables.as_bytes()).await?;
                 attached.input.flush().await
@@ -121,10 +135,27 @@ impl InContainer {
         Ok(attached)
     }
 
-    /// Runs the container to its end or its deadline. `marks` is filled in as its output comes.
-    async fn follow(&self, logs: &Logs, deadline: Deadline, marks: &Marks) -> Result<Ended, Fault> {
-        let attached = deadline.cancel.run_until_cancelled(self.begin()).await;
-        let mut attached = attached.ok_or_else(Fault::interrupted)??;
+    /// Does during `prepare` what would otherwise follow it.
+    async fn look_ahead(&self) {
+        if self.launch.step.role != Role::Prepare {
+            return;
+        }
+        let Containers { shared, image, .. } = &*self.target;
+        let watch = shared.unless_interrupted(Watch::new(&self.container, image)).await;
+        if self.watch.get_or_init(|| watch.map(Arc::new)).is_ok() {
+            // Without it, the job starts a container of its own.
+            let _ = shared.unless_interrupted(self.target.start_standby(&self.launch)).await;
+        }
+    }
+
+    /// Follows the container to its end or its deadline. `marks` is filled in as its output comes.
+    async fn follow(
+        &self,
+        mut attached: AttachContainerResults,
+        logs: &Logs,
+        deadline: Deadline,
+        marks: &Marks,
+    ) -> Result<Ended, Fault> {
         let began = Instant::now();
         let mut ended =
             std::pin::pin!(self.output_and_status(output::pump(&mut attached, logs, marks)));
@@ -138,6 +169,7 @@ impl InContainer {
             }
         };
         let ending = tokio::select! {
+            () = marks.success.cancelled() => Ending::SUCCESS,
             status = &mut ended => {
                 let ending = self.container.ending(status?).await?;
                 if marks.when.get().is_none() && should_have_marks(ending) {
@@ -194,17 +226,22 @@ impl Process for InContainer {
         started(Holder::Container(self.container.id.clone()));
         let began = FileTime::now();
         let marks = Marks::default();
-        let ended = self.follow(logs, deadline, &marks).await;
-        let trailer = Trailer::parse(&marks.trailer.take());
+        let ended = async {
+            let attached = self.target.shared.unless_interrupted(self.begin()).await?;
+            tokio::join!(self.follow(attached, logs, deadline, &marks), self.look_ahead()).0
+        };
+        let ended = ended.await;
+        let trailer = marks.trailer.take();
+        self.container.is_ending = trailer.has_succeeded;
         if trailer.lacked_source {
             return Err(Fault::runner(
                 "the source did not arrive in the container, though the engine took it; run `probegate doctor`",
             ));
         }
-        let readable = self.container.wait_until_readable().await;
+
         let taken = self.take_files_back(began, &trailer).await;
         let ended = ended?;
-        readable.and(taken)?;
+        taken?;
         Ok(Ended { disk_full: trailer.disk_full, ..ended })
     }
 
@@ -241,6 +278,7 @@ impl Process for InContainer {
                 if !here.starts_with(&view.rest) {
                     break;
                 }
+                self.container.wait_until_readable().await?;
                 let tar = self.container.download(&seen.to_string_lossy());
                 let fetch = move || {
                     fs::create_dir_all(here.parent().unwrap_or(&here))?;
@@ -257,11 +295,12 @@ impl Process for InContainer {
 
     fn read_outside(&self) -> ReadOutside {
         let container = self.container.clone();
-        let image = self.target.image.clone();
-        Box::new(move |visit| outside::read(&container, &image, visit))
+        let watch = self.watch.get().cloned().ok_or_else(|| Fault::internal("nothing has run"));
+        Box::new(move |visit| watch??.read(&container, visit))
     }
 
     async fn keep_outside(&mut self, state: &State, is_lasting: bool) -> Result<String, Fault> {
+        self.container.wait_until_readable().await?;
         // The engine goes on with a commit that we stop waiting for, so only success counts down.
         let commits = &self.target.docker.commits;
         commits.update(|count| count + 1);
@@ -274,6 +313,14 @@ impl Process for InContainer {
     }
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
+        // The target's jobs are waiting for this.
+        if let Some(Ok(watch)) = self.watch.get() {
+            self.target.docker.remove_meanwhile(watch.helper.clone());
+            if self.container.is_ending && self.extras.courier.is_none() {
+                self.target.docker.remove_meanwhile(self.container);
+                return Ok(());
+            }
+        }
         self.container.remove().await?;
         self.extras.remove(&self.container.engine).await
     }

@@ -13,7 +13,7 @@ use crate::backend::container_rules::trust_the_repository;
 use crate::backend::script::{self, Layout};
 use crate::backend::workspace::{Bind, Start};
 use crate::backend::{Site, flags};
-use crate::machine::{self, Gpu};
+use crate::machine::{self, Gpu, ProcessId};
 use crate::plan::Step;
 use crate::secrets::Secrets;
 use crate::source::Owner;
@@ -134,6 +134,7 @@ impl Spec {
         let arrived = if step.inputs.source { start.first_and_last_file() } else { Vec::new() };
         let settings = [
             ("END_MARK", END_MARK.into()),
+            ("RUN", ProcessId::current().to_string()),
             ("NEWLINE", "\n".into()),
             ("READS_VARIABLES", if variables.is_empty() { "" } else { "yes" }.into()),
             ("IS_PREPARE", if step.role == Role::Prepare { "yes" } else { "" }.into()),

@@ -1,7 +1,7 @@
 //! Parses the trailer, which is what `supervise.sh` reports after a step, on stdout behind the end
 //! mark. It is a list of records, each a letter, a text and a NUL.
 
-use crate::machine;
+use crate::machine::{self, ProcessId};
 
 #[derive(Default)]
 pub struct Trailer {
@@ -11,6 +11,9 @@ pub struct Trailer {
     pub disk_full: Option<bool>,
     /// The step's files belong to this user again.
     pub has_given_back: bool,
+    /// The step exited 0, and none of its processes is left. This record comes last, and names this
+    /// run, so that no job can print it by chance.
+    pub has_succeeded: bool,
 }
 
 impl Trailer {
@@ -22,6 +25,9 @@ impl Trailer {
                 b"G" => trailer.has_given_back = true,
                 [b'D', table @ ..] => {
                     trailer.disk_full = any_is_full(&String::from_utf8_lossy(table))
+                }
+                [b'S', run @ ..] => {
+                    trailer.has_succeeded = run == ProcessId::current().to_string().as_bytes()
                 }
                 _ => {}
             }

@@ -22,7 +22,12 @@ around_profiler() {
     pg_program=$(command -v rocprofv3) && pg_program=$(readlink -f "$pg_program") && echo "${pg_program%/*/*}"
 }
 
-read_version "${ROCM_PATH:-}" /opt/rocm || read_version "$(from_pip 2>/dev/null)" "$(around_profiler)"
+if read_version "${ROCM_PATH:-/opt/rocm}"; then
+    # recall.rs reads these paths, which show whether the version is the image's own.
+    [ -z "$_PG_IS_INSPECT" ] || { echo "$pg_file" && readlink -f "$pg_file"; } 2>/dev/null
+else
+    read_version /opt/rocm || read_version "$(from_pip 2>/dev/null)" "$(around_profiler)"
+fi
 
 if [ -n "$_PG_PROFILER" ]; then
     rocprofv3 --help >"$_PG_PROFILER_HELP" 2>&1

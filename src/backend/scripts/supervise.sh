@@ -85,4 +85,6 @@ printf '\000%s' "$_PG_END_MARK"
 if [ -n "$_PG_RUNNER" ] && find "$_PG_OWN"/* ! -user "${_PG_RUNNER%:*}" -exec chown -h "$_PG_RUNNER" {} +; then
     report G
 fi
+# The engine takes a while to say so, and with no process left nothing more can happen here.
+[ "$pg_status" != 0 ] || kill -0 -1 || report S "$_PG_RUN"
 exit "$pg_status"

@@ -45,6 +45,7 @@ mod overhead;
 mod recipe;
 mod reuse;
 mod shell;
+mod standby;
 mod start;
 mod tools;
 mod written;

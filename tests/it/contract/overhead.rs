@@ -10,6 +10,7 @@ on_every_backend!(
     a_source_file_that_has_grown_huge_is_changed_without_being_read,
     the_artifacts_of_prepare_are_collected_whatever_their_names,
     the_reports_show_the_overhead,
+    jobs_in_series_share_one_copy_of_a_large_result,
 );
 
 fn a_huge_file_that_nobody_asked_for_is_not_read(backend: Backend) {
@@ -52,4 +53,14 @@ fn the_reports_show_the_overhead(backend: Backend) {
     assert!(job["overhead"].as_f64().unwrap() > 0.0, "{job}");
     assert_eq!(case.json("../out/t/g/job.json")["steps"][0]["overhead"], job["overhead"]);
     has(&case.read("../out/report.html"), "in its sandboxes");
+}
+
+fn jobs_in_series_share_one_copy_of_a_large_result(backend: Backend) {
+    let mut case = Case::new(backend);
+    case.prepare("truncate -s 300M large");
+    for name in ["a", "b", "c"] {
+        case.gate(name, "[ -s large ]");
+    }
+    case.run("").exits(0);
+    assert_eq!(case.sh(&format!("ls '{}/slots'", case.states()[0])), "0");
 }
