@@ -47,7 +47,10 @@ impl Target {
             ("`with_git`", json!(shared.site.source.with_git)),
         ];
         let own = own.into_iter().map(|(what, value)| (what.to_owned(), value.to_string()));
-        let all = own.chain(self.fetched.surroundings.clone());
+        let inherited = self.fetched.inherited.iter();
+        let inherited =
+            inherited.map(|(name, value)| (format!("the variable {name}"), value.clone()));
+        let all = own.chain(inherited).chain(self.fetched.surroundings.clone());
         all.map(|(what, value)| (what, text::sha256(format!("{time}{value}")))).collect()
     }
 

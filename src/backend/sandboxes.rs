@@ -138,9 +138,9 @@ impl Sandboxes {
             let jobs_fill_caches = !state.caches.is_empty() && !shared.site.is_ad_hoc;
             let jobs: Vec<_> =
                 jobs.iter().filter(|_| jobs_fill_caches).map(|&job| job.clone()).collect();
-            let has_container = backends.of(&setup).starts_images();
+            let inherited = target.fetched.inherited.clone();
             let follow = blocking(move || {
-                let read = || Recipe::of(&setup, &jobs, has_container, &snapshot, &inputs);
+                let read = || Recipe::of(&setup, &jobs, &inherited, &snapshot, &inputs);
                 let recipe = if state.caches.is_empty() { Recipe::default() } else { read() };
                 state.follow_source(&snapshot, &inputs, recipe)
             });

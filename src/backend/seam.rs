@@ -126,6 +126,8 @@ pub struct Fetched {
     pub toolchain: String,
     /// Tells the engine that starts the steps from any other, if that can be done.
     pub engine: Option<String>,
+    /// The variables that steps get from this process, less those that differ in every run.
+    pub inherited: BTreeMap<String, String>,
     /// What else steps take from this machine that could change the result of `prepare`.
     pub surroundings: BTreeMap<String, String>,
 }

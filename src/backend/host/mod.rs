@@ -62,10 +62,12 @@ impl Backend for Host {
         let mut fetched = Fetched {
             toolchain: format!("{name} {}", surroundings::rocm_version(work)),
             image,
+            inherited: surroundings::variables(&shared.secrets),
             ..Fetched::default()
         };
         if work.prepare.is_some() {
-            fetched.surroundings = surroundings::of(work, &shared.secrets);
+            let python = surroundings::python_environment(work).to_string();
+            fetched.surroundings.insert("this machine's Python environment".into(), python);
         }
         if *self == Self::AsTheImage {
             fetched.warnings.extend(as_image::warning(work));

@@ -43,8 +43,7 @@ pub fn rocm_version(work: &Work) -> String {
     files.into_iter().find_map(|file| fs::read_to_string(file).ok()).unwrap_or_default()
 }
 
-/// Each thing by a name for messages.
-pub fn of(work: &Work, secrets: &Secrets) -> BTreeMap<String, String> {
+pub fn variables(secrets: &Secrets) -> BTreeMap<String, String> {
     let of_each_run = Names::new(OF_EACH_RUN);
     let mut all = BTreeMap::new();
     for (name, value) in std::env::vars_os() {
@@ -52,16 +51,16 @@ pub fn of(work: &Work, secrets: &Secrets) -> BTreeMap<String, String> {
         let is_withheld = OF_HOME.iter().chain(&MASKS).any(|it| *it == name)
             || secrets.names().any(|it| *it == name);
         if !is_withheld && !of_each_run.has(&*name) {
-            all.insert(format!("the variable {name}"), value.to_string_lossy().into());
+            all.insert(name.into(), value.to_string_lossy().into());
         }
     }
-    all.insert("this machine's Python environment".into(), python_environment(work).to_string());
+
     all
 }
 
 /// Changes when a package is installed or removed for any Python on the PATH. It is measured before
 /// `prepare` runs, so a `prepare` that installs there is never reused.
-fn python_environment(work: &Work) -> u64 {
+pub fn python_environment(work: &Work) -> u64 {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
     let path = variable(work, "PATH").unwrap_or_default();
     let prefixes = std::env::split_paths(&path).filter_map(|bin| Some(bin.parent()?.to_owned()));

@@ -56,7 +56,7 @@ impl State {
     }
 
     /// `record` is still that of the last run. A build folder is only ever left as `prepare` left
-    /// it, or empty, since a tool trusts a folder that has gaps. It returns a notice for each.
+    /// it, or empty, since a tool trusts a folder that has gaps. It returns a notice for each that is emptied.
     pub(super) fn remove_outdated_builds(
         &self,
         record: &Record,
@@ -66,35 +66,34 @@ impl State {
         let seen = record.seen.iter().map(|(path, seen)| (Path::new(path), seen));
         let lost: Vec<_> = seen.filter(|(path, seen)| is_lost(path, seen, snapshot)).collect();
         let lost_stems = lost.iter().filter_map(|(path, _)| path.file_prefix()).collect();
-        let shown = |path: &Path| path.display().to_string();
-        let for_prepare = (lost.iter().find(|(_, seen)| seen.is_input).map(|(path, _)| *path))
-            .or_else(|| new_namesake(record, snapshot))
-            .map(shown)
-            .or_else(|| recipe.change_for_prepare(&record.recipe));
+
+        let changed = |what: String| format!("{what} changed");
+        let gone = |(path, _): &(&Path, &Seen)| format!("{} is gone", path.display());
+        let for_prepare = (lost.iter().find(|(_, seen)| seen.is_input).map(gone))
+            .or_else(|| Some(format!("{} is new", new_namesake(record, snapshot)?.display())))
+            .or_else(|| recipe.change_for_prepare(&record.recipe).map(changed));
         let for_jobs = (for_prepare.clone())
-            .or_else(|| lost.first().map(|(path, _)| shown(path)))
-            .or_else(|| recipe.change_for_a_job(&record.recipe));
+            .or_else(|| lost.first().map(gone))
+            .or_else(|| recipe.change_for_a_job(&record.recipe).map(changed));
 
         let mut notices = Vec::new();
         for cache in self.caches.iter().filter(|cache| cache.folder.exists()) {
             let mark = caches::mark_of_gaps(&cache.folder);
             let is_in_workspace = matches!(cache.place, CachePlace::Workspace(_));
             let why = match &for_jobs {
-                Some(what) if is_in_workspace || holds_products(cache, &lost_stems) => {
-                    format!("{what} changed")
-                }
-                _ if mark.exists() => "a command was cut short".into(),
+                Some(why) if is_in_workspace || holds_products(cache, &lost_stems) => why,
+                _ if mark.exists() => "a command was cut short",
                 _ => continue,
             };
-            notices.push(format!("{why}, so the build at {} starts afresh", cache.place));
             let may_stay = is_in_workspace && for_prepare.is_none();
             let prepared = if may_stay { self.files_of_prepare(cache, record) } else { None };
-            match prepared {
-                Some(kept) => {
-                    caches::prune(&cache.folder, &mut |path, _| Ok(!kept.contains(path)))?
-                }
+            let place = &cache.place;
+            if let Some(kept) = prepared.filter(|kept| !kept.is_empty()) {
+                caches::prune(&cache.folder, &mut |path, _| Ok(!kept.contains(path)))?;
+            } else {
+                notices.push(format!("{why}, so the build at {place} starts afresh"));
                 // It is made again, with what the image has at its place.
-                None => remove_tree(&cache.folder)?,
+                remove_tree(&cache.folder)?;
             }
             remove_tree(&mark)?;
         }

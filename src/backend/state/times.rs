@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::record::{Record, Seen};
@@ -43,12 +43,16 @@ impl State {
 
         let is_copied =
             |path: &Path| record.prepared.iter().any(|it| it.copied.contains(path.as_os_str()));
+        // CMake looks at its globs again only if it finds one of these changed.
+        let is_new = |path: &PathBuf| !record.seen.contains_key(path.as_os_str());
+        let has_new_file = snapshot.manifest.0.keys().any(is_new);
+        let is_renewed = |path: &Path| has_new_file && path.ends_with("CMakeLists.txt");
         let mut later = None;
         let mut seen = HashMap::new();
         for (path, item) in &snapshot.items {
             let content = Some(content_of(&item.form));
             let time = match record.seen.get(path.as_os_str()) {
-                Some(then) if then.content == content => then.time,
+                Some(then) if then.content == content && !is_renewed(path) => then.time,
                 _ if record.seen.is_empty() => item.stamp.modified,
                 _ => *later.get_or_insert_with(|| self.later_than_everything(&record)),
             };

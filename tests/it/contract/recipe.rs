@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::builds::project;
+use super::case::{Backend, Case};
 use crate::support::has;
 
 /// Each file is a name and a text. The first has the flags, and `command` builds.
@@ -142,4 +143,114 @@ fn a_file_that_the_tool_follows_or_that_only_a_test_reads_costs_no_build() {
     edited.iter().for_each(|name| case.write(name, "edited\n"));
     case.run("").exits(0);
     assert_eq!(case.stdout("g"), "make: 'build/program' is up to date.\nedited\n");
+}
+
+fn with_command(words: &[&str]) -> Case {
+    let mut case = project();
+    case.gate("g", "")["run"] = json!(words);
+    case
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn what_cmake_found_out_as_it_configured_follows_the_source() {
+    for (statements, changed) in [
+        ("file(STRINGS v.h V)\nif(V MATCHES BAD)\nset(STATUS 7)\nendif()", "v.h"),
+        (
+            "include(CheckSymbolExists)\ncheck_symbol_exists(BAD ${CMAKE_SOURCE_DIR}/v.h V)\nif(V)\nset(STATUS 7)\nendif()",
+            "v.h",
+        ),
+        ("file(GLOB V src/*.h)\nif(V)\nset(STATUS 7)\nendif()", "src/new.h"),
+    ] {
+        let build = "[ -e build/build.ninja ] || cmake -G Ninja -B build; ninja -C build";
+        let case = with_command(&["sh", "-ec", &format!("{build}; build/program")]);
+        case.edit("CMakeLists.txt", "add_executable", &format!("{statements}\nadd_executable"));
+        case.write("v.h", "\n");
+        case.run("").exits(0);
+        case.write(changed, "#define BAD 1\n");
+        has(&case.run("").exits(1).said(), "saw exit 7");
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_file_that_a_variable_names_counts() {
+    for (name, value, command) in [
+        ("FILE", "ci/opts", "make CFLAGS=$(cat $FILE); build/program"),
+        ("CFLAGS", "@ci/opts", "make; build/program"),
+    ] {
+        let mut case = with_command(&["sh", "-ec", command]);
+        case.target()["env"] = json!({ name: value });
+        case.write("ci/opts", "-DEXTRA=0");
+        case.run("").exits(0);
+        case.write("ci/opts", "-DEXTRA=7");
+        has(&case.run("").exits(1).said(), "saw exit 7");
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn an_inherited_variable_counts_if_the_build_names_it() {
+    let mut case = with_command(&["sh", "-ec", "make; build/program; echo $LABEL"]);
+    case.edit("Makefile", "STATUS=0", "STATUS=0$(LEVEL)");
+    case.run("").exits(0);
+    case.project_mut().set("LABEL", "1");
+    case.run("").exits(0);
+    has(&case.stdout("g"), "up to date");
+    case.project_mut().set("LEVEL", "7");
+    has(&case.run("").exits(1).says("the variable LEVEL changed").said(), "saw exit 7");
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_wrapper_is_part_of_the_command() {
+    let mut case = with_command(&["sh", "-ec", "make; build/program"]);
+    for (flags, status) in [("CFLAGS=-DEXTRA=0", 0), ("CFLAGS=-DEXTRA=7", 1)] {
+        case.target()["wrap"] = json!(["env", flags]);
+        case.run("").exits(status);
+    }
+}
+
+#[test]
+#[ignore = "needs make and pytest"]
+fn a_build_counts_that_python_finds_by_itself() {
+    let builds = "import os\ndef test(): assert not os.system('make CFLAGS=-DEXTRA=0 && build/program')\ntest()";
+    for (module, file) in [("pytest", "tests/test_a.py"), ("ci", "ci/__main__.py")] {
+        let case = with_command(&["python3", "-Bm", module]);
+        case.write(file, builds);
+        case.run("").exits(0);
+        case.edit(file, "EXTRA=0", "EXTRA=7");
+        case.run("").exits(1);
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn what_a_script_does_after_its_build_costs_no_build() {
+    let script = "make -j$(nproc)\nfor n in 1; do cat cases.txt; done; echo \"$@\" $RUN_ID";
+    let mut case = with_command(&["sh", "-e", "ci.sh"]);
+    case.write("ci.sh", script);
+    for text in ["first", "second"] {
+        case.write("cases.txt", text);
+        case.write("check.py", format!("'''To make sure.'''\nassert '{text}', 'make sure of it'"));
+        case.target()["env"] = json!({ "RUN_ID": text });
+        case.run(&format!("--only t/g -- --filter={text}")).exits(0);
+    }
+    has(&case.stdout("g"), "up to date");
+}
+
+#[test]
+fn a_script_that_nothing_runs_and_an_import_do_not_bring_in_the_whole_project() {
+    let mut case = Case::small(Backend::Host);
+    case.cache("build", "build");
+    case.gate("g", "ls build; touch build/built");
+    case.write("setup.py", "import package");
+    case.write("package/__init__.py", "import ops");
+    case.write("tools/release.sh", "cp data/*.json .; sh tools/notes.sh; make");
+    case.write("tools/notes.sh", "cat notes.txt");
+    for text in ["first", "second"] {
+        ["package/ops.py", "data/a.json", "notes.txt"].iter().for_each(|it| case.write(it, text));
+        case.run("").exits(0);
+    }
+    assert_eq!(case.stdout("g"), "built\n");
 }

@@ -24,12 +24,52 @@ pub fn without_comments(text: &str) -> String {
 }
 
 pub fn names_a_build_tool(code: &str) -> bool {
-    regex!(r"(?-u)\b(c?make|meson|ninja|configure|setup\.py)\b").is_match(code)
+    let tool =
+        regex!(r"(?-u)(\b([cg]?make|meson|ninja|configure|setup\.py)|\$[({]?C?MAKE)\b( sure)?");
+    tool.find_iter(code).any(|found| !found.as_str().ends_with(" sure"))
 }
 
-/// For Python's modules, in which "make" and "configure" are common words.
+/// For Python, in which "make" and "configure" are common words: a string that is such a command.
 pub fn quotes_a_build_tool(code: &str) -> bool {
-    regex!(r#"["'](c?make|meson|ninja)["' ]"#).is_match(code)
+    let tool = regex!(r#"(c?make|meson|ninja|/configure|setup\.py)["' ](sure|an? [a-z]{2}|the )?"#);
+    tool.captures_iter(code).any(|found| {
+        let before = code[..found.get_match().start()].trim_end_matches(is_in_a_path);
+        let is_apart = !code[..found.get_match().start()].ends_with(char::is_alphanumeric);
+        let starts_a_command = ["\"", "'", "&& ", "; "].iter().any(|it| before.ends_with(it));
+        starts_a_command && is_apart && found.get(2).is_none()
+    })
+}
+
+/// A script up to the end of its last statement that builds. What it reads after that is for its
+/// tests. One that has a function may build anywhere.
+pub fn until_its_last_build(code: &str, builds: impl Fn(&str) -> bool) -> &str {
+    if regex!(r"(?-u)\(\s*\)\s*[{(]|\b(function|def|lambda|trap|alias) ").is_match(code) {
+        return code;
+    }
+    let mut statements = Vec::new();
+    let (mut start, mut depth, mut quote) = (0, 0, None);
+    for token in regex!(r#"\\.|["'`(){}\[\];\n]|&&|(?-u:\b)(do|done)(?-u:\b)"#).find_iter(code) {
+        match (token.as_str(), quote) {
+            (text, Some(open)) if text == open => quote = None,
+            (_, Some(_)) => {}
+            (text @ ("\"" | "'" | "`"), None) => quote = Some(text),
+            ("(" | "{" | "[" | "do", None) => depth += 1,
+            (")" | "}" | "]" | "done", None) => depth = 0.max(depth - 1),
+            (";" | "\n" | "&&", None) if depth == 0 => {
+                statements.push(start..token.start());
+                start = token.end();
+            }
+            _ => {}
+        }
+    }
+    statements.push(start..code.len());
+    // A here-document holds more of the statement before it.
+    let last = statements.into_iter().rfind(|it| builds(&code[it.clone()]));
+    last.map(|it| &code[..it.end]).filter(|part| !part.contains("<<")).unwrap_or(code)
+}
+
+pub fn uses_its_arguments(code: &str) -> bool {
+    regex!(r"\$\{?[@*0-9]|getopt|argv|import |for [a-z_]+;? *do").is_match(code)
 }
 
 fn is_in_a_path(c: char) -> bool {
@@ -49,11 +89,15 @@ pub fn paths(code: &str) -> BTreeSet<String> {
     code.split(|c| !is_in_a_path(c)).map(|word| word.trim_start_matches('-').into()).collect()
 }
 
-/// The names in each of Python's `import` statements, any of which may be a module.
-pub fn imports(code: &str) -> impl Iterator<Item = Vec<&str>> {
+/// Each word that may be the name of a variable or a module.
+pub fn names(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|name| !name.is_empty())
+}
+
+/// The names in Python's `import` statements.
+pub fn imports(code: &str) -> impl Iterator<Item = &str> {
     let statements = regex!(r#"(?m)(^|[;"'])[ \t]*(from [^ \n]+ )?import (\([^)]*|[^;\n]*)"#);
-    let is_apart = |c: char| !c.is_alphanumeric() && c != '_';
-    statements.find_iter(code).map(move |found| found.as_str().split(is_apart).collect())
+    statements.find_iter(code).flat_map(|found| names(found.as_str()))
 }
 
 /// A build file lists what its tool follows. This leaves only the statements that read a file
@@ -61,7 +105,7 @@ pub fn imports(code: &str) -> impl Iterator<Item = Vec<&str>> {
 pub fn reading_statements(code: &str) -> String {
     let reads = regex!(concat!(
         r"(?m)^[ \t]*[-s]?include .*|^.*(\$[({](shell|file) |!=|\$\$\(|`|[ =]@).*",
-        r"|(?i-u:\b(include|execute_process) *\(|\bfile *\(\s*(read|strings))[^)]*",
+        r"|(?i-u:\b(include|execute_process|check_\w+|try_compile|try_run) *\(|\bfile *\(\s*(read|strings))[^)]*",
         r"|(run_command|fs\.read|keyval\.load)[^)]*",
     ));
     let sets = regex!(
@@ -71,8 +115,8 @@ pub fn reading_statements(code: &str) -> String {
     let name_of = |set: &regex::Captures| set.get(1).or(set.get(2)).map(|name| name.range());
     let mut unused: Vec<_> = sets.captures_iter(code).collect();
     loop {
-        let words: BTreeSet<_> =
-            statements.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let references = regex!(r"\$[({][A-Za-z0-9_]+").find_iter(&statements);
+        let words: BTreeSet<_> = references.map(|found| &found.as_str()[2..]).collect();
         let is_used =
             |set: &mut regex::Captures| name_of(set).is_some_and(|it| words.contains(&code[it]));
         let used: String =

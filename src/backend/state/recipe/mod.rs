@@ -2,12 +2,14 @@
 //! but CMake remembers an option that is no longer given, and make never looks at its flags.
 
 mod files;
+mod index;
 mod mentions;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
+use std::rc::Rc;
 
-use files::{Files, Paths};
+use files::{Build, Files, Paths};
 use serde::{Deserialize, Serialize};
 
 use super::Inputs;
@@ -43,85 +45,98 @@ struct OfJob {
 /// The jobs of a matrix all ask the same, so it keeps its answers.
 struct Reader<'a> {
     files: Files<'a>,
-    of_any_build: Paths<'a>,
     build_variables: Names,
-    commands: HashMap<&'a [String], Option<Paths<'a>>>,
-    /// Whether those files name each variable.
-    is_named: HashMap<&'a String, bool>,
-}
-
-fn of_variable(name: impl std::fmt::Display, value: impl std::hash::Hash) -> (String, String) {
-    (format!("the variable {name}"), hash_of(value).to_string())
+    inherited: &'a BTreeMap<String, String>,
+    /// The words of the files that count for any build.
+    words: HashSet<String>,
+    commands: HashMap<Vec<String>, Rc<(Fingerprints, HashSet<String>)>>,
 }
 
 impl<'a> Reader<'a> {
     fn of_files(&self, paths: impl IntoIterator<Item = &'a Path>) -> Fingerprints {
-        let content = |path| format!("{:?}", self.files.form(path).map(content_of));
+        let content = |path| format!("{:?}", self.files.index.form(path).map(content_of));
         paths.into_iter().map(|path| (path.display().to_string(), content(path))).collect()
     }
 
-    /// `whose` names the command in messages.
-    fn of_step(&mut self, whose: &str, command: &'a [String], env: &'a Map<EnvValue>) -> OfJob {
-        let files = &self.files;
-        let own = self.commands.entry(command).or_insert_with(|| files.of_command(command)).clone();
-        let mut build = self.of_files(own.iter().flatten().copied());
-        if own.is_some() {
-            build.insert(format!("the command of {whose}"), hash_of(command).to_string());
-        }
+    /// Those that could be the names of variables.
+    fn words_of(&self, paths: &Paths<'a>, more: &[String]) -> HashSet<String> {
+        let texts: Vec<_> = paths.iter().map(|path| self.files.building_code(path)).collect();
+        let texts = texts.iter().map(|text| &**text).chain(more.iter().map(String::as_str));
+        HashSet::<_>::from_iter(texts.flat_map(mentions::names))
+            .into_iter()
+            .map(Into::into)
+            .collect()
+    }
+
+    fn of_step(&mut self, command: Vec<String>, env: &Map<EnvValue>) -> OfJob {
+        let known = self.commands.get(&command).cloned().unwrap_or_else(|| {
+            let Some(Build { words, files }) = self.files.of_command(&command) else {
+                return Rc::default();
+            };
+            let mut build = self.of_files(files.iter().copied());
+            build.insert("a command".into(), hash_of(&words).to_string());
+            Rc::new((build, self.words_of(&files, &words)))
+        });
+        self.commands.insert(command, known.clone());
+        let (build, words) = &*known;
+
+        let given = env.iter().filter_map(|(name, value)| match value {
+            EnvValue::Text(text) => Some((name, text)),
+            EnvValue::Secret(_) => None,
+        });
+        let inherited = self.inherited.iter().filter(|(name, _)| !env.contains_key(*name));
         let mut variables = Fingerprints::new();
-        for (name, value) in env {
-            let names_it = |paths: &Paths<'a>| paths.iter().any(|it| files.code(it).contains(name));
-            let counts = self.build_variables.has(name)
-                || *self.is_named.entry(name).or_insert_with(|| names_it(&self.of_any_build))
-                || own.as_ref().is_some_and(names_it);
-            if let (EnvValue::Text(text), true) = (value, counts) {
-                variables.extend([of_variable(name, text)]);
+        for (name, value) in given.chain(inherited) {
+            if self.words.contains(name) || words.contains(name) || self.build_variables.has(name) {
+                variables.insert(format!("the variable {name}"), hash_of(value).to_string());
+                // As in `CC=ci/cc.sh`. A list of folders names no file.
+                if !name.ends_with("PATH") {
+                    variables.extend(self.of_files(self.files.named_in(value)));
+                }
             }
         }
-        OfJob { build, variables }
+        OfJob { build: build.clone(), variables }
     }
 }
 
 impl Recipe {
-    /// Steps that have no container also get this process's variables. It blocks.
+    /// `inherited` has the variables that steps get from this process. It blocks.
     pub fn of(
         setup: &Job,
         jobs: &[Job],
-        has_container: bool,
+        inherited: &BTreeMap<String, String>,
         snapshot: &Snapshot,
         inputs: &Inputs,
     ) -> Self {
-        let files = Files::new(snapshot);
         let mut reader = Reader {
-            of_any_build: files.of_any_build(),
-            files,
+            files: Files::new(snapshot),
             build_variables: Names::new(BUILD_VARIABLES),
+            inherited,
+            words: HashSet::new(),
             commands: HashMap::new(),
-            is_named: HashMap::new(),
         };
+        let of_any_build = reader.files.of_any_build();
+        reader.words = reader.words_of(&of_any_build, &[]);
         let (input_files, other_files): (Vec<_>, Vec<_>) =
-            reader.of_any_build.iter().copied().partition(|path| inputs.contains(path));
+            of_any_build.into_iter().partition(|path| inputs.contains(path));
         let mut recipe = Self {
             of_prepare: reader.of_files(input_files),
             of_all_jobs: reader.of_files(other_files),
             of_each_job: BTreeMap::new(),
         };
-        for (name, value) in std::env::vars_os().filter(|_| !has_container) {
-            if reader.build_variables.has(&name) {
-                recipe.of_prepare.extend([of_variable(name.display(), value)]);
-            }
-        }
         if let Some(prepare) = &setup.work.prepare {
-            let OfJob { build, variables } =
-                reader.of_step("`prepare`", &prepare.run, &prepare.env);
+            let OfJob { build, variables } = reader.of_step(prepare.run.clone(), &prepare.env);
             recipe.of_prepare.extend(build.into_iter().chain(variables));
             // Whatever it runs, such as `pip install`, may start a build tool.
-            let command = hash_of(&prepare.run).to_string();
-            recipe.of_prepare.insert("the command of `prepare`".into(), command);
+            recipe.of_prepare.insert("a command".into(), hash_of(&prepare.run).to_string());
         }
         for Job { id, work, .. } in jobs {
-            let id = id.to_string();
-            recipe.of_each_job.insert(id.clone(), reader.of_step(&id, &work.run, &work.env));
+            let command = [&work.wrap[..], &work.run].concat();
+            recipe.of_each_job.insert(id.to_string(), reader.of_step(command, &work.env));
+        }
+        // So that a job that runs for the first time does not get what was built with others.
+        if setup.work.prepare.is_none() {
+            recipe.of_all_jobs.extend(reader.of_step(Vec::new(), &Map::new()).variables);
         }
         recipe
     }
