@@ -330,8 +330,10 @@ fn setup_steps(job: &Job) -> Vec<Step> {
         let wrap = if role == Role::Inspect { &[] } else { &job.work.wrap[..] };
         // The wrapper may be in the workspace, and `prepare` may have put ROCm there.
         let needs_rocm = role != Role::ExitControl;
-        let source = !wrap.is_empty() || (needs_rocm && job.work.prepare.is_some());
-        let caches = if source { CacheUse::Private } else { CacheUse::Empty };
+        let needs_builds = !wrap.is_empty() || (needs_rocm && job.work.prepare.is_some());
+        let caches = if needs_builds { CacheUse::Private } else { CacheUse::Empty };
+        // `ROCM_PATH` may lead into the source.
+        let source = needs_builds || role == Role::Inspect;
         Step {
             role,
             command: wrap.iter().cloned().chain(command.iter().map(|&word| word.into())).collect(),

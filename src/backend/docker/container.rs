@@ -364,14 +364,10 @@ impl EngineContainer {
         Box::new(SyncIoBridge::new(StreamReader::new(bounded.boxed())))
     }
 
-    /// The permissions, as `chmod` takes them; `None` if there is no such path.
-    pub async fn mode_of(&self, path: &Path) -> Result<Option<u32>, Fault> {
+    pub async fn has(&self, path: &Path) -> Result<bool, Fault> {
         let options = ContainerArchiveInfoOptions { path: path.display().to_string() };
         let request = self.engine.api.get_container_archive_info(&self.id, Some(options));
-        let found = self.engine.look_up("look at a file", request).await?;
-        // Go has the setuid, setgid and sticky bits at 23, 22 and 20.
-        let of_go = |mode: u32| mode & 0o777 | mode >> 12 & 0o6000 | mode >> 11 & 0o1000;
-        Ok(found.map(|file| of_go(file.file_mode)))
+        Ok(self.engine.look_up("look at a file", request).await?.is_some())
     }
 
     pub async fn remove(&self) -> Result<(), Fault> {

@@ -201,7 +201,10 @@ impl Containers {
             let written = fs::write(&file, spec.attend(&variables, step.runner));
             written.and_then(|()| fs::set_permissions(&file, for_anyone)).map_err(fault)?;
         } else {
-            step.variables = spec.supervise(&launch.step, &launch.start, &variables, step.runner);
+            let places = launch.caches.iter().map(|cache| cache.place.clone());
+            let places = places.chain(self.volumes.iter().map(PathBuf::from)).collect();
+            step.variables =
+                spec.supervise(&launch.step, &launch.start, places, &variables, step.runner);
         }
         self.mount(launch, is_bound, &mut spec, step).await?;
         if is_shell && !is_bound {
@@ -373,12 +376,16 @@ impl Launcher for Containers {
                     return Err(fault);
                 }
             };
-        let standby = attached.into();
-        let watch = OnceCell::new();
-        Ok((
-            Box::new(InContainer { target: self, container, extras, launch, standby, watch }),
-            view,
-        ))
+        let process = InContainer {
+            target: self,
+            container,
+            extras,
+            launch,
+            standby: attached.into(),
+            helper: OnceCell::new(),
+            has_changed_a_folder: false,
+        };
+        Ok((Box::new(process), view))
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use super::commit::Change;
 use super::container::EngineContainer;
 use super::download::{is_nameable, read_each};
-use super::spec::Spec;
+use super::spec::{Spec, WORKSPACE};
 use crate::backend::workspace::{Access, Bind, Found, Kind, Visit};
 use crate::outcome::Fault;
 
@@ -26,40 +26,32 @@ const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 /// It is quicker to read a whole folder than to ask for more than this many of its files.
 const MAX_REQUESTS: usize = 20;
 
-/// What can be made ready while `prepare` still runs.
-pub struct Watch {
-    /// A container of the image, which is never started.
-    pub helper: EngineContainer,
-    /// The helper has the layer at [`LAYER`].
-    has_layer: bool,
-    /// The image's modes of the folders that count as changed only if their modes did.
-    modes: BTreeMap<PathBuf, Option<u32>>,
+/// The folders that starting a container puts among its changes, given the places of its mounts.
+/// `supervise.sh` reports whether their modes or owners changed.
+pub fn folders_above(places: &[PathBuf]) -> BTreeSet<&Path> {
+    let points =
+        places.iter().map(PathBuf::as_path).chain(ENGINES_OWN.split_whitespace().map(Path::new));
+    let above = points.flat_map(|point| point.ancestors().skip(1)).chain(TEMPORARY.map(Path::new));
+    above.filter(|it| *it != "/" && !it.starts_with(WORKSPACE)).collect()
 }
 
 /// Sorts a container's changes into those that starting it made, and its command's own.
 struct Sorter<'a> {
     container: &'a EngineContainer,
-    /// Those of [`Watch::modes`] that are among the changes, and their modes if the changes have them.
-    doubtful: BTreeMap<PathBuf, Option<u32>>,
     has_own: bool,
 }
 
 impl Sorter<'_> {
-    fn is_own(&mut self, path: &Path, is_folder: bool, mode: Option<u32>) -> bool {
+    fn is_own(&mut self, path: &Path, is_folder: bool) -> bool {
         let ours = self.container.mount_points.iter().map(PathBuf::as_path);
-        let engines = || ENGINES_OWN.split_whitespace().map(Path::new);
-        let mut points = ours.clone().chain(engines());
+        let mut points = ours.chain(ENGINES_OWN.split_whitespace().map(Path::new));
         // fuse-overlayfs marks each new folder with such a file.
         let is_mark =
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".wh.."));
         let folder = if is_mark { path.parent().unwrap_or(path) } else { path };
         let leads_to = |point: &Path| (is_folder || is_mark) && point.starts_with(folder);
-        if path == "/" || points.any(|point| path.starts_with(point)) || engines().any(leads_to) {
-            return false;
-        } else if ours.into_iter().any(leads_to)
-            || (is_folder && TEMPORARY.iter().any(|it| path == *it))
-        {
-            self.doubtful.entry(folder.to_owned()).or_insert(mode.filter(|_| !is_mark));
+        let is_temporary = is_folder && TEMPORARY.iter().any(|it| path == *it);
+        if path == "/" || is_temporary || points.any(|it| path.starts_with(it) || leads_to(it)) {
             return false;
         }
         if !self.has_own {
@@ -68,59 +60,38 @@ impl Sorter<'_> {
         self.has_own = true;
         true
     }
-
-    async fn has_changed_a_mode(&self, watch: &Watch) -> Result<bool, Fault> {
-        for (folder, &known) in &self.doubtful {
-            let then = watch.modes.get(folder).copied().flatten();
-            let now = if known.is_some() { known } else { self.container.mode_of(folder).await? };
-            let was_made_by_engine =
-                then.is_none() && !TEMPORARY.iter().any(|it| *folder == Path::new(it));
-            if then != now && !was_made_by_engine {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
 }
 
-impl Watch {
-    /// `image` is the one that the container started from.
-    pub async fn new(container: &EngineContainer, image: &str) -> Result<Self, Fault> {
-        let layer = container.layer().await?;
-        let bind = |layer| Bind { access: Access::ReadOnly, ..Bind::new(layer, LAYER) };
-        let spec = Spec { binds: layer.iter().map(bind).collect(), ..Spec::idle(image) };
-        let helper = EngineContainer::create(&container.engine, &spec).await?;
-        let above = container.mount_points.iter().flat_map(|point| point.ancestors().skip(1));
-        let folders = above.filter(|it| *it != "/").chain(TEMPORARY.map(Path::new));
-        let is_in_a_mount =
-            |it: &Path| container.mount_points.iter().any(|own| it.starts_with(own));
-        let mut modes = BTreeMap::new();
-        for folder in BTreeSet::from_iter(folders.filter(|it| !is_in_a_mount(it))) {
-            modes.insert(folder.to_owned(), helper.mode_of(folder).await?);
-        }
-        Ok(Self { helper, has_layer: layer.is_some(), modes })
-    }
+/// `image` is the one that the container started from. The helper has the container's layer, if
+/// that is a folder, and is never started.
+pub async fn helper_for(
+    container: &EngineContainer,
+    image: &str,
+) -> Result<Option<EngineContainer>, Fault> {
+    let Some(layer) = container.layer().await? else { return Ok(None) };
+    let binds = vec![Bind { access: Access::ReadOnly, ..Bind::new(layer, LAYER) }];
+    EngineContainer::create(&container.engine, &Spec { binds, ..Spec::idle(image) }).await.map(Some)
+}
 
-    /// Once the step is over. It blocks.
-    pub fn read(&self, container: &EngineContainer, visit: Visit) -> Result<bool, Fault> {
+/// Once the step is over. It blocks.
+pub fn read(
+    container: &EngineContainer,
+    helper: Option<EngineContainer>,
+    visit: Visit,
+) -> Result<bool, Fault> {
+    let mut sorter = Sorter { container, has_own: false };
+    if let Some(helper) = helper {
+        read_each(helper.download(&format!("{LAYER}/")), Path::new(""), &mut |found| {
+            let is_own =
+                sorter.is_own(&Path::new("/").join(found.path), found.kind == Kind::Folder);
+            if is_own { visit(found) } else { Ok(()) }
+        })?;
+    } else {
         let runtime = Handle::current();
-        let mut sorter = Sorter { container, doubtful: BTreeMap::new(), has_own: false };
-        if self.has_layer {
-            read_each(self.helper.download(&format!("{LAYER}/")), Path::new(""), &mut |found| {
-                let path = Path::new("/").join(found.path);
-                let mode = Some(found.mode & 0o7777);
-                if sorter.is_own(&path, found.kind == Kind::Folder, mode) {
-                    visit(found)
-                } else {
-                    Ok(())
-                }
-            })?;
-        } else {
-            runtime.block_on(container.wait_until_readable())?;
-            read_changes(runtime.block_on(container.changes())?, &mut sorter, visit)?;
-        }
-        Ok(sorter.has_own || runtime.block_on(sorter.has_changed_a_mode(self))?)
+        runtime.block_on(container.wait_until_readable())?;
+        read_changes(runtime.block_on(container.changes())?, &mut sorter, visit)?;
     }
+    Ok(sorter.has_own)
 }
 
 /// An engine gives one path for each request, as a tar of all that is beneath it.
@@ -134,7 +105,7 @@ fn read_changes(
     for (path, &change) in &changes {
         let is_folder = folders.contains(path.as_path());
         let may_be_folder = is_folder || change == Change::Modified;
-        let is_own = sorter.is_own(path, may_be_folder, None);
+        let is_own = sorter.is_own(path, may_be_folder);
         if is_own && change == Change::Deleted {
             // As the layer itself would have it.
             visit(Found {

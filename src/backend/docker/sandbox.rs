@@ -5,7 +5,7 @@ use std::cell::{Cell, OnceCell};
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -16,11 +16,11 @@ use super::container::EngineContainer;
 use super::engine::silent;
 use super::launcher::{Containers, Extras};
 use super::output::{self, Marks};
-use super::outside::Watch;
+
 use super::spec::Stdin;
 use super::trailer::Trailer;
 use super::unpack::Unpacking;
-use super::{commit, ownership, standby};
+use super::{commit, outside, ownership, standby};
 use crate::backend::deadline::{Request, Stop};
 use crate::backend::keep::copy_failed;
 use crate::backend::local::remove_tree;
@@ -46,8 +46,10 @@ pub struct InContainer {
     pub launch: Launch,
     /// For a container that is already waiting for its step.
     pub standby: Cell<Option<AttachContainerResults>>,
-    /// For `prepare`, once it has started.
-    pub watch: OnceCell<Result<Arc<Watch>, Fault>>,
+    /// For `prepare`, once it has started: what reads its changes.
+    pub helper: OnceCell<Result<Option<EngineContainer>, Fault>>,
+    /// `prepare` changed one of [`outside::folders_above`].
+    pub has_changed_a_folder: bool,
 }
 
 fn connection_lost() -> Fault {
@@ -141,8 +143,8 @@ impl InContainer {
             return;
         }
         let Containers { shared, image, .. } = &*self.target;
-        let watch = shared.unless_interrupted(Watch::new(&self.container, image)).await;
-        if self.watch.get_or_init(|| watch.map(Arc::new)).is_ok() {
+        let helper = shared.unless_interrupted(outside::helper_for(&self.container, image)).await;
+        if self.helper.get_or_init(|| helper).is_ok() {
             // Without it, the job starts a container of its own.
             let _ = shared.unless_interrupted(self.target.start_standby(&self.launch)).await;
         }
@@ -233,6 +235,7 @@ impl Process for InContainer {
         let ended = ended.await;
         let trailer = marks.trailer.take();
         self.container.is_ending = trailer.has_succeeded;
+        self.has_changed_a_folder = !trailer.has_same_folders;
         if trailer.lacked_source {
             return Err(Fault::runner(
                 "the source did not arrive in the container, though the engine took it; run `probegate doctor`",
@@ -295,8 +298,11 @@ impl Process for InContainer {
 
     fn read_outside(&self) -> ReadOutside {
         let container = self.container.clone();
-        let watch = self.watch.get().cloned().ok_or_else(|| Fault::internal("nothing has run"));
-        Box::new(move |visit| watch??.read(&container, visit))
+        let helper = self.helper.get().cloned().unwrap_or(Ok(None));
+        let has_changed_a_folder = self.has_changed_a_folder;
+        Box::new(
+            move |visit| Ok(outside::read(&container, helper?, visit)? || has_changed_a_folder),
+        )
     }
 
     async fn keep_outside(&mut self, state: &State, is_lasting: bool) -> Result<String, Fault> {
@@ -314,10 +320,11 @@ impl Process for InContainer {
 
     async fn remove(self: Box<Self>) -> Result<(), Fault> {
         // The target's jobs are waiting for this.
-        if let Some(Ok(watch)) = self.watch.get() {
-            self.target.docker.remove_meanwhile(watch.helper.clone());
+        if let Some(Ok(helper)) = self.helper.get() {
+            let docker = &self.target.docker;
+            helper.iter().for_each(|helper| docker.remove_meanwhile(helper.clone()));
             if self.container.is_ending && self.extras.courier.is_none() {
-                self.target.docker.remove_meanwhile(self.container);
+                docker.remove_meanwhile(self.container);
                 return Ok(());
             }
         }

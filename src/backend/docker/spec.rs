@@ -5,9 +5,9 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::client;
 use super::container::VolumeMount;
 use super::output::END_MARK;
+use super::{client, outside};
 use crate::backend::commands::secret_assignments;
 use crate::backend::container_rules::trust_the_repository;
 use crate::backend::script::{self, Layout};
@@ -120,11 +120,12 @@ impl Spec {
     }
 
     /// Runs the command under `supervise.sh`, and returns what that must read from stdin. With a
-    /// `runner`, it gives the step's files to that user afterwards.
+    /// `runner`, it gives the step's files to that user afterwards. `places` are of caches and volumes.
     pub fn supervise(
         &mut self,
         step: &Step,
         start: &Start,
+        mut places: Vec<PathBuf>,
         variables: &Map<String>,
         runner: Option<Owner>,
     ) -> Option<String> {
@@ -132,7 +133,10 @@ impl Spec {
         let mut disks = vec![WORKSPACE, "/probegate", "/tmp"];
         disks.extend(writable.map(|mount| mount.target.as_str()));
         let arrived = if step.inputs.source { start.first_and_last_file() } else { Vec::new() };
+        places.extend(self.container.mounts.iter().map(|mount| mount.place()));
+        let watched = outside::folders_above(&places).into_iter().map(Path::to_string_lossy);
         let settings = [
+            ("WATCHED", command(watched.filter(|_| step.role == Role::Prepare))),
             ("END_MARK", END_MARK.into()),
             ("RUN", ProcessId::current().to_string()),
             ("NEWLINE", "\n".into()),

@@ -7,8 +7,9 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use bollard::container::AttachContainerResults;
+use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::models::ContainerCreateBody;
+use futures_util::StreamExt;
 use rustix::fs::{Mode, OFlags};
 
 use super::container::{EngineContainer, settings_of};
@@ -16,8 +17,8 @@ use super::engine::Engine;
 use super::spec::{Spec, Stdin};
 use crate::outcome::Fault;
 
-/// If we die first, its input ends and so does it.
-const WAIT: [&str; 4] = ["sh", "-c", r#"read -r _PG_GO && exec "$@""#, "probegate"];
+/// It says that it is ready with an empty line. If we die first, its input ends and so does it.
+const WAIT: [&str; 4] = ["sh", "-c", r#"echo >&2; read -r _PG_GO && exec "$@""#, "probegate"];
 /// What to write on its input to let it go on.
 pub const GO: &str = "\n";
 
@@ -49,7 +50,12 @@ impl Standby {
         spec.stdin = Stdin::Pipe;
         let container = EngineContainer::create(engine, &spec).await?;
         fill(&container).await?;
-        let attached = container.start(true).await?;
+        let mut attached = container.start(true).await?;
+        // Its loader may complain of a library that `prepare` has yet to build.
+        let said = engine.answer("start the container", attached.output.next()).await?;
+        if !matches!(said, Some(Ok(LogOutput::StdErr { message })) if message == "\n") {
+            return Err(Fault::runner("it did not start quietly"));
+        }
         Ok(Self { container, attached, settings, folders })
     }
 

@@ -67,7 +67,7 @@ pub async fn missing_folders(
         |place: &&PathBuf| places.iter().any(|it| it != *place && place.starts_with(it));
     for place in places.iter().filter(|it| !it.starts_with(WORKSPACE) && !is_in_another(it)) {
         for folder in place.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
-            if image.mode_of(folder).await?.is_some() {
+            if image.has(folder).await? {
                 break;
             }
             missing.insert(folder.to_owned());
@@ -107,11 +107,10 @@ pub async fn sight(
     let name = ProcessId::current().to_string();
     fs::write(folder.join(&name), "").map_err(fault)?;
     let is_found = async |spec: Spec| {
-        let look =
-            async |it: &EngineContainer| it.mode_of(&Path::new(OWN_FOLDERS).join(&name)).await;
+        let look = async |it: &EngineContainer| it.has(&Path::new(OWN_FOLDERS).join(&name)).await;
         match engine.with_container(&spec, look).await {
             Err(fault) if super::engine::is_silence(&fault) => Err(fault),
-            found => Ok(matches!(found, Ok(Some(_)))),
+            found => Ok(matches!(found, Ok(true))),
         }
     };
     if !is_found(Spec { binds: vec![Bind::new(&folder, OWN_FOLDERS)], ..Spec::idle(image) }).await?

@@ -11,6 +11,8 @@ pub struct Trailer {
     pub disk_full: Option<bool>,
     /// The step's files belong to this user again.
     pub has_given_back: bool,
+    /// The folders that it was told to watch have the modes and owners that they had.
+    pub has_same_folders: bool,
     /// The step exited 0, and none of its processes is left. This record comes last, and names this
     /// run, so that no job can print it by chance.
     pub has_succeeded: bool,
@@ -22,6 +24,7 @@ impl Trailer {
         for record in bytes.split(|&byte| byte == 0) {
             match record {
                 b"M" => trailer.lacked_source = true,
+                b"F" => trailer.has_same_folders = true,
                 b"G" => trailer.has_given_back = true,
                 [b'D', table @ ..] => {
                     trailer.disk_full = any_is_full(&String::from_utf8_lossy(table))

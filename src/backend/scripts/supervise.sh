@@ -54,6 +54,11 @@ if [ -n "$_PG_RUNNER" ]; then
     restore_owners
 fi 2>/dev/null
 
+describe_watched() {
+    [ -z "$_PG_WATCHED" ] || eval "stat -c %n:%a:%u:%g $_PG_WATCHED"
+} 2>/dev/null
+pg_watched=$(describe_watched)
+
 pg_stopping=
 trap 'pg_stopping=yes' INT TERM
 trap : HUP QUIT USR1 USR2
@@ -79,6 +84,7 @@ kill -KILL -1
 printf '\000%s' "$_PG_END_MARK" >&3
 printf '\000%s' "$_PG_END_MARK"
 [ -z "$pg_lacks_source" ] || report M
+[ -z "$pg_watched" ] || [ "$pg_watched" != "$(describe_watched)" ] || report F
 [ "$pg_status" = 0 ] || report D "$(eval "df -Pk $_PG_DISKS")"
 [ -z "$_PG_RUNNER" ] || [ -z "$_PG_IS_PREPARE" ] || note_owners
 # The runner's user could not read or remove what the step made as another.

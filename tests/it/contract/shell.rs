@@ -302,7 +302,7 @@ fn ctrl_c_resizing_and_the_exit_status_work_in_a_terminal_on_the_host() {
 #[test]
 #[ignore = "needs tmux and Docker"]
 fn ctrl_c_resizing_and_the_exit_status_work_in_a_terminal_on_the_engine() {
-    in_a_terminal(Backend::Engine);
+    in_a_terminal(Backend::engine());
 }
 
 #[test]

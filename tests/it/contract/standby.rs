@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use super::case::{Backend, Case};
+use crate::support::images::GIT;
 use crate::support::wait_for;
 
 fn has_waited(case: &Case) -> bool {
@@ -56,10 +57,10 @@ fn while_preparing(case: &mut Case) -> (std::process::Child, String) {
     let mut waiting = String::new();
     wait_for("a container that waits", || {
         let ids = case.containers(child.id()).join(" ");
-        let all = format!(
-            "docker inspect -f '{{{{.Id}}}} {{{{.State.Status}}}} {{{{index .Args 1}}}}' {ids}"
-        );
-        waiting = case.sh(&format!("{all} 2>&1 | sed -n 's/ running read .*//p'"));
+        let format = "{{.Id}} {{.State.Status}} {{json .Config.Cmd}}";
+        waiting = case.sh(&format!(
+            "docker inspect -f '{format}' {ids} 2>&1 | sed -n 's/ running .*_PG_GO.*//p'"
+        ));
         !waiting.is_empty()
     });
     (child, waiting)
@@ -68,7 +69,10 @@ fn while_preparing(case: &mut Case) -> (std::process::Child, String) {
 #[test]
 #[ignore = "needs Docker"]
 fn a_job_gets_a_new_container_if_the_waiting_one_was_removed() {
-    let mut case = Case::small(Backend::Engine);
+    if Backend::engine() == Backend::EngineApart {
+        return;
+    }
+    let mut case = Case::small(Backend::engine());
     let (child, waiting) = while_preparing(&mut case);
     case.sh(&format!("docker kill {waiting}; docker wait {waiting}; touch ../aside/signals/go"));
     case.finish(child, "../out").exits(0);
@@ -78,7 +82,10 @@ fn a_job_gets_a_new_container_if_the_waiting_one_was_removed() {
 #[test]
 #[ignore = "needs Docker"]
 fn the_waiting_container_of_a_killed_run_ends_without_running_the_job() {
-    let mut case = Case::small(Backend::Engine);
+    if Backend::engine() == Backend::EngineApart {
+        return;
+    }
+    let mut case = Case::small(Backend::engine());
     let (mut child, waiting) = while_preparing(&mut case);
     let all = case.containers(child.id()).join(" ");
     child.kill().and_then(|()| child.wait()).unwrap();
@@ -114,4 +121,48 @@ fn the_version_is_looked_for_again_only_if_it_may_not_be_the_images() {
             case.run("").exits(status);
         }
     }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn what_a_waiting_container_says_as_it_starts_is_not_the_jobs() {
+    let mut case = with_a_build_folder("sleep 2; cp /lib/*/libc.so.6 out/build/hook.so");
+    // The test image's own shell is static, and so has no loader to complain.
+    case.write(
+        "image/Dockerfile",
+        format!("FROM {}\nCOPY dash /bin/\nRUN ln -sf dash /bin/sh\n", *GIT),
+    );
+    case.sh("cp /bin/dash image");
+    case.target().as_object_mut().unwrap().remove("image");
+    case.target()["build"] = json!({ "context": "image" });
+    case.gate("g", "true")["env"] = json!({ "LD_PRELOAD": "/workspace/out/build/hook.so" });
+    case.run("").exits(0);
+    assert_eq!(case.read("../out/t/g/stderr.log"), "");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_folder_that_prepare_only_gave_another_mode_or_owner_is_kept_so() {
+    for (change, folder, expected) in [
+        ("chmod 777", "/etc", "777:0"),
+        ("chmod 700", "/opt/cache", "700:0"),
+        ("chown 55", "/tmp", "1777:55"),
+    ] {
+        let mut case = with_a_build_folder(&format!("{change} {folder}"));
+        case.cache("pip", "/opt/cache/pip");
+        case.gate("g", &format!("stat -c %a:%u {folder}"));
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g").trim(), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_version_is_that_of_a_rocm_in_the_source() {
+    let mut case = Case::small(Backend::engine());
+    case.target()["rocm"] = "7.2".into();
+    case.target()["env"] = json!({ "ROCM_PATH": "/workspace/sdk" });
+    case.write("sdk/.info/version", "6.4.1");
+    case.gate("g", "true");
+    case.run("").exits(1).has("t/setup/rocm", "fail workload", "6.4.1");
 }

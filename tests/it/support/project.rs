@@ -169,6 +169,15 @@ impl Project {
         command
     }
 
+    /// The words by which a shell starts the binary as the project's user.
+    pub fn as_typed(&self) -> String {
+        let Some(user) = self.user else { return BIN.into() };
+        let group = engine_socket().map_or(user, |socket| socket.gid());
+        let program = self.dir.with_file_name("probegate");
+        let become_user = format!("setpriv --reuid {user} --regid {group} --clear-groups");
+        format!("{become_user} env HOME={} {}", utf8(&self.aside), utf8(&program))
+    }
+
     /// `arguments` are split as a shell would; `--sysroot` is added where there is one to use.
     pub fn command(&self, arguments: &str) -> Command {
         let mut words = shlex::split(arguments).unwrap();

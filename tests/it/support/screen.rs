@@ -1,6 +1,6 @@
 //! A real terminal, through tmux.
 
-use super::{BIN, Project, wait_for};
+use super::{Project, wait_for};
 
 pub struct Screen<'a>(&'a Project);
 
@@ -15,7 +15,7 @@ impl<'a> Screen<'a> {
             "150",
             "-y",
             "80",
-            &format!("env -u CI P='{BIN}' sh"),
+            &format!("env -u CI P='{}' sh", project.as_typed()),
         ]);
         screen
     }
