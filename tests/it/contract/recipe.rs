@@ -40,6 +40,10 @@ fn flags_count_wherever_a_shell_script_gets_them() {
     assert_flags_count(run, &[plain("a/x1"), script("N=x$((1)); make CFLAGS=$(cat a/$N)")]);
     assert_flags_count(run, &[script("sh ci/inner -DEXTRA=0"), ("ci/inner", "make CFLAGS=$1")]);
     assert_flags_count("while read -r f; do make CFLAGS=$f; done <in", &[("in", "-DEXTRA=0\n")]);
+    let library = ("ci/lib.sh", "build() { make CFLAGS=$(cat $1); }");
+    assert_flags_count(run, &[plain("in"), library, script(". ci/lib.sh\nbuild in")]);
+    assert_flags_count(run, &[plain("v.h"), script("make CFLAGS=$(cat v.h)")]);
+    assert_flags_count("make CFLAGS=$(cat v.h)", &[plain("v.h")]);
     assert_flags_count("sh ci/build.sh $(cat in)", &[plain("in"), script("make CFLAGS=$1")]);
 }
 
@@ -62,6 +66,10 @@ fn flags_count_wherever_a_python_script_gets_them() {
     }
     let builder = ("ci/builder.py", "import os\ndef go(flags): os.system('make ' + flags)");
     assert_flags_count(run, &[script("import builder\nbuilder.go('CFLAGS=-DEXTRA=0')"), builder]);
+    let middle = ("ci/cli.py", "import builder\nbuilder.go('CFLAGS=-DEXTRA=0')");
+    assert_flags_count(run, &[middle, script("import cli"), builder]);
+    let lines = "import os\nos.system(f'''\n  cd .\n  make CFLAGS=-DEXTRA=0\n''')";
+    assert_flags_count(run, &[script(lines)]);
 }
 
 #[test]
@@ -72,6 +80,7 @@ fn flags_count_wherever_a_makefile_gets_them() {
         "CFLAGS = $(file <ci/flags.txt)",
         "CFLAGS != cat \\\n ci/flags.txt",
         "CFLAGS = @ci/flags.txt",
+        "CFLAGS = $$(cat ci/flags.txt)",
         "NAME = flags.txt\nFILE := ci/$(NAME)\nCFLAGS = `cat $(FILE)`",
     ] {
         let files = [("ci/flags.txt", "-DEXTRA=0"), ("rules.mk", line)];
@@ -178,9 +187,11 @@ fn a_file_that_a_variable_names_counts() {
     for (name, value, command) in [
         ("FILE", "ci/opts", "make CFLAGS=$(cat $FILE); build/program"),
         ("CFLAGS", "@ci/opts", "make; build/program"),
+        ("MAKEFILES", "ci/make", "make; build/program"),
     ] {
         let mut case = with_command(&["sh", "-ec", command]);
         case.target()["env"] = json!({ name: value });
+        case.write("ci/make", "CFLAGS = @ci/opts");
         case.write("ci/opts", "-DEXTRA=0");
         case.run("").exits(0);
         case.write("ci/opts", "-DEXTRA=7");
@@ -232,6 +243,7 @@ fn what_a_script_does_after_its_build_costs_no_build() {
     case.write("ci.sh", script);
     for text in ["first", "second"] {
         case.write("cases.txt", text);
+        case.write("hint.py", format!("'''\ncmake ..\n'''\nexit('The {text} step: cd b && make')"));
         case.write("check.py", format!("'''To make sure.'''\nassert '{text}', 'make sure of it'"));
         case.target()["env"] = json!({ "RUN_ID": text });
         case.run(&format!("--only t/g -- --filter={text}")).exits(0);
@@ -253,4 +265,16 @@ fn a_script_that_nothing_runs_and_an_import_do_not_bring_in_the_whole_project() 
         case.run("").exits(0);
     }
     assert_eq!(case.stdout("g"), "built\n");
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_linker_script_counts() {
+    let case = with_command(&["sh", "-ec", "cmake -G Ninja -B build; ninja -C build"]);
+    let options = "add_link_options(-Wl,--version-script=${CMAKE_SOURCE_DIR}/exports.map)";
+    case.edit("CMakeLists.txt", "add_executable", &format!("{options}\nadd_executable"));
+    for (text, status) in [("{ global: *; };", 0), ("broken", 1)] {
+        case.write("exports.map", text);
+        case.run("").exits(status);
+    }
 }

@@ -42,7 +42,7 @@ fn a_job_gets_a_new_container_if_prepare_changed_the_image() {
 #[test]
 #[ignore = "needs Docker"]
 fn a_job_gets_a_new_container_if_prepare_moved_the_place_of_a_cache() {
-    let mut case = with_a_build_folder("echo built >out/build/a; mv out elsewhere");
+    let mut case = with_a_build_folder("echo built >out/build/a; sleep 3; mv out elsewhere");
     case.gate("g", "cat out/build/a");
     case.run("").exits(0);
     assert!(!has_waited(&case));

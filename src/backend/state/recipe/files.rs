@@ -44,6 +44,7 @@ type Memo<K, V> = RefCell<HashMap<K, V>>;
 pub struct Files<'a> {
     pub index: Index<'a>,
     build_files: Names,
+    headers: Names,
     code: Memo<&'a Path, Rc<str>>,
     building_code: Memo<&'a Path, Rc<str>>,
     runs_a_build: Memo<&'a Path, bool>,
@@ -54,6 +55,7 @@ impl<'a> Files<'a> {
         Self {
             index: Index::new(snapshot),
             build_files: Names::new(BUILD_FILES),
+            headers: Names::new(HEADERS),
             code: RefCell::default(),
             building_code: RefCell::default(),
             runs_a_build: RefCell::default(),
@@ -100,8 +102,7 @@ impl<'a> Files<'a> {
         // setuptools does not compile an extension again when only a header has changed.
         let compiles = |code: Rc<str>| code.contains("Extension") && !code.contains("cmake");
         if paths.iter().any(|path| path.ends_with("setup.py") && compiles(self.code(path))) {
-            let headers = Names::new(HEADERS);
-            paths.extend(all().filter(|path| headers.has(path)));
+            paths.extend(all().filter(|path| self.headers.has(path)));
         }
         paths
     }
@@ -146,7 +147,10 @@ impl<'a> Files<'a> {
     /// The files that a text names, and all that those may read.
     pub fn named_in(&self, text: &str) -> Paths<'a> {
         let mentions = self.index.mentioned_in(text, Path::new(""));
-        let mut paths = mentions.iter().map(|it| it.path).collect();
+        let mut paths: Paths = mentions.iter().map(|it| it.path).collect();
+        paths.extend(
+            self.index.compiled_files_in(text).into_iter().filter(|it| self.headers.has(it)),
+        );
         let likely = mentions.iter().filter(|it| it.is_likely);
         self.add_what_they_read(
             likely.map(|it| (it.path, self.reach_of(it.path))).collect(),
@@ -164,26 +168,18 @@ impl<'a> Files<'a> {
         }
     }
 
-    fn builds_by_itself(code: &str, own: &Path) -> bool {
-        if has_ending(own, "py") {
-            mentions::quotes_a_build_tool(code)
-        } else {
-            mentions::names_a_build_tool(code)
-        }
-    }
-
     /// Whether this part of the file `own` runs a build tool, by itself or through other scripts.
     fn builds(&self, code: &str, own: &Path) -> bool {
         let leads_to_one = |path: &'a Path| {
-            let is_python = has_ending(path, "py");
-            if own == "" || self.index.is_shell(path) || (is_python && self.index.is_shell(own)) {
-                return self.runs_a_build(path);
-            }
             // Any test may import a library that compiles its own kernels, so only a helper counts.
-            let is_helper = is_python && path.starts_with(own.parent().unwrap_or(own));
-            is_helper && Self::builds_by_itself(&self.code(path), path)
+            let is_near = self.index.is_shell(own) || path.starts_with(own.parent().unwrap_or(own));
+            (own == "" || self.index.is_shell(path) || (has_ending(path, "py") && is_near))
+                && self.runs_a_build(path)
         };
-        Self::builds_by_itself(code, own)
+        let is_python = has_ending(own, "py");
+        let by_itself =
+            if is_python { mentions::quotes_a_build_tool } else { mentions::names_a_build_tool };
+        by_itself(code)
             || self
                 .index
                 .mentioned_in(code, own)
@@ -212,12 +208,14 @@ impl<'a> Files<'a> {
             if self.build_files.has(own) {
                 code = mentions::reading_statements(&code).into();
             }
-            // CMake keeps what it has read in a header, or learnt by compiling a file.
-            if has_ending(own, "cmake") || own.ends_with("CMakeLists.txt") {
-                found.extend(self.index.compiled_files_in(&code));
-            }
+            // A version often comes from a header, and CMake keeps what it learns by compiling a file.
+            let is_cmake = has_ending(own, "cmake") || own.ends_with("CMakeLists.txt");
+            let counts =
+                |path: &&Path| is_cmake || (reach > Reach::Likely && self.headers.has(path));
+            found.extend(self.index.compiled_files_in(&code).into_iter().filter(counts));
             for Mention { path, is_likely } in self.index.mentioned_in(&code, own) {
-                if is_likely || reach > Reach::Likely {
+                let is_run = has_ending(path, "py") && self.index.is_shell(own);
+                if (is_likely && !is_run) || reach > Reach::Likely {
                     found.insert(path);
                 }
                 if is_likely && reach == Reach::Further {

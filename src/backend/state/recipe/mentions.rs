@@ -32,12 +32,35 @@ pub fn names_a_build_tool(code: &str) -> bool {
 /// For Python, in which "make" and "configure" are common words: a string that is such a command.
 pub fn quotes_a_build_tool(code: &str) -> bool {
     let tool = regex!(r#"(c?make|meson|ninja|/configure|setup\.py)["' ](sure|an? [a-z]{2}|the )?"#);
-    tool.captures_iter(code).any(|found| {
-        let before = code[..found.get_match().start()].trim_end_matches(is_in_a_path);
-        let is_apart = !code[..found.get_match().start()].ends_with(char::is_alphanumeric);
-        let starts_a_command = ["\"", "'", "&& ", "; "].iter().any(|it| before.ends_with(it));
-        starts_a_command && is_apart && found.get(2).is_none()
-    })
+    let is_command = |found: regex::Captures| {
+        let before = &code[..found.get_match().start()];
+        found.get(2).is_none()
+            && !before.ends_with(char::is_alphanumeric)
+            && starts_a_command(before.trim_end_matches(is_in_a_path))
+    };
+    tool.captures_iter(code).any(is_command)
+}
+
+/// Whether this much of a Python file ends where a string has, or could have, a new command.
+fn starts_a_command(before: &str) -> bool {
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    if line.ends_with(['"', '\'']) {
+        return true;
+    }
+    if !line.trim().is_empty() && !line.ends_with("&& ") && !line.ends_with("; ") {
+        return false;
+    }
+    match line.rsplit_once(['"', '\'']) {
+        // As in "Build it first: cmake .. && make".
+        Some((_, text)) if regex!(r"^[A-Z][a-z]+ |: ").is_match(text) => false,
+        Some(_) => true,
+        // A string of several lines that is not passed or assigned is a docstring.
+        None => ["\"\"\"", "'''"].iter().any(|quotes| {
+            let ahead = before.rsplit_once(quotes).unwrap_or_default().0;
+            before.matches(quotes).count() % 2 == 1
+                && ahead.trim_end_matches(['f', 'r']).trim_end().ends_with(['(', '=', ','])
+        }),
+    }
 }
 
 /// A script up to the end of its last statement that builds. What it reads after that is for its
@@ -63,9 +86,12 @@ pub fn until_its_last_build(code: &str, builds: impl Fn(&str) -> bool) -> &str {
         }
     }
     statements.push(start..code.len());
-    // A here-document holds more of the statement before it.
-    let last = statements.into_iter().rfind(|it| builds(&code[it.clone()]));
-    last.map(|it| &code[..it.end]).filter(|part| !part.contains("<<")).unwrap_or(code)
+    statements.retain(|it| builds(&code[it.clone()]));
+    // A file that it loads may define a function, and a here-document holds more of its statement.
+    let goes_on = regex!(r"^\s*(then +)?(\.|source|import|from) ");
+    let part = statements.last().map(|last| &code[..last.end]);
+    let is_whole = statements.iter().any(|it| goes_on.is_match(&code[it.clone()]));
+    part.filter(|part| !is_whole && !part.contains("<<")).unwrap_or(code)
 }
 
 pub fn uses_its_arguments(code: &str) -> bool {
@@ -104,9 +130,10 @@ pub fn imports(code: &str) -> impl Iterator<Item = &str> {
 /// behind the back of make, CMake or Meson, and those that set the variables in them.
 pub fn reading_statements(code: &str) -> String {
     let reads = regex!(concat!(
-        r"(?m)^[ \t]*[-s]?include .*|^.*(\$[({](shell|file) |!=|\$\$\(|`|[ =]@).*",
+        r"(?m)^[ \t]*[-s]?include .*|(\$[({](shell|file) |!=|\$\$\().*|`[^`\n]*`|[ =]@\S+",
+        r#"|(version-script|dynamic-list|[ ,:"']-T|--script).*"#,
         r"|(?i-u:\b(include|execute_process|check_\w+|try_compile|try_run) *\(|\bfile *\(\s*(read|strings))[^)]*",
-        r"|(run_command|fs\.read|keyval\.load)[^)]*",
+        r"|(run_command|fs\.read|keyval\.load|\.get_define|\.has_header)[^)]*",
     ));
     let sets = regex!(
         r"(?m)^[ \t]*(?:(?:export|override) +)?([A-Za-z0-9_]+) *[:?+]*=.*|(?i-u:set *\(|list *\(\s*append)\s*([A-Za-z0-9_]+)[^)]*"

@@ -22,6 +22,7 @@ use crate::suite::{EnvValue, Job, Map};
 
 /// Compilers and build tools read these by themselves.
 const BUILD_VARIABLES: &str = "CC CXX FC HIPCXX *FLAGS* CMAKE_* CPATH *_INCLUDE_PATH LIBRARY_PATH \
+    BASH_ENV MAKEFILES CONFIG_SITE \
     PKG_CONFIG_PATH ROCM_PATH HIP_PATH GPU_ARCHS GPU_TARGETS AMDGPU_TARGETS PYTORCH_ROCM_ARCH";
 pub const HEADERS: &str = "*.h *.hh *.hpp *.hxx *.cuh *.inl";
 
