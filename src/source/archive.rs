@@ -126,6 +126,16 @@ impl<W: Write> Archive<W> {
         self.tar.append_data(&mut header, name, bytes)
     }
 
+    /// Adds an entry of another tar.
+    pub fn add_entry(
+        &mut self,
+        mut header: Header,
+        name: &Path,
+        content: impl Read,
+    ) -> io::Result<()> {
+        self.tar.append_data(&mut header, name, content)
+    }
+
     /// The folders that every job has, with or without the source.
     pub fn add_job_folders(&mut self) -> io::Result<()> {
         let folders = [WORKSPACE, "probegate", "probegate/home", "probegate/out"];

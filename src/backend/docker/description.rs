@@ -17,6 +17,8 @@ pub struct Description {
     pub why_no_binds: Option<&'static str>,
     /// That store deletes an image as soon as its last name moves to another.
     pub uses_containerd_store: bool,
+    /// A commit takes the container's layer as it is. Otherwise it compares sizes and times.
+    pub has_native_diff: bool,
     /// Where it keeps images, on its own machine.
     pub images: Option<PathBuf>,
 }
@@ -46,6 +48,11 @@ impl Description {
             // Podman 5.8 makes up another id each time that it is asked.
             id: format!("{:?} {images:?}", super::client::endpoint().unwrap_or_default().host),
             why_no_binds,
+            has_native_diff: info
+                .driver_status
+                .iter()
+                .flatten()
+                .any(|it| it == &["Native Overlay Diff", "true"]),
             version: info.server_version.unwrap_or_default(),
             api: api.to_string(),
             is_podman: version.components.iter().flatten().any(|part| part.name.contains("Podman")),

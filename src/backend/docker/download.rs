@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tar::{Archive, EntryType};
 
@@ -85,7 +85,8 @@ pub fn read_each(tar: Tar, top: &Path, visit: Visit) -> Result<(), Fault> {
             kind: kind_of(entry),
             mode: entry.header().mode()?,
             size: entry.size(),
-            modified: UNIX_EPOCH,
+            modified: UNIX_EPOCH
+                + Duration::from_secs(entry.header().mtime()?.min(u32::MAX.into())),
             target: entry.link_name()?.map(|target| target.into_owned()),
             content: entry,
         });

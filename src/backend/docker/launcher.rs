@@ -29,7 +29,7 @@ use crate::backend::state::first_root;
 use crate::backend::workspace::{Access, Bind, View};
 use crate::backend::{Abilities, Launch, Launcher, Paths, Process, Shared, blocking};
 use crate::outcome::Fault;
-use crate::source::Owner;
+use crate::source::{FileTime, Owner};
 use crate::suite::{Job, Work};
 use crate::warning::Warning;
 
@@ -384,6 +384,8 @@ impl Launcher for Containers {
             standby: attached.into(),
             helper: OnceCell::new(),
             has_changed_a_folder: false,
+            old_files: Default::default(),
+            created: FileTime::now(),
         };
         Ok((Box::new(process), view))
     }

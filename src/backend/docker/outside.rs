@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use tokio::runtime::Handle;
 
 use super::commit::Change;
-use super::container::EngineContainer;
-use super::download::{is_nameable, read_each};
+use super::container::{EngineContainer, Upload};
+use super::download::{Entries, is_nameable, read_each};
 use super::spec::{Spec, WORKSPACE};
 use crate::backend::workspace::{Access, Bind, Found, Kind, Visit};
 use crate::outcome::Fault;
@@ -92,6 +92,35 @@ pub fn read(
         read_changes(runtime.block_on(container.changes())?, &mut sorter, visit)?;
     }
     Ok(sorter.has_own)
+}
+
+/// A commit that compares sizes and times misses an edit that kept both. So of the layer's files that
+/// have `old` times, this gives each that the engine does not see a time one second later.
+pub async fn show_hidden_edits(
+    container: &EngineContainer,
+    helper: &EngineContainer,
+    mut old: BTreeSet<PathBuf>,
+) -> Result<(), Fault> {
+    if container.engine.description.has_native_diff || old.is_empty() {
+        return Ok(());
+    }
+    let seen = container.changes().await?;
+    old.retain(|path| is_nameable(path) && !seen.contains_key(&Path::new("/").join(path)));
+    if old.is_empty() {
+        return Ok(());
+    }
+    let layer = Entries::new(helper.download(&format!("{LAYER}/")));
+    let send_again = move |tar: &mut Upload| {
+        layer.for_each(|path, _, entry| {
+            if old.contains(path) {
+                let mut header = entry.header().clone();
+                header.set_mtime(header.mtime()? + 1);
+                tar.add_entry(header, path, entry)?;
+            }
+            Ok(true)
+        })
+    };
+    container.upload_to("/", None, send_again).await
 }
 
 /// An engine gives one path for each request, as a tar of all that is beneath it.

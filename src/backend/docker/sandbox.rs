@@ -2,10 +2,12 @@
 //! sees that its files are then in our folders and ours. `launcher` makes the container.
 
 use std::cell::{Cell, OnceCell};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -25,6 +27,7 @@ use crate::backend::deadline::{Request, Stop};
 use crate::backend::keep::copy_failed;
 use crate::backend::local::remove_tree;
 use crate::backend::state::State;
+use crate::backend::workspace::Kind;
 use crate::backend::{Deadline, Ended, Launch, Logs, Process, ReadOutside, Started, blocking};
 use crate::machine::Holder;
 use crate::outcome::Fault;
@@ -50,6 +53,9 @@ pub struct InContainer {
     pub helper: OnceCell<Result<Option<EngineContainer>, Fault>>,
     /// `prepare` changed one of [`outside::folders_above`].
     pub has_changed_a_folder: bool,
+    /// The files that `prepare` wrote outside its folders, and left with times from before it.
+    pub old_files: Arc<Mutex<BTreeSet<PathBuf>>>,
+    pub created: FileTime,
 }
 
 fn connection_lost() -> Fault {
@@ -300,13 +306,24 @@ impl Process for InContainer {
         let container = self.container.clone();
         let helper = self.helper.get().cloned().unwrap_or(Ok(None));
         let has_changed_a_folder = self.has_changed_a_folder;
-        Box::new(
-            move |visit| Ok(outside::read(&container, helper?, visit)? || has_changed_a_folder),
-        )
+        let (old_files, created) = (self.old_files.clone(), self.created);
+        Box::new(move |visit| {
+            let mut old_files = old_files.lock().unwrap_or_else(PoisonError::into_inner);
+            let has_changed = outside::read(&container, helper?, &mut |found| {
+                let is_old = FileTime::of(found.modified).seconds() < created.seconds();
+                old_files.extend((is_old && found.kind == Kind::File).then(|| found.path.into()));
+                visit(found)
+            });
+            Ok(has_changed? || has_changed_a_folder)
+        })
     }
 
     async fn keep_outside(&mut self, state: &State, is_lasting: bool) -> Result<String, Fault> {
         self.container.wait_until_readable().await?;
+        if let Some(Ok(Some(helper))) = self.helper.get() {
+            let old = self.old_files.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            outside::show_hidden_edits(&self.container, helper, old).await?;
+        }
         // The engine goes on with a commit that we stop waiting for, so only success counts down.
         let commits = &self.target.docker.commits;
         commits.update(|count| count + 1);

@@ -60,11 +60,15 @@ impl Unpacking {
         let mut gone: Vec<_> = self.sent.into_iter().collect();
         gone.sort_by(|(a, _), (b, _)| b.cmp(a));
         for (path, sent) in gone {
+            // A link in place of a folder above it may lead anywhere on this machine.
+            let folder = path.parent().unwrap_or(&path);
+            if !folder.canonicalize().is_ok_and(|real| real == folder) {
+                continue;
+            }
             // Another job may have written it in a cache since.
             match path.symlink_metadata() {
-                Ok(now) if now.is_dir() && sent.is_dir() => drop(fs::remove_dir(path)),
+                Ok(now) if now.is_dir() && sent.is_dir() => drop(fs::remove_dir(&path)),
                 Ok(now) if is_same_file(&now, &sent) => {
-                    let folder = path.parent().unwrap_or(&path);
                     open_folder(folder, &folder.metadata()?)?;
                     fs::remove_file(path)?;
                 }
@@ -105,7 +109,8 @@ impl Unpacking {
         let looks_the_same = sent.filter(|sent| {
             Kind::of(sent) == kind
                 && FileTime::modified(sent) == time
-                && (kind != Kind::File || (sent.len(), sent.mode() & 0o777) == (entry.size(), mode))
+                && (kind != Kind::File
+                    || (sent.len(), sent.mode() & 0o7777) == (entry.size(), mode))
                 && (kind != Kind::Link || to.read_link().ok() == target)
         });
         match looks_the_same {
@@ -141,7 +146,7 @@ impl Unpacking {
 }
 
 fn mode_of(entry: &Entry) -> io::Result<u32> {
-    Ok(entry.header().mode()? & 0o777)
+    Ok(entry.header().mode()? & 0o7777)
 }
 
 /// A further name for a file changes its stamp, but not this.

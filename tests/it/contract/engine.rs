@@ -104,6 +104,29 @@ fn an_ordinary_users_jobs_get_the_owners_that_prepare_gave() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn an_edit_by_prepare_that_keeps_a_files_size_and_time_reaches_jobs() {
+    let mut case = with_image("RUN echo old >/opt/file; chown 5:6 /opt/file; sleep 1");
+    case.prepare("cp -p /opt/file new; echo new >new; touch -r /opt/file new; cp -p new /opt/file");
+    case.gate("g", "cat /opt/file; stat -c %u:%g /opt/file");
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "new\n5:6\n");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn files_that_come_back_from_the_engine_keep_their_modes_and_follow_no_link() {
+    let mut case = Case::small(Backend::EngineApart);
+    case.sh("mkdir -p ../aside/users/empty");
+    case.prepare("mkdir -p out/empty moved/empty; mkdir -m 3777 drop");
+    let link = format!("rm -r out; ln -s '{}/users' out", case.aside.display());
+    case.gate("g", &format!("{link}; mv moved other; ln -s other moved; stat -c %a drop"));
+    case.run("").exits(0);
+    assert_eq!(case.stdout("g"), "3777\n");
+    assert!(case.aside.join("users/empty").exists());
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn a_run_keeps_its_image_when_another_builds_one_of_the_same_name() {
     let [mut first, mut second] = [(); 2].map(|()| with_image("COPY version /"));
     first.shared_folder("signals");
