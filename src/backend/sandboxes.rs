@@ -135,12 +135,13 @@ impl Sandboxes {
             let snapshot = shared.snapshot.clone();
             let inputs = target.inputs.clone();
             let setup = setup.clone();
-            let jobs_fill_caches = !state.caches.is_empty() && !shared.site.is_ad_hoc;
-            let jobs: Vec<_> =
-                jobs.iter().filter(|_| jobs_fill_caches).map(|&job| job.clone()).collect();
+            // A shell's command is not among them, and has private caches.
+            let in_suite = shared.site.jobs_with_caches.clone();
+            let fill_caches = jobs.iter().filter(|job| in_suite.contains(&job.id.to_string()));
+            let jobs: Vec<_> = fill_caches.map(|&job| job.clone()).collect();
             let inherited = target.fetched.inherited.clone();
             let follow = blocking(move || {
-                let read = || Recipe::of(&setup, &jobs, &inherited, &snapshot, &inputs);
+                let read = || Recipe::of(&setup, &jobs, in_suite, &inherited, &snapshot, &inputs);
                 let recipe = if state.caches.is_empty() { Recipe::default() } else { read() };
                 state.follow_source(&snapshot, &inputs, recipe)
             });

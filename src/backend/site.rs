@@ -1,7 +1,9 @@
 //! A [`Site`] says where a suite's jobs run from: the machine, the suite's folder and the source.
 //! `execute` makes it, and the back ends use it to name stored state and to resolve mounts.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::machine::Machine;
 use crate::suite::{Mount, SourceRules, SuiteFile};
@@ -33,6 +35,8 @@ pub struct Site {
     pub source: SourceRules,
     /// The mounts of all the suite's targets.
     pub mounts: Vec<Mount>,
+    /// The ids of all the jobs that may fill its caches. It has none if the command is not the suite's.
+    pub jobs_with_caches: Arc<BTreeSet<String>>,
     /// Pull images even if they are here.
     pub pull: bool,
     /// Each target starts with no state, and what it gets is removed when the run ends.

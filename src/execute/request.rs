@@ -3,6 +3,7 @@
 //! back end about its own limits.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::bail;
 
@@ -66,7 +67,11 @@ impl Request {
     }
 
     pub fn site(&self, machine: &Machine) -> Site {
+        let has_caches = self.file.targets.values().any(|target| !target.caches.is_empty());
+        let jobs = if has_caches && !self.is_ad_hoc { self.file.every_job() } else { Vec::new() };
+        let jobs = jobs.iter().flat_map(|job| [job].into_iter().chain(job.baseline_job()));
         Site {
+            jobs_with_caches: Arc::new(jobs.map(|job| job.id.to_string()).collect()),
             machine: machine.clone(),
             identity: self.identity.clone(),
             mounts: self.file.targets.values().flat_map(|it| it.container.mounts.clone()).collect(),

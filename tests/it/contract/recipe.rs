@@ -86,6 +86,16 @@ fn flags_count_wherever_a_makefile_gets_them() {
         let files = [("ci/flags.txt", "-DEXTRA=0"), ("rules.mk", line)];
         assert_flags_count("make -f Makefile -f rules.mk", &files);
     }
+    let task = |file, rule| assert_flags_count("make -f task.mk", &[file, ("task.mk", rule)]);
+    task(("ci/env", "export CFLAGS=-DEXTRA=0"), "all:\n\t. ci/env && make");
+    task(("ci/with", "CFLAGS=-DEXTRA=0 exec $*"), "all:\n\tsh ci/with $(MAKE)");
+    for (file, line) in [
+        (("ci/cc", "exec cc -DEXTRA=0 $*"), "CC := sh ci/cc"),
+        (("lib/flags.py", "print('-DEXTRA=0')"), "CFLAGS = $(shell python3 -B -m lib.flags)"),
+    ] {
+        let rules = format!("{line}\nbuild/program:\n\t$(CC) -DSTATUS=0 $(CFLAGS) -o $@ main.c");
+        assert_flags_count("make -f rules.mk", &[file, ("rules.mk", &rules)]);
+    }
     let files = [("ci/Flags.inc", "CFLAGS=-DEXTRA=0"), ("rules.mk", "include ci/Flags.inc\n")];
     assert_flags_count("make -f Makefile -f rules.mk", &files);
 }
@@ -277,4 +287,27 @@ fn a_linker_script_counts() {
         case.write("exports.map", text);
         case.run("").exits(status);
     }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_job_with_a_new_name_does_not_get_the_old_ones_build() {
+    let mut case =
+        with_command(&["sh", "-ec", "make CFLAGS=-DEXTRA=${{ matrix.n }}; build/program"]);
+    for (n, status) in [(0, 0), (7, 1), (0, 0)] {
+        case.suite["gates"]["g"]["matrix"] = json!({ "n": [n] });
+        case.run("").exits(status);
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn neither_a_shells_build_nor_a_job_that_is_left_out_costs_a_build() {
+    let mut case = with_command(&["make"]);
+    case.gate("other", "make -q");
+    case.run("--only t/g").exits(0);
+    for flags in ["A=1", "A=2"] {
+        case.probegate(&format!("shell -- make {flags}")).exits(0);
+    }
+    case.run("--only t/other").exits(0);
 }

@@ -115,17 +115,10 @@ impl<'a> Files<'a> {
         let mut passes_words_on = None;
         for (number, word) in command.iter().enumerate() {
             let is_module = number > 0 && command[number - 1] == "-m";
-            let word = if is_module {
-                format!("import {word}")
-            } else {
-                word.replace(" -m ", " -m ;import ")
-            };
+            let word = if is_module { format!("-m {word}") } else { word.clone() };
             let code = if word.contains(' ') { mentions::without_comments(&word) } else { word };
             if builds(&code) {
-                // A module's arguments follow it within the statement.
-                let has_module = code.contains(" -m ");
-                let code =
-                    if has_module { &code } else { mentions::until_its_last_build(&code, builds) };
+                let code = mentions::until_its_last_build(&code, builds);
                 let mentioned = self.index.mentioned_in(code, Path::new("")).into_iter();
                 let mut scripts = mentioned.filter(|it| it.is_likely).map(|it| it.path);
                 let is_tool = !code.contains(' ') && mentions::names_a_build_tool(code);

@@ -81,9 +81,16 @@ impl<'a> Index<'a> {
     }
 
     pub fn compiled_files_in(&self, code: &str) -> Vec<&'a Path> {
-        let words = mentions::paths(code);
-        let names = words.iter().filter_map(|word| word.rsplit('/').next());
-        names.filter_map(|name| self.compiled.get(name)).flatten().copied().collect()
+        let mut all = Vec::new();
+        for word in mentions::paths(code) {
+            let (folder, name) = folder_and_name(&word);
+            let alike = self.compiled.get(name).into_iter().flatten();
+            // A generated `build/config.h` is not the source's own.
+            all.extend(alike.filter(|path| {
+                folder.is_none() || folder_of(path).is_none_or(|it| folder == Some(it))
+            }));
+        }
+        all
     }
 
     /// Only a script can resolve the paths that it gives, so every file of such a name counts.
@@ -94,9 +101,7 @@ impl<'a> Index<'a> {
         let mut named = Vec::new();
         let mut others = Vec::new();
         for word in &words {
-            let mut parts = word.rsplit('/');
-            let name = parts.next().unwrap_or_default();
-            let folder = parts.next().filter(|it| !it.contains('*') && !it.ends_with('.'));
+            let (folder, name) = folder_and_name(word);
             let is_in_it = |path: &&Path| folder.is_none_or(|it| folder_of(path) == Some(it));
             named.extend(called(name));
             others.extend(self.matching(folder.is_some(), name).iter().copied().filter(is_in_it));
@@ -139,4 +144,11 @@ impl<'a> Index<'a> {
 
 fn folder_of(path: &Path) -> Option<&str> {
     path.parent()?.file_name()?.to_str()
+}
+
+/// The folder is given only if the word spells it out.
+fn folder_and_name(word: &str) -> (Option<&str>, &str) {
+    let mut parts = word.rsplit('/');
+    let name = parts.next().unwrap_or_default();
+    (parts.next().filter(|it| !it.contains('*') && !it.ends_with('.')), name)
 }

@@ -120,9 +120,11 @@ pub fn names(code: &str) -> impl Iterator<Item = &str> {
     code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|name| !name.is_empty())
 }
 
-/// The names in Python's `import` statements.
+/// The names in Python's `import` statements, and after its `-m`.
 pub fn imports(code: &str) -> impl Iterator<Item = &str> {
-    let statements = regex!(r#"(?m)(^|[;"'])[ \t]*(from [^ \n]+ )?import (\([^)]*|[^;\n]*)"#);
+    let statements = regex!(
+        r#"(?m)(^|[;"'])[ \t]*(from [^ \n]+ )?import (\([^)]*|[^;\n]*)|(^|[ "'])-m[ "',]+[A-Za-z0-9_.]+"#
+    );
     statements.find_iter(code).flat_map(|found| names(found.as_str()))
 }
 
@@ -133,7 +135,10 @@ pub fn reading_statements(code: &str) -> String {
         r"(?m)^[ \t]*[-s]?include .*|(\$[({](shell|file) |!=|\$\$\().*|`[^`\n]*`|[ =]@\S+",
         r#"|(version-script|dynamic-list|[ ,:"']-T|--script).*"#,
         r"|(?i-u:\b(include|execute_process|check_\w+|try_compile|try_run) *\(|\bfile *\(\s*(read|strings))[^)]*",
-        r"|(run_command|fs\.read|keyval\.load|\.get_define|\.has_header)[^)]*",
+        r"|(run_command|fs\.read|keyval\.load|\.get_define|\.has_header)[^)]*.*",
+        // A rule that loads a file or starts another build, and a compiler that may be a script.
+        r"|^\t(@?\. |.*([;&] *\. |source |c?make |meson |configure|\$[({]MAKE)).*",
+        r"|(?-u:\b)(CC|CXX|FC|LD|HIPCC|NVCC) *[:?+]*=.*|_(COMPILER|LAUNCHER)[ \n=][^)\n]*",
     ));
     let sets = regex!(
         r"(?m)^[ \t]*(?:(?:export|override) +)?([A-Za-z0-9_]+) *[:?+]*=.*|(?i-u:set *\(|list *\(\s*append)\s*([A-Za-z0-9_]+)[^)]*"

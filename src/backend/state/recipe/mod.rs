@@ -5,9 +5,10 @@ mod files;
 mod index;
 mod mentions;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use files::{Build, Files, Paths};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,9 @@ pub struct Recipe {
     /// Of the other build files.
     of_all_jobs: Fingerprints,
     of_each_job: BTreeMap<String, OfJob>,
+    /// The ids of the suite's jobs, whether or not this run has them. It is not stored.
+    #[serde(skip)]
+    in_suite: Arc<BTreeSet<String>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -105,6 +109,7 @@ impl Recipe {
     pub fn of(
         setup: &Job,
         jobs: &[Job],
+        in_suite: Arc<BTreeSet<String>>,
         inherited: &BTreeMap<String, String>,
         snapshot: &Snapshot,
         inputs: &Inputs,
@@ -124,6 +129,7 @@ impl Recipe {
             of_prepare: reader.of_files(input_files),
             of_all_jobs: reader.of_files(other_files),
             of_each_job: BTreeMap::new(),
+            in_suite,
         };
         if let Some(prepare) = &setup.work.prepare {
             let OfJob { build, variables } = reader.of_step(prepare.run.clone(), &prepare.env);
@@ -156,6 +162,9 @@ impl Recipe {
                     first_difference(&then.build, &now.build).or_else(|| of_variables(now))
                 }
                 None if then.build.is_empty() => None,
+                None if !self.in_suite.is_empty() && !self.in_suite.contains(id) => {
+                    Some(format!("the job {id}"))
+                }
                 // As when another shard has built another leg of a matrix in this folder.
                 None => builders().find_map(of_variables),
             }
@@ -166,7 +175,9 @@ impl Recipe {
 
     /// Adds the jobs that this run did not select, if what they built is still there.
     pub fn with_other_jobs_of(mut self, earlier: &Self) -> Self {
-        if self.change_for_a_job(earlier).is_some() {
+        let has_changed = self.change_for_a_job(earlier).is_some();
+        self.in_suite = Arc::default();
+        if has_changed {
             return self;
         }
         for (id, job) in &earlier.of_each_job {
