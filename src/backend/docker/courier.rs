@@ -17,7 +17,7 @@ use super::spec::Spec;
 use super::unpack::{Sent, Unpacking};
 use crate::backend::keep::copy_failed;
 use crate::backend::workspace::Bind;
-use crate::backend::workspace::tree::walk;
+use crate::backend::workspace::files::{allow_reading, visit_own};
 use crate::backend::{Launch, blocking};
 use crate::outcome::Fault;
 use crate::source::{FileTime, Owner};
@@ -118,9 +118,12 @@ impl Courier {
 
 fn pack(tar: &mut Upload, folder: &Path, number: usize, sent: &mut Sent) -> io::Result<()> {
     let mut first_names: HashMap<u64, PathBuf> = HashMap::new();
-    for (path, metadata) in walk(folder) {
+    let mut all = Vec::new();
+    visit_own(folder, &[], &mut |path, metadata| all.push((path.to_owned(), metadata)))?;
+    for (path, metadata) in all {
         let name: PathBuf = Path::new(&number.to_string()).join(&path).components().collect();
         let whole: PathBuf = folder.join(path).components().collect();
+        allow_reading(&whole, &metadata, folder)?;
         let has_several_names = |it: &Metadata| it.is_file() && it.nlink() > 1;
         match first_names.get(&metadata.ino()) {
             Some(first) => tar.add_hard_link(&name, first, &metadata)?,

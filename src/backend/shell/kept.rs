@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::backend::state::Slot;
 
+use crate::backend::workspace::files::allow_reading;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::{Replica, open_folder};
 use crate::secrets::Secrets;
@@ -113,6 +114,7 @@ impl Kept {
                 && !is_noise(&path)
                 && let Some(name) = name_of(&path, &metadata)
             {
+                allow_reading(&whole, &metadata, &copy.folder)?;
                 let kept = self.take(&whole, &self.redacted(&name))?;
                 self.redact(&kept)?;
             }

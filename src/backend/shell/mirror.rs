@@ -118,6 +118,16 @@ impl Mirror {
     pub fn follow(&mut self) {
         let Ok(listing) = Listing::of(&self.rules) else { return };
         let mut paths = self.paths_in_workspace();
+        let is_link = |folder: &Path| {
+            folder
+                .ancestors()
+                .any(|it| matches!(listing.entries.get(it), Some(source::Entry::Link(_))))
+        };
+        // A file keeps its stamp when its folder is moved, and may then be reached through a link.
+        for (path, Pair { inside, outside, .. }) in &mut self.pairs {
+            inside.stamp.take_if(|_| !paths.contains(path));
+            outside.stamp.take_if(|_| path.parent().is_some_and(is_link));
+        }
         self.follow_ignored(&listing, &mut paths);
         paths.extend(listing.entries.into_keys().filter(|path| !self.is_mounted(path)));
         paths.extend(self.pairs.keys().cloned());

@@ -31,6 +31,8 @@ pub struct Layer {
     digests: BTreeMap<OsString, String>,
     /// The source files that only got another time: a hash of their content, and that time.
     touched: BTreeMap<OsString, (u64, FileTime)>,
+    /// The modes that would keep this user from reading the layer, from the sandbox's root.
+    closed: BTreeMap<OsString, u32>,
 }
 
 /// What is new or changed in a sandbox, from its root. Each folder comes before what it holds.
@@ -85,6 +87,10 @@ impl Layer {
             }
             if !is_same {
                 made.insert(path.clone(), metadata.clone());
+                let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
+                if metadata.mode() & needed != needed {
+                    layer.closed.insert(path.into(), metadata.mode() & 0o7777);
+                }
             }
         }
         for path in removed {
@@ -139,6 +145,7 @@ impl Layer {
             if let Some(beneath) = tree.get(&path).filter(|it| it.kind() == Kind::Folder) {
                 node.modified = node.modified.max(beneath.modified);
             }
+            node.mode = self.closed.get(path.as_os_str()).copied().unwrap_or(node.mode);
             tree.insert(path, node);
         }
     }
@@ -183,7 +190,8 @@ pub fn move_made(made: &Made, root: &Path, start: &Start, to: &Path) -> io::Resu
         }
     }
     for (path, node) in folders.iter().rev() {
-        node.iter().try_for_each(|node| node.give_attributes_to(&to.join(path)))?;
+        let readable = node.clone().map(|node| Node { mode: node.mode | 0o500, ..node });
+        readable.iter().try_for_each(|node| node.give_attributes_to(&to.join(path)))?;
     }
     Ok(())
 }

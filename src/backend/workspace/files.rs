@@ -38,16 +38,16 @@ pub struct Files {
 }
 
 /// A step may take away its own right to read a file. That is given back only within `ours`.
-/// It returns whether it was.
-fn allow_reading(path: &Path, metadata: &Metadata, ours: &Path) -> io::Result<bool> {
+pub fn allow_reading(path: &Path, metadata: &Metadata, ours: &Path) -> io::Result<()> {
     let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
-    let is_due = metadata.mode() & needed != needed
+    let is_unreadable = metadata.mode() & needed != needed;
+    if is_unreadable
         && !rustix::process::geteuid().is_root()
-        && path.canonicalize()?.starts_with(ours);
-    if is_due {
+        && path.canonicalize()?.starts_with(ours)
+    {
         fs::set_permissions(path, Permissions::from_mode(metadata.mode() | needed))?;
     }
-    Ok(is_due)
+    Ok(())
 }
 
 /// Visits a step's own `folder` and everything beneath it, less what lies at the paths to `skip`.
@@ -60,8 +60,8 @@ pub fn visit_own(
     let mut waiting = Vec::from_iter(top.map(|metadata| (PathBuf::new(), metadata)));
     while let Some((within, metadata)) = waiting.pop() {
         let whole = folder.join(&within);
-        let was_opened = allow_reading(&whole, &metadata, folder)?;
-        visit(&within, if was_opened { whole.symlink_metadata()? } else { metadata });
+        allow_reading(&whole, &metadata, folder)?;
+        visit(&within, metadata);
         for entry in whole.read_dir()? {
             let entry = entry?;
             let path = within.join(entry.file_name());

@@ -19,6 +19,8 @@ on_every_backend!(
     a_private_file_stays_private_when_it_is_moved,
     the_editor_and_the_shell_see_each_others_changes_while_a_run_goes_by,
     ignored_files_can_be_changed_and_moved,
+    a_file_that_nobody_may_read_is_kept_without_its_secret,
+    a_folder_can_be_replaced_by_a_link_to_its_new_place,
 );
 
 fn shell(case: &Case, arguments: &str) -> Outcome {
@@ -329,4 +331,19 @@ fn a_target_must_be_named_if_there_are_several() {
     case.suite["targets"]["other"] = json!({ "host": true });
     shell(&case, "-- true").exits(2).says("name the target to open: t, other");
     shell(&case, "othre -- true").exits(2).says("did you mean `other`");
+}
+
+fn a_file_that_nobody_may_read_is_kept_without_its_secret(backend: Backend) {
+    let mut case = Case::small(backend);
+    case.cache("c", "cache");
+    case.secret("hunter2222");
+    shell(&case, "-- sh -c 'echo is $TOKEN | tee cache/a >cache/b; chmod 0 cache/a'").exits(0);
+    assert_eq!(case.sh("grep -rh 'is [h*]' ../aside/caches"), "is ***\nis ***");
+}
+
+fn a_folder_can_be_replaced_by_a_link_to_its_new_place(backend: Backend) {
+    let case = Case::small(backend);
+    case.write("old/file", "text");
+    shell(&case, "-- sh -c 'mv old new; ln -s new old'").exits(0);
+    assert_eq!(case.sh("readlink old; cat new/file"), "new\ntext");
 }

@@ -14,6 +14,7 @@ on_every_backend!(
     steps_that_run_at_once_each_use_their_own_installation,
     a_path_that_prepare_wrote_in_a_source_file_is_no_change,
     a_folder_that_only_mentions_probegate_is_source,
+    what_prepare_closed_to_its_owner_stays_closed,
 );
 
 #[test]
@@ -167,4 +168,15 @@ fn an_unchanged_source_file_is_stored_once() {
         case.sh("stat -c '%n %z' ../aside/caches/probegate/probegate-source-*/files/$(sha256sum <g.sh | head -c 64)")
     };
     assert_eq!(stored(), stored());
+}
+
+fn what_prepare_closed_to_its_owner_stays_closed(backend: Backend) {
+    let mut case = Case::small(backend);
+    case.prepare("mkdir drop; echo | tee file drop/file; chmod 200 file; chmod 300 drop");
+    case.target()["prepare"]["inputs"] = json!(["prepare.sh"]);
+    case.gate("g", "stat -c %a file drop; cat drop/file");
+    for _cold_then_warm in 0..2 {
+        case.run("").exits(0);
+        assert_eq!(case.stdout("g"), "200\n300\n\n");
+    }
 }
