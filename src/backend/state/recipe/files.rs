@@ -67,8 +67,14 @@ impl<'a> Files<'a> {
         self.code.borrow_mut().entry(path).or_insert_with(read).clone()
     }
 
+    /// The code of those files that were read as scripts or build files, and not only named.
+    pub fn code_among(&self, paths: &Paths) -> Vec<Rc<str>> {
+        let read = self.building_code.borrow();
+        paths.iter().filter_map(|path| read.get(path).cloned()).collect()
+    }
+
     /// As much of a file as can affect a build.
-    pub fn building_code(&self, path: &'a Path) -> Rc<str> {
+    fn building_code(&self, path: &'a Path) -> Rc<str> {
         if let Some(known) = self.building_code.borrow().get(path) {
             return known.clone();
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use rustc_hash::FxHashSet;
 
 macro_rules! regex {
     ($pattern:expr) => {{
@@ -108,11 +109,12 @@ pub fn last_word(name: &str) -> &str {
 }
 
 /// Each word that may be a path. A `*` stands where a variable or a wildcard does.
-pub fn paths(code: &str) -> BTreeSet<String> {
+pub fn paths(code: &str) -> FxHashSet<String> {
     let variable = regex!(r"(?-u)\$\(\w+\)|\$\w+|\$?\{[\w.]*\}|%s");
     let code = variable.replace_all(code, "*");
     // The hyphen of `${FLAGS:-flags.txt}` is no part of the name.
-    code.split(|c| !is_in_a_path(c)).map(|word| word.trim_start_matches('-').into()).collect()
+    let words = code.split(|c| !is_in_a_path(c)).map(|word| word.trim_start_matches('-'));
+    words.filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
 /// Each word that may be the name of a variable or a module.

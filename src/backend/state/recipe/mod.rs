@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
 
     /// Those that could be the names of variables.
     fn words_of(&self, paths: &Paths<'a>, more: &[String]) -> HashSet<String> {
-        let texts: Vec<_> = paths.iter().map(|path| self.files.building_code(path)).collect();
+        let texts = self.files.code_among(paths);
         let texts = texts.iter().map(|text| &**text).chain(more.iter().map(String::as_str));
         HashSet::<_>::from_iter(texts.flat_map(mentions::names))
             .into_iter()
