@@ -29,7 +29,6 @@ use crate::backend::blocking;
 use crate::backend::deadline::StopSignal;
 use crate::backend::workspace::Access;
 use crate::outcome::Fault;
-
 use crate::source::{Archive, Owner};
 use crate::store::Ending;
 

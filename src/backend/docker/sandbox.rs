@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
-
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -18,7 +17,6 @@ use super::container::EngineContainer;
 use super::engine::silent;
 use super::launcher::{Containers, Extras};
 use super::output::{self, Marks};
-
 use super::spec::Stdin;
 use super::trailer::Trailer;
 use super::unpack::Unpacking;

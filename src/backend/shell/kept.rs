@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::state::Slot;
-
 use crate::backend::workspace::files::allow_reading;
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::{Replica, open_folder};

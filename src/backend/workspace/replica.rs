@@ -7,7 +7,6 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
