@@ -43,7 +43,6 @@ pub(super) struct Loan {
     writes_caches: bool,
     /// When the step began to write in the caches, if it has since ended by itself.
     ended_by_itself: Option<FileTime>,
-
     /// The names of the caches of which the step has a copy.
     pub copies: Vec<String>,
     /// Each cache that was moved into the slot: its folder, and its path from the slot's root.
@@ -224,7 +223,6 @@ impl Loan {
             slot,
             has_source,
             ended_by_itself: None,
-
             copies: Vec::new(),
             moved: Vec::new(),
             differences: None,

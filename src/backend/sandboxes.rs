@@ -141,9 +141,9 @@ impl Sandboxes {
             let jobs: Vec<_> = fill_caches.map(|&job| job.clone()).collect();
             let inherited = target.fetched.inherited.clone();
             let follow = blocking(move || {
-                let read = || Recipe::of(&setup, &jobs, in_suite, &inherited, &snapshot, &inputs);
+                let read = || Recipe::of(&setup, &jobs, &inherited, &snapshot, &inputs);
                 let recipe = if state.caches.is_empty() { Recipe::default() } else { read() };
-                state.follow_source(&snapshot, &inputs, recipe)
+                state.follow_source(&snapshot, &inputs, recipe, &in_suite)
             });
             let (times, notices) = follow.await?.map_err(fault)?;
             target.times = times;

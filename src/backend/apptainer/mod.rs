@@ -54,7 +54,6 @@ impl Backend for Apptainer {
             labels: description.labels.clone(),
             warnings: settings::warning(&setup.work.container).into_iter().collect(),
             toolchain: description.id.clone(),
-
             // Apptainer lays a layer over a file and over a folder with two programs, which mark a
             // deleted file in different ways.
             surroundings: [("the image's form".into(), image.path.is_dir().to_string())].into(),

@@ -309,7 +309,9 @@ impl Process for InContainer {
             let mut old_files = old_files.lock().unwrap_or_else(PoisonError::into_inner);
             let has_changed = outside::read(&container, helper?, &mut |found| {
                 let is_old = FileTime::of(found.modified).seconds() < created.seconds();
-                old_files.extend((is_old && found.kind == Kind::File).then(|| found.path.into()));
+                if is_old && found.kind == Kind::File {
+                    old_files.insert(found.path.to_owned());
+                }
                 visit(found)
             });
             Ok(has_changed? || has_changed_a_folder)

@@ -1,7 +1,7 @@
 //! Takes out of a target's build folders what a build tool would wrongly keep: the object of a
 //! deleted file, and whatever was built by another `recipe`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io;
@@ -62,6 +62,7 @@ impl State {
         record: &Record,
         snapshot: &Snapshot,
         recipe: &Recipe,
+        in_suite: &BTreeSet<String>,
     ) -> io::Result<Vec<String>> {
         let seen = record.seen.iter().map(|(path, seen)| (Path::new(path), seen));
         let lost: Vec<_> = seen.filter(|(path, seen)| is_lost(path, seen, snapshot)).collect();
@@ -74,7 +75,7 @@ impl State {
             .or_else(|| recipe.change_for_prepare(&record.recipe).map(changed));
         let for_jobs = (for_prepare.clone())
             .or_else(|| lost.first().map(gone))
-            .or_else(|| recipe.change_for_a_job(&record.recipe).map(changed));
+            .or_else(|| recipe.change_for_a_job(&record.recipe, in_suite).map(changed));
 
         let mut notices = Vec::new();
         for cache in self.caches.iter().filter(|cache| cache.folder.exists()) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::times::content_of;
 use crate::backend::keep::copy_failed;
-use crate::backend::workspace::files::read_one;
+use crate::backend::workspace::files::{is_closed_to_its_owner, read_one};
 use crate::backend::workspace::layout::{HOME, WORKSPACE};
 use crate::backend::workspace::tree::{Node, Tree, remove_beneath};
 use crate::backend::workspace::{Differences, Kind, SourceFile, Start, open_folder};
@@ -87,8 +87,7 @@ impl Layer {
             }
             if !is_same {
                 made.insert(path.clone(), metadata.clone());
-                let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
-                if metadata.mode() & needed != needed {
+                if is_closed_to_its_owner(metadata) {
                     layer.closed.insert(path.into(), metadata.mode() & 0o7777);
                 }
             }

@@ -3,7 +3,7 @@
 //! Build tools go by times. So a file whose bytes differ from what the state last saw gets a time
 //! that is later than everything in the state, and any other file keeps the time that it had.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -33,13 +33,14 @@ impl State {
         snapshot: &Snapshot,
         inputs: &Inputs,
         recipe: Recipe,
+        in_suite: &BTreeSet<String>,
     ) -> io::Result<(HashMap<OsString, FileTime>, Vec<String>)> {
         let mut record = self.record();
         if self.caches.is_empty() && record.prepared.is_none() {
             record.seen.clear();
         }
-        let notices = self.remove_outdated_builds(&record, snapshot, &recipe)?;
-        let recipe = recipe.with_other_jobs_of(&record.recipe);
+        let notices = self.remove_outdated_builds(&record, snapshot, &recipe, in_suite)?;
+        let recipe = recipe.with_other_jobs_of(&record.recipe, in_suite);
 
         let is_copied =
             |path: &Path| record.prepared.iter().any(|it| it.copied.contains(path.as_os_str()));

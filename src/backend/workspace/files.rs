@@ -37,15 +37,26 @@ pub struct Files {
     pub view: View,
 }
 
+/// The permissions that the owner of a file or a folder needs to read it.
+fn needed_to_read(metadata: &Metadata) -> u32 {
+    if metadata.is_dir() { 0o500 } else { 0o400 }
+}
+
+pub fn is_closed_to_its_owner(metadata: &Metadata) -> bool {
+    let needed = needed_to_read(metadata);
+    metadata.mode() & needed != needed
+}
+
 /// A step may take away its own right to read a file. That is given back only within `ours`.
 pub fn allow_reading(path: &Path, metadata: &Metadata, ours: &Path) -> io::Result<()> {
-    let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
-    let is_unreadable = metadata.mode() & needed != needed;
-    if is_unreadable
+    if is_closed_to_its_owner(metadata)
         && !rustix::process::geteuid().is_root()
         && path.canonicalize()?.starts_with(ours)
     {
-        fs::set_permissions(path, Permissions::from_mode(metadata.mode() | needed))?;
+        fs::set_permissions(
+            path,
+            Permissions::from_mode(metadata.mode() | needed_to_read(metadata)),
+        )?;
     }
     Ok(())
 }

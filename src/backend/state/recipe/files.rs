@@ -33,7 +33,6 @@ enum Reach {
 }
 
 /// What of a command decides its build.
-#[derive(Clone, Default)]
 pub struct Build<'a> {
     pub words: Vec<String>,
     pub files: Paths<'a>,

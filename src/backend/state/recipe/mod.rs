@@ -8,7 +8,6 @@ mod mentions;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use files::{Build, Files, Paths};
 use serde::{Deserialize, Serialize};
@@ -35,9 +34,6 @@ pub struct Recipe {
     /// Of the other build files.
     of_all_jobs: Fingerprints,
     of_each_job: BTreeMap<String, OfJob>,
-    /// The ids of the suite's jobs, whether or not this run has them. It is not stored.
-    #[serde(skip)]
-    in_suite: Arc<BTreeSet<String>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -67,10 +63,8 @@ impl<'a> Reader<'a> {
     fn words_of(&self, paths: &Paths<'a>, more: &[String]) -> HashSet<String> {
         let texts = self.files.code_among(paths);
         let texts = texts.iter().map(|text| &**text).chain(more.iter().map(String::as_str));
-        HashSet::<_>::from_iter(texts.flat_map(mentions::names))
-            .into_iter()
-            .map(Into::into)
-            .collect()
+        let distinct: HashSet<_> = texts.flat_map(mentions::names).collect();
+        distinct.into_iter().map(Into::into).collect()
     }
 
     fn of_step(&mut self, command: Vec<String>, env: &Map<EnvValue>) -> OfJob {
@@ -109,7 +103,6 @@ impl Recipe {
     pub fn of(
         setup: &Job,
         jobs: &[Job],
-        in_suite: Arc<BTreeSet<String>>,
         inherited: &BTreeMap<String, String>,
         snapshot: &Snapshot,
         inputs: &Inputs,
@@ -129,7 +122,6 @@ impl Recipe {
             of_prepare: reader.of_files(input_files),
             of_all_jobs: reader.of_files(other_files),
             of_each_job: BTreeMap::new(),
-            in_suite,
         };
         if let Some(prepare) = &setup.work.prepare {
             let OfJob { build, variables } = reader.of_step(prepare.run.clone(), &prepare.env);
@@ -153,7 +145,8 @@ impl Recipe {
         first_difference(&earlier.of_prepare, &self.of_prepare)
     }
 
-    pub fn change_for_a_job(&self, earlier: &Self) -> Option<String> {
+    /// `in_suite` has the ids of the suite's jobs, whether or not this run has them.
+    pub fn change_for_a_job(&self, earlier: &Self, in_suite: &BTreeSet<String>) -> Option<String> {
         let builders = || self.of_each_job.values().filter(|job| !job.build.is_empty());
         let change = |(id, then): (&String, &OfJob)| {
             let of_variables = |now: &OfJob| first_difference(&then.variables, &now.variables);
@@ -162,7 +155,7 @@ impl Recipe {
                     first_difference(&then.build, &now.build).or_else(|| of_variables(now))
                 }
                 None if then.build.is_empty() => None,
-                None if !self.in_suite.is_empty() && !self.in_suite.contains(id) => {
+                None if !in_suite.is_empty() && !in_suite.contains(id) => {
                     Some(format!("the job {id}"))
                 }
                 // As when another shard has built another leg of a matrix in this folder.
@@ -174,10 +167,8 @@ impl Recipe {
     }
 
     /// Adds the jobs that this run did not select, if what they built is still there.
-    pub fn with_other_jobs_of(mut self, earlier: &Self) -> Self {
-        let has_changed = self.change_for_a_job(earlier).is_some();
-        self.in_suite = Arc::default();
-        if has_changed {
+    pub fn with_other_jobs_of(mut self, earlier: &Self, in_suite: &BTreeSet<String>) -> Self {
+        if self.change_for_a_job(earlier, in_suite).is_some() {
             return self;
         }
         for (id, job) in &earlier.of_each_job {
